@@ -1,0 +1,29 @@
+"""Cache-aware matrix multiplication for every numpy type and shape, on CPUs and OpenCL GPUs."""
+
+from ._api import devices, gemm, matmul, pack, plan, to_device
+from ._caches import CacheInfo, cache_info
+from ._cpu import get_num_threads, set_num_threads
+from ._errors import BackendUnavailableError
+from ._packed import Packed
+from ._padding import empty, leading_dimension, pad, zeros
+from ._plan import Plan
+
+__all__ = [
+    "BackendUnavailableError",
+    "CacheInfo",
+    "Packed",
+    "Plan",
+    "cache_info",
+    "devices",
+    "empty",
+    "gemm",
+    "get_num_threads",
+    "leading_dimension",
+    "matmul",
+    "pack",
+    "pad",
+    "plan",
+    "set_num_threads",
+    "to_device",
+    "zeros",
+]

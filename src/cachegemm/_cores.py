@@ -1,0 +1,58 @@
+"""Decides how many threads to use where the caller does not say."""
+
+from __future__ import annotations
+
+import math
+import os
+import sys
+from pathlib import Path
+
+from . import _options
+
+CGROUP_ROOT = Path("/sys/fs/cgroup")
+OWN_CGROUPS = Path("/proc/self/cgroup")
+
+
+def _quota(folder: Path, *files: str) -> float:
+    """Return the cores that one cgroup allows, from files that hold its quota and its period."""
+    try:
+        quota, period = (
+            int(word) for name in files for word in (folder / name).read_text().split()
+        )
+    except (OSError, ValueError):  # no such controller, or "max"
+        return math.inf
+    return quota / period if quota > 0 else math.inf
+
+
+def _container_quota() -> float:
+    """Return the tightest CPU quota of this process's cgroups (version 1 or 2) and their parents."""
+    quotas = [math.inf]
+    for entry in OWN_CGROUPS.read_text().splitlines() if OWN_CGROUPS.exists() else ():
+        _, controllers, path = entry.split(":", 2)
+        group = Path(path.lstrip("/"))
+        for folder in (group, *group.parents):
+            if not controllers:
+                quotas.append(_quota(CGROUP_ROOT / folder, "cpu.max"))
+            elif "cpu" in controllers.split(","):
+                files = ("cpu.cfs_quota_us", "cpu.cfs_period_us")
+                quotas.append(_quota(CGROUP_ROOT / "cpu" / folder, *files))
+    return min(quotas)
+
+
+def available_cores() -> int:
+    """Count the cores that the affinity mask and the container's quota allow."""
+    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    return math.ceil(min(cores, _container_quota(), _options.MAX_THREADS))
+
+
+def default_threads() -> int:
+    if value := _options.environment("CACHEGEMM_NUM_THREADS"):
+        if not value.isdecimal():
+            raise ValueError(f"CACHEGEMM_NUM_THREADS must be a positive integer, not {value!r}")
+        return _options.thread_count(int(value), "CACHEGEMM_NUM_THREADS")
+    # This one lists a count per nesting level. It is shared with other libraries, which skip a
+    # value that they cannot use.
+    outermost = (_options.environment("OMP_NUM_THREADS") or "").split(",")[0].strip()
+    if outermost.isdecimal() and int(outermost):
+        return min(int(outermost), _options.MAX_THREADS)
+    return available_cores()

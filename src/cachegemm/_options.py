@@ -1,0 +1,74 @@
+"""Reads the keyword options and environment variables that choose among a few words or numbers."""
+
+from __future__ import annotations
+
+import operator
+import os
+from collections.abc import Sequence
+from functools import cache
+from typing import Any, TypeVar
+
+import numpy as np
+
+from ._problem import Activation, Mode
+
+MODES: tuple[Mode, ...] = ("standard", "reproducible", "fast")
+ACTIVATIONS: tuple[Activation, ...] = ("relu", "gelu")
+BACKENDS = ("cpu", "opencl", "auto")
+MAX_THREADS = 1024
+
+_Word = TypeVar("_Word", bound=str)
+
+
+def choice(value: Any, words: Sequence[_Word], argument: str) -> _Word:
+    """Return the one of `words` that `value` spells, in either letter case."""
+    if isinstance(value, str):
+        for word in words:
+            if word.lower() == value.lower():
+                return word
+    raise ValueError(f"{argument} must be one of {', '.join(map(repr, words))}, not {value!r}")
+
+
+def environment(variable: str) -> str | None:
+    """Return a variable's value; an empty one counts as unset."""
+    return os.environ.get(variable, "").strip() or None
+
+
+def environment_choice(variable: str, words: Sequence[_Word]) -> _Word | None:
+    value = environment(variable)
+    return None if value is None else choice(value, words, variable)
+
+
+@cache
+def default_mode() -> Mode:
+    return environment_choice("CACHEGEMM_MODE", MODES) or "standard"
+
+
+def mode(value: Any) -> Mode:
+    return default_mode() if value is None else choice(value, MODES, "mode")
+
+
+def activation(value: Any) -> Activation | None:
+    return None if value is None else choice(value, ACTIVATIONS, "activation")
+
+
+def transposition(value: Any, argument: str) -> tuple[bool, bool]:
+    """Return whether to transpose, and whether to conjugate."""
+    if isinstance(value, int | np.integer | np.bool_) and value in (0, 1):
+        return bool(value), False
+    if isinstance(value, str) and value.upper() in ("N", "T", "C"):
+        return value.upper() != "N", value.upper() == "C"
+    raise ValueError(f"{argument} must be False, True, 'N', 'T' or 'C', not {value!r}")
+
+
+def whole_number(value: Any, argument: str) -> int:
+    if isinstance(value, bool | np.bool_) or not hasattr(value, "__index__"):
+        raise TypeError(f"{argument} must be an integer, not {value!r}")
+    return operator.index(value)
+
+
+def thread_count(value: Any, argument: str) -> int:
+    count = whole_number(value, argument)
+    if not 1 <= count <= MAX_THREADS:
+        raise ValueError(f"{argument} must be from 1 to {MAX_THREADS}, not {count}")
+    return count

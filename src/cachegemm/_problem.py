@@ -1,0 +1,94 @@
+"""The records in which a checked product travels from the front to a backend."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+import numpy as np
+
+from ._dtypes import Array, DType, Types
+
+Mode: TypeAlias = Literal["standard", "reproducible", "fast"]
+Activation: TypeAlias = Literal["relu", "gelu"]
+Shape: TypeAlias = tuple[int, ...]
+
+
+class PackedStorage:
+    """A backend's private copy of a right-hand operand; `Packed` is its public face."""
+
+    shape: tuple[int, int]
+    dtype: DType
+    nbytes: int
+    on_device: bool
+
+    def to_numpy(self) -> Array:
+        """Return the plain matrix, as a new array."""
+        raise NotImplementedError
+
+
+class Operand(NamedTuple):
+    """An array seen as a stack of matrices: transposed, given missing axes and broadcast.
+
+    `source` is a numpy array, a pyopencl array or a `PackedStorage`. `shape` is the problem's stack
+    followed by rows and columns. `strides` count bytes from the source's first element, and are 0
+    along broadcast and added axes; all of a `PackedStorage`'s are 0.
+    """
+
+    source: Any
+    shape: Shape
+    strides: Shape
+    conjugate: bool = False
+
+    def view(self) -> Array:
+        """Return a host operand as a numpy view of its source, not conjugated."""
+        # Through raw bytes, since the array interface cannot describe bfloat16.
+        raw = self.source.view(f"V{self.source.itemsize}")
+        strided: Array = np.lib.stride_tricks.as_strided(raw, self.shape, self.strides)
+        return strided.view(self.source.dtype)
+
+
+@dataclass(frozen=True)
+class Problem:
+    """`out = activation(alpha * a @ b + beta * out + bias)`, with every argument checked.
+
+    `a`, `b` and `out` have shapes `stack + (m, k)`, `stack + (k, n)` and `stack + (m, n)`; `bias`
+    has the shape of `out`, and any supported type. Where `out` is None the backend allocates a
+    C-contiguous array of `shape`, which lacks the axes that 1-D operands do not have. `alpha` has
+    shape `()`, `(n,)` or `(m, 1)`, `beta` has shape `()`, and both have type `types.scale`.
+    """
+
+    a: Operand
+    b: Operand
+    out: Operand | None
+    bias: Operand | None
+    shape: Shape
+    types: Types
+    alpha: Array
+    beta: Array
+    activation: Activation | None
+    mode: Mode
+
+    @property
+    def stack(self) -> Shape:
+        return self.a.shape[:-2]
+
+    @property
+    def m(self) -> int:
+        return self.a.shape[-2]
+
+    @property
+    def n(self) -> int:
+        return self.b.shape[-1]
+
+    @property
+    def k(self) -> int:
+        return self.a.shape[-1]
+
+    def result_operand(self, result: Any) -> Operand:
+        """Describe a C-contiguous array of `shape`, which the backend allocated, as `out`."""
+        shape = (*self.stack, self.m, self.n)
+        strides = [result.dtype.itemsize]
+        for size in shape[:0:-1]:
+            strides.append(strides[-1] * size)
+        return Operand(result, shape, tuple(reversed(strides)))
