@@ -1,0 +1,201 @@
+"""Reads and writes the tuning profile that `cachegemm tune` makes.
+
+The file is JSON, and every later release must still open version 1:
+
+    {"version": 1,
+     "machine": {"architecture": "x86_64", "cpu": "...", "cpus": 2, "caches": [32768, ...]},
+     "cpu": {"float32": {"kernel": "f32_avx2_6x16", "kc": 256}},
+     "gpu": {"<device name>": {"float32": "<tile name>"}}}
+
+Each machine has its own file in the configuration folder, named after a hash of "machine".
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+import warnings
+from collections.abc import Mapping
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple, TypeAlias
+
+from . import _caches, _dtypes, _options
+
+VERSION = 1
+VARIABLE = "CACHEGEMM_PROFILE"
+
+# The least and the greatest value of each numeric setting.
+LIMITS = {
+    "mc": (1, 1 << 16),
+    "kc": (1, 1 << 14),
+    "nc": (1, 1 << 20),
+    "padding": (0, 64),
+    "thread_work": (1, 1 << 40),
+    "pack_rows": (1, 1 << 20),
+    "strassen_min": (16, 1 << 20),
+}
+
+Tuning: TypeAlias = Mapping[str, int | str]
+
+
+class Profile(NamedTuple):
+    """What differs from the defaults. A setting that is absent is derived from the hardware."""
+
+    cpu: Mapping[str, Tuning]  # type name -> settings
+    gpu: Mapping[str, Mapping[str, str]]  # device name -> type name -> tile name
+
+
+EMPTY = Profile({}, {})
+
+
+def _cpu_model() -> str:
+    """Identify the CPU in well under a millisecond, which `cpuinfo` cannot."""
+    if sys.platform == "darwin":
+        return f"family {_caches._sysctl('hw.cpufamily'):#x}"
+    keys = ("model name", "cpu family", "model", "CPU implementer", "CPU part")
+    words = []
+    with open("/proc/cpuinfo") as lines:
+        for line in lines:
+            key, _, value = line.partition(":")
+            if not value:  # the end of the first CPU's entry
+                break
+            if key.strip() in keys:
+                words.append(value.strip())
+    return " ".join(words)
+
+
+@cache
+def machine() -> dict[str, Any]:
+    """Describe the hardware for which a profile is valid."""
+    caches = _caches.system_report()
+    return {
+        "architecture": os.uname().machine,
+        "cpu": _cpu_model(),
+        "cpus": os.cpu_count(),
+        "caches": [caches[level].get("size") for level in sorted(caches)],
+    }
+
+
+def path() -> Path | None:
+    """Return where this machine's profile is or would be, or None if profiles are turned off."""
+    if given := _options.environment(VARIABLE):
+        return None if given.lower() == "none" else Path(os.path.expanduser(given))
+    import zlib
+
+    import platformdirs
+
+    digest = zlib.crc32(repr(sorted(machine().items())).encode())
+    return platformdirs.user_config_path("cachegemm") / f"profile-{digest:08x}.json"
+
+
+def _table(value: Any, where: str) -> dict[str, Any]:
+    if not isinstance(value, dict):
+        raise ValueError(f"{where} must be a JSON object")
+    return value
+
+
+def _by_type(value: Any, where: str) -> dict[str, Any]:
+    for name in _table(value, where):
+        if name not in _dtypes.KINDS:
+            raise ValueError(f"{where} names the unknown type {name!r}")
+    return dict(value)
+
+
+def _check_name(value: Any, where: str) -> None:
+    if not (isinstance(value, str) and value.isascii() and value.isprintable()):
+        raise ValueError(f"{where} must be a name, not {value!r}")
+
+
+def _check_tuning(settings: Any, where: str) -> None:
+    for key, value in _table(settings, where).items():
+        if key == "kernel":
+            _check_name(value, f"{where}.kernel")
+        elif key not in LIMITS:
+            raise ValueError(f"{where} has the unknown setting {key!r}")
+        elif type(value) is not int or not LIMITS[key][0] <= value <= LIMITS[key][1]:
+            low, high = LIMITS[key]
+            raise ValueError(f"{where}.{key} must be from {low} to {high}, not {value!r}")
+
+
+def read(file: Path) -> Profile:
+    """Return the profile in `file`. Raise ValueError or OSError if it cannot be used here."""
+    import json
+
+    stored = _table(json.loads(file.read_bytes()), "the file")
+    if stored.get("version") != VERSION:
+        raise ValueError(f"its version is {stored.get('version')!r}; this release reads {VERSION}")
+    if stored.get("machine") != machine():
+        raise ValueError("it was made on other hardware")
+    profile = Profile(_by_type(stored.get("cpu", {}), "cpu"), _table(stored.get("gpu", {}), "gpu"))
+    for name, settings in profile.cpu.items():
+        _check_tuning(settings, f"cpu.{name}")
+    for device, tiles in profile.gpu.items():
+        for name, tile in _by_type(tiles, f"gpu.{device}").items():
+            _check_name(tile, f"gpu.{device}.{name}")
+    return profile
+
+
+def write(profile: Profile, file: Path) -> None:
+    """Store the profile; a reader sees the old file or the new one, never a part."""
+    import json
+
+    from ._files import replacing
+
+    stored = {"version": VERSION, "machine": machine(), **profile._asdict()}
+    file.parent.mkdir(parents=True, exist_ok=True)
+    with replacing(file) as draft:
+        draft.write_text(json.dumps(stored, indent=2) + "\n")
+    reload()
+
+
+_loaded: Profile | None = None
+
+
+def reject(reason: object) -> None:
+    """Warn that the profile cannot be used, and serve the defaults from now on."""
+    global _loaded
+    _loaded = EMPTY
+    warnings.warn(
+        f"ignoring the tuning profile {path()}: {reason}. Run `cachegemm tune` to replace it",
+        RuntimeWarning,
+        stacklevel=2,
+    )
+
+
+def current() -> Profile:
+    """Return the profile in force, which is read once."""
+    global _loaded
+    if _loaded is None:
+        try:
+            file = path()
+            _loaded = EMPTY if file is None else read(file)
+        except (OSError, ValueError, RecursionError) as error:
+            _loaded = EMPTY
+            if isinstance(error, ValueError | RecursionError) or _is_expected():
+                reject(getattr(error, "strerror", error))
+    return _loaded
+
+
+def _is_expected() -> bool:
+    """Say whether a profile was named or is there. Most machines have none, which is no fault."""
+    try:
+        return bool(_options.environment(VARIABLE)) or os.path.exists(path() or "")
+    except OSError:
+        return False
+
+
+def reload() -> None:
+    """Read the profile afresh when it is next needed."""
+    global _loaded
+    _loaded = None
+
+
+def cpu_tuning() -> Mapping[str, Tuning]:
+    """Return the CPU's settings by type name: "kernel" and the keys of `LIMITS`."""
+    return current().cpu
+
+
+def gpu_tiles(device_name: str) -> Mapping[str, str]:
+    """Return the tile's name for each type that was tuned on this device."""
+    return current().gpu.get(device_name, {})
