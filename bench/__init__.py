@@ -1,0 +1,1 @@
+"""Benchmarks of cachegemm against its peers."""

@@ -1,0 +1,141 @@
+"""The scoreboard's groups: which products, against whom, and the ratio that each must reach."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import NamedTuple
+
+from .products import Product
+
+OURS = "cachegemm"
+BLAS = ("numpy", "mkl", "blis")
+NUMPY = ("numpy",)
+NUMPY_AND_TORCH = ("numpy", "torch")
+FLOATS = ("float32", "float64")
+
+
+class Entrant(NamedTuple):
+    """One library computing one product."""
+
+    library: str
+    product: Product
+    mode: str | None = None
+
+
+class Case(NamedTuple):
+    """Our entrant, and the rivals among which the closest gives the ratio."""
+
+    group: str
+    ours: Entrant
+    rivals: tuple[Entrant, ...]
+    all_threads_only: bool = False
+
+
+class Group(NamedTuple):
+    against: str
+    must: float
+    goal: float | None
+    cases: list[Case]
+    each: bool = False  # the must holds for each case, not for the geometric mean
+
+
+GROUPS: dict[str, Group] = {}
+
+
+def _shapes(shapes: Iterable[tuple[int, int, int]], types=FLOATS, **details) -> list[Product]:
+    return [Product(*shape, dtype, **details) for shape in shapes for dtype in types]
+
+
+def _cubes(*sides: int, types=FLOATS, **details) -> list[Product]:
+    return _shapes([(side, side, side) for side in sides], types, **details)
+
+
+def _against_peers(name, products, peers, must, goal, *, mode=None, against=None) -> None:
+    cases = [
+        Case(name, Entrant(OURS, x, mode), tuple(Entrant(peer, x) for peer in peers), x.m == 8192)
+        for x in products
+    ]
+    against = against or ("best peer" if peers == BLAS else ", ".join(peers))
+    GROUPS[name] = Group(against, must, goal, cases)
+
+
+def _against_ourselves(name, products, rivals_of, must, against, *, mode=None) -> None:
+    cases = [
+        Case(name, Entrant(OURS, x, mode), tuple(Entrant(OURS, rival) for rival in rivals_of(x)))
+        for x in products
+    ]
+    GROUPS[name] = Group(against, must, None, cases, each=True)
+
+
+def _neighbours(cube: Product) -> list[Product]:
+    sides = [cube.m - 8] if cube.m > 2048 else [cube.m - 8, cube.m + 8]  # the largest take seconds
+    return [replace(cube, m=side, n=side, k=side) for side in sides]
+
+
+_LARGE = _cubes(512, 1000, 1024, 2048, 4096)
+_MEDIUM = _cubes(48, 64, 128, 256) + _shapes([(143, 284, 395)])
+_FEW_ROWS = [(m, 4096, 4096) for m in (2, 4, 16)]
+_THIN = [
+    *_shapes(_FEW_ROWS),
+    *_shapes(_FEW_ROWS, orders="CFC"),
+    *_shapes([(4096, 8, 4096), (200_000, 16, 32), (32, 32, 200_000), (2000, 2000, 32)]),
+]
+_VECTOR = [
+    *_shapes([(1, 4096, 4096), (4096, 1, 4096)]),
+    *_shapes([(1, 4096, 4096)], orders="CFC"),
+    *_shapes([(4096, 1, 4096)], orders="FCC"),
+]
+_STACKS = [
+    *_cubes(3, 4, stacks=(200_000, 200_000)),
+    *_cubes(9, 16, stacks=(10_000, 10_000)),
+    *_shapes([(128, 128, 64)], stacks=(96, 96)),
+    *_shapes([(64, 1, 64)], stacks=(0, 4096)),
+]
+_COMPLEX = _cubes(256, 1024, types=("complex64", "complex128"))
+_GRAM = _shapes([(100, 100, 1_000_000), (2000, 2000, 2000)], form="gram")
+_VIEWS = _cubes(1024, form="stepped") + _shapes([(3000, 3000, 128)], form="update")
+_PACKED = _shapes([(m, 3072, 768) for m in (1, 8, 32, 128)], form="packed")
+_HALF = _cubes(1024, types=("float16", "bfloat16"), form="cast")
+_SMALL_INTEGERS = [
+    *_cubes(1024, types=("int8",), form="cast", result="int32"),
+    *_cubes(1024, types=("int16",), form="cast", result="int64", limit=100),
+    *_cubes(1024, types=("int32", "int64"), form="cast", limit=100),
+]
+_BOOLEAN = [Product(2048, 2048, 2048, "bool", "cast", density=share) for share in (0.02, 0.5)]
+_STORE = _shapes(
+    [(m, 200_000, 768) for m in (1, 16)], ("float16", "int8"), form="store", trans="NT"
+)
+_FAST = _cubes(4096) + _cubes(8192, types=("float32",))
+_CAST = "cast to float32, BLAS, cast back"
+
+_against_peers("large", _LARGE, BLAS, 1.0, 1.05)
+_against_peers("medium", _MEDIUM, BLAS, 1.05, 1.3)
+_against_peers("tiny", _cubes(4, 8, 16, 32), NUMPY, 1.5, 4)
+_against_peers("thin", _THIN, BLAS, 1.2, 2)
+_against_peers("vector", _VECTOR, BLAS, 1.0, None)
+_against_peers("stacks", _STACKS, NUMPY_AND_TORCH, 3, 8)
+_against_peers("complex", _COMPLEX, NUMPY_AND_TORCH, 1.0, 1.1)
+_against_peers("gram", _GRAM, NUMPY, 1.0, 1.3)
+_against_peers("views", _VIEWS, NUMPY, 1.2, 1.6)
+_against_peers("packed", _PACKED, BLAS, 1.15, 1.5, against="best peer, unpacked")
+_against_peers("half", _HALF, BLAS, 1.1, None, against=_CAST)
+_against_peers("small-integers", _SMALL_INTEGERS, BLAS, 1.25, 1.6, against=_CAST)
+_against_peers("full-integers", _cubes(1024, types=("int32", "int64")), NUMPY, 25, 60)
+_against_peers("boolean", _BOOLEAN, BLAS, 5, 20, against=_CAST)
+_against_peers("store", _STORE, NUMPY, 1.5, 3, against="numpy on a float32 copy")
+_against_peers("fast", _FAST, BLAS, 1.12, 1.35, mode="fast")
+_against_peers("reproducible", _LARGE + _MEDIUM, NUMPY, 0.9, 1.0, mode="reproducible")
+_against_ourselves("neighbours", _cubes(1024, 2048, 4096), _neighbours, 0.95, "sizes 8 away")
+_against_ourselves(
+    "fast-standard", _cubes(256, 1024, 2048, 4096), lambda x: [x], 1.0, '"standard"', mode="fast"
+)
+GROUPS["half-float32"] = Group(
+    "our float32",
+    0,
+    1.0,
+    [
+        Case("half-float32", Entrant(OURS, x), (Entrant(OURS, Product(x.m, x.n, x.k, "float32")),))
+        for x in _HALF
+    ],
+)

@@ -1,0 +1,178 @@
+"""Gives each library's cheapest public call for a product, with all set-up done beforehand."""
+
+from __future__ import annotations
+
+import ctypes.util
+import importlib.util
+import sys
+from collections.abc import Callable
+from functools import cache, partial
+from pathlib import Path
+
+import cffi
+import numpy as np
+import threadpoolctl
+
+import cachegemm
+from cachegemm.lab import _verify
+
+from .cases import OURS, Entrant
+from .products import Operands, Product, apply_trans
+
+Call = Callable[[], object]
+
+ROW_MAJOR, NO_TRANSPOSE, TRANSPOSE = 101, 111, 112
+CBLAS = "".join(
+    f"""
+    void cblas_{letter}gemm(int, int, int, int, int, int, {real}, {real} *, int, {real} *, int,
+                            {real}, {real} *, int);
+    void cblas_{letter}gemv(int, int, int, int, {real}, {real} *, int, {real} *, int,
+                            {real}, {real} *, int);
+    """
+    for letter, real in (("s", "float"), ("d", "double"))
+)
+ffi = cffi.FFI()
+ffi.cdef(CBLAS + "void MKL_Set_Num_Threads(int); void bli_thread_set_num_threads(int64_t);")
+
+
+@cache
+def _shared_object(library: str) -> str | None:
+    if library == "blis":
+        return ctypes.util.find_library("blis")
+    from_pip = sorted(Path(sys.prefix, "lib").glob("libmkl_rt.*"))
+    return str(from_pip[0]) if from_pip else ctypes.util.find_library("mkl_rt")
+
+
+@cache
+def _cblas(library: str):
+    return ffi.dlopen(_shared_object(library))
+
+
+def installed(library: str) -> bool:
+    if library in ("mkl", "blis"):
+        return _shared_object(library) is not None
+    return importlib.util.find_spec(library) is not None
+
+
+def set_threads(library: str, threads: int) -> None:
+    if library == OURS:
+        cachegemm.set_num_threads(threads)
+    elif library == "mkl":
+        _cblas(library).MKL_Set_Num_Threads(threads)
+    elif library == "blis":
+        _cblas(library).bli_thread_set_num_threads(threads)
+    elif library == "torch":
+        importlib.import_module("torch").set_num_threads(threads)
+    else:
+        threadpoolctl.threadpool_limits(threads, "blas")
+
+
+def describe(library: str) -> str:
+    """Name the version, and the kernel where the library tells."""
+    if library == OURS:
+        return f"{OURS} ({cachegemm._cpu.isa()})"
+    if library == "torch":
+        return f"torch {importlib.import_module('torch').__version__}"
+    if library != "numpy":
+        _cblas(library)
+    details = [
+        " ".join(str(found[key]) for key in ("version", "architecture") if found.get(key))
+        for found in threadpoolctl.threadpool_info()
+        if found["internal_api"] == ("openblas" if library == "numpy" else library)
+    ]
+    if library == "numpy":
+        return f"numpy {np.__version__}" + "".join(f" (OpenBLAS {x})" for x in details[:1])
+    return " ".join([library.upper(), *details[:1]])
+
+
+def _cblas_call(library: str, a: np.ndarray, b: np.ndarray, out: np.ndarray) -> Call:
+    """Call gemm, or gemv for a vector, on contiguous matrices and a C-ordered `out`."""
+    letter, real = ("s", "float *") if out.dtype == np.float32 else ("d", "double *")
+    (m, k), n = a.shape, b.shape[1]
+
+    def pointer(x: np.ndarray):
+        return ffi.cast(real, x.ctypes.data)
+
+    def stored(x: np.ndarray) -> tuple[int, tuple[int, int]]:
+        return (NO_TRANSPOSE, x.shape) if x.flags.c_contiguous else (TRANSPOSE, x.shape[::-1])
+
+    if 1 in (m, n):
+        matrix, vector = (a, b) if n == 1 else (b.T, a)
+        trans, shape = stored(matrix)
+        inputs = (trans, *shape, 1.0, pointer(matrix), shape[1], pointer(vector), 1)
+        name, step = "gemv", 1
+    else:
+        (trans_a, (_, lda)), (trans_b, (_, ldb)) = stored(a), stored(b)
+        inputs = (trans_a, trans_b, m, n, k, 1.0, pointer(a), lda, pointer(b), ldb)
+        name, step = "gemm", n
+    function = getattr(_cblas(library), f"cblas_{letter}{name}")
+    call = partial(function, ROW_MAJOR, *inputs, 0.0, pointer(out), step)
+    call.arrays = (a, b, out)  # the pointers do not keep them alive
+    return call
+
+
+def _plain_call(library: str, a: np.ndarray, b: np.ndarray, out: np.ndarray) -> Call:
+    if library == "numpy":
+        return partial(np.matmul, a, b, out)
+    if library == "torch":
+        import torch
+
+        left, right, result = map(torch.from_numpy, (a, b, out))
+        return partial(torch.matmul, left, right, out=result)
+    return _cblas_call(library, a, b, out)
+
+
+def _cast_call(library: str, a: np.ndarray, b: np.ndarray, out: np.ndarray) -> Call:
+    wide_a, wide_b, wide_out = (np.empty(x.shape, np.float32) for x in (a, b, out))
+    multiply = _plain_call(library, wide_a, wide_b, wide_out)
+
+    def call() -> None:
+        wide_a[...], wide_b[...] = a, b
+        multiply()
+        out[...] = wide_out
+
+    return call
+
+
+def _peer_call(library: str, product: Product, a, b, out) -> Call:
+    if product.form == "cast":
+        return _cast_call(library, a, b, out)
+    if product.form == "update":
+        scratch = np.empty(out.shape, out.dtype)
+        return lambda: np.subtract(out, np.matmul(a, b, scratch), out)
+    if product.form == "store":
+        b = b.astype(np.float32)
+    trans_a, trans_b = product.trans
+    if "C" in product.trans:  # numpy has to conjugate a copy on each call
+        return lambda: np.matmul(apply_trans(a, trans_a), apply_trans(b, trans_b), out)
+    return _plain_call(library, apply_trans(a, trans_a), apply_trans(b, trans_b), out)
+
+
+def _our_call(product: Product, mode: str | None, a, b, out) -> Call:
+    keywords = {} if mode is None else {"mode": mode}
+    for name, trans in zip(("trans_a", "trans_b"), product.trans, strict=True):
+        if trans != "N":
+            keywords[name] = True if trans == "T" else trans
+    if product.form == "update":
+        keywords |= {"alpha": -1, "beta": 1}
+    if product.form == "packed":
+        b = cachegemm.pack(b)
+    return partial(cachegemm.gemm, a, b, out, **keywords)
+
+
+def make_call(entrant: Entrant, operands: Operands) -> Call:
+    if entrant.library == OURS:
+        return _our_call(entrant.product, entrant.mode, *operands)
+    return _peer_call(entrant.library, entrant.product, *operands)
+
+
+def run_checked(entrant: Entrant, operands: Operands, run: Call) -> object:
+    """Return what `run` returns, having checked the product that it leaves in `out`."""
+    a, b, out = operands
+    start = out.copy() if entrant.product.form == "update" else None
+    if start is None:
+        out[...] = 1  # an earlier entrant may have left the right answer there
+    value = run()
+    left, right = map(apply_trans, (a, b), entrant.product.trans)
+    _verify.check(entrant.library, left, right, out, start)
+    return value

@@ -1,0 +1,68 @@
+"""Measures a call's own memory and the cost of the import, each in a fresh process (Linux)."""
+
+from __future__ import annotations
+
+import statistics
+import subprocess
+import sys
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from .cases import OURS, Entrant
+from .products import Product
+from .worker import Worker
+
+MIB = 1 << 20
+BASE_MIB, THREAD_MIB, IMPORT_MS = 64, 4, 30
+IMPORTS = 11
+
+# Each has an operand well above the limit, so a full-size copy or a full-size scratch would show.
+HUNGRY = [
+    Product(512, 40_000, 512, "float64"),
+    Product(40_000, 512, 512, "float64", orders="FFF"),
+    Product(32, 32, 1_000_000, "float32"),
+    Product(64, 4096, 4096, "float64", "stepped"),
+    Product(4096, 4096, 64, "float64", "update"),
+    Product(100, 100, 500_000, "float32", "gram"),
+    Product(6000, 6000, 300, "float16"),
+    Product(16, 100_000, 768, "int8", "store", trans="NT"),
+    Product(64, 6000, 6000, "int8", result="int32"),
+    Product(64, 4096, 4096, "int64", limit=100),
+    Product(64, 4096, 4096, "complex64", trans="NC"),
+    Product(64, 12_000, 12_000, "bool"),
+    Product(16, 16, 16, "float64", stacks=(0, 100_000)),
+]
+
+_IMPORT = """
+import os, sys, time, numpy
+started = []
+sys.addaudithook(lambda event, _: event in ("subprocess.Popen", "os.fork") and started.append(1))
+threads, start = len(os.listdir("/proc/self/task")), time.perf_counter()
+import cachegemm
+print(time.perf_counter() - start, len(os.listdir("/proc/self/task")) - threads + len(started))
+"""
+
+
+class Limit(NamedTuple):
+    name: str
+    value: float
+    limit: float
+    unit: str
+
+
+def import_limits() -> Iterator[Limit]:
+    runs = [
+        subprocess.check_output([sys.executable, "-c", _IMPORT]).split() for _ in range(IMPORTS)
+    ]
+    milliseconds = 1e3 * statistics.median(float(seconds) for seconds, _ in runs)
+    yield Limit("import, beyond numpy's", milliseconds, IMPORT_MS, "ms")
+    yield Limit("threads and processes that the import starts", max(int(n) for _, n in runs), 0, "")
+
+
+def memory_limits(threads: int) -> Iterator[Limit]:
+    for product in HUNGRY:
+        with Worker(OURS) as worker:
+            worker.ask("set_threads", threads)
+            used = worker.ask("memory", Entrant(OURS, product))
+        name = f"memory, {product.name} {product.dtype}"
+        yield Limit(name, used / MIB, BASE_MIB + THREAD_MIB * threads, "MiB")

@@ -1,0 +1,197 @@
+"""Keeps the scoreboard's results from run to run, and lays them out as tables."""
+
+from __future__ import annotations
+
+import json
+import re
+import statistics
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+from .cases import GROUPS, Case
+from .limits import Limit
+
+TOLERANCE = 0.02  # a group's ratio counts as met within this
+FLOOR, FLOOR_RUNS = 0.95, 3  # no case may stay under this ratio in so many runs
+
+
+@dataclass
+class Row:
+    """One case on one number of threads. Rates are in operations a second."""
+
+    group: str
+    name: str
+    dtype: str
+    threads: int
+    rate: float
+    rival_rates: dict[str, float]
+    closest: str
+    ratio: float
+    quartiles: Sequence[float]
+    share: float | None  # of the ceiling that binds
+    ceiling: str
+    earlier: list[float] = field(default_factory=list)  # the ratios of the runs before
+
+    @property
+    def key(self) -> tuple[str, str, str, int]:
+        return self.group, self.name, self.dtype, self.threads
+
+    @property
+    def losing(self) -> bool:
+        return self.ratio < floor(self.group)
+
+    @property
+    def share_text(self) -> str:
+        return "" if self.share is None else f"{self.share:.0%} {self.ceiling}"
+
+    def __str__(self) -> str:
+        rivals = "  ".join(f"{name} {_giga(rate)}" for name, rate in self.rival_rates.items())
+        low, high = self.quartiles
+        return (
+            f"{self.group:14} {self.name:24} {self.dtype:10} {self.threads:2}t "
+            f"{self.ratio:6.2f}{'!' if self.losing else ' '} ({low:.2f}-{high:.2f})  "
+            f"ours {_giga(self.rate):>5} {self.share_text:12} {rivals}"
+        )
+
+
+def key(case: Case, threads: int) -> tuple[str, str, str, int]:
+    return case.group, case.ours.product.name, case.ours.product.dtype, threads
+
+
+def floor(group: str) -> float:
+    return min(FLOOR, GROUPS[group].must)
+
+
+@dataclass
+class Results:
+    machine: str = ""
+    libraries: dict[str, str] = field(default_factory=dict)
+    ceilings: dict[str, dict[str, float]] = field(default_factory=dict)  # by thread count
+    rows: dict[tuple[str, str, str, int], Row] = field(default_factory=dict)
+    limits: list[Limit] = field(default_factory=list)
+
+    @classmethod
+    def load(cls, file: Path) -> Results:
+        if not file.exists():
+            return cls()
+        stored = json.loads(file.read_text())
+        rows = [Row(**row) for row in stored.pop("rows")]
+        limits = [Limit(*limit) for limit in stored.pop("limits")]
+        return cls(**stored, rows={row.key: row for row in rows}, limits=limits)
+
+    def save(self, file: Path) -> None:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(json.dumps(vars(self) | {"rows": list(map(asdict, self.rows.values()))}))
+
+    def add(self, row: Row) -> None:
+        if old := self.rows.get(row.key):
+            row.earlier = [*old.earlier, old.ratio][1 - FLOOR_RUNS :]
+        self.rows[row.key] = row
+
+
+def _giga(rate: float) -> str:
+    return f"{rate / 1e9:.0f}" if rate >= 1e11 else f"{rate / 1e9:.3g}"
+
+
+def _threads(count: int | str) -> str:
+    return "1 thread" if int(count) == 1 else f"{count} threads"
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    lines = [header, ["---"] * len(header), *rows]
+    return "\n".join("| " + " | ".join(map(str, line)) + " |" for line in lines)
+
+
+def _group_cell(name: str, rows: list[Row], threads: int) -> tuple[str, bool]:
+    """Return the group's figure, and whether it reaches the must."""
+    group = GROUPS[name]
+    ratios = [row.ratio for row in rows if row.threads == threads]
+    if not ratios:
+        return "", True
+    figure = min(ratios) if group.each else statistics.geometric_mean(ratios)
+    expected = sum(threads > 1 or not case.all_threads_only for case in group.cases)
+    note = f" ({len(ratios)} of {expected} cases)" if len(ratios) < expected else ""
+    return f"{figure:.2f}{note}", round(figure + TOLERANCE, 2) >= group.must
+
+
+def summary(rows: Sequence[Row]) -> str:
+    counts = sorted({row.threads for row in rows})
+    lines = []
+    for name, group in GROUPS.items():
+        if own := [row for row in rows if row.group == name]:
+            cells, reached = zip(*(_group_cell(name, own, n) for n in counts), strict=True)
+            met = ("yes" if all(reached) else "**no**") if group.must else ""
+            title = f"{name} (worst case)" if group.each else name
+            worst = f"{min(row.ratio for row in own):.2f}"
+            lines.append(
+                [title, group.against, *cells, worst, group.must or "", group.goal or "", met]
+            )
+    header = ["Group", "Against", *map(_threads, counts), "Worst case", "Must", "Goal", "Met"]
+    return table(header, lines)
+
+
+def losers(rows: Iterable[Row]) -> str:
+    return "\n".join(
+        f"- {row.group}, {row.name}, {row.dtype}, {_threads(row.threads)}: "
+        + ", ".join(f"{ratio:.2f}" for ratio in (*row.earlier, row.ratio))
+        for row in rows
+        if row.losing
+    )
+
+
+def limits_table(limits: Iterable[Limit]) -> str:
+    lines = [
+        [name, f"{value:.3g} {unit}", f"{limit} {unit}", "yes" if value <= limit else "**no**"]
+        for name, value, limit, unit in limits
+    ]
+    return table(["Limit", "Measured", "At most", "Met"], lines)
+
+
+def _cases_table(results: Results) -> str:
+    counts = sorted({row.threads for row in results.rows.values()})
+    lines = []
+    for case in (case for group in GROUPS.values() for case in group.cases):
+        rows = [results.rows.get(key(case, threads)) for threads in counts]
+        if any(rows):
+            lines.append(list(key(case, 0)[:3]))
+            for row in rows:
+                lines[-1] += (
+                    [_giga(row.rate), row.share_text, f"{row.ratio:.2f} ({row.closest})"]
+                    if row
+                    else [""] * 3
+                )
+    header = ["Group", "m x n x k", "Type"]
+    for threads in counts:
+        header += [f"GOP/s, {_threads(threads)}", "Of ceiling", "Ratio (closest)"]
+    return table(header, lines)
+
+
+def markdown(results: Results) -> str:
+    rows = list(results.rows.values())
+    ceilings = [
+        [threads, *(_giga(found[name]) for name in ("float32", "float64", "memory"))]
+        for threads, found in sorted(results.ceilings.items(), key=lambda item: int(item[0]))
+    ]
+    parts = [
+        f"Measured on {results.machine}, with {', '.join(results.libraries.values())}.",
+        summary(rows),
+        f"Cases under {FLOOR}, with their ratios in the latest runs:\n\n{losers(rows)}"
+        if losers(rows)
+        else f"No case is under {FLOOR}, or under its must where that is lower.",
+        "### Ceilings",
+        table(["Threads", "float32 FMA, GOP/s", "float64 FMA, GOP/s", "Memory, GB/s"], ceilings),
+    ]
+    if results.limits:
+        parts += ["### Memory and import", limits_table(results.limits)]
+    return "\n\n".join([*parts, "### Every case", _cases_table(results)])
+
+
+def write_section(page: Path, name: str, text: str) -> None:
+    """Replace what stands between a page's `name:start` and `name:end` markers."""
+    start, end = f"<!-- {name}:start -->", f"<!-- {name}:end -->"
+    section = f"{start}\n{text}\n{end}"
+    new, found = re.subn(f"{start}.*{end}", lambda _: section, page.read_text(), flags=re.DOTALL)
+    if not found:
+        raise ValueError(f"{page} lacks the markers {start} and {end}")
+    page.write_text(new)

@@ -1,0 +1,147 @@
+"""A process that holds one library, and runs only while its turn lasts: idle BLAS threads spin."""
+
+from __future__ import annotations
+
+import contextlib
+import gc
+import os
+import pickle
+import signal
+import subprocess
+import sys
+import time
+from itertools import repeat
+from pathlib import Path
+
+from . import libraries
+from .cases import Entrant
+from .libraries import Call
+from .products import Operands, Product, make_operands
+
+WARM_UP_SECONDS = 0.002
+# A call this long refills the caches in a small part of its time, so its warm-up need only wake the
+# threads. That is left to a small product.
+SELF_WARMING_SECONDS = 0.04
+WAKER = Product(256, 256, 256, "float32")
+# These would choose a peer's kernel, or cap the threads.
+UNSET = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE", "OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS")
+
+
+def _burst(call: Call, seconds: float) -> float:
+    """Repeat the call for about `seconds`, at least once, and return the time of one."""
+    calls, batch, start = 0, 1, time.perf_counter()
+    while batch > 0:
+        for _ in repeat(None, batch):
+            call()
+        calls += batch
+        elapsed = time.perf_counter() - start
+        batch = min(round((seconds - elapsed) * calls / elapsed), 8 * calls)
+    return elapsed / calls
+
+
+def _status_bytes(field: str) -> int:
+    lines = Path("/proc/self/status").read_text().splitlines()
+    return next(int(line.split()[1]) * 1024 for line in lines if line.startswith(field))
+
+
+class Server:
+    """The requests that a worker answers."""
+
+    def __init__(self, library: str) -> None:
+        self.library = library
+        self.operands: dict[Product, Operands] = {}
+        self.calls: dict[Entrant, Call] = {}
+        self.latest: dict[Entrant, float] = {}
+        self.wake = libraries.make_call(Entrant(library, WAKER), make_operands(WAKER))
+
+    def describe(self) -> str:
+        return libraries.describe(self.library)
+
+    def set_threads(self, threads: int) -> None:
+        libraries.set_threads(self.library, threads)
+
+    def clear(self) -> None:
+        self.operands.clear()
+        self.calls.clear()
+
+    def prepare(self, entrant: Entrant) -> float:
+        """Make the call once, check its result, and return its time."""
+        if entrant.product not in self.operands:
+            self.operands[entrant.product] = make_operands(entrant.product)
+        operands = self.operands[entrant.product]
+        call = self.calls[entrant] = libraries.make_call(entrant, operands)
+        self.latest[entrant] = libraries.run_checked(entrant, operands, lambda: _burst(call, 0))
+        return self.latest[entrant]
+
+    def time(self, entrant: Entrant, seconds: float) -> float:
+        call = self.calls[entrant]
+        _burst(call if self.latest[entrant] < SELF_WARMING_SECONDS else self.wake, WARM_UP_SECONDS)
+        self.latest[entrant] = _burst(call, seconds)
+        return self.latest[entrant]
+
+    def memory(self, entrant: Entrant) -> int:
+        """Return the bytes by which one call raises the resident memory at its peak (Linux)."""
+        call = libraries.make_call(entrant, make_operands(entrant.product))
+        Path("/proc/self/clear_refs").write_text("5")  # forget the peak so far
+        before = _status_bytes("VmRSS")
+        call()
+        return _status_bytes("VmHWM") - before
+
+
+class Worker:
+    """The near end of a worker process. Use it in a `with` block."""
+
+    def __init__(self, library: str) -> None:
+        self.library = library
+        # In a process group of its own, a stopped worker is hung up on if this process dies.
+        self._process = subprocess.Popen(
+            [sys.executable, "-m", "bench.worker", library],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            cwd=Path(__file__).parent.parent,
+            env={name: value for name, value in os.environ.items() if name not in UNSET},
+            process_group=0,
+        )
+
+    def __enter__(self) -> Worker:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with contextlib.suppress(BrokenPipeError), self._process:
+            self._process.kill()
+
+    def ask(self, request: str, *arguments: object):
+        """Wake the process, have it run a method of `Server`, and stop it again."""
+        process = self._process
+        process.send_signal(signal.SIGCONT)
+        try:
+            pickle.dump((request, arguments), process.stdin)
+            process.stdin.flush()
+            answer = pickle.load(process.stdout)
+        except (EOFError, BrokenPipeError):
+            status = process.wait()
+            raise RuntimeError(f"{self.library} ended with {status} on {arguments}") from None
+        process.send_signal(signal.SIGSTOP)
+        os.waitpid(process.pid, os.WUNTRACED)
+        if isinstance(answer, Exception):
+            raise answer
+        return answer
+
+
+def _serve(library: str) -> None:
+    answers = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)  # whatever a library prints stays out of the answers
+    server = Server(library)
+    gc.disable()
+    while sys.stdin.buffer.peek(1):
+        request, arguments = pickle.load(sys.stdin.buffer)
+        try:
+            answer = getattr(server, request)(*arguments)
+        except Exception as error:
+            answer = error
+        pickle.dump(answer, answers)
+        answers.flush()
+
+
+if __name__ == "__main__":
+    _serve(sys.argv[1])

@@ -1,0 +1,1 @@
+"""Experiments on this machine's caches. Each returns records, whose fields are diagnostics."""
