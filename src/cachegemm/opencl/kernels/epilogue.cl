@@ -1,0 +1,223 @@
+// Takes every kernel's sums to the result: alpha, beta, bias, activation, rounding and the store.
+//
+// An element's total is opened, has runs folded into it, and is closed. With REPRODUCIBLE, the
+// total starts at `beta * out` and each fold applies alpha; otherwise closing applies both.
+
+typedef struct {
+    const Job *job;
+    Target out;
+    global const scale_t *alphas;
+    Source bias;
+    global sum_t *carried;
+    global vector_t *slots;
+} Epilogue;
+
+#define EPILOGUE {&job, out, alphas, bias, carried, slots}
+
+INLINE Form form_of(const Epilogue *e) {
+#ifdef FIXED_FORM
+    return (Form){FIXED_FORM};
+#else
+    return e->job->form;
+#endif
+}
+
+INLINE long index_at(Layout layout, Place place) {
+    return index_of(layout, place.member, place.row, place.column);
+}
+
+// Moves a place past the edge to the nearest element, which is safe to read.
+INLINE Place inside(const Epilogue *e, Place place) {
+    return (Place){place.member, min(place.row, e->job->m - 1), min(place.column, e->job->n - 1)};
+}
+
+// Returns `factor * value + addend`. A real factor does not mix the parts of a complex value,
+// so that an infinite part leaves the other alone.
+INLINE scale_t scale_add(scale_t factor, scale_t value, scale_t addend) {
+#if IS_INTEGER(SCALE_TYPE)
+    return factor * value + addend;
+#elif IS_COMPLEX(SCALE_TYPE)
+    if (factor.y != 0)
+        addend = fma((scale_t)(-factor.y, factor.y), value.yx, addend);
+    return fma(factor.xx, value, addend);
+#else
+    return fma(factor, value, addend);
+#endif
+}
+
+INLINE scale_t alpha_at(const Epilogue *e, Place place) {
+    return form_of(e).alpha_varies ? e->alphas[index_at(e->job->alphas, place)]
+                                   : e->job->alpha.value;
+}
+
+INLINE scale_t scaled_out(const Epilogue *e, Place place) {
+    if (!form_of(e).reads_out)
+        return 0;
+    const scale_t old = load_scale(e->out, form_of(e).result_type, index_at(e->job->out, place));
+    return scale_add(e->job->beta.value, old, (scale_t)(-0.0f)); // adding -0 changes nothing
+}
+
+INLINE sum_t open_total(const Epilogue *e, Place place) {
+    if (form_of(e).resumes)
+        return e->carried[index_at(e->job->carried, inside(e, place))];
+#if REPRODUCIBLE
+    return scaled_out(e, inside(e, place));
+#else
+    return 0;
+#endif
+}
+
+INLINE sum_t fold(const Epilogue *e, Place place, sum_t total, sum_t run) {
+#if REPRODUCIBLE
+    return scale_add(alpha_at(e, inside(e, place)), run, total);
+#elif SUM_TYPE == BOOL
+    return total | run; // counts of true products, which must never wrap to 0
+#else
+    return total + run;
+#endif
+}
+
+INLINE scale_t to_scale(sum_t total) {
+#if SUM_TYPE == INT32
+    const int value = as_int(total);
+#elif SUM_TYPE == INT64
+    const long value = as_long(total);
+#else
+    const sum_t value = total;
+#endif
+#if IS_COMPLEX(SCALE_TYPE) && IS_INTEGER(SUM_TYPE)
+    return (scale_t)((real_t)value, 0);
+#else
+    return value;
+#endif
+}
+
+INLINE scale_t activate(int activation, scale_t value) {
+#if !IS_INTEGER(SCALE_TYPE) && !IS_COMPLEX(SCALE_TYPE)
+    if (activation == RELU)
+        return value < 0 ? 0 : value;
+    if (activation == GELU) // by erfc, since 1 + erf cancels for negative values
+        return 0.5f * value * erfc(-value * sqrt((real_t)0.5f));
+#endif
+    return value;
+}
+
+INLINE scale_t result_at(const Epilogue *e, Place place, sum_t total) {
+    scale_t value = to_scale(total);
+#if !REPRODUCIBLE
+    value = scale_add(alpha_at(e, place), value, scaled_out(e, place));
+#endif
+    if (form_of(e).bias_type != NO_TYPE)
+        value += load_scale(e->bias, form_of(e).bias_type, index_at(e->job->bias, place));
+    return activate(form_of(e).activation, value);
+}
+
+// Stores the first `count` of CHUNK values, `stride` elements apart, or all as one vector.
+#define STORE(type, convert)                                                                       \
+    {                                                                                              \
+        union {                                                                                    \
+            type at[CHUNK];                                                                        \
+            uint bytes4;                                                                           \
+            uint2 bytes8;                                                                          \
+            uint4 bytes16;                                                                         \
+        } bits;                                                                                    \
+        global type *first = (global type *)out + index;                                           \
+        UNROLL for (int i = 0; i < CHUNK; i++) bits.at[i] = convert(values[i]);                    \
+        const int bytes = at_once ? sizeof bits.at : 0;                                            \
+        if (bytes == 4)                                                                            \
+            *(global uint *)first = bits.bytes4;                                                   \
+        else if (bytes == 8)                                                                       \
+            *(global uint2 *)first = bits.bytes8;                                                  \
+        else if (bytes == 16)                                                                      \
+            *(global uint4 *)first = bits.bytes16;                                                 \
+        else                                                                                       \
+            UNROLL for (int i = 0; i < CHUNK; i++) if (i < count) first[i * stride] = bits.at[i];  \
+        return;                                                                                    \
+    }
+
+INLINE void store(Target out, int type, long index, long stride, const scale_t *values, int count,
+                  bool at_once) {
+    switch (type) {
+#if IS_INTEGER(SCALE_TYPE)
+    case BOOL: STORE(uchar, (bool))
+    case INT8:
+    case UINT8: STORE(uchar, (uchar))
+    case INT16:
+    case UINT16: STORE(ushort, (ushort))
+#elif !IS_COMPLEX(SCALE_TYPE)
+    case FLOAT16: STORE(ushort, half_bits)
+    case BFLOAT16: STORE(ushort, bfloat16_bits)
+#endif
+#if SCALE_TYPE == FLOAT64
+    case FLOAT32: STORE(float, (float))
+#elif SCALE_TYPE == COMPLEX128
+    case COMPLEX64: STORE(float2, convert_float2)
+#endif
+    default: STORE(scale_t, (scale_t))
+    }
+}
+
+// Closes the totals of CHUNK elements of a row, and drops those that lie past the edge.
+INLINE void close_totals(const Epilogue *e, Place place, const Chunk *totals) {
+    const Job *job = e->job;
+    const int count = job->n - place.column;
+    if (place.row >= job->m || count <= 0)
+        return;
+    if (form_of(e).suspends) {
+        UNROLL for (int i = 0; i < CHUNK; i++) {
+            if (i < count)
+                e->carried[index_at(job->carried, moved(place, 0, i))] = totals->at[i];
+        }
+        return;
+    }
+    scale_t values[CHUNK];
+    UNROLL for (int i = 0; i < CHUNK; i++) {
+        values[i] = result_at(e, inside(e, moved(place, 0, i)), totals->at[i]);
+    }
+    store(e->out, form_of(e).result_type, index_at(job->out, place), job->out.column, values, count,
+          job->out_in_chunks && count >= CHUNK);
+}
+
+INLINE void open_totals(const Epilogue *e, Place place, Chunk *totals) {
+    UNROLL for (int i = 0; i < CHUNK; i++) totals->at[i] = open_total(e, moved(place, 0, i));
+}
+
+INLINE void fold_runs(const Epilogue *e, Place place, Chunk *totals, const Chunk *runs) {
+    UNROLL for (int i = 0; i < CHUNK; i++) {
+        totals->at[i] = fold(e, moved(place, 0, i), totals->at[i], runs->at[i]);
+    }
+}
+
+// Finishes a chunk whose sums took one run.
+INLINE void finish(const Epilogue *e, Place place, const Chunk *runs) {
+    Chunk totals;
+    open_totals(e, place, &totals);
+    fold_runs(e, place, &totals, runs);
+    close_totals(e, place, &totals);
+}
+
+INLINE void fill_slot(const Epilogue *e, int slot, int row, int column, const Chunk *runs) {
+    e->slots[(long)slot * SLOT_CHUNKS + (row * TILE_COLUMNS + column) / CHUNK] = runs->whole;
+}
+
+// Adds up the slots of the shared tiles, in the order of k. A work-item takes one chunk.
+kernel void gather(JOB_ARGUMENTS) {
+    const Epilogue e = EPILOGUE;
+    const Schedule schedule = job.schedule;
+    const int tile = get_global_id(0) / SLOT_CHUNKS, chunk = get_global_id(0) % SLOT_CHUNKS;
+    if (tile >= schedule.shared || is_gated_off(&job, verdict))
+        return;
+    const Place place = moved(corner_of(schedule, schedule.whole + tile),
+                              chunk * CHUNK / TILE_COLUMNS, chunk * CHUNK % TILE_COLUMNS);
+    if (place.row >= job.m || place.column >= job.n)
+        return;
+    const int first = tile + tile * schedule.span / schedule.share;
+    const int last = tile + ((tile + 1) * schedule.span - 1) / schedule.share;
+    Chunk totals, runs;
+    open_totals(&e, place, &totals);
+    _Pragma("unroll 4") for (int slot = first; slot <= last; slot++) {
+        runs.whole = slots[(long)slot * SLOT_CHUNKS + chunk];
+        fold_runs(&e, place, &totals, &runs);
+    }
+    close_totals(&e, place, &totals);
+}

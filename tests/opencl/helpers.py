@@ -1,0 +1,78 @@
+"""Device arrays in any layout, and the traits of cards that need not be present."""
+
+import contextlib
+import dataclasses
+from unittest import mock
+
+import numpy as np
+from support.layouts import laid_out, only_writes
+
+from cachegemm.opencl import _schedule
+from cachegemm.opencl._traits import Traits
+
+H100 = Traits(
+    name="NVIDIA H100",
+    units=132,
+    group_items=1024,
+    local_bytes=48 << 10,
+    memory=80 << 30,
+    largest_buffer=20 << 30,
+    float64=True,
+    exact_float32=True,
+    capability=(9, 0),
+    unit_rate=2 * 128 * 1.98e9,
+)
+
+
+def card(**traits):
+    return dataclasses.replace(H100, **traits)
+
+
+def _allocation(view):
+    while view.base is not None:
+        view = view.base
+    return view
+
+
+def on_device(queue, view):
+    """Copy a view's whole allocation to the device, and return the same view of the copy."""
+    import pyopencl as cl
+    import pyopencl.array
+
+    memory = _allocation(view)
+    flags = cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR
+    buffer = cl.Buffer(queue.context, flags, hostbuf=memory.ravel("K").view(np.uint8))
+    offset = view.ctypes.data - memory.ctypes.data
+    return pyopencl.array.Array(
+        queue, view.shape, view.dtype, data=buffer, offset=offset, strides=view.strides
+    )
+
+
+def resident(queue, values, layout="C"):
+    return on_device(queue, laid_out(values, layout))
+
+
+def read_back(array, view):
+    """Update `view` from its copy on the device, in which nothing else may have changed."""
+    import pyopencl as cl
+
+    with only_writes(view):
+        memory = _allocation(view).ravel("K").view(np.uint8)
+        cl.enqueue_copy(array.queue, memory, array.base_data, wait_for=array.events)
+    return view
+
+
+@contextlib.contextmanager
+def scheduled(pick):
+    """Launch with `pick(options)` in place of the schedule that the cost model prefers."""
+    with mock.patch.object(_schedule, "best", lambda *task: pick(list(_schedule.options(*task)))):
+        yield
+
+
+def uncut(options):
+    return options[0]
+
+
+def cut_unevenly(options):
+    """Prefer whole tiles beside shared ones, and shares that straddle two tiles."""
+    return max(options, key=lambda x: (x.shared > 0, x.span % x.share > 0, x.whole > 0, x.share))

@@ -1,0 +1,159 @@
+"""Every kernel in the table, forced in turn, on ragged, ranged and stepped device arrays."""
+
+import itertools
+
+import numpy as np
+import pytest
+from support import data, formula
+from support.layouts import laid_out
+
+import cachegemm
+from cachegemm import _dtypes
+from cachegemm.opencl import _tiles
+from cachegemm.opencl._tuning import overridden, tile_names
+
+from .helpers import H100, cut_unevenly, on_device, read_back, resident, scheduled, uncut
+
+ROW_MAJOR = ("C", "range", "row steps", "column steps", "both steps", "reversed")
+COLUMN_MAJOR = ("F", "F range", "F steps")
+ORDERS = list(itertools.product((ROW_MAJOR, COLUMN_MAJOR), repeat=2))
+
+
+def table(dtypes, mode="standard", where=lambda tile: True):
+    cases = [
+        (dtype, tile)
+        for dtype in map(np.dtype, dtypes)
+        for tile in _tiles.candidates(H100, _dtypes.resolve(dtype, dtype, None), mode)
+        if where(tile)
+    ]
+    return [
+        pytest.param(dtype, tile, mode, turn, id=f"{dtype}-{tile.name}")
+        for turn, (dtype, tile) in enumerate(cases)
+    ]
+
+
+def on_tensor_cores(tile):
+    return tile.on_tensor_cores
+
+
+KERNELS = [
+    *table(data.FLOATS + data.COMPLEXES),
+    *table([*data.HALVES, "int8", "uint8"], where=on_tensor_cores),
+    *table(["float32"], "fast", on_tensor_cores),
+    *table(["bool", "int32", "int64"], where=lambda tile: tile.rows == 16),
+]
+
+
+@pytest.fixture
+def force(queue, like_a_gpu, monkeypatch):
+    """Force a kernel. Operands are always re-laid, so that one build serves an order's layouts."""
+    monkeypatch.setattr("cachegemm.opencl._launch._RELAY_REUSE", 0)
+
+    def context(tile, dtype, mode):
+        if tile.name not in tile_names(dtype, queue, mode):
+            pytest.skip("this device has no such kernel")
+        return overridden(tile=tile.name)
+
+    return context
+
+
+def orders_to_try(request, turn):
+    """Each pair of orders costs a build, so kernels take turns unless the run is thorough."""
+    return ORDERS if request.config.getoption("--thorough") else [ORDERS[turn % len(ORDERS)]]
+
+
+def sizes_around(tile):
+    rows, columns, depth = tile.rows, tile.columns, tile.depth
+    yield from [(143, 284, 395), (128, 256, 384)]
+    for extra in (-1, 0, 1):
+        yield rows + extra, 2 * columns - extra, depth + extra
+        yield 3 * rows - extra, 3 * columns + extra, depth * (tile.stages + 3) + extra
+    yield 2, 2, 2
+
+
+def check(queue, a, b, layouts, **keywords):
+    result_type = _dtypes.resolve(a.dtype, b.dtype, keywords.pop("dtype", None)).result
+    expected = data.exact(a, b)
+    host = laid_out(np.ones(expected.shape, result_type), layouts[2])
+    out = on_device(queue, host)
+    cachegemm.gemm(resident(queue, a, layouts[0]), resident(queue, b, layouts[1]), out, **keywords)
+    data.assert_equal(read_back(out, host), expected, (a.shape, b.shape, layouts))
+
+
+@pytest.mark.parametrize(("dtype", "tile", "mode", "turn"), KERNELS)
+def test_ragged_ranged_and_stepped(request, queue, force, dtype, tile, mode, turn):
+    with force(tile, dtype, mode):
+        for of_a, of_b in orders_to_try(request, turn):
+            layouts = zip(*map(itertools.cycle, (of_a, of_b, ROW_MAJOR[:5])), strict=False)
+            for (m, n, k), pick in itertools.product(sizes_around(tile), (uncut, cut_unevenly)):
+                with scheduled(pick):
+                    check(queue, *data.operands(m, n, k, dtype), next(layouts), mode=mode)
+            a, b = data.small((3, 37, 70), dtype), data.small((3, 70, 41), dtype)
+            check(queue, a, b, next(layouts), mode=mode)
+            check(queue, a[0], b, next(layouts), mode=mode)
+        assert cachegemm.plan(a, b, mode=mode, device=queue).kernel == tile.name
+
+
+@pytest.mark.parametrize(
+    ("dtype", "tile", "mode", "turn"), table(data.FLOATS + data.COMPLEXES, "reproducible")
+)
+def test_reproducible_bits(queue, force, dtype, tile, mode, turn):
+    a, b = data.mixed((5, 1100), dtype, 1), data.mixed((1100, 7), dtype, 2)
+    a[0], b[:, 0] = (
+        data.mixed((1100,), dtype, 3, tiny=True),
+        data.mixed((1100,), dtype, 4, tiny=True),
+    )
+    old, bias = data.mixed((5, 7), dtype, 5), data.mixed((7,), dtype, 6)
+    keywords = {"alpha": 0.3, "beta": -1.7, "bias": bias}
+    for k, pick in itertools.product((3, 256, 257, 512, 1100), (uncut, cut_unevenly)):
+        expected = formula.reproducible(a[:, :k], b[:k], old, dtype=dtype, **keywords)
+        with force(tile, dtype, mode), scheduled(pick):
+            out = cachegemm.gemm(a[:, :k], b[:k], old.copy(), mode=mode, device=queue, **keywords)
+        data.assert_same_bits(out, expected, (k, pick.__name__))
+
+
+@pytest.mark.parametrize(
+    ("dtype", "tile", "mode", "turn"),
+    [
+        *table(["float32"], where=lambda tile: tile.rows == 32),
+        *table(["float16", "float64"], where=on_tensor_cores),
+        *table(["float32"], "fast", on_tensor_cores),
+    ],
+)
+def test_epilogue_and_non_finite_values(queue, force, dtype, tile, mode, turn):
+    a, b = data.operands(150, 270, 333, dtype)
+    old, bias = data.small((150, 270), dtype, 3), data.small(270, dtype, 4)
+    alpha = data.small((150, 1), "float32", 5)
+    for spoil, pick in itertools.product((False, True), (uncut, cut_unevenly)):
+        if spoil:
+            a[7, 332], a[149, 0], b[100, 269] = np.nan, np.inf, -np.inf
+        with np.errstate(all="ignore"):
+            product = (data.widened(a)[:, :, None] * data.widened(b)).sum(axis=1)
+            expected = np.maximum(alpha * product + 2 * old + bias, 0)
+        keywords = {"alpha": alpha, "beta": 2, "bias": bias, "activation": "relu", "mode": mode}
+        with force(tile, dtype, mode), scheduled(pick):
+            out = cachegemm.gemm(a, b, old.copy(), device=queue, **keywords)
+        data.assert_equal(out, expected, (spoil, pick.__name__))
+
+
+@pytest.mark.parametrize(
+    ("a_type", "b_type", "orders"),
+    [("float32", "float32", 1), ("float16", data.bfloat16, 2), ("int8", "uint16", 0)],
+)
+def test_reading_by_elements(queue, like_a_gpu, a_type, b_type, orders):
+    a, b = data.small((70, 45), a_type), data.small((45, 37), b_type)
+    name = next(name for name in tile_names(b_type, queue) if name.startswith("tiled_16x"))
+    with overridden(tile=name, relay=False):
+        for layouts in itertools.product(*ORDERS[orders], ["range"]):
+            check(queue, a, b, layouts)
+        plan = cachegemm.plan(resident(queue, a, "both steps"), b)
+    assert plan.pack_a == "read by elements"
+
+
+def test_conjugates_in_local_memory(queue, like_a_gpu):
+    a, b = data.operands(70, 38, 46, "complex64")
+    name = next(name for name in tile_names("complex64", queue) if name.startswith("tiled_32x"))
+    with overridden(tile=name):
+        left, right = a.T.conj().copy(), b.T.conj().copy()
+        out = cachegemm.gemm(left, right, trans_a="C", trans_b="C", device=queue)
+    data.assert_equal(out, data.exact(a, b))
