@@ -1,5 +1,6 @@
 """Cache-aware matrix multiplication for every numpy type and shape, on CPUs and OpenCL GPUs."""
 
+from . import _threadpoolctl
 from ._api import devices, gemm, matmul, pack, plan, to_device
 from ._caches import CacheInfo, cache_info
 from ._cpu import get_num_threads, set_num_threads
@@ -27,3 +28,5 @@ __all__ = [
     "to_device",
     "zeros",
 ]
+
+_threadpoolctl.register()

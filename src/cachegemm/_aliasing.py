@@ -21,9 +21,19 @@ def _share(x: Array, y: Array) -> bool:
         return True
 
 
+def _axes_nest(array: Array) -> bool:
+    """Tell whether each axis steps over all that the finer ones span, as in any slice."""
+    span = array.itemsize
+    for stride, size in sorted(zip(map(abs, array.strides), array.shape, strict=True)):
+        if size > 1 and stride < span:
+            return False
+        span += stride * (size - 1)
+    return True
+
+
 def overlaps_itself(array: Array) -> bool:
     """Tell whether two elements of `array` share a byte."""
-    if array.flags.forc:
+    if array.flags.forc or _axes_nest(array):
         return False
     # Two such elements first differ on some axis, and can be shifted so that one has index 0 there.
     while array.ndim:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,13 +17,14 @@ from ._problem import Operand, PackedStorage, Problem
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, DTypeLike
+    from pyopencl.array import Array as DeviceArray
 
     from .opencl import Device
 
 
 def gemm(
-    a: ArrayLike,
-    b: ArrayLike | Packed,
+    a: ArrayLike | DeviceArray,
+    b: ArrayLike | DeviceArray | Packed,
     out: Any = None,
     *,
     alpha: ArrayLike = 1,
@@ -29,7 +32,7 @@ def gemm(
     trans_a: bool | str = False,
     trans_b: bool | str = False,
     dtype: DTypeLike | None = None,
-    bias: ArrayLike | None = None,
+    bias: ArrayLike | DeviceArray | None = None,
     activation: str | None = None,
     mode: str | None = None,
     backend: str | None = None,
@@ -63,20 +66,12 @@ def gemm(
         result = _shortcut(a, b, out, alpha, beta, trans_a, trans_b, mode, backend, threads)
         if result is not None:
             return result
-    problem = _operands.build(
-        a,
-        _unwrap(b),
-        out,
-        alpha=alpha,
-        beta=beta,
-        trans_a=trans_a,
-        trans_b=trans_b,
-        dtype=dtype,
-        bias=bias,
-        activation=activation,
-        mode=mode,
-    )
-    return _multiply(problem, out, backend, device, threads)
+    arguments = (a, _unwrap(b), out, alpha, beta, trans_a, trans_b, dtype, bias, activation, mode)
+    if _operands.any_lazy(a, b, bias):
+        from . import _dask
+
+        return _dask.multiply(_block_gemm(backend, device, threads), *arguments)
+    return _multiply(_operands.build(*arguments), out, backend, device, threads)
 
 
 def matmul(a: Any, b: Any, /, out: Any = None, **numpy_keywords: Any) -> Any:
@@ -98,17 +93,28 @@ def matmul(a: Any, b: Any, /, out: Any = None, **numpy_keywords: Any) -> Any:
 
 
 def plan(
-    a: ArrayLike,
-    b: ArrayLike | Packed,
+    a: ArrayLike | DeviceArray,
+    b: ArrayLike | DeviceArray | Packed,
     out: Any = None,
     *,
+    alpha: ArrayLike = 1,
+    beta: complex | np.number[Any] = 0,
+    trans_a: bool | str = False,
+    trans_b: bool | str = False,
+    dtype: DTypeLike | None = None,
+    bias: ArrayLike | DeviceArray | None = None,
+    activation: str | None = None,
+    mode: str | None = None,
     backend: str | None = None,
     device: Any = None,
     threads: int | None = None,
-    **gemm_keywords: Any,
 ) -> Plan:
     """Say how `gemm` would compute the product with these arguments, without computing it."""
-    problem = _operands.build(a, _unwrap(b), out, types=None, **gemm_keywords)
+    if _operands.any_lazy(a, b, bias):
+        raise TypeError("a dask array has a plan for each block; pass plan one block's arrays")
+    problem = _operands.build(
+        a, _unwrap(b), out, alpha, beta, trans_a, trans_b, dtype, bias, activation, mode
+    )
     count = _cpu.thread_count(threads)
     if _runs_on_opencl(problem, backend, device, count):
         from . import opencl
@@ -118,7 +124,7 @@ def plan(
 
 
 def pack(
-    b: ArrayLike,
+    b: ArrayLike | DeviceArray,
     *,
     trans_b: bool | str = False,
     dtype: DTypeLike | None = None,
@@ -168,6 +174,13 @@ def _unwrap(b: Any) -> Any:
     return b._storage if isinstance(b, Packed) else b
 
 
+def _block_gemm(backend: Any, device: Any, threads: Any) -> Callable[..., Any]:
+    """Return the gemm that dask's workers call, with its options checked here and now."""
+    _backend(backend, device)
+    _cpu.thread_count(threads)
+    return partial(gemm, backend=backend, device=device, threads=threads)
+
+
 def _matmul_problem(a: Any, b: Any, out: Any) -> Problem | None:
     """Return the product if the kernels can stand in for numpy, which reports any fault itself."""
     arrays = (a, b) if out is None else (a, b, out)
@@ -177,7 +190,7 @@ def _matmul_problem(a: Any, b: Any, out: Any) -> Problem | None:
         return None
     mode = _options.default_mode()
     try:
-        types = _dtypes.resolve_like_numpy(a.dtype, b.dtype)
+        types = _dtypes.resolve_like_numpy(a.dtype.char, b.dtype.char)
         if out is not None and out.dtype != types.result:
             return None
         return _operands.build(a, _unwrap(b), out, mode=mode, types=types)

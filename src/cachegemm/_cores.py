@@ -25,7 +25,7 @@ def _quota(folder: Path, *files: str) -> float:
 
 
 def _container_quota() -> float:
-    """Return the tightest CPU quota of this process's cgroups (version 1 or 2) and their parents."""
+    """Return the tightest CPU quota of this process's cgroups (v1 or v2) and their parents."""
     quotas = [math.inf]
     for entry in OWN_CGROUPS.read_text().splitlines() if OWN_CGROUPS.exists() else ():
         _, controllers, path = entry.split(":", 2)

@@ -99,7 +99,7 @@ def resolve(a: DType, b: DType, result: DType | None, argument: str = "dtype") -
     if kind(result) == Kind.BOOL:
         return Types(a, b, result, result, result)
     if kind(result) == Kind.INTEGER:
-        total = _INT32 if result.itemsize <= 4 else _INT64
+        total: DType = _INT32 if result.itemsize <= 4 else _INT64
         return Types(a, b, result, total, total)
     if max(kind(a), kind(b)) <= Kind.INTEGER:
         total = _INT64 if "i" in (a.kind, b.kind) else np.dtype(np.uint64)
@@ -109,8 +109,9 @@ def resolve(a: DType, b: DType, result: DType | None, argument: str = "dtype") -
 
 
 @lru_cache(maxsize=1024)
-def resolve_like_numpy(a: DType, b: DType) -> Types:
-    """Apply numpy.matmul's type rules."""
-    types = resolve(a, b, np.result_type(a, b))
-    # Differs only for uint64 with a signed integer, which numpy multiplies as float64.
-    return types._replace(sum=types.scale)
+def resolve_like_numpy(a: str, b: str) -> Types:
+    """Apply numpy.matmul's rules to two type characters, which tell long from long long."""
+    result = np.result_type(a, b)
+    types = resolve(np.dtype(a), np.dtype(b), result)
+    # The sum differs only for uint64 with a signed integer, which numpy multiplies as float64.
+    return types._replace(result=result, sum=types.scale)

@@ -12,18 +12,22 @@ from ._dtypes import Array, DType, Kind, Types, kind, supported
 _SCAN_ELEMENTS = 1 << 16  # a full-size bias is checked in pieces of this size, never copied whole
 
 
-def factor(value: Any, types: Types, argument: str) -> Array:
-    """Return alpha or beta as a C-contiguous array of type `types.scale`, not to be written."""
-    if type(value) in (int, float):
-        return _cached_factor(value, types, argument)
-    return _convert(value, types, argument)
+@lru_cache(maxsize=256, typed=True)
+def from_number(value: float, types: Types, argument: str) -> Array:
+    """Like `from_array`, for a Python int or float. The result is shared: do not write to it."""
+    if isinstance(value, int) and kind(types.scale) == Kind.INTEGER:
+        return from_array(np.asarray(value % 2**64), types, argument)
+    try:
+        return from_array(np.asarray(float(value)), types, argument)
+    except OverflowError:
+        raise TypeError(f"{argument} is too large for {types.scale}, or any float") from None
 
 
-def _convert(value: Any, types: Types, argument: str) -> Array:
+def from_array(values: Array, types: Types, argument: str) -> Array:
+    """Return alpha or beta as a new C-contiguous array of type `types.scale`."""
+    if values.dtype == types.scale:
+        return values.copy()
     target = kind(types.scale)
-    if type(value) is int and target >= Kind.INTEGER:
-        value = value % 2**64 if target == Kind.INTEGER else float(value)
-    values = np.asarray(value)
     if kind(supported(values.dtype, argument)) == Kind.COMPLEX and target < Kind.COMPLEX:
         if values.imag.any():
             raise TypeError(
@@ -40,9 +44,6 @@ def _convert(value: Any, types: Types, argument: str) -> Array:
     if target >= Kind.FLOAT and (np.isinf(converted) & np.isfinite(values)).any():
         raise TypeError(f"{argument} is too large for {types.scale}; pass a wider dtype")
     return converted
-
-
-_cached_factor = lru_cache(maxsize=256, typed=True)(_convert)
 
 
 def check_whole(values: Array, result: DType, argument: str) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import sys
 from typing import Any
 
@@ -20,7 +21,15 @@ def is_instance(value: object, module: str, *classes: str) -> bool:
     )
 
 
+def any_lazy(*values: object) -> bool:
+    """Tell whether any of these is a dask array."""
+    lazy = getattr(sys.modules.get("dask.array"), "Array", None)
+    return lazy is not None and any(isinstance(value, lazy) for value in values)
+
+
 def on_device(value: object) -> bool:
+    if type(value) is np.ndarray:
+        return False
     if isinstance(value, PackedStorage):
         return value.on_device
     return is_instance(value, "pyopencl.array", "Array")
@@ -35,17 +44,28 @@ def as_array(value: Any, argument: str) -> Any:
     if is_instance(value, "scipy.sparse", "spmatrix", "sparray"):
         raise TypeError(f"{argument} is a sparse matrix; make it dense with .toarray()")
     try:
-        return np.asarray(value)
+        return _from_torch(value) if is_instance(value, "torch", "Tensor") else np.asarray(value)
     except (ValueError, TypeError, RuntimeError) as error:
         refusal = ValueError if isinstance(error, ValueError) else TypeError
         raise refusal(f"{argument} cannot be read as an array: {error}") from error
+
+
+def _from_torch(tensor: Any) -> Any:
+    """Like `numpy.asarray`, which refuses a lazily conjugated tensor and one of bfloat16."""
+    torch, tensor = sys.modules["torch"], tensor.resolve_conj().resolve_neg()
+    if tensor.dtype != torch.bfloat16 or tensor.requires_grad:
+        return np.asarray(tensor)
+    try:
+        from ml_dtypes import bfloat16
+    except ImportError:
+        raise TypeError("bfloat16 needs the package ml_dtypes") from None
+    return np.asarray(tensor.view(torch.int16)).view(bfloat16)
 
 
 def build(
     a: Any,
     b: Any,
     out: Any = None,
-    *,
     alpha: Any = 1,
     beta: Any = 0,
     trans_a: Any = False,
@@ -67,6 +87,8 @@ def build(
     shape = stack + (m,) * kept[0] + (n,) * kept[1]
     if target is not None and target.shape != shape:
         raise ValueError(f"out has shape {target.shape}, but the result has shape {shape}")
+    if target is None and math.prod(filter(None, shape)) * types.result.itemsize > sys.maxsize:
+        raise ValueError(f"the result would have shape {shape}, which is too large for any array")
     if bias is not None:
         bias = as_array(bias, "bias")
         _factors.check_bias(bias, types)
@@ -77,12 +99,14 @@ def build(
         bias=None if bias is None else _like_result(bias, shape, kept, "bias"),
         shape=shape,
         types=types,
-        alpha=_alpha(_factors.factor(alpha, types, "alpha"), m, n, has_columns=kept[1]),
-        beta=_factors.factor(beta, types, "beta"),
+        alpha=_alpha(_factor(alpha, types, "alpha"), m, n, has_columns=kept[1]),
+        beta=_factor(beta, types, "beta"),
         activation=_options.activation(activation),
         mode=_options.mode(mode),
     )
     _check_combination(problem)
+    if out is None and beta:
+        raise ValueError("beta is not zero, so out is needed: it holds the values that beta scales")
     return problem
 
 
@@ -143,6 +167,8 @@ def _common_stack(a: Operand, b: Operand) -> Shape:
             f"a gives {a.shape[-1]} columns and b {b.shape[-2]} rows"
         )
     left, right = a.shape[:-2], b.shape[:-2]
+    if left == right:
+        return left
     left, right = (1,) * (len(right) - len(left)) + left, (1,) * (len(left) - len(right)) + right
     if any(x != y and 1 not in (x, y) for x, y in zip(left, right, strict=True)):
         raise ValueError(
@@ -176,8 +202,17 @@ def _like_result(source: Any, shape: Shape, kept: tuple[bool, bool], argument: s
     return Operand(source, shape, strides)
 
 
+def _factor(value: Any, types: Types, argument: str) -> Array:
+    if type(value) in (int, float):
+        return _factors.from_number(value, types, argument)
+    values = as_array(value, argument)
+    return _factors.from_array(values.get() if on_device(values) else values, types, argument)
+
+
 def _alpha(values: Array, m: int, n: int, *, has_columns: bool) -> Array:
-    if values.shape in ((), (1,), (1, 1)):
+    if not values.ndim:
+        return values
+    if values.shape in ((1,), (1, 1)):
         return values.reshape(())
     if values.shape in ((n,), (1, n)):
         return values.reshape(n)
@@ -192,8 +227,6 @@ def _alpha(values: Array, m: int, n: int, *, has_columns: bool) -> Array:
 def _check_combination(problem: Problem) -> None:
     if problem.beta.ndim:
         raise ValueError(f"beta must be a scalar, but has shape {problem.beta.shape}")
-    if problem.out is None and problem.beta:
-        raise ValueError("beta is not zero, so out is needed: it holds the values that beta scales")
     result = problem.types.result
     if problem.activation and _dtypes.kind(result) != Kind.FLOAT:
         raise TypeError(f"activation needs a real float result, not {result}; pass a float dtype")

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, SupportsIndex
 
 import numpy as np
 
-from . import _cpu, _operands, _options
+from . import _cpu, _dtypes, _operands, _options
 from ._caches import cache_info
 from ._dtypes import Array
 
@@ -40,6 +40,8 @@ def _allocate(allocator: Any, shape: Any, dtype: Any, order: Any) -> Array:
     *rows, columns = sizes or [1]
     spacing = leading_dimension(columns, element)
     nbytes, line = math.prod(rows) * spacing * element.itemsize, cache_info().l1.line
+    if nbytes >= 2**62:
+        raise ValueError(f"shape {shape} is too large for an array of {element}")
     memory: Array = allocator(nbytes + line, np.uint8)
     start = -_cpu.address(memory) % line
     padded = memory[start : start + nbytes].view(element).reshape(*rows, spacing)
@@ -69,6 +71,7 @@ def pad(a: ArrayLike) -> Array:
     if not isinstance(source, np.ndarray):
         raise TypeError("a lives on an OpenCL device, but pad takes host arrays; use a.get()")
     by_columns = source.ndim > 1 and source.strides[0] == source.itemsize != source.strides[-1]
-    padded = empty(source.shape, source.dtype, "F" if by_columns else "C")
+    dtype = _dtypes.supported(source.dtype, "a")
+    padded = empty(source.shape, dtype, "F" if by_columns else "C")
     padded[...] = source
     return padded

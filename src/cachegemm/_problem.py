@@ -44,8 +44,9 @@ class Operand(NamedTuple):
         """Return a host operand as a numpy view of its source, not conjugated."""
         # Through raw bytes, since the array interface cannot describe bfloat16.
         raw = self.source.view(f"V{self.source.itemsize}")
-        strided: Array = np.lib.stride_tricks.as_strided(raw, self.shape, self.strides)
-        return strided.view(self.source.dtype)
+        strided = np.lib.stride_tricks.as_strided(raw, self.shape, self.strides)
+        view: Array = strided.view(self.source.dtype)
+        return view
 
 
 @dataclass(frozen=True)
