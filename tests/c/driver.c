@@ -1,0 +1,219 @@
+/* Tests the C core without Python: `driver ROUNDS ISA...` walks those instruction sets' kernels
+ * over all paths, types and modes, and fails if a kernel, a path or a thread count never ran. */
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base.h"
+#include "trial.h"
+
+#define COUNT(array) (sizeof(array) / sizeof *(array))
+#define PICK(seed, array) ((array)[draw(seed, COUNT(array))])
+
+static const char *const isa_names[CG_ISA_COUNT] = {"portable", "avx2", "avx512", "neon"};
+static const int thread_counts[] = {1, 3, 8, 64};
+static const char *const paths[] = {"scale", "small", "thin", "blocked", "-dot", "-gram"};
+static const trial_shape shapes[] = {
+    {5, 7, 0, 1, false},     {3, 4, 5, 1, false},     {17, 33, 5, 1, false},
+    {1, 1, 3000, 1, false},  {1, 150, 300, 1, false}, {150, 1, 300, 1, false},
+    {3, 130, 270, 1, false}, {130, 3, 270, 1, false}, {5, 6, 5000, 1, false},
+    {45, 70, 40, 1, false},  {29, 37, 530, 1, false}, {90, 100, 33, 1, false},
+    {70, 70, 60, 1, true},   {9, 9, 2000, 1, true},   {3, 3, 3, 200, false},
+    {4, 4, 4, 70, false},    {9, 9, 9, 30, false},    {20, 30, 25, 5, false},
+    {20, 1, 30, 40, false},
+};
+
+enum { MAX_KERNELS = 256 };
+typedef struct {
+    bool kernels[MAX_KERNELS], paths[COUNT(paths)], threads[CG_MAX_THREADS + 1];
+    bool strassen, split;
+} coverage;
+
+static atomic_int passed, failed;
+
+static void expect(bool holds, const char *complaint, const char *subject) {
+    if (!holds)
+        printf("%s: %s\n", complaint, subject);
+    ++*(holds ? &passed : &failed);
+}
+
+static cg_machine machine_for(cg_isa isa, cg_tuning tuning) {
+    cg_machine machine = {.isa = isa,
+                          .l1 = {(ptrdiff_t)32 * CG_KIB, 64, 8, 1},
+                          .l2 = {(ptrdiff_t)512 * CG_KIB, 64, 8, 1},
+                          .l3 = {(ptrdiff_t)8 * CG_MIB, 64, 16, 8}};
+    for (int type = 0; type < CG_TYPE_COUNT; type++)
+        machine.tuning[type] = tuning;
+    return machine;
+}
+
+/* Forces threads always, and now and then tiny blocks, packing and Strassen levels. */
+static cg_tuning draw_tuning(uint64_t *seed, int kernel) {
+    static const ptrdiff_t blocks[] = {0, 0, 1, 20, 50}, rows[] = {0, 1, 1}, sides[] = {4, 10, 20};
+    cg_tuning tuning = {.kernel = kernel + 1, .thread_work = 1};
+    tuning.mc = PICK(seed, blocks);
+    tuning.kc = PICK(seed, blocks);
+    tuning.nc = PICK(seed, blocks);
+    tuning.pack_rows = PICK(seed, rows);
+    tuning.strassen_min = PICK(seed, sides);
+    return tuning;
+}
+
+static void run(uint64_t *seed, trial t, cg_isa isa, int kernel, coverage *seen) {
+    t.seed = draw(seed, UINT64_MAX);
+    t.mode = (cg_mode)draw(seed, 3);
+    t.b = t.shape.gram ? t.a : t.b;
+    t.machine = machine_for(isa, draw_tuning(seed, kernel));
+    cg_report report;
+    expect(run_trial(&t, &report), "wrong result", isa_names[isa]);
+    seen->kernels[report.kernel] = seen->threads[report.threads] = true;
+    seen->strassen |= report.strassen_levels > 0;
+    seen->split |= report.k_splits > 1;
+    for (size_t path = 0; path < COUNT(paths); path++)
+        seen->paths[path] |= strstr(report.path, paths[path]) != NULL;
+}
+
+/* Draws types whose product a kernel with sums of this type can serve. */
+static trial draw_types(uint64_t *seed, cg_type sum) {
+    static const cg_type singles[] = {CG_F32, CG_F32, CG_F32, CG_F16, CG_BF16, CG_C64};
+    static const cg_type doubles[] = {CG_F64, CG_F64, CG_C128};
+    static const cg_type narrow[] = {CG_I8, CG_I8, CG_U8, CG_I16, CG_U16, CG_I32, CG_U32};
+    static const cg_type wide[] = {CG_I32, CG_U32, CG_I64, CG_I64, CG_U64};
+    cg_type type = CG_BOOL;
+    switch (cg_real_of(sum)) {
+    case CG_F32: type = PICK(seed, singles); break;
+    case CG_F64: type = PICK(seed, doubles); break;
+    case CG_I32: type = PICK(seed, narrow); break;
+    case CG_I64: type = PICK(seed, wide); break;
+    default: break;
+    }
+    return (trial){.a = type, .b = type, .out = sum == CG_I32 || sum == CG_I64 ? sum : type};
+}
+
+static void walk_kernels(uint64_t *seed, cg_isa isa, coverage *seen) {
+    cg_kernel_info kernel;
+    for (int index = 0; cg_describe_kernel(index, &kernel); index++) {
+        if (kernel.isa != isa || !kernel.available)
+            continue;
+        for (size_t shape = 0; shape < COUNT(shapes); shape++)
+            for (size_t count = 0; count < COUNT(thread_counts); count++) {
+                trial t = draw_types(seed, kernel.sum);
+                t.shape = shapes[shape];
+                t.threads = thread_counts[count];
+                run(seed, t, isa, index, seen);
+            }
+    }
+}
+
+static int kind_of(cg_type type) {
+    return (type > CG_BOOL) + !cg_is_integer(type) + cg_is_complex(type);
+}
+
+static bool holds(cg_type out, cg_type input) {
+    return kind_of(out) >= kind_of(input) &&
+           (!cg_is_integer(out) || cg_size_of(out) >= cg_size_of(input));
+}
+
+static void walk_types(uint64_t *seed, cg_isa isa, coverage *seen) {
+    for (cg_type a = CG_BOOL; a < CG_TYPE_COUNT; a++)
+        for (cg_type b = CG_BOOL; b < CG_TYPE_COUNT; b++) {
+            trial t = {.a = a, .b = b};
+            t.shape = PICK(seed, shapes);
+            t.threads = PICK(seed, thread_counts);
+            do
+                t.out = (cg_type)draw(seed, CG_TYPE_COUNT);
+            while (!holds(t.out, a) || !holds(t.out, b));
+            run(seed, t, isa, -1, seen);
+        }
+}
+
+static void check_coverage(cg_isa isa, const coverage *seen) {
+    cg_kernel_info kernel;
+    for (int index = 0; cg_describe_kernel(index, &kernel); index++)
+        if (kernel.isa == isa && kernel.available) {
+            expect(seen->kernels[index], "a kernel never ran", kernel.name);
+            printf("%s ", kernel.name);
+        }
+    printf("\n");
+    for (size_t path = 0; path < COUNT(paths); path++)
+        expect(seen->paths[path], "a path never ran", paths[path]);
+    for (size_t count = 0; count < COUNT(thread_counts); count++)
+        expect(seen->threads[thread_counts[count]], "a thread count never ran", isa_names[isa]);
+    expect(seen->strassen && seen->split, "Strassen or a split of k never ran", isa_names[isa]);
+}
+
+typedef struct {
+    uint64_t seed;
+    cg_isa isa;
+    pthread_t thread;
+} caller;
+
+static void *call_repeatedly(void *argument) {
+    caller *self = argument;
+    coverage seen = {.split = false};
+    for (size_t shape = 0; shape < COUNT(shapes); shape++) {
+        trial t = draw_types(&self->seed, CG_F32);
+        t.shape = shapes[shape];
+        t.threads = PICK(&self->seed, thread_counts);
+        run(&self->seed, t, self->isa, -1, &seen);
+    }
+    return NULL;
+}
+
+static void call_concurrently(cg_isa isa) {
+    caller callers[4];
+    for (size_t i = 0; i < COUNT(callers); i++) {
+        callers[i] = (caller){.seed = i, .isa = isa};
+        if (pthread_create(&callers[i].thread, NULL, call_repeatedly, &callers[i]))
+            abort();
+    }
+    for (size_t i = 0; i < COUNT(callers); i++)
+        pthread_join(callers[i].thread, NULL);
+}
+
+static bool always(void *context) {
+    (void)context;
+    return true;
+}
+
+/* Operands with zero strides make a product that would never end. */
+static void interrupt(cg_isa isa, ptrdiff_t size, int threads) {
+    float one = 1, zero = 0, *out = calloc((size_t)(size * size), sizeof(float));
+    cg_matrix ones = {.data = (char *)&one, .type = CG_F32};
+    cg_problem problem = {.m = size, .n = size, .k = (ptrdiff_t)1 << 44, .a = ones, .b = ones};
+    problem.out = (cg_matrix){.data = (char *)out, .row_stride = 4 * size, .col_stride = 4};
+    problem.out.type = problem.sum = problem.scale = CG_F32;
+    problem.alpha = ones, problem.beta = &zero;
+    problem.threads = threads, problem.interrupted = always;
+    cg_machine machine = machine_for(isa, (cg_tuning){.kernel = 0});
+    expect(cg_gemm(&problem, &machine) == CG_INTERRUPTED, "not interrupted", isa_names[isa]);
+    free(out);
+}
+
+static void test_instruction_set(cg_isa isa, long rounds) {
+    coverage seen = {.split = false};
+    uint64_t seed = isa;
+    interrupt(isa, 1, 3), interrupt(isa, 100, 1), interrupt(isa, 100, 8);
+    for (long round = 0; round < rounds; round++) {
+        walk_kernels(&seed, isa, &seen);
+        walk_types(&seed, isa, &seen);
+    }
+    check_coverage(isa, &seen);
+    call_concurrently(isa);
+}
+
+int main(int argc, char **argv) {
+    expect(argc > 2, "usage", "driver ROUNDS ISA...");
+    for (int argument = 2; argument < argc; argument++) {
+        cg_isa isa = CG_PORTABLE;
+        while (isa < CG_ISA_COUNT && strcmp(argv[argument], isa_names[isa]) != 0)
+            isa++;
+        bool available = isa < CG_ISA_COUNT && cg_isa_available(isa);
+        expect(available, "no such instruction set here", argv[argument]);
+        if (available)
+            test_instruction_set(isa, strtol(argv[1], NULL, 10));
+    }
+    printf("core: %d passed, %d failed\n", passed, failed);
+    return failed > 0;
+}

@@ -1,0 +1,1 @@
+"""What every backend must do. Choose one with `--backend`, and a device with `--device`."""

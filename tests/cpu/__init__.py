@@ -1,0 +1,1 @@
+"""Tests of the CPU backend alone: its kernels, paths, threads and caches."""

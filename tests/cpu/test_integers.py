@@ -1,0 +1,67 @@
+"""Integer products are exact on both sides of each bound that picks a faster kernel."""
+
+import itertools
+
+import numpy as np
+import pytest
+from support.data import assert_equal, small, wrapped
+from support.paths import instruction_sets
+
+import cachegemm
+from cachegemm import _cpu, gemm
+
+# Around the limits of 8, 16 and 32 bits, and the square roots of 2**31 and 2**32.
+BOUNDS = [2**7, 2**8, 2**14, 2**15, 46341, 2**16, 2**31, 2**32]
+VALUES = [sign * (bound + step) for bound in BOUNDS for step in (-1, 0, 1) for sign in (1, -1)]
+
+
+@pytest.fixture(autouse=True, params=instruction_sets())
+def _on_each_instruction_set(request):
+    with _cpu.overridden(request.param):
+        yield
+
+
+def fitting(dtype):
+    return [value for value in VALUES if np.iinfo(dtype).min <= value <= np.iinfo(dtype).max]
+
+
+@pytest.mark.parametrize("dtype", ["int16", "uint16", "int32", "uint32", "int64", "uint64"])
+def test_constant_operands_at_each_bound(dtype):
+    kernels = set()
+    for x, k in itertools.product(fitting(dtype), [64, 65]):
+        for y in {x, 1, 127, -x - 1, 2**15 - 1, -(2**15)} & {1, *fitting(dtype)}:
+            a, b = np.full((70, k), x, dtype), np.full((k, 80), y, dtype)
+            expected = np.full((70, 80), k * x * y % 2**64, "uint64")
+            kernels.add(cachegemm.plan(a, b, dtype="int64").kernel)
+            assert_equal(gemm(a, b), expected, (x, y))
+            assert_equal(gemm(b.T, a.T, dtype="int64"), expected.T, (x, y))
+    assert len(kernels) > 1, "no scan chose a faster kernel"
+
+
+@pytest.mark.parametrize(
+    "value", [127, 128, 255, 2047, 2048, 2896, 2897, 4096, 2**15 - 1, -(2**15)]
+)
+def test_sums_on_both_sides_of_32_bits(value):
+    limit = 2**31 // value**2
+    for k in sorted({max(limit + step, 1) for step in (-1, 0, 1, 2)} | {2 * limit + 3}):
+        a, b = np.full((20, k), value, "int16"), np.full((k, 40), value, "int16")
+        assert_equal(gemm(a, b), np.full((20, 40), k * value**2), k)
+        assert_equal(gemm(a, b, dtype="float64"), np.full((20, 40), k * value**2), k)
+
+
+@pytest.mark.parametrize("dtype", ["int32", "int64", "uint64", ">i8"])
+@pytest.mark.parametrize("order", "CF")
+def test_a_scan_sees_one_large_value_anywhere(dtype, order):
+    limits = np.iinfo(dtype)
+    for large in {2**15, 2**31 - 1, limits.max, limits.min} - {0}:
+        for operand, corner in itertools.product([0, 1], itertools.product([0, 33, -1], repeat=2)):
+            pair = [small((2, 67, 131), dtype).copy(order), small((2, 131, 75), dtype).copy(order)]
+            pair[operand][(-1, *corner)] = large
+            assert_equal(gemm(*pair, threads=3), wrapped(*pair), (large, operand, corner))
+
+
+def test_a_scan_is_not_remembered():
+    a, b = small((100, 100), "int64", 1), small((100, 100), "int64", 2)
+    gemm(a, b)
+    a[50, 50] = 2**40
+    assert_equal(gemm(a, b), wrapped(a, b))

@@ -1,0 +1,152 @@
+"""Every kernel in the registry, at every edge of its tile and blocks, on every path."""
+
+import contextlib
+import itertools
+
+import numpy as np
+import pytest
+from support.data import assert_equal, exact, operands, small
+from support.layouts import laid_out, only_writes
+from support.paths import PRODUCTS, instruction_sets, product
+
+import cachegemm
+from cachegemm import _cpu, gemm
+
+KERNELS = [kernel for kernel in _cpu.kernels() if kernel.available]
+kernels = pytest.mark.parametrize("kernel", KERNELS, ids=lambda kernel: kernel.name)
+# The types that reach a kernel, by the type of its sums.
+INPUTS = {
+    "float32": ["float32", "complex64", "float16", "bfloat16"],
+    "float64": ["float64", "complex128"],
+    "int32": ["int32", "int8", "uint8", "int16"],
+    "int64": ["int64", "uint64"],
+    "bool": ["bool"],
+}
+
+
+@contextlib.contextmanager
+def forced(kernel, **tuning):
+    """Prefer `kernel`. Yields a check of one product, and asserts that some check ran on it."""
+    used = set()
+
+    def check(a, b, layouts=("C", "C", "range"), **options):
+        dtype = kernel.type if kernel.type.startswith("int") else a.dtype
+        expected = exact(a, b)
+        before = small(expected.shape, dtype, 3)
+        if layouts[0]:
+            a, b = laid_out(a, layouts[0]), laid_out(b, layouts[1])
+        out = laid_out(before, layouts[2])
+        plan = cachegemm.plan(a, b, out, **options)
+        used.add(plan.kernel)
+        with only_writes(out):
+            gemm(a, b, out, beta=1, **options)
+        assert_equal(out, expected + before, (a.shape, b.shape, a.dtype, layouts, plan))
+        out[...] = np.nan if out.dtype.kind in "fc" else 1
+        assert_equal(gemm(a, b, out, **options), expected, (a.shape, b.shape, a.dtype, plan))
+
+    with _cpu.overridden(kernel.isa, kernel=kernel.name, **tuning):
+        yield check
+    assert kernel.name in used
+
+
+def around(*sizes):
+    return sorted({size + step for size in sizes for step in (-1, 0, 1)} - {0})
+
+
+def test_the_registry_is_well_formed():
+    names = [kernel.name for kernel in _cpu.kernels()]
+    assert len(set(names)) == len(names)
+    assert all(kernel.name.endswith(f"_{kernel.mr}x{kernel.nr}") for kernel in _cpu.kernels())
+    for isa in instruction_sets():
+        assert {kernel.type for kernel in KERNELS if kernel.isa == isa} == set(INPUTS)
+
+
+def test_the_widest_instruction_set_is_the_default():
+    assert "portable" in instruction_sets()
+    with _cpu.overridden():
+        assert _cpu.isa() == max(
+            instruction_sets(), key=["portable", "neon", "avx2", "avx512"].index
+        )
+
+
+@kernels
+@pytest.mark.parametrize("pack_rows", [1, 10_000], ids=["packed", "unpacked"])
+def test_every_part_of_a_tile(kernel, pack_rows):
+    depths = itertools.cycle([*range(1, 10), *around(16, 32, 64)])
+    with forced(kernel, pack_rows=pack_rows) as check:
+        for m, n in itertools.product(range(1, kernel.mr + 1), range(1, kernel.nr + 1)):
+            check(*operands(m, n, next(depths), kernel.type))
+            check(*operands(2 * kernel.mr + m, 2 * kernel.nr + n, 64 + next(depths), kernel.type))
+        check(*operands(200, 200, 200, kernel.type))
+
+
+@kernels
+@pytest.mark.parametrize("threads", [1, 3])
+def test_tiny_blocks(kernel, threads):
+    mc, nc, kc = 2 * kernel.mr, 2 * kernel.nr, 64 if kernel.type == "bool" else 16
+    layouts = itertools.cycle(itertools.product(["C", "F range", "both steps"], repeat=3))
+    dtypes = itertools.cycle(INPUTS[kernel.type] + [kernel.type] * 3)
+    with forced(kernel, mc=mc, nc=nc, kc=kc, pack_rows=1, thread_work=1) as check:
+        for shape in itertools.product(around(mc, 3 * mc), around(nc, 3 * nc), around(kc, 9 * kc)):
+            check(*operands(*shape, next(dtypes)), next(layouts), threads=threads)
+
+
+@kernels
+def test_either_side_of_the_derived_blocks(kernel):
+    with forced(kernel) as check:
+        plan = cachegemm.plan(*operands(1500, 1500, 1500, kernel.type), threads=1)
+        for m in around(plan.mc):
+            check(*operands(m, 3 * kernel.nr + 1, 70, kernel.type), threads=1)
+        for n in around(plan.nc):
+            check(*operands(150, n, 70, kernel.type), threads=1)
+        for k in around(plan.kc, 2 * plan.kc):
+            check(*operands(150, 3 * kernel.nr + 1, k, kernel.type), threads=1)
+
+
+@kernels
+def test_every_path(kernel):
+    with forced(kernel, thread_work=1) as check:
+        for dtype, name, order in itertools.product(INPUTS[kernel.type], PRODUCTS, "CF"):
+            check(*product(name, dtype, order=order), (None, None, order), threads=3)
+
+
+def test_the_products_reach_every_path():
+    plans = [cachegemm.plan(*product(name, order=order)) for name in PRODUCTS for order in "CF"]
+    words = {word for plan in plans for word in plan.path.split("-")}
+    assert words == {"small", "thin", "blocked", "dot", "gram"}
+    assert any(plan.k_splits > 1 for plan in plans)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "complex128", "int8"])
+@pytest.mark.parametrize("orders", ["CC", "CF", "FC"])
+def test_either_side_of_each_change_of_plan(dtype, orders):
+    """Grow one size at a time; wherever the path or the threads change, check both neighbours."""
+    x, y = (small((2100, 2100), dtype, 1).copy(order) for order in orders)
+
+    def sliced(base, axes, size):
+        m, n, k = (size if axis in axes else fixed for axis, fixed in zip("mnk", base, strict=True))
+        return x[:m, :k], y[:k, :n]
+
+    def summary(a, b):
+        plan = cachegemm.plan(a, b, threads=3)
+        return plan.path, plan.kernel, plan.pack_a, plan.pack_b, plan.threads, plan.k_splits > 1
+
+    changes = 0
+    for base, axes in [*itertools.product([(2, 2, 2100), (9, 700, 300)], "mnk"), ((0,) * 3, "mnk")]:
+        sizes = range(1, 2100 if len(axes) == 1 else 400)
+        plans = [summary(*sliced(base, axes, size)) for size in sizes]
+        for size in (s for s, (p, q) in enumerate(itertools.pairwise(plans), 1) if p != q):
+            changes += 1
+            for a, b in (sliced(base, axes, size), sliced(base, axes, size + 1)):
+                assert_equal(gemm(a, b, threads=3), exact(a, b), (a.shape, b.shape))
+    assert changes > 3
+
+
+@pytest.mark.parametrize("isa", instruction_sets())
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_nan_and_infinity_stay_in_their_row_and_column(isa, dtype):
+    with _cpu.overridden(isa), np.errstate(invalid="ignore"):
+        for name, order in itertools.product(PRODUCTS, "CF"):
+            a, b = product(name, dtype, order=order)
+            a.flat[-1], b.flat[0] = np.inf, np.nan
+            assert_equal(gemm(a, b), exact(a, b), name)

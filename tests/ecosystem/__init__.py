@@ -1,0 +1,1 @@
+"""Tests with other packages, and of the manual and the examples."""

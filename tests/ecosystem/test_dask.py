@@ -1,0 +1,175 @@
+"""gemm on dask arrays, under the single-threaded scheduler."""
+
+import dask
+import dask.array as da
+import numpy as np
+import pytest
+from support.data import (
+    ALL_TYPES,
+    INEXACT,
+    assert_equal,
+    assert_same_bits,
+    each,
+    exact,
+    full_range,
+    mixed,
+    operands,
+    small,
+    wrapped,
+)
+
+import cachegemm
+from cachegemm import _cpu, gemm
+
+
+@pytest.fixture(autouse=True)
+def _in_this_thread():
+    with dask.config.set(scheduler="synchronous"):
+        yield
+
+
+def computed(lazy):
+    assert isinstance(lazy, da.Array)
+    result = np.asarray(lazy.compute())
+    assert (result.shape, result.dtype) == (lazy.shape, lazy.dtype)
+    return result
+
+
+def test_the_result_is_lazy_and_its_blocks_run_our_kernels():
+    a, b = operands(40, 30, 20)
+    before = _cpu.products()
+    lazy = gemm(da.from_array(a, (20, 10)), da.from_array(b, (10, 10)))
+    assert (_cpu.products(), lazy.chunks) == (before, ((20, 20), (10, 10, 10)))
+    assert_equal(computed(lazy), exact(a, b))
+    assert _cpu.products() == before + 2 * 3 * 2
+
+
+def test_blocks_run_on_the_backend_asked_for(where):
+    a, b = operands(40, 30, 20)
+    before = _cpu.products()
+    assert_equal(computed(gemm(da.from_array(a, 15), b, bias=1, **where)), exact(a, b) + 1)
+    assert (_cpu.products() > before) == (where["backend"] == "cpu")
+
+
+@each("dtype", ALL_TYPES)
+@pytest.mark.parametrize(
+    "chunks", [(-1, -1), (7, 11), (None, 9), (9, None), ((50, 2), (2, 50))], ids=str
+)
+def test_every_type_and_chunks_that_do_not_line_up(dtype, chunks):
+    a, b = operands(13, 17, 45, dtype)
+    x, y = (v if c is None else da.from_array(v, c) for v, c in zip((a, b), chunks, strict=True))
+    assert_same_bits(computed(gemm(x, y)), gemm(a, b))
+
+
+@pytest.mark.parametrize(
+    ("left", "right"),
+    [
+        ((9,), (9,)),
+        ((9,), (9, 5)),
+        ((5, 9), (9,)),
+        ((9,), (3, 9, 5)),
+        ((3, 5, 9), (9,)),
+        ((4, 1, 5, 9), (3, 9, 4)),
+        ((5, 0), (0, 4)),
+        ((0, 9), (9, 4)),
+        ((0, 5, 9), (9, 4)),
+    ],
+    ids=str,
+)
+def test_vectors_stacks_and_the_epilogue(left, right):
+    a, b = small(left, seed=1), small(right, seed=2)
+    shape = exact(a, b).shape
+    for bias in (small(shape), small(shape[-1:]), small(())):
+        options = {"alpha": small(shape[-1:], seed=3), "activation": "relu"}
+        expected = gemm(a, b, bias=bias, **options)
+        for operand in (bias, da.from_array(bias, 3)):
+            lazy = gemm(da.from_array(a, 2), da.from_array(b, 4), bias=operand, **options)
+            assert_equal(computed(lazy), expected)
+        assert_equal(computed(gemm(a, b, bias=da.from_array(bias, 3), **options)), expected)
+
+
+def test_transpositions_and_alpha_by_row():
+    a, b, alpha = small((9, 7), "complex64"), small((8, 9), "complex64"), small((7, 1), "complex64")
+    lazy = gemm(da.from_array(a, 4), b, trans_a="C", trans_b=True, alpha=alpha)
+    assert_equal(computed(lazy), alpha * exact(a.conj().T, b.T))
+
+
+def test_chunks_of_size_zero():
+    a, b = operands(4, 5, 6)
+    assert_equal(computed(gemm(da.from_array(a, ((0, 4), (2, 0, 4))), b)), exact(a, b))
+
+
+def test_a_packed_right_operand():
+    a, b = operands(13, 17, 45, "int8")
+    x, packed = da.from_array(a, 10), cachegemm.pack(b)
+    assert_same_bits(computed(gemm(x, packed)), gemm(a, b))
+    assert_same_bits(computed(x @ packed), gemm(a, b))
+
+
+def test_products_that_differ_only_in_options_stay_apart():
+    x = da.from_array(small((6, 6)), 3)
+    variants = [{}, {"alpha": 2}, {"activation": "relu"}, {"dtype": "float64"}, {"bias": 1}]
+    results = dask.compute(*(gemm(x, x, **options) for options in variants))
+    for result, options in zip(results, variants, strict=True):
+        assert_same_bits(result, gemm(small((6, 6)), small((6, 6)), **options))
+
+
+@pytest.mark.parametrize("mode", ["standard", "reproducible"])
+def test_partial_sums_stay_in_the_accumulators_type(mode):
+    swing = np.repeat(np.array([1000, -1000, 1], "float16"), 512)  # overflows float16 on the way
+    assert computed(gemm(da.from_array(swing, 64), np.ones(1536, "float16"), mode=mode)) == 512
+    a, b = full_range((5, 300), "int32", 1), full_range((300, 6), "int32", 2)
+    lazy = gemm(da.from_array(a, 4), b, alpha=0.3, bias=1.5, dtype="float32", mode=mode)
+    assert_same_bits(computed(lazy), gemm(a, b, alpha=0.3, bias=1.5, dtype="float32", mode=mode))
+    lazy = gemm(da.from_array(a, 4), b, alpha=3, mode=mode)
+    assert_equal(computed(lazy), wrapped(a, b) * np.uint64(3))
+
+
+@each("dtype", INEXACT)
+@pytest.mark.parametrize("depth", [100, 256, 700])
+def test_reproducible_gives_the_single_machines_bits(dtype, depth):
+    a, b = mixed((9, 2000), dtype, 1), mixed((2000, 11), dtype, 2)
+    options = {"alpha": 0.3, "bias": mixed((11,), dtype, 3), "mode": "reproducible"}
+    lazy = gemm(da.from_array(a, (4, depth)), da.from_array(b, (333, 5)), **options)
+    assert_same_bits(computed(lazy), gemm(a, b, **options))
+
+
+def test_a_float64_sum_is_rounded_to_bfloat16_once():
+    lazy = gemm(da.from_array(np.array([1, 2.0**-8, 2.0**-40]), 1), np.ones(3), dtype="bfloat16")
+    assert computed(lazy) == 1 + 2.0**-7
+
+
+def test_a_persisted_operand_is_not_changed():
+    a = small((8, 8))
+    x = da.from_array(a.copy(), 2).persist()
+    for _ in range(2):
+        assert_equal(computed(gemm(x, x, bias=x)), exact(a, a) + a)
+
+
+X = da.ones((4, 4), chunks=2)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "error", "message"),
+    [
+        ({"out": np.ones((4, 4))}, ValueError, "^out .*dask"),
+        ({"beta": 1}, ValueError, "^beta "),
+        ({"b": X[:3]}, ValueError, r"\(4, 4\).*\(3, 4\)"),
+        ({"a": X[X[:, 0] > 0]}, ValueError, "^a .*compute_chunk_sizes"),
+        ({"b": X.astype(object)}, TypeError, "^b .*object"),
+        ({"a": da.ma.masked_array(X)}, TypeError, "^a .*masked"),
+        ({"dtype": "int32"}, TypeError, "^dtype "),
+        ({"mode": "exact"}, ValueError, "^mode "),
+        ({"mode": "reproducible", "activation": "gelu"}, ValueError, "gelu"),
+        ({"backend": "cuda"}, ValueError, "^backend "),
+        ({"threads": 0}, ValueError, "^threads "),
+    ],
+)
+def test_faults_are_raised_before_anything_is_computed(arguments, error, message):
+    with pytest.raises(error, match=message):
+        gemm(**{"a": X, "b": X, **arguments})
+
+
+def test_plan_does_not_compute_a_dask_array():
+    with pytest.raises(TypeError, match="dask"):
+        cachegemm.plan(X, X)

@@ -1,0 +1,14 @@
+"""Each example runs at a small size, checks its own answer, and prints its time beside numpy's."""
+
+import re
+import sys
+
+import pytest
+from support.children import ROOT, run
+
+EXAMPLES = sorted(path for path in (ROOT / "examples").glob("*.py") if path.stem != "timing")
+
+
+@pytest.mark.parametrize("path", EXAMPLES, ids=lambda path: path.stem)
+def test_an_example_runs(path):
+    assert re.search(r"cachegemm [\d.]+ ms, numpy [\d.]+ ms", run([sys.executable, path, 150]))

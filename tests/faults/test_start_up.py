@@ -1,0 +1,145 @@
+"""What importing costs, and which machines and environments it works in."""
+
+import os
+import platform
+import shutil
+import sys
+
+import pytest
+from support.children import python
+
+HEAVY = [
+    "cpuinfo",
+    "dask",
+    "matplotlib",
+    "ml_dtypes",
+    "platformdirs",
+    "pycparser",
+    "pyopencl",
+    "rich",
+]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_import_starts_no_thread_or_process_and_loads_no_heavy_module():
+    code = f"""
+import os, sys, numpy
+started = []
+spawning = ("os.fork", "os.posix_spawn", "os.system", "subprocess.Popen")
+sys.addaudithook(lambda event, _: event in spawning and started.append(event))
+threads = set(os.listdir("/proc/self/task"))
+import cachegemm
+print(started, set(os.listdir("/proc/self/task")) - threads, sys.modules.keys() & {HEAVY})
+cachegemm.gemm(numpy.ones((8, 8)), numpy.ones((8, 8)))
+print(set(os.listdir("/proc/self/task")) - threads)
+"""
+    assert python(code).splitlines() == ["[] set() set()", "set()"]
+
+
+@pytest.mark.skipif(
+    (sys.platform, platform.machine()) != ("linux", "x86_64"), reason="emulates x86-64 Linux"
+)
+@pytest.mark.parametrize("cpu", ["Nehalem", "SandyBridge"], ids=["no AVX", "AVX without FMA"])
+def test_an_old_cpu_imports_and_multiplies(require, cpu):
+    require(shutil.which("qemu-x86_64"), "qemu-user")
+    code = """
+import os, numpy as np, cachegemm
+from cachegemm import _cpu
+a = np.arange(70 * 40).reshape(70, 40) % 3
+for dtype in "f4", "f8", "c8", "f2", "i1", "i8":
+    x = a.astype(dtype)
+    for rows in 1, 4, 70:
+        assert (cachegemm.gemm(x[:rows], x.T.copy()) == a[:rows] @ a.T).all()
+x = np.array([1, 1 + 2**-12], "f4"), np.array([-1, 1 + 2**-12], "f4")
+assert cachegemm.gemm(*x, mode="reproducible") == 2**-11 + 2**-24, "a multiply-add was not fused"
+print(_cpu.isa())
+os.environ["CACHEGEMM_ISA"] = "avx2"
+try:
+    _cpu.reload()
+    cachegemm.gemm(a, a.T)
+except ValueError as error:
+    print(error)
+"""
+    isa, refusal = python(code, under=["qemu-x86_64", "-cpu", cpu]).splitlines()
+    assert isa == "portable"
+    assert "CACHEGEMM_ISA" in refusal
+
+
+POOL_SIZE = """
+import psutil, numpy as np, cachegemm
+before, a = psutil.Process().num_threads(), np.ones((1200, 1200), "float32")
+cachegemm.gemm(a, a.copy())
+print(cachegemm.get_num_threads(), psutil.Process().num_threads() - before + 1)
+"""
+
+
+@pytest.mark.parametrize(
+    ("variables", "expected"),
+    [
+        ({"OMP_NUM_THREADS": "1"}, 1),
+        ({"OMP_NUM_THREADS": "4,2"}, 4),
+        ({"OMP_NUM_THREADS": "1", "CACHEGEMM_NUM_THREADS": "3"}, 3),
+    ],
+    ids=str,
+)
+def test_the_pool_is_sized_by_the_environment(variables, expected):
+    assert python(POOL_SIZE, **variables) == f"{expected} {expected}"
+
+
+@pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="needs affinity masks")
+def test_the_pool_is_sized_by_the_affinity_mask():
+    pin = "import os; os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])"
+    assert python(pin + POOL_SIZE) == "1 1"
+
+
+def test_the_pool_is_sized_by_a_containers_quota(tmp_path):
+    (tmp_path / "cpu.max").write_text("100000 100000\n")
+    (tmp_path / "cgroup").write_text("0::/\n")
+    contain = f"""
+from pathlib import Path
+from cachegemm import _cores
+_cores.CGROUP_ROOT, _cores.OWN_CGROUPS = Path("{tmp_path}"), Path("{tmp_path}/cgroup")"""
+    assert python(contain + POOL_SIZE) == "1 1"
+
+
+@pytest.mark.parametrize(
+    ("variable", "value"),
+    [
+        ("CACHEGEMM_NUM_THREADS", "0"),
+        ("CACHEGEMM_NUM_THREADS", "many"),
+        ("CACHEGEMM_MODE", "exact"),
+        ("CACHEGEMM_ISA", "mmx"),
+        ("CACHEGEMM_ISA", "neon" if platform.machine() == "x86_64" else "avx2"),
+        ("CACHEGEMM_CACHES", "guess"),
+        ("CACHEGEMM_PROFILE", "no-such-profile"),
+    ],
+)
+def test_a_bad_variable_is_named_by_every_call(variable, value):
+    code = """
+import numpy as np, cachegemm
+a, out = np.ones((4, 4)), np.zeros((4, 4))
+for multiply in cachegemm.gemm, cachegemm.matmul, cachegemm.gemm:
+    try:
+        multiply(a, a, out)
+    except ValueError as error:
+        print(error)
+assert not out.any()
+"""
+    messages = python(code, **{variable: value}).splitlines()
+    assert len(messages) == 3
+    assert all(variable in message and value in message for message in messages)
+
+
+def test_the_environment_chooses_mode_and_instruction_set_in_either_letter_case():
+    code = """
+import numpy as np, cachegemm
+from support.data import assert_same_bits, mixed
+from support.formula import reproducible
+a, b = mixed((1, 600), "float32", 1), mixed((5, 600), "float32", 2).T
+for multiply in cachegemm.matmul, cachegemm.gemm, cachegemm.matmul:
+    assert_same_bits(multiply(a, b), reproducible(a, b, dtype="float32"))
+print(cachegemm.plan(a, b).mode, cachegemm.plan(a, b, mode="standard").mode)
+print(cachegemm.plan(a, b).kernel)
+"""
+    assert python(code, CACHEGEMM_MODE="Reproducible").startswith("reproducible standard")
+    assert "portable" in python(code, CACHEGEMM_MODE="reproducible", CACHEGEMM_ISA="PORTABLE")

@@ -1,0 +1,1 @@
+"""Data, references and child processes that several test folders share."""
