@@ -1,0 +1,88 @@
+# Each target does its own set-up, in a virtual environment. `make -j2` uses two cores.
+#
+#   make demo    install, then multiply, check the result and print its speed beside numpy's
+#   make test    the Python tests, and the C core under sanitizers and emulators
+#   make bench   the scoreboard, which rewrites the tables in docs/performance.md
+#   make lint    ruff, mypy, clang-format and clang-tidy
+#   make fuzz    the differential fuzzer, for FUZZ_SECONDS
+
+PYTHON ?= python3
+VENV ?= .venv
+FUZZ_SECONDS ?= 600
+PYTEST_FLAGS ?=
+DEPENDENCY_GROUPS ?= dev
+
+BIN := $(VENV)/bin
+PIP := $(BIN)/python -m pip --quiet --disable-pip-version-check
+DEBIAN_PACKAGES := clang libclblast1 libsimde-dev oclgrind pocl-opencl-icd qemu-user
+ifeq ($(shell uname -m),x86_64)
+DEBIAN_PACKAGES += gcc-aarch64-linux-gnu libc6-dev-arm64-cross
+endif
+
+.PHONY: demo test test-python test-install bench lint lint-python lint-c fuzz system clean
+
+demo: $(VENV)/.package
+	$(BIN)/cachegemm bench
+
+test: test-python test-c
+
+test-python: $(VENV)/.package $(VENV)/.tools | system
+	$(BIN)/pytest --numprocesses=auto --dist=worksteal $(PYTEST_FLAGS)
+
+test-install: $(VENV)/.package $(VENV)/.tools | system
+	$(BIN)/pytest --install tests/install
+
+bench: $(VENV)/.package $(VENV)/.tools
+	$(BIN)/python -m bench.scoreboard --write
+
+fuzz: $(VENV)/.package $(VENV)/.tools | system
+	$(BIN)/python tests/fuzz.py --seconds $(FUZZ_SECONDS)
+
+clean:
+	rm -rf build dist $(VENV)/.package src/*.egg-info src/cachegemm/*.so
+
+include tests/c/core.mk
+
+# Linting
+
+ALL_C := $(shell find csrc tests/c -name '*.[ch]' -o -name '*.inc')
+# The cffi module's own source includes csrc/python, and Python.h.
+TIDY_SOURCES := $(filter-out %/neon.c %_neon.c,$(filter %.c,$(ALL_C)))
+TIDY_FLAGS = $(C_LANGUAGE) -Wall -Wextra $(shell $(BIN)/python -c "import numpy, sysconfig; \
+	print('-isystem', sysconfig.get_path('include'), '-isystem', numpy.get_include())")
+
+lint: lint-python lint-c
+
+lint-python: $(VENV)/.tools
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+
+lint-c: $(TIDY_SOURCES:%=tidy/%) $(VENV)/.tools
+	@$(BIN)/clang-format --dry-run --Werror $(ALL_C)
+
+tidy/%: $(VENV)/.tools
+	@$(BIN)/clang-tidy --quiet $* -- $(TIDY_FLAGS) \
+		$(if $(findstring avx,$*),-march=sapphirerapids)
+
+# Set-up
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+	$(PIP) install --upgrade "pip>=25.1"
+
+$(VENV)/.package: pyproject.toml build.py $(filter csrc/%,$(ALL_C)) | $(BIN)/python
+	$(PIP) install --editable .
+	@touch $@
+
+# One pip at a time may write to the environment.
+$(VENV)/.tools: pyproject.toml | $(VENV)/.package
+	$(PIP) install $(DEPENDENCY_GROUPS:%=--group %)
+	@touch $@
+
+system:
+	@if command -v apt-get >/dev/null && ! dpkg -s $(DEBIAN_PACKAGES) >/dev/null 2>&1; then \
+		as_root=$$([ "$$(id -u)" = 0 ] || echo sudo); \
+		$$as_root apt-get update -qq && $$as_root env DEBIAN_FRONTEND=noninteractive \
+			apt-get install -qq --no-install-recommends $(DEBIAN_PACKAGES); \
+	fi
