@@ -1,0 +1,107 @@
+"""Times gemm beside dask.array.matmul on a local cluster, with one process for each core."""
+
+from __future__ import annotations
+
+import argparse
+import statistics
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+import dask
+import dask.array as da
+import numpy as np
+from distributed import Client, wait
+
+import cachegemm
+from cachegemm import _caches
+
+from . import report
+
+PAGE = Path(__file__).parents[1] / "docs" / "performance.md"
+
+
+class Case(NamedTuple):
+    dtype: str
+    shape: tuple[int, int, int]  # m, n and k
+    chunks: tuple[int, int, int]
+    rounds: int
+    must: float
+
+
+# dask.array.matmul takes seconds over even a small product of the narrow types.
+CASES = [
+    Case("float32", (3600, 3600, 3600), (1200, 1200, 1200), 15, 1),
+    Case("float32", (500, 500, 120_000), (500, 500, 5000), 15, 1),
+    Case("float16", (1600, 1600, 1600), (800, 800, 800), 3, 20),
+    Case("int8", (2000, 2000, 2000), (1000, 1000, 1000), 3, 20),
+]
+
+
+def _operand(case: Case, axes: tuple[int, int]) -> da.Array:
+    shape, chunks = ([sizes[axis] for axis in axes] for sizes in (case.shape, case.chunks))
+    values = da.random.default_rng(axes).integers(-3, 4, shape, np.int8, chunks=chunks)
+    return values.astype(case.dtype).persist()
+
+
+def _seconds(product: Callable[[], da.Array]) -> float:
+    """Time building the graph and computing it; the result stays on the workers."""
+    time.sleep(0.05)  # they free the last result, which must not be found again
+    start = time.perf_counter()
+    wait(product().persist())
+    return time.perf_counter() - start
+
+
+def _row(case: Case) -> list[str]:
+    a, b = _operand(case, (0, 2)), _operand(case, (2, 1))
+    result = np.int32 if case.dtype == "int8" else case.dtype
+    products = {
+        "ours": lambda: cachegemm.gemm(a, b),
+        "dask": lambda: da.matmul(a, b),
+        "cast": lambda: da.matmul(a.astype(np.float32), b.astype(np.float32)).astype(result),
+    }
+    assert (products["ours"]() == products["cast"]()).all().compute()
+    if case.dtype == "float32":
+        del products["cast"]
+    times: dict[str, list[float]] = {name: [] for name in products}
+    for done in range(case.rounds):
+        for name in list(products)[:: -1 if done % 2 else 1]:
+            times[name].append(_seconds(products[name]))
+    ratios = {
+        name: f"{statistics.median(np.divide(seconds, times['ours'])):.2f}"
+        for name, seconds in times.items()
+    }
+    sizes = ["x".join(map(str, sizes)) for sizes in (case.shape, case.chunks)]
+    medians = [f"{statistics.median(times[name]):.3f}" for name in ("ours", "dask")]
+    return [case.dtype, *sizes, *medians, ratios["dask"], str(case.must), ratios.get("cast", "")]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--write", action="store_true", help=f"rewrite the table in {PAGE.name}")
+    options = parser.parse_args()
+    workers = cachegemm.get_num_threads()
+    with Client(n_workers=workers, threads_per_worker=1, dashboard_address=None):
+        rows = [_row(case) for case in CASES]
+    header = [
+        "Type",
+        "Shape",
+        "Chunks",
+        "cachegemm, s",
+        "dask, s",
+        "Ratio",
+        "Must",
+        "Against a cast",
+    ]
+    text = (
+        f"{_caches.cpu_name()}, {workers} worker processes of one thread; dask {dask.__version__}, "
+        f"numpy {np.__version__}.\n\n{report.table(header, rows)}"
+    )
+    print(text)
+    if options.write:
+        report.write_section(PAGE, "dask", text)
+
+
+if __name__ == "__main__":
+    main()
