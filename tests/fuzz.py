@@ -173,15 +173,23 @@ class Case:
             else:
                 b, out = self._alias(b)
         elif b.ndim == 2 and rng.random() < 0.15:
-            b, trans_b = cachegemm.pack(b, trans_b=trans_b), "N"
+            b, trans_b = cachegemm.pack(b, trans_b=trans_b, backend=self._home()), "N"
         if "bias" in keywords:
             keywords["bias"] = self._stored(keywords["bias"])
-        return {"a": a, "b": b, "out": out, "trans_a": trans_a, "trans_b": trans_b, **keywords}
+        arguments = {"a": a, "b": b, "out": out, "trans_a": trans_a, "trans_b": trans_b, **keywords}
+        for name in ("a", "b", "out", "bias"):
+            if isinstance(arguments.get(name), np.ndarray) and self._home() == "opencl":
+                arguments[name] = cachegemm.to_device(arguments[name])
+        return arguments
+
+    def _home(self):
+        """Draw where an operand lives."""
+        return "opencl" if self.options["backend"] != "cpu" and self.rng.random() < 0.25 else "cpu"
 
 
 def describe(value):
-    if isinstance(value, np.ndarray) and value.ndim:
-        return f"{value.dtype}{value.shape} with strides {value.strides}"
+    if getattr(value, "strides", ()):
+        return f"{type(value).__name__} {value.dtype}{value.shape} with strides {value.strides}"
     return repr(value)
 
 
@@ -192,8 +200,9 @@ def check(seed, backends):
         arguments = case.arguments()
         out = arguments["out"]
         try:
-            with contextlib.nullcontext() if out is None else only_writes(out):
-                result = np.asarray(cachegemm.gemm(**arguments))
+            with only_writes(out) if isinstance(out, np.ndarray) else contextlib.nullcontext():
+                result = cachegemm.gemm(**arguments)
+            result = np.asarray(result.get() if hasattr(result, "queue") else result)
             data.assert_equal(result, expected)
             if case.inexact:
                 data.assert_same_bits(result.astype(case.dtype), expected)

@@ -191,6 +191,12 @@ def test_bool_factors(gemm, alpha, beta):
     assert_equal(result, alpha * exact(a, b) + beta * before)
 
 
+@pytest.mark.parametrize("shape", [(30,), (20, 1)], ids=str)
+def test_bool_alpha_may_mask_rows_or_columns(gemm, shape):
+    (a, b), alpha = operands(20, 30, 40, bool), np.arange(shape[0]).reshape(shape) % 2
+    assert_equal(gemm(a, b, alpha=alpha), alpha * exact(a, b))
+
+
 @pytest.mark.parametrize("spelling", [float, "d", "float64", np.float64, np.dtype(">f8")], ids=str)
 def test_every_spelling_of_a_dtype(gemm, spelling):
     a, b = operands(3, 4, 5)
