@@ -17,6 +17,11 @@ void cg_lab_read(const char *isa, const float *data, size_t count, int64_t repea
 /* Follows `at = links[at]` for `steps` loads, each waiting for the last. Returns where it ends. */
 int64_t cg_lab_chase(const int64_t *links, int64_t at, int64_t steps);
 
+/* Follows the cycle of links at `target`, then `count` others twice over, and returns the
+   nanoseconds that it takes to follow the first again. Each cycle has `steps` links. */
+int64_t cg_lab_revisit(const int64_t *links, int64_t target, const int64_t *others, size_t count,
+                       int64_t steps);
+
 /* Adds up `count` elements that lie `stride` elements apart, with loads that may overlap. */
 int64_t cg_lab_gather(const int64_t *data, size_t stride, size_t count);
 
@@ -28,11 +33,11 @@ typedef struct {
     size_t lda, ldb, ldc;
 } cg_lab_product;
 
-/* The classic steps, in order. `scratch` holds n * k floats for the second, and
-   (block + 4) * block for the fourth. `block` is a multiple of 4. */
-void cg_lab_plain(const cg_lab_product *product);
-void cg_lab_transposed(const cg_lab_product *product, float *scratch);
-void cg_lab_blocked(const cg_lab_product *product, size_t block);
+/* `scratch` is NULL, or room for n * k floats into which b is transposed first. */
+void cg_lab_plain(const cg_lab_product *product, float *scratch);
+void cg_lab_blocked(const cg_lab_product *product, size_t block, float *scratch);
+
+/* `block` is a multiple of 4, and `scratch` holds (block + 4) * block floats. */
 void cg_lab_packed(const cg_lab_product *product, size_t block, float *scratch);
 
 #endif

@@ -27,35 +27,43 @@ static float dot(const float *row, const float *column, size_t step, size_t leng
     return sum;
 }
 
-/* Each element walks down a column of b, using one float of every cache line that it fetches. */
-void cg_lab_plain(const cg_lab_product *x) {
-    for (size_t i = 0; i < x->m; i++)
-        for (size_t j = 0; j < x->n; j++)
-            x->c[i * x->ldc + j] = dot(x->a + i * x->lda, x->b + j, x->ldb, x->k);
-}
+/* Where b is to be found: element (p, j) is at data[p * down + j * across]. */
+typedef struct {
+    const float *data;
+    size_t down, across;
+} right_operand;
 
-/* With b transposed first, both walks use whole lines. */
-void cg_lab_transposed(const cg_lab_product *x, float *scratch) {
+/* Walking down a column of b uses one float of each cache line that it fetches. With `scratch`, b
+   is transposed first, and the walk uses whole lines. */
+static right_operand prepare(const cg_lab_product *x, float *scratch) {
+    if (!scratch)
+        return (right_operand){x->b, x->ldb, 1};
     for (size_t p = 0; p < x->k; p++)
         for (size_t j = 0; j < x->n; j++)
             scratch[j * x->k + p] = x->b[p * x->ldb + j];
+    return (right_operand){scratch, 1, x->k};
+}
+
+void cg_lab_plain(const cg_lab_product *x, float *scratch) {
+    const right_operand b = prepare(x, scratch);
     for (size_t i = 0; i < x->m; i++)
         for (size_t j = 0; j < x->n; j++)
-            x->c[i * x->ldc + j] = dot(x->a + i * x->lda, scratch + j * x->k, 1, x->k);
+            x->c[i * x->ldc + j] = dot(x->a + i * x->lda, b.data + j * b.across, b.down, x->k);
 }
 
 /* One block of b serves every row of a. It stays in the cache only if its rows fall in different
-   sets, which is up to ldb. */
-void cg_lab_blocked(const cg_lab_product *x, size_t block) {
+   sets, which is up to the leading dimension. */
+void cg_lab_blocked(const cg_lab_product *x, size_t block, float *scratch) {
+    const right_operand b = prepare(x, scratch);
     clear(x);
     for (size_t p = 0; p < x->k; p += block) {
         const size_t depth = smaller(block, x->k - p);
-        for (size_t first = 0; first < x->n; first += block) {
-            const size_t end = smaller(first + block, x->n);
+        for (size_t left = 0; left < x->n; left += block) {
+            const size_t right = smaller(left + block, x->n);
             for (size_t i = 0; i < x->m; i++)
-                for (size_t j = first; j < end; j++)
-                    x->c[i * x->ldc + j] +=
-                        dot(x->a + i * x->lda + p, x->b + p * x->ldb + j, x->ldb, depth);
+                for (size_t j = left; j < right; j++)
+                    x->c[i * x->ldc + j] += dot(x->a + i * x->lda + p,
+                                                b.data + p * b.down + j * b.across, b.down, depth);
         }
     }
 }

@@ -9,22 +9,29 @@ from contextlib import contextmanager
 from pathlib import Path
 
 
-@contextmanager
-def replacing(file: Path) -> Iterator[Path]:
-    """Give an empty draft beside `file`, which takes its place if the block ends without an error.
-
-    The draft is made on entry, so an unwritable place is refused before any work is done.
-    """
-    target = Path(os.path.realpath(file))  # write through a symbolic link
+def _draft_beside(target: Path, name: Path) -> Path:
     if target.exists() and not target.is_file():
-        raise OSError(errno.EINVAL, "Not a regular file", str(file))
+        raise OSError(errno.EINVAL, "Not a regular file", str(name))
     if target.exists() and not os.access(target, os.W_OK):
-        raise OSError(errno.EACCES, os.strerror(errno.EACCES), str(file))
+        raise OSError(errno.EACCES, os.strerror(errno.EACCES), str(name))
     draft = target.with_name(f".cachegemm-{os.urandom(6).hex()}.part")
     try:
         draft.touch(exist_ok=False)
     except OSError as error:
-        raise OSError(error.errno, error.strerror, str(file)) from None
+        raise OSError(error.errno, error.strerror, str(name)) from None
+    return draft
+
+
+def check_writable(file: Path) -> None:
+    """Raise OSError if `replacing(file)` would."""
+    _draft_beside(Path(os.path.realpath(file)), file).unlink()
+
+
+@contextmanager
+def replacing(file: Path) -> Iterator[Path]:
+    """Give an empty draft beside `file`, which takes its place if the block ends without error."""
+    target = Path(os.path.realpath(file))  # write through a symbolic link
+    draft = _draft_beside(target, file)
     try:
         yield draft
         with draft.open("rb") as written:

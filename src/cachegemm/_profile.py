@@ -15,7 +15,8 @@ from __future__ import annotations
 import os
 import sys
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
@@ -107,7 +108,7 @@ def _check_name(value: Any, where: str) -> None:
         raise ValueError(f"{where} must be a name, not {value!r}")
 
 
-def _check_tuning(settings: Any, where: str) -> None:
+def check_tuning(settings: Any, where: str) -> None:
     for key, value in _table(settings, where).items():
         if key == "kernel":
             _check_name(value, f"{where}.kernel")
@@ -129,7 +130,7 @@ def read(file: Path) -> Profile:
         raise ValueError("it was made on other hardware")
     profile = Profile(_by_type(stored.get("cpu", {}), "cpu"), _table(stored.get("gpu", {}), "gpu"))
     for name, settings in profile.cpu.items():
-        _check_tuning(settings, f"cpu.{name}")
+        check_tuning(settings, f"cpu.{name}")
     for device, tiles in profile.gpu.items():
         for name, tile in _by_type(tiles, f"gpu.{device}").items():
             _check_name(tile, f"gpu.{device}.{name}")
@@ -189,6 +190,17 @@ def reload() -> None:
     """Read the profile afresh when it is next needed."""
     global _loaded
     _loaded = None
+
+
+@contextmanager
+def suspended() -> Iterator[None]:
+    """Serve the defaults for a while, so that the tuner can time them."""
+    global _loaded
+    before, _loaded = _loaded, EMPTY
+    try:
+        yield
+    finally:
+        _loaded = before
 
 
 def cpu_tuning() -> Mapping[str, Tuning]:

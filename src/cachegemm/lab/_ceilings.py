@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+import itertools
+import os
+import sys
+import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -21,21 +25,35 @@ READ_BYTES = 1 << 28  # what one thread reads in a try, at least
 READ_UNIT = 1024  # cg_lab_read takes multiples of this many floats
 
 
-def _best_rate(work: Callable[[int], float], threads: int) -> float:
+def _pinner(threads: int) -> Callable[[], None]:
+    """Give each thread a CPU of its own: for so short a run, the system may put two on one."""
+    turns = itertools.count()
+
+    def pin() -> None:
+        if sys.platform == "linux":
+            cpus = sorted(os.sched_getaffinity(0))
+            os.sched_setaffinity(0, {cpus[next(turns) * len(cpus) // threads]})
+
+    return pin
+
+
+def _rates(work: Callable[[int], float], threads: int) -> list[float]:
     """Run `work(thread)`, which returns how much it did, on all threads at once."""
     rates = []
-    with ThreadPoolExecutor(threads) as pool:
+    with ThreadPoolExecutor(threads, initializer=_pinner(threads)) as pool:
+        everyone = threading.Barrier(threads)
+        list(pool.map(lambda _: everyone.wait(), range(threads)))  # starts every thread
         for _ in range(TRIES):
             start = time.perf_counter()
             done = sum(pool.map(work, range(threads)))
             rates.append(done / (time.perf_counter() - start))
-    return max(rates)
+    return rates
 
 
-def peak_flops(dtype: DTypeLike, threads: int = 1) -> float:
-    """Return the floating-point operations a second of float32 or float64 multiply-adds."""
+def fma_rates(dtype: DTypeLike, threads: int = 1) -> list[float]:
+    """Return each try's operations a second, in float32 or float64 multiply-adds."""
     isa, itemsize = _cpu.isa().encode(), np.dtype(dtype).itemsize
-    return _best_rate(lambda _: _cpu.lib.cg_lab_multiply_add(isa, itemsize, FMA_STEPS), threads)
+    return _rates(lambda _: _cpu.lib.cg_lab_multiply_add(isa, itemsize, FMA_STEPS), threads)
 
 
 def beyond_caches() -> int:
@@ -44,8 +62,8 @@ def beyond_caches() -> int:
     return min(max(8 * (caches.l3 or caches.l2).size, 1 << 27), 1 << 30)
 
 
-def read_bandwidth(nbytes: int, threads: int = 1) -> float:
-    """Return the bytes a second at which threads read `nbytes`, each its part, over and over."""
+def read_rates(nbytes: int, threads: int = 1) -> list[float]:
+    """Return each try's bytes a second, as the threads read their parts of `nbytes` repeatedly."""
     count = max(nbytes // 4 // threads // READ_UNIT, 1) * READ_UNIT
     parts: Array = empty((threads, count), np.float32)
     parts[...] = 0  # untouched pages would all be the system's one page of zeros
@@ -55,4 +73,12 @@ def read_bandwidth(nbytes: int, threads: int = 1) -> float:
         _cpu.lib.cg_lab_read(isa, _cpu.ffi.from_buffer("float[]", parts[thread]), count, repeats)
         return 4.0 * count * repeats
 
-    return _best_rate(read, threads)
+    return _rates(read, threads)
+
+
+def peak_flops(dtype: DTypeLike, threads: int = 1) -> float:
+    return max(fma_rates(dtype, threads))
+
+
+def read_bandwidth(nbytes: int, threads: int = 1) -> float:
+    return max(read_rates(nbytes, threads))

@@ -1,0 +1,56 @@
+"""The `cachegemm` command: parsing and printing only."""
+
+from __future__ import annotations
+
+import os
+import signal
+import sys
+import warnings
+from collections.abc import Sequence
+from importlib.metadata import version
+
+from .. import BackendUnavailableError
+from ..lab._verify import WrongResultError
+from . import _experiments, _info, _multiply
+from ._arguments import Parser
+
+FAILURES = (ValueError, TypeError, OSError, MemoryError, BackendUnavailableError, WrongResultError)
+
+
+def _parser() -> Parser:
+    parser = Parser(prog="cachegemm", description="Cache-aware matrix multiplication.")
+    parser.add_argument("--version", action="version", version=f"cachegemm {version('cachegemm')}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for module in (_info, _multiply, _experiments):
+        module.add_commands(commands)
+    return parser
+
+
+def _say(kind: str, message: object) -> None:
+    if isinstance(message, OSError) and message.filename:
+        message = f"{message.filename}: {message.strerror}"
+    print(f"cachegemm: {kind}: {' '.join(str(message).splitlines())}", file=sys.stderr)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run one command, and return its exit status."""
+    options = _parser().parse_args(arguments)
+    # Treated like Ctrl-C, a request to end leaves no draft file behind.
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: _say("warning", message)
+            options.run(options)
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        print("cachegemm: interrupted", file=sys.stderr)
+        return 128 + signal.SIGINT
+    except BrokenPipeError:  # the reader, such as `head`, has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 128 + signal.SIGPIPE
+    except FAILURES as error:
+        _say("error", error if str(error) else "out of memory")
+        return 1
+    finally:
+        signal.signal(signal.SIGTERM, before)
+    return 0

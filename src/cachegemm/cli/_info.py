@@ -1,0 +1,82 @@
+"""`cachegemm info`: the CPU, its caches, the kernels and blocks that follow, and the devices."""
+
+from __future__ import annotations
+
+import dataclasses
+from importlib.metadata import version
+from typing import Any
+
+from .. import _caches, _cpu, _profile, cache_info, devices, get_num_threads, plan
+from ..lab._report import in_bytes
+from ..lab._steps import stand_ins
+from . import _output
+from ._arguments import Options, add_command
+
+TYPES = (
+    "float32",
+    "float64",
+    "complex64",
+    "complex128",
+    "float16",
+    "int8",
+    "int32",
+    "int64",
+    "bool",
+)
+LARGE = 8192  # the side of the product whose blocks are shown
+BLOCKS = ("kernel", "mr", "nr", "mc", "kc", "nc")
+
+
+def add_commands(commands: Any) -> None:
+    add_command(commands, "info", _run, "show the CPU, caches, kernels, blocks and OpenCL devices")
+
+
+def _facts() -> dict[str, Any]:
+    plans = {name: plan(*stand_ins(LARGE, LARGE, LARGE, name)) for name in TYPES}
+    return {
+        "version": version("cachegemm"),
+        "cpu": _caches.cpu_name(),
+        "isa": _cpu.isa(),
+        "threads": get_num_threads(),
+        "profile": str(_profile.path()) if _profile.current() != _profile.EMPTY else None,
+        "caches": dataclasses.asdict(cache_info()),
+        "kernels": {name: {key: getattr(x, key) for key in BLOCKS} for name, x in plans.items()},
+        "devices": [{k: v for k, v in vars(x).items() if not k.startswith("_")} for x in devices()],
+    }
+
+
+def _run(options: Options) -> None:
+    facts = _facts()
+    if options.json:
+        _output.print_json(facts)
+        return
+    console, caches = _output.console(), facts["caches"]
+    print(
+        "cachegemm {version} on {cpu}\nInstruction set: {isa}\nThreads: {threads}".format(**facts)
+    )
+    print(f"Tuning profile: {facts['profile'] or 'none'}\n\nCaches (source: {caches['source']})")
+    levels = (
+        [name.upper(), in_bytes(x["size"]), f"{x['line']} B", x["ways"], x["sets"], x["shared_by"]]
+        for name in ("l1", "l2", "l3")
+        if (x := caches[name])
+    )
+    console.print(_output.table(["level", ">size", ">line", ">ways", ">sets", ">CPUs"], [levels]))
+    print(*caches["notes"], "\nKernels and blocks for a large product", sep="\n")
+    kernels = ([name, *x.values()] for name, x in facts["kernels"].items())
+    console.print(_output.table(["type", "kernel", *(f">{x}" for x in BLOCKS[1:])], [kernels]))
+    if not facts["devices"]:
+        print('\nOpenCL devices: none. They need a driver, and pip install "cachegemm[opencl]".')
+        return
+    print("\nOpenCL devices")
+    rows = (
+        [
+            x["index"],
+            x["name"],
+            x["kind"],
+            x["compute_units"],
+            in_bytes(x["memory"]),
+            "yes" if x["float64"] else "no",
+        ]
+        for x in facts["devices"]
+    )
+    console.print(_output.table([">index", "name", "kind", ">units", ">memory", "float64"], [rows]))

@@ -1,0 +1,114 @@
+"""The ladder: one product, computed by each of the classic steps from a plain loop upward."""
+
+from __future__ import annotations
+
+import statistics
+from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
+from typing import Any
+
+from .. import _cpu, gemm, get_num_threads
+from . import _guards, _steps, _timing
+from ._gpu import open_gpu
+from ._report import Progress, Report, machine_name, part, silent
+from ._steps import FLOAT_BYTES, Product, Step
+
+LEAST_SIZE = 64  # below this there is nothing to block, or to split for Strassen
+CPU_SIZE, GPU_SIZE = 1024, 4096
+SLAB_SECONDS = 0.4  # a slow step is timed on as many rows as take this long
+SLOW_TERM_SECONDS = 2e-9
+
+
+@dataclass(frozen=True)
+class LadderRecord:
+    step: str
+    rows_timed: int
+    seconds: float  # for the whole product, scaled up from the rows timed
+    gflops: float
+    spread: float
+    speedup: float  # over the first step
+    gain: float  # over the step before
+    verdict: str
+
+
+def _strassen(*views: Any) -> None:
+    """Take one level of Strassen's method, also at a size where mode "fast" would not."""
+    with _cpu.overridden(strassen_min=len(views[0]) // 3):
+        gemm(*views, mode="fast")
+
+
+def _cpu_steps() -> list[Step]:
+    return [
+        _steps.PLAIN,
+        _steps.TRANSPOSED,
+        _steps.BLOCKED_TRANSPOSED,
+        _steps.PACKED,
+        _steps.gemm_step("SIMD", mode="standard", threads=1),
+        _steps.gemm_step("threads", mode="standard", threads=get_num_threads()),
+        Step("Strassen", lambda x: partial(_strassen, *x.views())),
+    ]
+
+
+def _records(
+    product: Product, rows: dict[str, int], times: dict[str, list[float]]
+) -> list[LadderRecord]:
+    records = []
+    names = list(times)
+    for before, name in pairwise([names[0], *names]):
+        gain = _timing.compare(times[before], times[name])
+        records.append(
+            LadderRecord(
+                step=name,
+                rows_timed=rows[name],
+                seconds=statistics.median(times[name]),
+                gflops=_timing.gflops(product.operations, times[name]),
+                spread=_timing.spread(times[name]),
+                speedup=_timing.compare(times[names[0]], times[name]).speedup,
+                gain=gain.speedup,
+                verdict="baseline" if name == before else gain.verdict,
+            )
+        )
+    return records
+
+
+def ladder(
+    size: int | None = None,
+    *,
+    backend: str | None = None,
+    device: Any = None,
+    progress: Progress = silent,
+) -> Report[LadderRecord]:
+    """Time a float32 product of `size` cubed (1024; on a GPU 4096) at each step, checked."""
+    gpu = open_gpu(backend, device)
+    if size is None:
+        size = GPU_SIZE if gpu and not gpu.is_cpu else CPU_SIZE
+    size = _guards.count(size, "size", LEAST_SIZE)
+    what, nbytes, work = f"size {size}", size * size * FLOAT_BYTES, 2.0 * size**3
+    _guards.fits(what, 7 * nbytes)  # the operands, a transposed b, and Strassen's sums
+    if gpu:
+        gpu.check_fits(what, *[nbytes] * 4)
+        _guards.ends(what, (work + 1e4 * size**2) / gpu.flops)
+    else:
+        _guards.ends(what, 2 * work / _guards.CORE_FLOPS + 150 * size**2 * SLOW_TERM_SECONDS)
+
+    buffers = _steps.random_buffers(*[size * size] * 3)
+    product = _steps.dense(size, size, size, gpu.upload(buffers) if gpu else buffers)
+    steps = [*gpu.teaching_steps(), gpu.gemm_step("tuned kernel")] if gpu else _cpu_steps()
+    calls, rows = {}, {}
+    for done, step in enumerate(steps):
+        progress(f"checking {step.name}", 0.2 * done / len(steps))
+        rows[step.name] = _steps.affordable_rows(step, product, SLAB_SECONDS)
+        calls[step.name, None] = _steps.checked(step, product.top(rows[step.name]))
+    times = _timing.interleave(calls, part(progress, 0.2, 1))
+    whole = {name: [x * size / rows[name] for x in own] for (name, _), own in times.items()}
+
+    records = _records(product, rows, whole)
+    top, leap = max(records, key=lambda x: x.gflops), max(records[1:], key=lambda x: x.gain)
+    finding = (
+        f"The rate rises {top.speedup:,.0f} times, from {records[0].gflops:,.4g} GFLOP/s "
+        f"({records[0].step}) to {top.gflops:,.0f} ({top.step}), and the largest step is "
+        f"{leap.step}: {leap.verdict}."
+    )
+    settings = {"size": size, "dtype": "float32"}
+    return Report("ladder", machine_name(gpu and gpu.name), settings, records, finding)

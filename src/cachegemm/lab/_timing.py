@@ -1,0 +1,121 @@
+"""Times calls in interleaved rounds, and tells a difference from noise."""
+
+from __future__ import annotations
+
+import math
+import statistics
+import time
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from itertools import repeat
+from typing import NamedTuple, TypeAlias, TypeVar
+
+from ._report import Progress
+
+Call: TypeAlias = Callable[[], object]
+Variant = TypeVar("Variant", bound=Hashable)
+
+BURST_SECONDS = 0.01  # a short call is repeated for this long
+LEAST_ROUNDS = 6  # the fewest in which a sign test can reach CONFIDENCE
+MOST_ROUNDS = 15
+BUDGET_SECONDS = 15.0  # rounds beyond the least stop after this long
+CONFIDENCE = 0.95
+NOISE_FLOOR = 0.02  # where data happens to lie moves a time this much, the same in every round
+NO_DIFFERENCE = "no difference"
+
+
+def burst(call: Call, seconds: float) -> float:
+    """Repeat the call for about `seconds`, at least once, and return the time of one."""
+    calls, batch, start = 0, 1, time.perf_counter()
+    while batch > 0:
+        for _ in repeat(None, batch):
+            call()
+        calls += batch
+        elapsed = max(time.perf_counter() - start, 1e-9)
+        batch = min(round((seconds - elapsed) * calls / elapsed), 8 * calls)
+    return elapsed / calls
+
+
+def sample(call: Call) -> float:
+    """Return the time of a call. Unless it is long, a first call only warms the caches."""
+    first = burst(call, 0)
+    return first if first > 4 * BURST_SECONDS else burst(call, BURST_SECONDS)
+
+
+def settle() -> None:
+    """Wait for idle BLAS threads to stop spinning, which would slow whatever is timed next."""
+    nap, naps = 0.01, 40
+    for _ in range(naps):
+        before = time.process_time()
+        time.sleep(nap)
+        if time.process_time() - before < nap / 4:
+            return
+
+
+def interleave(
+    calls: Mapping[tuple[str, Variant], Call], progress: Progress, seconds: float | None = None
+) -> dict[tuple[str, Variant], list[float]]:
+    """Time each call once a round, in alternating order. A key is a kernel's name and a variant."""
+    budget = BUDGET_SECONDS if seconds is None else seconds
+    times: dict[tuple[str, Variant], list[float]] = {key: [] for key in calls}
+    start, previous = time.perf_counter(), "numpy"
+    for done in range(MOST_ROUNDS):
+        if done >= LEAST_ROUNDS and time.perf_counter() - start > budget:
+            break
+        for position, key in enumerate(list(calls)[:: -1 if done % 2 else 1]):
+            if previous == "numpy" != key[0]:
+                settle()
+            previous = key[0]
+            times[key].append(sample(calls[key]))
+            rounds = done + (position + 1) / len(calls)
+            by_clock = min((time.perf_counter() - start) / budget, rounds / LEAST_ROUNDS, 1)
+            progress(f"round {done + 1}", max(rounds / MOST_ROUNDS, by_clock))
+    return times
+
+
+def spread(values: Sequence[float]) -> float:
+    """Return half the interquartile range, as a share of the median."""
+    low, middle, high = statistics.quantiles(values, method="inclusive")
+    return (high - low) / 2 / middle
+
+
+def gflops(operations: float, times: Sequence[float]) -> float:
+    return operations / statistics.median(times) / 1e9
+
+
+class Comparison(NamedTuple):
+    """The median of paired ratios of speed, and its confidence interval."""
+
+    speedup: float
+    low: float
+    high: float
+
+    @property
+    def faster(self) -> bool:
+        return self.low > 1 and self.speedup > 1 + NOISE_FLOOR
+
+    @property
+    def slower(self) -> bool:
+        return self.high < 1 and self.speedup < 1 / (1 + NOISE_FLOOR)
+
+    @property
+    def verdict(self) -> str:
+        if self.faster:
+            return f"{_factor(self.speedup)} faster"
+        return f"{_factor(1 / self.speedup)} slower" if self.slower else NO_DIFFERENCE
+
+
+def _factor(ratio: float) -> str:
+    return f"{ratio:,.{2 if ratio < 10 else 0}f}x"
+
+
+def compare(base: Sequence[float], other: Sequence[float]) -> Comparison:
+    """Say how much faster `other` is than `base`, from their times in the same rounds.
+
+    The interval is the sign test's, which assumes nothing about the noise's distribution.
+    """
+    ratios = sorted(x / y for x, y in zip(base, other, strict=True))
+    count, outside, tail = len(ratios), 0, 0.0
+    while (tail := tail + math.comb(count, outside) / 2**count) <= (1 - CONFIDENCE) / 2:
+        outside += 1
+    low, high = (ratios[outside - 1], ratios[-outside]) if outside else (0, math.inf)
+    return Comparison(statistics.median(ratios), low, high)
