@@ -1,13 +1,10 @@
 """Device arrays in any layout, and the traits of cards that need not be present."""
 
-import contextlib
 import dataclasses
-from unittest import mock
 
 import numpy as np
 from support.layouts import laid_out, only_writes
 
-from cachegemm.opencl import _schedule
 from cachegemm.opencl._traits import Traits
 
 H100 = Traits(
@@ -60,13 +57,6 @@ def read_back(array, view):
         memory = _allocation(view).ravel("K").view(np.uint8)
         cl.enqueue_copy(array.queue, memory, array.base_data, wait_for=array.events)
     return view
-
-
-@contextlib.contextmanager
-def scheduled(pick):
-    """Launch with `pick(options)` in place of the schedule that the cost model prefers."""
-    with mock.patch.object(_schedule, "best", lambda *task: pick(list(_schedule.options(*task)))):
-        yield
 
 
 def uncut(options):

@@ -12,7 +12,7 @@ from cachegemm import _dtypes
 from cachegemm.opencl import _tiles
 from cachegemm.opencl._tuning import overridden, tile_names
 
-from .helpers import H100, cut_unevenly, on_device, read_back, resident, scheduled, uncut
+from .helpers import H100, cut_unevenly, on_device, read_back, resident, uncut
 
 ROW_MAJOR = ("C", "range", "row steps", "column steps", "both steps", "reversed")
 COLUMN_MAJOR = ("F", "F range", "F steps")
@@ -49,10 +49,10 @@ def force(queue, like_a_gpu, monkeypatch):
     """Force a kernel. Operands are always re-laid, so that one build serves an order's layouts."""
     monkeypatch.setattr("cachegemm.opencl._launch._RELAY_REUSE", 0)
 
-    def context(tile, dtype, mode):
+    def context(tile, dtype, mode, pick=None):
         if tile.name not in tile_names(dtype, queue, mode):
             pytest.skip("this device has no such kernel")
-        return overridden(tile=tile.name)
+        return overridden(tile=tile.name, pick=pick)
 
     return context
 
@@ -86,7 +86,7 @@ def test_ragged_ranged_and_stepped(request, queue, force, dtype, tile, mode, tur
         for of_a, of_b in orders_to_try(request, turn):
             layouts = zip(*map(itertools.cycle, (of_a, of_b, ROW_MAJOR[:5])), strict=False)
             for (m, n, k), pick in itertools.product(sizes_around(tile), (uncut, cut_unevenly)):
-                with scheduled(pick):
+                with force(tile, dtype, mode, pick):
                     check(queue, *data.operands(m, n, k, dtype), next(layouts), mode=mode)
             a, b = data.small((3, 37, 70), dtype), data.small((3, 70, 41), dtype)
             check(queue, a, b, next(layouts), mode=mode)
@@ -107,7 +107,7 @@ def test_reproducible_bits(queue, force, dtype, tile, mode, turn):
     keywords = {"alpha": 0.3, "beta": -1.7, "bias": bias}
     for k, pick in itertools.product((3, 256, 257, 512, 1100), (uncut, cut_unevenly)):
         expected = formula.reproducible(a[:, :k], b[:k], old, dtype=dtype, **keywords)
-        with force(tile, dtype, mode), scheduled(pick):
+        with force(tile, dtype, mode, pick):
             out = cachegemm.gemm(a[:, :k], b[:k], old.copy(), mode=mode, device=queue, **keywords)
         data.assert_same_bits(out, expected, (k, pick.__name__))
 
@@ -131,7 +131,7 @@ def test_epilogue_and_non_finite_values(queue, force, dtype, tile, mode, turn):
             product = (data.widened(a)[:, :, None] * data.widened(b)).sum(axis=1)
             expected = np.maximum(alpha * product + 2 * old + bias, 0)
         keywords = {"alpha": alpha, "beta": 2, "bias": bias, "activation": "relu", "mode": mode}
-        with force(tile, dtype, mode), scheduled(pick):
+        with force(tile, dtype, mode, pick):
             out = cachegemm.gemm(a, b, old.copy(), device=queue, **keywords)
         data.assert_equal(out, expected, (spoil, pick.__name__))
 

@@ -11,7 +11,7 @@ from .._problem import Operand, PackedStorage, Problem
 from . import _devices
 from ._devices import Device, devices
 
-__all__ = ["Device"]
+__all__ = ["Device", "devices"]
 
 # No device returns a result sooner than this, so `backend="auto"` need not wake a driver for less.
 _SHORTEST_CALL_SECONDS = 2e-4

@@ -12,7 +12,18 @@ from .. import _dtypes, _profile
 from .._dtypes import Types
 from .._plan import Plan
 from .._problem import Operand, Problem
-from . import _choice, _launch, _pipeline, _proof, _resident, _schedule, _stacks, _tiles, _views
+from . import (
+    _choice,
+    _launch,
+    _pipeline,
+    _proof,
+    _replay,
+    _resident,
+    _schedule,
+    _stacks,
+    _tiles,
+    _views,
+)
 from ._choice import Choice, Task
 from ._engine import Scratch, Stream, open_stream
 from ._launch import Recipe
@@ -94,10 +105,7 @@ def _work(problem: Problem, out: Operand) -> _Work:
     conjugates = (a.conjugate, b.conjugate)
     swapped = n > 1 and not _views.is_row_major(stacks[0].out)
     if swapped:
-        stacks = [
-            Operands(*(y if y is None else transposed(y) for y in (x.b, x.a, *x[2:])))
-            for x in stacks
-        ]
+        stacks = [x.transposed() for x in stacks]
         types, conjugates, m, n = types._replace(a=types.b, b=types.a), conjugates[::-1], n, m
     first = stacks[0]
     on_host = not all(isinstance(x, View) for x in first[:3])
@@ -109,7 +117,7 @@ def _work(problem: Problem, out: Operand) -> _Work:
 
 
 def _named_tile(stream: Stream, task: Task) -> str | None:
-    """Return the kernel that is forced, or that the profile has for products which fill its tile."""
+    """Return the kernel that is forced, or the profile's for a product that fills its tile."""
     traits, types = stream.engine.traits, task.types
     forced = _choice.overrides.get().tile
     tuned = _profile.gpu_tiles(traits.name)
@@ -149,6 +157,14 @@ def _without_aliases(
     return stacks
 
 
+def _compute(stream: Stream, problem: Problem, out: Operand) -> None:
+    work = _work(problem, out)
+    choice = _choose(stream, work)
+    scratch = Scratch(stream)
+    _pipeline.run(stream, work.recipe, choice, _without_aliases(stream, scratch, problem, work))
+    scratch.release()
+
+
 def multiply(problem: Problem, device: Any) -> Any:
     stream = _open(problem, device)
     if problem.out is not None:
@@ -160,11 +176,14 @@ def multiply(problem: Problem, device: Any) -> Any:
     if not result.size:
         return result
     awaited = list(stream.waits)
-    work = _work(problem, problem.out or problem.result_operand(result))
-    choice = _choose(stream, work)
-    scratch = Scratch(stream)
-    _pipeline.run(stream, work.recipe, choice, _without_aliases(stream, scratch, problem, work))
-    scratch.release()
+    out = problem.out or problem.result_operand(result)
+    call = _replay.describe(stream, problem, out)
+    if call is None:
+        _compute(stream, problem, out)
+    elif not _replay.repeat(stream, call):
+        stream.log = []
+        _compute(stream, problem, out)
+        _replay.record(stream, call, stream.log)
     if _is_array(result):
         # Not `add_event`, which blocks once a dozen have piled up: the new one implies the old.
         result.events[:] = [*(x for x in result.events if x not in awaited), stream.last]
@@ -190,7 +209,10 @@ def _route(work: _Work, choice: Choice, lines: Matrices, size: int, reuse: int) 
         lines = _views.mirror(lines, _pipeline.upload_type(choice.tile, own, types))
         steps.append("uploaded")
     reading, room = _launch.route(choice.tile, types, lines, reuse)
-    if room is not None:
+    if choice.strassen:
+        room = _launch.room_for_sums(lines, types.sum)
+        steps.append("summed")
+    elif room is not None:
         steps.append("split" if choice.tile.split else "re-laid")
     elif not reading.in_chunks:
         steps.append("read by elements")
@@ -204,8 +226,10 @@ def plan(problem: Problem, device: Any) -> Plan:
     if not math.prod(problem.shape):
         return Plan(**common, kernel="none", path="empty", mr=0, nr=0, kc=0)
     work = _unallocated_work(problem)
-    tile, block, cuts, _ = choice = _choose(stream, work)
-    schedule = _schedule.best(traits, work.task.types, tile, block, cuts)
+    choice = _choose(stream, work)
+    tile, block = choice.tile, choice.block
+    extent = _choice.seven_halves(block) if choice.strassen else block
+    schedule = _choice.schedule(traits, work.task.types, tile, extent, choice.cuts)
     waves, utilisation = _schedule.waves(traits, work.task.types, tile, schedule)
     first = work.stacks[0]
     routes = [
@@ -228,6 +252,7 @@ def plan(problem: Problem, device: Any) -> Plan:
         leading_dimension_a=pitch_a,
         leading_dimension_b=pitch_b,
         k_splits=schedule.k_splits,
+        strassen_levels=int(choice.strassen),
         tiles=schedule.whole + schedule.shared,
         waves=round(waves, 3),
         utilisation=round(utilisation, 3),

@@ -6,21 +6,21 @@ The choice depends on shapes, types and the device, never on addresses, and so d
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from contextvars import ContextVar
 from functools import lru_cache
 from typing import NamedTuple
 
 from .._dtypes import Types
 from . import _schedule, _tiles
-from ._schedule import Cuts, Extent, divide_up, round_up
+from ._schedule import Cuts, Extent, Schedule, divide_up, round_up
 from ._tiles import RUN, Tile
 from ._traits import Traits
 
 _LAUNCH_LIMIT_SECONDS = 0.25  # well inside the two seconds that display watchdogs allow
 _LONGEST_CHAIN = 1 << 22  # terms in one launch: a float32 sum of ones stalls at 2**24
 _BLOCK_ELEMENTS = 1 << 30  # kernels count rows, columns and tiles in 32 bits
+_STRASSEN_MARGIN = 1.02  # it has to win by this much to be worth its error and memory
 _BLOCKS_IN_MEMORY = 24  # no block of one operand is larger than this fraction of the device's
 
 # Host operands are cut up so that transfers and products overlap: until a block moves this few
@@ -43,25 +43,28 @@ class Choice(NamedTuple):
     tile: Tile
     block: Extent
     cuts: Cuts
-    seconds: float  # expected on the device, for all blocks
+    strassen: bool = False
+    seconds: float = 0.0  # expected on the device, for all blocks
 
 
 class Overrides(NamedTuple):
     tile: str | None = None
     relay: bool = True
+    pick: Callable[[list[Schedule]], Schedule] | None = None
 
 
 overrides = ContextVar("overrides", default=Overrides())  # noqa: B039 - it is immutable
 
 
-@contextmanager
-def overridden(*, tile: str | None = None, relay: bool = True) -> Iterator[None]:
-    """Force a kernel by name, or keep the portable ones from re-laying operands, in this thread."""
-    token = overrides.set(Overrides(tile, relay))
-    try:
-        yield
-    finally:
-        overrides.reset(token)
+def schedule(traits: Traits, types: Types, tile: Tile, extent: Extent, cuts: Cuts) -> Schedule:
+    if pick := overrides.get().pick:
+        return pick(_schedule.options(traits, types, tile, extent, cuts))
+    return _schedule.best(traits, types, tile, extent, cuts)
+
+
+def seven_halves(block: Extent) -> Extent:
+    """Return the stack of products that one level of Strassen's method makes of a block."""
+    return Extent(7, divide_up(block.m, 2), divide_up(block.n, 2), divide_up(block.k, 2))
 
 
 def _cuts(task: Task, block: Extent) -> Cuts:
@@ -79,6 +82,23 @@ def _seconds(traits: Traits, task: Task, tile: Tile, block: Extent) -> float:
         seconds += 12 * block.members * (block.m + block.n) * block.k / traits.bandwidth
         seconds += 5 * _schedule.LAUNCH_SECONDS
     return seconds
+
+
+def _strassen_seconds(traits: Traits, task: Task, tile: Tile, block: Extent) -> float:
+    if (
+        block.members > 1
+        or not block.k
+        or tile.split
+        or tile.operand_type(task.types.a, task.types) != task.types.sum
+    ):
+        return math.inf
+    halves = seven_halves(block)
+    # Each of the three matrices passes through memory as four quarters and as seven.
+    traffic = sum(_areas(halves)) * 11 / 7 * task.types.sum.itemsize
+    around = traffic / traits.bandwidth + 5 * _schedule.LAUNCH_SECONDS
+    return (
+        _seconds(traits, task._replace(symmetric=False), tile, halves) + around
+    ) * _STRASSEN_MARGIN
 
 
 def _halved(block: Extent, *, along_k: bool) -> Extent:
@@ -130,6 +150,9 @@ def choose(
         tiles = tiles[-1:]  # there is only the epilogue to run
     tiles = [tile for tile in tiles if tile.name == named] or tiles
     block = _block(traits, task, tiles)
-    tile = min(tiles, key=lambda tile: _seconds(traits, task, tile, block))
-    seconds = _seconds(traits, task, tile, block) * block_count(task.extent, block)
-    return Choice(tile, block, _cuts(task, block), seconds)
+    ways = [(_seconds(traits, task, tile, block), tile, False) for tile in tiles]
+    if task.mode == "fast":
+        ways += [(_strassen_seconds(traits, task, tile, block), tile, True) for tile in tiles]
+    seconds, tile, strassen = min(ways, key=lambda way: way[0])
+    seconds *= block_count(task.extent, block)
+    return Choice(tile, block, "anywhere" if strassen else _cuts(task, block), strassen, seconds)

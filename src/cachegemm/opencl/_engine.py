@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
@@ -69,6 +69,7 @@ class Engine:
         self.queue = cl.CommandQueue(context, handle)
         self.pool = Pool(context, self.traits)
         self.staging = Staging(context, handle)
+        self.recordings: dict[object, Any] = {}
         self.proven: set[object] = set()
         self.failed: frozenset[str] = frozenset()  # kernel families
         self.proving = threading.Lock()
@@ -79,7 +80,7 @@ class Engine:
 
     def kernels(self, source: Callable[..., _programs.Source], *variant: Any) -> dict[str, Any]:
         """Return the kernels of `source(traits, *variant)` by name, built on first use."""
-        key = (source, *variant)
+        key = (source, self.traits, *variant)
         if key not in self._kernels:
             with self._building:
                 if key not in self._kernels:
@@ -96,6 +97,14 @@ class Engine:
         return results.allocate(size)
 
 
+class Command(NamedTuple):
+    kernel: cl.Kernel
+    items: int
+    group: int
+    record: bytes
+    buffers: Sequence[Any]
+
+
 class Stream:
     """One call's commands, which run in order even on an out-of-order queue."""
 
@@ -103,17 +112,18 @@ class Stream:
         self.engine, self.queue = engine, queue
         self.waits = list(waits)  # what the next command waits for
         self.last: cl.Event | None = None
+        self.log: list[Command] | None = None
 
-    def _enqueued(self, event: cl.Event) -> None:
-        self.last, self.waits = event, [event]
-
-    def launch(self, kernel: cl.Kernel, items: int, group: int, *arguments: Any) -> None:
+    def launch(
+        self, kernel: cl.Kernel, items: int, group: int, record: bytes, buffers: Sequence[Any]
+    ) -> None:
+        """Enqueue a kernel. Each takes one struct and then buffers, any of which may be None."""
         sizes = (round_up(items, group),), (group,)
         with self.engine.launching:
-            self._enqueued(kernel(self.queue, *sizes, *arguments, wait_for=self.waits))
-
-    def zero(self, buffer: cl.Buffer, size: int) -> None:
-        self._enqueued(cl.enqueue_fill_buffer(self.queue, buffer, bytes(4), 0, size, self.waits))
+            self.last = kernel(self.queue, *sizes, record, *buffers, wait_for=self.waits)
+        self.waits = [self.last]
+        if self.log is not None:
+            self.log.append(Command(kernel, items, group, record, buffers))
 
 
 class Scratch:

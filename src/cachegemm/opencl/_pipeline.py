@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 from collections import deque
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pyopencl as cl
 
@@ -17,7 +17,7 @@ from ._launch import Block, Recipe
 from ._tiles import Tile, sum_storage
 from ._views import Matrices, Triple, View, cut
 
-_BLOCKS_AHEAD = 3  # queued while the host prepares another; each holds its buffers
+_BLOCKS_AHEAD = 6  # queued while the host prepares another; each holds its buffers
 _KEPT_SHARE = 4  # the uploaded blocks of one operand may fill this fraction of the device
 
 
@@ -29,6 +29,10 @@ class Operands(NamedTuple):
     out: Matrices
     alphas: Matrices | None = None
     bias: Matrices | None = None
+
+    def transposed(self) -> Operands:
+        flipped: list[Any] = [x if x is None else _views.transposed(x) for x in self]
+        return Operands(flipped[1], flipped[0], *flipped[2:])
 
 
 def upload_type(tile: Tile, own: DType, types: Types) -> DType:
@@ -134,7 +138,7 @@ class _Pipeline:
             a = self.a.get(a_slab, (0, 0, p), (members, m, depth))
             b = self.b.get(b_slab, (0, p, column), (members, depth, n))
             block = Block(a, b, out, alphas, bias, carried, resumes=p > 0, suspends=p + depth < k)
-            _launch.run(stream, recipe, block, choice.tile, choice.cuts)
+            _launch.run(stream, recipe, block, choice)
             stream.queue.flush()
             if uploads and (block.suspends or isinstance(target, View)):
                 self.in_flight.append(_InFlight(stream.last, [], None))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import warnings
+from collections.abc import Iterable
 from functools import cache
 from importlib import resources
 from typing import Any, NamedTuple
@@ -11,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyopencl as cl
 
-from .._dtypes import KINDS, DType, Types
+from .._dtypes import KINDS, DType
 from . import _job
 from ._tiles import ROW_BYTES, RUN, Tile
 from ._traits import Traits
@@ -53,6 +54,10 @@ def _file(name: str) -> str:
     return resources.files(__package__).joinpath("kernels", f"{name}.cl").read_text()
 
 
+def _listed(numbers: Iterable[int]) -> str:
+    return ", ".join(str(int(x)) for x in numbers)
+
+
 def _assemble(
     traits: Traits, total: DType, scale: DType, defines: dict[str, Any], *files: str
 ) -> str:
@@ -68,9 +73,9 @@ def _assemble(
 
 
 def _tensor_defines(
-    traits: Traits, tile: Tile, types: Types, a: Reading, b: Reading
+    traits: Traits, tile: Tile, sum_type: DType, a: Reading, b: Reading
 ) -> dict[str, Any]:
-    total = _PTX_TYPES[types.sum.name]
+    total = _PTX_TYPES[sum_type.name]
     inputs = ".".join("tf32" if tile.split else _PTX_TYPES[x.dtype.name] for x in (a, b))
     constraint, pair = {"s32": ("r", "uint2"), "f32": ("f", "float2"), "f64": ("d", "double2")}[
         total
@@ -94,7 +99,7 @@ def _tensor_defines(
         "HIDDEN": f'"{_HIDDEN}"',
         "WGMMA": f'"wgmma.mma_async.sync.aligned.m64n{tile.columns}k{depth}.{total}.{inputs} '
         f"{{{', '.join(f'%{i}' for i in range(count))}}}, %{count}, %{count + 1}, "
-        f'{", ".join(map(str, flags))};"',
+        f'{_listed(flags)};"',
         "WGMMA_SUMS(x)": ", ".join(f"SUM_REGISTER(x[{i}])" for i in range(count)),
     }
 
@@ -102,7 +107,8 @@ def _tensor_defines(
 def product_source(
     traits: Traits,
     tile: Tile,
-    types: Types,
+    total: DType,
+    scale: DType,
     reproducible: bool,
     readings: tuple[Reading, Reading] | None,
     form: _job.Form | None,
@@ -119,18 +125,30 @@ def product_source(
         "ITEM_COLUMNS": tile.part[1],
         "BAND": 1 if tile.family == "direct" else _BAND,
         "RUN": RUN,
+        "LIMITS_REGISTERS": int(traits.capability is not None),
         "REPRODUCIBLE": int(reproducible),
     }
     if form is not None:
-        defines["FIXED_FORM"] = ", ".join(str(int(x)) for x in form)
+        defines["FIXED_FORM"] = _listed(form)
     for side, reading in zip("AB", readings or (), strict=False):
         defines[f"{side}_TYPE"] = reading.dtype.name.upper()
         defines[f"{side}_ALONG_K"] = int(reading.along_k)
         defines[f"{side}_IN_CHUNKS"] = int(reading.in_chunks)
     if tile.on_tensor_cores and readings:
-        defines |= _tensor_defines(traits, tile, types, *readings)
+        defines |= _tensor_defines(traits, tile, total, *readings)
     files = ("job", "epilogue", *_FILES[tile.family])
-    return Source(_assemble(traits, types.sum, types.scale, defines, *files), tile.registers)
+    return Source(_assemble(traits, total, scale, defines, *files), tile.registers)
+
+
+def strassen_source(traits: Traits, total: DType, form: _job.Form) -> Source:
+    """Return the program with the kernels `spread` and `assemble`, which has no tiles."""
+    defines = dict.fromkeys(("TILE_ROWS", "TILE_COLUMNS", "TILE_DEPTH", "BAND"), 4)
+    fixed = {"REPRODUCIBLE": 0, "FIXED_FORM": _listed(form)}
+    return Source(_assemble(traits, total, total, defines | fixed, "job", "epilogue", "strassen"))
+
+
+def verdict_source(traits: Traits) -> Source:
+    return Source(_file("verdict"))
 
 
 def lay_geometry(traits: Traits, dtype: DType) -> tuple[int, int]:
@@ -161,7 +179,7 @@ def lay_source(
     return Source(_assemble(traits, target, scale, defines, "lay"))
 
 
-def build(context: cl.Context, handle: cl.Device, traits: Traits, source: Source) -> cl.Program:
+def build(context: cl.Context, handle: cl.Device, traits: Traits, source: Source) -> Any:
     options = ["-w"]
     if traits.capability is not None and source.registers is not None:
         options.append(f"-cl-nv-maxrregcount={source.registers}")

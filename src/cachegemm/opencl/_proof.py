@@ -39,7 +39,7 @@ def _fault(engine: Engine, tile: Tile, types: Types, along_k: tuple[bool, bool])
     types = Types(*given, result, types.sum, types.sum if tile.split else types.scale)
     out = np.zeros((m, n), result)
     recipe = Recipe(types, "standard", np.ones((), types.scale).tobytes(), b"")
-    choice = Choice(tile, Extent(1, m, n, k), "none", 0.0)
+    choice = Choice(tile, Extent(1, m, n, k), "none")
     operands = _pipeline.Operands(a[None], b.T[None], out[None])
     try:
         _pipeline.run(Stream(engine, engine.queue), recipe, choice, [operands])

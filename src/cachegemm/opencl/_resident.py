@@ -86,22 +86,29 @@ def view_of(source: Any, shape: Shape, strides: Shape, offset: int = 0) -> View:
     return View(source.base_data, source.dtype, (members, rows, columns), steps, start)
 
 
-def address(array: Any) -> tuple[int, int]:
-    """Return the identity of the buffer that holds an array, and its first byte there."""
-    buffer = array.base_data
+def place(source: Any) -> tuple[Any, object]:
+    """Return the buffer of an operand's source, if it has one, and where in that it lies."""
+    if isinstance(source, DevicePacked):
+        return source.view.buffer, source.view.strides
+    return (None, None) if isinstance(source, np.ndarray) else (source.base_data, source.offset)
+
+
+def root(buffer: Any) -> tuple[int, int]:
+    """Return the identity of a buffer, or of a sub-buffer's parent, and its first byte there."""
     parent = buffer.get_info(cl.mem_info.ASSOCIATED_MEMOBJECT)
     if parent is None:
-        return buffer.int_ptr, array.offset
-    return parent.int_ptr, array.offset + buffer.get_info(cl.mem_info.OFFSET)
+        return buffer.int_ptr, 0
+    return parent.int_ptr, buffer.get_info(cl.mem_info.OFFSET)
 
 
 class _Phantom:
     """Describes a device array's bytes to numpy, which can then reason about their overlap."""
 
     def __init__(self, array: Any) -> None:
+        start = root(array.base_data)[1] + array.offset
         self.__array_interface__ = {
             "version": 3,
-            "data": (address(array)[1] + (1 << 12), True),  # never read; 0 would mean no data
+            "data": (start + (1 << 12), True),  # never read; 0 would mean no data
             "typestr": f"|V{array.dtype.itemsize}",
             "shape": tuple(map(int, array.shape)),
             "strides": tuple(map(int, array.strides)),
@@ -113,7 +120,7 @@ def overlaps_itself(array: Any) -> bool:
 
 
 def overlap(x: Any, y: Any) -> bool:
-    if address(x)[0] != address(y)[0]:
+    if root(x.base_data)[0] != root(y.base_data)[0]:
         return False
     return _aliasing._share(np.asarray(_Phantom(x)), np.asarray(_Phantom(y)))
 
@@ -133,10 +140,11 @@ def snapshot(stream: Stream, scratch: Scratch, view: View) -> View:
 
 def new_array(stream: Stream, shape: Shape, dtype: DType, like: Any) -> Any:
     """Allocate a result as pyopencl would for an operation on `like`, or else from the pool."""
-    _check_size(stream, math.prod(shape) * dtype.itemsize)
+    size = math.prod(shape) * int(dtype.itemsize)
+    _check_size(stream, size)
     engine, allocator, data = stream.engine, like.allocator, None
-    if allocator is None and stream.queue == engine.queue and math.prod(shape):
-        data = engine.allocate_result(math.prod(shape) * dtype.itemsize)
+    if allocator is None and stream.queue == engine.queue and size:
+        data = engine.allocate_result(size)
     return pyopencl.array.Array(stream.queue, shape, dtype, allocator=allocator, data=data)
 
 

@@ -69,10 +69,10 @@ def _steps(tile: Tile, k: int) -> int:
     return max(divide_up(k * (1 + tile.split), tile.depth), 1)
 
 
-def options(
+def _schedules(
     traits: Traits, types: Types, tile: Tile, extent: Extent, cuts: Cuts
 ) -> Iterator[Schedule]:
-    """Yield the schedules worth comparing; the first cuts nothing."""
+
     grid = divide_up(extent.m, tile.rows), divide_up(extent.n, tile.columns)
     tiles, steps = extent.members * grid[0] * grid[1], _steps(tile, extent.k)
     yield Schedule(*grid, tiles, 0, steps, steps)
@@ -123,15 +123,18 @@ def seconds(traits: Traits, types: Types, tile: Tile, schedule: Schedule) -> flo
     return total + traffic / traits.bandwidth
 
 
+def options(traits: Traits, types: Types, tile: Tile, extent: Extent, cuts: Cuts) -> list[Schedule]:
+    """List the schedules worth comparing. The first cuts nothing."""
+    room = min(_SLOT_BYTES, traits.largest_buffer, traits.memory // 16)
+    schedules = dict.fromkeys(_schedules(traits, types, tile, extent, cuts))
+    return [x for x in schedules if slot_bytes(types, tile, x) <= room]
+
+
 @lru_cache(maxsize=4096)
 def best(traits: Traits, types: Types, tile: Tile, extent: Extent, cuts: Cuts) -> Schedule:
-    room = min(_SLOT_BYTES, traits.largest_buffer, traits.memory // 16)
-    fitting = (
-        schedule
-        for schedule in options(traits, types, tile, extent, cuts)
-        if slot_bytes(types, tile, schedule) <= room
+    return min(
+        options(traits, types, tile, extent, cuts), key=lambda x: seconds(traits, types, tile, x)
     )
-    return min(fitting, key=lambda schedule: seconds(traits, types, tile, schedule))
 
 
 def waves(traits: Traits, types: Types, tile: Tile, schedule: Schedule) -> tuple[float, float]:

@@ -94,14 +94,13 @@ def _direct(columns: int, speed: float) -> Tile:
 # The portable kernels, by the type of the sum. Integers borrow those of the floats of their size.
 _PORTABLE = {
     "float32": (
-        Tile("tiled", 256, 128, 8, (16, 8), 255, 0.70),
-        Tile("tiled", 128, 128, 8, (8, 8), 128, 0.68),
-        Tile("tiled", 128, 64, 16, (8, 8), 168, 0.62),
-        Tile("tiled", 64, 64, 16, (8, 4), 128, 0.50),
+        Tile("tiled", 128, 128, 8, (16, 8), 255, 0.78),
+        Tile("tiled", 128, 64, 8, (16, 8), 255, 0.74),
+        Tile("tiled", 64, 64, 16, (8, 4), 128, 0.66),
         Tile("tiled", 16, 128, 16, (4, 4), 80, 0.25),
         Tile("tiled", 128, 16, 16, (4, 4), 80, 0.25),
         Tile("tiled", 32, 32, 16, (4, 4), 80, 0.30),
-        Tile("tiled", 128, 128, 8, (8, 8), 255, 0.60, holds_totals=True),
+        Tile("tiled", 128, 128, 8, (8, 8), 255, 0.69, holds_totals=True),
         Tile("tiled", 32, 32, 16, (4, 4), 128, 0.28, holds_totals=True),
         _direct(8, 0.05),
     ),
@@ -130,10 +129,10 @@ _PORTABLE = {
 
 def _narrow(depth: int, scale: float) -> tuple[Tile, ...]:
     return (
-        Tile("wgmma", 128, 256, depth, (16, 256), 255, 9.0 * scale, stages=4),
-        Tile("wgmma", 128, 128, depth, (16, 128), 128, 7.5 * scale, stages=3),
-        Tile("mma", 128, 128, depth, (64, 64), 255, 6.0 * scale, stages=3),
-        Tile("mma", 64, 64, depth, (32, 32), 128, 3.5 * scale, stages=3),
+        Tile("wgmma", 128, 256, depth, (16, 256), 255, 11.2 * scale, stages=4),
+        Tile("wgmma", 128, 128, depth, (16, 128), 255, 10.5 * scale, stages=6),
+        Tile("mma", 128, 128, depth, (64, 64), 255, 6.7 * scale, stages=3),
+        Tile("mma", 64, 64, depth, (32, 32), 128, 4.9 * scale, stages=3),
     )
 
 
@@ -142,13 +141,10 @@ _TENSOR = {
     1: _narrow(128, 2.0),
     2: _narrow(64, 1.0),
     4: (
-        Tile("wgmma", 128, 128, 32, (16, 128), 255, 1.6, stages=6, split=True),
+        Tile("wgmma", 128, 128, 32, (16, 128), 255, 2.1, stages=6, split=True),
         Tile("mma", 128, 128, 32, (64, 32), 255, 1.1, stages=3, split=True),
     ),
-    8: (
-        Tile("mma", 128, 128, 16, (64, 32), 255, 0.80, stages=4),
-        Tile("mma", 64, 64, 16, (32, 32), 168, 0.70, stages=4),
-    ),
+    8: (Tile("mma", 64, 64, 16, (32, 32), 168, 0.93, stages=3),),
 }
 
 

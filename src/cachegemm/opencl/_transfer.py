@@ -10,7 +10,7 @@ import itertools
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyopencl as cl
@@ -20,8 +20,10 @@ from .._dtypes import Array
 from . import _views
 from ._views import View
 
-PIECE_BYTES = 1 << 22  # smaller pieces start the bus sooner, larger ones cost fewer calls
+PIECE_BYTES = 1 << 23  # smaller pieces start the bus sooner, larger ones cost fewer calls
 _MOST_THREADS = 8  # in each direction
+
+_BYTE = np.dtype(np.uint8)
 
 Pending: TypeAlias = list[Future[None]]
 
@@ -105,8 +107,9 @@ class Staging:
         except IndexError:
             flags = cl.mem_flags.READ_WRITE | cl.mem_flags.ALLOC_HOST_PTR
             buffer = cl.Buffer(self._up.context, flags, PIECE_BYTES)
-            access = cl.map_flags.READ | cl.map_flags.WRITE
-            memory, _ = cl.enqueue_map_buffer(self._up, buffer, access, 0, (PIECE_BYTES,), np.uint8)
+            access: Any = cl.map_flags.READ | cl.map_flags.WRITE
+            mapped: Any = cl.enqueue_map_buffer(self._up, buffer, access, 0, (PIECE_BYTES,), _BYTE)
+            memory = mapped[0]
         size = piece.dtype.itemsize
         span = memory[: (piece.end - piece.offset) * size]
         yield span, np.ndarray(piece.shape, piece.dtype, span, 0, [x * size for x in piece.strides])

@@ -2,15 +2,33 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
 
 from .. import _dtypes
-from . import _devices, _tiles
-from ._choice import overridden
+from . import _choice, _devices, _tiles
 
-__all__ = ["overridden", "queue", "tile_names"]
+_UNCUT = itemgetter(0)
+
+
+@contextmanager
+def overridden(
+    *, tile: str | None = None, relay: bool = True, split: bool = True, pick: Any = None
+) -> Iterator[None]:
+    """Overrule the planner in this thread.
+
+    `tile` forces a kernel by name. Without `relay`, the portable kernels read operands in place.
+    Without `split`, every tile is summed by one work-group; or `pick` takes one of the schedules.
+    """
+    token = _choice.overrides.set(_choice.Overrides(tile, relay, pick if split else _UNCUT))
+    try:
+        yield
+    finally:
+        _choice.overrides.reset(token)
 
 
 def _stream(device: Any) -> Any:

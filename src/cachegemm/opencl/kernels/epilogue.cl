@@ -6,7 +6,7 @@
 typedef struct {
     const Job *job;
     Target out;
-    global const scale_t *alphas;
+    Source alphas;
     Source bias;
     global sum_t *carried;
     global vector_t *slots;
@@ -46,8 +46,9 @@ INLINE scale_t scale_add(scale_t factor, scale_t value, scale_t addend) {
 }
 
 INLINE scale_t alpha_at(const Epilogue *e, Place place) {
-    return form_of(e).alpha_varies ? e->alphas[index_at(e->job->alphas, place)]
-                                   : e->job->alpha.value;
+    if (!form_of(e).alpha_varies)
+        return e->job->alpha.value;
+    return load_scale(e->alphas, SCALE_TYPE, index_at(e->job->alphas, place));
 }
 
 INLINE scale_t scaled_out(const Epilogue *e, Place place) {
@@ -112,26 +113,26 @@ INLINE scale_t result_at(const Epilogue *e, Place place, sum_t total) {
     return activate(form_of(e).activation, value);
 }
 
+#if IS_COMPLEX(SCALE_TYPE)
+#define STORE_VECTOR(type, to, from) UNROLL for (int i = 0; i < CHUNK; i++) to[i] = from[i]
+#elif CHUNK == 4
+#define STORE_VECTOR(type, to, from)                                                               \
+    *(global type##4 *)to = (type##4)(from[0], from[1], from[2], from[3])
+#else
+#define STORE_VECTOR(type, to, from) *(global type##2 *)to = (type##2)(from[0], from[1])
+#endif
+
 // Stores the first `count` of CHUNK values, `stride` elements apart, or all as one vector.
 #define STORE(type, convert)                                                                       \
     {                                                                                              \
-        union {                                                                                    \
-            type at[CHUNK];                                                                        \
-            uint bytes4;                                                                           \
-            uint2 bytes8;                                                                          \
-            uint4 bytes16;                                                                         \
-        } bits;                                                                                    \
+        type converted[CHUNK];                                                                     \
         global type *first = (global type *)out + index;                                           \
-        UNROLL for (int i = 0; i < CHUNK; i++) bits.at[i] = convert(values[i]);                    \
-        const int bytes = at_once ? sizeof bits.at : 0;                                            \
-        if (bytes == 4)                                                                            \
-            *(global uint *)first = bits.bytes4;                                                   \
-        else if (bytes == 8)                                                                       \
-            *(global uint2 *)first = bits.bytes8;                                                  \
-        else if (bytes == 16)                                                                      \
-            *(global uint4 *)first = bits.bytes16;                                                 \
+        UNROLL for (int i = 0; i < CHUNK; i++) converted[i] = convert(values[i]);                  \
+        if (at_once)                                                                               \
+            STORE_VECTOR(type, first, converted);                                                  \
         else                                                                                       \
-            UNROLL for (int i = 0; i < CHUNK; i++) if (i < count) first[i * stride] = bits.at[i];  \
+            UNROLL for (int i = 0; i < CHUNK; i++) if (i < count) first[i * stride] =              \
+                converted[i];                                                                      \
         return;                                                                                    \
     }
 

@@ -41,8 +41,15 @@ typedef struct {
 } Job;
 
 #define JOB_ARGUMENTS                                                                              \
-    const Job job, Source a, Source b, Target out, global const scale_t *alphas, Source bias,      \
+    const Job job, Source a, Source b, Target out, Source alphas, Source bias,                     \
         global sum_t *carried, global vector_t *slots, global const int *verdict
+
+// NVIDIA's assembler ignores the limit on registers if a kernel states its work-group's size.
+#if LIMITS_REGISTERS
+#define GROUP_OF(items)
+#else
+#define GROUP_OF(items) __attribute__((reqd_work_group_size(items, 1, 1)))
+#endif
 
 #define SLOT_CHUNKS (TILE_ROWS * TILE_COLUMNS / CHUNK)
 #define NO_SLOT (-1)

@@ -36,7 +36,7 @@ INLINE void put(global value_t *row, int column, int columns, float value, globa
     high[0] = rounded;
     high[GROUP] = nearest_tf32(value - rounded);
     if (!can_split(value))
-        *verdict = CANNOT_SPLIT;
+        *verdict = EXTREME;
 }
 #else
 INLINE void put(global value_t *row, int column, int columns, value_t value, global int *verdict) {

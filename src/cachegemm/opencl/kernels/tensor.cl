@@ -85,7 +85,7 @@ INLINE void deliver(const Epilogue *e, Place corner, int slot, const sum_t *sums
     barrier(CLK_LOCAL_MEM_FENCE);
 }
 
-kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void product(JOB_ARGUMENTS) {
+kernel GROUP_OF(ITEMS) void product(JOB_ARGUMENTS) {
     local uint4 memory[(LARGER(RING_BYTES, SUMS_BYTES) + ALIGNMENT) / 16];
     if (is_gated_off(&job, verdict))
         return;

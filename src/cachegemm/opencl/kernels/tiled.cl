@@ -19,8 +19,9 @@
 #define ITEMS_ACROSS (TILE_COLUMNS / ITEM_COLUMNS)
 #define ITEMS (ITEMS_DOWN * ITEMS_ACROSS)
 #define ROW_CHUNKS (ITEM_COLUMNS / CHUNK)
-#define PITCH(outer) ((outer) + CHUNK) // spreads a transposing store over the banks
-#define PANEL_CHUNKS(outer) (TILE_DEPTH * PITCH(outer) / CHUNK)
+#define PITCH(outer) ((outer) + CHUNK)          // spreads a transposing store over the banks
+#define B_PANEL (TILE_DEPTH * PITCH(TILE_ROWS)) // where it starts in a pair
+#define PAIR (B_PANEL + TILE_DEPTH * PITCH(TILE_COLUMNS))
 #define LOADS(outer) (((outer) * TILE_DEPTH / CHUNK + ITEMS - 1) / ITEMS)
 
 // One operand, as this work-group sees it. The first five fields are constants.
@@ -49,6 +50,10 @@ INLINE Spot spot_of(const Side *side, uint chunk) {
 INLINE Spot nth_spot(const Side *side, int nth) {
     const Spot own = spot_of(side, get_local_id(0) % ITEMS), offset = spot_of(side, nth * ITEMS);
     return (Spot){own.outer + offset.outer, own.k + offset.k};
+}
+
+INLINE int offset_of(const Side *side, Spot spot) {
+    return spot.k * PITCH(side->outer) + spot.outer;
 }
 
 INLINE bool has_load(const Side *side, int nth) {
@@ -89,11 +94,10 @@ INLINE void fetch(const Side *side, int nth, int start, Load *load) {
     }
 }
 
-INLINE void stash(const Side *side, int nth, const Load *load, local vector_t *panel) {
+INLINE void stash(const Side *side, int nth, const Load *load, local sum_t *own) {
     if (!has_load(side, nth))
         return;
-    const Spot spot = nth_spot(side, nth);
-    local sum_t *first = (local sum_t *)panel + spot.k * PITCH(side->outer) + spot.outer;
+    local sum_t *first = own + offset_of(side, spot_of(side, nth * ITEMS));
     Chunk chunk;
     UNROLL for (int i = 0; i < CHUNK; i++) {
         chunk.at[i] = conjugate_if(side->conjugate, load->held.at[i]);
@@ -105,10 +109,10 @@ INLINE void stash(const Side *side, int nth, const Load *load, local vector_t *p
 }
 
 // Stages the last, short step of k, element by element.
-INLINE void stage_remainder(const Side *side, int start, int depth, local vector_t *panel) {
+INLINE void stage_remainder(const Side *side, int start, int depth, local sum_t *panel) {
     for (int i = get_local_id(0); i < depth * side->outer; i += ITEMS) {
         const int outer = i % side->outer, k = i / side->outer;
-        ((local sum_t *)panel)[k * PITCH(side->outer) + outer] =
+        panel[offset_of(side, (Spot){outer, k})] =
             conjugate_if(side->conjugate, element(side, outer, start + k));
     }
 }
@@ -123,18 +127,26 @@ typedef struct {
     Chunk a[ITEM_ROWS / CHUNK], b[ROW_CHUNKS];
 } Fragments;
 
-INLINE vector_t nth_chunk(const Side *side, local const vector_t *panel, int k, int nth) {
-    return panel[k * (PITCH(side->outer) / CHUNK) + nth * (side->outer / side->item_outer) +
-                 side->position];
+INLINE vector_t nth_chunk(const Side *side, local const sum_t *own, int k, int nth) {
+    const Spot spot = {nth * (side->outer / side->item_outer) * CHUNK, k};
+    return *(local const vector_t *)(own + offset_of(side, spot));
 }
 
-#define B_PANEL PANEL_CHUNKS(TILE_ROWS)
-#define PAIR_CHUNKS (B_PANEL + PANEL_CHUNKS(TILE_COLUMNS))
+// A work-item's own first element in each panel of a pair. All its others lie at constant offsets.
+typedef struct {
+    local sum_t *a, *b;
+} Cursor;
+
+INLINE Cursor shifted(Cursor cursor, int by) {
+    return (Cursor){cursor.a + by, cursor.b + by};
+}
 
 // All that a work-item holds while it sums one piece.
 typedef struct {
     Side a, b;
     Place corner;
+    Cursor reads, writes; // in one pair and the other, which change roles after each step
+    int to_other;
     Load a_loads[LOADS(TILE_ROWS)], b_loads[LOADS(TILE_COLUMNS)];
     run_t runs[ITEM_ROWS][ITEM_COLUMNS];
     Chunk totals[ITEM_ROWS][ROW_CHUNKS]; // in use with REPRODUCIBLE only
@@ -144,12 +156,12 @@ typedef struct {
 #define EACH_CHUNK(i, j)                                                                           \
     UNROLL for (int i = 0; i < ITEM_ROWS; i++) UNROLL for (int j = 0; j < ROW_CHUNKS; j++)
 
-INLINE void read_fragments(const Item *item, local const vector_t *pair, int k, Fragments *into) {
+INLINE void read_fragments(const Item *item, int k, Fragments *into) {
     UNROLL for (int i = 0; i < ITEM_ROWS / CHUNK; i++) {
-        into->a[i].whole = nth_chunk(&item->a, pair, k, i);
+        into->a[i].whole = nth_chunk(&item->a, item->reads.a, k, i);
     }
     UNROLL for (int j = 0; j < ROW_CHUNKS; j++) {
-        into->b[j].whole = nth_chunk(&item->b, pair + B_PANEL, k, j);
+        into->b[j].whole = nth_chunk(&item->b, item->reads.b, k, j);
     }
 }
 
@@ -158,9 +170,17 @@ INLINE void fetch_pair(Item *item, int start) {
     EACH_LOAD(nth, TILE_COLUMNS) fetch(&item->b, nth, start, &item->b_loads[nth]);
 }
 
-INLINE void stash_pair(const Item *item, local vector_t *pair) {
-    EACH_LOAD(nth, TILE_ROWS) stash(&item->a, nth, &item->a_loads[nth], pair);
-    EACH_LOAD(nth, TILE_COLUMNS) stash(&item->b, nth, &item->b_loads[nth], pair + B_PANEL);
+// Stores the step that was fetched, goes on to read from that pair, and fetches the step at `next`.
+// Compilers would put a fetch off until its values are needed, but not past a barrier.
+INLINE void turn_pairs(Item *item, int next, int end) {
+    EACH_LOAD(nth, TILE_ROWS) stash(&item->a, nth, &item->a_loads[nth], item->writes.a);
+    EACH_LOAD(nth, TILE_COLUMNS) stash(&item->b, nth, &item->b_loads[nth], item->writes.b);
+    if (next < end)
+        fetch_pair(item, next);
+    barrier(CLK_LOCAL_MEM_FENCE);
+    item->reads = shifted(item->reads, item->to_other);
+    item->writes = shifted(item->writes, -item->to_other);
+    item->to_other = -item->to_other;
 }
 
 INLINE void multiply(Item *item, const Fragments *from) {
@@ -195,83 +215,73 @@ INLINE void end_run(const Epilogue *e, Item *item) {
     }
 }
 
-// Sums the full steps from `start` on, and returns where they end.
-INLINE int sum_steps(const Epilogue *e, Item *item, int start, int end, local vector_t *pair,
-                     local vector_t *other) {
-    Fragments fragments[2];
-    EACH_LOAD(nth, TILE_ROWS) aim(&item->a, nth, start, &item->a_loads[nth]);
-    EACH_LOAD(nth, TILE_COLUMNS) aim(&item->b, nth, start, &item->b_loads[nth]);
-    if (start + TILE_DEPTH <= end) {
-        fetch_pair(item, start);
-        stash_pair(item, pair);
-    }
-    barrier(CLK_LOCAL_MEM_FENCE);
-    read_fragments(item, pair, 0, &fragments[0]);
-    ROLLED while (start + TILE_DEPTH <= end) {
+// Sums the steps from `start` to `stop`, and fetches up to `end`. The first is already staged.
+INLINE void sum_steps(Item *item, int start, int stop, int end) {
+    // Fragments are read one k ahead, so that each step's last FMAs fall after the barrier, and
+    // cover the wait for the next step's first fragments. Zeros stand in before the first step.
+    Fragments fragments[2] = {0};
+    ROLLED while (start < stop) {
         start += TILE_DEPTH;
-        if (start + TILE_DEPTH <= end)
-            fetch_pair(item, start);
-        // Fragments are read one k ahead, so the last k's FMAs cover the change of panels.
-        UNROLL for (int k = 1; k < TILE_DEPTH; k++) {
-            read_fragments(item, pair, k, &fragments[k % 2]);
-            multiply(item, &fragments[(k - 1) % 2]);
+        UNROLL for (int k = 0; k < TILE_DEPTH; k++) {
+            read_fragments(item, k, &fragments[k % 2]);
+            multiply(item, &fragments[(k + 1) % 2]);
         }
-        stash_pair(item, other);
-        barrier(CLK_LOCAL_MEM_FENCE);
-        local vector_t *const used = pair;
-        pair = other, other = used;
-        read_fragments(item, pair, 0, &fragments[0]);
-        multiply(item, &fragments[1]);
-        if (REPRODUCIBLE && start % RUN == 0 && start < end)
-            end_run(e, item);
+        turn_pairs(item, start + TILE_DEPTH, end);
     }
-    barrier(CLK_LOCAL_MEM_FENCE);
-    return start;
+    multiply(item, &fragments[1]);
 }
 
-INLINE void sum_remainder(Item *item, int start, int depth, local vector_t *pair) {
+INLINE void sum_remainder(Item *item, int start, int depth, local sum_t *pairs) {
+    local sum_t *pair = item->to_other > 0 ? pairs : pairs + PAIR;
     stage_remainder(&item->a, start, depth, pair);
     stage_remainder(&item->b, start, depth, pair + B_PANEL);
     barrier(CLK_LOCAL_MEM_FENCE);
     ROLLED for (int k = 0; k < depth; k++) {
         Fragments fragments;
-        read_fragments(item, pair, k, &fragments);
+        read_fragments(item, k, &fragments);
         multiply(item, &fragments);
     }
     barrier(CLK_LOCAL_MEM_FENCE);
 }
 
-INLINE void start_item(Item *item, const Job *job, Source a, Source b, Place corner) {
+// Sums terms `start` to `end`, and leaves the last run unfolded.
+INLINE void sum_piece(const Epilogue *e, Item *item, int start, int end, local sum_t *pairs) {
+    const int full = end & -TILE_DEPTH;
+    EACH_LOAD(nth, TILE_ROWS) aim(&item->a, nth, start, &item->a_loads[nth]);
+    EACH_LOAD(nth, TILE_COLUMNS) aim(&item->b, nth, start, &item->b_loads[nth]);
+    if (start < full)
+        fetch_pair(item, start);
+    turn_pairs(item, start + TILE_DEPTH, full);
+#if REPRODUCIBLE
+    ROLLED for (; start + RUN < end; start += RUN) {
+        sum_steps(item, start, start + RUN, full);
+        end_run(e, item);
+    }
+#endif
+    sum_steps(item, start, full, full);
+    sum_remainder(item, full, end - full, pairs);
+}
+
+INLINE void start_item(Item *item, const Job *job, Source a, Source b, Place corner,
+                       local sum_t *pairs) {
     // Consecutive work-items zigzag through strips eight wide: the order in which a warp's reads
     // of both panels take the fewest cycles.
     const uint id = get_local_id(0) % ITEMS, width = ITEMS_ACROSS < 8 ? ITEMS_ACROSS : 8;
     const int down = id % 2 + id / (2 * width) % (ITEMS_DOWN / 2) * 2;
     const int across = id / 2 % width + id / (width * ITEMS_DOWN) * width;
-    item->a = (Side){A_TYPE,
-                     A_ALONG_K,
-                     A_IN_CHUNKS,
-                     TILE_ROWS,
-                     ITEM_ROWS,
-                     job->conjugate_a,
-                     a,
-                     index_of(job->a, corner.member, corner.row, 0),
-                     job->a.row,
-                     job->a.column,
-                     job->m - 1 - corner.row,
-                     down};
-    item->b = (Side){B_TYPE,
-                     B_ALONG_K,
-                     B_IN_CHUNKS,
-                     TILE_COLUMNS,
-                     ITEM_COLUMNS,
-                     job->conjugate_b,
-                     b,
-                     index_of(job->b, corner.member, 0, corner.column),
-                     job->b.column,
-                     job->b.row,
-                     job->n - 1 - corner.column,
-                     across};
+    // clang-format off
+    item->a = (Side){A_TYPE, A_ALONG_K, A_IN_CHUNKS, TILE_ROWS, ITEM_ROWS, job->conjugate_a, a,
+                     index_of(job->a, corner.member, corner.row, 0), job->a.row, job->a.column,
+                     job->m - 1 - corner.row, down};
+    item->b = (Side){B_TYPE, B_ALONG_K, B_IN_CHUNKS, TILE_COLUMNS, ITEM_COLUMNS, job->conjugate_b, b,
+                     index_of(job->b, corner.member, 0, corner.column), job->b.column, job->b.row,
+                     job->n - 1 - corner.column, across};
+    // clang-format on
     item->corner = corner;
+    item->reads = (Cursor){pairs + down * CHUNK, pairs + B_PANEL + across * CHUNK};
+    item->writes = (Cursor){pairs + PAIR + offset_of(&item->a, nth_spot(&item->a, 0)),
+                            pairs + PAIR + B_PANEL + offset_of(&item->b, nth_spot(&item->b, 0))};
+    item->to_other = PAIR;
     UNROLL for (int i = 0; i < ITEM_ROWS; i++) {
         UNROLL for (int j = 0; j < ITEM_COLUMNS; j++) item->runs[i][j] = empty_run();
     }
@@ -300,21 +310,19 @@ INLINE void deliver(const Epilogue *e, Item *item, int slot) {
     }
 }
 
-kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void product(JOB_ARGUMENTS) {
-    local vector_t pairs[2 * PAIR_CHUNKS];
+kernel GROUP_OF(ITEMS) void product(JOB_ARGUMENTS) {
+    local vector_t memory[2 * PAIR / CHUNK];
+    local sum_t *pairs = (local sum_t *)memory;
     const Epilogue e = EPILOGUE;
     Piece piece = first_piece(job.schedule, get_group_id(0));
     if (is_gated_off(&job, verdict))
         piece.left = 0;
     ROLLED for (; piece.left > 0; piece = next_piece(job.schedule, piece)) {
         Item item;
-        start_item(&item, &job, a, b, corner_of(job.schedule, piece.tile));
+        start_item(&item, &job, a, b, corner_of(job.schedule, piece.tile), pairs);
         if (REPRODUCIBLE)
             EACH_CHUNK(i, j) open_totals(&e, place_of(&item, i, j), &item.totals[i][j]);
-        const int end = end_of(piece, job.k);
-        const int reached =
-            sum_steps(&e, &item, piece.first * TILE_DEPTH, end, pairs, pairs + PAIR_CHUNKS);
-        sum_remainder(&item, reached, end - reached, pairs);
+        sum_piece(&e, &item, piece.first * TILE_DEPTH, end_of(piece, job.k), pairs);
         deliver(&e, &item, piece.slot);
     }
 }

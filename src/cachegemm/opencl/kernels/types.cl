@@ -29,15 +29,18 @@ typedef float real_t;
 typedef float2 complex_t;
 #endif
 
-// Integers are unsigned here, since only they may wrap.
+// Integers are unsigned here, since only they may wrap. This is a macro, so that a vector's
+// length can be pasted on.
 #if IS_COMPLEX(SCALE_TYPE)
-typedef complex_t scale_t;
-#elif !IS_INTEGER(SCALE_TYPE)
-typedef real_t scale_t;
+#define scale_t complex_t
+#elif IN_DOUBLE
+#define scale_t double
+#elif SCALE_TYPE == FLOAT32
+#define scale_t float
 #elif SCALE_TYPE == INT64
-typedef ulong scale_t;
+#define scale_t ulong
 #else
-typedef uint scale_t;
+#define scale_t uint
 #endif
 
 #if SUM_TYPE == INT64 || SUM_TYPE == UINT64
@@ -55,7 +58,13 @@ typedef float4 vector_t;
 #endif
 
 // A chunk is the 16 bytes that one load or store moves.
-#define CHUNK ((int)(16 / sizeof(sum_t)))
+#if SUM_TYPE == COMPLEX128
+#define CHUNK 1
+#elif SUM_TYPE == INT64 || SUM_TYPE == UINT64 || SUM_TYPE == FLOAT64 || SUM_TYPE == COMPLEX64
+#define CHUNK 2
+#else
+#define CHUNK 4
+#endif
 typedef union {
     vector_t whole;
     sum_t at[CHUNK];

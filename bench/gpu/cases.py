@@ -1,0 +1,118 @@
+"""The GPU scoreboard's rows: what is multiplied, against whom, and the ratios to reach."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+
+class Case(NamedTuple):
+    dtype: str
+    shape: tuple[int, int, int]
+    members: int = 1
+    orders: str = "CC"  # of `a` and `b`
+    mode: str = "standard"
+    portable: bool = False  # whether to keep off the tensor cores
+    on_host: bool = False  # numpy in and numpy out
+
+    @property
+    def operations(self) -> int:
+        m, n, k = self.shape
+        return self.members * m * n * k * (8 if self.dtype.startswith("complex") else 2)
+
+    @property
+    def name(self) -> str:
+        size = str(self.shape[0]) if len(set(self.shape)) == 1 else "x".join(map(str, self.shape))
+        stack = f"{self.members} of " if self.members > 1 else ""
+        orders = [f"{x}:F" for x, order in zip("ab", self.orders, strict=True) if order == "F"]
+        return " ".join([stack + size, *orders])
+
+
+class Target(NamedTuple):
+    rival: str  # "cuBLAS", "CLBlast", "torch" (with its copies), or "standard" (our own mode)
+    must: float | None = None
+    goal: float | None = None
+
+
+class Group(NamedTuple):
+    title: str
+    cases: list[Case]
+    targets: list[Target]
+
+
+def _cubes(dtype: str, *sizes: int, **options: object) -> list[Case]:
+    return [Case(dtype, (n, n, n), **options) for n in sizes]
+
+
+GROUPS = {
+    "large": Group(
+        "`float32`, large",
+        _cubes("float32", 2048, 3000, 4096, 4097, 8192, 8320),
+        [Target("cuBLAS", 0.85, 1.0), Target("CLBlast", 1.25)],
+    ),
+    "waves": Group(
+        "`float32`, 1024 to 2304",
+        _cubes("float32", 1024, 1056, *sorted([1537, *range(1536, 2305, 32)])),
+        [Target("cuBLAS", 0.8, 1.0)],
+    ),
+    "portable": Group(
+        "`float64`, portable kernel",
+        _cubes("float64", 2048, 4096, 8192, portable=True),
+        [Target("CLBlast", 1.5)],
+    ),
+    "host": Group(
+        "`float32`, numpy in and out",
+        _cubes("float32", 8192, on_host=True),
+        [Target("torch", 2, 5)],
+    ),
+    "double": Group(
+        "`float64`, tensor cores", _cubes("float64", 4096, 8192), [Target("cuBLAS", 0.8, 1.0)]
+    ),
+    "narrow": Group(
+        "`float16`, `bfloat16`, `int8`",
+        [
+            *_cubes("float16", 4096, 8192),
+            *_cubes("bfloat16", 4096, 8192),
+            *_cubes("int8", 4096, 8192, orders="CF"),
+            *_cubes("int8", 4096, 8192),
+        ],
+        [Target("cuBLAS", 0.5, 0.95)],
+    ),
+    "odd": Group("`float16`, odd size", _cubes("float16", 4097), [Target("cuBLAS", 1.5, 4)]),
+    "fast": Group(
+        '`float32`, `"fast"`',
+        _cubes("float32", 4096, 8192, mode="fast"),
+        [Target("cuBLAS", 1.2, 2.5)],
+    ),
+    "reproducible": Group(
+        '`float32`, `"reproducible"`',
+        _cubes("float32", 2048, 4096, 8192, mode="reproducible"),
+        [Target("standard", 0.7, 0.95)],
+    ),
+    "strassen": Group(
+        '`"fast"` by Strassen',
+        [
+            *_cubes("float64", 8192, 12288, mode="fast"),
+            *_cubes("complex64", 4096, mode="fast"),
+            *_cubes("float32", 8192, mode="fast", portable=True),
+        ],
+        [Target("standard")],
+    ),
+    "other": Group(
+        "other shapes and types",
+        [
+            *(Case("float32", (4096,) * 3, orders=orders) for orders in ("CF", "FC", "FF")),
+            Case("float32", (16, 8192, 8192)),
+            Case("float32", (8192, 1, 8192)),
+            Case("float32", (128, 128, 500_000)),
+            Case("float32", (8192, 8192, 64)),
+            Case("float32", (128, 128, 64), members=1024),
+            Case("float32", (8, 8, 8), members=200_000),
+            Case("float16", (16, 8192, 8192), orders="CF"),
+            *_cubes("float16", 2048),
+            *_cubes("float64", 2048, 4097),
+            *_cubes("complex64", 4096),
+            *_cubes("complex128", 4096),
+        ],
+        [Target("cuBLAS")],
+    ),
+}

@@ -1,0 +1,5 @@
+// Starts a scan for mode "fast": operands count as ordinary until a kernel finds otherwise.
+
+kernel void reset(const int ordinary, global int *verdict) {
+    *verdict = ordinary;
+}
