@@ -18,6 +18,7 @@ class Plan:
     kernel: str
     path: str  # the loops around the kernel
     mode: str
+    transposed: bool | None = None  # computed as (b.T @ a.T).T, which the other fields describe
     mr: int  # the tile of the result that one kernel call or work-group holds
     nr: int
     kc: int  # terms summed before a tile is updated, or staged at once on a device

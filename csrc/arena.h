@@ -1,0 +1,11 @@
+/* Workspace that outlives a call, so that the next one finds it mapped and in cache. */
+#ifndef CG_ARENA_H
+#define CG_ARENA_H
+
+#include "base.h"
+
+/* Returns at least `bytes`, aligned to a page, with any content; NULL if memory is short. */
+char *cg_borrow(ptrdiff_t bytes);
+void cg_give_back(char *workspace);
+
+#endif

@@ -1,0 +1,119 @@
+/* Arithmetic and attributes that every file of the core uses. */
+#ifndef CG_BASE_H
+#define CG_BASE_H
+
+#include <stdint.h>
+#include <string.h>
+
+#include "cachegemm.h"
+
+#define CG_INLINE static inline __attribute__((always_inline, unused))
+#define CG_NOINLINE static __attribute__((noinline))
+
+/* The spacing of prefetches and of counters that threads share. A longer real line does no harm. */
+enum { CG_LINE = 64, CG_KIB = 1024, CG_MIB = 1024 * 1024 };
+
+CG_INLINE ptrdiff_t cg_min(ptrdiff_t x, ptrdiff_t y) {
+    return x < y ? x : y;
+}
+
+CG_INLINE ptrdiff_t cg_max(ptrdiff_t x, ptrdiff_t y) {
+    return x > y ? x : y;
+}
+
+CG_INLINE ptrdiff_t cg_clamp(ptrdiff_t x, ptrdiff_t low, ptrdiff_t high) {
+    return cg_max(low, cg_min(x, high));
+}
+
+CG_INLINE ptrdiff_t cg_abs(ptrdiff_t x) {
+    return x < 0 ? -x : x;
+}
+
+CG_INLINE ptrdiff_t cg_ceil_div(ptrdiff_t x, ptrdiff_t y) {
+    return x / y + (x % y != 0);
+}
+
+CG_INLINE ptrdiff_t cg_round_up(ptrdiff_t x, ptrdiff_t unit) {
+    return cg_ceil_div(x, unit) * unit;
+}
+
+/* Rounds down, but not below one unit. */
+CG_INLINE ptrdiff_t cg_round_down(ptrdiff_t x, ptrdiff_t unit) {
+    return cg_max(x / unit, 1) * unit;
+}
+
+CG_INLINE ptrdiff_t cg_size_of(cg_type type) {
+    static const int8_t sizes[CG_TYPE_COUNT] = {1, 1, 1, 2, 2, 4, 4, 8, 8, 2, 2, 4, 8, 8, 16};
+    return sizes[type];
+}
+
+CG_INLINE bool cg_is_integer(cg_type type) {
+    return type <= CG_U64;
+}
+
+CG_INLINE bool cg_is_complex(cg_type type) {
+    return type >= CG_C64;
+}
+
+/* The type of a complex number's parts; any other type itself. */
+CG_INLINE cg_type cg_real_of(cg_type type) {
+    return type == CG_C64 ? CG_F32 : type == CG_C128 ? CG_F64 : type;
+}
+
+CG_INLINE ptrdiff_t cg_reals_in(cg_type type) {
+    return cg_is_complex(type) ? 2 : 1;
+}
+
+/* Modulo 2^bits, a signed and an unsigned integer of one width are the same thing. */
+CG_INLINE cg_type cg_signed_of(cg_type type) {
+    return type == CG_U8 || type == CG_U16 || type == CG_U32 || type == CG_U64 ? type - 1 : type;
+}
+
+/* A real number of type I32, I64, F32 or F64. */
+typedef union {
+    uint32_t i32;
+    uint64_t i64;
+    float f32;
+    double f64;
+} cg_scalar;
+
+CG_INLINE cg_scalar cg_scalar_of(cg_type type, double value) {
+    switch (cg_real_of(type)) {
+    case CG_F32: return (cg_scalar){.f32 = (float)value};
+    case CG_F64: return (cg_scalar){.f64 = value};
+    case CG_I32: return (cg_scalar){.i32 = (uint32_t)(int32_t)value};
+    default: return (cg_scalar){.i64 = (uint64_t)(int64_t)value};
+    }
+}
+
+/* Reads a value of a 32- or 64-bit type, or the real part of a complex one. */
+CG_INLINE cg_scalar cg_scalar_at(cg_type type, const void *value) {
+    cg_scalar scalar = {.i64 = 0};
+    if (cg_size_of(cg_real_of(type)) == 4)
+        memcpy(&scalar, value, 4);
+    else
+        memcpy(&scalar, value, 8);
+    return scalar;
+}
+
+/* The same as a double, which tells 0 and 1 from every other value. */
+CG_INLINE double cg_real_at(cg_type type, const void *value) {
+    cg_scalar scalar = cg_scalar_at(type, value);
+    switch (cg_real_of(type)) {
+    case CG_F32: return scalar.f32;
+    case CG_F64: return scalar.f64;
+    case CG_I32: return scalar.i32;
+    default: return (double)scalar.i64;
+    }
+}
+
+CG_INLINE bool cg_is_real(cg_type type, const void *value) {
+    return !cg_is_complex(type) ||
+           cg_real_at(type, (const char *)value + cg_size_of(type) / 2) == 0;
+}
+
+CG_INLINE bool cg_equals(cg_type type, const void *value, double real) {
+    return cg_real_at(type, value) == real && cg_is_real(type, value);
+}
+
+#endif

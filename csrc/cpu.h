@@ -1,0 +1,55 @@
+/* Access to the processor's floating-point modes and its spin hint. */
+#ifndef CG_CPU_H
+#define CG_CPU_H
+
+#include "base.h"
+
+/* Other libraries switch on flush-to-zero, per thread. Results must not depend on that, so a
+ * product runs in the IEEE 754 default mode, and leaves the caller's mode as it found it. */
+#if defined(__x86_64__)
+#include <xmmintrin.h>
+enum { CG_DEFAULT_FLOAT_MODE = 0x1f80, CG_FLOAT_FLAGS = 0x3f };
+
+CG_INLINE uint64_t cg_float_mode(void) {
+    return _mm_getcsr() & ~(unsigned)CG_FLOAT_FLAGS;
+}
+
+CG_INLINE void cg_set_float_mode(uint64_t mode) {
+    _mm_setcsr((unsigned)mode);
+}
+
+CG_INLINE void cg_spin_hint(void) {
+    _mm_pause();
+}
+#elif defined(__aarch64__)
+enum { CG_DEFAULT_FLOAT_MODE = 0 };
+
+CG_INLINE uint64_t cg_float_mode(void) {
+    uint64_t mode;
+    __asm__ volatile("mrs %0, fpcr" : "=r"(mode));
+    return mode;
+}
+
+CG_INLINE void cg_set_float_mode(uint64_t mode) {
+    __asm__ volatile("msr fpcr, %0" : : "r"(mode));
+}
+
+CG_INLINE void cg_spin_hint(void) {
+    __asm__ volatile("isb");
+}
+#else
+#include <fenv.h>
+enum { CG_DEFAULT_FLOAT_MODE = FE_TONEAREST };
+
+CG_INLINE uint64_t cg_float_mode(void) {
+    return (uint64_t)fegetround();
+}
+
+CG_INLINE void cg_set_float_mode(uint64_t mode) {
+    fesetround((int)mode);
+}
+
+CG_INLINE void cg_spin_hint(void) {}
+#endif
+
+#endif

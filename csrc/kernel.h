@@ -1,0 +1,154 @@
+/* The contract between the loops, which know no types, and the kernels, which know no loops. */
+#ifndef CG_KERNEL_H
+#define CG_KERNEL_H
+
+#include "base.h"
+
+/* Three Strassen levels add up to eight blocks into an operand, or a tile into eight places. */
+enum { CG_MAX_LEVELS = 3, CG_MAX_TERMS = 1 << CG_MAX_LEVELS };
+
+/* Memory that will be needed soon: `rows` runs of `bytes`, `stride` apart. */
+typedef struct {
+    const char *start;
+    ptrdiff_t bytes, stride, rows;
+} cg_region;
+
+/* A kernel fetches `rate` lines of these regions every CG_TICK steps along k. Spread so thinly,
+ * the misses hide behind the arithmetic; in one burst they would fill the miss queue and stall. */
+enum { CG_TICK = 32 };
+typedef struct {
+    int left; /* the regions still to fetch, last first */
+    ptrdiff_t rate, offset;
+    cg_region regions[2 * CG_MAX_TERMS];
+} cg_lookahead;
+
+CG_INLINE void cg_look_ahead(cg_lookahead *ahead) {
+    cg_region *region = &ahead->regions[ahead->left - 1];
+    ptrdiff_t offset = ahead->offset;
+    for (ptrdiff_t lines = ahead->rate; lines > 0; lines--) {
+        __builtin_prefetch(region->start + offset, 0, 2);
+        offset += CG_LINE;
+        if (offset < region->bytes)
+            continue;
+        offset = 0;
+        if (--region->rows == 0) {
+            ahead->left--;
+            break;
+        }
+        region->start += region->stride;
+    }
+    ahead->offset = offset;
+}
+
+/* Where a tile's sums s go: c = fma(alpha, s, beta * c) at `offset` bytes from the tile's own
+ * place, or with `overwrite`, c = fma(alpha, s, beta) without reading c. */
+typedef struct {
+    ptrdiff_t offset;
+    cg_scalar alpha, beta;
+    bool overwrite;
+} cg_target;
+
+/* `count` strips, each the product of `rows` (at most mr) by k words of a and k by `cols` of b.
+ *
+ * A word is what one lane multiplies at a time: an element, or `group` consecutive ones along k.
+ * Each sum is one chain of multiply-adds in order of k, from zero. Strides are in bytes. The
+ * columns of b and of c are adjacent, except that those of b jump by `b_panel` at every nr-th.
+ * Nothing outside the three matrices is read or written.
+ *
+ * A dot kernel instead puts its lanes along k, which it counts in elements (words, for bits). The
+ * rows of a and the columns of b are contiguous, `b_panel` and `c_col` lie between columns, and
+ * `cols` is at most CG_DOT_COLS. With k short of a vector it reads, and ignores, what precedes. */
+typedef struct {
+    const char *a, *b;
+    char *c;
+    ptrdiff_t a_row, a_k, b_k, b_panel, c_row, c_col;
+    ptrdiff_t rows, cols, k;
+    ptrdiff_t count, a_next, b_next, c_next;
+    const cg_target *targets;
+    int target_count;
+    bool prefetch_c;
+    bool lone; /* a dot kernel's only result, which may use several chains */
+    /* A chain can be cut in pieces: `suspend` leaves the running sums at `carry` and c alone, and
+     * `resume` starts from them. The kernel advances `carry`. Not for dot kernels. */
+    bool resume, suspend;
+    char *carry;
+    cg_lookahead ahead;
+} cg_tiles;
+
+typedef void cg_tiles_fn(cg_tiles *tiles);
+
+enum { CG_DOT_COLS = 4 };
+
+/* Rows per strip of a dot kernel: twelve registers of sums, and at most eight streams of a. */
+CG_INLINE int cg_dot_rows(int cols, int parts) {
+    return (cols == 1 ? 8 : 12 / cols) / parts;
+}
+
+typedef void cg_convert_fn(void *restrict to, const void *restrict from, ptrdiff_t count);
+typedef void cg_transpose_fn(char *to, ptrdiff_t to_stride, const char *from, ptrdiff_t from_stride,
+                             ptrdiff_t rows, ptrdiff_t cols);
+
+/* One instruction set's loops over `count` contiguous elements. Tables are indexed by type. */
+typedef struct {
+    cg_convert_fn *convert[CG_C64][CG_C64];   /* [from][to]: real types; `to` is never unsigned */
+    cg_transpose_fn *transpose4, *transpose8; /* by element size; rows and cols are `from`'s */
+    /* Words for the grouped kernels: from two lines of int16; from a line of bools that runs along
+     * k; and from one that runs across k and gives each word its bit number `bit`. */
+    void (*pair_up)(void *restrict to, const void *even, const void *odd, ptrdiff_t count);
+    cg_convert_fn *to_bits;
+    void (*set_bits)(void *restrict to, const void *restrict from, int bit, ptrdiff_t count);
+    /* total *= *factor;  total = fma(alpha, x, total), with one alpha or one `each`;  total +-= x
+     */
+    void (*scale[CG_TYPE_COUNT])(void *restrict total, const void *factor, ptrdiff_t count);
+    void (*fold[CG_TYPE_COUNT])(void *restrict total, const void *x, const void *alpha, bool each,
+                                ptrdiff_t count);
+    void (*add[CG_C64])(void *restrict total, const void *x, bool subtract, ptrdiff_t count);
+    void (*activate[CG_GELU + 1][CG_C64])(void *total, ptrdiff_t count);
+    /* A bound on |x| that is at most twice too large; infinity where there is a NaN. */
+    double (*magnitude[CG_C64])(const void *x, ptrdiff_t count);
+} cg_lines;
+
+typedef enum {
+    CG_HAS_AVX2 = 1, /* with FMA and F16C */
+    CG_HAS_AVX_VNNI = 2,
+    CG_HAS_AVX512 = 4, /* F, BW, DQ and VL */
+    CG_HAS_AVX512_VNNI = 8,
+    CG_HAS_NEON = 16,
+} cg_feature;
+
+typedef struct {
+    const char *arithmetic, *variant; /* the first two parts of its name */
+    cg_isa isa;
+    unsigned features;
+    cg_type input; /* a and b are converted to this; CG_BOOL stands for bits */
+    cg_type sum;
+    int input_bits;   /* integers: exact for inputs that fit in so many bits, sign included */
+    bool fused;       /* floats: each multiply-add rounds once */
+    int group, word;  /* elements and bytes in a word */
+    int lanes, parts; /* words in a vector; registers that one vector of sums takes */
+    int mr, nr;
+    cg_tiles_fn *tiles;
+    cg_tiles_fn *const *dots; /* by the type of a, which they convert as they load; may be NULL */
+    /* Copies rows of words into panels nr wide. */
+    void (*to_panels)(char *to, ptrdiff_t panel_stride, const char *from, ptrdiff_t from_stride,
+                      ptrdiff_t rows, ptrdiff_t cols);
+    const cg_lines *lines;
+} cg_kernel;
+
+/* What a product asks of its kernel. */
+typedef struct {
+    cg_type sum;
+    bool fused;       /* floats: every multiply-add must round once */
+    bool boolean;     /* only whether a sum is zero matters */
+    bool ungrouped;   /* a word must be one element */
+    int input_bits;   /* integers: all of a and b fit in so many, sign included */
+    bool sums_fit_32; /* integers: 32-bit sums are exact, or enough */
+} cg_needs;
+
+/* The kernel that the tuning prefers if it serves, else the fastest that does. */
+const cg_kernel *cg_find_kernel(const cg_machine *machine, const cg_needs *needs);
+int cg_kernel_index(const cg_kernel *kernel);
+
+unsigned cg_cpu_features(void);
+
+#endif

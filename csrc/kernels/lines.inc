@@ -1,0 +1,61 @@
+/* The table of line loops for the instruction set whose primitives came before. */
+#include "convert.inc"
+#include "elementwise.inc"
+#include "transpose.inc"
+
+static void pair_up(void *restrict to, const void *even, const void *odd, ptrdiff_t count) {
+    for (ptrdiff_t i = 0; i < count; i++) {
+        ((any_u16 *)to)[2 * i] = ((const any_u16 *)even)[i];
+        ((any_u16 *)to)[2 * i + 1] = ((const any_u16 *)odd)[i];
+    }
+}
+
+/* Bit i of the result tells whether byte i of these 32 is not zero. */
+CG_INLINE uint32_t nonzero_bytes(const uint8_t *bytes) {
+#if VECTOR_BYTES == 32
+    __m256i zeros = _mm256_cmpeq_epi8((__m256i) * (const any_ints *)bytes, _mm256_setzero_si256());
+    return ~(uint32_t)_mm256_movemask_epi8(zeros);
+#else
+    uint32_t word = 0;
+    for (int bit = 0; bit < 32; bit++)
+        word |= (uint32_t)(bytes[bit] != 0) << bit;
+    return word;
+#endif
+}
+
+static void to_bits(void *restrict to, const void *restrict from, ptrdiff_t count) {
+    const uint8_t *bytes = from;
+    any_u32 *word = to;
+    for (; count >= 32; count -= 32, bytes += 32)
+        *word++ = nonzero_bytes(bytes);
+    if (count) {
+        uint8_t last[32] = {0};
+        memcpy(last, bytes, (size_t)count);
+        *word = nonzero_bytes(last);
+    }
+}
+
+static void set_bits(void *restrict to, const void *restrict from, int bit, ptrdiff_t count) {
+    for (ptrdiff_t i = 0; i < count; i++)
+        ((any_u32 *)to)[i] |= (uint32_t)(((const uint8_t *)from)[i] != 0) << bit;
+}
+
+#define REAL_SUMS(f) [CG_I32] = f##_i32, [CG_I64] = f##_i64, [CG_F32] = f##_f32, [CG_F64] = f##_f64
+#define ALL_SUMS(f) REAL_SUMS(f), [CG_C64] = f##_c64, [CG_C128] = f##_c128
+
+const cg_lines LINES = {
+    .convert = CONVERTERS,
+    .transpose4 = transpose4,
+    .transpose8 = transpose8,
+    .pair_up = pair_up,
+    .to_bits = to_bits,
+    .set_bits = set_bits,
+    .scale = {ALL_SUMS(scale)},
+    .fold = {ALL_SUMS(fold)},
+    .add = {REAL_SUMS(add)},
+    .activate = {[CG_RELU] = {[CG_F32] = relu_f32, [CG_F64] = relu_f64},
+                 [CG_GELU] = {[CG_F32] = gelu_f32, [CG_F64] = gelu_f64}},
+    .magnitude = {REAL_SUMS(magnitude), [CG_I8] = magnitude_i8, [CG_U8] = magnitude_u8,
+                  [CG_I16] = magnitude_i16, [CG_U16] = magnitude_u16, [CG_U32] = magnitude_u32,
+                  [CG_U64] = magnitude_u64},
+};

@@ -1,0 +1,4 @@
+/* The line loops in NEON. */
+#include "neon.h"
+
+#include "lines.inc"

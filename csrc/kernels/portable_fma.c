@@ -1,0 +1,9 @@
+/* The float kernels for any CPU in mode "reproducible", which needs a true FMA at any price. */
+#define FUSED true
+#include "portable.h"
+
+#define VARIANT "portablefma"
+#define FEATURES 0
+#include "floats.inc"
+
+const cg_kernel *const cg_portable_fma_kernels[] = {FLOAT_KERNELS, NULL};

@@ -1,0 +1,183 @@
+/* Packs operands: any type, strides and sum of terms, into a kernel's words.
+ *
+ * A source is read in its own order, into words that lie in that order. Those are then copied or
+ * transposed into place. So the number of loops is types plus layouts, not their product. */
+#include "job.h"
+
+typedef struct {
+    _Alignas(CG_LINE) char bytes[2 * CG_PIECE];
+} word_buffer;
+
+/* How far ahead of the others one term of a sum may run and still be in L1 when they come. */
+static ptrdiff_t line_room(const cg_kernel *kernel) {
+    return CG_PIECE / cg_size_of(kernel->input);
+}
+
+static void sum_terms(const cg_kernel *kernel, char *to, ptrdiff_t to_stride, cg_matrix from,
+                      ptrdiff_t lines, ptrdiff_t length, const cg_terms *terms) {
+    const cg_type type = kernel->input;
+    const ptrdiff_t room = line_room(kernel);
+    cg_piece buffer;
+    for (ptrdiff_t i = 0; i < lines; i++)
+        for (ptrdiff_t j = 0; j < length; j += room) {
+            const ptrdiff_t count = cg_min(room, length - j);
+            char *total = to + i * to_stride + j * kernel->word;
+            for (int term = 0; term < terms->count; term++) {
+                cg_matrix source = cg_from(from, i, j);
+                source.data += terms->offset[term];
+                const char *line = cg_read(kernel->lines, &buffer, type, source, 1, count);
+                if (term == 0)
+                    memcpy(total, line, (size_t)(count * kernel->word));
+                else
+                    kernel->lines->add[cg_real_of(type)](total, line, terms->subtract[term],
+                                                         count * cg_reals_in(type));
+            }
+        }
+}
+
+static void copy_elements(const cg_kernel *kernel, char *to, ptrdiff_t to_stride, cg_matrix from,
+                          ptrdiff_t lines, ptrdiff_t length, const cg_terms *terms) {
+    if (terms->count > 1) {
+        sum_terms(kernel, to, to_stride, from, lines, length, terms);
+        return;
+    }
+    from.data += terms->offset[0];
+    cg_copy(kernel->lines, cg_row_major(to, kernel->input, to_stride), from, lines, length);
+}
+
+/* `from` is lines by k, and each line becomes a row of words. */
+static void words_along_k(const cg_kernel *kernel, char *to, ptrdiff_t to_stride, cg_matrix from,
+                          ptrdiff_t lines, ptrdiff_t k, const cg_terms *terms) {
+    if (kernel->input != CG_BOOL) {
+        copy_elements(kernel, to, to_stride, from, lines, k, terms);
+        for (ptrdiff_t i = 0; kernel->group == 2 && k % 2 && i < lines; i++)
+            memset(to + i * to_stride + 2 * k, 0, 2);
+        return;
+    }
+    cg_piece buffer;
+    for (ptrdiff_t i = 0; i < lines; i++)
+        for (ptrdiff_t p = 0; p < k; p += CG_PIECE) {
+            const ptrdiff_t count = cg_min(CG_PIECE, k - p);
+            const char *line =
+                cg_read(kernel->lines, &buffer, CG_BOOL, cg_from(from, i, p), 1, count);
+            kernel->lines->to_bits(to + i * to_stride + p / 8, line, count);
+        }
+}
+
+/* `from` is k by length, and each group of its lines becomes a row of words. A line must fit in a
+ * piece. */
+static void words_across_k(const cg_kernel *kernel, char *to, ptrdiff_t to_stride, cg_matrix from,
+                           ptrdiff_t k, ptrdiff_t length, const cg_terms *terms) {
+    const cg_lines *lines = kernel->lines;
+    if (kernel->group == 1) {
+        copy_elements(kernel, to, to_stride, from, k, length, terms);
+        return;
+    }
+    cg_piece first, second;
+    for (ptrdiff_t p = 0; p < k; p += kernel->group, to += to_stride) {
+        if (kernel->input == CG_I16) {
+            const char *even = cg_read(lines, &first, CG_I16, cg_from(from, p, 0), 1, length);
+            const char *odd =
+                p + 1 < k ? cg_read(lines, &second, CG_I16, cg_from(from, p + 1, 0), 1, length)
+                          : memset(second.bytes, 0, (size_t)length * 2);
+            lines->pair_up(to, even, odd, length);
+            continue;
+        }
+        memset(to, 0, (size_t)(length * kernel->word));
+        for (int bit = 0; bit < kernel->group && p + bit < k; bit++)
+            lines->set_bits(to,
+                            cg_read(lines, &first, CG_BOOL, cg_from(from, p + bit, 0), 1, length),
+                            bit, length);
+    }
+}
+
+/* Whether `from` is the kernel's words already. If so, moves it on to its one term. */
+static bool is_words(const cg_kernel *kernel, cg_matrix *from, const cg_terms *terms) {
+    if (kernel->group > 1 || terms->count > 1 || !cg_holds(from, kernel->input) || from->panel_cols)
+        return false;
+    from->data += terms->offset[0];
+    return true;
+}
+
+/* Copies rows by cols words so that the rows of `from` become the columns of `to`. */
+static void transpose_words(const cg_kernel *kernel, char *to, ptrdiff_t to_stride, cg_matrix from,
+                            ptrdiff_t rows, ptrdiff_t cols) {
+    cg_copy(kernel->lines, cg_transposed(cg_row_major(to, from.type, to_stride)), from, rows, cols);
+}
+
+void cg_pack_rows(const cg_kernel *kernel, char *to, ptrdiff_t row_stride, cg_matrix from,
+                  ptrdiff_t rows, ptrdiff_t k, const cg_terms *terms) {
+    if (cg_runs_along_rows(&from, rows, k)) {
+        words_along_k(kernel, to, row_stride, from, rows, k, terms);
+        return;
+    }
+    from = cg_transposed(from);
+    if (is_words(kernel, &from, terms)) {
+        transpose_words(kernel, to, row_stride, from, k, rows);
+        return;
+    }
+    word_buffer buffer;
+    const ptrdiff_t room = (ptrdiff_t)sizeof buffer / kernel->word, width = cg_min(rows, room / 8);
+    const ptrdiff_t depth = room / width / 8 * 8 * kernel->group, stride = width * kernel->word;
+    for (ptrdiff_t p = 0; p < k; p += depth)
+        for (ptrdiff_t i = 0; i < rows; i += width) {
+            const ptrdiff_t deep = cg_min(depth, k - p), wide = cg_min(width, rows - i);
+            words_across_k(kernel, buffer.bytes, stride, cg_from(from, p, i), deep, wide, terms);
+            transpose_words(kernel, to + i * row_stride + cg_words(kernel, p) * kernel->word,
+                            row_stride, cg_row_major(buffer.bytes, kernel->sum, stride),
+                            cg_words(kernel, deep), wide);
+        }
+}
+
+static void panels_from_rows(const cg_kernel *kernel, char *to, ptrdiff_t panel_stride,
+                             cg_matrix from, ptrdiff_t k, ptrdiff_t cols, const cg_terms *terms) {
+    if (from.col_stride == kernel->word && is_words(kernel, &from, terms)) {
+        kernel->to_panels(to, panel_stride, from.data, from.row_stride, k, cols);
+        return;
+    }
+    word_buffer buffer;
+    const ptrdiff_t room = (ptrdiff_t)sizeof buffer / kernel->word;
+    const ptrdiff_t width = cg_min(cols, cg_round_down(room / 2, kernel->nr)),
+                    stride = width * kernel->word;
+    const ptrdiff_t depth = room / width * kernel->group,
+                    row_bytes = (ptrdiff_t)kernel->nr * kernel->word;
+    for (ptrdiff_t p = 0; p < k; p += depth)
+        for (ptrdiff_t j = 0; j < cols; j += width) {
+            const ptrdiff_t deep = cg_min(depth, k - p), wide = cg_min(width, cols - j);
+            words_across_k(kernel, buffer.bytes, stride, cg_from(from, p, j), deep, wide, terms);
+            kernel->to_panels(to + j / kernel->nr * panel_stride + cg_words(kernel, p) * row_bytes,
+                              panel_stride, buffer.bytes, stride, cg_words(kernel, deep), wide);
+        }
+}
+
+/* `from` is at most nr by k: the panel's columns. */
+static void panel_from_columns(const cg_kernel *kernel, char *to, cg_matrix from, ptrdiff_t cols,
+                               ptrdiff_t k, const cg_terms *terms) {
+    const ptrdiff_t row_bytes = (ptrdiff_t)kernel->nr * kernel->word;
+    if (is_words(kernel, &from, terms)) {
+        transpose_words(kernel, to, row_bytes, from, cols, k);
+        return;
+    }
+    word_buffer buffer;
+    const ptrdiff_t height = cg_min(cols, 8), words = (ptrdiff_t)sizeof buffer / 8 / kernel->word;
+    const ptrdiff_t depth = words * kernel->group, stride = words * kernel->word;
+    for (ptrdiff_t j = 0; j < cols; j += height)
+        for (ptrdiff_t p = 0; p < k; p += depth) {
+            const ptrdiff_t high = cg_min(height, cols - j), deep = cg_min(depth, k - p);
+            words_along_k(kernel, buffer.bytes, stride, cg_from(from, j, p), high, deep, terms);
+            transpose_words(kernel, to + cg_words(kernel, p) * row_bytes + j * kernel->word,
+                            row_bytes, cg_row_major(buffer.bytes, kernel->sum, stride), high,
+                            cg_words(kernel, deep));
+        }
+}
+
+void cg_pack_panels(const cg_kernel *kernel, char *to, ptrdiff_t panel_stride, cg_matrix from,
+                    ptrdiff_t k, ptrdiff_t cols, const cg_terms *terms) {
+    if (cg_runs_along_rows(&from, k, cols)) {
+        panels_from_rows(kernel, to, panel_stride, from, k, cols, terms);
+        return;
+    }
+    for (ptrdiff_t j = 0; j < cols; j += kernel->nr, to += panel_stride)
+        panel_from_columns(kernel, to, cg_transposed(cg_from(from, 0, j)),
+                           cg_min(kernel->nr, cols - j), k, terms);
+}

@@ -1,0 +1,85 @@
+/* Products that fit in L1, alone or by the thousand: no blocking, and one kernel call for many. */
+#include "job.h"
+
+/* Copies `count` matrices, `*next` bytes apart, into rows of the kernel's type, in one go if their
+ * rows or their columns are evenly spaced. Returns the first, and sets `*next` for the copies. */
+static cg_matrix stage(const cg_kernel *kernel, char *buffer, cg_matrix from, ptrdiff_t rows,
+                       ptrdiff_t cols, ptrdiff_t count, ptrdiff_t *next) {
+    const ptrdiff_t apart = *next, row_bytes = cols * kernel->word;
+    cg_matrix to = cg_row_major(buffer, kernel->input, row_bytes);
+    *next = apart ? rows * row_bytes : 0;
+    if (!apart || count == 1) {
+        cg_copy(kernel->lines, to, from, rows, cols);
+    } else if (rows == 1 || apart == rows * from.row_stride) {
+        from.row_stride = apart / rows;
+        cg_copy(kernel->lines, to, from, count * rows, cols);
+    } else if (cols == 1 || apart == cols * from.col_stride) {
+        from.col_stride = apart / cols;
+        to.row_stride = count * row_bytes;
+        *next = row_bytes;
+        cg_copy(kernel->lines, to, from, rows, count * cols);
+    } else {
+        for (ptrdiff_t i = 0; i < count; i++, from.data += apart)
+            cg_copy(kernel->lines, cg_from(to, i * rows, 0), from, rows, cols);
+    }
+    return to;
+}
+
+static void conclude_members(const cg_job *job, cg_problem p, const cg_axis *axis, ptrdiff_t count,
+                             cg_matrix c, ptrdiff_t c_next) {
+    if (count == 1 || cg_join_rows(&p, axis, count)) {
+        cg_conclude(job, &p, 0, 0, p.m, p.n, job->route.direct ? p.out : c);
+        return;
+    }
+    for (ptrdiff_t i = 0; i < count; i++, c.data += c_next, p.out.data += axis->out) {
+        cg_conclude(job, &p, 0, 0, p.m, p.n, c);
+        if (p.bias.data)
+            p.bias.data += axis->bias;
+    }
+}
+
+void cg_run_small(const cg_job *job, const cg_problem *first, ptrdiff_t members, char *seat) {
+    static const cg_axis no_axis;
+    const cg_plan *plan = &job->plan;
+    const cg_axis *axis = job->problem.axes ? &job->problem.stack[job->problem.axes - 1] : &no_axis;
+    const ptrdiff_t m = first->m, n = first->n, k = first->k;
+    cg_matrix a = first->a, b = first->b, c = first->out;
+    ptrdiff_t a_next = axis->a, b_next = axis->b, c_next = axis->out;
+    if (job->route.a == CG_PRIVATE)
+        a = stage(job->kernel, seat + plan->seat.a, a, m, k, members, &a_next);
+    if (job->route.b == CG_PRIVATE && job->route.dot)
+        b = cg_transposed(
+            stage(job->kernel, seat + plan->seat.b, cg_transposed(b), n, k, members, &b_next));
+    else if (job->route.b == CG_PRIVATE)
+        b = stage(job->kernel, seat + plan->seat.b, b, k, n, members, &b_next);
+    if (!job->route.direct) {
+        c = cg_scratch(job, seat + plan->seat.c, n * job->kernel->word);
+        c_next = m * c.row_stride;
+    }
+
+    cg_tiles tiles;
+    cg_start_tiles(job, &tiles);
+    cg_aim_a(job, &tiles, &a, NULL);
+    cg_aim_b(job, &tiles, &b, NULL);
+    cg_aim_c(&tiles, &c);
+    tiles.cols = n;
+    if (m <= plan->mr) { /* a member is one strip, so the kernel's own loop can walk the stack */
+        tiles.rows = m;
+        tiles.k = k;
+        tiles.count = members;
+        tiles.a_next = a_next;
+        tiles.b_next = b_next;
+        tiles.c_next = c_next;
+        tiles.targets = job->first;
+        cg_kernel_entry(job)(&tiles);
+    } else {
+        for (ptrdiff_t i = 0; i < members; i++) {
+            tiles.a = a.data + i * a_next;
+            tiles.b = b.data + i * b_next;
+            tiles.c = c.data + i * c_next;
+            cg_multiply_rows(job, &tiles, m, k, true);
+        }
+    }
+    if (!job->route.direct || first->bias.data || first->activation)
+        conclude_members(job, *first, axis, members, c, c_next);
+}

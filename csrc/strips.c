@@ -1,0 +1,144 @@
+/* The innermost loops around a kernel: strips of rows, and runs along k. */
+#include "job.h"
+
+cg_tiles_fn *cg_kernel_entry(const cg_job *job) {
+    const cg_kernel *kernel = job->kernel;
+    if (!job->route.dot)
+        return kernel->tiles;
+    cg_tiles_fn *widening = job->route.a == CG_IN_PLACE ? kernel->dots[job->problem.a.type] : NULL;
+    return widening ? widening : kernel->dots[kernel->input];
+}
+
+void cg_start_tiles(const cg_job *job, cg_tiles *tiles) {
+    tiles->target_count = job->target_count;
+    tiles->prefetch_c = job->plan.look_ahead && job->route.path == CG_BLOCKED;
+    tiles->lone = job->problem.m == 1;
+    tiles->resume = tiles->suspend = false;
+    tiles->carry = NULL;
+    tiles->b_next = 0;
+    tiles->ahead.left = 0;
+}
+
+/* Bytes that the kernel's unit of k takes in a packed row. */
+static ptrdiff_t packed_step(const cg_job *job) {
+    return job->plan.k_shift ? job->kernel->word : cg_size_of(job->kernel->input);
+}
+
+void cg_aim_a(const cg_job *job, cg_tiles *tiles, const cg_matrix *m, const char *packed) {
+    tiles->a = packed ? packed : m->data;
+    tiles->a_row = packed ? job->plan.a_stride : m->row_stride;
+    tiles->a_k = packed ? packed_step(job) : m->col_stride;
+}
+
+void cg_aim_b(const cg_job *job, cg_tiles *tiles, const cg_matrix *m, const char *packed) {
+    const ptrdiff_t panel_cols = job->route.dot ? 1 : job->kernel->nr;
+    tiles->b = packed ? packed : m->data;
+    tiles->b_k = packed ? panel_cols * packed_step(job) : m->row_stride;
+    tiles->b_panel = packed          ? job->plan.b_stride
+                     : m->panel_cols ? m->panel_stride
+                                     : panel_cols * m->col_stride;
+}
+
+void cg_aim_c(cg_tiles *tiles, const cg_matrix *m) {
+    tiles->c = m->data;
+    tiles->c_row = m->row_stride;
+    tiles->c_col = m->col_stride;
+}
+
+void cg_expect(cg_lookahead *ahead, cg_matrix m, ptrdiff_t rows, ptrdiff_t cols,
+               const cg_terms *terms) {
+    cg_region region;
+    if (m.panel_cols)
+        region = (cg_region){m.data, rows * m.row_stride, m.panel_stride,
+                             cg_ceil_div(cols, m.panel_cols)};
+    else if (cg_runs_along_rows(&m, rows, cols))
+        region = (cg_region){m.data, cols * m.col_stride, m.row_stride, rows};
+    else
+        region = (cg_region){m.data, rows * m.row_stride, m.col_stride, cols};
+    if (region.bytes <= 0 || region.rows <= 0 ||
+        region.bytes * region.rows > 4 * rows * cols * cg_size_of(m.type))
+        return; /* backwards, or mostly gaps */
+    if (region.stride >= region.bytes && region.stride - region.bytes <= 2 * CG_LINE)
+        region = (cg_region){region.start, (region.rows - 1) * region.stride + region.bytes, 0, 1};
+    if ((uintptr_t)region.start % CG_LINE || region.stride % CG_LINE)
+        region.bytes += CG_LINE - 1; /* a row may touch one line more */
+    for (int term = terms->count - 1; term >= 0; term--) {
+        ahead->regions[ahead->left] = region;
+        ahead->regions[ahead->left++].start += terms->offset[term];
+    }
+    ahead->offset = 0;
+}
+
+/* Sets the rate at which the kernel gets through what is expected just as this block ends. */
+static void pace(const cg_job *job, cg_tiles *tiles, ptrdiff_t rows, ptrdiff_t steps) {
+    const cg_kernel *kernel = job->kernel;
+    ptrdiff_t lines = 0;
+    for (int i = 0; i < tiles->ahead.left; i++)
+        lines += cg_ceil_div(tiles->ahead.regions[i].bytes, CG_LINE) * tiles->ahead.regions[i].rows;
+    const ptrdiff_t tile_cols = kernel->nr * cg_clamp(kernel->mr / rows, 1, 4);
+    const ptrdiff_t tiles_in_all =
+        cg_ceil_div(rows, kernel->mr) * cg_ceil_div(tiles->cols, tile_cols);
+    tiles->ahead.rate = cg_ceil_div(lines, tiles_in_all * cg_ceil_div(steps, CG_TICK));
+}
+
+static void multiply_strips(const cg_job *job, cg_tiles *tiles, ptrdiff_t rows, ptrdiff_t count,
+                            ptrdiff_t steps, bool first) {
+    cg_tiles_fn *kernel = cg_kernel_entry(job);
+    const ptrdiff_t run = job->plan.kc >> job->plan.k_shift;
+    tiles->rows = rows;
+    if (steps <= run) {
+        tiles->count = count;
+        tiles->k = steps;
+        tiles->targets = first ? job->first : job->later;
+        kernel(tiles);
+        return;
+    }
+    const char *a = tiles->a, *b = tiles->b;
+    char *c = tiles->c;
+    tiles->count = 1;
+    for (ptrdiff_t strip = 0; strip < count; strip++)
+        for (ptrdiff_t p = 0; p < steps; p += run) {
+            tiles->a = a + strip * tiles->a_next + p * tiles->a_k;
+            tiles->b = b + p * tiles->b_k;
+            tiles->c = c + strip * tiles->c_next;
+            tiles->k = cg_min(run, steps - p);
+            tiles->targets = first && p == 0 ? job->first : job->later;
+            kernel(tiles);
+        }
+    tiles->b = b;
+}
+
+void cg_multiply_rows(const cg_job *job, cg_tiles *tiles, ptrdiff_t rows, ptrdiff_t depth,
+                      bool first) {
+    const cg_plan *plan = &job->plan;
+    const ptrdiff_t mr = plan->mr, a_row = tiles->a_row, c_row = tiles->c_row;
+    const ptrdiff_t steps = (depth + ((ptrdiff_t)1 << plan->k_shift) - 1) >> plan->k_shift;
+    const char *a = tiles->a;
+    char *c = tiles->c;
+    if (tiles->ahead.left)
+        pace(job, tiles, rows, steps);
+
+    /* A last strip of one or two rows has too few chains; it evens out with the one before. */
+    ptrdiff_t whole = rows / mr;
+    if (whole && rows % mr && 2 * (rows % mr) <= mr && !job->route.dot)
+        whole--;
+    if (whole) {
+        const ptrdiff_t apart = plan->interleave ? whole : 1, advance = plan->interleave ? 1 : mr;
+        tiles->a_row = apart * a_row;
+        tiles->c_row = apart * c_row;
+        tiles->a_next = advance * a_row;
+        tiles->c_next = advance * c_row;
+        multiply_strips(job, tiles, mr, whole, steps, first);
+        tiles->a_row = a_row;
+        tiles->c_row = c_row;
+    }
+    tiles->a_next = tiles->c_next = 0;
+    for (ptrdiff_t i = whole * mr, high; i < rows; i += high) {
+        high = rows - i > mr ? (rows - i + 1) / 2 : rows - i;
+        tiles->a = a + i * a_row;
+        tiles->c = c + i * c_row;
+        multiply_strips(job, tiles, high, 1, steps, first);
+    }
+    tiles->a = a;
+    tiles->c = c;
+}
