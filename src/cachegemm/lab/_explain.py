@@ -54,7 +54,8 @@ def _kernel_choices(plan: Plan, dtype: DType) -> Iterator[tuple[str, float | str
     yield "kernel", plan.kernel, note + ("; a profile is in force" if dtype.name in tuned else "")
     levels = f"{plan.strassen_levels} level of Strassen's method" if plan.strassen_levels else ""
     splits = f"k is split {plan.k_splits} ways" if plan.k_splits > 1 else ""
-    yield "path", plan.path, listing([x for x in (levels, splits) if x])
+    swap = "a and b swap roles below, as (b.T @ a.T).T" if plan.transposed else ""
+    yield "path", plan.path, listing([x for x in (levels, splits, swap) if x])
     for name, route, spacing in (
         ("a", plan.pack_a, plan.leading_dimension_a),
         ("b", plan.pack_b, plan.leading_dimension_b),
@@ -152,7 +153,7 @@ def _roofline(
 
 def _whole_tiles(plan: Plan, shape: Shape) -> Iterator[PlanRecord]:
     def rounded(rounding: Any) -> Shape:
-        sides = zip(shape[:2], (plan.mr, plan.nr), strict=True)
+        sides = zip(shape[:2], (plan.mr, plan.nr)[:: -1 if plan.transposed else 1], strict=True)
         m, n = (max(rounding(side / tile), 1) * tile for side, tile in sides)
         return Shape(m, n, shape.k)
 
@@ -258,6 +259,7 @@ def plan(
     operands = gpu.stand_ins(*shape, element) if gpu else _steps.stand_ins(*shape, element)
     chosen = _api.plan(*operands, mode=mode, device=gpu and gpu.queue)
     sizes = list(_whole_tiles(chosen, shape))
+    run = Shape(shape.n, shape.m, shape.k) if chosen.transposed else shape
     if gpu:
         progress("measuring the device's ceilings", 0)
         flops, bandwidth = gpu.ceilings()
@@ -265,8 +267,8 @@ def plan(
         choices, flows = _gpu_choices(chosen), list(_gpu_flows(chosen, shape, bandwidth))
         sizes += _wave_sizes(gpu, chosen, shape, element)
     else:
-        choices = _cpu_choices(chosen, shape, element)
-        flows = list(_cpu_flows(chosen, shape, element, progress))
+        choices = _cpu_choices(chosen, run, element)
+        flows = list(_cpu_flows(chosen, run, element, progress))
         real = np.dtype("float64" if element.char in "dD" else "float32")
         peak = None if element.kind in "biu" else _ceilings.peak_flops(real, chosen.threads or 1)
     records = [

@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import statistics
 from dataclasses import dataclass
-from functools import partial
 from itertools import pairwise
 from typing import Any
 
-from .. import _cpu, gemm, get_num_threads
+from .. import _cpu, gemm, get_num_threads, plan
+from .._dtypes import Array
 from . import _guards, _steps, _timing
 from ._gpu import open_gpu
 from ._report import Progress, Report, machine_name, part, silent
 from ._steps import FLOAT_BYTES, Product, Step
 
-LEAST_SIZE = 64  # below this there is nothing to block, or to split for Strassen
+LEAST_SIZE = 128  # below this there is nothing to block, or to split for Strassen
 CPU_SIZE, GPU_SIZE = 1024, 4096
 SLAB_SECONDS = 0.4  # a slow step is timed on as many rows as take this long
 SLOW_TERM_SECONDS = 2e-9
@@ -32,10 +32,24 @@ class LadderRecord:
     verdict: str
 
 
-def _strassen(*views: Any) -> None:
-    """Take one level of Strassen's method, also at a size where mode "fast" would not."""
-    with _cpu.overridden(strassen_min=len(views[0]) // 3):
-        gemm(*views, mode="fast")
+def strassen_threshold(a: Array, b: Array) -> int:
+    """Return a `strassen_min` with which mode "fast" takes one level, whether or not that pays."""
+    for threshold in range(len(a), 0, -max(len(a) // 32, 1)):
+        with _cpu.overridden(strassen_min=threshold):
+            if plan(a, b, mode="fast").strassen_levels:
+                return threshold
+    raise ValueError(f"size {len(a)} is too small for Strassen's method on this CPU")
+
+
+def _strassen(product: Product) -> _timing.Call:
+    a, b, c = product.views()
+    threshold = strassen_threshold(a, b)
+
+    def multiply() -> None:
+        with _cpu.overridden(strassen_min=threshold):
+            gemm(a, b, c, mode="fast")
+
+    return multiply
 
 
 def _cpu_steps() -> list[Step]:
@@ -46,7 +60,7 @@ def _cpu_steps() -> list[Step]:
         _steps.PACKED,
         _steps.gemm_step("SIMD", mode="standard", threads=1),
         _steps.gemm_step("threads", mode="standard", threads=get_num_threads()),
-        Step("Strassen", lambda x: partial(_strassen, *x.views())),
+        Step("Strassen", _strassen),
     ]
 
 

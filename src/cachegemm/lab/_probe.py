@@ -44,7 +44,7 @@ def _way_stride(size: int) -> int:
 
 
 def _measure(sizes: list[int], level_sizes: list[int], progress: Progress) -> Samples:
-    line, memory = cache_info().l1.line, Memory(sizes[-1])
+    line, memory = cache_info().l1.line, Memory(max(sizes[-1], MOST_WAYS * HUGE_PAGE))
     patterns = [
         *(("curve", size // line, line) for size in sizes),
         *(("ways", x, _way_stride(size)) for size in level_sizes for x in range(1, MOST_WAYS + 1)),

@@ -96,7 +96,7 @@ class CpuSpace(Space):
         self.trials = [
             *_cubes(48, 72, 100, 144, 256, side),
             *(Trial(m, 1024, 1024) for m in (8, 24, 64, 160)),
-            Trial(4 * side, 512, 512),
+            Trial(4 * side, side, 256),
             Trial(512, 4 * side, 512),
             Trial(640, 640, 640, threads=1),
             *_cubes(768, 1280, 2048, mode="fast"),

@@ -207,6 +207,12 @@ def _profile_file() -> Path:
     return file
 
 
+def _reload() -> None:
+    threads = _cpu.get_num_threads()  # which the caller may have set
+    _cpu.reload()
+    _cpu.set_num_threads(threads)
+
+
 def tune(
     budget: float = 55,
     *,
@@ -250,7 +256,7 @@ def tune(
         change = f"keeps {describe(old)}" if best == old else f"now has {describe(best)}{gain}"
         outcomes.append(f"{space.dtype} {change}")
     _profile.write(profile, file)
-    _cpu.reload()
+    _reload()
     settings = {"budget": budget, "start": start, "profile": str(file)}
     finding = f"After {time.monotonic() - begun:.0f} s, {'; '.join(outcomes)}."
     return Report("tune", machine_name(gpu and gpu.name), settings, records, finding)

@@ -1,0 +1,35 @@
+"""Keeps experiments short, and away from the user's own profile."""
+
+import pytest
+
+from cachegemm import _cpu, _profile
+from cachegemm.lab import _ceilings, _ladder, _memory, _pad, _probe, _sweep, _timing
+
+
+@pytest.fixture(autouse=True)
+def _hurry(monkeypatch):
+    """No test depends on a measured time, so the shortest measurements will do."""
+    monkeypatch.setattr(_timing, "BURST_SECONDS", 1e-5)
+    monkeypatch.setattr(_timing, "BUDGET_SECONDS", 1e-9)
+    monkeypatch.setattr(_timing, "settle", lambda: None)
+    monkeypatch.setattr(_ceilings, "TRIES", 2)
+    monkeypatch.setattr(_ceilings, "FMA_STEPS", 1000)
+    monkeypatch.setattr(_ceilings, "READ_BYTES", 1 << 16)
+    monkeypatch.setattr(_ceilings, "beyond_caches", lambda: 1 << 22)
+    monkeypatch.setattr(_memory, "CHASE_LOADS", 1000)
+    monkeypatch.setattr(_memory, "EVICTION_SECONDS", 0.01)
+    monkeypatch.setattr(_probe, "ROUNDS", 2)
+    monkeypatch.setattr(_sweep, "SLAB_TERMS", 10_000)
+    for module in (_pad, _ladder):
+        monkeypatch.setattr(module, "SLAB_SECONDS", 1e-3)
+
+
+@pytest.fixture
+def profile_file(tmp_path, monkeypatch):
+    """The file in which this process now looks for its profile."""
+    with monkeypatch.context() as patch:
+        patch.setenv("CACHEGEMM_PROFILE", str(tmp_path / "profile.json"))
+        _profile.write(_profile.EMPTY, tmp_path / "profile.json")
+        _cpu.reload()
+        yield tmp_path / "profile.json"
+    _cpu.reload()

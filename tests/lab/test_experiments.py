@@ -1,0 +1,128 @@
+"""The experiments' kernels and records. Nothing here depends on how long anything takes."""
+
+import numpy as np
+import pytest
+from support.data import small
+
+import cachegemm
+from cachegemm import _cpu, lab
+from cachegemm.lab import _ladder, _pad, _probe, _steps, _sweep
+from cachegemm.lab._gpu import open_gpu
+from cachegemm.lab._steps import Matrix, Product
+from cachegemm.lab._verify import WrongResultError
+
+
+@pytest.mark.parametrize(("m", "n", "k"), [(1, 1, 1), (67, 131, 70)])
+def test_every_teaching_kernel_is_exact_on_padded_and_shifted_matrices(where, m, n, k):
+    gpu = open_gpu(where["backend"], where.get("device"))
+    shapes = [(m, k, k + 3, 1), (k, n, n + 16, 2), (m, n, n + 1, 3)]
+    buffers = [small(rows * ld + offset, seed=offset) for rows, _, ld, offset in shapes]
+    product = Product(*(Matrix(x, *shape) for x, shape in zip(buffers, shapes, strict=True)))
+    expected = product.c._replace(buffer=buffers[2].copy())
+    expected.view()[...] = product.a.view() @ product.b.view()
+    for step in gpu.teaching_steps() if gpu else [*_ladder._cpu_steps()[:4], _steps.BLOCKED]:
+        own = product.on(gpu.upload(buffers) if gpu else [x.copy() for x in buffers])
+        step.bind(own)()
+        result = own.c.buffer.get() if gpu else own.c.buffer
+        np.testing.assert_array_equal(result, expected.buffer, err_msg=step.name)
+
+
+def test_a_step_that_does_nothing_is_caught_after_one_that_was_right():
+    product = _steps.dense(8, 8, 8, _steps.random_buffers(64, 64, 64))
+    _steps.checked(_steps.GEMM, product)
+    with pytest.raises(WrongResultError, match="idle"):
+        _steps.checked(_steps.Step("idle", lambda _: lambda: None), product)
+
+
+def test_pad_marks_the_recommended_layout_and_predicts_its_sets(where):
+    report = lab.pad(128, pads=[0, 1], **where)
+    best, l1 = cachegemm.leading_dimension(128, "float32"), cachegemm.cache_info().l1
+    plain = [x for x in report if x.kernel == "plain loop"]
+    assert [(x.leading_dimension, x.recommended) for x in plain] == [
+        (128, False),
+        (129, False),
+        (best, True),
+    ]
+    assert plain[0].l1_sets == l1.sets // np.gcd(l1.sets, 512 // l1.line)
+    assert plain[2].l1_sets == min(l1.sets, 128)
+    assert len({x.kernel for x in report}) == (4 if where["backend"] == "cpu" else 8)
+    assert f"{best}, against 128" in report.finding
+
+
+@pytest.mark.parametrize(
+    ("operand", "expected"), [("a", [80, 64, 64]), ("c", [64, 64, 80]), ("all", [80, 80, 80])]
+)
+def test_operand_pads_one_matrix_alone(operand, expected):
+    assert [x.ld for x in _pad._product(64, _pad.Layout(80), operand, [None] * 3)] == expected
+
+
+def test_the_ladder_has_every_step(where):
+    report = lab.ladder(131, **where)
+    assert len(report) == (7 if where["backend"] == "cpu" else 6)
+    assert (report[0].verdict, report[0].speedup) == ("baseline", 1)
+
+
+@pytest.mark.parametrize("size", [_ladder.LEAST_SIZE, 131, 1024])
+def test_the_strassen_step_takes_one_level(size):
+    a, b = _steps.random_buffers(size * size, size * size)
+    a, b = a.reshape(size, size), b.reshape(size, size)
+    with _cpu.overridden(strassen_min=_ladder.strassen_threshold(a, b)):
+        assert cachegemm.plan(a, b, mode="fast").strassen_levels == 1
+
+
+def test_sweep_varies_one_side(where):
+    report = lab.sweep([40, 24], vary="K", size=32, **where)
+    ours = [x for x in report if x.series == "gemm"]
+    assert [(x.m, x.n, x.k) for x in ours] == [(32, 32, 24), (32, 32, 40)]
+    predicted = [x for x in report if x.predicted_gflops]
+    assert len(predicted) == (0 if where["backend"] == "cpu" else 2)
+    assert all(0 < x.utilisation <= 1 and x.waves > 0 for x in predicted)
+
+
+@pytest.mark.parametrize(
+    ("rates", "verdict"),
+    [
+        ({992: 10, 1024: 4, 1056: 8}, "a dip of 50% at 1024"),
+        ({992: 2, 1024: 4, 1056: 8}, "no difference"),
+        ({992: 8, 1024: 4, 1056: 2}, "no difference"),
+        ({512: 10, 1024: 4, 2048: 8}, None),
+    ],
+)
+def test_a_dip_lies_below_both_neighbours(rates, verdict):
+    assert _sweep._dip({size: [rate] * 9 for size, rate in rates.items()}) == verdict
+
+
+def test_plan_explains_what_gemm_does(where):
+    report = lab.plan(1000, 999, 998, **where)
+    values = {(x.section, x.name): x.value for x in report}
+    a, b = np.empty((1000, 998), np.float32), np.empty((998, 999), np.float32)
+    chosen = cachegemm.plan(a, b, **where)
+    assert (values["choice", "kernel"], values["choice", "kc"]) == (chosen.kernel, chosen.kc)
+    traffic = [x.value for x in report if x.section == "traffic"]
+    assert traffic == sorted(traffic, reverse=True)
+    assert traffic[-1] >= 4 * (a.size + b.size + 1000 * 999)
+    m, n, k = map(int, values["sizes", "whole tiles"].split("x"))
+    assert (m % chosen.mr, n % chosen.nr, k) == (0, 0, 998)
+    assert (("sizes", "whole waves") in values) == (where["backend"] == "opencl")
+
+
+@pytest.mark.parametrize("dtype", ["float16", "complex128", "int8", "bool"])
+@pytest.mark.parametrize("shape", [(1, 1, 1), (1, 4096, 4096), (4096, 1, 4096), (10**6,) * 3])
+def test_plan_takes_any_type_and_shape(dtype, shape):
+    assert "x".join(map(str, shape)) in lab.plan(*shape, dtype=dtype).finding
+
+
+def test_probe_marks_the_table_that_disagrees(monkeypatch):
+    monkeypatch.setattr(
+        "cachegemm._caches.system_report", lambda: {1: {"size": 48 << 10, "ways": 8}}
+    )
+    monkeypatch.setattr("cachegemm._caches.cpuinfo_report", lambda: {1: {"size": 64 << 10}})
+    assert _probe._beside_tables("size", 1, 32 << 10, "B").disagrees == "cpuinfo"
+    assert _probe._beside_tables("ways", 1, 12, "").disagrees == "system"
+    assert _probe._beside_tables("ways", 1, None, "").disagrees == ""
+
+
+def test_the_fma_loop_counts_its_operations():
+    isa = _cpu.isa().encode()
+    single, double = (_cpu.lib.cg_lab_multiply_add(isa, size, 10) for size in (4, 8))
+    assert single == 2 * double == 10 * _cpu.lib.cg_lab_multiply_add(isa, 4, 1)

@@ -1,0 +1,121 @@
+"""The tuning profile: its stored format, and that no file can harm a product."""
+
+import itertools
+import json
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+from support.data import small
+
+import cachegemm
+from cachegemm import _cpu, _profile
+from cachegemm._profile import Profile
+from cachegemm.lab._steps import stand_ins
+
+VERSION_1 = Path(__file__).with_name("profile-v1.json")
+
+
+def blocks():
+    chosen = cachegemm.plan(*stand_ins(2000, 2000, 2000, "float32"), mode="standard")
+    return chosen.mc, chosen.kc, chosen.nc
+
+
+def test_version_1_still_opens_and_sets_the_blocks(profile_file, monkeypatch):
+    monkeypatch.setattr(_profile, "machine", lambda: json.loads(VERSION_1.read_text())["machine"])
+    profile_file.write_bytes(VERSION_1.read_bytes())
+    _cpu.reload()
+    assert blocks()[1] == 96
+    assert _profile.gpu_tiles("NVIDIA H200") == {"float32": "tiled_128x128x8_8x8"}
+    assert _profile.gpu_tiles("another card") == {}
+
+
+def test_machines_that_share_a_home_keep_apart(tmp_path, monkeypatch):
+    monkeypatch.delenv("CACHEGEMM_PROFILE", raising=False)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.delenv("XDG_CONFIG_HOME", raising=False)
+    monkeypatch.setattr(_profile, "_loaded", None)
+    assert _profile.current() == _profile.EMPTY
+    profile, other = Profile({"float64": {"kc": 64}}, {}), _profile.machine() | {"cpu": "another"}
+    _profile.write(profile, _profile.path())
+    assert (tmp_path in _profile.path().parents, _profile.current()) == (True, profile)
+    monkeypatch.setattr(_profile, "machine", lambda: other)
+    _profile.reload()
+    assert _profile.current() == _profile.EMPTY
+
+
+@pytest.mark.parametrize("word", ["none", "NONE"])
+def test_none_turns_profiles_off(word, monkeypatch):
+    monkeypatch.setenv("CACHEGEMM_PROFILE", word)
+    assert _profile.path() is None
+
+
+def with_float32(**settings):
+    return {"cpu": {"float32": {"kc": 96} | settings}}
+
+
+@pytest.mark.parametrize(
+    ("damage", "words"),
+    [
+        (None, "No such file"),
+        (b"", "Expecting value"),
+        (b'{"version": 1, "mach', "Unterminated"),
+        (b"\xff\xfe\xfd", "decode"),
+        (b"[]", "JSON object"),
+        (b"[" * 100_000, "recursion"),
+        ({"version": 2}, "version is 2"),
+        ({"machine": {"cpu": "another"}}, "other hardware"),
+        ({"cpu": []}, "cpu must be"),
+        ({"cpu": {"wood": {}}}, "wood"),
+        ({"gpu": {"card": {"float32": 3}}}, "must be a name"),
+        (with_float32(kc=0), "kc must be"),
+        (with_float32(mc=-6), "mc must be"),
+        (with_float32(nc=2**70), "nc must be"),
+        (with_float32(kc="256"), "kc must be"),
+        (with_float32(kc=float("nan")), "kc must be"),
+        (with_float32(padding=True), "padding must be"),
+        (with_float32(colour=1), "colour"),
+        (with_float32(kernel="f32_abacus_1x1"), "f32_abacus_1x1"),
+    ],
+    ids=lambda x: x if isinstance(x, str) else "",
+)
+def test_a_bad_profile_gets_one_warning_and_the_defaults(profile_file, damage, words):
+    defaults, a = blocks(), small((70, 70))
+    if isinstance(damage, dict):
+        profile_file.write_text(json.dumps(json.loads(profile_file.read_text()) | damage))
+    elif damage is None:
+        profile_file.unlink()
+    else:
+        profile_file.write_bytes(damage)
+
+    def work():
+        _cpu.reload()
+        return cachegemm.gemm(a, a), cachegemm.gemm(a, a), blocks()
+
+    with pytest.warns(RuntimeWarning, match=f"profile.json.*{words}") as warned:
+        _, product, used = work()
+    assert (len(warned), used) == (1, defaults)
+    np.testing.assert_array_equal(product, a @ a)
+
+
+@pytest.mark.parametrize("mode", ["standard", "reproducible", "fast"])
+def test_every_corner_of_the_allowed_ranges_gives_the_right_product(profile_file, mode):
+    a, b = small((67, 53)), small((53, 71), seed=1)
+    for corner in itertools.product(*_profile.LIMITS.values()):
+        with _cpu.overridden(**dict(zip(_profile.LIMITS, corner, strict=True))):
+            np.testing.assert_array_equal(cachegemm.gemm(a, b, mode=mode), a @ b, str(corner))
+
+
+def test_a_failed_write_leaves_the_old_profile(profile_file, monkeypatch):
+    def fail(_):
+        raise OSError("the disk is full")
+
+    before = profile_file.read_bytes()
+    monkeypatch.setattr(os, "fsync", fail)
+    with pytest.raises(OSError, match="full"):
+        _profile.write(Profile({"float32": {"kc": 96}}, {}), profile_file)
+    assert (profile_file.read_bytes(), os.listdir(profile_file.parent)) == (
+        before,
+        ["profile.json"],
+    )

@@ -1,0 +1,151 @@
+"""The tuner's decisions, on a made-up machine whose times are known; and its use of the profile."""
+
+import math
+import random
+
+import pytest
+
+import cachegemm
+from cachegemm import _profile, lab
+from cachegemm._profile import Profile
+from cachegemm.lab import _spaces, _steps, _tune
+from cachegemm.lab._gpu import open_gpu
+from cachegemm.lab._spaces import Trial
+from cachegemm.lab._verify import WrongResultError
+
+MODEL = {"kc": 256, "nc": 256}
+
+
+class MadeUpSpace(_spaces.Space):
+    keys = tuple(MODEL)
+    trials = (Trial(1, 1, 1), Trial(2, 2, 2))
+
+    def values(self, key, settings):
+        return [round((MODEL | settings)[key] * factor) for factor in _spaces.FACTORS]
+
+    def plans(self, settings):
+        return [MODEL | settings] * len(self.trials)
+
+
+def search(cost, *, old=None, start=None, noise=0.01, seed=0, calls=math.inf):
+    """Return the settings that the tuner would store, and its records."""
+    draw = random.Random(seed)
+
+    class MadeUpSearch(_tune.Search):
+        def time(self, settings, trial):
+            nonlocal calls
+            if (calls := calls - 1) < 0:
+                raise _tune.OutOfTimeError
+            return cost(trial, **MODEL | settings) * draw.lognormvariate(0, noise)
+
+    own = MadeUpSearch(MadeUpSpace("float32"), math.inf, print)
+    return own.run(old or {}, start or {}), own.records
+
+
+def bowl(best_kc=256):
+    return lambda _, kc, nc: 1 + 0.2 * abs(math.log2(kc / best_kc)) + 0.2 * abs(math.log2(nc / 256))
+
+
+def test_it_finds_a_value_that_the_model_missed():
+    assert search(bowl(1024))[0] == {"kc": 1024}
+
+
+def test_it_climbs_back_from_bad_blocks():
+    best, records = search(bowl(), start={"kc": 4, "nc": 16})
+    assert best == {}
+    assert [x.candidate for x in records if x.kept][-1] in ("defaults", "kc=256", "nc=256")
+
+
+def test_it_replaces_a_bad_profile_and_keeps_a_good_one():
+    assert search(bowl(), old={"kc": 4})[0] == {}
+    assert search(bowl(1000), old={"kc": 1000})[0] == {"kc": 1000}
+
+
+def test_noise_alone_changes_nothing():
+    stored = [search(lambda *_, **__: 1, noise=0.1, seed=seed)[0] for seed in range(50)]
+    assert stored == [{}] * 50
+
+
+def test_a_gain_that_costs_one_shape_is_refused():
+    def cost(trial, kc, nc):
+        return 1 if kc == 256 else 0.3 if trial.m == 1 else 1.1
+
+    best, records = search(cost)
+    assert best == {}
+    assert "slower on a shape" in records[0].verdict
+
+
+def test_a_fast_but_wrong_candidate_is_refused():
+    def cost(trial, kc, nc):
+        if kc == 1024 and trial.m == 2:
+            raise WrongResultError
+        return bowl(1024)(trial, kc, 256)
+
+    best, records = search(cost)
+    assert best["kc"] != 1024
+    assert ("kc=1024", "wrong result") in [(x.candidate, x.verdict) for x in records]
+
+
+@pytest.mark.parametrize("calls", [0, 30, 100, 300])
+def test_running_out_of_time_never_stores_something_slower(calls):
+    assert search(bowl(), start={"kc": 4, "nc": 16}, calls=calls)[0] == {}
+
+
+def test_each_candidate_is_checked_on_the_real_kernels(monkeypatch):
+    space = _spaces.CpuSpace("float32")
+    space.trials = [Trial(8, 8, 8)]
+    monkeypatch.setattr(_steps, "gemm", lambda *x, **_: cachegemm.gemm(*x, alpha=2))
+    with pytest.raises(WrongResultError):
+        _tune.Search(space, math.inf, print).time({"kc": 8}, space.trials[0])
+
+
+@pytest.mark.parametrize("key", _profile.LIMITS)
+def test_each_setting_changes_some_trial(key):
+    space = _spaces.CpuSpace("float32")
+    space.trials = [x._replace(threads=x.threads or 2) for x in space.trials]
+    assert any(space.plans({key: x}) != space.plans({}) for x in space.values(key, {}))
+
+
+def test_the_result_is_stored_beside_what_was_there_and_takes_effect(profile_file, monkeypatch):
+    others = Profile({"float64": {"kc": 64}}, {"card": {"float32": "tile"}})
+    _profile.write(others, profile_file)
+    monkeypatch.setattr(_tune.Search, "run", lambda *_: {"kc": 96})
+    assert "float32 now has kc=96" in lab.tune(1, dtypes=["float32"]).finding
+    assert _profile.read(profile_file) == others._replace(cpu=others.cpu | {"float32": {"kc": 96}})
+    assert cachegemm.plan(*_steps.stand_ins(999, 999, 999, "float32"), mode="standard").kc == 96
+
+
+def test_a_devices_tile_is_timed_and_stored(profile_file, require, monkeypatch):
+    require(cachegemm.devices(), "an OpenCL platform")
+    gpu = open_gpu("opencl", None)
+    space = _spaces.GpuSpace("float32", gpu)
+    space.trials, tile = [Trial(40, 40, 40)], space.values("tile", {})[-1]
+    assert _tune.Search(space, math.inf, print).time({"tile": tile}, space.trials[0]) > 0
+    monkeypatch.setattr(_tune.Search, "run", lambda *_: {"tile": tile})
+    lab.tune(1, dtypes=["float32"], backend="opencl")
+    assert _profile.gpu_tiles(gpu.name) == {"float32": tile}
+
+
+def test_an_interrupt_keeps_the_old_profile_and_settings(profile_file):
+    def interrupt(stage, share):
+        raise KeyboardInterrupt
+
+    _profile.write(Profile({"float32": {"kc": 96}}, {}), profile_file)
+    cachegemm._cpu.reload()
+    before = profile_file.read_bytes()
+    with pytest.raises(KeyboardInterrupt):
+        lab.tune(600, progress=interrupt)
+    assert profile_file.read_bytes() == before
+    assert cachegemm.plan(*_steps.stand_ins(999, 999, 999, "float32"), mode="standard").kc == 96
+
+
+def test_a_profile_that_cannot_be_written_is_refused_first(profile_file, monkeypatch):
+    monkeypatch.setattr(_tune.Search, "run", None)
+    cachegemm._cpu.isa()  # reads the profile while there still is one
+    with monkeypatch.context() as patch:
+        patch.setenv("CACHEGEMM_PROFILE", str(profile_file / "below-a-file.json"))
+        with pytest.raises(OSError, match=r"profile\.json"):
+            lab.tune(1)
+        patch.setenv("CACHEGEMM_PROFILE", "none")
+        with pytest.raises(ValueError, match="CACHEGEMM_PROFILE"):
+            lab.tune(1)
