@@ -42,12 +42,12 @@ static int64_t nanoseconds(void) {
 
 int64_t cg_lab_revisit(const int64_t *links, int64_t target, const int64_t *others, size_t count,
                        int64_t steps) {
-    volatile int64_t end = cg_lab_chase(links, target, steps); /* so that no walk is dropped */
+    volatile int64_t ends = cg_lab_chase(links, target, steps); /* so that no walk is dropped */
     for (size_t i = 0; i < 2 * count; i++)
-        end = cg_lab_chase(links, others[i % count], steps);
+        ends += cg_lab_chase(links, others[i % count], steps);
     const int64_t start = nanoseconds();
-    end = cg_lab_chase(links, target, steps);
-    (void)end;
+    ends += cg_lab_chase(links, target, steps);
+    (void)ends;
     return nanoseconds() - start;
 }
 

@@ -82,10 +82,11 @@ static void pack(float *panels, const float *source, size_t width, size_t across
 static void tile(const float *a, const float *b, size_t depth, float *c, size_t ldc, size_t rows,
                  size_t columns) {
     float sums[TILE][TILE] = {{0}};
-    for (size_t p = 0; p < depth; p++, a += TILE, b += TILE)
-        for (size_t i = 0; i < TILE; i++)
-            for (size_t j = 0; j < TILE; j++)
-                sums[i][j] += a[i] * b[j];
+    for (size_t p = 0; p < depth; p++, a += TILE, b += TILE) {
+#pragma GCC unroll 16 /* which lets the sums live in registers */
+        for (size_t at = 0; at < (size_t)TILE * TILE; at++)
+            sums[at / TILE][at % TILE] += a[at / TILE] * b[at % TILE];
+    }
     for (size_t i = 0; i < rows; i++)
         for (size_t j = 0; j < columns; j++)
             c[i * ldc + j] += sums[i][j];

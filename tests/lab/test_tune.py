@@ -8,7 +8,7 @@ import pytest
 import cachegemm
 from cachegemm import _profile, lab
 from cachegemm._profile import Profile
-from cachegemm.lab import _spaces, _steps, _tune
+from cachegemm.lab import _search, _spaces, _steps
 from cachegemm.lab._gpu import open_gpu
 from cachegemm.lab._spaces import Trial
 from cachegemm.lab._verify import WrongResultError
@@ -31,11 +31,11 @@ def search(cost, *, old=None, start=None, noise=0.01, seed=0, calls=math.inf):
     """Return the settings that the tuner would store, and its records."""
     draw = random.Random(seed)
 
-    class MadeUpSearch(_tune.Search):
+    class MadeUpSearch(_search.Search):
         def time(self, settings, trial):
             nonlocal calls
             if (calls := calls - 1) < 0:
-                raise _tune.OutOfTimeError
+                raise _search.OutOfTimeError
             return cost(trial, **MODEL | settings) * draw.lognormvariate(0, noise)
 
     own = MadeUpSearch(MadeUpSpace("float32"), math.inf, print)
@@ -96,7 +96,7 @@ def test_each_candidate_is_checked_on_the_real_kernels(monkeypatch):
     space.trials = [Trial(8, 8, 8)]
     monkeypatch.setattr(_steps, "gemm", lambda *x, **_: cachegemm.gemm(*x, alpha=2))
     with pytest.raises(WrongResultError):
-        _tune.Search(space, math.inf, print).time({"kc": 8}, space.trials[0])
+        _search.Search(space, math.inf, print).time({"kc": 8}, space.trials[0])
 
 
 @pytest.mark.parametrize("key", _profile.LIMITS)
@@ -109,7 +109,7 @@ def test_each_setting_changes_some_trial(key):
 def test_the_result_is_stored_beside_what_was_there_and_takes_effect(profile_file, monkeypatch):
     others = Profile({"float64": {"kc": 64}}, {"card": {"float32": "tile"}})
     _profile.write(others, profile_file)
-    monkeypatch.setattr(_tune.Search, "run", lambda *_: {"kc": 96})
+    monkeypatch.setattr(_search.Search, "run", lambda *_: {"kc": 96})
     assert "float32 now has kc=96" in lab.tune(1, dtypes=["float32"]).finding
     assert _profile.read(profile_file) == others._replace(cpu=others.cpu | {"float32": {"kc": 96}})
     assert cachegemm.plan(*_steps.stand_ins(999, 999, 999, "float32"), mode="standard").kc == 96
@@ -120,8 +120,8 @@ def test_a_devices_tile_is_timed_and_stored(profile_file, require, monkeypatch):
     gpu = open_gpu("opencl", None)
     space = _spaces.GpuSpace("float32", gpu)
     space.trials, tile = [Trial(40, 40, 40)], space.values("tile", {})[-1]
-    assert _tune.Search(space, math.inf, print).time({"tile": tile}, space.trials[0]) > 0
-    monkeypatch.setattr(_tune.Search, "run", lambda *_: {"tile": tile})
+    assert _search.Search(space, math.inf, print).time({"tile": tile}, space.trials[0]) > 0
+    monkeypatch.setattr(_search.Search, "run", lambda *_: {"tile": tile})
     lab.tune(1, dtypes=["float32"], backend="opencl")
     assert _profile.gpu_tiles(gpu.name) == {"float32": tile}
 
@@ -140,7 +140,7 @@ def test_an_interrupt_keeps_the_old_profile_and_settings(profile_file):
 
 
 def test_a_profile_that_cannot_be_written_is_refused_first(profile_file, monkeypatch):
-    monkeypatch.setattr(_tune.Search, "run", None)
+    monkeypatch.setattr(_search.Search, "run", None)
     cachegemm._cpu.isa()  # reads the profile while there still is one
     with monkeypatch.context() as patch:
         patch.setenv("CACHEGEMM_PROFILE", str(profile_file / "below-a-file.json"))

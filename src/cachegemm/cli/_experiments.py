@@ -12,7 +12,7 @@ from typing import Any
 from .. import _files, _options, _profile, lab
 from ..lab import _bench, _charts, _pad, _sweep
 from ..lab._report import Report
-from ..lab._tune import describe
+from ..lab._search import describe
 from . import _arguments, _output
 from ._arguments import Options, Parser, add_backend, add_choice, add_command
 from ._tables import TABLES
@@ -114,7 +114,7 @@ def _settings(text: str) -> dict[str, int | str]:
 def _add_tune(commands: Any) -> None:
     parser = _add(commands, lab.tune, "search for this machine's best settings, and keep them")
     add = parser.add_argument
-    add("--budget", type=float, metavar="SECONDS", help="by default 55")
+    add("--budget", type=float, metavar="SECONDS", help="by default 50")
     help = "by default float32,float64"
     add(
         "--dtype",

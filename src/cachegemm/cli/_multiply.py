@@ -45,7 +45,9 @@ def add_commands(commands: Any) -> None:
 def _run(options: Options) -> None:
     names = "a b trans_a trans_b alpha bias activation dtype mode threads backend device"
     given = {name: getattr(options, name) for name in names.split()}
-    keywords = {name: _npy.load(x) if isinstance(x, Path) else x for name, x in given.items()}
+    keywords: dict[str, Any] = {
+        name: _npy.load(x) if isinstance(x, Path) else x for name, x in given.items()
+    }
     start = time.perf_counter()
     with _output.progress() as progress:
         problem = _npy.multiply(output=options.output, progress=progress, **keywords)

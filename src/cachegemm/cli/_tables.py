@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -27,12 +28,18 @@ def _duration(seconds: float) -> str:
     return f"{_number(seconds * scale)} {unit}"
 
 
+def _log_bar(value: float, values: list[float]) -> Any:
+    """Return a bar on a logarithmic scale, for values that span several powers of ten."""
+    floor = min(values) / 2
+    return bar(math.log(value / floor), math.log(max(values) / floor))
+
+
 def _bench(report: Report[Any]) -> Table:
-    resident, largest = report[0].resident_gops is not None, max(x.speedup for x in report)
-    header = ["m x n x k", "type", ">GOP/s", ">spread", ">numpy", "against numpy", ""]
+    resident, speedups = report[0].resident_gops is not None, [x.speedup for x in report]
+    header = ["m x n x k", "type", ">GOP/s", ">spread", ">numpy", "against numpy", "(log scale)"]
     rows = (
         [x.shape, x.dtype, _number(x.gops), _spread(x.spread), _number(x.numpy_gops), x.verdict]
-        + [bar(x.speedup**0.5, largest**0.5)]
+        + [_log_bar(x.speedup, speedups)]
         + [_number(x.resident_gops)] * resident
         for x in report
     )
@@ -75,8 +82,16 @@ def _pad(report: Report[Any]) -> Table:
 
 
 def _ladder(report: Report[Any]) -> Table:
-    header = ["step", ">rows timed", ">time", ">spread", ">GFLOP/s", "", "against the step before"]
-    largest = max(x.gflops for x in report)
+    header = [
+        "step",
+        ">rows timed",
+        ">time",
+        ">spread",
+        ">GFLOP/s",
+        "(log scale)",
+        "against the step before",
+    ]
+    rates = [x.gflops for x in report]
     rows = (
         [
             x.step,
@@ -84,7 +99,7 @@ def _ladder(report: Report[Any]) -> Table:
             _duration(x.seconds),
             _spread(x.spread),
             _number(x.gflops),
-            bar(x.gflops, largest),
+            _log_bar(x.gflops, rates),
             x.verdict,
         ]
         for x in report

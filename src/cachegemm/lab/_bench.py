@@ -151,4 +151,4 @@ def bench(
         f"{len(records) - faster - slower}."
     )
     settings = {"mode": mode, "numpy": np.__version__}
-    return Report("bench", machine_name(gpu and gpu.name), settings, records, finding)
+    return Report("bench", machine_name(gpu), settings, records, finding)

@@ -155,7 +155,9 @@ def _tune(figure: Any, report: Report[Any]) -> str:
     timed = [x for x in report if x.speedup]
     figure.set_figheight(2.2 + 0.28 * len(timed))
     axes = figure.subplots()
-    labels = [f"{x.dtype} {x.stage}: {x.candidate}" for x in timed]
+    labels = [
+        f"{x.dtype}: {x.candidate if x.candidate.startswith(x.stage) else x.stage}" for x in timed
+    ]
     unit = "speed, as a multiple of the settings before"
     _bars(
         axes,

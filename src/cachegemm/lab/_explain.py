@@ -282,4 +282,4 @@ def plan(
     ]
     settings = {**shape._asdict(), "dtype": element.name, "mode": chosen.mode, "capacity": capacity}
     finding = _finding(records, shape, chosen, capacity)
-    return Report("plan", machine_name(gpu and gpu.name), settings, records, finding)
+    return Report("plan", machine_name(gpu), settings, records, finding)

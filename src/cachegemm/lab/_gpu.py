@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from functools import cache, partial
 from importlib.resources import files
 from typing import Any
@@ -31,7 +32,7 @@ class Gpu:
         import pyopencl.array
 
         self.cl: Any = pyopencl
-        self.overridden = _tuning.overridden
+        self.overridden: Callable[..., AbstractContextManager[None]] = _tuning.overridden
         self.tile_names: Callable[[DType], list[str]] = partial(
             _tuning.tile_names, device=self.queue
         )

@@ -16,7 +16,7 @@ from ._steps import FLOAT_BYTES, Product, Step
 
 LEAST_SIZE = 128  # below this there is nothing to block, or to split for Strassen
 CPU_SIZE, GPU_SIZE = 1024, 4096
-SLAB_SECONDS = 0.4  # a slow step is timed on as many rows as take this long
+SLAB_SECONDS = 0.2  # a slow step is timed on as many rows as take this long
 SLOW_TERM_SECONDS = 2e-9
 
 
@@ -125,4 +125,4 @@ def ladder(
         f"{leap.step}: {leap.verdict}."
     )
     settings = {"size": size, "dtype": "float32"}
-    return Report("ladder", machine_name(gpu and gpu.name), settings, records, finding)
+    return Report("ladder", machine_name(gpu), settings, records, finding)

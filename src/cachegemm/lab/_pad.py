@@ -73,7 +73,8 @@ def _gpu_steps(gpu: Gpu) -> list[Step]:
 def _sets(size: int, layout: Layout) -> list[int | None]:
     caches, row_bytes = cache_info(), layout.ld * FLOAT_BYTES
     return [
-        x and _traffic.sets_touched(x, size, row_bytes) for x in (caches.l1, caches.l2, caches.l3)
+        _traffic.sets_touched(x, size, row_bytes) if x else None
+        for x in (caches.l1, caches.l2, caches.l3)
     ]
 
 
@@ -158,6 +159,4 @@ def pad(
     caches = cache_info()
     sets = [x.sets for x in (caches.l1, caches.l2, caches.l3) if x]
     settings = {"size": size, "dtype": "float32", "operand": operand, "sets": sets}
-    return Report(
-        "pad", machine_name(gpu and gpu.name), settings, records, _finding(size, times, best)
-    )
+    return Report("pad", machine_name(gpu), settings, records, _finding(size, times, best))

@@ -46,10 +46,10 @@ def part(progress: Progress, start: float, end: float) -> Progress:
     return lambda stage, share: progress(stage, start + (end - start) * share)
 
 
-def machine_name(device_name: str | None = None) -> str:
+def machine_name(device: Any = None) -> str:
     threads = get_num_threads()
     host = f"{_caches.cpu_name()}, {threads} thread{'s' * (threads > 1)}"
-    return host if device_name is None else f"{device_name} (host: {host})"
+    return host if device is None else f"{device.name} (host: {host})"
 
 
 def in_bytes(count: float) -> str:

@@ -115,7 +115,7 @@ class CpuSpace(Space):
         return _steps.gemm_step("gemm", mode=trial.mode, threads=trial.threads)
 
     def applied(self, settings: Tuning) -> contextlib.AbstractContextManager[Any]:
-        return _cpu.overridden(**settings)
+        return _cpu.overridden(None, **settings)
 
     def stored(self, profile: Profile) -> Tuning:
         return profile.cpu.get(self.dtype, {})
@@ -136,7 +136,7 @@ class GpuSpace(Space):
         return list(self.gpu.tile_names(np.dtype(self.dtype)))
 
     def step(self, settings: Tuning, trial: Trial) -> Step:
-        return self.gpu.gemm_step("gemm", **settings)
+        return self.gpu.gemm_step("gemm", tile=settings.get("tile"))
 
     @contextlib.contextmanager
     def applied(self, settings: Tuning) -> Iterator[None]:

@@ -185,9 +185,7 @@ def sweep(
                 own = _with_waves(own, [plan(*x.views(), mode="standard") for x in ours.values()])
         records += own
     settings = {"vary": vary, "size": None if vary == "size" else fixed, "dtype": element.name}
-    return Report(
-        "sweep", machine_name(gpu and gpu.name), settings, records, _finding(records, rates)
-    )
+    return Report("sweep", machine_name(gpu), settings, records, _finding(records, rates))
 
 
 def _slab(product: Product) -> Product:

@@ -54,15 +54,15 @@ def is_product(a: Array, b: Array, c: Array, start: Array | None = None) -> bool
         return np.array_equal(got, exact.astype(c.dtype))
     wide = np.complex128 if kind(c.dtype) == Kind.COMPLEX else np.float64
     left, right = left.astype(wide), right.astype(wide)
-    expected, magnitude = _sums(left, right), _sums(abs(left), abs(right))
+    expected, magnitude = _sums(left, right), _sums(np.abs(left), np.abs(right))
     if start is not None:
         before = _sample(start, stack, (-2, -1))
-        expected, magnitude = before - expected, abs(before) + magnitude
+        expected, magnitude = before - expected, np.abs(before) + magnitude
     rounding = _EPSILON.get(c.dtype.name) or float(np.finfo(c.dtype).eps)
     summing = min(rounding, float(np.finfo(np.float32).eps)) * (math.sqrt(a.shape[-1]) + 4)
     underflow = 2.0**-24 if c.dtype == np.float16 else 0
-    bound = summing * magnitude + rounding * abs(expected) + underflow
-    return bool((abs(got.astype(wide) - expected) <= bound).all())
+    bound = summing * magnitude + rounding * np.abs(expected) + underflow
+    return bool((np.abs(got.astype(wide) - expected) <= bound).all())
 
 
 def check(name: str, a: Array, b: Array, c: Array, start: Array | None = None) -> None:
