@@ -175,7 +175,6 @@ def multiply(problem: Problem, device: Any) -> Any:
         result = np.empty(problem.shape, problem.types.result)
     if not result.size:
         return result
-    awaited = list(stream.waits)
     out = problem.out or problem.result_operand(result)
     call = _replay.describe(stream, problem, out)
     if call is None:
@@ -186,7 +185,7 @@ def multiply(problem: Problem, device: Any) -> Any:
         _replay.record(stream, call, stream.log)
     if _is_array(result):
         # Not `add_event`, which blocks once a dozen have piled up: the new one implies the old.
-        result.events[:] = [*(x for x in result.events if x not in awaited), stream.last]
+        result.events[:] = [*(x for x in result.events if x not in stream.awaited), stream.last]
     return result
 
 

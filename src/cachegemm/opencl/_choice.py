@@ -121,9 +121,12 @@ def _block(traits: Traits, task: Task, tiles: list[Tile]) -> Extent:
     widest = 2 * max(4, *(dtype.itemsize for dtype in task.types))
     room = min(traits.largest_buffer, traits.memory // _BLOCKS_IN_MEMORY) // widest
     block = task.extent._replace(k=min(task.extent.k, _LONGEST_CHAIN))
-    while max(_areas(block)) > min(room, _BLOCK_ELEMENTS) or (
-        min(_seconds(traits, task, tile, block) for tile in tiles) > _LAUNCH_LIMIT_SECONDS
-    ):
+
+    def is_too_large(block: Extent) -> bool:
+        seconds = min(_schedule.busy_seconds(traits, task.types, tile, block) for tile in tiles)
+        return seconds > _LAUNCH_LIMIT_SECONDS or max(_areas(block)) > min(room, _BLOCK_ELEMENTS)
+
+    while is_too_large(block):
         smaller = _halved(block, along_k=True)
         if smaller == block:
             break

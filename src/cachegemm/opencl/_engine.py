@@ -110,9 +110,20 @@ class Stream:
 
     def __init__(self, engine: Engine, queue: cl.CommandQueue, waits: Iterable[cl.Event] = ()):
         self.engine, self.queue = engine, queue
-        self.waits = list(waits)  # what the next command waits for
+        self._in_order = (
+            not queue.properties & cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE
+        )
+        self.awaited = list(waits)
+        self._waits: list[cl.Event] = []  # for the next command
         self.last: cl.Event | None = None
         self.log: list[Command] | None = None
+        for event in self.awaited:
+            self.wait_for(event)
+
+    def wait_for(self, event: cl.Event) -> None:
+        """Hold the next command until `event`, unless the queue's order does that for nothing."""
+        if not (self._in_order and event.command_queue == self.queue):
+            self._waits.append(event)
 
     def launch(
         self, kernel: cl.Kernel, items: int, group: int, record: bytes, buffers: Sequence[Any]
@@ -120,8 +131,8 @@ class Stream:
         """Enqueue a kernel. Each takes one struct and then buffers, any of which may be None."""
         sizes = (round_up(items, group),), (group,)
         with self.engine.launching:
-            self.last = kernel(self.queue, *sizes, record, *buffers, wait_for=self.waits)
-        self.waits = [self.last]
+            self.last = kernel(self.queue, *sizes, record, *buffers, wait_for=self._waits)
+        self._waits = [] if self._in_order else [self.last]
         if self.log is not None:
             self.log.append(Command(kernel, items, group, record, buffers))
 
@@ -136,8 +147,8 @@ class Scratch:
     def buffer(self, size: int, *, for_upload: bool = False) -> cl.Buffer:
         stream = self._stream
         buffer, event = stream.engine.pool.take(size, None if for_upload else stream.queue)
-        if event is not None and event not in stream.waits:
-            stream.waits.append(event)
+        if event is not None:
+            stream.wait_for(event)
         self._held.append(buffer)
         return buffer
 

@@ -130,6 +130,7 @@ def product_source(
     }
     if form is not None:
         defines["FIXED_FORM"] = _listed(form)
+        defines["LIGHT_EPILOGUE"] = int(form.activation != _job.ACTIVATIONS["gelu"])
     for side, reading in zip("AB", readings or (), strict=False):
         defines[f"{side}_TYPE"] = reading.dtype.name.upper()
         defines[f"{side}_ALONG_K"] = int(reading.along_k)

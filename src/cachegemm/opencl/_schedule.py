@@ -19,7 +19,8 @@ Cuts: TypeAlias = Literal["anywhere", "alike", "runs", "none"]
 
 LAUNCH_SECONDS = 3e-6  # from the end of one kernel to the start of the next
 _PIECE_SECONDS = 2e-6  # to fill a work-group's pipeline
-_SLOT_SECONDS = 1.5e-7  # for `gather` to add one more slot to a tile
+_SLOT_SECONDS = 6e-8  # for `gather` to add one more slot to a tile
+_SCHEDULED_ITEMS = 128  # a unit issues for this many work-items at once, or idles in part
 _HIDING_ITEMS = 48  # a unit that holds this many work-items runs at half its speed
 _SLOT_BYTES = 1 << 26  # the most memory that the slots may take
 _WEAK_FLOAT64 = 8  # how much slower float64 is than on the card that the speeds come from
@@ -79,34 +80,45 @@ def _schedules(
     if cuts == "none":
         return
     wave = traits.units * tile.occupancy(traits, types)
-    tails = {tiles} if cuts == "alike" else {tiles % wave, tiles % traits.units} - {0}
+    shared = tiles if cuts == "alike" else tiles % wave
     counts = {wave, wave // 2, traits.units, *(traits.units >> i for i in (1, 2, 4))} - {0}
-    for shared in sorted(tails):
-        for workers in sorted(counts):
-            share = divide_up(steps, max(workers // shared, 2))
-            share = RUN // tile.depth if cuts == "runs" else share
-            if share < steps:
-                yield Schedule(*grid, tiles - shared, shared, round_up(steps, share), share)
-            share = divide_up(shared * steps, workers)
-            if cuts == "anywhere" and share < steps:
-                yield Schedule(*grid, tiles - shared, shared, steps, share)
+    for workers in sorted(counts) if shared else ():
+        share = divide_up(steps, max(workers // shared, 2))
+        share = RUN // tile.depth if cuts == "runs" else share
+        if share < steps:
+            yield Schedule(*grid, tiles - shared, shared, round_up(steps, share), share)
+        share = divide_up(shared * steps, workers)
+        if cuts == "anywhere" and share < steps:
+            yield Schedule(*grid, tiles - shared, shared, steps, share)
 
 
 def slot_bytes(types: Types, tile: Tile, schedule: Schedule) -> int:
     return schedule.slots * tile.rows * tile.columns * sum_storage(types).itemsize
 
 
-def _phase_seconds(traits: Traits, types: Types, tile: Tile, workers: int, steps: float) -> float:
-    """Estimate how long the busiest compute unit takes over workers of `steps` steps each."""
+def _step_seconds(traits: Traits, types: Types, tile: Tile) -> float:
+    """Estimate the time that a full compute unit spends on one step of one tile."""
     rate = traits.unit_rate * tile.speed
     if types.sum.char in "dD" and not traits.is_compute_card:
         rate /= _WEAK_FLOAT64
-    alone = 2 * tile.rows * tile.columns * tile.depth / (1 + tile.split) * steps / rate
+    return 2 * tile.rows * tile.columns * tile.depth / (1 + tile.split) / rate
+
+
+def busy_seconds(traits: Traits, types: Types, tile: Tile, extent: Extent) -> float:
+    """Estimate the time of a product that keeps the whole device busy."""
+    tiles = extent.members * divide_up(extent.m, tile.rows) * divide_up(extent.n, tile.columns)
+    return tiles * _steps(tile, extent.k) * _step_seconds(traits, types, tile) / traits.units
+
+
+def _phase_seconds(traits: Traits, types: Types, tile: Tile, workers: int, steps: int) -> float:
+    """Estimate how long the busiest compute unit takes over workers of `steps` steps each."""
+    alone = steps * _step_seconds(traits, types, tile)
     occupancy = tile.occupancy(traits, types)
     waves, rest = divmod(divide_up(workers, traits.units), occupancy)
     # A unit that is not full hides less latency, so it does not speed up in proportion.
     lag = _HIDING_ITEMS / tile.items
-    last = (rest + lag) / (occupancy + lag) if rest else 0
+    held = min(round_up(rest * tile.items, _SCHEDULED_ITEMS) / tile.items, occupancy)
+    last = (held + lag) / (occupancy + lag) if rest else 0
     return (waves + last) * occupancy * alone + (waves + bool(rest)) * _PIECE_SECONDS
 
 

@@ -20,7 +20,7 @@ from .._dtypes import Array
 from . import _views
 from ._views import View
 
-PIECE_BYTES = 1 << 23  # smaller pieces start the bus sooner, larger ones cost fewer calls
+_PIECE_BYTES = 1 << 23  # smaller pieces start the bus sooner, larger ones cost fewer calls
 _MOST_THREADS = 8  # in each direction
 
 _BYTE = np.dtype(np.uint8)
@@ -32,7 +32,7 @@ def _pieces(host: Array, view: View) -> Iterator[tuple[Array, View]]:
     """Cut a row-major layout into pieces that each fit a pinned buffer."""
     if not _views.is_row_major(view):
         host, view = _views.transposed(host), _views.transposed(view)
-    limit = PIECE_BYTES // view.dtype.itemsize
+    limit = _PIECE_BYTES // view.dtype.itemsize
     axes = []
     for size, stride in zip(view.shape, view.strides, strict=True):
         stored, step = (size, max(limit // stride, 1)) if stride else (1, 1)
@@ -106,9 +106,9 @@ class Staging:
             memory = self._free.pop()
         except IndexError:
             flags = cl.mem_flags.READ_WRITE | cl.mem_flags.ALLOC_HOST_PTR
-            buffer = cl.Buffer(self._up.context, flags, PIECE_BYTES)
+            buffer = cl.Buffer(self._up.context, flags, _PIECE_BYTES)
             access: Any = cl.map_flags.READ | cl.map_flags.WRITE
-            mapped: Any = cl.enqueue_map_buffer(self._up, buffer, access, 0, (PIECE_BYTES,), _BYTE)
+            mapped: Any = cl.enqueue_map_buffer(self._up, buffer, access, 0, (_PIECE_BYTES,), _BYTE)
             memory = mapped[0]
         size = piece.dtype.itemsize
         span = memory[: (piece.end - piece.offset) * size]

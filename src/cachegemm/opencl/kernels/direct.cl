@@ -3,8 +3,6 @@
 // It serves devices whose local memory is only their cache, and stacks of tiny matrices. Both
 // operands have the sum's type, and any strides.
 
-#define ROW_CHUNKS (TILE_COLUMNS / CHUNK)
-
 // Sums terms `start` to `end` of a tile. Rows and columns past the edge repeat the last one.
 INLINE void sum_run(const Job *job, Source a, Source b, Place corner, int start, int end,
                     Chunk sums[TILE_ROWS][ROW_CHUNKS]) {

@@ -197,8 +197,20 @@ INLINE void finish(const Epilogue *e, Place place, const Chunk *runs) {
     close_totals(e, place, &totals);
 }
 
+// Sums are stored with neighbours swapped, and swapped back when read. A vector store takes
+// consecutive registers, as a vector load of `b` does; in the same order, each sum would share a
+// register bank with its factor, and every FMA would wait a cycle.
+INLINE vector_t swapped(vector_t sums) {
+#if CHUNK == 4
+    return sums.yxwz;
+#else
+    return sums;
+#endif
+}
+
 INLINE void fill_slot(const Epilogue *e, int slot, int row, int column, const Chunk *runs) {
-    e->slots[(long)slot * SLOT_CHUNKS + (row * TILE_COLUMNS + column) / CHUNK] = runs->whole;
+    e->slots[(long)slot * SLOT_CHUNKS + (row * TILE_COLUMNS + column) / CHUNK] =
+        swapped(runs->whole);
 }
 
 // Adds up the slots of the shared tiles, in the order of k. A work-item takes one chunk.
@@ -217,7 +229,7 @@ kernel void gather(JOB_ARGUMENTS) {
     Chunk totals, runs;
     open_totals(&e, place, &totals);
     _Pragma("unroll 4") for (int slot = first; slot <= last; slot++) {
-        runs.whole = slots[(long)slot * SLOT_CHUNKS + chunk];
+        runs.whole = swapped(slots[(long)slot * SLOT_CHUNKS + chunk]);
         fold_runs(&e, place, &totals, &runs);
     }
     close_totals(&e, place, &totals);

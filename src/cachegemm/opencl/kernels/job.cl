@@ -51,7 +51,8 @@ typedef struct {
 #define GROUP_OF(items) __attribute__((reqd_work_group_size(items, 1, 1)))
 #endif
 
-#define SLOT_CHUNKS (TILE_ROWS * TILE_COLUMNS / CHUNK)
+#define ROW_CHUNKS (TILE_COLUMNS / CHUNK)
+#define SLOT_CHUNKS (TILE_ROWS * ROW_CHUNKS)
 #define NO_SLOT (-1)
 
 // An element of the result.

@@ -73,8 +73,8 @@ INLINE void deliver(const Epilogue *e, Place corner, int slot, const sum_t *sums
     }
     barrier(CLK_LOCAL_MEM_FENCE);
     _Pragma("unroll 4") for (int nth = 0; nth < SLOT_CHUNKS / ITEMS; nth++) {
-        const uint element = (item_id() + nth * ITEMS) * CHUNK;
-        const int row = element / TILE_COLUMNS, column = element % TILE_COLUMNS;
+        const int row = item_id() / ROW_CHUNKS + nth * (ITEMS / ROW_CHUNKS);
+        const int column = item_id() % ROW_CHUNKS * CHUNK;
         Chunk chunk;
         chunk.whole = *(local const vector_t *)(tile + row * SUMS_PITCH + column);
         if (slot == NO_SLOT)

@@ -18,7 +18,7 @@
 #define ITEMS_DOWN (TILE_ROWS / ITEM_ROWS)
 #define ITEMS_ACROSS (TILE_COLUMNS / ITEM_COLUMNS)
 #define ITEMS (ITEMS_DOWN * ITEMS_ACROSS)
-#define ROW_CHUNKS (ITEM_COLUMNS / CHUNK)
+#define ITEM_CHUNKS (ITEM_COLUMNS / CHUNK)
 #define PITCH(outer) ((outer) + CHUNK)          // spreads a transposing store over the banks
 #define B_PANEL (TILE_DEPTH * PITCH(TILE_ROWS)) // where it starts in a pair
 #define PAIR (B_PANEL + TILE_DEPTH * PITCH(TILE_COLUMNS))
@@ -124,7 +124,7 @@ INLINE int line_of(const Side *side, int nth) {
 
 // The values of both panels, at one k, that a work-item multiplies.
 typedef struct {
-    Chunk a[ITEM_ROWS / CHUNK], b[ROW_CHUNKS];
+    Chunk a[ITEM_ROWS / CHUNK], b[ITEM_CHUNKS];
 } Fragments;
 
 INLINE vector_t nth_chunk(const Side *side, local const sum_t *own, int k, int nth) {
@@ -149,18 +149,18 @@ typedef struct {
     int to_other;
     Load a_loads[LOADS(TILE_ROWS)], b_loads[LOADS(TILE_COLUMNS)];
     run_t runs[ITEM_ROWS][ITEM_COLUMNS];
-    Chunk totals[ITEM_ROWS][ROW_CHUNKS]; // in use with REPRODUCIBLE only
+    Chunk totals[ITEM_ROWS][ITEM_CHUNKS]; // in use with REPRODUCIBLE only
 } Item;
 
 #define EACH_LOAD(nth, outer) UNROLL for (int nth = 0; nth < LOADS(outer); nth++)
 #define EACH_CHUNK(i, j)                                                                           \
-    UNROLL for (int i = 0; i < ITEM_ROWS; i++) UNROLL for (int j = 0; j < ROW_CHUNKS; j++)
+    UNROLL for (int i = 0; i < ITEM_ROWS; i++) UNROLL for (int j = 0; j < ITEM_CHUNKS; j++)
 
 INLINE void read_fragments(const Item *item, int k, Fragments *into) {
     UNROLL for (int i = 0; i < ITEM_ROWS / CHUNK; i++) {
         into->a[i].whole = nth_chunk(&item->a, item->reads.a, k, i);
     }
-    UNROLL for (int j = 0; j < ROW_CHUNKS; j++) {
+    UNROLL for (int j = 0; j < ITEM_CHUNKS; j++) {
         into->b[j].whole = nth_chunk(&item->b, item->reads.b, k, j);
     }
 }
@@ -287,7 +287,13 @@ INLINE void start_item(Item *item, const Job *job, Source a, Source b, Place cor
     }
 }
 
-// The epilogue is too long to unroll, so it works on a copy of the sums that may lie in memory.
+#if LIGHT_EPILOGUE
+#define OVER_ROWS UNROLL
+#else
+#define OVER_ROWS ROLLED
+#endif
+
+// The epilogue works on a copy of the sums, which lies in memory if it is too long to unroll.
 INLINE void deliver(const Epilogue *e, Item *item, int slot) {
     if (slot != NO_SLOT) {
         EACH_CHUNK(i, j) {
@@ -296,16 +302,19 @@ INLINE void deliver(const Epilogue *e, Item *item, int slot) {
         }
         return;
     }
-    Chunk copy[ITEM_ROWS][ROW_CHUNKS];
+    vector_t copy[ITEM_ROWS][ITEM_CHUNKS];
     if (REPRODUCIBLE)
         end_run(e, item);
-    EACH_CHUNK(i, j) copy[i][j] = REPRODUCIBLE ? item->totals[i][j] : take_runs(item, i, j);
-    ROLLED for (int i = 0; i < ITEM_ROWS; i++) {
-        UNROLL for (int j = 0; j < ROW_CHUNKS; j++) {
+    EACH_CHUNK(i, j) {
+        copy[i][j] = swapped((REPRODUCIBLE ? item->totals[i][j] : take_runs(item, i, j)).whole);
+    }
+    OVER_ROWS for (int i = 0; i < ITEM_ROWS; i++) {
+        UNROLL for (int j = 0; j < ITEM_CHUNKS; j++) {
+            const Chunk sums = {swapped(copy[i][j])};
             if (REPRODUCIBLE)
-                close_totals(e, place_of(item, i, j), &copy[i][j]);
+                close_totals(e, place_of(item, i, j), &sums);
             else
-                finish(e, place_of(item, i, j), &copy[i][j]);
+                finish(e, place_of(item, i, j), &sums);
         }
     }
 }

@@ -1,0 +1,216 @@
+"""Operands that live on the device: where results go, queues, events, aliasing and refusals."""
+
+import threading
+
+import numpy as np
+import pytest
+from support import data
+from support.layouts import laid_out
+
+import cachegemm
+from cachegemm import gemm, to_device
+
+from .helpers import on_device, read_back, resident
+
+cl = pytest.importorskip("pyopencl")
+Array = pytest.importorskip("pyopencl.array").Array
+
+
+@pytest.mark.parametrize("layout", ["C", "F", "both steps", "swapped", "unaligned"])
+@data.each("dtype", ["float32", data.bfloat16, "bool"])
+def test_to_device_takes_any_layout(queue, layout, dtype):
+    values = data.small((3, 5, 7), dtype)
+    array = to_device(laid_out(values, layout), queue)
+    assert (array.dtype, array.queue) == (dtype, queue)
+    data.assert_equal(array.get(), values)
+    assert to_device(array) is array
+
+
+@pytest.mark.parametrize("resident_names", ["a", "b", "o", "ab", "ao", "bo", "abo", "c"])
+def test_the_result_lives_where_out_does_else_where_a_does(queue, resident_names):
+    (a, b), bias = data.operands(9, 13, 20), data.small(13)
+    expected = data.exact(a, b) + bias
+    given = {"a": a, "b": b, "c": bias, "o": np.ones((9, 13), "f")}
+    a, b, bias, out = (
+        to_device(x, queue) if name in resident_names else x for name, x in given.items()
+    )
+    new, updated = gemm(a, b, bias=bias, device=queue), gemm(a, b, out, beta=1, bias=bias)
+    assert updated is out
+    for result, like, values in ((new, a, expected), (updated, out, expected + 1)):
+        assert type(result) is type(like)
+        data.assert_equal(result.get() if isinstance(result, Array) else result, values)
+
+
+@pytest.mark.parametrize(
+    ("a_shape", "b_shape"),
+    [
+        ((5,), (5,)),
+        ((5,), (2, 5, 3)),
+        ((4, 2, 3, 5), (5,)),
+        ((3, 1, 2, 5), (1, 4, 5, 6)),
+        ((2, 3, 4, 2, 5), (2, 1, 4, 5, 3)),
+        ((70_000, 2, 2), (70_000, 2, 2)),
+        ((2, 0), (0, 2)),
+        ((0, 3), (3, 2)),
+    ],
+)
+def test_vectors_stacks_and_empty_arrays(queue, a_shape, b_shape):
+    a, b = data.small(a_shape, seed=1), data.small(b_shape, seed=2)
+    data.assert_equal(gemm(to_device(a, queue), to_device(b, queue)).get(), data.exact(a, b))
+
+
+@pytest.mark.parametrize(
+    ("a_type", "b_type", "bias_type", "result"),
+    [
+        ("float16", data.bfloat16, "float64", "float16"),
+        ("int8", "uint8", "float16", "float32"),
+        ("uint64", "float32", "int8", "float64"),
+        ("float32", "complex64", "complex128", "complex64"),
+        ("bool", "int16", "int64", "int16"),
+    ],
+)
+def test_types_are_converted_on_the_device(queue, a_type, b_type, bias_type, result):
+    a, b, bias = (
+        data.small((9, 70), a_type),
+        data.small((70, 11), b_type),
+        data.small(11, bias_type),
+    )
+    arrays = resident(queue, a, "F steps"), resident(queue, b, "reversed")
+    out = gemm(*arrays, bias=to_device(bias, queue), dtype=result)
+    data.assert_equal(out.get(), data.exact(a, b) + data.widened(bias))
+
+
+ALIASES = {
+    "out is a": lambda x: (x[:9, :9], x[9:18, 9:18], x[:9, :9], None),
+    "out is both": lambda x: (x[:9, :9].T, x[:9, :9], x[:9, :9], None),
+    "out is a, transposed": lambda x: (x[:9, :9], x[9:18, 9:18], x[:9, :9].T, None),
+    "shifted": lambda x: (x[:-1, :9], x[:9, 10:19], x[1:, :9], None),
+    "bias is a row": lambda x: (x[:9, 10:], x[10:, 10:19], x[:9, :9], x[0, :9]),
+}
+
+
+@pytest.mark.parametrize("case", ALIASES)
+def test_overlap_is_as_if_the_inputs_were_copied(queue, case):
+    x = data.small((20, 20))
+    a, b, out, bias = views = ALIASES[case](x)
+    expected = data.exact(a, b) + out + (0 if bias is None else bias)
+    whole = on_device(queue, x)
+    a, b, target, bias = ALIASES[case](whole)
+    gemm(a, b, target, beta=1, bias=bias)
+    data.assert_equal(read_back(target, views[2]), expected)
+
+
+def test_disjoint_blocks_cost_no_copy_but_sub_buffers_are_seen_through(queue, monkeypatch):
+    from cachegemm.opencl import _resident
+
+    x = data.small((64, 64))
+    whole = to_device(x, queue)
+    part = whole.base_data.get_sub_region(32 * 256, 32 * 256)
+    bottom = Array(queue, (32, 64), "f", data=part)
+    copies, snapshot = [], _resident.snapshot
+    monkeypatch.setattr(_resident, "snapshot", lambda *a: copies.append(a) or snapshot(*a))
+    gemm(whole[32:, :32], whole[:32, 32:], whole[32:, 32:], alpha=-1, beta=1)
+    x[32:, 32:] -= x[32:, :32] @ x[:32, 32:]
+    assert not copies
+    gemm(bottom[:, :32], whole[:32], whole[32:])
+    x[32:] = x[32:, :32] @ x[:32]
+    assert len(copies) == 1
+    data.assert_equal(whole.get(), x)
+
+
+def test_repeated_calls_follow_their_own_arguments(queue):
+    """Each call differs from an earlier one in a single thing that a replay could miss."""
+    x, y = data.small((17, 16), seed=1), data.small((17, 16), seed=2)
+    on_x, on_y = to_device(x, queue), to_device(y, queue)
+    calls = [
+        (lambda x, y: (x[:16], x[:16]), {}),
+        (lambda x, y: (x[:16], y[:16]), {}),
+        (lambda x, y: (y[:16], x[:16]), {}),
+        (lambda x, y: (y[1:], x[:16]), {}),
+        (lambda x, y: (y[1:].T, x[:16]), {}),
+        (lambda x, y: (y[1:], x[:16]), {"alpha": 2}),
+        (lambda x, y: (y[1:], x[:16]), {"activation": "relu"}),
+        (lambda x, y: (y[1:], x[:16]), {"dtype": "float16"}),
+    ]
+    for operands, keywords in calls * 2:
+        expected = keywords.get("alpha", 1) * data.exact(*operands(x, y))
+        expected = np.maximum(expected, 0) if "activation" in keywords else expected
+        data.assert_equal(gemm(*operands(on_x, on_y), **keywords).get(), expected, keywords)
+
+
+@pytest.mark.parametrize("in_order", [True, False])
+def test_the_callers_queue_and_events_are_honoured_without_waiting(queue, in_order):
+    flags = 0 if in_order else cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE
+    context = cl.Context([queue.device])
+    own, other = cl.CommandQueue(context, properties=flags), cl.CommandQueue(context)
+    a, b = data.operands(20, 30, 3000)
+    left, right, late = to_device(np.zeros_like(a), own), to_device(b, own), to_device(a, other)
+    out = gemm(left, right)
+    out.finish()
+    gate = cl.UserEvent(context)
+    left.add_event(cl.enqueue_copy(other, left.data, late.data, wait_for=[gate]))
+    try:
+        for _ in range(20):  # more than pyopencl lets pile up on an array without waiting
+            gemm(left, right, out, beta=1)
+        assert out.queue == own
+        assert out.events[-1].command_execution_status > cl.command_execution_status.COMPLETE
+    finally:
+        gate.set_status(cl.command_execution_status.COMPLETE)
+        other.flush()
+    data.assert_equal(out.get(), 20 * data.exact(a, b))
+
+
+def test_an_array_without_a_queue_and_a_callers_allocator(queue):
+    a, b = data.operands(5, 6, 7)
+    sizes = []
+
+    def allocator(size):
+        sizes.append(size)
+        return cl.Buffer(queue.context, cl.mem_flags.READ_WRITE, size)
+
+    left = cl.array.to_device(queue, a, allocator).with_queue(None)
+    data.assert_equal(gemm(left, b).get(), data.exact(a, b))
+    assert sizes == [a.nbytes, 5 * 6 * 4]
+
+
+def test_packing_a_device_array_takes_a_snapshot(queue):
+    a, b = data.operands(5, 6, 7, "complex64")
+    array = resident(queue, b.conj().T, "both steps")
+    packed = cachegemm.pack(array, trans_b="C", dtype="complex128")
+    cl.enqueue_fill_buffer(queue, array.base_data, bytes(1), 0, array.base_data.size)
+    data.assert_equal(np.asarray(packed), b)
+    data.assert_equal(gemm(to_device(a, queue), packed).get(), data.exact(a, b))
+
+
+def test_faults_are_named_and_leave_out_alone(queue):
+    a, out = to_device(np.ones((4, 4), "f"), queue), to_device(np.full((4, 4), 7, "f"), queue)
+    foreign = cl.CommandQueue(cl.Context([queue.device]))
+    overlapping = Array(queue, (4, 4), "f", data=out.base_data, strides=(4, 4))
+    swapped = Array(queue, (4, 4), np.dtype("f").newbyteorder(), data=a.base_data)
+    for message, call in {
+        "b belongs to another OpenCL context": lambda: gemm(a, to_device(a.get(), foreign), out),
+        "out belongs to another OpenCL context": lambda: gemm(a, a, out, device=foreign),
+        'backend is "cpu"': lambda: gemm(a, a, out, backend="cpu"),
+        "out overlaps itself": lambda: gemm(a, a, overlapping),
+        "b is a device array with swapped bytes": lambda: gemm(a, swapped, out),
+    }.items():
+        with pytest.raises(ValueError, match=message):
+            call()
+    assert (out.get() == 7).all()
+
+
+def test_calls_from_several_threads(queue):
+    outcomes = {}
+
+    def work(seed):
+        a, b = data.small((30 + seed, 2000), seed=seed), data.small((2000, 20), seed=seed)
+        left, right, expected = to_device(a, queue), to_device(b, queue), data.exact(a, b)
+        results = [x for _ in range(20) for x in (gemm(left, right).get(), gemm(a, right))]
+        outcomes[seed] = all(np.array_equal(x, expected) for x in results)
+
+    threads = [threading.Thread(target=work, args=(seed,)) for seed in range(8)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    assert outcomes == dict.fromkeys(range(8), True)

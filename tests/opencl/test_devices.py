@@ -1,0 +1,117 @@
+"""Finding and naming devices, what happens without any, and `backend="auto"`."""
+
+import os
+import pickle
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from support import children, data
+
+import cachegemm
+from cachegemm import BackendUnavailableError, _operands, gemm, opencl
+from cachegemm.opencl import _devices
+
+from .helpers import H100
+
+WITHOUT = """
+import numpy as np, cachegemm
+a, out = np.ones((300, 300)), np.zeros((300, 300))
+assert cachegemm.devices() == []
+assert cachegemm.gemm(a, a, backend="auto")[0, 0] == 300
+for call in (lambda: cachegemm.gemm(a, a, out, backend="opencl"), lambda: cachegemm.to_device(a),
+             lambda: cachegemm.pack(a, device=0), lambda: cachegemm.plan(a, a, device="x")):
+    try:
+        call()
+    except cachegemm.BackendUnavailableError as error:
+        print(error)
+assert not out.any()
+"""
+
+
+def test_without_pyopencl():
+    printed = children.python("import sys; sys.modules['pyopencl'] = None" + WITHOUT)
+    assert printed.count('pip install "cachegemm[opencl]"') == 4
+
+
+def test_without_a_platform(queue, tmp_path):
+    printed = children.python(WITHOUT, OCL_ICD_VENDORS=str(tmp_path), OCL_ICD_FILENAMES="")
+    assert printed.count("install your GPU's OpenCL driver") == 4
+
+
+def test_gpus_come_first_and_a_platform_listed_twice_counts_once(queue, monkeypatch):
+    import pyopencl as cl
+
+    def platform(name, *devices):
+        own = SimpleNamespace(name=name, version="3.0")
+        common = {"available": 1, "compiler_available": 1, "extensions": "", "platform": own}
+        sizes = {"max_compute_units": 1, "global_mem_size": 1}
+        handles = [
+            SimpleNamespace(name=name, type=kind, host_unified_memory=shared, **common, **sizes)
+            for name, kind, shared in devices
+        ]
+        own.get_devices = lambda: handles
+        return own
+
+    cpu, gpu = cl.device_type.CPU, cl.device_type.GPU
+    platforms = [
+        platform("PoCL", ("cpu", cpu, 1)),
+        platform("Intel", ("integrated", gpu, 1)),
+        platform("NVIDIA", ("card", gpu, 0), ("card", gpu, 0)),
+        platform("PoCL", ("cpu", cpu, 1)),
+    ]
+    monkeypatch.setattr(cl, "get_platforms", lambda: platforms)
+    found = [(x.index, x.name) for x in _devices._discover.__wrapped__()]
+    assert found == list(enumerate(["card", "card", "integrated", "cpu"]))
+
+
+def test_every_way_to_name_a_device(queue):
+    a, b = data.operands(3, 4, 5)
+    first = cachegemm.devices()[0]
+    part = first.name[1:-1].swapcase()
+    for device in (0, np.int64(0), part, first, pickle.loads(pickle.dumps(first))):
+        assert cachegemm.plan(a, b, device=device).device == first.name
+    data.assert_equal(gemm(a, b, device=part), data.exact(a, b))
+    out = np.zeros((3, 4), "f")
+    for device in (99, -1, "no such card"):
+        with pytest.raises(BackendUnavailableError, match=f"device={device!r}; there are 0: "):
+            gemm(a, b, out, device=device)
+    for device in (1.0, True, [0]):
+        with pytest.raises(TypeError, match="device must be an index"):
+            gemm(a, b, out, device=device)
+    assert not out.any()
+
+
+@children.in_child
+def _after_a_fork():
+    a = np.ones((300, 300), "f")
+    packed = cachegemm.pack(a, backend="opencl")
+    gemm(a, packed)
+    if not (child := os.fork()):
+        for call in (lambda: gemm(a, a, backend="opencl"), lambda: np.asarray(packed)):
+            with pytest.raises(BackendUnavailableError, match="forked"):
+                call()
+        os._exit(42 if gemm(a, a, backend="auto")[0, 0] == 300 else 1)
+    assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 42
+    assert gemm(a, packed)[0, 0] == 300
+
+
+def test_a_call_after_a_fork_is_an_error_and_not_a_hang(queue):
+    _after_a_fork()
+
+
+def test_auto_weighs_the_transfers(engine, pretend, monkeypatch):
+    def beats_cpu(m, n, k, dtype="f"):
+        a, b = (np.broadcast_to(np.ones((), dtype), shape) for shape in ((m, k), (k, n)))
+        return opencl.beats_cpu(_operands.build(a, b), 2 * m * n * k / 2e11)
+
+    monkeypatch.setattr(_devices, "find", lambda device: engine.handle)
+    monkeypatch.setattr(opencl, "devices", lambda: [SimpleNamespace(kind="cpu")])
+    pretend(**vars(H100))
+    assert not beats_cpu(4096, 4096, 4096)
+    monkeypatch.setattr(opencl, "devices", lambda: [SimpleNamespace(kind="gpu")])
+    assert beats_cpu(4096, 4096, 4096)
+    assert not beats_cpu(100, 100, 100)
+    assert not beats_cpu(4, 16384, 16384)
+    pretend(float64=False)
+    assert not beats_cpu(4096, 4096, 4096, "d")

@@ -1,0 +1,169 @@
+"""Small devices, large operands, long products and failures."""
+
+import numpy as np
+import pytest
+from support import data
+from support.layouts import laid_out, only_writes
+
+import cachegemm
+from cachegemm import BackendUnavailableError, _dtypes, gemm, to_device
+from cachegemm.opencl import _choice, _tiles
+
+cl = pytest.importorskip("pyopencl")
+
+
+@pytest.fixture
+def launches(monkeypatch):
+    """The name, work-group size and buffer sizes of every kernel that is enqueued."""
+    from cachegemm.opencl._engine import Stream
+
+    seen, launch = [], Stream.launch
+
+    def spy(stream, kernel, items, group, record, buffers):
+        seen.append((kernel.function_name, group, [x.size for x in buffers if x is not None]))
+        launch(stream, kernel, items, group, record, buffers)
+
+    monkeypatch.setattr(Stream, "launch", spy)
+    return seen
+
+
+@pytest.fixture
+def tiny_memory(engine, pretend, monkeypatch):
+    monkeypatch.setattr(engine.staging, "_free", [])
+    pretend(memory=2 << 20, largest_buffer=1 << 16)
+    monkeypatch.setattr("cachegemm.opencl._transfer._PIECE_BYTES", 1 << 11)
+
+
+@pytest.mark.parametrize("layout", ["C", "F range", "both steps"])
+@pytest.mark.parametrize(
+    ("a_shape", "b_shape"), [((300, 700), (700, 270)), ((9, 40, 600), (9, 600, 50))]
+)
+def test_operands_larger_than_the_device_stream_through(
+    queue, tiny_memory, launches, layout, a_shape, b_shape
+):
+    a, b = data.small(a_shape, seed=1), data.small(b_shape, seed=2)
+    product = data.exact(a, b)
+    old, bias, alpha = (
+        data.small(product.shape),
+        data.small(b_shape[-1]),
+        data.small((a_shape[-2], 1)),
+    )
+    out = laid_out(old, layout)
+    with only_writes(out):
+        gemm(
+            laid_out(a, layout),
+            laid_out(b, layout),
+            out,
+            alpha=alpha,
+            beta=2,
+            bias=bias,
+            activation="relu",
+            device=queue,
+        )
+    data.assert_equal(out, np.maximum(alpha * product + 2 * old + bias, 0))
+    assert max(size for *_, sizes in launches for size in sizes) <= 1 << 16
+
+
+def test_streaming_keeps_every_promise_about_bits(queue, pretend):
+    a, b, old = (
+        data.mixed((150, 1100), "f", 1),
+        data.mixed((1100, 140), "f", 2),
+        data.mixed((150, 140), "f", 3),
+    )
+    keywords = {"alpha": 0.3, "beta": 1.1, "mode": "reproducible", "device": queue}
+    at_once = gemm(a, b, old.copy(), **keywords)
+    pretend(memory=2 << 20, largest_buffer=1 << 16)
+    assert cachegemm.plan(a, b, device=queue).mc < 150
+    data.assert_same_bits(gemm(a, b, old.copy(), **keywords), at_once)
+    gram = gemm(a, a.T, device=queue)
+    data.assert_same_bits(gram, gram.T.copy())
+    # A narrow result is rounded once, and an integer sum converted once, after the last block.
+    ones = np.ones((1, 20_002), "f2")
+    assert gemm(ones, np.r_[4, ones[0, 1:]].astype("f2"), device=queue) == np.float16(20_005)
+    large = np.r_[2**60, np.ones(20_000, int), -(2**60)]
+    assert gemm(large, np.ones(20_002, int), dtype="f", device=queue) == 20_000
+
+
+def test_an_array_too_large_to_stay_is_refused(queue, tiny_memory):
+    large = np.ones((200, 200), "f")
+    for call in (to_device, lambda x, queue: cachegemm.pack(x, device=queue)):
+        with pytest.raises(MemoryError, match="largest buffer has 65536; pass numpy arrays"):
+            call(large, queue)
+
+
+def test_a_long_product_takes_several_launches(queue, pretend, launches):
+    pretend(units=1, unit_rate=2e7)
+    a, b = data.operands(200, 200, 600)
+    left, right = to_device(a, queue), to_device(b, queue)
+    data.assert_equal(gemm(left, right).get(), data.exact(a, b))
+    count = sum(name == "product" for name, *_ in launches)
+    assert count >= 2 * 200 * 200 * 600 / 2e7 / _choice._LAUNCH_LIMIT_SECONDS
+    assert cachegemm.plan(left, right).path == f"{count} launches"
+
+
+@pytest.mark.parametrize(("group_items", "local_bytes"), [(1, 0), (24, 1024), (64, 9 << 10)])
+def test_small_work_groups_and_local_memory(queue, pretend, launches, group_items, local_bytes):
+    pretend(group_items=group_items, local_bytes=local_bytes, capability=None)
+    a, b = data.small((300, 90), "float16"), data.small((90, 290), "float32")
+    data.assert_equal(gemm(to_device(a.T.copy(), queue).T, b).get(), data.exact(a, b))
+    assert max(group for _, group, _ in launches) <= group_items
+
+
+def test_without_float64_float32_works_and_float64_is_refused(queue, engine, pretend):
+    from cachegemm.opencl import _programs
+
+    pretend(float64=False)
+    a, b = data.operands(5, 6, 7)
+    data.assert_equal(gemm(a, b, bias=np.ones(6), device=queue), data.exact(a, b) + 1)
+    tile = _tiles.candidates(engine.traits, _dtypes.resolve(a.dtype, a.dtype, None), "standard")[-1]
+    source = _programs.product_source(engine.traits, tile, a.dtype, a.dtype, False, None, None)
+    poisoned = source._replace(text="#define double @\n#define double2 @\n" + source.text)
+    assert _programs.build(engine.context, engine.handle, engine.traits, poisoned).all_kernels()
+    for operand, dtype in (("d", "f"), ("f", "d"), ("i", "d"), ("D", "D")):
+        out = np.full((5, 6), 7, dtype)
+        with pytest.raises(BackendUnavailableError, match="has no float64"):
+            gemm(a.astype(operand), b.astype(operand), out, device=queue)
+        assert (out == 7).all()
+
+
+def test_a_device_that_flushes_denormals_is_refused_by_name(queue, pretend):
+    pretend(exact_float32=False, name="Flusher 3000")
+    a, b = data.operands(5, 6, 7)
+    with pytest.raises(
+        BackendUnavailableError, match=r'Flusher 3000 cannot keep .* "reproducible"'
+    ):
+        gemm(a, b, mode="reproducible", device=queue)
+    whole = gemm(a.astype("i"), b.astype("i"), mode="reproducible", device=queue)
+    data.assert_equal(whole, data.exact(a, b))
+
+
+@pytest.mark.parametrize("failure", ["refused", "interrupted"])
+def test_a_failed_launch_raises_and_nothing_is_written_later(
+    queue, tiny_memory, monkeypatch, failure
+):
+    from cachegemm.opencl._engine import Stream
+
+    a, b = data.operands(300, 300, 100)
+    launch, count = Stream.launch, iter(range(5, -99, -1))
+
+    def failing(stream, kernel, items, group, *arguments):
+        if not (left := next(count)) and failure == "interrupted":
+            raise KeyboardInterrupt
+        launch(stream, kernel, items, group if left else 1 << 20, *arguments)
+
+    out = np.zeros((300, 300), "f")
+    with monkeypatch.context() as patch:
+        patch.setattr(Stream, "launch", failing)
+        with pytest.raises(BackendUnavailableError if failure == "refused" else KeyboardInterrupt):
+            gemm(a, b, out, device=queue)
+    out[...] = 7
+    data.assert_equal(gemm(a, b, device=queue), data.exact(a, b))
+    assert (out == 7).all()
+
+
+def test_programs_are_built_once_and_buffers_are_pooled(queue, monkeypatch):
+    a, b = data.operands(60, 50, 4000)
+    expected = gemm(a, b, device=queue)
+    for name in ("Program", "Buffer"):
+        monkeypatch.setattr(cl, name, None)
+    data.assert_equal(gemm(a, b, device=queue), expected)

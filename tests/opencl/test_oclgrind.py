@@ -1,0 +1,47 @@
+"""The portable kernels under Oclgrind, which reports data races and accesses outside a buffer."""
+
+import dataclasses
+import shutil
+
+import numpy as np
+from support import children, data
+
+import cachegemm
+from cachegemm.opencl import _choice
+from cachegemm.opencl._tuning import overridden, queue, tile_names
+
+from .helpers import cut_unevenly, uncut
+
+
+def _exercise():
+    from cachegemm.opencl._engine import open_stream
+
+    engine = open_stream(None).engine
+    assert "Oclgrind" in engine.traits.name
+    engine.traits = dataclasses.replace(engine.traits, exact_float32=True)  # it reports no FMA
+
+    def check(a, b, **keywords):
+        left, right = cachegemm.to_device(a), cachegemm.to_device(b)  # buffers that end with them
+        data.assert_equal(cachegemm.gemm(left, right, **keywords).get(), data.exact(a, b))
+
+    names = tile_names("f", queue())
+    for name in (x for x in names if x.startswith(("tiled_64x64", "tiled_16x", "direct"))):
+        with overridden(tile=name, pick=uncut):
+            check(*data.operands(20, 12, 36))
+    with overridden(tile=names[-2], pick=cut_unevenly):
+        a, b = data.operands(33, 35, 70)
+        check(a, b)
+        check(np.asfortranarray(a[:32]), np.asfortranarray(b[:, :34]))
+        check(np.asfortranarray(a[:3, :5]), data.small((5, 257)))  # re-lays `a`
+    with overridden(tile=tile_names("f", mode="reproducible")[-2], pick=uncut):
+        check(*data.operands(4, 4, 260), mode="reproducible")
+    _choice._STRASSEN_MARGIN = 0
+    check(*data.operands(9, 7, 5), mode="fast")
+
+
+def test_no_race_and_no_access_outside_a_buffer(require, tmp_path):
+    require(shutil.which("oclgrind"), "oclgrind")
+    log = tmp_path / "log"
+    under = ["oclgrind", "--data-races", "--uniform-writes", "--compute-units", "3", "--log", log]
+    children.python(f"import {__name__} as test; test._exercise()", under=under)
+    assert log.read_text() == ""

@@ -1,0 +1,146 @@
+"""The choice of kernels and schedules for cards that need not be present, and its fallbacks."""
+
+import warnings
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support import data
+
+import cachegemm
+from cachegemm import _dtypes, _profile
+from cachegemm.opencl import _choice, _schedule, _tiles
+from cachegemm.opencl._schedule import Extent
+from cachegemm.opencl._tuning import overridden, tile_names
+
+from .helpers import H100, card
+
+
+def types_of(dtype):
+    return _dtypes.resolve(np.dtype(dtype), np.dtype(dtype), None)
+
+
+def choose(traits, dtype, mode="standard", extent=(1, 4096, 4096, 4096)):
+    return _choice.choose(traits, _choice.Task(Extent(*extent), types_of(dtype), mode))
+
+
+@pytest.mark.parametrize(
+    ("capability", "families"),
+    [  # for float16, int8, float64, and float32 in mode "fast"
+        ((9, 0), ["wgmma", "wgmma", "mma", "wgmma"]),
+        ((8, 0), ["mma", "mma", "mma", "mma"]),
+        ((10, 0), ["mma", "mma", "mma", "mma"]),
+        ((8, 6), ["mma", "mma", "tiled", "tiled"]),
+        ((12, 0), ["mma", "mma", "tiled", "tiled"]),
+        ((7, 5), ["tiled"] * 4),
+        (None, ["tiled"] * 4),
+    ],
+)
+def test_tensor_cores_are_chosen_by_what_the_device_reports(capability, families):
+    traits = card(capability=capability)
+    cases = [("float16",), ("int8",), ("float64",), ("float32", "fast")]
+    assert [choose(traits, *case).tile.family for case in cases] == families
+    for case in [("float32",), ("float16", "reproducible"), ("float64", "reproducible")]:
+        assert choose(traits, *case).tile.family == "tiled"
+
+
+def test_the_shape_decides_among_the_portable_kernels():
+    assert choose(H100, "f", extent=(1, 4, 8192, 8192)).tile.rows == 16
+    assert choose(H100, "f", extent=(1, 8192, 4, 8192)).tile.columns == 16
+    assert choose(H100, "f", extent=(100_000, 3, 3, 3)).tile.family == "direct"
+    assert choose(card(local_bytes=0, capability=None), "f").tile.family == "direct"
+
+
+def test_fast_is_standard_where_nothing_pays():
+    other = card(capability=None)
+    assert choose(other, "f", "fast", (1, 8192, 8192, 8192)).strassen
+    for traits, extent in ((other, (1, 512, 512, 512)), (H100, (1, 16, 4096, 4096))):
+        assert choose(traits, "f", "fast", extent) == choose(traits, "f", extent=extent)
+
+
+@pytest.mark.parametrize("units", [20, 108, 132])
+def test_no_size_leaves_the_last_wave_nearly_empty(units):
+    traits, types = card(units=units), types_of("f")
+    for n in range(1024, 4200, 32):
+        tile, block, cuts, *_ = choose(traits, "f", extent=(1, n, n, n))
+        schedule = _schedule.best(traits, types, tile, block, cuts)
+        assert _schedule.waves(traits, types, tile, schedule)[1] > 0.85, n
+
+
+@given(
+    st.builds(Extent, st.integers(1, 3), *[st.integers(1, 3000)] * 3),
+    st.sampled_from(_tiles.candidates(H100, types_of("f"), "standard")[:3]),
+    st.sampled_from(["anywhere", "alike", "runs"]),
+)
+def test_every_schedule_keeps_its_contract(extent, tile, cuts):
+    steps = -(-extent.k // tile.depth)
+    for x in _schedule.options(H100, types_of("f"), tile, extent, cuts):
+        assert x.whole + x.shared == extent.members * x.tiles_down * x.tiles_across
+        assert x.span - x.share < steps <= x.span  # all of k, and no piece is empty
+        if x.shared and cuts == "alike":
+            assert (x.whole, x.span % x.share) == (0, 0)
+        if x.shared and cuts == "runs":
+            assert (x.share * tile.depth, x.span % x.share) == (256, 0)
+
+
+def test_two_runs_with_a_split_k_give_the_same_bits(queue, like_a_gpu):
+    a, b = data.normal((30, 20_000), seed=1), data.normal((20_000, 30), seed=2)
+    plan = cachegemm.plan(a, b, device=queue)
+    assert plan.k_splits > 1
+    assert 0 < plan.utilisation <= 1
+    data.assert_same_bits(cachegemm.gemm(a, b, device=queue), cachegemm.gemm(a, b, device=queue))
+    with overridden(split=False):
+        assert cachegemm.plan(a, b, device=queue).k_splits == 1
+
+
+def test_plan_shows_which_operands_are_re_laid(queue, like_a_gpu):
+    even, odd = (cachegemm.to_device(np.ones((n, n), "f"), queue) for n in (512, 513))
+    plan = cachegemm.plan(even, odd[:512])
+    assert (plan.pack_a, plan.leading_dimension_a) == ("in place", 512)
+    assert (plan.pack_b, plan.leading_dimension_b) == ("re-laid", 544)
+    assert cachegemm.plan(even[:4], odd[:512]).pack_b == "read by elements"
+    assert cachegemm.plan(even.get(), even).pack_a == "uploaded"
+
+
+def test_the_profile_names_the_tile(queue, like_a_gpu, monkeypatch):
+    a = np.broadcast_to(np.float32(1), (1024, 1024))
+    name, rejections = tile_names("f", queue)[-2], []
+    monkeypatch.setattr(_profile, "reject", rejections.append)
+    default = cachegemm.plan(a, a, device=queue).kernel
+    monkeypatch.setattr(_profile, "gpu_tiles", lambda device: {"float32": name})
+    assert cachegemm.plan(a, a, device=queue).kernel == name != default
+    monkeypatch.setattr(_profile, "gpu_tiles", lambda device: {"float32": "gone"})
+    assert cachegemm.plan(a, a, device=queue).kernel == default
+    assert rejections == ["names the unknown tile gone"]
+
+
+@pytest.mark.parametrize("fault", ["does not build", "gives a wrong product"])
+def test_a_tensor_kernel_that_fails_its_trial_gives_way_with_one_warning(
+    queue, engine, pretend, monkeypatch, fault
+):
+    from cachegemm.opencl import _programs
+
+    build, traits = _programs.build, engine.traits
+    idle = "kernel void {}(JOB_ARGUMENTS) {{}}"
+
+    def faulty(context, handle, _, source):
+        if "cp.async" in source.text:
+            head = source.text[: source.text.index("// Takes every kernel's sums")]
+            body = "@" if fault == "does not build" else idle.format("product")
+            source = source._replace(text=head + body)
+        return build(context, handle, traits, source)
+
+    monkeypatch.setattr(_programs, "build", faulty)
+    monkeypatch.setattr(engine, "failed", frozenset())
+    monkeypatch.setattr(engine, "proven", set())
+    pretend(capability=(9, 0), local_bytes=48 << 10, units=2, unit_rate=1e10)
+    a, b = data.operands(64, 64, 300, "float16")
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        for _ in range(2):
+            data.assert_equal(cachegemm.gemm(a, b, device=queue), data.exact(a, b))
+        kernel = cachegemm.plan(a, b, device=queue).kernel
+    assert kernel.startswith("tiled")
+    (warning,) = caught
+    assert f"failed its trial; the slower {kernel} runs instead" in str(warning.message)
