@@ -9,9 +9,9 @@ import pickle
 import signal
 import subprocess
 import sys
-import time
-from itertools import repeat
 from pathlib import Path
+
+from cachegemm.lab._timing import burst
 
 from . import libraries
 from .cases import Entrant
@@ -25,18 +25,6 @@ SELF_WARMING_SECONDS = 0.04
 WAKER = Product(256, 256, 256, "float32")
 # These would choose a peer's kernel, or cap the threads.
 UNSET = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE", "OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS")
-
-
-def _burst(call: Call, seconds: float) -> float:
-    """Repeat the call for about `seconds`, at least once, and return the time of one."""
-    calls, batch, start = 0, 1, time.perf_counter()
-    while batch > 0:
-        for _ in repeat(None, batch):
-            call()
-        calls += batch
-        elapsed = time.perf_counter() - start
-        batch = min(round((seconds - elapsed) * calls / elapsed), 8 * calls)
-    return elapsed / calls
 
 
 def _status_bytes(field: str) -> int:
@@ -70,13 +58,13 @@ class Server:
             self.operands[entrant.product] = make_operands(entrant.product)
         operands = self.operands[entrant.product]
         call = self.calls[entrant] = libraries.make_call(entrant, operands)
-        self.latest[entrant] = libraries.run_checked(entrant, operands, lambda: _burst(call, 0))
+        self.latest[entrant] = libraries.run_checked(entrant, operands, lambda: burst(call, 0))
         return self.latest[entrant]
 
     def time(self, entrant: Entrant, seconds: float) -> float:
         call = self.calls[entrant]
-        _burst(call if self.latest[entrant] < SELF_WARMING_SECONDS else self.wake, WARM_UP_SECONDS)
-        self.latest[entrant] = _burst(call, seconds)
+        burst(call if self.latest[entrant] < SELF_WARMING_SECONDS else self.wake, WARM_UP_SECONDS)
+        self.latest[entrant] = burst(call, seconds)
         return self.latest[entrant]
 
     def memory(self, entrant: Entrant) -> int:

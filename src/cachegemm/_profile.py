@@ -90,6 +90,11 @@ def path() -> Path | None:
     return platformdirs.user_config_path("cachegemm") / f"profile-{digest:08x}.json"
 
 
+def _number(text: str) -> float:
+    """Read 256.0, as some tools write it, as 256."""
+    return int(float(text)) if float(text).is_integer() else float(text)
+
+
 def _table(value: Any, where: str) -> dict[str, Any]:
     if not isinstance(value, dict):
         raise ValueError(f"{where} must be a JSON object")
@@ -116,14 +121,16 @@ def check_tuning(settings: Any, where: str) -> None:
             raise ValueError(f"{where} has the unknown setting {key!r}")
         elif type(value) is not int or not LIMITS[key][0] <= value <= LIMITS[key][1]:
             low, high = LIMITS[key]
-            raise ValueError(f"{where}.{key} must be from {low} to {high}, not {value!r}")
+            raise ValueError(
+                f"{where}.{key} must be an integer from {low} to {high}, not {value!r}"
+            )
 
 
 def read(file: Path) -> Profile:
     """Return the profile in `file`. Raise ValueError or OSError if it cannot be used here."""
     import json
 
-    stored = _table(json.loads(file.read_bytes()), "the file")
+    stored = _table(json.loads(file.read_bytes(), parse_float=_number), "the file")
     if stored.get("version") != VERSION:
         raise ValueError(f"its version is {stored.get('version')!r}; this release reads {VERSION}")
     if stored.get("machine") != machine():

@@ -27,6 +27,16 @@ def test_every_teaching_kernel_is_exact_on_padded_and_shifted_matrices(where, m,
         np.testing.assert_array_equal(result, expected.buffer, err_msg=step.name)
 
 
+def test_a_device_runs_every_call_that_waited_behind_the_gate(require):
+    require(cachegemm.devices(), "an OpenCL platform")
+    gpu = open_gpu("opencl", None)
+    a, total = gpu.upload([np.ones((4, 4), np.float32), np.zeros((4, 4), np.float32)])
+    call = gpu._timed(lambda: cachegemm.gemm(a, a, total, beta=1))
+    call()
+    assert call.device_seconds(5) > 0
+    np.testing.assert_array_equal(total.get(), np.full((4, 4), 24))
+
+
 def test_a_step_that_does_nothing_is_caught_after_one_that_was_right():
     product = _steps.dense(8, 8, 8, _steps.random_buffers(64, 64, 64))
     _steps.checked(_steps.GEMM, product)

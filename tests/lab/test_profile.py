@@ -31,6 +31,13 @@ def test_version_1_still_opens_and_sets_the_blocks(profile_file, monkeypatch):
     assert _profile.gpu_tiles("another card") == {}
 
 
+def test_a_profile_that_an_editor_saved_again_is_the_same(profile_file):
+    stored = json.loads(profile_file.read_text()) | {"cpu": {"float32": {"kc": 96.0}}, "note": "x"}
+    profile_file.write_text(json.dumps(stored, indent=4), "utf-8-sig", newline="\r\n")
+    _cpu.reload()
+    assert blocks()[1] == 96
+
+
 def test_machines_that_share_a_home_keep_apart(tmp_path, monkeypatch):
     monkeypatch.delenv("CACHEGEMM_PROFILE", raising=False)
     monkeypatch.setenv("HOME", str(tmp_path))

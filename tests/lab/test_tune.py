@@ -19,6 +19,7 @@ MODEL = {"kc": 256, "nc": 256}
 class MadeUpSpace(_spaces.Space):
     keys = tuple(MODEL)
     trials = (Trial(1, 1, 1), Trial(2, 2, 2))
+    gauge = trials[0]
 
     def values(self, key, settings):
         return [round((MODEL | settings)[key] * factor) for factor in _spaces.FACTORS]
@@ -72,7 +73,7 @@ def test_a_gain_that_costs_one_shape_is_refused():
 
     best, records = search(cost)
     assert best == {}
-    assert "slower on a shape" in records[0].verdict
+    assert any("slower on a shape" in x.verdict and not x.kept for x in records)
 
 
 def test_a_fast_but_wrong_candidate_is_refused():

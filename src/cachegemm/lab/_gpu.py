@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from functools import cache, partial
@@ -17,9 +18,9 @@ from ._steps import FLOAT_BYTES, Matrix, Product, Step
 from ._timing import Call
 
 PART = 4  # as in teaching.cl
-CHAINS = 8  # as many float4 sums hide the latency of a GPU's multiply-adds, and of a CPU's
+CHAINS = 8  # as many sums hide the latency of a GPU's multiply-adds, and of a CPU's
 UNIT_ITEMS = 8192  # work-items that fill a compute unit several times over
-CEILING_TRIES = 5
+FMA_STEPS, COPIED_BYTES, CEILING_TRIES = 4096, 1 << 28, 5
 
 
 class Gpu:
@@ -41,6 +42,7 @@ class Gpu:
         self.is_cpu = bool(handle.type & self.cl.device_type.CPU)
         self.flops = _guards.cpu_flops() / 4 if self.is_cpu else _guards.GPU_FLOPS
         self._side = next(side for side in (16, 8, 4, 1) if side**2 <= handle.max_work_group_size)
+        self._width = min(max(handle.native_vector_width_float, 4), 16)
         self._program = cache(self._build)
 
     def check_fits(self, what: str, *buffer_bytes: int) -> None:
@@ -60,13 +62,34 @@ class Gpu:
     def _build(self, file: str, padding: int = 0) -> Any:
         source = files(__package__).joinpath(file).read_text()
         options = f"-DSIDE={self._side} -DPADDING={padding} -DCHAINS={CHAINS}"
+        options += f" -DVECTOR=float{self._width}"
         return self.cl.Program(self.queue.context, source).build(options)
 
+    def _timed(self, enqueue: Call) -> Call:
+        def once() -> None:
+            enqueue()
+            self.queue.finish()
+
+        def device_seconds(count: int) -> float:
+            """Let the calls pile up behind a gate, and start the clock as it opens."""
+            gate = self.cl.UserEvent(self.queue.context)
+            self.cl.enqueue_barrier(self.queue, [gate])
+            try:
+                for _ in range(count):
+                    enqueue()
+            finally:
+                start = time.perf_counter()
+                gate.set_status(self.cl.command_execution_status.COMPLETE)
+            self.queue.finish()
+            return time.perf_counter() - start
+
+        return _timing.DeviceCall(once, device_seconds)
+
     def _launch(self, kernel: Any, grid: tuple[int, int], *arguments: Any) -> Call:
-        """Return a call that starts a work-item for each column and row of `grid`, and waits."""
+        """Return a call that queues a work-item for each column and row of `grid`."""
         group = (self._side, self._side)
         items = tuple(-(-count // self._side) * self._side for count in grid)
-        return lambda: kernel(self.queue, items, group, *arguments).wait()
+        return partial(kernel, self.queue, items, group, *arguments)
 
     def _teaching(self, name: str, x: Product, *, part: int = 1, padding: int = 0) -> Call:
         kernel = self.cl.Kernel(self._program("teaching.cl", padding), name)
@@ -86,37 +109,42 @@ class Gpu:
         return lambda: (transpose(), multiply())
 
     def teaching_steps(self) -> list[Step]:
-        rows, teaching = self._side * PART, self._teaching
+        def step(
+            name: str, rows: int, bind: Callable[..., Call], *kernel: str, **more: int
+        ) -> Step:
+            return Step(name, lambda x: self._timed(bind(*kernel, x, **more)), rows)
+
+        side, tile, teaching = self._side, self._side * PART, self._teaching
         return [
-            Step("one item per element", partial(teaching, "per_element"), rows),
-            Step("transposed b", self._transposed, rows),
-            Step("local tiles", partial(teaching, "local_tiles"), rows),
-            Step("register blocks", partial(teaching, "register_blocks", part=PART), rows),
-            Step("bank padding", partial(teaching, "register_blocks", part=PART, padding=1), rows),
+            step("one item per element", side, teaching, "per_element"),
+            step("transposed b", tile, self._transposed),
+            step("local tiles", side, teaching, "local_tiles"),
+            step("register blocks", tile, teaching, "register_blocks", part=PART),
+            step("bank padding", tile, teaching, "register_blocks", part=PART, padding=1),
         ]
 
     def gemm_step(self, name: str, mode: str | None = "standard", **overrides: Any) -> Step:
         def multiply(*views: Any) -> None:
             with self.overridden(**overrides):
                 gemm(*views, mode=mode)
-            self.queue.finish()
 
-        return Step(name, lambda x: partial(multiply, *x.views()))
+        return Step(name, lambda x: self._timed(partial(multiply, *x.views())))
 
     def ceilings(self) -> tuple[float, float]:
         """Measure float32 operations a second, and bytes a second through global memory."""
-        program, items = self._program("ceilings.cl", 0), UNIT_ITEMS * self.handle.max_compute_units
-        nbytes = max(min(1 << 28, self.handle.max_mem_alloc_size // 4), 4 * FLOAT_BYTES * items)
-        source, result = self.upload([np.zeros(nbytes // FLOAT_BYTES, np.float32)] * 2)
-        steps = 4096
+        program = self._program("ceilings.cl", 0)
+        vectors = min(COPIED_BYTES, self.handle.max_mem_alloc_size) // (self._width * FLOAT_BYTES)
+        items = min(UNIT_ITEMS * self.handle.max_compute_units, vectors - CHAINS)
+        buffers = self.upload([np.zeros(vectors * self._width, np.float32)] * 2)
 
-        def seconds(name: str, count: int, *arguments: Any) -> float:
-            run = partial(self.cl.Kernel(program, name), self.queue, (count,), None, *arguments)
-            return min(_timing.sample(lambda: run().wait()) for _ in range(CEILING_TRIES))
+        def seconds(name: str, count: int, *scalars: Any) -> float:
+            kernel, memory = self.cl.Kernel(program, name), [x.data for x in buffers]
+            run = partial(kernel, self.queue, (count,), None, *scalars, *memory)
+            return min(_timing.sample(self._timed(run)) for _ in range(CEILING_TRIES))
 
-        arithmetic = seconds("multiply_add", items, np.int32(steps), np.float32(0.5), result.data)
-        copying = seconds("copy", nbytes // (4 * FLOAT_BYTES), source.data, result.data)
-        return 2 * 4 * CHAINS * steps * items / arithmetic, 2 * nbytes / copying
+        arithmetic = seconds("multiply_add", items, np.int32(FMA_STEPS), np.float32(0.5))
+        operations = 2 * self._width * CHAINS * FMA_STEPS * items
+        return operations / arithmetic, 2 * buffers[0].nbytes / seconds("copy", vectors)
 
 
 def open_gpu(backend: Any, device: Any) -> Gpu | None:

@@ -15,6 +15,7 @@ from ._steps import FLOAT_BYTES, Matrix, Product, Step
 
 OPERANDS = ("all", "a", "b", "c")
 SLAB_SECONDS = 0.04  # a slow kernel is timed on as many rows as take this long
+EMULATED_ROWS = 128  # on a device that is a CPU, gemm counts as slow too
 SLOW_TERM_SECONDS = 5e-9  # one multiply-add of an unpacked loop whose loads all miss
 
 
@@ -67,7 +68,8 @@ def _product(size: int, layout: Layout, operand: str, buffers: list[Any]) -> Pro
 def _gpu_steps(gpu: Gpu) -> list[Step]:
     per_element, _, tiles, *_ = gpu.teaching_steps()
     steps = [per_element, tiles, gpu.gemm_step("gemm in place", relay=False), gpu.gemm_step("gemm")]
-    return [step._replace(name=f"GPU {step.name}") for step in steps]
+    rows = EMULATED_ROWS if gpu.is_cpu else None
+    return [Step(f"GPU {x.name}", x.bind, x.least_rows or rows) for x in steps]
 
 
 def _sets(size: int, layout: Layout) -> list[int | None]:

@@ -18,6 +18,7 @@ from ._verify import WrongResultError
 SCREENING_ROUNDS, SCREENING_TRIALS = 2, 4
 RERUN_ROUNDS = 11
 ROUT, ROUT_ROUNDS = 1.3, 3  # a lead this large in each of so many rounds needs no more of them
+CRIPPLED = 1.5  # times slower than the defaults
 LEAST_SEARCH_SHARE = 0.5  # of the time; the rest may be kept for the last rerun
 
 
@@ -63,13 +64,17 @@ def _judge(base: list[list[float]], other: list[list[float]]) -> tuple[Duel, boo
     means = [[statistics.geometric_mean(times) for times in side] for side in (base, other)]
     ratios = [x / y for x, y in zip(*means, strict=True)]
     trials = list(zip(zip(*base, strict=True), zip(*other, strict=True), strict=True))
-    wins = min(ratios) > ROUT and all(min(x) >= min(y) for x, y in trials)
-    routed = len(ratios) >= ROUT_ROUNDS and (wins or max(ratios) < 1 / ROUT)
+    routed = len(ratios) >= ROUT_ROUNDS and (min(ratios) > ROUT or max(ratios) < 1 / ROUT)
     overall = _timing.compare(*means)
     if routed:
         overall = overall._replace(low=min(ratios), high=max(ratios))
     harms = any(_timing.compare(x, y).slower for x, y in trials)
     return Duel(overall, _timing.spread(ratios), harms), routed
+
+
+def _cheaper(trials: list[Trial]) -> list[Trial]:
+    """Leave the large trials of mode "fast" to the last rerun, unless there are no others."""
+    return [x for x in trials if x.mode == "standard"] or trials[:1]
 
 
 class Search:
@@ -80,6 +85,7 @@ class Search:
         self.records: list[TuneRecord] = []
         self._calls: dict[tuple[str, Trial], Call] = {}
         self._seconds: dict[Trial, float] = {}  # the least seen
+        self._gauged = {describe({}): 1.0}
 
     def time(self, settings: Tuning, trial: Trial) -> float:
         """Time one trial. The first time, its result is checked: WrongResultError if it fails."""
@@ -100,9 +106,29 @@ class Search:
     def affected(self, base: Tuning, other: Tuning) -> list[Trial]:
         """Return the trials that the two would compute differently."""
         plans = zip(self.space.trials, self.space.plans(base), self.space.plans(other), strict=True)
-        return [trial for trial, x, y in plans if x != y]
+        trials = [trial for trial, x, y in plans if x != y]
+        slowness = max(map(self._slowness, (base, other))) if trials else 1
+        if slowness < CRIPPLED:
+            return trials
+        # Bad blocks can be a hundred times slower. Small trials show that, and spare the budget.
+        work = {x: x.m * x.n * x.k for x in trials}
+        limit = max(max(work.values()) / slowness**2, min(work.values()))
+        return [x for x in trials if work[x] <= limit]
 
-    def duel(self, base: Tuning, other: Tuning, trials: list[Trial], rounds: int) -> Duel:
+    def _slowness(self, settings: Tuning) -> float:
+        """Return roughly how many times slower than the defaults these settings are."""
+        if describe(settings) not in self._gauged:
+            own, defaults = (
+                min(self.time(x, self.space.gauge) for _ in range(2)) for x in (settings, {})
+            )
+            self._gauged[describe(settings)] = own / defaults
+        return self._gauged[describe(settings)]
+
+    def duel(
+        self, base: Tuning, other: Tuning, trials: list[Trial], rounds: int, *, last: bool = False
+    ) -> Duel:
+        """Compare in alternating rounds. A rout ends them early, but not the `last` rerun's: it
+        takes them all to see harm to a single trial."""
         sides: tuple[list[list[float]], ...] = ([], [])
         for done in range(rounds):
             turns = [(base, sides[0]), (other, sides[1])][:: -1 if done % 2 else 1]
@@ -114,14 +140,14 @@ class Search:
                 break
             for (_, side), times in zip(turns, zip(*pairs, strict=True), strict=True):
                 side.append(list(times))
-            if done and _judge(*sides)[1]:
+            if done and not last and _judge(*sides)[1]:
                 break
         return _judge(*sides)[0]
 
-    def rerun(self, base: Tuning, other: Tuning) -> Duel | None:
+    def rerun(self, base: Tuning, other: Tuning, *, last: bool = False) -> Duel | None:
         """Compare afresh on every trial that differs. None if there is none."""
         trials = self.affected(base, other)
-        return self.duel(base, other, trials, RERUN_ROUNDS) if trials else None
+        return self.duel(base, other, trials, RERUN_ROUNDS, last=last) if trials else None
 
     def _rerun_seconds(self, base: Tuning, other: Tuning) -> float:
         seconds = (self._seconds.get(x, 0) for x in self.affected(base, other))
@@ -147,10 +173,9 @@ class Search:
             if (plans := self.space.plans(candidate)) in seen:
                 continue
             seen.append(plans)
-            trials = self.affected(settings, candidate)
-            trials = [x for x in trials if x.mode == "standard"][-SCREENING_TRIALS:] or trials[:1]
             try:
-                duel = self.duel(settings, candidate, trials, SCREENING_ROUNDS)
+                few = _cheaper(self.affected(settings, candidate))[-SCREENING_TRIALS:]
+                duel = self.duel(settings, candidate, few, SCREENING_ROUNDS)
             except WrongResultError:
                 self.record(key, settings, candidate, "wrong result", kept=False)
                 continue
@@ -165,7 +190,8 @@ class Search:
         candidate, duel = screened
         try:
             if duel.overall.speedup > 1 + _timing.NOISE_FLOOR:
-                duel = self.rerun(settings, candidate) or duel
+                trials = _cheaper(self.affected(settings, candidate))
+                duel = self.duel(settings, candidate, trials, RERUN_ROUNDS)
         except WrongResultError:
             self.record(key, settings, candidate, "wrong result", kept=False)
             return settings
@@ -196,7 +222,7 @@ class Search:
         """Return the last settings on the path that beat `best` afresh, or else `best`."""
         for found in reversed(path):
             try:
-                duel = self.rerun(best, found)
+                duel = self.rerun(best, found, last=True)
             except OutOfTimeError:
                 self.record("result", best, found, "out of time", kept=False)
                 break

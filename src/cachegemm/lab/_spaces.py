@@ -36,6 +36,7 @@ class Space:
 
     keys: Sequence[str]
     trials: list[Trial]
+    gauge: Trial  # a short trial that shows whether settings are very bad
 
     def __init__(self, dtype: str) -> None:
         self.dtype = dtype
@@ -91,6 +92,7 @@ class CpuSpace(Space):
 
     def __init__(self, dtype: str) -> None:
         super().__init__(dtype)
+        self.gauge = Trial(160, 1024, 400)  # more than one block each way, if they are small
         # Many threads need larger products before the blocks, and not the threads, set the pace.
         side = 1000 if get_num_threads() <= 8 else 2000
         self.trials = [
@@ -131,6 +133,7 @@ class GpuSpace(Space):
         super().__init__(dtype)
         self.gpu = gpu
         self.trials = _cubes(*((256, 300, 512) if gpu.is_cpu else (512, 1024, 1537, 2048, 4096)))
+        self.gauge = self.trials[0]
 
     def values(self, key: str, settings: Tuning) -> list[int | str]:
         return list(self.gpu.tile_names(np.dtype(self.dtype)))

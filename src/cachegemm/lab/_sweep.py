@@ -20,7 +20,7 @@ from ._steps import Product, Step
 
 AXES = ("size", "m", "n", "k")
 TYPES = ("float32", "float64")
-CPU_SIZES, GPU_SIZES = range(64, 1153, 32), range(1024, 3073, 64)
+CPU_SIZES, GPU_SIZES = range(64, 1153, 32), range(1024, 2817, 64)
 EMULATED_SIZES = range(64, 641, 32)  # for an OpenCL device that is a CPU
 SLAB_TERMS = 4_000_000  # multiply-adds of the plain loop that are timed at each size
 NEIGHBOUR = 1.3  # sizes within this factor of a power of two are its neighbours

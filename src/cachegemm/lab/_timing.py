@@ -6,6 +6,7 @@ import math
 import statistics
 import time
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass
 from itertools import repeat
 from typing import NamedTuple, TypeAlias, TypeVar
 
@@ -17,14 +18,30 @@ Variant = TypeVar("Variant", bound=Hashable)
 BURST_SECONDS = 0.01  # a short call is repeated for this long
 LEAST_ROUNDS = 6  # the fewest in which a sign test can reach CONFIDENCE
 MOST_ROUNDS = 15
+MOST_QUEUED = 20  # calls that may wait in a device's queue, far from where a driver would block
 BUDGET_SECONDS = 15.0  # rounds beyond the least stop after this long
 CONFIDENCE = 0.95
 NOISE_FLOOR = 0.02  # where data happens to lie moves a time this much, the same in every round
 NO_DIFFERENCE = "no difference"
 
 
+@dataclass(frozen=True)
+class DeviceCall:
+    """A call that queues work on a device. A short one takes longer to queue than to run."""
+
+    once: Call  # queues it, and waits
+    device_seconds: Callable[[int], float]  # the time of so many, with the queueing left out
+
+    def __call__(self) -> None:
+        self.once()
+
+
 def burst(call: Call, seconds: float) -> float:
     """Repeat the call for about `seconds`, at least once, and return the time of one."""
+    if isinstance(call, DeviceCall):
+        alone = burst(call.once, 0)
+        count = min(round(seconds / alone), MOST_QUEUED)
+        return call.device_seconds(count) / count if count > 1 else alone
     calls, batch, start = 0, 1, time.perf_counter()
     while batch > 0:
         for _ in repeat(None, batch):
