@@ -22,6 +22,7 @@ from ..lab._report import Progress
 
 BAR_WIDTH = 12
 PIPE_WIDTH = 132  # where no terminal sets the width
+ROOMY_WIDTH = 100  # from here up, columns stand two spaces apart
 LOG_SECONDS = 5  # between lines of progress, where standard error is not a terminal
 
 
@@ -38,7 +39,9 @@ def bar(value: float, largest: float) -> ProgressBar:
 
 def table(header: Sequence[str], sections: Iterable[Iterable[Sequence[Any]]]) -> Table:
     """Lay out sections of rows. A heading that starts with ">" has its column set to the right."""
+    padding = (0, int(console().width >= ROOMY_WIDTH))
     result = Table(
+        padding=padding,
         box=rich.box.SIMPLE_HEAD,
         caption_justify="left",
         pad_edge=False,
@@ -47,7 +50,9 @@ def table(header: Sequence[str], sections: Iterable[Iterable[Sequence[Any]]]) ->
     )
     for title in header:
         justify: Any = "right" if title.startswith(">") else "left"
-        result.add_column(title.removeprefix(">"), justify=justify, overflow="fold")
+        result.add_column(
+            title.removeprefix(">"), justify=justify, overflow="fold", no_wrap=justify == "right"
+        )
     for index, rows in enumerate(sections):
         if index:
             result.add_row()

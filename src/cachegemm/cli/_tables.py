@@ -48,12 +48,12 @@ def _bench(report: Report[Any]) -> Table:
 
 def _pad(report: Report[Any]) -> Table:
     def rows(own: list[Any]) -> Iterator[list[Any]]:
+        yield [f"{own[0].kernel}:"]
         for x in own:
             sets = "/".join(str(count) for count in (x.l1_sets, x.l2_sets, x.l3_sets) if count)
             yield [
-                x.kernel if x is own[0] else "",
-                f"{'*' * x.recommended}{x.leading_dimension}",
                 x.layout,
+                f"{'*' * x.recommended}{x.leading_dimension}",
                 sets,
                 _duration(x.seconds),
                 _spread(x.spread),
@@ -63,9 +63,8 @@ def _pad(report: Report[Any]) -> Table:
             ]
 
     header = [
-        "kernel",
-        ">ld",
         "layout",
+        ">ld",
         ">sets",
         ">time",
         ">spread",

@@ -119,7 +119,12 @@ def _cpu_flows(plan: Plan, shape: Shape, dtype: DType, progress: Progress) -> It
         copies = -(-threads // cache.shared_by) if cache else 0
         working_set = cache.size * copies // 2 if cache else _ceilings.beyond_caches()
         elements = _traffic.fetches(shape, cpu_loops(plan, shape), capacity)
-        yield Flow(source, target, elements, _ceilings.read_bandwidth(working_set, threads))
+        # Operands that fit above this level come from it only once, in the first of many calls.
+        binds = (
+            target == "registers" or shape.k * (shape.m + shape.n) + shape.m * shape.n > capacity
+        )
+        bandwidth = _ceilings.read_bandwidth(working_set, threads) if binds else None
+        yield Flow(source, target, elements, bandwidth)
         target, capacity = source, cache.size // dtype.itemsize if cache else 0
 
 
@@ -145,7 +150,7 @@ def _roofline(
         note = ", ".join(f"{x} {in_bytes(count * dtype.itemsize)}" for x, count in elements.items())
         traffic.append(PlanRecord("traffic", f"{source} to {target}", nbytes, "B", note))
         if bandwidth:
-            note = f"{operations / nbytes:.3g} operations a byte at {bandwidth / 1e9:,.0f} GB/s"
+            note = f"{operations / nbytes:.3g} operations/byte at {bandwidth / 1e9:,.0f} GB/s"
             bound = operations / nbytes * bandwidth / 1e9
             bounds.append(PlanRecord("roofline", source, bound, "GOP/s", note))
     return traffic + bounds

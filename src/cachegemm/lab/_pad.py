@@ -51,8 +51,8 @@ def _layouts(size: int, pads: Iterable[int] | None, best: Layout) -> dict[Layout
         Layout(size): "dense",
         best: "odd lines",
         Layout(power): "power of two",
-        Layout(power + 1): f"{power} + 1 element",
-        **{Layout(power + x * line): f"{power} + {x} line{'s' * (x > 1)}" for x in (1, 2, 3)},
+        Layout(power + 1): "+1 element",
+        **{Layout(power + x * line): f"+{x} line{'s' * (x > 1)}" for x in (1, 2, 3)},
         Layout(best.ld, 1): "misaligned",
         Layout(2 * power): "power of two",
     }

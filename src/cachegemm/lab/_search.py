@@ -111,9 +111,8 @@ class Search:
         if slowness < CRIPPLED:
             return trials
         # Bad blocks can be a hundred times slower. Small trials show that, and spare the budget.
-        work = {x: x.m * x.n * x.k for x in trials}
-        limit = max(max(work.values()) / slowness**2, min(work.values()))
-        return [x for x in trials if work[x] <= limit]
+        limit = max(max(x.work for x in trials) / slowness**2, min(x.work for x in trials))
+        return [x for x in trials if x.work <= limit]
 
     def _slowness(self, settings: Tuning) -> float:
         """Return roughly how many times slower than the defaults these settings are."""
@@ -150,7 +149,8 @@ class Search:
         return self.duel(base, other, trials, RERUN_ROUNDS, last=last) if trials else None
 
     def _rerun_seconds(self, base: Tuning, other: Tuning) -> float:
-        seconds = (self._seconds.get(x, 0) for x in self.affected(base, other))
+        pace = min((seconds / x.work for x, seconds in self._seconds.items()), default=0)
+        seconds = (self._seconds.get(x, pace * x.work) for x in self.affected(base, other))
         return 2 * RERUN_ROUNDS * sum(x + _timing.BURST_SECONDS for x in seconds)
 
     def record(self, stage: str, base: Tuning, other: Tuning, duel: Duel | str, kept: bool) -> None:

@@ -26,6 +26,10 @@ class Trial(NamedTuple):
     mode: str = "standard"
     threads: int | None = None
 
+    @property
+    def work(self) -> int:
+        return self.m * self.n * self.k
+
 
 def _cubes(*sides: int, mode: str = "standard") -> list[Trial]:
     return [Trial(side, side, side, mode) for side in sides]
