@@ -103,10 +103,14 @@ class Search:
         self._seconds[trial] = min(seconds, self._seconds.get(trial, math.inf))
         return seconds
 
-    def affected(self, base: Tuning, other: Tuning) -> list[Trial]:
+    def differing(self, base: Tuning, other: Tuning) -> list[Trial]:
         """Return the trials that the two would compute differently."""
         plans = zip(self.space.trials, self.space.plans(base), self.space.plans(other), strict=True)
-        trials = [trial for trial, x, y in plans if x != y]
+        return [trial for trial, x, y in plans if x != y]
+
+    def affected(self, base: Tuning, other: Tuning) -> list[Trial]:
+        """Return as many of the differing trials as the slower of the two can afford."""
+        trials = self.differing(base, other)
         slowness = max(map(self._slowness, (base, other))) if trials else 1
         if slowness < CRIPPLED:
             return trials
@@ -145,12 +149,12 @@ class Search:
 
     def rerun(self, base: Tuning, other: Tuning, *, last: bool = False) -> Duel | None:
         """Compare afresh on every trial that differs. None if there is none."""
-        trials = self.affected(base, other)
+        trials = self.differing(base, other) if last else self.affected(base, other)
         return self.duel(base, other, trials, RERUN_ROUNDS, last=last) if trials else None
 
     def _rerun_seconds(self, base: Tuning, other: Tuning) -> float:
         pace = min((seconds / x.work for x, seconds in self._seconds.items()), default=0)
-        seconds = (self._seconds.get(x, pace * x.work) for x in self.affected(base, other))
+        seconds = (self._seconds.get(x, pace * x.work) for x in self.differing(base, other))
         return 2 * RERUN_ROUNDS * sum(x + _timing.BURST_SECONDS for x in seconds)
 
     def record(self, stage: str, base: Tuning, other: Tuning, duel: Duel | str, kept: bool) -> None:
@@ -222,7 +226,13 @@ class Search:
         """Return the last settings on the path that beat `best` afresh, or else `best`."""
         for found in reversed(path):
             try:
+                if self._slowness(found) >= CRIPPLED:
+                    self.record("result", best, found, "far slower than the defaults", kept=False)
+                    break
                 duel = self.rerun(best, found, last=True)
+            except WrongResultError:
+                self.record("result", best, found, "wrong result", kept=False)
+                continue
             except OutOfTimeError:
                 self.record("result", best, found, "out of time", kept=False)
                 break

@@ -137,6 +137,8 @@ class GpuSpace(Space):
         super().__init__(dtype)
         self.gpu = gpu
         self.trials = _cubes(*((256, 300, 512) if gpu.is_cpu else (512, 1024, 1537, 2048, 4096)))
+        side = self.trials[-1].m  # one tile would serve every shape, so these must not suffer
+        self.trials += [Trial(256, 256, 4 * side), Trial(2 * side, 256, 256), Trial(side, side, 64)]
         self.gauge = self.trials[0]
 
     def values(self, key: str, settings: Tuning) -> list[int | str]:
