@@ -166,6 +166,7 @@ def lay_source(
     side, lines = lay_geometry(traits, target)
     defines = {
         "SOURCE_TYPE": source.name.upper(),
+        "SOURCE_BYTES": source.itemsize,
         "SIDE": side,
         "LINES": lines,
         "TRANSPOSES": int(transposes and traits.local_bytes > 0),

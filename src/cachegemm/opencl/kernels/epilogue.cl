@@ -10,9 +10,11 @@ typedef struct {
     Source bias;
     global sum_t *carried;
     global vector_t *slots;
+    // Constants, with which a kernel drops the tests that it has made for a whole tile.
+    bool is_inside, is_aligned;
 } Epilogue;
 
-#define EPILOGUE {&job, out, alphas, bias, carried, slots}
+#define EPILOGUE {&job, out, alphas, bias, carried, slots, false, false}
 
 INLINE Form form_of(const Epilogue *e) {
 #ifdef FIXED_FORM
@@ -28,6 +30,8 @@ INLINE long index_at(Layout layout, Place place) {
 
 // Moves a place past the edge to the nearest element, which is safe to read.
 INLINE Place inside(const Epilogue *e, Place place) {
+    if (e->is_inside)
+        return place;
     return (Place){place.member, min(place.row, e->job->m - 1), min(place.column, e->job->n - 1)};
 }
 
@@ -161,8 +165,8 @@ INLINE void store(Target out, int type, long index, long stride, const scale_t *
 // Closes the totals of CHUNK elements of a row, and drops those that lie past the edge.
 INLINE void close_totals(const Epilogue *e, Place place, const Chunk *totals) {
     const Job *job = e->job;
-    const int count = job->n - place.column;
-    if (place.row >= job->m || count <= 0)
+    const int count = e->is_inside ? CHUNK : job->n - place.column;
+    if (!e->is_inside && (place.row >= job->m || count <= 0))
         return;
     if (form_of(e).suspends) {
         UNROLL for (int i = 0; i < CHUNK; i++) {
@@ -176,7 +180,7 @@ INLINE void close_totals(const Epilogue *e, Place place, const Chunk *totals) {
         values[i] = result_at(e, inside(e, moved(place, 0, i)), totals->at[i]);
     }
     store(e->out, form_of(e).result_type, index_at(job->out, place), job->out.column, values, count,
-          job->out_in_chunks && count >= CHUNK);
+          e->is_aligned || (job->out_in_chunks && count >= CHUNK));
 }
 
 INLINE void open_totals(const Epilogue *e, Place place, Chunk *totals) {

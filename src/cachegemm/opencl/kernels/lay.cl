@@ -9,11 +9,13 @@
 
 #ifdef RAW
 typedef RAW value_t;
-#define LOAD(index) ((global const RAW *)source)[index]
+#define LOAD(address) (*(global const RAW *)(address))
 #else
 typedef sum_t value_t;
-#define LOAD(index) load_sum(source, SOURCE_TYPE, index)
+#define LOAD(address) load_sum(address, SOURCE_TYPE, 0)
 #endif
+
+#define TURNS (SIDE / LINES)
 
 #if SPLIT
 #define GROUP 16 // values whose high parts, and then low parts, fill a row of a stage
@@ -27,11 +29,7 @@ INLINE bool can_split(float value) {
     return value == 0 || (fabs(value) >= 0x1p-100f && fabs(value) <= 0x1p126f);
 }
 
-// `value` is 0 past the last column, up to which the last group is filled.
-INLINE void put(global value_t *row, int column, int columns, float value, global int *verdict) {
-    if (column / GROUP * GROUP >= columns)
-        return;
-    global float *high = row + column + column / GROUP * GROUP;
+INLINE void put(global float *high, float value, global int *verdict) {
     const float rounded = nearest_tf32(value);
     high[0] = rounded;
     high[GROUP] = nearest_tf32(value - rounded);
@@ -39,11 +37,17 @@ INLINE void put(global value_t *row, int column, int columns, float value, globa
         *verdict = EXTREME;
 }
 #else
-INLINE void put(global value_t *row, int column, int columns, value_t value, global int *verdict) {
-    if (column < columns)
-        row[column] = value;
+#define GROUP 1
+
+INLINE void put(global value_t *target, value_t value, global int *verdict) {
+    *target = value;
 }
 #endif
+
+// Counts the turns in which a work-item's element exists, given the room left on both axes.
+INLINE int turns_within(int lanes_left, int lines_left) {
+    return lanes_left > 0 ? (lines_left + LINES - 1) / LINES : 0;
+}
 
 typedef struct {
     Layout from, to;
@@ -58,24 +62,31 @@ lay(const Move move, Source source, global value_t *target, global int *verdict)
     const int lane = get_local_id(0) % SIDE, line = get_local_id(0) / SIDE;
 
     // All loads come before the first store, so that they are in flight together.
-    value_t values[SIDE / LINES];
+    value_t values[TURNS];
     const int row = top + (TRANSPOSES ? lane : line), column = left + (TRANSPOSES ? line : lane);
-    const long first = index_of(move.from, member, row, column);
-    const long step = LINES * (TRANSPOSES ? move.from.column : move.from.row);
-    UNROLL for (int i = 0; i < SIDE / LINES; i++) {
-        const bool exists = TRANSPOSES ? row < move.rows && column + i * LINES < move.columns
-                                       : row + i * LINES < move.rows && column < move.columns;
-        values[i] = exists ? LOAD(first + i * step) : (value_t)0;
-    }
+    const int loads = TRANSPOSES ? turns_within(move.rows - row, move.columns - column)
+                                 : turns_within(move.columns - column, move.rows - row);
+    const long step = LINES * SOURCE_BYTES * (TRANSPOSES ? move.from.column : move.from.row);
+    source += index_of(move.from, member, row, column) * SOURCE_BYTES;
+    if (loads >= TURNS)
+        UNROLL for (int i = 0; i < TURNS; i++, source += step) values[i] = LOAD(source);
+    else
+        UNROLL for (int i = 0; i < TURNS; i++, source += step) values[i] =
+            i < loads ? LOAD(source) : (value_t)0;
 #if TRANSPOSES
     local value_t square[SIDE][SIDE + (sizeof(value_t) < 4 ? 4 / sizeof(value_t) : 1)];
-    UNROLL for (int i = 0; i < SIDE / LINES; i++) square[lane][line + i * LINES] = values[i];
+    UNROLL for (int i = 0; i < TURNS; i++) square[lane][line + i * LINES] = values[i];
     barrier(CLK_LOCAL_MEM_FENCE);
-    UNROLL for (int i = 0; i < SIDE / LINES; i++) values[i] = square[line + i * LINES][lane];
+    UNROLL for (int i = 0; i < TURNS; i++) values[i] = square[line + i * LINES][lane];
 #endif
-    target += index_of(move.to, member, top + line, 0);
-    UNROLL for (int i = 0; i < SIDE / LINES; i++) {
-        if (top + line + i * LINES < move.rows)
-            put(target + i * LINES * move.to.row, left + lane, move.columns, values[i], verdict);
-    }
+    // The last group of a split is filled up with zeros.
+    const int group_start = (left + lane) / GROUP * GROUP;
+    const int stores = turns_within(move.columns - group_start, move.rows - top - line);
+    const long stride = LINES * move.to.row;
+    target += index_of(move.to, member, top + line, 0) + left + lane + SPLIT * group_start;
+    if (stores >= TURNS)
+        UNROLL for (int i = 0; i < TURNS; i++, target += stride) put(target, values[i], verdict);
+    else
+        UNROLL for (int i = 0; i < TURNS; i++, target += stride) if (i < stores)
+            put(target, values[i], verdict);
 }

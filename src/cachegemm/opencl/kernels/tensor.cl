@@ -60,6 +60,22 @@ INLINE void sum_piece(const Job *job, Source a, Source b, Place corner, int star
     } while (SPLIT && k_left > 0);
 }
 
+// Sends a tile's sums on from local memory. The flags are constants, so that the usual cases get
+// loops without branches: the tensor cores stand idle meanwhile.
+INLINE void empty_tile(Epilogue e, Place corner, int slot, local const sum_t *tile, bool is_shared,
+                       bool is_inside, bool is_aligned) {
+    const int first = item_id() / ROW_CHUNKS, column = item_id() % ROW_CHUNKS * CHUNK;
+    e.is_inside = is_inside, e.is_aligned = is_aligned;
+    tile += first * SUMS_PITCH + column;
+    _Pragma("unroll 8") for (int row = 0; row < TILE_ROWS; row += ITEMS / ROW_CHUNKS) {
+        const Chunk chunk = {*(local const vector_t *)(tile + row * SUMS_PITCH)};
+        if (is_shared)
+            fill_slot(&e, slot, first + row, column, &chunk);
+        else
+            finish(&e, moved(corner, first + row, column), &chunk);
+    }
+}
+
 // Passes the sums through local memory, so that the epilogue sees whole rows.
 INLINE void deliver(const Epilogue *e, Place corner, int slot, const sum_t *sums,
                     local sum_t *tile) {
@@ -72,16 +88,16 @@ INLINE void deliver(const Epilogue *e, Place corner, int slot, const sum_t *sums
         *(local SUM_PAIR *)(own + row * SUMS_PITCH + column) = (SUM_PAIR)(sums[i], sums[i + 1]);
     }
     barrier(CLK_LOCAL_MEM_FENCE);
-    _Pragma("unroll 4") for (int nth = 0; nth < SLOT_CHUNKS / ITEMS; nth++) {
-        const int row = item_id() / ROW_CHUNKS + nth * (ITEMS / ROW_CHUNKS);
-        const int column = item_id() % ROW_CHUNKS * CHUNK;
-        Chunk chunk;
-        chunk.whole = *(local const vector_t *)(tile + row * SUMS_PITCH + column);
-        if (slot == NO_SLOT)
-            finish(e, moved(corner, row, column), &chunk);
-        else
-            fill_slot(e, slot, row, column, &chunk);
-    }
+    const bool is_inside =
+        corner.row + TILE_ROWS <= e->job->m && corner.column + TILE_COLUMNS <= e->job->n;
+    if (slot != NO_SLOT)
+        empty_tile(*e, corner, slot, tile, true, false, false);
+    else if (is_inside && e->job->out_in_chunks)
+        empty_tile(*e, corner, slot, tile, false, true, true);
+    else if (is_inside)
+        empty_tile(*e, corner, slot, tile, false, true, false);
+    else
+        empty_tile(*e, corner, slot, tile, false, false, false);
     barrier(CLK_LOCAL_MEM_FENCE);
 }
 
