@@ -46,8 +46,9 @@ include tests/c/core.mk
 # Linting
 
 ALL_C := $(shell find csrc tests/c -name '*.[ch]' -o -name '*.inc')
-# The cffi module's own source includes csrc/python, and Python.h.
-TIDY_SOURCES := $(filter-out %/neon.c %_neon.c,$(filter %.c,$(ALL_C)))
+TIDY_SOURCES := $(filter %.c,$(ALL_C))
+TIDY_TARGET = $(if $(findstring neon,$*),--target=aarch64-linux-gnu) \
+	$(if $(findstring avx,$*),--target=x86_64-linux-gnu -march=sapphirerapids)
 TIDY_FLAGS = $(C_LANGUAGE) -Wall -Wextra $(shell $(BIN)/python -c "import numpy, sysconfig; \
 	print('-isystem', sysconfig.get_path('include'), '-isystem', numpy.get_include())")
 
@@ -61,9 +62,8 @@ lint-python: $(VENV)/.tools
 lint-c: $(TIDY_SOURCES:%=tidy/%) $(VENV)/.tools
 	@$(BIN)/clang-format --dry-run --Werror $(ALL_C)
 
-tidy/%: $(VENV)/.tools
-	@$(BIN)/clang-tidy --quiet $* -- $(TIDY_FLAGS) \
-		$(if $(findstring avx,$*),-march=sapphirerapids)
+tidy/%: $(VENV)/.tools | system
+	@$(BIN)/clang-tidy --quiet $* -- $(TIDY_FLAGS) $(TIDY_TARGET)
 
 # Set-up
 
@@ -71,7 +71,7 @@ $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 	$(PIP) install --upgrade "pip>=25.1"
 
-$(VENV)/.package: pyproject.toml build.py $(filter csrc/%,$(ALL_C)) | $(BIN)/python
+$(VENV)/.package: pyproject.toml setup.py build.py $(filter csrc/%,$(ALL_C)) | $(BIN)/python
 	$(PIP) install --editable .
 	@touch $@
 

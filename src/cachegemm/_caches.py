@@ -84,12 +84,12 @@ def _sysfs_report() -> Report:
         entry = f"{folder}/index{index}"
         level = _number(_read(f"{entry}/level"))
         if level and _read(f"{entry}/type") != "Instruction":
-            mask = _read(f"{entry}/shared_cpu_map").replace(",", "")
+            mask = re.findall("[0-9a-f]+", _read(f"{entry}/shared_cpu_map"))
             report[level] = {
                 "size": _number(_read(f"{entry}/size")),
                 "line": _number(_read(f"{entry}/coherency_line_size")),
                 "ways": _number(_read(f"{entry}/ways_of_associativity")),
-                "shared_by": int(mask or "1", 16).bit_count(),
+                "shared_by": sum(int(word, 16).bit_count() for word in mask),
             }
     return report
 

@@ -1,4 +1,4 @@
-/* AVX-512 on a CPU with only AVX2: SIMDe, and the intrinsics that its version 0.7.4 lacks. */
+/* AVX-512 on a CPU with only AVX2: SIMDe, and the intrinsics that 0.7.4 lacks or gets wrong. */
 #ifndef CG_AVX512_EMULATION_H
 #define CG_AVX512_EMULATION_H
 
@@ -39,10 +39,12 @@ static inline __m512 emulated_from_halves(__m256i halves) {
 #undef _mm512_cvtepu8_epi16
 #undef _mm512_cvtepi32_ps
 #undef _mm512_madd_epi16
+#undef _mm512_dpwssd_epi32
 #define _mm512_maskz_loadu_epi32 emulated_masked_load
 #define _mm512_mask_storeu_epi32 emulated_masked_store
 #define _mm512_cvtph_ps emulated_from_halves
 #define _mm512_madd_epi16 simde_mm512_madd_epi16
+#define _mm512_dpwssd_epi32(sum, a, b) simde_mm512_add_epi32(sum, simde_mm512_madd_epi16(a, b))
 #define _mm512_cvtepu16_epi32(x) ((__m512i)CONVERT(x, __v16hu, __v16si))
 #define _mm512_cvtepi8_epi32(x) ((__m512i)CONVERT(x, __v16qs, __v16si))
 #define _mm512_cvtepu8_epi16(x) ((__m512i)CONVERT(x, __v32qu, __v32hi))

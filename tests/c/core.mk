@@ -11,8 +11,8 @@ C_SOURCES := $(wildcard csrc/*.c csrc/kernels/*.c tests/c/*.c)
 X86_SOURCES := $(filter-out csrc/kernels/neon%,$(C_SOURCES))
 ARM_SOURCES := $(filter-out csrc/kernels/avx%,$(C_SOURCES))
 C_LANGUAGE := -std=c11 -D_GNU_SOURCE -ffp-contract=off -Icsrc -Itests/c
-# Kernels that are not unrolled, and barely optimised, build many times faster.
-C_FLAGS := $(C_LANGUAGE) -pthread -Wall -Wextra -Werror -Wno-psabi -g1 -Og -DCG_UNROLL=
+# Kernels that are neither unrolled nor inlined build in seconds under a sanitizer, not in minutes.
+C_FLAGS := $(C_LANGUAGE) -pthread -Wall -Wextra -Werror -Wno-psabi -g1 -Og -DCG_UNROLL= -Dalways_inline=unused
 AVX2_FLAGS := -mavx2 -mfma -mf16c
 
 ifeq ($(shell uname -m),x86_64)

@@ -76,14 +76,12 @@ static void run(uint64_t *seed, trial t, cg_isa isa, int kernel, coverage *seen)
 
 /* Draws types whose product a kernel with sums of this type can serve. */
 static trial draw_types(uint64_t *seed, cg_type sum) {
-    static const cg_type singles[] = {CG_F32, CG_F32, CG_F32, CG_F16, CG_BF16, CG_C64};
-    static const cg_type doubles[] = {CG_F64, CG_F64, CG_C128};
+    static const cg_type singles[] = {CG_F32, CG_F32, CG_F32, CG_F16, CG_BF16};
     static const cg_type narrow[] = {CG_I8, CG_I8, CG_U8, CG_I16, CG_U16, CG_I32, CG_U32};
     static const cg_type wide[] = {CG_I32, CG_U32, CG_I64, CG_I64, CG_U64};
-    cg_type type = CG_BOOL;
-    switch (cg_real_of(sum)) {
+    cg_type type = sum;
+    switch (sum) {
     case CG_F32: type = PICK(seed, singles); break;
-    case CG_F64: type = PICK(seed, doubles); break;
     case CG_I32: type = PICK(seed, narrow); break;
     case CG_I64: type = PICK(seed, wide); break;
     default: break;
@@ -204,6 +202,7 @@ static void test_instruction_set(cg_isa isa, long rounds) {
 }
 
 int main(int argc, char **argv) {
+    (void)setvbuf(stdout, NULL, _IOLBF, 0); /* a sanitizer ends the process without a flush */
     expect(argc > 2, "usage", "driver ROUNDS ISA...");
     for (int argument = 2; argument < argc; argument++) {
         cg_isa isa = CG_PORTABLE;

@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 from conformance import digests
 from support.data import INEXACT, assert_same_bits, mixed, normal
-from support.formula import reproducible
+from support.formula import reproducible, sum_type
 from support.paths import PRODUCTS, instruction_sets, product
 
 import cachegemm
 from cachegemm import _cpu, gemm
 
-FLOAT_KERNELS = [k for k in _cpu.kernels() if k.available and k.type.startswith("float")]
+FLOAT_KERNELS = [k for k in _cpu.kernels() if k.available and np.dtype(k.type).kind in "fc"]
 TUNINGS = [{}, {"mc": 1, "kc": 8, "nc": 1, "pack_rows": 1}, {"kc": 1000, "pack_rows": 10_000}]
 
 
@@ -64,9 +64,7 @@ def test_the_shortcut_for_tiny_calls_has_the_same_bits(size):
 @pytest.mark.parametrize("kernel", FLOAT_KERNELS, ids=lambda kernel: kernel.name)
 def test_reproducible_keeps_the_digests_on_every_kernel_and_tuning(kernel):
     stored = json.loads(digests.STORE.read_text())
-    cases = [
-        case for case in digests.CASES if ("64 " in case or "128" in case) or "32" in kernel.type
-    ]
+    cases = [case for case, (dtype, _) in digests.CASES.items() if sum_type(dtype) == kernel.type]
     for tuning in TUNINGS:
         with _cpu.overridden(kernel.isa, kernel=kernel.name, thread_work=1, **tuning):
             for case in cases:

@@ -16,8 +16,10 @@ KERNELS = [kernel for kernel in _cpu.kernels() if kernel.available]
 kernels = pytest.mark.parametrize("kernel", KERNELS, ids=lambda kernel: kernel.name)
 # The types that reach a kernel, by the type of its sums.
 INPUTS = {
-    "float32": ["float32", "complex64", "float16", "bfloat16"],
-    "float64": ["float64", "complex128"],
+    "float32": ["float32", "float16", "bfloat16"],
+    "float64": ["float64"],
+    "complex64": ["complex64"],
+    "complex128": ["complex128"],
     "int32": ["int32", "int8", "uint8", "int16"],
     "int64": ["int64", "uint64"],
     "bool": ["bool"],

@@ -11,7 +11,7 @@ from support.children import ROOT, TESTS, run
 
 BUILD_TIME_LIMIT = 1500
 # The wheel is built as users get it. The other builds test the packaging, so they may be slow code.
-QUICK_BUILD = "-Og -DCG_UNROLL= -Wall -Wextra -Werror"
+QUICK_BUILD = "-Og -DCG_UNROLL= -Dalways_inline=unused -Wall -Wextra -Werror"
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 
 SMOKE_TEST = """
