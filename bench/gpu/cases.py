@@ -108,7 +108,7 @@ GROUPS = {
             Case("float32", (128, 128, 64), members=1024),
             Case("float32", (8, 8, 8), members=200_000),
             Case("float16", (16, 8192, 8192), orders="CF"),
-            *_cubes("float16", 2048),
+            *_cubes("float16", 2048, 4104),
             *_cubes("float64", 2048, 4097),
             *_cubes("complex64", 4096),
             *_cubes("complex128", 4096),

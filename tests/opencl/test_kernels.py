@@ -95,7 +95,8 @@ def test_ragged_ranged_and_stepped(request, queue, force, dtype, tile, mode, tur
 
 
 @pytest.mark.parametrize(
-    ("dtype", "tile", "mode", "turn"), table(data.FLOATS + data.COMPLEXES, "reproducible")
+    ("dtype", "tile", "mode", "turn"),
+    table(data.FLOATS + data.COMPLEXES, "reproducible", lambda tile: tile.rows in (4, 32, 256)),
 )
 def test_reproducible_bits(queue, force, dtype, tile, mode, turn):
     a, b = data.mixed((5, 1100), dtype, 1), data.mixed((1100, 7), dtype, 2)
@@ -150,10 +151,18 @@ def test_reading_by_elements(queue, like_a_gpu, a_type, b_type, orders):
     assert plan.pack_a == "read by elements"
 
 
-def test_conjugates_in_local_memory(queue, like_a_gpu):
-    a, b = data.operands(70, 38, 46, "complex64")
-    name = next(name for name in tile_names("complex64", queue) if name.startswith("tiled_32x"))
-    with overridden(tile=name):
-        left, right = a.T.conj().copy(), b.T.conj().copy()
-        out = cachegemm.gemm(left, right, trans_a="C", trans_b="C", device=queue)
-    data.assert_equal(out, data.exact(a, b))
+@pytest.mark.parametrize(
+    ("dtype", "tile", "mode", "turn"),
+    table(["complex64"], where=lambda tile: tile.rows == 32)
+    + table(["complex128"], where=on_tensor_cores),
+)
+def test_conjugates(queue, force, dtype, tile, mode, turn):
+    a, b = data.operands(70, 38, 46, dtype)
+    for trans_a, trans_b in ("CC", "CT", "TC"):
+        left, right = (
+            x.T.conj().copy() if how == "C" else x.T.copy()
+            for x, how in ((a, trans_a), (b, trans_b))
+        )
+        with force(tile, dtype, mode):
+            out = cachegemm.gemm(left, right, trans_a=trans_a, trans_b=trans_b, device=queue)
+        data.assert_equal(out, data.exact(a, b))

@@ -18,6 +18,8 @@ from ._views import View, transposed
 # The portable kernel reads any layout in place, more slowly. A pass that re-lays an operand pays
 # once each of its elements is used this many times.
 _RELAY_REUSE = 256
+# Tensor cores run at the cache's limit, and lose a quarter on rows that start inside a sector.
+_REALIGN_REUSE = 2048
 _PASS_ITEMS = 256  # in a work-group of the kernels that only pass over memory
 _NO_LAYOUT = (0, 0, 0, 0)
 _NO_SCHEDULE = Schedule(0, 0, 0, 0, 0, 0)
@@ -95,15 +97,19 @@ def route(tile: Tile, types: Types, lines: View, reuse: int) -> tuple[Reading, V
         return Reading(dtype, True, True), _room_for(
             lines, dtype, round_up(2 * lines.shape[2], tile.depth)
         )
-    only_along_k = tile.on_tensor_cores and dtype.itemsize == 1
-    fits = tile.family == "direct" or (_is_in_chunks(lines, along_k) and along_k >= only_along_k)
+    # Tensor cores take bytes only along k, and complex numbers only across it.
+    wanted = {1: True, 16: False}.get(dtype.itemsize, along_k) if tile.on_tensor_cores else along_k
+    fits = tile.family == "direct" or (along_k == wanted and _is_in_chunks(lines, along_k))
+    if fits and tile.on_tensor_cores and reuse >= _REALIGN_REUSE:
+        fits = (lines if along_k else transposed(lines)).is_aligned(
+            _views.SECTOR_BYTES // dtype.itemsize
+        )
     if fits and _same_bits(lines.dtype, dtype):
         return Reading(dtype, along_k, True), None
     if tile.family == "tiled" and (reuse < _RELAY_REUSE or not _choice.overrides.get().relay):
         return Reading(lines.dtype, along_k, False), None
-    along_k |= only_along_k
-    rows = lines if along_k else transposed(lines)
-    return Reading(dtype, along_k, True), _room_for(rows, dtype, rows.shape[2])
+    rows = lines if wanted else transposed(lines)
+    return Reading(dtype, wanted, True), _room_for(rows, dtype, rows.shape[2])
 
 
 def room_for_sums(operand: View, dtype: DType) -> View:

@@ -33,6 +33,7 @@ _PTX_TYPES = {
     "bfloat16": "bf16",
     "float32": "f32",
     "float64": "f64",
+    "complex128": "f64",
 }
 
 
@@ -75,7 +76,7 @@ def _assemble(
 def _tensor_defines(
     traits: Traits, tile: Tile, sum_type: DType, a: Reading, b: Reading
 ) -> dict[str, Any]:
-    total = _PTX_TYPES[sum_type.name]
+    total, parts = _PTX_TYPES[sum_type.name], 2 if sum_type.kind == "c" else 1
     inputs = ".".join("tf32" if tile.split else _PTX_TYPES[x.dtype.name] for x in (a, b))
     constraint, pair = {"s32": ("r", "uint2"), "f32": ("f", "float2"), "f64": ("d", "double2")}[
         total
@@ -87,8 +88,9 @@ def _tensor_defines(
     # After the descriptors: add to the sums; for floats, two signs; for halves, two transpositions.
     flags = [1, 1, 1, int(not a.along_k), int(not b.along_k)][: {32: 1, 8: 3, 16: 5}[depth]]
     return {
-        "WARP_ROWS": tile.part[0],
-        "WARP_COLUMNS": tile.part[1],
+        "PARTS": parts,
+        "WARP_ROWS": tile.part[0] * parts,
+        "WARP_COLUMNS": tile.part[1] * parts,
         "STAGES": tile.stages,
         "SPLIT": int(tile.split),
         "SUM_PAIR": pair,
@@ -130,7 +132,8 @@ def product_source(
     }
     if form is not None:
         defines["FIXED_FORM"] = _listed(form)
-        defines["LIGHT_EPILOGUE"] = int(form.activation != _job.ACTIVATIONS["gelu"])
+        heavy = reproducible or form.activation == _job.ACTIVATIONS["gelu"]
+        defines["UNROLLS_EPILOGUE"] = int(not heavy)
     for side, reading in zip("AB", readings or (), strict=False):
         defines[f"{side}_TYPE"] = reading.dtype.name.upper()
         defines[f"{side}_ALONG_K"] = int(reading.along_k)

@@ -28,15 +28,17 @@ def _fault(engine: Engine, tile: Tile, types: Types, along_k: tuple[bool, bool])
         random.choice([0, 0, 1, 1 if dtype.kind in "ub" else -1], (lines, k)).astype(np.float32)
         for dtype, lines in ((types.a, m), (types.b, n))
     )
-    a *= 1 + tile.split * 2.0**-12
+    if types.sum.kind == "c":
+        a, b = a + 1j * np.roll(a, 1), b + 1j * np.roll(b, 2)
+    a = a * (1 + tile.split * 2.0**-12)
     expected = np.array([(row * b).sum(axis=1) for row in a])
-    given = (types.sum, types.sum) if tile.split else (types.a, types.b)
+    given = (tile.operand_type(types.a, types), tile.operand_type(types.b, types))
     a, b = (
         x.astype(dtype, order="C" if fast else "F")
         for x, dtype, fast in zip((a, b), given, along_k, strict=True)
     )
-    result = types.sum if tile.split or types.result.itemsize == 1 else types.result
-    types = Types(*given, result, types.sum, types.sum if tile.split else types.scale)
+    result = types.sum if tile.split else types.result
+    types = Types(*given, result, types.sum, types.scale)
     out = np.zeros((m, n), result)
     recipe = Recipe(types, "standard", np.ones((), types.scale).tobytes(), b"")
     choice = Choice(tile, Extent(1, m, n, k), "none")
@@ -47,7 +49,11 @@ def _fault(engine: Engine, tile: Tile, types: Types, along_k: tuple[bool, bool])
         raise
     except cl.Error as error:
         return str(error).splitlines()[0]
-    return None if np.array_equal(out, expected.astype(result)) else "it gave a wrong product"
+    return (
+        None
+        if np.array_equal(out, expected.astype(types.sum).astype(result))
+        else "it gave a wrong product"
+    )
 
 
 def proven_choice(

@@ -17,11 +17,12 @@ from ._traits import Traits
 # symmetric; only between the runs of mode "reproducible"; or not at all.
 Cuts: TypeAlias = Literal["anywhere", "alike", "runs", "none"]
 
-LAUNCH_SECONDS = 3e-6  # from the end of one kernel to the start of the next
-_PIECE_SECONDS = 2e-6  # to fill a work-group's pipeline
-_SLOT_SECONDS = 6e-8  # for `gather` to add one more slot to a tile
+# Fitted to some 400 timings on an H200, which the model then matches to 2% at the median.
+LAUNCH_SECONDS = 4.5e-6  # from the end of one kernel to the start of the next
+_PIECE_SECONDS = 5e-7  # to fill a work-group's pipeline
+_SLOT_SECONDS = 5e-8  # for `gather` to add one more slot to a tile
 _SCHEDULED_ITEMS = 128  # a unit issues for this many work-items at once, or idles in part
-_HIDING_ITEMS = 48  # a unit that holds this many work-items runs at half its speed
+_HIDING_ITEMS = 56  # a unit that holds this many work-items runs at half its speed
 _SLOT_BYTES = 1 << 26  # the most memory that the slots may take
 _WEAK_FLOAT64 = 8  # how much slower float64 is than on the card that the speeds come from
 

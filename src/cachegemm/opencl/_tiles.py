@@ -30,14 +30,13 @@ class Tile:
     depth: int  # terms in a step of k
     part: tuple[int, int]  # the rows and columns of one work-item; on tensor cores, of one warp
     registers: int  # the most that a work-item may use
-    speed: float  # on a full device, as a multiple of its float32 peak; measured on an H100
+    speed: float  # on a full device, as a multiple of its float32 peak; measured on an H200
     stages: int = 2  # steps held in local memory
     split: bool = False  # whether three TF32 products stand in for one of float32
-    holds_totals: bool = False  # whether there are registers for mode "reproducible"
 
     @cached_property
     def name(self) -> str:
-        variant = "_split" if self.split else "_totals" if self.holds_totals else ""
+        variant = "_split" if self.split else ""
         return f"{self.family}_{self.rows}x{self.columns}x{self.depth}{variant}" + (
             f"_{self.part[0]}x{self.part[1]}" if self.family in ("tiled", "mma") else ""
         )
@@ -60,8 +59,9 @@ class Tile:
     def local_bytes(self, types: Types) -> int:
         size = sum_storage(types).itemsize
         if self.on_tensor_cores:
-            ring = self.stages * (self.rows + self.columns) * ROW_BYTES
-            return max(ring, self.rows * (self.columns + 8) * size) + KIB
+            parts = 2 if types.sum.kind == "c" else 1
+            ring = self.stages * (self.rows + self.columns) * parts * ROW_BYTES
+            return max(ring, self.rows * (self.columns * parts + 8) * size) + KIB
         panels = self.stages * self.depth * ((self.rows + self.columns) * size + 2 * CHUNK_BYTES)
         return panels if self.family == "tiled" else 0
 
@@ -94,34 +94,30 @@ def _direct(columns: int, speed: float) -> Tile:
 # The portable kernels, by the type of the sum. Integers borrow those of the floats of their size.
 _PORTABLE = {
     "float32": (
-        Tile("tiled", 128, 128, 8, (16, 8), 255, 0.78),
-        Tile("tiled", 128, 64, 8, (16, 8), 255, 0.76),
-        Tile("tiled", 64, 64, 16, (8, 4), 128, 0.66),
+        Tile("tiled", 256, 128, 8, (16, 8), 255, 0.78),
+        Tile("tiled", 128, 128, 8, (16, 8), 255, 0.755),
+        Tile("tiled", 128, 64, 8, (16, 8), 255, 0.74),
+        Tile("tiled", 64, 64, 16, (8, 4), 128, 0.645),
         Tile("tiled", 16, 128, 16, (4, 4), 80, 0.50),
         Tile("tiled", 64, 16, 32, (4, 4), 128, 0.39),
         Tile("tiled", 32, 32, 16, (4, 4), 80, 0.49),
-        Tile("tiled", 128, 128, 8, (8, 8), 255, 0.69, holds_totals=True),
-        Tile("tiled", 32, 32, 16, (4, 4), 128, 0.47, holds_totals=True),
         _direct(8, 0.09),
     ),
     "float64": (
-        Tile("tiled", 128, 128, 8, (8, 8), 255, 0.37),
-        Tile("tiled", 64, 64, 8, (4, 4), 128, 0.29),
+        Tile("tiled", 64, 64, 8, (8, 8), 255, 0.37),
+        Tile("tiled", 32, 32, 8, (4, 4), 128, 0.25),
         Tile("tiled", 16, 64, 16, (4, 2), 80, 0.20),
         Tile("tiled", 64, 16, 16, (4, 2), 80, 0.16),
-        Tile("tiled", 64, 64, 8, (8, 4), 255, 0.33, holds_totals=True),
         _direct(4, 0.09),
     ),
     "complex64": (
         Tile("tiled", 128, 64, 8, (8, 4), 255, 0.185),
         Tile("tiled", 32, 32, 8, (4, 2), 128, 0.15),
-        Tile("tiled", 64, 64, 8, (4, 4), 255, 0.13, holds_totals=True),
         _direct(4, 0.02),
     ),
     "complex128": (
         Tile("tiled", 64, 64, 8, (4, 4), 255, 0.085),
         Tile("tiled", 32, 32, 8, (2, 2), 128, 0.07),
-        Tile("tiled", 64, 32, 8, (4, 2), 255, 0.07, holds_totals=True),
         _direct(2, 0.01),
     ),
 }
@@ -129,10 +125,10 @@ _PORTABLE = {
 
 def _narrow(depth: int, scale: float) -> tuple[Tile, ...]:
     return (
-        Tile("wgmma", 128, 256, depth, (16, 256), 255, 11.2 * scale, stages=4),
-        Tile("wgmma", 128, 128, depth, (16, 128), 255, 10.5 * scale, stages=6),
+        Tile("wgmma", 128, 256, depth, (16, 256), 255, 11.9 * scale, stages=4),
+        Tile("wgmma", 128, 128, depth, (16, 128), 255, 11.1 * scale, stages=6),
         Tile("mma", 128, 128, depth, (64, 64), 255, 6.7 * scale, stages=3),
-        Tile("mma", 64, 64, depth, (32, 32), 128, 4.9 * scale, stages=3),
+        Tile("mma", 64, 64, depth, (32, 32), 128, 4.9 * scale, stages=4),
     )
 
 
@@ -144,7 +140,8 @@ _TENSOR = {
         Tile("wgmma", 128, 128, 32, (16, 128), 255, 2.1, stages=6, split=True),
         Tile("mma", 128, 128, 32, (64, 32), 255, 1.1, stages=3, split=True),
     ),
-    8: (Tile("mma", 64, 64, 16, (32, 32), 168, 0.93, stages=3),),
+    8: (Tile("mma", 64, 64, 16, (32, 32), 168, 0.93, stages=4),),
+    16: (Tile("mma", 32, 32, 16, (16, 16), 168, 0.23, stages=4),),
 }
 
 
@@ -161,7 +158,9 @@ def _tensor_tiles(traits: Traits, types: Types, mode: str) -> tuple[Tile, ...]:
         size = 1
     elif total == "float32" and a == b and a.name.endswith("float16"):
         size = 2
-    elif traits.is_compute_card and (total == "float64" or (total, mode) == ("float32", "fast")):
+    elif traits.is_compute_card and (
+        types.sum.char in "dD" or (total, mode) == ("float32", "fast")
+    ):
         size = types.sum.itemsize
     else:
         return ()
@@ -171,9 +170,4 @@ def _tensor_tiles(traits: Traits, types: Types, mode: str) -> tuple[Tile, ...]:
 def candidates(traits: Traits, types: Types, mode: str) -> list[Tile]:
     """List the kernels that can compute such a product on this device. The last needs nothing."""
     tiles = _tensor_tiles(traits, types, mode) + _portable_tiles(types)
-    return [
-        tile
-        for tile in tiles
-        if tile.occupancy(traits, types)
-        and (tile.family == "direct" or tile.holds_totals == (mode == "reproducible"))
-    ]
+    return [tile for tile in tiles if tile.occupancy(traits, types)]

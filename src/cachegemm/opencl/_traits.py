@@ -19,7 +19,7 @@ _NVIDIA_FAST_FLOAT64 = {(6, 0), (7, 0), (8, 0), (9, 0), (10, 0)}
 _NVIDIA_HALF_WIDTH = {(6, 0), (7, 0), (7, 5), (8, 0)}  # 64 float32 lanes to a unit, not 128
 
 # OpenCL does not report memory bandwidth. Across cards it stays within a few times of this.
-_OPERATIONS_PER_BYTE = 20
+_OPERATIONS_PER_BYTE = 16
 
 
 @dataclass(frozen=True, eq=False)

@@ -56,10 +56,10 @@ INLINE Fragment read_fragment(bool is_b, uint stage, int line, int slice) {
 }
 
 // Adds the product of 16 lines of `a` and 8 of `b` to four sums.
-INLINE void multiply_block(sum_t *sums, const word_t *a, const word_t *b) {
+INLINE void multiply_block(part_t *sums, const word_t *a, const word_t *b) {
 #if NARROW_MMA // all that compute capability 8.0 has for float64: 8 x 8, with half a slice
     UNROLL for (int quarter = 0; quarter < 4; quarter++) {
-        sum_t *pair = sums + quarter % 2 * 2;
+        part_t *pair = sums + quarter % 2 * 2;
         __asm__ volatile(MMA " {%0, %1}, {%2}, {%3}, {%0, %1};"
                          : "+d"(pair[0]), "+d"(pair[1])
                          : "d"(a[quarter]), "d"(b[quarter / 2]));
@@ -86,7 +86,7 @@ INLINE void read_slice(uint stage, int slice, Slice *into) {
     }
 }
 
-INLINE void multiply_slices(sum_t *sums, const Slice *left, const Slice *right) {
+INLINE void multiply_slices(part_t *sums, const Slice *left, const Slice *right) {
     UNROLL for (int i = 0; i < WARP_ROWS / 16; i++) {
         UNROLL for (int j = 0; j < WARP_COLUMNS / 8; j++) {
             multiply_block(sums + (i * WARP_COLUMNS / 8 + j) * 4, left->a[i].at,
@@ -95,7 +95,7 @@ INLINE void multiply_slices(sum_t *sums, const Slice *left, const Slice *right) 
     }
 }
 
-INLINE void multiply_stage(sum_t *sums, uint stage) {
+INLINE void multiply_stage(part_t *sums, uint stage) {
     UNROLL for (int slice = 0; slice < TILE_DEPTH / SLICE / (1 + SPLIT); slice++) {
         Slice high, low;
         read_slice(stage, slice, &high);
@@ -110,4 +110,4 @@ INLINE void multiply_stage(sum_t *sums, uint stage) {
 
 INLINE void publish_copies(void) {}
 INLINE void release_stage(void) {}
-INLINE void await_sums(sum_t *sums) {}
+INLINE void await_sums(part_t *sums) {}

@@ -6,14 +6,25 @@
 // Within a row the 16-byte chunks are permuted by the row's number, so that reading down a column
 // touches every bank once. This is the "128-byte swizzle" that `wgmma` expects.
 //
+// A complex operand counts as a real one with twice the lines (PARTS is 2), which is how it lies in
+// memory when k is its slow axis. Each 2 x 2 block of that product holds an element's four chains.
+//
 // Local addresses are plain integers here, as PTX takes them.
 
+#if PARTS == 2
+typedef real_t part_t;
+#else
+typedef sum_t part_t;
+#endif
+
+#define A_LINES (TILE_ROWS * PARTS)
+#define B_LINES (TILE_COLUMNS * PARTS)
 #define ROW_BYTES 128
 #define ELEMENT_BYTES (ROW_BYTES / TILE_DEPTH)
-#define WARPS_ACROSS (TILE_COLUMNS / WARP_COLUMNS)
-#define ITEMS (32 * TILE_ROWS / WARP_ROWS * WARPS_ACROSS)
-#define B_START (TILE_ROWS * ROW_BYTES)
-#define STAGE_BYTES ((TILE_ROWS + TILE_COLUMNS) * ROW_BYTES)
+#define WARPS_ACROSS (B_LINES / WARP_COLUMNS)
+#define ITEMS (32 * A_LINES / WARP_ROWS * WARPS_ACROSS)
+#define B_START (A_LINES * ROW_BYTES)
+#define STAGE_BYTES ((A_LINES + B_LINES) * ROW_BYTES)
 #define SUMS (WARP_ROWS * WARP_COLUMNS / 32) // per work-item, four to each 16 x 8 block
 
 INLINE uint item_id(void) {
@@ -42,9 +53,9 @@ INLINE uint offset_of(bool along_k, uint line, uint k) {
 // One operand, as this work-item copies it. The first field is a constant.
 typedef struct {
     bool along_k;
-    Source next; // this work-item's first chunk of the next step
-    long pitch;  // bytes along the slow axis
-    int lines_left;
+    Source next;    // this work-item's first chunk of the next step
+    long pitch;     // bytes along the slow axis
+    int lines_left; // from that chunk on
 } Stream;
 
 // How far a chunk lies from the corner of a step's panel, in elements along each axis in memory.
@@ -61,33 +72,37 @@ INLINE Distance distance_of(bool along_k, uint chunk) {
 
 INLINE Stream open_stream(bool along_k, Source data, long corner, long pitch, int lines_left) {
     const Distance own = distance_of(along_k, item_id());
-    Source first = data + (corner + own.slow * pitch + own.fast) * ELEMENT_BYTES;
-    return (Stream){along_k, first, pitch * ELEMENT_BYTES, lines_left};
+    Source first = data + ((corner + own.slow * pitch) * PARTS + own.fast) * ELEMENT_BYTES;
+    lines_left = lines_left * PARTS - (along_k ? own.slow : own.fast);
+    return (Stream){along_k, first, pitch * PARTS * ELEMENT_BYTES, lines_left};
 }
 
-// Starts one copy into a stage. At an edge, what lies outside the operand is zeroed, not read.
-INLINE void copy_chunk(const Stream *stream, uint stage, int chunk, int k_left, bool at_edge) {
+// Starts one copy into a stage. Lines past the edge are left out, since they only feed elements
+// that are never stored. In the last step, what lies past the end of k is zeroed.
+INLINE void copy_chunk(const Stream *stream, uint stage, int chunk, int k_left, bool is_last) {
     const bool along_k = stream->along_k;
     const Distance own = distance_of(along_k, item_id()), more = distance_of(along_k, chunk);
     const uint target = stage + swizzled(item_id() * 16) + chunk * 16;
     Source source = stream->next + more.slow * stream->pitch + more.fast * ELEMENT_BYTES;
-    if (!at_edge) {
-        __asm__ volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(target), "l"(source));
-        return;
-    }
-    const int slow_left = (along_k ? stream->lines_left : k_left) - own.slow;
-    const int fast_left = (along_k ? k_left : stream->lines_left) - own.fast;
-    const int count = clamp(fast_left - more.fast, 0, 16 / ELEMENT_BYTES);
-    __asm__ volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(target), "l"(source),
-                     "r"(more.slow < slow_left ? count * ELEMENT_BYTES : 0));
+    const int bytes = along_k ? clamp((k_left - own.fast) * ELEMENT_BYTES, 0, 16)
+                              : (own.slow + more.slow < k_left) * 16;
+#define COPY(sizes)                                                                                \
+    __asm__ volatile("{ .reg .pred p; setp.lt.s32 p, %2, %3;"                                      \
+                     "  @p cp.async.cg.shared.global [%0], [%1], " sizes "; }" ::"r"(target),      \
+                     "l"(source), "r"(along_k ? more.slow : more.fast), "r"(stream->lines_left),   \
+                     "r"(is_last ? bytes : 0))
+    if (is_last)
+        COPY("16, %4");
+    else
+        COPY("16");
 }
 
-INLINE void copy_step(Stream *a, Stream *b, uint stage, int k_left, bool at_edge) {
-    UNROLL for (int chunk = 0; chunk < TILE_ROWS * 8; chunk += ITEMS) {
-        copy_chunk(a, stage, chunk, k_left, at_edge);
+INLINE void copy_step(Stream *a, Stream *b, uint stage, int k_left, bool is_last) {
+    UNROLL for (int chunk = 0; chunk < A_LINES * 8; chunk += ITEMS) {
+        copy_chunk(a, stage, chunk, k_left, is_last);
     }
-    UNROLL for (int chunk = 0; chunk < TILE_COLUMNS * 8; chunk += ITEMS) {
-        copy_chunk(b, stage + B_START, chunk, k_left, at_edge);
+    UNROLL for (int chunk = 0; chunk < B_LINES * 8; chunk += ITEMS) {
+        copy_chunk(b, stage + B_START, chunk, k_left, is_last);
     }
     a->next += A_ALONG_K ? ROW_BYTES : TILE_DEPTH * a->pitch;
     b->next += B_ALONG_K ? ROW_BYTES : TILE_DEPTH * b->pitch;
@@ -95,7 +110,7 @@ INLINE void copy_step(Stream *a, Stream *b, uint stage, int k_left, bool at_edge
 
 // Starts filling a stage, if any of k is left. Either way this makes one group of copies.
 INLINE void fill_stage(Stream *a, Stream *b, uint stage, int k_left) {
-    if (k_left >= TILE_DEPTH && a->lines_left >= TILE_ROWS && b->lines_left >= TILE_COLUMNS)
+    if (k_left >= TILE_DEPTH)
         copy_step(a, b, stage, k_left, false);
     else if (k_left > 0)
         copy_step(a, b, stage, k_left, true);

@@ -7,16 +7,14 @@
 // parts (see lay.cl), and three products stand in for one.
 
 #define AHEAD (STAGES - 1 - STAGES_IN_USE) // stages being filled while one is multiplied
-#define SUMS_PITCH (TILE_COLUMNS + 8)      // keeps the rows of a block on different banks
+#define SUMS_PITCH (B_LINES + 8)           // keeps the rows of a block on different banks
 #define RING_BYTES (STAGES * STAGE_BYTES)
-#define SUMS_BYTES (TILE_ROWS * SUMS_PITCH * sizeof(sum_t))
+#define SUMS_BYTES (A_LINES * SUMS_PITCH * sizeof(part_t))
 #define ALIGNMENT 1024 // of a stage, since the swizzle works on address bits
 
 // Tensor cores truncate each time they add to a sum. Moving split products into ordinary float32
 // sums after this many steps bounds that loss, for a pause of the tensor cores each time.
-#ifndef SPLIT_RUN_STEPS
 #define SPLIT_RUN_STEPS 8
-#endif
 
 INLINE uint after(uint stage, uint ring) {
     return stage + STAGE_BYTES == ring + RING_BYTES ? ring : stage + STAGE_BYTES;
@@ -24,7 +22,7 @@ INLINE uint after(uint stage, uint ring) {
 
 // Sums terms `start` to `end` of a tile.
 INLINE void sum_piece(const Job *job, Source a, Source b, Place corner, int start, int end,
-                      uint ring, sum_t *sums) {
+                      uint ring, part_t *sums) {
     Stream from_a = open_stream(A_ALONG_K, a, index_of(job->a, corner.member, corner.row, start),
                                 A_ALONG_K ? job->a.row : job->a.column, job->m - corner.row);
     Stream from_b = open_stream(B_ALONG_K, b, index_of(job->b, corner.member, start, corner.column),
@@ -36,7 +34,7 @@ INLINE void sum_piece(const Job *job, Source a, Source b, Place corner, int star
     }
     UNROLL for (int i = 0; i < SUMS; i++) sums[i] = 0;
     do {
-        sum_t runs[SUMS];
+        part_t runs[SUMS];
         UNROLL for (int i = 0; i < SUMS; i++) runs[i] = 0;
         const int stop = SPLIT ? max(k_left - SPLIT_RUN_STEPS * TILE_DEPTH, 0) : 0;
         ROLLED do {
@@ -60,15 +58,26 @@ INLINE void sum_piece(const Job *job, Source a, Source b, Place corner, int star
     } while (SPLIT && k_left > 0);
 }
 
+INLINE Chunk read_sums(const Job *job, local const part_t *first) {
+#if PARTS == 2
+    const sum_t by_real = conjugate_if(job->conjugate_b, vload2(0, first));
+    sum_t by_imaginary = conjugate_if(job->conjugate_b, vload2(0, first + SUMS_PITCH));
+    by_imaginary = job->conjugate_a ? -by_imaginary : by_imaginary;
+    return (Chunk){value_of((run_t){by_real.x, by_imaginary.y, by_real.y, by_imaginary.x})};
+#else
+    return (Chunk){*(local const vector_t *)first};
+#endif
+}
+
 // Sends a tile's sums on from local memory. The flags are constants, so that the usual cases get
 // loops without branches: the tensor cores stand idle meanwhile.
-INLINE void empty_tile(Epilogue e, Place corner, int slot, local const sum_t *tile, bool is_shared,
+INLINE void empty_tile(Epilogue e, Place corner, int slot, local const part_t *tile, bool is_shared,
                        bool is_inside, bool is_aligned) {
     const int first = item_id() / ROW_CHUNKS, column = item_id() % ROW_CHUNKS * CHUNK;
     e.is_inside = is_inside, e.is_aligned = is_aligned;
-    tile += first * SUMS_PITCH + column;
+    tile += (first * SUMS_PITCH + column) * PARTS;
     _Pragma("unroll 8") for (int row = 0; row < TILE_ROWS; row += ITEMS / ROW_CHUNKS) {
-        const Chunk chunk = {*(local const vector_t *)(tile + row * SUMS_PITCH)};
+        const Chunk chunk = read_sums(e.job, tile + row * SUMS_PITCH * PARTS);
         if (is_shared)
             fill_slot(&e, slot, first + row, column, &chunk);
         else
@@ -77,10 +86,10 @@ INLINE void empty_tile(Epilogue e, Place corner, int slot, local const sum_t *ti
 }
 
 // Passes the sums through local memory, so that the epilogue sees whole rows.
-INLINE void deliver(const Epilogue *e, Place corner, int slot, const sum_t *sums,
-                    local sum_t *tile) {
+INLINE void deliver(const Epilogue *e, Place corner, int slot, const part_t *sums,
+                    local part_t *tile) {
     const uint lane = item_id() % 32;
-    local sum_t *own = tile + (warp_row() + lane / 4) * SUMS_PITCH + warp_column() + lane % 4 * 2;
+    local part_t *own = tile + (warp_row() + lane / 4) * SUMS_PITCH + warp_column() + lane % 4 * 2;
     barrier(CLK_LOCAL_MEM_FENCE);
     UNROLL for (int i = 0; i < SUMS; i += 2) {
         const int block = i / 4, across = WARP_COLUMNS / 8;
@@ -110,8 +119,8 @@ kernel GROUP_OF(ITEMS) void product(JOB_ARGUMENTS) {
     Piece piece = first_piece(job.schedule, get_group_id(0));
     ROLLED for (; piece.left > 0; piece = next_piece(job.schedule, piece)) {
         const Place corner = corner_of(job.schedule, piece.tile);
-        sum_t sums[SUMS];
+        part_t sums[SUMS];
         sum_piece(&job, a, b, corner, piece.first * TILE_DEPTH, end_of(piece, job.k), ring, sums);
-        deliver(&e, corner, piece.slot, sums, (local sum_t *)memory);
+        deliver(&e, corner, piece.slot, sums, (local part_t *)memory);
     }
 }

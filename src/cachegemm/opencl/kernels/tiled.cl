@@ -149,8 +149,12 @@ typedef struct {
     int to_other;
     Load a_loads[LOADS(TILE_ROWS)], b_loads[LOADS(TILE_COLUMNS)];
     run_t runs[ITEM_ROWS][ITEM_COLUMNS];
-    Chunk totals[ITEM_ROWS][ITEM_CHUNKS]; // in use with REPRODUCIBLE only
+
 } Item;
+
+// A work-item's totals. With REPRODUCIBLE they last from run to run, in memory rather than in
+// registers, since rolled loops index them; one visit in RUN steps of k costs little.
+typedef vector_t Totals[ITEM_ROWS][ITEM_CHUNKS];
 
 #define EACH_LOAD(nth, outer) UNROLL for (int nth = 0; nth < LOADS(outer); nth++)
 #define EACH_CHUNK(i, j)                                                                           \
@@ -208,10 +212,22 @@ INLINE Chunk take_runs(Item *item, int i, int j) {
     return sums;
 }
 
-INLINE void end_run(const Epilogue *e, Item *item) {
+INLINE void start_totals(const Epilogue *e, const Item *item, Totals totals) {
+    ROLLED for (int i = 0; i < ITEM_ROWS; i++) {
+        UNROLL for (int j = 0; j < ITEM_CHUNKS; j++) {
+            Chunk opened;
+            open_totals(e, place_of(item, i, j), &opened);
+            totals[i][j] = swapped(opened.whole);
+        }
+    }
+}
+
+INLINE void end_run(const Epilogue *e, Item *item, Totals totals) {
     EACH_CHUNK(i, j) {
         const Chunk sums = take_runs(item, i, j);
-        fold_runs(e, place_of(item, i, j), &item->totals[i][j], &sums);
+        Chunk total = {swapped(totals[i][j])};
+        fold_runs(e, place_of(item, i, j), &total, &sums);
+        totals[i][j] = swapped(total.whole);
     }
 }
 
@@ -245,7 +261,8 @@ INLINE void sum_remainder(Item *item, int start, int depth, local sum_t *pairs) 
 }
 
 // Sums terms `start` to `end`, and leaves the last run unfolded.
-INLINE void sum_piece(const Epilogue *e, Item *item, int start, int end, local sum_t *pairs) {
+INLINE void sum_piece(const Epilogue *e, Item *item, Totals totals, int start, int end,
+                      local sum_t *pairs) {
     const int full = end & -TILE_DEPTH;
     EACH_LOAD(nth, TILE_ROWS) aim(&item->a, nth, start, &item->a_loads[nth]);
     EACH_LOAD(nth, TILE_COLUMNS) aim(&item->b, nth, start, &item->b_loads[nth]);
@@ -255,7 +272,7 @@ INLINE void sum_piece(const Epilogue *e, Item *item, int start, int end, local s
 #if REPRODUCIBLE
     ROLLED for (; start + RUN < end; start += RUN) {
         sum_steps(item, start, start + RUN, full);
-        end_run(e, item);
+        end_run(e, item, totals);
     }
 #endif
     sum_steps(item, start, full, full);
@@ -287,14 +304,13 @@ INLINE void start_item(Item *item, const Job *job, Source a, Source b, Place cor
     }
 }
 
-#if LIGHT_EPILOGUE
+#if UNROLLS_EPILOGUE
 #define OVER_ROWS UNROLL
 #else
 #define OVER_ROWS ROLLED
 #endif
 
-// The epilogue works on a copy of the sums, which lies in memory if it is too long to unroll.
-INLINE void deliver(const Epilogue *e, Item *item, int slot) {
+INLINE void deliver(const Epilogue *e, Item *item, Totals totals, int slot) {
     if (slot != NO_SLOT) {
         EACH_CHUNK(i, j) {
             const Chunk sums = take_runs(item, i, j);
@@ -302,15 +318,13 @@ INLINE void deliver(const Epilogue *e, Item *item, int slot) {
         }
         return;
     }
-    vector_t copy[ITEM_ROWS][ITEM_CHUNKS];
     if (REPRODUCIBLE)
-        end_run(e, item);
-    EACH_CHUNK(i, j) {
-        copy[i][j] = swapped((REPRODUCIBLE ? item->totals[i][j] : take_runs(item, i, j)).whole);
-    }
+        end_run(e, item, totals);
+    else
+        EACH_CHUNK(i, j) totals[i][j] = swapped(take_runs(item, i, j).whole);
     OVER_ROWS for (int i = 0; i < ITEM_ROWS; i++) {
         UNROLL for (int j = 0; j < ITEM_CHUNKS; j++) {
-            const Chunk sums = {swapped(copy[i][j])};
+            const Chunk sums = {swapped(totals[i][j])};
             if (REPRODUCIBLE)
                 close_totals(e, place_of(item, i, j), &sums);
             else
@@ -328,10 +342,11 @@ kernel GROUP_OF(ITEMS) void product(JOB_ARGUMENTS) {
         piece.left = 0;
     ROLLED for (; piece.left > 0; piece = next_piece(job.schedule, piece)) {
         Item item;
+        Totals totals;
         start_item(&item, &job, a, b, corner_of(job.schedule, piece.tile), pairs);
         if (REPRODUCIBLE)
-            EACH_CHUNK(i, j) open_totals(&e, place_of(&item, i, j), &item.totals[i][j]);
-        sum_piece(&e, &item, piece.first * TILE_DEPTH, end_of(piece, job.k), pairs);
-        deliver(&e, &item, piece.slot);
+            start_totals(&e, &item, totals);
+        sum_piece(&e, &item, totals, piece.first * TILE_DEPTH, end_of(piece, job.k), pairs);
+        deliver(&e, &item, totals, piece.slot);
     }
 }

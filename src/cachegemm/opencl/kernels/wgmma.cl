@@ -14,7 +14,7 @@ INLINE ulong descriptor(bool along_k, uint start, int slice) {
     return swizzle_128 << 62 | eight_rows / 16 << 32 | low;
 }
 
-INLINE void multiply_slices(sum_t *sums, uint stage, int a_slice, int b_slice) {
+INLINE void multiply_slices(part_t *sums, uint stage, int a_slice, int b_slice) {
     const uint a_start = stage + offset_of(A_ALONG_K, item_id() / 128 * 64, 0);
     __asm__ volatile(HIDDEN WGMMA
                      : WGMMA_SUMS(sums)
@@ -23,7 +23,7 @@ INLINE void multiply_slices(sum_t *sums, uint stage, int a_slice, int b_slice) {
                      : "memory");
 }
 
-INLINE void multiply_stage(sum_t *sums, uint stage) {
+INLINE void multiply_stage(part_t *sums, uint stage) {
     __asm__ volatile(HIDDEN "wgmma.fence.sync.aligned;" : WGMMA_SUMS(sums)::"memory");
     UNROLL for (int slice = 0; slice < 2 * SPLIT; slice++) {
         multiply_slices(sums, stage, slice + 2, slice);
@@ -45,6 +45,6 @@ INLINE void release_stage(void) {
     __asm__ volatile(HIDDEN "wgmma.wait_group.sync.aligned 1;" ::: "memory");
 }
 
-INLINE void await_sums(sum_t *sums) {
+INLINE void await_sums(part_t *sums) {
     __asm__ volatile(HIDDEN "wgmma.wait_group.sync.aligned 0;" : WGMMA_SUMS(sums)::"memory");
 }
