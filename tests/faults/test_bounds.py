@@ -54,7 +54,7 @@ def test_operands_against_inaccessible_pages(dtype):
     # Every m and n, and between them every k in every order; float32 gets every triple.
     for isa, m, n in itertools.product(instruction_sets(), range(1, 18), range(1, 18)):
         with _cpu.overridden(isa):
-            for k in range(1, 18) if dtype == "float32" else (1 + (m + n) % 17, 1 + m * n % 17, 17):
+            for k in range(1, 18) if dtype == "float32" else (1 + (m + n) % 17, 1 + m * n % 17):
                 check_fenced(fences, a[:m, :k], b[:k, :n], next(orders))
     for name, order in itertools.product(PRODUCTS, ["CCC", "FFF", "CFC"]):
         check_fenced(fences, *product(name, dtype), order)

@@ -111,7 +111,6 @@ _cores.CGROUP_ROOT, _cores.OWN_CGROUPS = Path("{tmp_path}"), Path("{tmp_path}/cg
         ("CACHEGEMM_ISA", "mmx"),
         ("CACHEGEMM_ISA", "neon" if platform.machine() == "x86_64" else "avx2"),
         ("CACHEGEMM_CACHES", "guess"),
-        ("CACHEGEMM_PROFILE", "no-such-profile"),
     ],
 )
 def test_a_bad_variable_is_named_by_every_call(variable, value):
@@ -128,6 +127,17 @@ assert not out.any()
     messages = python(code, **{variable: value}).splitlines()
     assert len(messages) == 3
     assert all(variable in message and value in message for message in messages)
+
+
+def test_a_missing_profile_gets_one_warning_and_the_defaults():
+    code = """
+import warnings, cachegemm
+with warnings.catch_warnings(record=True, action="always") as caught:
+    assert cachegemm.gemm([2], [3]) == cachegemm.gemm([3], [2]) == 6
+print(*(warning.message for warning in caught), sep="\\n")
+"""
+    (warning,) = python(code, CACHEGEMM_PROFILE="no-such-profile").splitlines()
+    assert "no-such-profile" in warning
 
 
 def test_the_environment_chooses_mode_and_instruction_set_in_either_letter_case():

@@ -36,7 +36,10 @@ if "opencl" not in sys.argv:
 
 def tool(*command, **options):
     path = f"{Path(sys.executable).parent}:/usr/bin:/bin"  # auditwheel looks there for patchelf
-    return run([sys.executable, "-m", *command], time_limit=BUILD_TIME_LIMIT, PATH=path, **options)
+    # -P keeps the checkout's build.py from hiding the package of that name.
+    return run(
+        [sys.executable, "-P", "-m", *command], time_limit=BUILD_TIME_LIMIT, PATH=path, **options
+    )
 
 
 class Environment:
@@ -45,7 +48,16 @@ class Environment:
         tool("venv", "--without-pip", folder)
 
     def install(self, *requirements, **variables):
-        tool("pip", "--python", self.python, "install", "--no-compile", *requirements, **variables)
+        tool(
+            "pip",
+            "--python",
+            self.python,
+            "install",
+            "-q",
+            "--no-compile",
+            *requirements,
+            **variables,
+        )
 
     def multiplies_on(self, *backends):
         info = run([self.folder / "bin" / "cachegemm", "info"], cwd=self.folder)
@@ -75,7 +87,7 @@ def repository(tmp_path_factory):
 @pytest.fixture(scope="module")
 def sdist(repository, tmp_path_factory):
     folder = tmp_path_factory.mktemp("sdist")
-    tool("build", "--sdist", "--outdir", folder, cwd=repository)
+    run([sys.executable, "-m", "build", "--sdist", "--outdir", folder], cwd=repository)
     (archive,) = folder.iterdir()
     return archive
 
