@@ -14,7 +14,7 @@ from ._devices import Device, devices
 __all__ = ["Device", "devices"]
 
 # No device returns a result sooner than this, so `backend="auto"` need not wake a driver for less.
-_SHORTEST_CALL_SECONDS = 2e-4
+_SHORTEST_CALL_SECONDS = 5e-4
 
 
 def multiply(problem: Problem, device: Any) -> Any:

@@ -35,7 +35,7 @@ _INT32 = np.dtype(np.int32)
 _EXACT_BYTE_TERMS = 1 << 15  # this many products of 8-bit integers cannot overflow int32
 
 # For `backend="auto"`: the cost of a call with host operands, and a modest rate for them.
-_CALL_SECONDS = 3e-4
+_CALL_SECONDS = 7e-4
 _BUS_BYTES_PER_SECOND = 8e9
 
 

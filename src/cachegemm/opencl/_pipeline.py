@@ -18,7 +18,7 @@ from ._tiles import Tile, sum_storage
 from ._views import Matrices, Triple, View, cut
 
 _BLOCKS_AHEAD = 6  # queued while the host prepares another; each holds its buffers
-_KEPT_SHARE = 4  # the uploaded blocks of one operand may fill this fraction of the device
+_KEPT_SHARE = 8  # the uploaded blocks of one operand may fill this fraction of the device
 
 
 class Operands(NamedTuple):

@@ -41,7 +41,6 @@ class DevicePacked(PackedStorage):
 
     def __init__(self, stream: Stream, matrix: Array, dtype: DType) -> None:
         self._staging, self.context = stream.engine.staging, stream.engine.context
-        self.handle = stream.engine.handle
         self.shape, self.dtype = (matrix.shape[0], matrix.shape[1]), dtype
         # Tensor cores read 8-bit operands only along k.
         layout = _views.padded((1, *self.shape), dtype)

@@ -152,9 +152,13 @@ typedef struct {
 
 } Item;
 
-// A work-item's totals. With REPRODUCIBLE they last from run to run, in memory rather than in
-// registers, since rolled loops index them; one visit in RUN steps of k costs little.
+// A work-item's totals. With REPRODUCIBLE they last from run to run. One visit to memory in a run
+// costs less than the registers that a compiler would otherwise try to find for them.
+#if REPRODUCIBLE
+typedef volatile vector_t Totals[ITEM_ROWS][ITEM_CHUNKS];
+#else
 typedef vector_t Totals[ITEM_ROWS][ITEM_CHUNKS];
+#endif
 
 #define EACH_LOAD(nth, outer) UNROLL for (int nth = 0; nth < LOADS(outer); nth++)
 #define EACH_CHUNK(i, j)                                                                           \
