@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import os
 import statistics
 import subprocess
 import sys
+import tempfile
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -51,9 +53,10 @@ class Limit(NamedTuple):
 
 
 def import_limits() -> Iterator[Limit]:
-    runs = [
-        subprocess.check_output([sys.executable, "-c", _IMPORT]).split() for _ in range(IMPORTS)
-    ]
+    with tempfile.TemporaryDirectory() as folder:  # an installed package has its bytecode ready
+        compiled = os.environ | {"PYTHONPYCACHEPREFIX": folder, "PYTHONDONTWRITEBYTECODE": ""}
+        command = [sys.executable, "-c", _IMPORT]
+        runs = [subprocess.check_output(command, env=compiled).split() for _ in range(IMPORTS)]
     milliseconds = 1e3 * statistics.median(float(seconds) for seconds, _ in runs)
     yield Limit("import, beyond numpy's", milliseconds, IMPORT_MS, "ms")
     yield Limit("threads and processes that the import starts", max(int(n) for _, n in runs), 0, "")
