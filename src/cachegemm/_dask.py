@@ -4,59 +4,69 @@ from __future__ import annotations
 
 import itertools
 import math
+import uuid
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 import dask.array as da
 import numpy as np
-from dask.base import tokenize
 from dask.highlevelgraph import HighLevelGraph
 
 from . import _operands, _options
 from ._dtypes import Array, Types
-from ._problem import Activation, Mode, PackedStorage, Problem
+from ._problem import Activation, Mode, PackedStorage, Problem, Shape
 
-# A chain adds block products into one partial sum, each after the last; chains are then added in
-# pairs. Long chains hold and move fewer partial sums, and short ones leave more tasks ready.
-_LONGEST_CHAIN = 8
-_FEWEST_CHAINS = 16
+# One task adds up several block products in place, which saves partial sums and scheduling. But it
+# holds all their operands at once, and fewer tasks share out less evenly among the workers.
+_TASK_BYTES = 64 << 20
+_FEWEST_TASKS = 12
+_FAN_IN = 4  # the partial sums that one task holds and adds
 _RUN = 256  # the terms in one run of mode "reproducible"
 
 Key: TypeAlias = tuple[Any, ...]
-Chunks: TypeAlias = tuple[tuple[int, ...], ...]
+Chunks: TypeAlias = tuple[Shape, ...]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class _Steps:
-    """What a worker does to blocks. No step changes its inputs, since dask may run it again."""
+    """What workers do for one block. Dask may rerun a step, so none changes an input."""
 
     gemm: Callable[..., Array]
     types: Types
+    alpha: Array
     activation: Activation | None
     mode: Mode
 
-    def whole(self, a: Array, b: Array, alpha: Array, bias: Array | None) -> Array:
+    def whole(self, a: Array, b: Array, bias: Array | None) -> Array:
         options = {"bias": bias, "activation": self.activation, "mode": self.mode}
-        return self.gemm(a, b, alpha=alpha, dtype=self.types.result, **options)
+        return self.gemm(a, b, alpha=self.alpha, dtype=self.types.result, **options)
 
-    def accumulate(self, a: Array, b: Array, alpha: Array, before: Array | None) -> Array:
+    def accumulate(self, before: Array | None, *pairs: Array) -> Array:
         """Return a partial sum. One of integers is not yet scaled, if the result is a float."""
-        scale = alpha if self.types.sum == self.types.scale else 1
-        if before is None:
-            return self.gemm(a, b, alpha=scale, dtype=self.types.sum, mode=self.mode)
-        return self.gemm(a, b, before.copy(), alpha=scale, beta=1, mode=self.mode)
-
-    def add(self, left: Array, right: Array) -> Array:
-        with np.errstate(all="ignore"):
-            total: Array = left + right
+        alpha = self.alpha if self.types.sum == self.types.scale else 1
+        total = None if before is None else before.copy()
+        for a, b in zip(pairs[::2], pairs[1::2], strict=True):
+            beta = int(total is not None)
+            total = self.gemm(
+                a, b, total, alpha=alpha, beta=beta, dtype=self.types.sum, mode=self.mode
+            )
+        assert total is not None
         return total
 
-    def finish(self, total: Array, alpha: Array, bias: Array | None) -> Array:
-        """Scale, shift, activate and round a whole sum, as gemm does after its last term."""
+    def add(self, first: Array, *others: Array) -> Array:
+        with np.errstate(all="ignore"):
+            total = first + others[0] if others else first
+            for other in others[1:]:
+                total += other
+        return total
+
+    def finish(self, bias: Array | None, *sums: Array) -> Array:
+        """Add, then scale, shift, activate and round, as gemm does after its last term."""
+        total = self.add(*sums)
         with np.errstate(all="ignore"):
             if self.types.sum != self.types.scale:
-                total = total.astype(self.types.scale) * alpha + 0  # gemm adds to +0
+                total = total.astype(self.types.scale) * self.alpha + 0  # gemm adds to +0
             if bias is not None or self.activation:
                 no_terms = total[..., :0], total[..., :0, :]
                 options = {"bias": bias, "activation": self.activation, "mode": self.mode}
@@ -129,7 +139,7 @@ def _with_axes(x: Any, count: int) -> Any:
     return x[(None,) * (count - x.ndim) + (...,)]
 
 
-def _shared_chunks(size: int, *candidates: tuple[Any, int]) -> tuple[int, ...]:
+def _shared_chunks(size: int, *candidates: tuple[Any, int]) -> Shape:
     """Cut an axis as the largest dask array that spans it does, so that the others move."""
     spanning = [
         (x.nbytes, x.chunks[axis])
@@ -139,7 +149,7 @@ def _shared_chunks(size: int, *candidates: tuple[Any, int]) -> tuple[int, ...]:
     return tuple(filter(None, max(spanning)[1] if spanning else ())) or (size,)
 
 
-def _k_chunks(problem: Problem, a: Any, b: Any) -> tuple[int, ...]:
+def _k_chunks(problem: Problem, a: Any, b: Any) -> Shape:
     chunks = _shared_chunks(problem.k, (a, -1), (b, -2))
     types = problem.types
     if types.result.name == "bfloat16" and types.scale.name == "float64":
@@ -156,7 +166,7 @@ def _cut(x: Any, chunks: Chunks) -> da.Array:
     return x.rechunk(own) if isinstance(x, da.Array) else da.from_array(x, own, name=False)
 
 
-def _key(x: da.Array | None, index: tuple[int, ...]) -> Key | None:
+def _key(x: da.Array | None, index: Shape) -> Key | None:
     if x is None:
         return None
     own = zip(index[-x.ndim :], x.numblocks, strict=True)
@@ -174,52 +184,67 @@ def _product(gemm: Callable[..., Array], problem: Problem, a: Any, b: Any, bias:
     depth = _k_chunks(problem, a, b)
     chunks = (*stack, rows, columns)
     a, b = _cut(a, (*stack, rows, depth)), _cut(b, (*stack, depth, columns))
-    alpha = _cut(_with_axes(problem.alpha, 2), (rows, columns))
     bias = None if bias is None else _cut(bias, chunks)
-    inputs = [x for x in (a, b, alpha, bias) if x is not None]
 
-    steps = _Steps(gemm, problem.types, problem.activation, problem.mode)
-    name = f"gemm-{tokenize(*inputs)}"  # alpha's name is unique, so this one is
-    graph = _Graph(name, steps, a, b, alpha, bias)
     blocks = list(itertools.product(*(range(len(sizes)) for sizes in chunks)))
-    chain = min(max(len(blocks) * len(depth) // _FEWEST_CHAINS, 1), _LONGEST_CHAIN)
+    pair_bytes = sum(math.prod(x.chunksize) * x.itemsize for x in (a, b))
+    terms = min(len(blocks) * len(depth) // _FEWEST_TASKS, _TASK_BYTES // max(pair_bytes, 1))
+    graph = _Graph(f"gemm-{uuid.uuid4().hex}", a, b, bias, max(terms, 1))
+    alphas = _alphas(problem.alpha, rows, columns)
     for index in blocks:
-        graph.add_block(index, len(depth) if problem.mode == "reproducible" else chain)
-    layers = HighLevelGraph.from_collections(name, graph.tasks, dependencies=inputs)
+        steps = _Steps(gemm, problem.types, alphas[index[-2:]], problem.activation, problem.mode)
+        graph.add_block(index, steps)
+    inputs = [x for x in (a, b, bias) if x is not None]
+    layers = HighLevelGraph.from_collections(graph.name, graph.tasks, dependencies=inputs)
     meta = np.empty((0,) * len(chunks), problem.types.result)
-    return da.Array(layers, name, chunks, meta=meta)
+    return da.Array(layers, graph.name, chunks, meta=meta)
 
 
+def _alphas(alpha: Array, rows: Shape, columns: Shape) -> dict[Shape, Array]:
+    """Return alpha's part for each row and column of blocks."""
+    pairs = list(itertools.product(range(len(rows)), range(len(columns))))
+    if not alpha.ndim:
+        return dict.fromkeys(pairs, alpha)
+    by_row = alpha.ndim == 2
+    parts = np.split(alpha, np.cumsum(rows if by_row else columns)[:-1])
+    return {(i, j): parts[i if by_row else j] for i, j in pairs}
+
+
+@dataclass
 class _Graph:
     """Collects the tasks that compute each block of the result."""
 
-    def __init__(self, name: str, steps: _Steps, a: Any, b: Any, alpha: Any, bias: Any) -> None:
-        self.tasks: dict[Key, Any] = {}
-        self._name, self._steps = name, steps
-        self._a, self._b, self._alpha, self._bias = a, b, alpha, bias
+    name: str
+    a: Any
+    b: Any
+    bias: Any
+    terms_per_task: int
+    tasks: dict[Key, Any] = field(default_factory=dict)
 
-    def add_block(self, index: tuple[int, ...], chain: int) -> None:
-        key, terms = (self._name, *index), range(self._a.numblocks[-1])
-        epilogue = _key(self._alpha, index), _key(self._bias, index)
-        if len(terms) == 1:
-            self.tasks[key] = (self._steps.whole, *self._operands(index, 0), *epilogue)
-        else:
-            self.tasks[key] = (self._steps.finish, self._sum(index, terms, chain), *epilogue)
-
-    def _operands(self, index: tuple[int, ...], p: int) -> tuple[Key | None, Key | None]:
+    def add_block(self, index: Shape, steps: _Steps) -> None:
         *member, i, j = index
-        return _key(self._a, (*member, i, p)), _key(self._b, (*member, p, j))
+        pairs = [
+            (_key(self.a, (*member, i, p)), _key(self.b, (*member, p, j)))
+            for p in range(self.a.numblocks[-1])
+        ]
+        key, bias = (self.name, *index), _key(self.bias, index)
+        if len(pairs) == 1:
+            self.tasks[key] = (steps.whole, *pairs[0], bias)
+            return
+        sums: list[Key] = []
+        for group in _groups(pairs, self.terms_per_task):
+            # In order, each from the one before, is how one machine folds its runs.
+            before = sums.pop() if sums and steps.mode == "reproducible" else None
+            sums.append(self._add_task(steps.accumulate, before, *itertools.chain(*group)))
+        while len(sums) > _FAN_IN:
+            sums = [self._add_task(steps.add, *group) for group in _groups(sums, _FAN_IN)]
+        self.tasks[key] = (steps.finish, bias, *sums)
 
-    def _sum(self, index: tuple[int, ...], terms: range, chain: int) -> Key | None:
-        """Add the tasks that sum these block products, and return the key of their sum."""
-        key = None
-        if len(terms) > chain:
-            halves = terms[: len(terms) // 2], terms[len(terms) // 2 :]
-            key = (f"add-{self._name}", *index, terms.start, terms.stop)
-            self.tasks[key] = (self._steps.add, *(self._sum(index, half, chain) for half in halves))
-            return key
-        for p in terms:
-            before, key = key, (f"accumulate-{self._name}", *index, p)
-            operands = self._operands(index, p)
-            self.tasks[key] = (self._steps.accumulate, *operands, _key(self._alpha, index), before)
+    def _add_task(self, step: Callable[..., Array], *inputs: Key | None) -> Key:
+        key = (f"{step.__name__}-{self.name}", len(self.tasks))
+        self.tasks[key] = (step, *inputs)
         return key
+
+
+def _groups(items: list[Any], size: int) -> list[list[Any]]:
+    return [items[start : start + size] for start in range(0, len(items), size)]

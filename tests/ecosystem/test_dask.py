@@ -94,6 +94,14 @@ def test_transpositions_and_alpha_by_row():
     assert_equal(computed(lazy), alpha * exact(a.conj().T, b.T))
 
 
+@pytest.mark.parametrize("terms", [2, 4, 5, 17, 100])
+def test_any_number_of_block_products_is_summed(monkeypatch, terms):
+    a, b = operands(3, 4, terms)
+    for task_bytes in (1, 100):
+        monkeypatch.setattr("cachegemm._dask._TASK_BYTES", task_bytes)
+        assert_equal(computed(gemm(da.from_array(a, (3, 1)), b, alpha=2)), 2 * exact(a, b))
+
+
 def test_chunks_of_size_zero():
     a, b = operands(4, 5, 6)
     assert_equal(computed(gemm(da.from_array(a, ((0, 4), (2, 0, 4))), b)), exact(a, b))
