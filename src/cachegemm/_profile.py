@@ -160,10 +160,14 @@ def write(profile: Profile, file: Path) -> None:
 _loaded: Profile | None = None
 
 
-def reject(reason: object) -> None:
-    """Warn that the profile cannot be used, and serve the defaults from now on."""
+def use_defaults() -> None:
     global _loaded
     _loaded = EMPTY
+
+
+def reject(reason: object) -> None:
+    """Warn that the profile cannot be used, and serve the defaults from now on."""
+    use_defaults()
     warnings.warn(
         f"ignoring the tuning profile {path()}: {reason}. Run `cachegemm tune` to replace it",
         RuntimeWarning,

@@ -127,6 +127,13 @@ def test_a_devices_tile_is_timed_and_stored(profile_file, require, monkeypatch):
     assert _profile.gpu_tiles(gpu.name) == {"float32": tile}
 
 
+@pytest.mark.filterwarnings("error")
+def test_a_named_profile_that_is_yet_to_be_made_is_no_fault(profile_file):
+    profile_file.unlink()
+    lab.tune(0.01)
+    assert _profile.read(profile_file) == _profile.EMPTY
+
+
 def test_an_interrupt_keeps_the_old_profile_and_settings(profile_file):
     def interrupt(stage, share):
         raise KeyboardInterrupt

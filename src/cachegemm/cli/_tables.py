@@ -9,14 +9,12 @@ from typing import Any
 from rich.table import Table
 
 from ..lab._charts import groups
-from ..lab._report import Report, in_bytes
+from ..lab._report import Report, in_bytes, in_figures
 from ._output import bar, table
 
 
 def _number(value: float | None) -> str:
-    if value is None:
-        return ""
-    return f"{value:,.0f}" if value >= 100 or value == int(value) else f"{value:#.3g}"
+    return "" if value is None else in_figures(value)
 
 
 def _spread(share: float | None) -> str:

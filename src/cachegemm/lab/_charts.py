@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from ._report import Report, in_bytes
+from ._report import Report, in_bytes, in_figures
 from ._sweep import ONE_TILE
 
 BLUE, ORANGE, GREY, GREEN = "#0072b2", "#d55e00", "#8c8c8c", "#009e73"  # apart for the colour-blind
@@ -41,7 +41,7 @@ def _bars(
     unit: str,
     spreads: Sequence[float] | None = None,
     marked: Sequence[bool] | None = None,
-    text: Callable[[float], str] = lambda x: f"{x:,.0f}" if x >= 100 else f"{x:.3g}",
+    text: Callable[[float], str] = in_figures,
 ) -> None:
     """Draw horizontal bars from the top down. Whiskers span the interquartile range."""
     errors = spreads and [x * y for x, y in zip(values, spreads, strict=True)]

@@ -14,7 +14,7 @@ from .._dtypes import DType
 from .._plan import Plan
 from . import _ceilings, _guards, _steps, _traffic
 from ._gpu import Gpu, open_gpu
-from ._report import Progress, Report, in_bytes, listing, machine_name, silent
+from ._report import Progress, Report, in_bytes, in_figures, listing, machine_name, silent
 from ._traffic import Loop
 
 WAVE_SUGGESTIONS = 3
@@ -229,7 +229,7 @@ def _finding(records: list[PlanRecord], shape: Shape, plan: Plan, capacity: int 
     near = next(x for x in reversed(records) if x.name == "whole tiles")
     waves = next((f" and {x.value} whole waves" for x in records if x.name == "whole waves"), "")
     return (
-        f"{shape} runs on {plan.kernel}, and {bound.name} bounds it at {bound.value:,.4g} GOP/s; "
+        f"{shape} runs on {plan.kernel}, and {bound.name} bounds it at {in_figures(float(bound.value))} GOP/s; "
         f"{near.value} fills whole tiles{waves}."
     )
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+import warnings
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from functools import cache, partial
@@ -63,7 +64,9 @@ class Gpu:
         source = files(__package__).joinpath(file).read_text()
         options = f"-DSIDE={self._side} -DPADDING={padding} -DCHAINS={CHAINS}"
         options += f" -DVECTOR=float{self._width}"
-        return self.cl.Program(self.queue.context, source).build(options)
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", self.cl.CompilerWarning)  # some drivers always log
+            return self.cl.Program(self.queue.context, source).build(options)
 
     def _timed(self, enqueue: Call) -> Call:
         def once() -> None:

@@ -11,7 +11,7 @@ from .. import _cpu, gemm, get_num_threads, plan
 from .._dtypes import Array
 from . import _guards, _steps, _timing
 from ._gpu import open_gpu
-from ._report import Progress, Report, machine_name, part, silent
+from ._report import Progress, Report, in_figures, machine_name, part, silent
 from ._steps import FLOAT_BYTES, Product, Step
 
 LEAST_SIZE = 128  # below this there is nothing to block, or to split for Strassen
@@ -86,6 +86,22 @@ def _records(
     return records
 
 
+def _finding(records: list[LadderRecord]) -> str:
+    # Against the best so far, so that undoing a step backward does not count as a leap.
+    leaps = {
+        x.step: x.gflops / max(y.gflops for y in records[:i]) for i, x in enumerate(records) if i
+    }
+    first, top, leap = (
+        records[0],
+        max(records, key=lambda x: x.gflops),
+        max(leaps, key=leaps.__getitem__),
+    )
+    return (
+        f"The rate rises {top.speedup:,.0f} times, from {in_figures(first.gflops)} GFLOP/s "
+        f"({first.step}) to {in_figures(top.gflops)} ({top.step}), and the largest step is {leap}."
+    )
+
+
 def ladder(
     size: int | None = None,
     *,
@@ -118,11 +134,5 @@ def ladder(
     whole = {name: [x * size / rows[name] for x in own] for (name, _), own in times.items()}
 
     records = _records(product, rows, whole)
-    top, leap = max(records, key=lambda x: x.gflops), max(records[1:], key=lambda x: x.gain)
-    finding = (
-        f"The rate rises {top.speedup:,.0f} times, from {records[0].gflops:,.4g} GFLOP/s "
-        f"({records[0].step}) to {top.gflops:,.0f} ({top.step}), and the largest step is "
-        f"{leap.step}: {leap.verdict}."
-    )
     settings = {"size": size, "dtype": "float32"}
-    return Report("ladder", machine_name(gpu), settings, records, finding)
+    return Report("ladder", machine_name(gpu), settings, records, _finding(records))

@@ -59,6 +59,11 @@ def in_bytes(count: float) -> str:
     return f"{count / 1024**power:.4g} {units[power]}"
 
 
+def in_figures(value: float) -> str:
+    """Spell a number with three figures or more, and no exponent."""
+    return f"{value:,.0f}" if value >= 100 or value == int(value) else f"{value:#.3g}"
+
+
 def listing(phrases: list[str]) -> str:
     """Join phrases as "a, b and c"."""
     return " and ".join(filter(None, [", ".join(phrases[:-1]), *phrases[-1:]]))

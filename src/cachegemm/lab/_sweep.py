@@ -40,7 +40,7 @@ class SweepRecord:
     speedup: float  # over numpy
     verdict: str
     waves: float | None = None
-    utilisation: float | None = None
+    utilisation: float | None = None  # less idle units, and the parts of tiles past an edge
     predicted_gflops: float | None = None  # a full device's rate, times the share in use
 
 
@@ -50,8 +50,15 @@ def _gpu_series(gpu: Gpu, largest: Product) -> dict[str, dict[str, Any]]:
     return {"gemm": {}, ONE_TILE: {"tile": tile, "split": False}}
 
 
+def _filled(side: int, tile: int) -> float:
+    return side / (-(-side // tile) * tile)
+
+
 def _with_waves(records: list[SweepRecord], plans: Sequence[Plan]) -> list[SweepRecord]:
-    shares = [x.utilisation or 1 for x in plans]
+    shares = [
+        (own.utilisation or 1) * _filled(x.m, own.mr) * _filled(x.n, own.nr)
+        for x, own in zip(records, plans, strict=True)
+    ]
     full = statistics.median(x.gflops / share for x, share in zip(records, shares, strict=True))
     return [
         replace(
@@ -101,7 +108,7 @@ def _waves_finding(records: list[SweepRecord], rates: Rates) -> str | None:
 
     return (
         f"The steepest predicted step is {predicted(step) - 1:+.0%}, from {step[0].size} "
-        f"({step[0].waves} waves) to {step[1].size} ({step[1].waves}): measured, "
+        f"({step[0].waves:.2f} waves) to {step[1].size} ({step[1].waves:.2f}): measured, "
         f"{change(ONE_TILE)} with one tile, and {change('gemm')} for gemm, which may change tile "
         "and split k."
     )

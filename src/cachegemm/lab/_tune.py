@@ -26,6 +26,8 @@ def _profile_file() -> Path:
         raise ValueError(f"{_profile.VARIABLE} is none, so there is no profile; unset it")
     file.parent.mkdir(parents=True, exist_ok=True)
     _files.check_writable(file)
+    if not file.exists():  # which is no fault here, even if the environment names it
+        _profile.use_defaults()
     return file
 
 
@@ -55,11 +57,11 @@ def tune(
         )
     begun = time.monotonic()
     names = [_options.choice(_operands.as_dtype(x).name, TYPES, "dtype") for x in dtypes]
+    file, records, outcomes = _profile_file(), [], []
     gpu, start = open_gpu(backend, device), dict(start or {})
     spaces = [GpuSpace(x, gpu) if gpu else CpuSpace(x) for x in dict.fromkeys(names)]
     for space in spaces:
         space.check(start)
-    file, records, outcomes = _profile_file(), [], []
     _cpu.isa()  # loads the profile, and warns of one that cannot be used
     profile = _profile.current()
 
