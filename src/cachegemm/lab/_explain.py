@@ -229,8 +229,8 @@ def _finding(records: list[PlanRecord], shape: Shape, plan: Plan, capacity: int 
     near = next(x for x in reversed(records) if x.name == "whole tiles")
     waves = next((f" and {x.value} whole waves" for x in records if x.name == "whole waves"), "")
     return (
-        f"{shape} runs on {plan.kernel}, and {bound.name} bounds it at {in_figures(float(bound.value))} GOP/s; "
-        f"{near.value} fills whole tiles{waves}."
+        f"{shape} runs on {plan.kernel}, and {bound.name} bounds it at "
+        f"{in_figures(float(bound.value))} GOP/s; {near.value} fills whole tiles{waves}."
     )
 
 
