@@ -75,7 +75,7 @@ static const char *supply_a(const nest *n, const task *t, const cg_matrix *a, pt
         return NULL;
     if (job->route.a == CG_PRIVATE) {
         cg_pack_rows(job->kernel, seat + job->plan.seat.a, job->plan.a_stride, *a, rows, t->depth,
-                     &job->a_terms);
+                     NULL);
         return seat + job->plan.seat.a;
     }
     char *packed = shared_a(n, t->step, i);
@@ -83,7 +83,7 @@ static const char *supply_a(const nest *n, const task *t, const cg_matrix *a, pt
     const ptrdiff_t packing = 2 * t->step + 1;
     ptrdiff_t seen = atomic_load(state);
     if (seen < packing && atomic_compare_exchange_strong(state, &seen, packing)) {
-        cg_pack_rows(job->kernel, packed, job->plan.a_stride, *a, rows, t->depth, &job->a_terms);
+        cg_pack_rows(job->kernel, packed, job->plan.a_stride, *a, rows, t->depth, NULL);
         atomic_store_explicit(state, packing + 1, memory_order_release);
     }
     for (int turns = 0; atomic_load(state) == packing;)
@@ -98,10 +98,9 @@ static const char *supply_b(const nest *n, const task *t, const cg_matrix *b, ch
     char *packed = seat + job->plan.seat.b;
     if (job->route.dot)
         cg_pack_rows(job->kernel, packed, job->plan.b_stride, cg_transposed(*b), t->cols, t->depth,
-                     &job->b_terms);
+                     NULL);
     else
-        cg_pack_panels(job->kernel, packed, job->plan.b_stride, *b, t->depth, t->cols,
-                       &job->b_terms);
+        cg_pack_panels(job->kernel, packed, job->plan.b_stride, *b, t->depth, t->cols, NULL);
     return packed;
 }
 
@@ -112,12 +111,11 @@ static void expect_a(const nest *n, const task *t, ptrdiff_t nth, cg_lookahead *
         return;
     if (job->route.a == CG_SHARED &&
         atomic_load_explicit(stamp(n, t->step, i), memory_order_relaxed) > 2 * t->step) {
-        static const cg_terms one_term = {.count = 1};
         const cg_matrix packed =
             cg_row_major(shared_a(n, t->step, i), job->kernel->sum, job->plan.a_stride);
-        cg_expect(ahead, packed, rows, cg_words(job->kernel, t->depth), &one_term);
+        cg_expect(ahead, packed, rows, cg_words(job->kernel, t->depth));
     } else {
-        cg_expect(ahead, cg_from(n->p->a, i, t->p), rows, t->depth, &job->a_terms);
+        cg_expect(ahead, cg_from(n->p->a, i, t->p), rows, t->depth);
     }
 }
 
@@ -134,9 +132,9 @@ static void look_ahead(const nest *n, const task *t, ptrdiff_t nth, cg_lookahead
         const ptrdiff_t from = lines * nth / n->chunks,
                         count = lines * (nth + 1) / n->chunks - from;
         if (count && by_rows)
-            cg_expect(ahead, cg_from(b, from, 0), count, next.cols, &n->job->b_terms);
+            cg_expect(ahead, cg_from(b, from, 0), count, next.cols);
         else if (count)
-            cg_expect(ahead, cg_from(b, 0, from), next.depth, count, &n->job->b_terms);
+            cg_expect(ahead, cg_from(b, 0, from), next.depth, count);
     }
     if (nth + 1 < n->chunks)
         expect_a(n, t, nth + 1, ahead);
@@ -148,18 +146,18 @@ static void look_ahead(const nest *n, const task *t, ptrdiff_t nth, cg_lookahead
 static void multiply_triangle(const nest *n, const task *t, cg_tiles *tiles, ptrdiff_t i,
                               ptrdiff_t rows) {
     const cg_job *job = n->job;
-    const ptrdiff_t mr = job->plan.mr, nr = job->kernel->nr;
+    const ptrdiff_t nr = job->kernel->nr;
     const char *a = tiles->a, *b = tiles->b;
     char *c = tiles->c;
     for (ptrdiff_t top = 0, high; top < rows; top += high) {
-        const ptrdiff_t below = n->diagonal + i + top - t->j, panels = cg_max(below, 0) / nr;
+        const ptrdiff_t below = n->diagonal + i + top - t->j, skipped = cg_max(below, 0) / nr;
         if (below >= t->cols)
             break;
-        high = cg_min(cg_round_up((panels + 1) * nr - below, mr), rows - top);
+        high = cg_min(cg_round_up((skipped + 1) * nr - below, job->plan.mr), rows - top);
         tiles->a = a + top * tiles->a_row;
-        tiles->b = b + panels * tiles->b_panel;
-        tiles->c = c + top * tiles->c_row + panels * nr * tiles->c_col;
-        tiles->cols = t->cols - panels * nr;
+        tiles->b = b + skipped * tiles->b_panel;
+        tiles->c = c + top * tiles->c_row + skipped * nr * tiles->c_col;
+        tiles->cols = t->cols - skipped * nr;
         cg_multiply_rows(job, tiles, high, t->depth, t->step == 0);
     }
     tiles->b = b;
@@ -181,9 +179,11 @@ static void multiply_chunk(const nest *n, const task *t, ptrdiff_t nth, cg_tiles
             : cg_from(n->p->out, i, t->j);
     cg_aim_c(tiles, &c);
     tiles->cols = t->cols;
-    tiles->ahead.left = 0;
-    if (plan->look_ahead && !plan->interleave && !job->route.dot)
+    tiles->ahead.left = tiles->ahead.region_count = 0;
+    if (plan->look_ahead && !plan->interleave && !job->route.dot) {
         look_ahead(n, t, nth, &tiles->ahead);
+        cg_pace(job, tiles, n->triangle ? cg_ceil_div(rows, 2) : rows, t->depth);
+    }
     if (n->triangle)
         multiply_triangle(n, t, tiles, i, rows);
     else

@@ -6,9 +6,9 @@ enum {
     /* Below this many multiply-adds a thread, handing work over costs more than it saves. */
     THREAD_WORK = 100 * 1000,
     /* With fewer rows, each element of b is used too seldom to repay packing it. */
-    PACK_ROWS = 25,
+    PACK_ROWS = 17,
     /* The side of a sub-product at which one Strassen level breaks even. */
-    STRASSEN_MIN = 256,
+    STRASSEN_MIN = 768,
     MAX_BLOCK = 1 << 20,
 };
 

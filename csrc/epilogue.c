@@ -14,6 +14,7 @@ static void scale_and_fold(const cg_lines *lines, const cg_problem *p, const pie
                            cg_matrix total) {
     const ptrdiff_t count = x->rows * x->cols;
     if (cg_equals(p->scale, p->beta, 0)) {
+        /* NOLINTNEXTLINE(clang-analyzer-core.NonNullParamChecker): out always has data */
         memset(total.data, 0, (size_t)(count * cg_size_of(p->scale)));
     } else {
         if (total.data != x->out.data)
@@ -34,7 +35,7 @@ static void scale_and_fold(const cg_lines *lines, const cg_problem *p, const pie
 CG_NOINLINE void add_bias(const cg_lines *lines, cg_type type, const piece *x, char *total) {
     cg_piece buffer;
     const char *bias = cg_read(lines, &buffer, type, x->bias, x->rows, x->cols);
-    lines->add[cg_real_of(type)](total, bias, false, x->rows * x->cols * cg_reals_in(type));
+    lines->add[cg_real_of(type)](total, bias, x->rows * x->cols * cg_reals_in(type));
 }
 
 static void settle_piece(const cg_lines *lines, const cg_problem *p, const piece *x, bool scaled) {

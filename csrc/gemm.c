@@ -38,11 +38,11 @@ static cg_status run_call(call *c, const cg_machine *machine) {
     if (c->strassen_levels)
         return cg_run_strassen(&c->job, machine, c->strassen_levels);
     const ptrdiff_t bytes = cg_workspace_bytes(&c->job);
-    char *workspace = bytes ? cg_borrow(bytes) : NULL;
-    if (bytes && !workspace)
+    char none, *workspace = bytes ? cg_borrow(bytes) : &none;
+    if (!workspace)
         return CG_OUT_OF_MEMORY;
     cg_run_stack(&c->job, workspace);
-    if (workspace)
+    if (bytes)
         cg_give_back(workspace);
     return CG_OK;
 }
@@ -66,6 +66,8 @@ cg_status cg_gemm(const cg_problem *problem, const cg_machine *machine) {
 
 static const char *path_name(const cg_route *route) {
     static const char *const plain[] = {"scale", "small", "thin", "blocked"};
+    if (route->stream)
+        return "thin-stream";
     if (route->dot)
         return route->path == CG_SMALL ? "small-dot" : "blocked-dot";
     return route->gram ? "blocked-gram" : plain[route->path];

@@ -32,6 +32,7 @@ typedef enum {
 typedef struct {
     cg_path path;
     cg_supply a, b;
+    bool stream; /* thin: uses the streaming kernel */
     bool dot;    /* uses the dot kernel */
     bool direct; /* the kernel updates out itself; else sums go through scratch to the epilogue */
     bool gram;   /* the result is symmetric or Hermitian: one triangle is computed, and mirrored */
@@ -41,9 +42,9 @@ typedef struct {
 /* What plan.c decides. Only kc and span affect rounding, and they do not depend on threads. */
 typedef struct {
     ptrdiff_t mr;
-    ptrdiff_t kc;             /* a run: terms in one chain of multiply-adds */
-    ptrdiff_t depth;          /* whole runs that are packed together */
-    ptrdiff_t slab;           /* thin: rows of b that stream side by side */
+    ptrdiff_t kc;    /* a run: terms in one chain of multiply-adds */
+    ptrdiff_t depth; /* whole runs that are packed together */
+
     ptrdiff_t nc;             /* columns of b that stay in L2 together */
     ptrdiff_t chunk;          /* rows that a thread claims at once; small: members staged at once */
     ptrdiff_t grain;          /* members of the stack that a thread claims at once */
@@ -52,7 +53,7 @@ typedef struct {
     ptrdiff_t a_stride, b_stride, c_stride; /* bytes between packed rows, panels, scratch rows */
     int k_shift;                            /* the kernel counts k in units of 2^k_shift elements */
     bool look_ahead;                        /* the operands are too large to be in L2 already */
-    bool interleave; /* a strip takes its rows from far apart, so each is a long stream */
+    bool interleave; /* a strip or slab takes its rows from far apart, so each is a long stream */
 
     /* If not 0, k is cut in spans that are summed apart, `span_batch` at a time, for span_rows by
      * span_cols of the result. The fields above then describe one such partial product. */
@@ -84,15 +85,14 @@ typedef struct {
 typedef struct {
     cg_problem problem; /* with its stack simplified, and perhaps transposed */
     bool transposed;
-    bool strassen; /* one of Strassen's products: it has several terms and targets */
+    bool strassen; /* one of Strassen's products: its operands come packed, and stay as they are */
     ptrdiff_t members;
     const cg_kernel *kernel;
     cg_route route;
     cg_plan plan;
     cg_watch *watch;
-    cg_terms a_terms, b_terms;
-    int target_count;
-    cg_target first[CG_MAX_TERMS], later[CG_MAX_TERMS]; /* for the first run, and the others */
+
+    cg_update first, later; /* for the first run, and the others */
 } cg_job;
 
 CG_INLINE ptrdiff_t cg_workspace_bytes(const cg_job *job) {
@@ -151,11 +151,14 @@ ptrdiff_t cg_packed_stride(const cg_machine *machine, cg_type sum, ptrdiff_t byt
 cg_tuning cg_tuning_for(const cg_machine *machine, cg_type sum, const cg_kernel *kernel);
 cg_tuning cg_thresholds(const cg_machine *machine, cg_type sum);
 
-/* pack.c: copies into the kernel's words, of `from` or of a sum of its `terms`. */
+/* pack.c: copies into the kernel's words, of `from`, or of the sum of its `terms` unless NULL. */
 
 /* rows by k, into rows of words. */
 void cg_pack_rows(const cg_kernel *kernel, char *to, ptrdiff_t row_stride, cg_matrix from,
                   ptrdiff_t rows, ptrdiff_t k, const cg_terms *terms);
+/* k by cols, into rows of words that run across k. */
+void cg_pack_slab(const cg_kernel *kernel, char *to, ptrdiff_t row_stride, cg_matrix from,
+                  ptrdiff_t k, ptrdiff_t cols);
 /* k by cols, into panels nr wide. */
 void cg_pack_panels(const cg_kernel *kernel, char *to, ptrdiff_t panel_stride, cg_matrix from,
                     ptrdiff_t k, ptrdiff_t cols, const cg_terms *terms);
@@ -169,9 +172,10 @@ void cg_start_tiles(const cg_job *job, cg_tiles *tiles);
 void cg_aim_a(const cg_job *job, cg_tiles *tiles, const cg_matrix *m, const char *packed);
 void cg_aim_b(const cg_job *job, cg_tiles *tiles, const cg_matrix *m, const char *packed);
 void cg_aim_c(cg_tiles *tiles, const cg_matrix *m);
-/* Adds rows by cols of m, and of its other terms, to what the kernel is to fetch ahead. */
-void cg_expect(cg_lookahead *ahead, cg_matrix m, ptrdiff_t rows, ptrdiff_t cols,
-               const cg_terms *terms);
+/* Adds rows by cols of m to what the kernel is to fetch ahead. */
+void cg_expect(cg_lookahead *ahead, cg_matrix m, ptrdiff_t rows, ptrdiff_t cols);
+/* Starts on what is expected, at the lowest rate that gets through it within such a block. */
+void cg_pace(const cg_job *job, cg_tiles *tiles, ptrdiff_t rows, ptrdiff_t depth);
 /* Multiplies rows by `depth` of a with tiles->cols of b. `first` says that c has no sums yet. */
 void cg_multiply_rows(const cg_job *job, cg_tiles *tiles, ptrdiff_t rows, ptrdiff_t depth,
                       bool first);

@@ -4,49 +4,55 @@
 
 #include "base.h"
 
-/* Three Strassen levels add up to eight blocks into an operand, or a tile into eight places. */
+/* Three Strassen levels add up to eight blocks into an operand, or a product into eight places. */
 enum { CG_MAX_LEVELS = 3, CG_MAX_TERMS = 1 << CG_MAX_LEVELS };
 
-/* Memory that will be needed soon: `rows` runs of `bytes`, `stride` apart. */
+/* Memory that will be needed soon: `rows` runs of `lines` cache lines, `stride` bytes apart. */
 typedef struct {
     const char *start;
-    ptrdiff_t bytes, stride, rows;
+    ptrdiff_t lines, stride, rows;
 } cg_region;
 
 /* A kernel fetches `rate` lines of these regions every CG_TICK steps along k. Spread so thinly,
  * the misses hide behind the arithmetic; in one burst they would fill the miss queue and stall. */
 enum { CG_TICK = 32 };
 typedef struct {
-    int left; /* the regions still to fetch, last first */
-    ptrdiff_t rate, offset;
-    cg_region regions[2 * CG_MAX_TERMS];
+    ptrdiff_t left; /* lines of the run in hand, from `next` on; 0 when all is fetched */
+    const char *next;
+    ptrdiff_t rate;
+    int region_count; /* they are fetched last first */
+    cg_region regions[2];
 } cg_lookahead;
 
-CG_INLINE void cg_look_ahead(cg_lookahead *ahead) {
-    cg_region *region = &ahead->regions[ahead->left - 1];
-    ptrdiff_t offset = ahead->offset;
-    for (ptrdiff_t lines = ahead->rate; lines > 0; lines--) {
-        __builtin_prefetch(region->start + offset, 0, 2);
-        offset += CG_LINE;
-        if (offset < region->bytes)
-            continue;
-        offset = 0;
-        if (--region->rows == 0) {
-            ahead->left--;
-            break;
-        }
+CG_INLINE void cg_take_next_run(cg_lookahead *ahead) {
+    if (!ahead->region_count)
+        return;
+    cg_region *region = &ahead->regions[ahead->region_count - 1];
+    ahead->next = region->start;
+    ahead->left = region->lines;
+    if (--region->rows)
         region->start += region->stride;
-    }
-    ahead->offset = offset;
+    else
+        ahead->region_count--;
 }
 
-/* Where a tile's sums s go: c = fma(alpha, s, beta * c) at `offset` bytes from the tile's own
- * place, or with `overwrite`, c = fma(alpha, s, beta) without reading c. */
+CG_INLINE void cg_look_ahead(cg_lookahead *ahead) {
+    const ptrdiff_t lines = cg_min(ahead->rate, ahead->left);
+    const char *next = ahead->next, *end = next + lines * CG_LINE;
+    do
+        __builtin_prefetch(next, 0, 2);
+    while ((next += CG_LINE) != end);
+    ahead->next = end;
+    if (!(ahead->left -= lines))
+        cg_take_next_run(ahead);
+}
+
+/* What becomes of sums s: c = fma(alpha, s, beta * c), or with `overwrite`, c = fma(alpha, s, beta)
+ * without reading c. */
 typedef struct {
-    ptrdiff_t offset;
     cg_scalar alpha, beta;
     bool overwrite;
-} cg_target;
+} cg_update;
 
 /* `count` strips, each the product of `rows` (at most mr) by k words of a and k by `cols` of b.
  *
@@ -57,27 +63,28 @@ typedef struct {
  *
  * A dot kernel instead puts its lanes along k, which it counts in elements (words, for bits). The
  * rows of a and the columns of b are contiguous, `b_panel` and `c_col` lie between columns, and
- * `cols` is at most CG_DOT_COLS. With k short of a vector it reads, and ignores, what precedes. */
+ * `cols` is at most CG_DOT_COLS. With k short of a vector it reads, and ignores, what precedes.
+ *
+ * A streaming kernel takes any number of rows, and `count` slabs with a k of CG_SLAB or 1.
+ * It goes on with the chains at `carry`, which start as zeros, and take `parts` words for each
+ * column up to a whole vector. Its other half then updates c from them. */
 typedef struct {
     const char *a, *b;
     char *c;
     ptrdiff_t a_row, a_k, b_k, b_panel, c_row, c_col;
     ptrdiff_t rows, cols, k;
     ptrdiff_t count, a_next, b_next, c_next;
-    const cg_target *targets;
-    int target_count;
+    const cg_update *update;
     bool prefetch_c;
     bool lone; /* a dot kernel's only result, which may use several chains */
-    /* A chain can be cut in pieces: `suspend` leaves the running sums at `carry` and c alone, and
-     * `resume` starts from them. The kernel advances `carry`. Not for dot kernels. */
-    bool resume, suspend;
     char *carry;
     cg_lookahead ahead;
 } cg_tiles;
 
 typedef void cg_tiles_fn(cg_tiles *tiles);
 
-enum { CG_DOT_COLS = 4 };
+/* Memory delivers most to four to eight streams, and six rows of two vectors fit in registers. */
+enum { CG_DOT_COLS = 4, CG_SLAB = 6 };
 
 /* Rows per strip of a dot kernel: twelve registers of sums, and at most eight streams of a. */
 CG_INLINE int cg_dot_rows(int cols, int parts) {
@@ -97,12 +104,18 @@ typedef struct {
     void (*pair_up)(void *restrict to, const void *even, const void *odd, ptrdiff_t count);
     cg_convert_fn *to_bits;
     void (*set_bits)(void *restrict to, const void *restrict from, int bit, ptrdiff_t count);
-    /* total *= *factor;  total = fma(alpha, x, total), with one alpha or one `each`;  total +-= x
+    /* total *= *factor;  total = fma(alpha, x, total), with one alpha or one `each`;  total += x
      */
     void (*scale[CG_TYPE_COUNT])(void *restrict total, const void *factor, ptrdiff_t count);
     void (*fold[CG_TYPE_COUNT])(void *restrict total, const void *x, const void *alpha, bool each,
                                 ptrdiff_t count);
-    void (*add[CG_C64])(void *restrict total, const void *x, bool subtract, ptrdiff_t count);
+    void (*add[CG_C64])(void *restrict total, const void *x, ptrdiff_t count);
+    /* Updates several lines from the same sums. */
+    void (*distribute[CG_C64])(char *const *c, const cg_update *updates, int count_of_c,
+                               const char *sums, ptrdiff_t count);
+    /* total = the first of several lines, plus or minus each of the others */
+    void (*combine[CG_C64])(char *total, const char *const *x, const bool *subtract, int terms,
+                            ptrdiff_t count);
     void (*activate[CG_GELU + 1][CG_C64])(void *total, ptrdiff_t count);
     /* A bound on |x| that is at most twice too large; infinity where there is a NaN. */
     double (*magnitude[CG_C64])(const void *x, ptrdiff_t count);
@@ -127,7 +140,10 @@ typedef struct {
     int group, word;  /* elements and bytes in a word */
     int lanes, parts; /* words in a vector; registers that one vector of sums takes */
     int mr, nr;
-    cg_tiles_fn *tiles;
+    cg_tiles_fn *tiles, *stream, *end_stream;
+    /* Like `tiles`, for any number of rows, a b without panels, and an update that overwrites.
+     * May be NULL. */
+    cg_tiles_fn *members;
     cg_tiles_fn *const *dots; /* by the type of a, which they convert as they load; may be NULL */
     /* Copies rows of words into panels nr wide. */
     void (*to_panels)(char *to, ptrdiff_t panel_stride, const char *from, ptrdiff_t from_stride,

@@ -13,6 +13,7 @@ CG_INLINE void move_elements(const size_t size, const cg_matrix *to, const cg_ma
     for (ptrdiff_t i = 0; i < rows; i++, to_row += to_stride, from_row += from_stride) {
 #pragma GCC unroll 4
         for (ptrdiff_t j = 0; j < cols; j++)
+            /* NOLINTNEXTLINE(clang-analyzer-core.NonNullParamChecker): both have data */
             memcpy(to_row + j * to_step, from_row + j * from_step, size);
     }
 }

@@ -8,41 +8,42 @@ typedef struct {
     _Alignas(CG_LINE) char bytes[2 * CG_PIECE];
 } word_buffer;
 
-/* How far ahead of the others one term of a sum may run and still be in L1 when they come. */
+/* Elements of the kernel's input type in a piece. */
 static ptrdiff_t line_room(const cg_kernel *kernel) {
     return CG_PIECE / cg_size_of(kernel->input);
 }
 
-static void sum_terms(const cg_kernel *kernel, char *to, ptrdiff_t to_stride, cg_matrix from,
-                      ptrdiff_t lines, ptrdiff_t length, const cg_terms *terms) {
+CG_NOINLINE void sum_terms(const cg_kernel *kernel, char *to, ptrdiff_t to_stride, cg_matrix from,
+                           ptrdiff_t lines, ptrdiff_t length, const cg_terms *terms) {
     const cg_type type = kernel->input;
-    const ptrdiff_t room = line_room(kernel);
-    cg_piece buffer;
+    const bool in_place = cg_holds(&from, type) && cg_is_dense(&from, 1, length);
+    cg_piece converted; /* shared out among the terms */
+    const ptrdiff_t room = in_place ? length : line_room(kernel) / terms->count;
     for (ptrdiff_t i = 0; i < lines; i++)
         for (ptrdiff_t j = 0; j < length; j += room) {
             const ptrdiff_t count = cg_min(room, length - j);
-            char *total = to + i * to_stride + j * kernel->word;
+            const char *x[CG_MAX_TERMS];
             for (int term = 0; term < terms->count; term++) {
                 cg_matrix source = cg_from(from, i, j);
-                source.data += terms->offset[term];
-                const char *line = cg_read(kernel->lines, &buffer, type, source, 1, count);
-                if (term == 0)
-                    memcpy(total, line, (size_t)(count * kernel->word));
-                else
-                    kernel->lines->add[cg_real_of(type)](total, line, terms->subtract[term],
-                                                         count * cg_reals_in(type));
+                x[term] = source.data += terms->offset[term];
+                if (in_place)
+                    continue;
+                char *copy = converted.bytes + term * room * kernel->word;
+                cg_copy(kernel->lines, cg_row_major(copy, type, 0), source, 1, count);
+                x[term] = copy;
             }
+            kernel->lines->combine[cg_real_of(type)](to + i * to_stride + j * kernel->word, x,
+                                                     terms->subtract, terms->count,
+                                                     count * cg_reals_in(type));
         }
 }
 
 static void copy_elements(const cg_kernel *kernel, char *to, ptrdiff_t to_stride, cg_matrix from,
                           ptrdiff_t lines, ptrdiff_t length, const cg_terms *terms) {
-    if (terms->count > 1) {
+    if (terms)
         sum_terms(kernel, to, to_stride, from, lines, length, terms);
-        return;
-    }
-    from.data += terms->offset[0];
-    cg_copy(kernel->lines, cg_row_major(to, kernel->input, to_stride), from, lines, length);
+    else
+        cg_copy(kernel->lines, cg_row_major(to, kernel->input, to_stride), from, lines, length);
 }
 
 /* `from` is lines by k, and each line becomes a row of words. */
@@ -91,12 +92,9 @@ static void words_across_k(const cg_kernel *kernel, char *to, ptrdiff_t to_strid
     }
 }
 
-/* Whether `from` is the kernel's words already. If so, moves it on to its one term. */
-static bool is_words(const cg_kernel *kernel, cg_matrix *from, const cg_terms *terms) {
-    if (kernel->group > 1 || terms->count > 1 || !cg_holds(from, kernel->input) || from->panel_cols)
-        return false;
-    from->data += terms->offset[0];
-    return true;
+/* Whether `from` is the kernel's words already. */
+static bool is_words(const cg_kernel *kernel, const cg_matrix *from, const cg_terms *terms) {
+    return kernel->group == 1 && !terms && cg_holds(from, kernel->input) && !from->panel_cols;
 }
 
 /* Copies rows by cols words so that the rows of `from` become the columns of `to`. */
@@ -127,6 +125,14 @@ void cg_pack_rows(const cg_kernel *kernel, char *to, ptrdiff_t row_stride, cg_ma
                             row_stride, cg_row_major(buffer.bytes, kernel->sum, stride),
                             cg_words(kernel, deep), wide);
         }
+}
+
+void cg_pack_slab(const cg_kernel *kernel, char *to, ptrdiff_t row_stride, cg_matrix from,
+                  ptrdiff_t k, ptrdiff_t cols) {
+    const ptrdiff_t width = kernel->group == 1 ? cols : line_room(kernel);
+    for (ptrdiff_t j = 0; j < cols; j += width)
+        words_across_k(kernel, to + j * kernel->word, row_stride, cg_from(from, 0, j), k,
+                       cg_min(width, cols - j), NULL);
 }
 
 static void panels_from_rows(const cg_kernel *kernel, char *to, ptrdiff_t panel_stride,

@@ -12,9 +12,9 @@ enum {
     SCRATCH_BYTES = 128 * CG_KIB,
     TRANSPOSED_ROWS = 48, /* at least so many, so that each read of a's columns is whole lines */
     LONG_RUN = 4096,      /* words; where no strip of a is reused, L1 does not limit a run */
-    STREAM_BYTES = 8 *
-        CG_KIB,    /* of one row of b: enough for the hardware prefetcher to get going */
-    SLAB_ROWS = 8, /* more streams than this slow memory down, and may share one L1 set */
+    STREAM_BYTES = 16 *
+        CG_KIB, /* of one row of b: enough for the hardware prefetcher to get going */
+
     MAX_COLUMN_BLOCKS = 128,
     /* A product with fewer independent parts than this has its k cut up, on any machine. */
     WANTED_PARTS = 32,
@@ -93,7 +93,8 @@ static ptrdiff_t choose_span(const cg_job *job, int threads) {
         return 0;
     if (fixed_runs) /* any split gives the same bits here, so it is made only for threads */
         return threads > 1 ? CG_REPRODUCIBLE_RUN : 0;
-    return cg_round_up(cg_ceil_div(p->k, spans), (ptrdiff_t)CG_TICK * kernel->group);
+    return cg_round_up(cg_ceil_div(p->k, spans),
+                       (ptrdiff_t)(job->route.stream ? CG_SLAB : CG_TICK) * kernel->group);
 }
 
 typedef struct {
@@ -111,14 +112,17 @@ static ptrdiff_t choose_run(const cg_job *job, const cg_machine *machine, const 
         return CG_REPRODUCIBLE_RUN;
     if (machine->tuning[p->sum].kc > 0)
         return cg_round_up(s->tuning.kc, unit);
+    if (job->route.stream)
+        return even_part(s->k, LONG_RUN / 4 * unit, CG_SLAB * unit);
     ptrdiff_t longest = s->tuning.kc + s->tuning.kc / 4; /* rather than one more, short, run */
     if (s->n <= kernel->nr && cg_runs_along_rows(&p->a, p->m, p->k)) {
         const ptrdiff_t step_bytes = (job->route.dot ? s->n : kernel->nr) * (ptrdiff_t)kernel->word;
         longest = cg_min(LONG_RUN, cg_l2_budget(machine) / step_bytes) * kernel->group;
-    } else if (job->strassen) { /* each run now ends in several updates */
-        longest = 2 * s->tuning.kc;
+    } else if (job->route.a == CG_IN_PLACE && p->a.col_stride != kernel->word) {
+        longest = s->tuning.kc / 3; /* each step of a strip now takes a line or two of L1 */
     }
-    return even_part(s->k, longest, cg_max(unit, 4 * (ptrdiff_t)kernel->group));
+    return even_part(s->k, longest,
+                     cg_max(unit, (longest >= 256 ? CG_TICK : 4) * (ptrdiff_t)kernel->group));
 }
 
 static ptrdiff_t row_stride_for(const cg_job *job, const cg_machine *machine, ptrdiff_t elements) {
@@ -138,19 +142,13 @@ static void plan_thin(cg_job *job, const cg_machine *machine, const scope *s) {
     cg_plan *plan = &job->plan;
     const ptrdiff_t word = kernel->word, wide = 4 * (ptrdiff_t)kernel->nr;
     const ptrdiff_t column_bytes = s->m * word * kernel->parts;
-    const ptrdiff_t widest = cg_min(STREAM_BYTES / word, SCRATCH_BYTES / column_bytes);
+    const ptrdiff_t widest = cg_min(STREAM_BYTES / word, 2 * SCRATCH_BYTES / column_bytes);
     const ptrdiff_t share = cg_ceil_div(
         s->n, plan->threads == 1 ? 1 : plan->threads * (route->b == CG_PREPACKED ? 8 : 1));
     plan->block_cols = even_part(s->n, cg_round_up(cg_min(widest, share), wide), wide);
-    if (route->b == CG_PREPACKED) {
-        plan->nc = wide;
-        plan->slab = plan->kc;
-    } else {
-        plan->nc = plan->block_cols;
-        const ptrdiff_t rows = cg_round_down(CHUNK_BYTES / 2 / (plan->nc * word), SLAB_ROWS);
-        plan->slab = cg_min(rows * kernel->group, plan->kc);
-    }
+    plan->nc = route->b == CG_PREPACKED ? wide : plan->block_cols;
     plan->mc = s->m;
+    plan->interleave = route->stream && job->problem.mode != CG_REPRODUCIBLE;
     plan->depth = route->a == CG_IN_PLACE
                       ? cg_round_up(s->k, plan->kc)
                       : cg_round_down(SCRATCH_BYTES / column_bytes * kernel->group, plan->kc);
@@ -159,10 +157,10 @@ static void plan_thin(cg_job *job, const cg_machine *machine, const scope *s) {
         plan->seat.a = reserve(&plan->seat.bytes, s->m * plan->a_stride);
     }
     if (route->b == CG_PRIVATE) {
-        plan->b_stride = panel_stride_for(job, machine, plan->slab);
-        plan->seat.b = reserve(&plan->seat.bytes, plan->nc / kernel->nr * plan->b_stride);
+        plan->b_stride = cg_packed_stride(machine, job->problem.sum, plan->nc * word);
+        plan->seat.b = reserve(&plan->seat.bytes, CG_SLAB * plan->b_stride);
     }
-    if (plan->slab < plan->kc)
+    if (route->stream)
         plan->seat.carry = reserve(&plan->seat.bytes, plan->nc * column_bytes);
     if (!s->direct) {
         plan->c_stride = cg_padded_bytes(machine, plan->block_cols * word);
@@ -203,7 +201,8 @@ static void plan_blocks(cg_job *job, const cg_machine *machine, const scope *s) 
     /* A narrow block of b has room to go deeper, so a's rows are read in longer stretches. */
     const bool along_k = cg_runs_along_rows(&p->a, p->m, p->k);
     const ptrdiff_t fitting = cg_min(cg_l2_budget(machine) / (plan->nc * word), LONG_RUN);
-    const bool deepen = along_k && route->a != CG_SHARED && machine->tuning[p->sum].kc <= 0;
+    const bool deepen = along_k && s->m > 2 * TRANSPOSED_ROWS && route->a != CG_SHARED &&
+                        machine->tuning[p->sum].kc <= 0;
     plan->depth = deepen ? cg_round_down(fitting * kernel->group, plan->kc) : plan->kc;
     const ptrdiff_t depth = cg_min(plan->depth, s->k), row_bytes = cg_words(kernel, depth) * word;
 
@@ -282,7 +281,8 @@ static void plan_spans(cg_job *job, scope *s, double threads_fed) {
     plan->member.total =
         reserve(&plan->member.bytes, s->m * s->n * cg_max(word, cg_size_of(p->sum)));
     plan->member.partial_bytes = cg_round_up(s->m * s->n * word, CG_LINE);
-    const ptrdiff_t room = PARTIALS_BUDGET / plan->member_threads / plan->member.partial_bytes;
+    const ptrdiff_t room =
+        PARTIALS_BUDGET / plan->member_threads / cg_max(plan->member.partial_bytes, 1);
     plan->span_batch =
         cg_min(spans, plan->threads == 1 ? 1 : cg_round_down(cg_min(room, 1024), plan->threads));
     plan->member.partials =
@@ -292,20 +292,18 @@ static void plan_spans(cg_job *job, scope *s, double threads_fed) {
     plan->threads /= plan->span_threads;
 }
 
-static void aim_targets(cg_job *job) {
+static void choose_updates(cg_job *job) {
     const cg_problem *p = &job->problem;
     const cg_type sum = job->kernel->sum;
     const cg_scalar one = cg_scalar_of(sum, 1);
-    job->a_terms.count = job->b_terms.count = job->target_count = 1;
-    job->a_terms.offset[0] = job->b_terms.offset[0] = 0;
     if (job->route.direct && !job->plan.span) {
         const bool overwrite = cg_equals(sum, p->beta, 0);
         const cg_scalar beta = overwrite ? cg_scalar_of(sum, 0) : cg_scalar_at(sum, p->beta);
-        job->first[0] = (cg_target){0, cg_scalar_at(sum, p->alpha.data), beta, overwrite};
+        job->first = (cg_update){cg_scalar_at(sum, p->alpha.data), beta, overwrite};
     } else { /* adding -0 changes nothing, not even a zero's sign */
-        job->first[0] = (cg_target){0, one, cg_scalar_of(sum, -0.0), true};
+        job->first = (cg_update){one, cg_scalar_of(sum, -0.0), true};
     }
-    job->later[0] = (cg_target){0, job->first[0].alpha, one, false};
+    job->later = (cg_update){job->first.alpha, one, false};
 }
 
 void cg_make_plan(cg_job *job, const cg_machine *machine) {
@@ -324,7 +322,7 @@ void cg_make_plan(cg_job *job, const cg_machine *machine) {
     const double members = (double)job->members;
     const int threads = (int)at_most(members * threads_fed, p->threads);
     plan->brief = members * route->cycles < BRIEF_CYCLES;
-    plan->grain = p->axes ? at_most(TASK_CYCLES / route->cycles,
+    plan->grain = p->axes ? at_most(4 * TASK_CYCLES / route->cycles + 1,
                                     cg_ceil_div(job->members, 4 * (ptrdiff_t)threads))
                           : 1;
     plan->member_threads =
@@ -333,7 +331,7 @@ void cg_make_plan(cg_job *job, const cg_machine *machine) {
     if (route->path == CG_SMALL)
         plan_small(job);
     if (route->path == CG_SMALL || route->path == CG_SCALE) {
-        aim_targets(job);
+        choose_updates(job);
         return;
     }
 
@@ -353,5 +351,5 @@ void cg_make_plan(cg_job *job, const cg_machine *machine) {
     }
     plan->product.seats = reserve(&plan->product.bytes, plan->threads * plan->seat.bytes);
     plan->member.products = reserve(&plan->member.bytes, plan->span_threads * plan->product.bytes);
-    aim_targets(job);
+    choose_updates(job);
 }

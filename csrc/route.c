@@ -6,8 +6,9 @@ enum {
      * whole and uses no grouped kernel, so it has to be smaller. */
     SMALL_SIDE = 128,
     SMALL_CONVERTED_WORK = 32 * 32 * 32,
-    SCAN_SIDE = 32,      /* with fewer uses of each element, a scan costs more than it can save */
-    GRAM_SIDE = 40,      /* below this the tiles on the diagonal are most of the work */
+    SCAN_SIDE = 32, /* with fewer uses of each element, a scan costs more than it can save */
+    GRAM_SIDE = 40, /* below this the tiles on the diagonal are most of the work */
+
     PREPACKED_ROWS = 64, /* up to here a stays in L2 while prepacked panels stream past */
 };
 
@@ -110,6 +111,12 @@ static void supply_dot(cg_route *route, const cg_problem *p, const cg_kernel *ke
     route->b = b_ready && !bits ? CG_IN_PLACE : CG_PRIVATE;
 }
 
+/* Whether a walk with this stride spreads over most of L1's sets, and a block of it fits in L2. */
+static bool spreads(ptrdiff_t stride) {
+    stride = cg_abs(stride);
+    return stride <= 2 * CG_LINE || (stride <= 2 * CG_KIB && stride % (4 * CG_LINE));
+}
+
 /* Whether the blocked loops had better read a, of the kernel's own type, where it lies. */
 static bool a_can_stay(const cg_problem *p, const cg_kernel *kernel, const cg_machine *machine) {
     const ptrdiff_t way = machine->l1.size / cg_max(machine->l1.ways, 1);
@@ -118,14 +125,14 @@ static bool a_can_stay(const cg_problem *p, const cg_kernel *kernel, const cg_ma
         return p->n <= 4 * (ptrdiff_t)kernel->nr ||
                (row_bytes <= 2 * CG_KIB && p->a.row_stride % way);
     /* A strip now takes a line for every step, and L1 holds those only if they spread over it. */
-    return row_bytes <= 2 * CG_KIB && stride <= 2 * CG_KIB && (stride <= 128 || stride % 256);
+    return row_bytes <= 2 * CG_KIB && spreads(stride);
 }
 
 static void supply_tiles(cg_route *route, const cg_problem *p, const cg_job *job,
                          const cg_machine *machine) {
     const cg_kernel *kernel = job->kernel;
     const cg_matrix *b = &p->b;
-    const bool words_are_elements = kernel->group == 1 && !job->strassen;
+    const bool words_are_elements = kernel->group == 1;
     const bool a_ready = words_are_elements && cg_holds(&p->a, kernel->input);
     const bool b_ready =
         words_are_elements && cg_holds(b, kernel->input) && b->col_stride == kernel->word;
@@ -136,12 +143,15 @@ static void supply_tiles(cg_route *route, const cg_problem *p, const cg_job *job
         p->n > 2 * (ptrdiff_t)kernel->nr && cg_runs_along_rows(b, p->k, p->n))
         route->path = CG_THIN;
     const bool blocked = route->path == CG_BLOCKED;
-    const bool b_is_narrow =
-        cg_abs(b->row_stride) <= 2 * (ptrdiff_t)kernel->nr * kernel->word && p->m <= 4 * few_rows;
-    route->a = a_ready && (!blocked || a_can_stay(p, kernel, machine)) ? CG_IN_PLACE : CG_PRIVATE;
-    route->b = prepacked                                                ? CG_PREPACKED
-               : b_ready && !b->panel_cols && (!blocked || b_is_narrow) ? CG_IN_PLACE
-                                                                        : CG_PRIVATE;
+    const bool b_stays = b_ready && !b->panel_cols;
+    route->stream = route->path == CG_THIN && !prepacked;
+    const bool a_stays = blocked ? job->strassen || a_can_stay(p, kernel, machine)
+                                 : !route->stream || (p->m == 1 && p->a.col_stride == kernel->word);
+    const bool b_is_narrow = cg_abs(b->row_stride) <= 2 * CG_LINE && p->m <= 4 * few_rows;
+    route->a = a_ready && a_stays ? CG_IN_PLACE : CG_PRIVATE;
+    route->b = prepacked                              ? CG_PREPACKED
+               : b_stays && (!blocked || b_is_narrow) ? CG_IN_PLACE
+                                                      : CG_PRIVATE;
 }
 
 static double estimate(const cg_route *route, const cg_problem *p, const cg_kernel *kernel,

@@ -63,15 +63,17 @@ void cg_run_small(const cg_job *job, const cg_problem *first, ptrdiff_t members,
     cg_aim_b(job, &tiles, &b, NULL);
     cg_aim_c(&tiles, &c);
     tiles.cols = n;
-    if (m <= plan->mr) { /* a member is one strip, so the kernel's own loop can walk the stack */
+    const bool by_members = members > 1 && job->kernel->members && job->first.overwrite &&
+                            !job->route.dot && !b.panel_cols;
+    if (by_members || m <= plan->mr) { /* if a member is one strip, any kernel can walk the stack */
         tiles.rows = m;
         tiles.k = k;
         tiles.count = members;
         tiles.a_next = a_next;
         tiles.b_next = b_next;
         tiles.c_next = c_next;
-        tiles.targets = job->first;
-        cg_kernel_entry(job)(&tiles);
+        tiles.update = &job->first;
+        (by_members ? job->kernel->members : cg_kernel_entry(job))(&tiles);
     } else {
         for (ptrdiff_t i = 0; i < members; i++) {
             tiles.a = a.data + i * a_next;

@@ -45,7 +45,7 @@ static void run_member(const cg_job *job, const cg_problem *p, char *workspace) 
     else if (plan->span)
         cg_run_split(job, p, workspace);
     else
-        cg_run_product(job, p, workspace ? workspace + plan->member.products : NULL);
+        cg_run_product(job, p, workspace + plan->member.products);
     if (job->route.gram)
         cg_for_each(team, cg_ceil_div(p->m, MIRROR_SIDE), mirror_band, &w);
 }
@@ -54,7 +54,7 @@ static void run_members(void *argument, int seat, ptrdiff_t index) {
     const walk *w = argument;
     const cg_job *job = w->job;
     const cg_plan *plan = &job->plan;
-    char *workspace = w->workspace ? w->workspace + seat * plan->member.bytes : NULL;
+    char *workspace = w->workspace + seat * plan->member.bytes;
     const ptrdiff_t end = cg_min((index + 1) * plan->grain, job->members);
     const ptrdiff_t inner = w->p->stack[w->p->axes - 1].size;
     for (ptrdiff_t i = index * plan->grain, count = 1; i < end; i += count) {

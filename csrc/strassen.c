@@ -1,8 +1,11 @@
-/* Mode "fast": Strassen's seven products for eight, up to three levels deep, with no temporaries.
+/* Mode "fast": Strassen's seven products for eight, up to three levels deep.
  *
  * Every product is an ordinary blocked one. Its operands are sums of blocks, formed while packing,
- * and each of its tiles is added to all the blocks of the result that it belongs to. Rows, columns
- * and terms that do not divide evenly are left to three standard products. */
+ * and it is then added to all the blocks of the result that it belongs to. Rows, columns and terms
+ * that do not divide evenly are left to three standard products.
+ *
+ * Both passes go along whole rows, before and after the product. Fused into the nest, block by
+ * block and tile by tile, they touch memory in short runs, and cost about what two levels save. */
 #include <float.h>
 #include <math.h>
 
@@ -50,28 +53,99 @@ static cg_terms terms_of(const blocks *sum, cg_matrix m, ptrdiff_t rows, ptrdiff
     return terms;
 }
 
-/* Sets up the core job for one of the 7^levels products. Beta applies where `begun` has no bit. */
-static void aim_product(cg_job *core, const cg_problem *p, int levels, int product,
-                        uint64_t *begun) {
-    blocks a = {.count = 1}, b = a, c = a;
-    for (int level = 0; level < levels; level++, product /= 7) {
-        a = refine(&a, SEVEN[product % 7].a);
-        b = refine(&b, SEVEN[product % 7].b);
-        c = refine(&c, SEVEN[product % 7].c);
+/* One of the products, whose operands are being packed. */
+typedef struct {
+    const cg_job *core;
+    const cg_problem *sub; /* the first block of each matrix */
+    cg_terms a, b;
+    ptrdiff_t a_bands;
+} factors;
+enum { BAND = 48 }; /* rows that a thread packs at a time*/
+
+static ptrdiff_t b_band(const factors *f) {
+    return cg_runs_along_rows(&f->sub->b, f->sub->k, f->sub->n) ? BAND : f->core->kernel->nr;
+}
+
+static void pack_band(void *argument, int seat, ptrdiff_t index) {
+    (void)seat;
+    const factors *f = argument;
+    const cg_kernel *kernel = f->core->kernel;
+    const cg_problem *from = f->sub, *to = &f->core->problem;
+    if (index < f->a_bands) {
+        const ptrdiff_t i = index * BAND;
+        cg_pack_rows(kernel, cg_from(to->a, i, 0).data, to->a.row_stride, cg_from(from->a, i, 0),
+                     cg_min(BAND, to->m - i), to->k, &f->a);
+        return;
     }
-    core->a_terms = terms_of(&a, p->a, p->m, p->k);
-    core->b_terms = terms_of(&b, p->b, p->k, p->n);
-    const cg_terms targets = terms_of(&c, p->out, p->m, p->n);
-    const double alpha = cg_real_at(p->sum, p->alpha.data), beta = cg_real_at(p->sum, p->beta);
-    core->target_count = targets.count;
-    for (int i = 0; i < targets.count; i++) {
-        const uint64_t bit = (uint64_t)1 << (c.block[i].row * CG_MAX_TERMS + c.block[i].col);
-        const cg_scalar factor = cg_scalar_of(p->sum, targets.subtract[i] ? -alpha : alpha);
-        core->later[i] = (cg_target){targets.offset[i], factor, cg_scalar_of(p->sum, 1), false};
-        core->first[i] = *begun & bit ? core->later[i]
-                                      : (cg_target){targets.offset[i], factor,
-                                                    cg_scalar_of(p->sum, beta), beta == 0};
+    const bool by_rows = cg_runs_along_rows(&from->b, to->k, to->n);
+    const ptrdiff_t start = (index - f->a_bands) * b_band(f), p = by_rows ? start : 0,
+                    j = by_rows ? 0 : start;
+    cg_pack_panels(kernel, cg_from(to->b, p, j).data, to->b.panel_stride, cg_from(from->b, p, j),
+                   by_rows ? cg_min(BAND, to->k - p) : to->k,
+                   by_rows ? to->n : cg_min(kernel->nr, to->n - j), &f->b);
+}
+
+static void pack_factors(const cg_job *core, const cg_problem *sub, const blocks *a,
+                         const blocks *b) {
+    factors f = {core, sub, terms_of(a, sub->a, sub->m, sub->k),
+                 terms_of(b, sub->b, sub->k, sub->n), cg_ceil_div(sub->m, BAND)};
+    const ptrdiff_t length = cg_runs_along_rows(&sub->b, sub->k, sub->n) ? sub->k : sub->n;
+    cg_for_each(cg_team_of(core, core->plan.threads), f.a_bands + cg_ceil_div(length, b_band(&f)),
+                pack_band, &f);
+}
+
+/* A finished product, and the blocks of the result that it goes to. */
+typedef struct {
+    const cg_job *core;
+    cg_matrix out;
+    cg_terms blocks;
+    cg_update updates[CG_MAX_TERMS];
+} shares;
+
+static void distribute_band(void *argument, int seat, ptrdiff_t index) {
+    (void)seat;
+    const shares *s = argument;
+    const cg_problem *p = &s->core->problem;
+    for (ptrdiff_t i = index * BAND; i < cg_min((index + 1) * BAND, p->m); i++) {
+        char *rows[CG_MAX_TERMS];
+        for (int block = 0; block < s->blocks.count; block++)
+            rows[block] = cg_from(s->out, i, 0).data + s->blocks.offset[block];
+        s->core->kernel->lines->distribute[cg_real_of(p->sum)](rows, s->updates, s->blocks.count,
+                                                               cg_from(p->out, i, 0).data,
+                                                               p->n * cg_reals_in(p->sum));
+    }
+}
+
+/* Beta applies to the blocks for which `begun` has no bit yet. */
+static void distribute(const cg_job *core, const cg_problem *sub, const blocks *c,
+                       uint64_t *begun) {
+    shares s = {.core = core, .out = sub->out, .blocks = terms_of(c, sub->out, sub->m, sub->n)};
+    const double alpha = cg_real_at(sub->sum, sub->alpha.data);
+    for (int i = 0; i < c->count; i++) {
+        const uint64_t bit = (uint64_t)1 << (c->block[i].row * CG_MAX_TERMS + c->block[i].col);
+        const double beta = *begun & bit ? 1 : cg_real_at(sub->sum, sub->beta);
+        s.updates[i] = (cg_update){cg_scalar_of(sub->sum, c->block[i].negative ? -alpha : alpha),
+                                   cg_scalar_of(sub->sum, beta), beta == 0};
         *begun |= bit;
+    }
+    cg_for_each(cg_team_of(core, core->plan.threads), cg_ceil_div(sub->m, BAND), distribute_band,
+                &s);
+}
+
+/* `sub` is the first block of each matrix. A product's number, in base 7, is its choice at each
+ * level. */
+static void run_products(const cg_job *core, const cg_problem *sub, int levels, char *workspace) {
+    uint64_t begun = 0;
+    for (int product = 0; product < (int)pow(7, levels) && !core->watch->cancelled; product++) {
+        blocks a = {.count = 1}, b = a, c = a;
+        for (int level = 0, digits = product; level < levels; level++, digits /= 7) {
+            a = refine(&a, SEVEN[digits % 7].a);
+            b = refine(&b, SEVEN[digits % 7].b);
+            c = refine(&c, SEVEN[digits % 7].c);
+        }
+        pack_factors(core, sub, &a, &b);
+        cg_run_blocked(core, &core->problem, workspace);
+        distribute(core, sub, &c, &begun);
     }
 }
 
@@ -85,8 +159,8 @@ static ptrdiff_t column_unit(const cg_job *whole) {
 static double cost(const cg_problem *p, int levels, double strassen_min) {
     const double m = (double)(p->m >> levels), n = (double)(p->n >> levels),
                  k = (double)(p->k >> levels);
-    return pow(7, levels) * m * n * k +
-           pow(12, levels) * strassen_min / 12 * (m * k + k * n + m * n);
+    return pow(7, levels) * m * n * k + (pow(12, levels) - 1) * strassen_min / 33 *
+                                            (m * k + k * n + m * n) / (double)cg_reals_in(p->sum);
 }
 
 static ptrdiff_t total_bytes(const cg_job *whole) {
@@ -111,15 +185,20 @@ int cg_strassen_levels(const cg_job *whole, const cg_machine *machine) {
     const double operand_bytes = (double)p->m * (double)p->k * (double)cg_size_of(p->a.type) +
                                  (double)p->k * (double)p->n * (double)cg_size_of(p->b.type) +
                                  (double)p->m * (double)p->n * (double)cg_size_of(p->out.type);
-    if ((double)total_bytes(whole) > operand_bytes)
-        return 0;
+
     const double shortest = (double)cg_thresholds(machine, p->sum).strassen_min;
     int levels = 0;
     while (levels < CG_MAX_LEVELS &&
            cg_min(cg_min(p->m, p->k), p->n / column_unit(whole)) >> (levels + 1) &&
            cost(p, levels + 1, shortest) < cost(p, levels, shortest))
         levels++;
-    return levels && is_safe(whole, levels) ? levels : 0;
+    const double packed_bytes = ldexp(
+        ((double)p->k * (double)(p->m + p->n) + (double)p->m * (double)p->n) * whole->kernel->word,
+        -2 * levels);
+    return levels && packed_bytes + (double)total_bytes(whole) <= operand_bytes &&
+                   is_safe(whole, levels)
+               ? levels
+               : 0;
 }
 
 /* What the kernels compute for one member: all but the epilogue, in out or else in `total`. */
@@ -142,7 +221,14 @@ static cg_problem sub_product(const cg_job *whole, cg_problem p, int levels) {
 
 void cg_prepare_strassen_core(cg_job *core, const cg_job *whole, const cg_machine *machine,
                               int levels) {
-    const cg_problem sub = sub_product(whole, bare_product(whole, 0, NULL), levels);
+    const cg_kernel *kernel = whole->kernel;
+    cg_problem sub = sub_product(whole, bare_product(whole, 0, NULL), levels);
+    sub = cg_plain_sums(
+        &sub, cg_row_major(NULL, sub.sum, cg_padded_bytes(machine, sub.n * kernel->word)), sub.sum);
+    sub.a = cg_row_major(NULL, sub.sum, cg_packed_stride(machine, sub.sum, sub.k * kernel->word));
+    sub.b = cg_row_major(NULL, sub.sum, (ptrdiff_t)kernel->nr * kernel->word);
+    sub.b.panel_cols = kernel->nr;
+    sub.b.panel_stride = cg_packed_stride(machine, sub.sum, sub.k * sub.b.row_stride);
     cg_prepare(core, &sub, machine, whole->watch, true);
 }
 
@@ -191,18 +277,20 @@ cg_status cg_run_strassen(const cg_job *whole, const cg_machine *machine, int le
     for (int which = 0; which < FRINGES; which++)
         if (prepare_fringe(&fringe, which, whole, &sample, machine, levels))
             bytes = cg_max(bytes, cg_workspace_bytes(&fringe));
-    char *workspace = cg_borrow(bytes + total_bytes(whole));
+    cg_problem *packed = &core.problem;
+    const ptrdiff_t a_bytes = cg_round_up(packed->m * packed->a.row_stride, CG_LINE);
+    const ptrdiff_t b_bytes = cg_ceil_div(packed->n, packed->b.panel_cols) * packed->b.panel_stride;
+    const ptrdiff_t c_bytes = packed->m * packed->out.row_stride;
+    char *workspace = cg_borrow(bytes + a_bytes + b_bytes + c_bytes + total_bytes(whole));
     if (!workspace)
         return CG_OUT_OF_MEMORY;
-    const int products = (int)pow(7, levels);
+    packed->a.data = workspace + bytes;
+    packed->b.data = packed->a.data + a_bytes;
+    packed->out.data = packed->b.data + b_bytes;
     for (ptrdiff_t index = 0; index < whole->members && !whole->watch->cancelled; index++) {
-        const cg_problem p = bare_product(whole, index, workspace + bytes);
+        const cg_problem p = bare_product(whole, index, packed->out.data + c_bytes);
         const cg_problem sub = sub_product(whole, p, levels);
-        uint64_t begun = 0;
-        for (int product = 0; product < products; product++) {
-            aim_product(&core, &sub, levels, product, &begun);
-            cg_run_blocked(&core, &sub, workspace);
-        }
+        run_products(&core, &sub, levels, workspace);
         for (int which = 0; which < FRINGES; which++)
             if (prepare_fringe(&fringe, which, whole, &p, machine, levels))
                 cg_run_stack(&fringe, workspace);

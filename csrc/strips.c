@@ -10,13 +10,11 @@ cg_tiles_fn *cg_kernel_entry(const cg_job *job) {
 }
 
 void cg_start_tiles(const cg_job *job, cg_tiles *tiles) {
-    tiles->target_count = job->target_count;
     tiles->prefetch_c = job->plan.look_ahead && job->route.path == CG_BLOCKED;
     tiles->lone = job->problem.m == 1;
-    tiles->resume = tiles->suspend = false;
-    tiles->carry = NULL;
+
     tiles->b_next = 0;
-    tiles->ahead.left = 0;
+    tiles->ahead.left = tiles->ahead.region_count = 0;
 }
 
 /* Bytes that the kernel's unit of k takes in a packed row. */
@@ -45,40 +43,42 @@ void cg_aim_c(cg_tiles *tiles, const cg_matrix *m) {
     tiles->c_col = m->col_stride;
 }
 
-void cg_expect(cg_lookahead *ahead, cg_matrix m, ptrdiff_t rows, ptrdiff_t cols,
-               const cg_terms *terms) {
-    cg_region region;
-    if (m.panel_cols)
-        region = (cg_region){m.data, rows * m.row_stride, m.panel_stride,
-                             cg_ceil_div(cols, m.panel_cols)};
-    else if (cg_runs_along_rows(&m, rows, cols))
-        region = (cg_region){m.data, cols * m.col_stride, m.row_stride, rows};
-    else
-        region = (cg_region){m.data, rows * m.row_stride, m.col_stride, cols};
-    if (region.bytes <= 0 || region.rows <= 0 ||
-        region.bytes * region.rows > 4 * rows * cols * cg_size_of(m.type))
-        return; /* backwards, or mostly gaps */
-    if (region.stride >= region.bytes && region.stride - region.bytes <= 2 * CG_LINE)
-        region = (cg_region){region.start, (region.rows - 1) * region.stride + region.bytes, 0, 1};
-    if ((uintptr_t)region.start % CG_LINE || region.stride % CG_LINE)
-        region.bytes += CG_LINE - 1; /* a row may touch one line more */
-    for (int term = terms->count - 1; term >= 0; term--) {
-        ahead->regions[ahead->left] = region;
-        ahead->regions[ahead->left++].start += terms->offset[term];
+void cg_expect(cg_lookahead *ahead, cg_matrix m, ptrdiff_t rows, ptrdiff_t cols) {
+    const bool along_rows = cg_runs_along_rows(&m, rows, cols);
+    ptrdiff_t bytes = along_rows ? cols * m.col_stride : rows * m.row_stride;
+    ptrdiff_t stride = along_rows ? m.row_stride : m.col_stride, runs = along_rows ? rows : cols;
+    if (m.panel_cols) {
+        bytes = rows * m.row_stride;
+        stride = m.panel_stride;
+        runs = cg_ceil_div(cols, m.panel_cols);
     }
-    ahead->offset = 0;
+    if (bytes <= 0 || bytes * runs > 4 * rows * cols * cg_size_of(m.type))
+        return; /* backwards, or mostly gaps */
+    if (stride >= bytes && stride - bytes <= 2 * CG_LINE) {
+        bytes += (runs - 1) * stride;
+        runs = 1;
+    }
+    const bool aligned = ((uintptr_t)m.data | (uintptr_t)stride) % CG_LINE == 0;
+    const ptrdiff_t lines = cg_ceil_div(bytes, CG_LINE) + !aligned;
+
+    ahead->regions[ahead->region_count++] = (cg_region){m.data, lines, stride, runs};
 }
 
-/* Sets the rate at which the kernel gets through what is expected just as this block ends. */
-static void pace(const cg_job *job, cg_tiles *tiles, ptrdiff_t rows, ptrdiff_t steps) {
+void cg_pace(const cg_job *job, cg_tiles *tiles, ptrdiff_t rows, ptrdiff_t depth) {
     const cg_kernel *kernel = job->kernel;
-    ptrdiff_t lines = 0;
-    for (int i = 0; i < tiles->ahead.left; i++)
-        lines += cg_ceil_div(tiles->ahead.regions[i].bytes, CG_LINE) * tiles->ahead.regions[i].rows;
+    cg_lookahead *ahead = &tiles->ahead;
+    ptrdiff_t lines = 0, runs = 0;
+    for (int i = 0; i < ahead->region_count; i++) {
+        lines += ahead->regions[i].lines * ahead->regions[i].rows;
+        runs += ahead->regions[i].rows;
+    }
     const ptrdiff_t tile_cols = kernel->nr * cg_clamp(kernel->mr / rows, 1, 4);
-    const ptrdiff_t tiles_in_all =
-        cg_ceil_div(rows, kernel->mr) * cg_ceil_div(tiles->cols, tile_cols);
-    tiles->ahead.rate = cg_ceil_div(lines, tiles_in_all * cg_ceil_div(steps, CG_TICK));
+    const ptrdiff_t ticks = cg_ceil_div(rows, kernel->mr) * cg_ceil_div(tiles->cols, tile_cols) *
+                            cg_max(cg_words(kernel, depth) / CG_TICK, 1);
+    /* A tick stays within one run, so the last of each run fetches less. */
+    ahead->rate = cg_ceil_div(lines, cg_max(ticks - runs, ticks / 2 + 1));
+
+    cg_take_next_run(ahead);
 }
 
 static void multiply_strips(const cg_job *job, cg_tiles *tiles, ptrdiff_t rows, ptrdiff_t count,
@@ -89,7 +89,7 @@ static void multiply_strips(const cg_job *job, cg_tiles *tiles, ptrdiff_t rows, 
     if (steps <= run) {
         tiles->count = count;
         tiles->k = steps;
-        tiles->targets = first ? job->first : job->later;
+        tiles->update = first ? &job->first : &job->later;
         kernel(tiles);
         return;
     }
@@ -102,7 +102,7 @@ static void multiply_strips(const cg_job *job, cg_tiles *tiles, ptrdiff_t rows, 
             tiles->b = b + p * tiles->b_k;
             tiles->c = c + strip * tiles->c_next;
             tiles->k = cg_min(run, steps - p);
-            tiles->targets = first && p == 0 ? job->first : job->later;
+            tiles->update = first && p == 0 ? &job->first : &job->later;
             kernel(tiles);
         }
     tiles->b = b;
@@ -115,8 +115,6 @@ void cg_multiply_rows(const cg_job *job, cg_tiles *tiles, ptrdiff_t rows, ptrdif
     const ptrdiff_t steps = (depth + ((ptrdiff_t)1 << plan->k_shift) - 1) >> plan->k_shift;
     const char *a = tiles->a;
     char *c = tiles->c;
-    if (tiles->ahead.left)
-        pace(job, tiles, rows, steps);
 
     /* A last strip of one or two rows has too few chains; it evens out with the one before. */
     ptrdiff_t whole = rows / mr;

@@ -1,9 +1,11 @@
 /* Products of a few rows with a large b, which is read once, in the order in which it lies.
  *
- * Walking down a panel of a row-major b would touch a new page at every step. So b passes by in
- * slabs of a few whole rows, and each tile's chains are put aside between slabs. They are the same
- * chains as on the other paths, and give the same bits. */
+ * Walking down a panel of a row-major b would touch a new page at every step, so such a b passes by
+ * in slabs of whole rows. The chains are the same as on the other paths, and give the same bits. */
 #include "job.h"
+
+/* With so few rows a tile spans several panels, and those streams are best left to the hardware. */
+enum { HARDWARE_KEEPS_UP = 3 };
 
 typedef struct {
     const cg_job *job;
@@ -11,33 +13,71 @@ typedef struct {
     char *seats;
 } stream;
 
-/* One run: rows `p` to `end` of b, for tiles->cols of its columns from j on. */
-static void multiply_run(const stream *s, cg_tiles *tiles, ptrdiff_t p, ptrdiff_t end, ptrdiff_t j,
-                         char *seat) {
+/* Feeds the kernel `count` slabs of `depth` words, from row `top` of b on. */
+static void stream_slabs(const stream *s, cg_tiles *tiles, ptrdiff_t top, ptrdiff_t end,
+                         ptrdiff_t j, ptrdiff_t count, ptrdiff_t depth, char *packed) {
+    const cg_job *job = s->job;
+    const cg_kernel *kernel = job->kernel;
+    const ptrdiff_t rows = depth * kernel->group;
+    tiles->k = depth;
+    if (!packed) {
+        const ptrdiff_t apart = job->plan.interleave ? count : 1,
+                        advance = job->plan.interleave ? 1 : depth;
+        tiles->b = cg_from(s->p->b, top, j).data;
+        tiles->count = count;
+        tiles->a_k = apart * kernel->word;
+        tiles->b_k = apart * s->p->b.row_stride;
+        tiles->a_next = advance * kernel->word;
+        tiles->b_next = advance * s->p->b.row_stride;
+        kernel->stream(tiles);
+        tiles->a += count * depth * kernel->word;
+        return;
+    }
+    tiles->b = packed;
+    tiles->b_k = job->plan.b_stride;
+    tiles->count = 1;
+    for (; count > 0; count--, top += rows, tiles->a += depth * kernel->word) {
+        cg_pack_slab(kernel, packed, tiles->b_k, cg_from(s->p->b, top, j), cg_min(rows, end - top),
+                     tiles->cols);
+        kernel->stream(tiles);
+    }
+}
+
+/* These two take one run: rows `p` to `end` of b, for tiles->cols of its columns from j on. */
+
+static void stream_run(const stream *s, cg_tiles *tiles, ptrdiff_t p, ptrdiff_t end, ptrdiff_t j,
+                       char *seat) {
+    const cg_job *job = s->job;
+    const cg_kernel *kernel = job->kernel;
+    char *packed = job->route.b == CG_PRIVATE ? seat + job->plan.seat.b : NULL;
+    const ptrdiff_t words = cg_words(kernel, end - p), slabs = words / CG_SLAB;
+    tiles->rows = s->p->m;
+    tiles->a_next = 0;
+    tiles->carry = seat + job->plan.seat.carry;
+    memset(tiles->carry, 0,
+           (size_t)(tiles->rows * cg_round_up(tiles->cols, kernel->lanes) * kernel->word *
+                    kernel->parts));
+    stream_slabs(s, tiles, p, end, j, slabs, CG_SLAB, packed);
+    if (words % CG_SLAB)
+        stream_slabs(s, tiles, p + slabs * CG_SLAB * kernel->group, end, j, words % CG_SLAB, 1,
+                     packed);
+    tiles->a_k = kernel->word;
+    tiles->update = p == 0 ? &job->first : &job->later;
+    kernel->end_stream(tiles);
+}
+
+static void panel_run(const stream *s, cg_tiles *tiles, ptrdiff_t p, ptrdiff_t end, ptrdiff_t j) {
     const cg_job *job = s->job;
     const cg_plan *plan = &job->plan;
-    const char *a = tiles->a;
-    for (ptrdiff_t top = p; top < end; top += plan->slab) {
-        const ptrdiff_t rows = cg_min(plan->slab, end - top);
-        const cg_matrix b = cg_from(s->p->b, top, j);
-        char *packed = job->route.b == CG_PRIVATE ? seat + plan->seat.b : NULL;
-        if (packed)
-            cg_pack_panels(job->kernel, packed, plan->b_stride, b, rows, tiles->cols,
-                           &job->b_terms);
-        cg_aim_b(job, tiles, &b, packed);
-        tiles->a = a + cg_words(job->kernel, top - p) * tiles->a_k;
-        tiles->resume = top > p;
-        tiles->suspend = top + rows < end;
-        tiles->carry = plan->seat.carry ? seat + plan->seat.carry : NULL;
-        tiles->ahead.left = 0;
-        const bool wraps = top + rows == s->p->k;
-        const ptrdiff_t next_top = wraps ? 0 : top + rows, next_j = wraps ? j + plan->nc : j;
-        if (plan->look_ahead && next_j < s->p->n)
-            cg_expect(&tiles->ahead, cg_from(s->p->b, next_top, next_j),
-                      cg_min(plan->slab, s->p->k - next_top), cg_min(plan->nc, s->p->n - next_j),
-                      &job->b_terms);
-        cg_multiply_rows(job, tiles, s->p->m, rows, p == 0);
-    }
+    const cg_matrix b = cg_from(s->p->b, p, j);
+    cg_aim_b(job, tiles, &b, NULL);
+    tiles->ahead.left = tiles->ahead.region_count = 0;
+    const ptrdiff_t next_p = end == s->p->k ? 0 : end, next_j = next_p ? j : j + plan->nc;
+    if (plan->look_ahead && s->p->m > HARDWARE_KEEPS_UP && next_j < s->p->n)
+        cg_expect(&tiles->ahead, cg_from(s->p->b, next_p, next_j),
+                  cg_min(plan->kc, s->p->k - next_p), cg_min(plan->nc, s->p->n - next_j));
+    cg_pace(job, tiles, s->p->m, end - p);
+    cg_multiply_rows(job, tiles, s->p->m, end - p, p == 0);
 }
 
 static void multiply_columns(void *argument, int seat_index, ptrdiff_t index) {
@@ -45,7 +85,7 @@ static void multiply_columns(void *argument, int seat_index, ptrdiff_t index) {
     const cg_job *job = s->job;
     const cg_plan *plan = &job->plan;
     const cg_problem *p = s->p;
-    char *seat = s->seats ? s->seats + seat_index * plan->seat.bytes : NULL;
+    char *seat = s->seats + seat_index * plan->seat.bytes;
     const ptrdiff_t left = index * plan->block_cols, cols = cg_min(plan->block_cols, p->n - left);
     const cg_matrix c = plan->seat.c ? cg_scratch(job, seat + plan->seat.c, plan->c_stride)
                                      : cg_from(p->out, 0, left);
@@ -56,7 +96,7 @@ static void multiply_columns(void *argument, int seat_index, ptrdiff_t index) {
         const cg_matrix a = cg_from(p->a, 0, front);
         char *packed = job->route.a == CG_PRIVATE ? seat + plan->seat.a : NULL;
         if (packed)
-            cg_pack_rows(job->kernel, packed, plan->a_stride, a, p->m, back - front, &job->a_terms);
+            cg_pack_rows(job->kernel, packed, plan->a_stride, a, p->m, back - front, NULL);
         for (ptrdiff_t j = 0; j < cols; j += plan->nc)
             for (ptrdiff_t run = front; run < back; run += plan->kc) {
                 const cg_matrix part = cg_from(c, 0, j);
@@ -64,7 +104,10 @@ static void multiply_columns(void *argument, int seat_index, ptrdiff_t index) {
                 cg_aim_c(&tiles, &part);
                 tiles.a += cg_words(job->kernel, run - front) * tiles.a_k;
                 tiles.cols = cg_min(plan->nc, cols - j);
-                multiply_run(s, &tiles, run, cg_min(run + plan->kc, back), left + j, seat);
+                if (job->route.stream)
+                    stream_run(s, &tiles, run, cg_min(run + plan->kc, back), left + j, seat);
+                else
+                    panel_run(s, &tiles, run, cg_min(run + plan->kc, back), left + j);
                 if (j == 0 && !plan->brief && cg_cancelled(job->watch))
                     return;
             }
@@ -73,7 +116,7 @@ static void multiply_columns(void *argument, int seat_index, ptrdiff_t index) {
 }
 
 void cg_run_thin(const cg_job *job, const cg_problem *p, char *workspace) {
-    stream s = {job, p, job->plan.seat.bytes ? workspace + job->plan.product.seats : NULL};
+    stream s = {job, p, workspace + job->plan.product.seats};
     cg_for_each(cg_team_of(job, job->plan.threads), cg_ceil_div(p->n, job->plan.block_cols),
                 multiply_columns, &s);
 }

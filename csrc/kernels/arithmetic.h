@@ -148,6 +148,14 @@ DESCRIBE(i32wide, longs, u64, CG_I64, CG_I64, 8, 1, 1, 32);
 #define LOAD(from) ((X(vec))(*(const X(any_vec) *)(from)))
 #define SCALAR(value) SPLAT(X(vec), *(const X(lane) *)&(value))
 
+/* Marks a sum as live in a register, so that the additions of an unrolled loop are not regrouped.
+ */
+#ifdef VECTOR_REGISTER
+#define HOLD(value, slot) __asm__("" : VECTOR_REGISTER(value))
+#elif !defined(HOLD)
+#define HOLD(value, slot) (void)0
+#endif
+
 extern const cg_lines LINES;
 
 #endif

@@ -18,6 +18,31 @@
 #define OTHER_ROWS 4
 #define OTHER_VECTORS 3
 
+/* A tile needs fifteen or all sixteen registers. Left to itself, gcc reorders an unrolled loop,
+ * moves sums from register to register and spills some, which costs a tenth of the speed. So each
+ * sum is tied to a register of its own, just before it is updated. */
+#define HOLD_IN(number, value, slot)                                                               \
+    if ((slot) == (number) - 4) {                                                                  \
+        register __typeof__(value) held __asm__("ymm" #number) = (value);                          \
+        __asm__ volatile("" : "+x"(held));                                                         \
+        (value) = held;                                                                            \
+    }
+#define HOLD(value, slot)                                                                          \
+    do {                                                                                           \
+        HOLD_IN(4, value, slot)                                                                    \
+        HOLD_IN(5, value, slot)                                                                    \
+        HOLD_IN(6, value, slot)                                                                    \
+        HOLD_IN(7, value, slot)                                                                    \
+        HOLD_IN(8, value, slot)                                                                    \
+        HOLD_IN(9, value, slot)                                                                    \
+        HOLD_IN(10, value, slot)                                                                   \
+        HOLD_IN(11, value, slot)                                                                   \
+        HOLD_IN(12, value, slot)                                                                   \
+        HOLD_IN(13, value, slot)                                                                   \
+        HOLD_IN(14, value, slot)                                                                   \
+        HOLD_IN(15, value, slot)                                                                   \
+    } while (0)
+
 CG_INLINE floats fma_floats(floats a, floats b, floats c) {
     return _mm256_fmadd_ps(a, b, c);
 }
@@ -33,10 +58,7 @@ CG_INLINE ints add_pair_products(ints a, ints b, ints sum, int part) {
 #if defined(__AVXVNNI__)
     return (ints)_mm256_dpwssd_avx_epi32((__m256i)sum, (__m256i)a, (__m256i)b);
 #else
-    sum += (ints)_mm256_madd_epi16((__m256i)a, (__m256i)b);
-    /* Without this fence compilers regroup the additions of an unrolled loop, and spill. */
-    __asm__("" : "+x"(sum));
-    return sum;
+    return sum + (ints)_mm256_madd_epi16((__m256i)a, (__m256i)b);
 #endif
 }
 

@@ -13,6 +13,9 @@
 #define ISA CG_AVX512
 #define LINES cg_avx2_lines /* they wait on memory, so wider vectors would gain little */
 #define FUSED true
+#ifndef CG_SIMDE
+#define VECTOR_REGISTER "+v"
+#endif
 #define HAS_WIDENING_LOADS
 
 /* 24 sums. Three vectors a step take 16 bytes a cycle from L2, which four would strain. */

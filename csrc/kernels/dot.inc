@@ -18,17 +18,13 @@ CG_INLINE void D(step)(D(sums) sum, const int rows, const int cols, const cg_til
                        const char *a, const char *b, ptrdiff_t p, ptrdiff_t fresh) {
     ints mask = fresh == STEP ? ~(ints){0} : last_bytes_mask(fresh * ELEMENT_BYTES);
     X(vec) column[CG_DOT_COLS];
-    CG_UNROLL
-    for (int j = 0; j < cols; j++) {
+    EACH (j, cols) {
         column[j] = (X(vec))((ints)LOAD(b + j * t->b_panel + p * ELEMENT_BYTES) & mask);
     }
-    CG_UNROLL
-    for (int i = 0; i < rows; i++) {
+    EACH (i, rows) {
         X(vec) row = (X(vec))((ints)WIDEN(a + i * t->a_row + p * SOURCE_BYTES) & mask);
-        CG_UNROLL
-        for (int part = 0; part < X(parts); part++) {
-            CG_UNROLL
-            for (int j = 0; j < cols; j++) {
+        EACH (part, X(parts)) {
+            EACH (j, cols) {
                 sum[i][j][part] = X(madd)(X(twist)(row, part), column[j], sum[i][j][part], part);
             }
         }
@@ -36,7 +32,7 @@ CG_INLINE void D(step)(D(sums) sum, const int rows, const int cols, const cg_til
 }
 
 /* Adds up the words of a vector, in the same order for every element of c, and updates one. */
-CG_INLINE void D(update)(X(vec) sums, const cg_target *target, char *c) {
+CG_INLINE void D(update)(X(vec) sums, const cg_update *how, char *c) {
     typedef X(lane) quad __attribute__((vector_size(16)));
     enum { QUADS = VECTOR_BYTES / 16, REALS = X(word) / sizeof(X(lane)) };
     union {
@@ -47,14 +43,13 @@ CG_INLINE void D(update)(X(vec) sums, const cg_target *target, char *c) {
     CG_UNROLL
     for (int i = 1; i < QUADS; i++)
         q += split.quads[i];
-    CG_UNROLL
-    for (int real = 0; real < REALS; real++) {
+    EACH (real, REALS) {
         X(lane) s = q[real], *total = (X(lane) *)c + real;
         CG_UNROLL
         for (int word = 1; word < 16 / X(word); word++)
             s += q[word * REALS + real];
-        X(lane) beta = *(const X(lane) *)&target->beta;
-        *total = *(const X(lane) *)&target->alpha * s + (target->overwrite ? beta : beta * *total);
+        X(lane) beta = *(const X(lane) *)&how->beta;
+        *total = *(const X(lane) *)&how->alpha * s + (how->overwrite ? beta : beta * *total);
     }
 }
 
@@ -64,24 +59,21 @@ CG_INLINE void D(strip)(const int rows, const int cols, const int chains, const 
     D(sums) sum = {0};
     ptrdiff_t p = 0;
     for (; p + chains * STEP <= t->k; p += chains * STEP) {
-        CG_UNROLL
-        for (int chain = 0; chain < chains; chain++) {
+        EACH (chain, chains) {
             D(step)(sum + chain, rows, cols, t, a, b, p + chain * STEP, STEP);
         }
     }
     for (; p < t->k; p += STEP)
         D(step)(sum, rows, cols, t, a, b, cg_min(p, t->k - STEP), cg_min(STEP, t->k - p));
-    CG_UNROLL
-    for (int i = 0; i < rows; i++)
-        CG_UNROLL
-    for (int j = 0; j < cols; j++) {
-        X(vec) sums = X(join)(sum[i][j][0], sum[i][j][X(parts) - 1]);
-        CG_UNROLL
-        for (int chain = 1; chain < chains; chain++) {
-            sums += X(join)(sum[chain][0][0], sum[chain][0][X(parts) - 1]);
+    EACH (i, rows)
+        EACH (j, cols) {
+            X(vec) sums = X(join)(sum[i][j][0], sum[i][j][X(parts) - 1]);
+            CG_UNROLL
+            for (int chain = 1; chain < chains; chain++) {
+                sums += X(join)(sum[chain][0][0], sum[chain][0][X(parts) - 1]);
+            }
+            D(update)(sums, t->update, c + i * t->c_row + j * t->c_col);
         }
-        D(update)(sums, t->targets, c + i * t->c_row + j * t->c_col);
-    }
 }
 
 CG_INLINE void D(strips)(const cg_tiles *restrict t, const int cols) {

@@ -16,10 +16,10 @@
         for (ptrdiff_t i = 0; i < count; i++)                                                      \
             ((type *)to)[i] = madd(each ? alpha[i] : alpha[0], x[i], ((type *)to)[i]);             \
     }                                                                                              \
-    static void add_##name(void *restrict to, const void *from, bool subtract, ptrdiff_t count) {  \
+    static void add_##name(void *restrict to, const void *from, ptrdiff_t count) {                 \
         const type *x = from;                                                                      \
         for (ptrdiff_t i = 0; i < count; i++)                                                      \
-            ((type *)to)[i] = subtract ? ((type *)to)[i] - x[i] : ((type *)to)[i] + x[i];          \
+            ((type *)to)[i] += x[i];                                                               \
     }
 #define WRAPPING_MADD(x, y, z) ((x) * (y) + (z))
 REAL_LOOPS(i32, any_u32, WRAPPING_MADD)
@@ -84,11 +84,9 @@ CG_INLINE floats gelu_floats(floats x) {
     const floats t = 1 / (1 + 0.3F * (floats)((ints)x & 0x7fffffff)), y = x * x * -0.721347520F;
     const floats shifted = y + rounder, r = y - (shifted - rounder);
     floats tail = zero, power = zero;
-    CG_UNROLL
-    for (int i = 0; i < 10; i++)
+    EACH (i, 10)
         tail = fma_floats(tail, t, zero + tail_fit[i]);
-    CG_UNROLL
-    for (int i = 0; i < 7; i++)
+    EACH (i, 7)
         power = fma_floats(power, r, zero + power_fit[i]);
     tail *= t * (floats)((ints)power + ((ints)shifted << 23));
     const ints beyond = (ints)tail & (ints)(y > -125), negative = (ints)(x < 0);

@@ -1,8 +1,11 @@
 /* The float and complex kernels of the instruction set whose primitives came before. */
 #include "arithmetic.h"
 
+#define HAS_MEMBERS_KERNEL
 #define ARITHMETIC f32
 #include "dot.inc"
+#include "members.inc"
+#include "stream.inc"
 #ifdef HAS_WIDENING_LOADS
 #define SOURCE f16
 #define SOURCE_BYTES 2
@@ -31,6 +34,8 @@ static cg_tiles_fn *const f32_dots[CG_TYPE_COUNT] = {[CG_F32] = f32_own_dot};
 
 #define ARITHMETIC f64
 #include "dot.inc"
+#include "members.inc"
+#include "stream.inc"
 static cg_tiles_fn *const f64_dots[CG_TYPE_COUNT] = {[CG_F64] = f64_own_dot};
 #define SHAPE MAIN
 #include "tile.inc"
@@ -40,8 +45,11 @@ static cg_tiles_fn *const f64_dots[CG_TYPE_COUNT] = {[CG_F64] = f64_own_dot};
 #endif
 #undef ARITHMETIC
 
+#undef HAS_MEMBERS_KERNEL
+
 #define ARITHMETIC c64
 #include "dot.inc"
+#include "stream.inc"
 static cg_tiles_fn *const c64_dots[CG_TYPE_COUNT] = {[CG_C64] = c64_own_dot};
 #define SHAPE MAIN
 #include "tile.inc"
@@ -49,6 +57,7 @@ static cg_tiles_fn *const c64_dots[CG_TYPE_COUNT] = {[CG_C64] = c64_own_dot};
 
 #define ARITHMETIC c128
 #include "dot.inc"
+#include "stream.inc"
 static cg_tiles_fn *const c128_dots[CG_TYPE_COUNT] = {[CG_C128] = c128_own_dot};
 #define SHAPE MAIN
 #include "tile.inc"

@@ -3,6 +3,7 @@
 
 #define ARITHMETIC bits
 #include "dot.inc"
+#include "stream.inc"
 static cg_tiles_fn *const bits_dots[CG_TYPE_COUNT] = {[CG_BOOL] = bits_own_dot};
 #define SHAPE MAIN
 #include "tile.inc"
@@ -10,6 +11,7 @@ static cg_tiles_fn *const bits_dots[CG_TYPE_COUNT] = {[CG_BOOL] = bits_own_dot};
 
 #define ARITHMETIC i32
 #include "dot.inc"
+#include "stream.inc"
 static cg_tiles_fn *const i32_dots[CG_TYPE_COUNT] = {[CG_I32] = i32_own_dot};
 #define SHAPE MAIN
 #include "tile.inc"
@@ -17,6 +19,7 @@ static cg_tiles_fn *const i32_dots[CG_TYPE_COUNT] = {[CG_I32] = i32_own_dot};
 
 #define ARITHMETIC i64
 #include "dot.inc"
+#include "stream.inc"
 static cg_tiles_fn *const i64_dots[CG_TYPE_COUNT] = {[CG_I64] = i64_own_dot};
 #define SHAPE MAIN
 #include "tile.inc"
@@ -28,6 +31,7 @@ static cg_tiles_fn *const i64_dots[CG_TYPE_COUNT] = {[CG_I64] = i64_own_dot};
 
 #define ARITHMETIC i32wide
 #include "dot.inc"
+#include "stream.inc"
 static cg_tiles_fn *const i32wide_dots[CG_TYPE_COUNT] = {[CG_I64] = i32wide_own_dot};
 #define SHAPE MAIN
 #include "tile.inc"

@@ -1,4 +1,5 @@
 /* The table of line loops for the instruction set whose primitives came before. */
+#include "block_sums.inc"
 #include "convert.inc"
 #include "elementwise.inc"
 #include "transpose.inc"
@@ -53,6 +54,8 @@ const cg_lines LINES = {
     .scale = {ALL_SUMS(scale)},
     .fold = {ALL_SUMS(fold)},
     .add = {REAL_SUMS(add)},
+    .distribute = {[CG_F32] = distribute_f32, [CG_F64] = distribute_f64},
+    .combine = {[CG_F32] = combine_f32, [CG_F64] = combine_f64},
     .activate = {[CG_RELU] = {[CG_F32] = relu_f32, [CG_F64] = relu_f64},
                  [CG_GELU] = {[CG_F32] = gelu_f32, [CG_F64] = gelu_f64}},
     .magnitude = {REAL_SUMS(magnitude), [CG_I8] = magnitude_i8, [CG_U8] = magnitude_u8,

@@ -10,6 +10,7 @@
 #define ISA CG_NEON
 #define LINES cg_neon_lines
 #define FUSED true
+#define VECTOR_REGISTER "+w"
 #define HAS_WIDENING_LOADS
 
 /* 24 sums hide the latency of four FMA units. */

@@ -3,6 +3,7 @@
 
 #define ARITHMETIC i16
 #include "dot.inc"
+#include "stream.inc"
 #define SOURCE i8
 #define SOURCE_BYTES 1
 #define WIDEN pairs_from_i8

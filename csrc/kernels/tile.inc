@@ -21,23 +21,17 @@
 /* The constants of one copy of the body. */
 typedef struct {
     int rows, vectors;
-    bool packed; /* a's words and b's rows are adjacent, so that offsets are constants */
-    bool ragged; /* the last vector is partial */
+    enum { ANY_A, A_BY_ROWS, A_BY_COLUMNS } a; /* if its words are adjacent, the loop is unrolled */
+    bool ragged;                               /* the last vector is partial */
 } tile_form;
 enum { MAX_PANELS = 4 }; /* a tile of few rows spans several panels, to have enough chains */
 
-/* Asked for as a tile starts, its lines of c have arrived by the time that it ends. */
-CG_INLINE void prefetch_targets(const cg_tiles *t, const char *c, int rows, int bytes) {
-    for (int target = 0; target < t->target_count; target++) {
-        const char *row = c + t->targets[target].offset;
-        CG_UNROLL
-        for (int i = 0; i < rows; i++, row += t->c_row) {
-            CG_UNROLL
-            for (int offset = 0; offset < bytes; offset += CG_LINE) {
-                __builtin_prefetch(row + offset, 1, 3);
-            }
-            __builtin_prefetch(row + bytes - 1, 1, 3);
-        }
+CG_INLINE void prefetch_tile(const char *c, ptrdiff_t c_row, int rows, int bytes) {
+    EACH (i, rows) {
+        EACH (line, (bytes + CG_LINE - 1) / CG_LINE)
+            __builtin_prefetch(c + line * CG_LINE, 1, 3);
+        __builtin_prefetch(c + bytes - 1, 1, 3);
+        NEXT_ROW(c, c_row);
     }
 }
 #endif
@@ -69,91 +63,98 @@ CG_INLINE void K(store)(tile_form form, char *to, X(vec) value, int v, ptrdiff_t
 CG_INLINE void K(step)(tile_form form, K(sums) sum, const char *a, ptrdiff_t a_row, const char *b,
                        ptrdiff_t b_panel, ptrdiff_t last_bytes) {
     X(vec) row[MAX_PANELS * VECTORS];
-    CG_UNROLL
-    for (int v = 0; v < form.vectors; v++) {
+    EACH (v, form.vectors) {
         const char *from = b + v / VECTORS * b_panel + v % VECTORS * VECTOR_BYTES;
         row[v] = K(load)(form, from, v, last_bytes);
     }
-    CG_UNROLL
-    for (int i = 0; i < form.rows; i++)
+    EACH (i, form.rows)
         EACH_PART {
             X(vec) word = X(spread)(a + i * a_row, part);
-            CG_UNROLL
-            for (int v = 0; v < form.vectors; v++) {
+            EACH (v, form.vectors) {
+                HOLD(sum[i][v][part], (i * X(parts) + part) * form.vectors + v);
                 sum[i][v][part] = X(madd)(word, row[v], sum[i][v][part], part);
             }
         }
 }
 
 CG_INLINE void K(accumulate)(tile_form form, K(sums) sum, cg_tiles *restrict t, const char *a,
-                             const char *b, ptrdiff_t last_bytes) {
-    enum { UNROLL = 4 };
-    const ptrdiff_t a_row = t->a_row, a_k = form.packed ? X(word) : t->a_k;
-    const ptrdiff_t b_panel = t->b_panel, b_k = form.packed ? PANEL_BYTES : t->b_k;
-    for (ptrdiff_t left = t->k; left > 0;) {
+                             const char *b, const char *c, ptrdiff_t last_bytes) {
+    enum { UNROLL = 4, B_AHEAD = 8 /* steps: about the latency of L2, twice over */ };
+    const ptrdiff_t a_row = form.a == A_BY_COLUMNS ? X(word) : t->a_row;
+    const ptrdiff_t a_k = form.a == A_BY_ROWS ? X(word) : t->a_k;
+    const ptrdiff_t b_panel = t->b_panel, b_k = t->b_k;
+    ptrdiff_t left = t->k;
+    /* c is asked for twice: now, for memory to answer, and near the end, as b may push it out of
+     * L1. */
+    if (t->prefetch_c)
+        prefetch_tile(c, t->c_row, form.rows, form.vectors * VECTOR_BYTES);
+    for (; form.a != ANY_A && left >= CG_TICK; left -= CG_TICK) {
+        if (left < 2 * CG_TICK && t->prefetch_c && t->k >= 4 * CG_TICK)
+            prefetch_tile(c, t->c_row, form.rows, form.vectors * VECTOR_BYTES);
+        if (t->ahead.left)
+            cg_look_ahead(&t->ahead);
+        for (const char *end = a + CG_TICK * a_k; a != end; a += UNROLL * a_k, b += UNROLL * b_k) {
+            EACH (p, UNROLL) {
+                CG_UNROLL
+                for (int line = 0; line < PANEL_BYTES; line += CG_LINE) {
+                    __builtin_prefetch(b + p * b_k + B_AHEAD * PANEL_BYTES + line, 0, 3);
+                }
+                K(step)(form, sum, a + p * a_k, a_row, b + p * b_k, b_panel, last_bytes);
+            }
+        }
+    }
+    while (left > 0) {
         ptrdiff_t steps = left;
         if (t->ahead.left) {
             cg_look_ahead(&t->ahead);
             steps = cg_min(left, CG_TICK);
         }
         left -= steps;
-        for (; form.packed && steps >= UNROLL; steps -= UNROLL) {
-            CG_UNROLL
-            for (int p = 0; p < UNROLL; p++) {
-                K(step)(form, sum, a + p * a_k, a_row, b + p * b_k, b_panel, last_bytes);
-            }
-            a += UNROLL * a_k;
-            b += UNROLL * b_k;
-        }
-        for (; steps > 0; steps--, a += a_k, b += b_k)
+        do {
             K(step)(form, sum, a, a_row, b, b_panel, last_bytes);
+            a += a_k;
+            b += b_k;
+        } while (--steps);
     }
 }
 
-CG_INLINE void K(update)(tile_form form, K(sums) sum, const cg_target *target, char *c,
+/* All loads come before the first store. Rows of c are often a multiple of 4 KiB apart, and then a
+ * load would be held up by a store to the row above, which it seems to match. */
+CG_INLINE void K(update)(tile_form form, K(sums) sum, const cg_update *how, char *c,
                          ptrdiff_t c_row, ptrdiff_t last_bytes) {
-    const X(vec) alpha = SCALAR(target->alpha), beta = SCALAR(target->beta);
-    if (target->overwrite) {
-        EACH_VECTOR {
-            char *at = c + i * c_row + v * VECTOR_BYTES;
-            K(store)(form, at, X(fold)(alpha, sum[i][v][0], beta), v, last_bytes);
+    const X(vec) alpha = SCALAR(how->alpha), beta = SCALAR(how->beta);
+
+    if (how->overwrite) {
+        EACH_VECTOR sum[i][v][0] = X(fold)(alpha, sum[i][v][0], beta);
+    } else {
+        const char *row = c;
+        EACH (i, form.rows) {
+            EACH (v, form.vectors) {
+                const X(vec) total = beta * K(load)(form, row + v * VECTOR_BYTES, v, last_bytes);
+                sum[i][v][0] = X(fold)(alpha, sum[i][v][0], total);
+            }
+            NEXT_ROW(row, c_row);
         }
-        return;
     }
-    EACH_VECTOR {
-        char *at = c + i * c_row + v * VECTOR_BYTES;
-        X(vec) total = beta * K(load)(form, at, v, last_bytes);
-        K(store)(form, at, X(fold)(alpha, sum[i][v][0], total), v, last_bytes);
+    EACH (i, form.rows) {
+        EACH (v, form.vectors)
+            K(store)(form, c + v * VECTOR_BYTES, sum[i][v][0], v, last_bytes);
+        NEXT_ROW(c, c_row);
     }
 }
 
 CG_INLINE void K(tile)(tile_form form, cg_tiles *restrict t, const char *a, const char *b, char *c,
                        ptrdiff_t last_bytes) {
     K(sums) sum;
-    if (t->prefetch_c)
-        prefetch_targets(t, c, form.rows, form.vectors * VECTOR_BYTES);
-    X(vec) *carry = (X(vec) *)t->carry;
-    if (t->resume) {
-        EACH_VECTOR EACH_PART sum[i][v][part] = carry[(i * form.vectors + v) * X(parts) + part];
-    } else {
-        EACH_VECTOR EACH_PART sum[i][v][part] = (X(vec)){0};
-    }
-    K(accumulate)(form, sum, t, a, b, last_bytes);
-    if (carry)
-        t->carry = (char *)(carry + form.rows * form.vectors * X(parts));
-    if (t->suspend) {
-        EACH_VECTOR EACH_PART carry[(i * form.vectors + v) * X(parts) + part] = sum[i][v][part];
-        return;
-    }
+
+    EACH_VECTOR EACH_PART sum[i][v][part] = (X(vec)){0};
+    K(accumulate)(form, sum, t, a, b, c, last_bytes);
     EACH_VECTOR sum[i][v][0] = X(join)(sum[i][v][0], sum[i][v][X(parts) - 1]);
-    const cg_target *target = t->targets, *end = target + t->target_count;
-    do
-        K(update)(form, sum, target, c + target->offset, t->c_row, last_bytes);
-    while (++target < end);
+    K(update)(form, sum, t->update, c, t->c_row, last_bytes);
 }
 
 /* Every strip of t, left to right. */
-CG_INLINE void K(strips)(cg_tiles *restrict t, const int rows, const bool packed) {
+CG_INLINE void K(strips)(cg_tiles *restrict t, const int rows, const int layout) {
     const int panels = ROWS / rows < MAX_PANELS ? ROWS / rows : MAX_PANELS;
     const int edge = (int)((size_t)t->cols % NR), edge_vectors = (edge + LANES - 1) / LANES;
     const ptrdiff_t last_bytes = (edge - (edge_vectors - 1) * LANES) * X(word);
@@ -162,46 +163,49 @@ CG_INLINE void K(strips)(cg_tiles *restrict t, const int rows, const bool packed
         char *c = t->c + strip * t->c_next;
         ptrdiff_t cols = t->cols;
         for (; panels > 1 && cols >= panels * NR; cols -= panels * NR) {
-            K(tile)((tile_form){rows, panels * VECTORS, false, false}, t, a, b, c, 0);
+            K(tile)((tile_form){rows, panels * VECTORS, ANY_A, false}, t, a, b, c, 0);
             b += panels * t->b_panel;
             c += panels * PANEL_BYTES;
         }
         for (; cols >= NR; cols -= NR, b += t->b_panel, c += PANEL_BYTES)
-            K(tile)((tile_form){rows, VECTORS, packed, false}, t, a, b, c, 0);
+            K(tile)((tile_form){rows, VECTORS, layout, false}, t, a, b, c, 0);
         if (edge_vectors == 1)
-            K(tile)((tile_form){rows, 1, false, true}, t, a, b, c, last_bytes);
+            K(tile)((tile_form){rows, 1, ANY_A, true}, t, a, b, c, last_bytes);
         else if (edge_vectors == 2)
-            K(tile)((tile_form){rows, 2, false, true}, t, a, b, c, last_bytes);
+            K(tile)((tile_form){rows, 2, ANY_A, true}, t, a, b, c, last_bytes);
         else if (VECTORS >= 3 && edge_vectors == 3)
-            K(tile)((tile_form){rows, 3, false, true}, t, a, b, c, last_bytes);
+            K(tile)((tile_form){rows, 3, ANY_A, true}, t, a, b, c, last_bytes);
         else if (VECTORS >= 4 && edge_vectors == 4)
-            K(tile)((tile_form){rows, 4, false, true}, t, a, b, c, last_bytes);
+            K(tile)((tile_form){rows, 4, ANY_A, true}, t, a, b, c, last_bytes);
     }
 }
 
 /* A function each, so that each has all registers to itself. */
-#define STRIPS(name, rows, packed)                                                                 \
+#define STRIPS(name, rows, layout)                                                                 \
     CG_NOINLINE void K(name)(cg_tiles * t) {                                                       \
         if ((rows) <= ROWS)                                                                        \
-            K(strips)(t, rows, packed);                                                            \
+            K(strips)(t, rows, layout);                                                            \
     }
-STRIPS(rows_1, 1, false)
-STRIPS(rows_2, 2, false)
-STRIPS(rows_3, 3, false)
-STRIPS(rows_4, 4, false)
-STRIPS(rows_5, 5, false)
-STRIPS(rows_6, 6, false)
-STRIPS(rows_7, 7, false)
-STRIPS(rows_8, 8, false)
-STRIPS(packed, ROWS, true)
+STRIPS(rows_1, 1, ANY_A)
+STRIPS(rows_2, 2, ANY_A)
+STRIPS(rows_3, 3, ANY_A)
+STRIPS(rows_4, 4, ANY_A)
+STRIPS(rows_5, 5, ANY_A)
+STRIPS(rows_6, 6, ANY_A)
+STRIPS(rows_7, 7, ANY_A)
+STRIPS(rows_8, 8, ANY_A)
+STRIPS(by_rows, ROWS, A_BY_ROWS)
+STRIPS(by_columns, ROWS, A_BY_COLUMNS)
 
 static void K(tiles)(cg_tiles *t) {
-    static cg_tiles_fn *const by_rows[] = {K(rows_1), K(rows_2), K(rows_3), K(rows_4),
-                                           K(rows_5), K(rows_6), K(rows_7), K(rows_8)};
-    if (t->rows == ROWS && t->a_k == X(word) && t->b_k == PANEL_BYTES)
-        K(packed)(t);
+    static cg_tiles_fn *const by_height[] = {K(rows_1), K(rows_2), K(rows_3), K(rows_4),
+                                             K(rows_5), K(rows_6), K(rows_7), K(rows_8)};
+    if (t->rows == ROWS && t->a_k == X(word))
+        K(by_rows)(t);
+    else if (t->rows == ROWS && X(group) == 1 && t->a_row == X(word) && t->a_k)
+        K(by_columns)(t);
     else
-        by_rows[t->rows - 1](t);
+        by_height[t->rows - 1](t);
 }
 
 /* Reads a few rows at a time, which gives the hardware that many streams to prefetch. */
@@ -215,8 +219,7 @@ static void K(to_panels)(char *to, ptrdiff_t panel_stride, const char *from, ptr
             for (ptrdiff_t p = first; p < end; p++) {
                 const char *row = from + p * from_stride + panel * PANEL_BYTES;
                 X(any_vec) *packed = (X(any_vec) *)(to + panel * panel_stride + p * PANEL_BYTES);
-                CG_UNROLL
-                for (int v = 0; v < VECTORS; v++) {
+                EACH (v, VECTORS) {
                     ptrdiff_t bytes = panel < panels ? VECTOR_BYTES : edge_bytes - v * VECTOR_BYTES;
                     if (bytes >= VECTOR_BYTES)
                         packed[v] = LOAD(row + v * VECTOR_BYTES);
@@ -244,6 +247,11 @@ static const cg_kernel K(kernel) = {
     .nr = NR,
     .tiles = K(tiles),
     .dots = X(dots),
+    .stream = X(stream_add),
+    .end_stream = X(stream_end),
+#ifdef HAS_MEMBERS_KERNEL
+    .members = X(members_kernel),
+#endif
     .to_panels = K(to_panels),
     .lines = &LINES,
 };

@@ -17,8 +17,7 @@
 CG_INLINE void transpose_block(const int size, char *to, ptrdiff_t to_stride, const char *from,
                                ptrdiff_t from_stride) {
     ints row[4];
-    CG_UNROLL
-    for (int i = 0; i < 16 / size; i++) {
+    EACH (i, 16 / size) {
         row[i] = STACKED(from + i * from_stride, 16 / size * from_stride);
     }
     if (size == 8) {

@@ -7,11 +7,18 @@
 /* Tile loops have constant bounds. Unrolled, their arrays of sums become registers. */
 #ifndef CG_UNROLL
 #ifdef __clang__
-#define CG_UNROLL _Pragma("unroll")
+#define CG_UNROLL _Pragma("clang loop unroll(full)")
 #else
 #define CG_UNROLL _Pragma("GCC unroll 16")
 #endif
 #endif
+
+#define EACH(i, count)                                                                             \
+    CG_UNROLL                                                                                      \
+    for (int i = 0; i < (count); i++)
+
+/* Hides the step from the compiler, which would compute every row's address early, and spill it. */
+#define NEXT_ROW(pointer, stride) __asm__("" : "=r"(pointer) : "0"((pointer) + (stride)))
 
 #define CG_PASTE_(x, y) x##_##y
 #define CG_PASTE(x, y) CG_PASTE_(x, y)

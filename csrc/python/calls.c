@@ -121,6 +121,21 @@ static bool read_operand(PyObject *object, PyObject *trans, bool is_left, operan
     return x->matrix.type != CG_TYPE_COUNT && x->rows && x->cols;
 }
 
+/* `object` is the array of a Packed with `cols` columns: panels, by k, by the width of one. */
+static bool read_panels(PyObject *object, PyObject *trans, PyObject *cols, operand *x) {
+    PyArrayObject *array = (PyArrayObject *)object;
+    const npy_intp *shape = PyArray_DIMS(array), *strides = PyArray_STRIDES(array);
+    const cg_type type = plain_type(array);
+    if (type == CG_TYPE_COUNT || trans != Py_False || shape[0] < 2 || shape[1] < 1 || shape[2] < 2)
+        return false;
+    *x = (operand){.matrix = cg_row_major(PyArray_DATA(array), type, shape[2] * cg_size_of(type)),
+                   .rows = shape[1],
+                   .cols = PyLong_AsSsize_t(cols)};
+    x->matrix.panel_cols = (int)shape[2];
+    x->matrix.panel_stride = strides[0];
+    return true;
+}
+
 static bool spans_overlap(const operand *x, const operand *y) {
     uintptr_t low[2], high[2];
     for (int i = 0; i < 2; i++) {
@@ -145,7 +160,8 @@ static bool read_output(PyObject *out, const operand *a, const operand *b, opera
     const bool by_rows = (across >= size || c->cols == 1) &&
                          (down >= cg_max(c->cols * across, size) || c->rows == 1);
     const bool by_columns = down >= size && across >= c->rows * down;
-    return (by_rows || by_columns) && !spans_overlap(c, a) && !spans_overlap(c, b);
+    return (by_rows || by_columns) && !spans_overlap(c, a) &&
+           (b->matrix.panel_cols || !spans_overlap(c, b));
 }
 
 static bool read_factor(PyObject *object, cg_type type, cg_scalar factor[2]) {
@@ -156,6 +172,8 @@ static bool read_factor(PyObject *object, cg_type type, cg_scalar factor[2]) {
                              ? (double)PyLong_AsLongAndOverflow(object, &overflow)
                              : PyFloat_AsDouble(object);
     if (overflow || (cg_is_integer(type) ? value != 0 && value != 1 : !(fabs(value) < 0x1p53)))
+        return false;
+    if (value != 0 && fabs(value) < 0x1p-53) /* it might round to zero, which has other rules */
         return false;
     const cg_scalar real = cg_scalar_of(type, value);
     memset(factor, 0, 2 * sizeof *factor);
@@ -201,12 +219,14 @@ static PyObject *new_result(PyObject *like, const operand *a, const operand *b, 
  * included, it returns None, and the checks in Python take over. */
 static PyObject *shortcut(PyObject *module, PyObject *const *given, Py_ssize_t count) {
     (void)module;
-    enum { A, B, OUT, ALPHA, BETA, TRANS_A, TRANS_B, MODE, BACKEND, THREADS, COUNT };
+    enum { A, B, OUT, ALPHA, BETA, TRANS_A, TRANS_B, MODE, BACKEND, THREADS, PACKED_COLS };
     operand a, b, c;
     cg_scalar alpha[2], beta[2];
-    if (count != COUNT || !default_machine || !is_plain_array(given[A], given[A]) ||
+    if (count < PACKED_COLS || !default_machine || !is_plain_array(given[A], given[A]) ||
         !is_plain_array(given[B], given[A]) || !read_operand(given[A], given[TRANS_A], true, &a) ||
-        !read_operand(given[B], given[TRANS_B], false, &b) || a.cols != b.rows)
+        !(count > PACKED_COLS ? read_panels(given[B], given[TRANS_B], given[PACKED_COLS], &b)
+                              : read_operand(given[B], given[TRANS_B], false, &b)) ||
+        a.cols != b.rows)
         Py_RETURN_NONE;
     const cg_type type = a.matrix.type, sum = type == CG_F16    ? CG_F32
                                               : type == CG_BOOL ? CG_I32

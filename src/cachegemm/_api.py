@@ -64,6 +64,9 @@ def gemm(
     """
     if dtype is bias is activation is device is None:
         result = _shortcut(a, b, out, alpha, beta, trans_a, trans_b, mode, backend, threads)
+        if result is None and type(b) is Packed and type(held := b._storage) is _cpu.Panels:
+            options = (alpha, beta, trans_a, trans_b, mode, backend, threads)
+            result = _shortcut(a, held.panels, out, *options, held.shape[1])
         if result is not None:
             return result
     arguments = (a, _unwrap(b), out, alpha, beta, trans_a, trans_b, dtype, bias, activation, mode)

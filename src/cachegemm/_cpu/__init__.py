@@ -1,7 +1,7 @@
 """The CPU backend: the only importer of the compiled module."""
 
 from ._core import address, ffi, lib, shortcut
-from ._packing import pack
+from ._packing import Panels, pack
 from ._product import expected_seconds, multiply, plan, products
 from ._settings import (
     Kernel,
@@ -18,6 +18,7 @@ from ._settings import (
 
 __all__ = [
     "Kernel",
+    "Panels",
     "address",
     "default_tuning",
     "expected_seconds",

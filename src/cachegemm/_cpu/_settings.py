@@ -144,7 +144,7 @@ def get_num_threads() -> int:
 
 
 def set_num_threads(n: int) -> None:
-    """Set the most threads that a product on the CPU uses, from 1 to 1024, for the whole process."""
+    """Set the most threads that a product on the CPU uses, from 1 to 1024, process-wide."""
     global _threads_are_set
     lib.cachegemm_set_num_threads(_options.thread_count(n, "n"))
     _threads_are_set = True

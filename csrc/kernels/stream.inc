@@ -1,0 +1,94 @@
+/* The streaming kernel for ARITHMETIC: a few rows of a times a slab of b's rows, left to right.
+ *
+ * Here b is what stays in registers, CG_SLAB rows by a vector or two, while the sums of every row
+ * of the result pass by on their way through memory. So b is read once, along its rows, at an even
+ * pace that the hardware prefetches. */
+
+#define S(name) CG_PASTE(CG_PASTE(ARITHMETIC, stream), name)
+#define WIDTH (2 / X(parts))
+
+typedef X(vec) S(words)[CG_SLAB][X(parts)];
+
+/* One block of b, for every row. A `ragged` block is a single vector, of `bytes`. If there is only
+ * one row, its words of a are spread beforehand. Returns the next block's carry. */
+CG_INLINE X(vec) * S(block)(const int depth, const bool ragged, S(words) only_row,
+                            const cg_tiles *restrict t, const char *a, const char *b,
+                            X(vec) * carry, ptrdiff_t bytes) {
+    const int vectors = ragged ? 1 : WIDTH;
+    const ptrdiff_t a_row = t->a_row, a_k = t->a_k, b_k = t->b_k;
+    X(vec) block[CG_SLAB][WIDTH], sum[WIDTH][X(parts)];
+    EACH (p, depth)
+        EACH (v, vectors) {
+            const char *from = b + p * b_k + v * VECTOR_BYTES;
+            block[p][v] = ragged ? (X(vec))load_part(from, bytes) : LOAD(from);
+        }
+    ptrdiff_t rows = only_row ? 1 : t->rows;
+    do {
+        EACH (v, vectors)
+            EACH (part, X(parts))
+                sum[v][part] = carry[v * X(parts) + part];
+        EACH (p, depth)
+            EACH (part, X(parts)) {
+                const X(vec) word = only_row ? only_row[p][part] : X(spread)(a + p * a_k, part);
+                EACH (v, vectors)
+                    sum[v][part] = X(madd)(word, block[p][v], sum[v][part], part);
+            }
+        EACH (v, vectors)
+            EACH (part, X(parts))
+                *carry++ = sum[v][part];
+        a += a_row;
+    } while (--rows);
+    return carry;
+}
+
+CG_INLINE void S(slabs)(const int depth, const bool one_row, const cg_tiles *restrict t) {
+    for (ptrdiff_t slab = 0; slab < t->count; slab++) {
+        const char *a = t->a + slab * t->a_next, *b = t->b + slab * t->b_next;
+        X(vec) *carry = (X(vec) *)t->carry;
+        S(words) words;
+        EACH (p, depth)
+            EACH (part, X(parts))
+                words[p][part] = X(spread)(a + p * t->a_k, part);
+        ptrdiff_t bytes = t->cols * X(word);
+        for (; bytes >= WIDTH * VECTOR_BYTES;
+             bytes -= WIDTH * VECTOR_BYTES, b += WIDTH * VECTOR_BYTES)
+            carry = S(block)(depth, false, one_row ? words : NULL, t, a, b, carry, 0);
+        for (; bytes > 0; bytes -= VECTOR_BYTES, b += VECTOR_BYTES)
+            carry = S(block)(depth, true, NULL, t, a, b, carry, cg_min(bytes, VECTOR_BYTES));
+    }
+}
+
+static void S(add)(cg_tiles *t) {
+    if (t->k == 1)
+        S(slabs)(1, false, t);
+    else if (t->rows == 1 && X(parts) == 1)
+        S(slabs)(CG_SLAB, true, t);
+    else
+        S(slabs)(CG_SLAB, false, t);
+}
+
+/* Takes the sums in the order in which `slabs` leaves them. */
+static void S(end)(cg_tiles *t) {
+    const X(vec) alpha = SCALAR(t->update->alpha), beta = SCALAR(t->update->beta);
+    const X(vec) *carry = (const X(vec) *)t->carry;
+    const ptrdiff_t row_bytes = t->cols * X(word);
+    for (ptrdiff_t left = 0, wide; left < row_bytes; left += wide) {
+        wide = row_bytes - left >= WIDTH * VECTOR_BYTES ? WIDTH * VECTOR_BYTES : VECTOR_BYTES;
+        for (ptrdiff_t i = 0; i < t->rows; i++)
+            for (ptrdiff_t j = left; j < left + wide; j += VECTOR_BYTES, carry += X(parts)) {
+                char *c = t->c + i * t->c_row + j;
+                const ptrdiff_t bytes = cg_min(row_bytes - j, VECTOR_BYTES);
+                X(vec) total = beta;
+                if (!t->update->overwrite)
+                    total *= (X(vec))load_part(c, bytes);
+                total = X(fold)(alpha, X(join)(carry[0], carry[X(parts) - 1]), total);
+                if (bytes == VECTOR_BYTES)
+                    *(X(any_vec) *)c = total;
+                else
+                    store_part(c, (ints)total, bytes);
+            }
+    }
+}
+
+#undef S
+#undef WIDTH
