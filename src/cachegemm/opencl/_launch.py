@@ -17,7 +17,7 @@ from ._views import View, transposed
 
 # The portable kernel reads any layout in place, more slowly. A pass that re-lays an operand pays
 # once each of its elements is used this many times.
-_RELAY_REUSE = 256
+_RELAY_REUSE = 64
 # Tensor cores run at the cache's limit, and lose a quarter on rows that start inside a sector.
 _REALIGN_REUSE = 2048
 _PASS_ITEMS = 256  # in a work-group of the kernels that only pass over memory
@@ -177,14 +177,12 @@ class _Launcher(NamedTuple):
         schedule = _choice.schedule(engine.traits, types, tile, extent, cuts)
         reading_a, a = self._prepared(tile, types, block.a, extent.n)
         reading_b, b = self._prepared(tile, types, transposed(block.b), extent.m)
-        variant = (
-            (None, None)
-            if tile.family == "direct"
-            else ((reading_a, reading_b), _form(recipe, block))
-        )
+        readings = None if tile.family == "direct" else (reading_a, reading_b)
+        # On a CPU, a build for each form would cost more time than it saves.
+        form = _form(recipe, block) if engine.traits.local_bytes else None
         reproducible = recipe.mode == "reproducible"
         kernels = engine.kernels(
-            _programs.product_source, tile, types.sum, types.scale, reproducible, *variant
+            _programs.product_source, tile, types.sum, types.scale, reproducible, readings, form
         )
         slots = None
         if schedule.shared:

@@ -13,7 +13,7 @@ import numpy as np
 import pyopencl as cl
 
 from .._dtypes import KINDS, DType
-from . import _job
+from . import _job, _tiles
 from ._tiles import ROW_BYTES, RUN, Tile
 from ._traits import Traits
 
@@ -76,7 +76,7 @@ def _assemble(
 def _tensor_defines(
     traits: Traits, tile: Tile, sum_type: DType, a: Reading, b: Reading
 ) -> dict[str, Any]:
-    total, parts = _PTX_TYPES[sum_type.name], 2 if sum_type.kind == "c" else 1
+    total, parts = _PTX_TYPES[sum_type.name], _tiles.parts(sum_type)
     inputs = ".".join("tf32" if tile.split else _PTX_TYPES[x.dtype.name] for x in (a, b))
     constraint, pair = {"s32": ("r", "uint2"), "f32": ("f", "float2"), "f64": ("d", "double2")}[
         total
@@ -117,7 +117,7 @@ def product_source(
 ) -> Source:
     """Return the program with the kernels `product` and `gather`.
 
-    The direct kernel takes neither readings nor a form: one build of it serves them all.
+    The direct kernel needs no readings. Without a form, one build serves every epilogue.
     """
     defines: dict[str, Any] = {
         "TILE_ROWS": tile.rows,

@@ -23,6 +23,7 @@ _PIECE_SECONDS = 5e-7  # to fill a work-group's pipeline
 _SLOT_SECONDS = 5e-8  # for `gather` to add one more slot to a tile
 _SCHEDULED_ITEMS = 128  # a unit issues for this many work-items at once, or idles in part
 _HIDING_ITEMS = 56  # a unit that holds this many work-items runs at half its speed
+_SCATTERED_READS = 1.3  # the rate of reads that no two workers share, over that of memory
 _SLOT_BYTES = 1 << 26  # the most memory that the slots may take
 _WEAK_FLOAT64 = 8  # how much slower float64 is than on the card that the speeds come from
 
@@ -129,9 +130,18 @@ def seconds(traits: Traits, types: Types, tile: Tile, schedule: Schedule) -> flo
     traffic = schedule.whole * tile_bytes
     total = LAUNCH_SECONDS + _phase_seconds(traits, types, tile, schedule.whole, schedule.span)
     if schedule.shared:
-        total += _phase_seconds(traits, types, tile, schedule.sharers, schedule.share)
-        total += LAUNCH_SECONDS + schedule.k_splits * _SLOT_SECONDS
-        pieces = schedule.slots if schedule.span % schedule.share else schedule.sharers
+        sharing, pieces = (
+            _phase_seconds(traits, types, tile, schedule.sharers, schedule.share),
+            schedule.sharers,
+        )
+        if schedule.span % schedule.share:
+            # Workers that are all at different k share no reads.
+            reads = schedule.shared * schedule.span * tile.step_bytes(types)
+            sharing, pieces = (
+                max(sharing, reads / (_SCATTERED_READS * traits.bandwidth)),
+                schedule.slots,
+            )
+        total += sharing + LAUNCH_SECONDS + schedule.k_splits * _SLOT_SECONDS
         traffic += (2 * pieces + schedule.shared) * tile_bytes
     return total + traffic / traits.bandwidth
 

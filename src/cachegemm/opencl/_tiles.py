@@ -36,10 +36,8 @@ class Tile:
 
     @cached_property
     def name(self) -> str:
-        variant = "_split" if self.split else ""
-        return f"{self.family}_{self.rows}x{self.columns}x{self.depth}{variant}" + (
-            f"_{self.part[0]}x{self.part[1]}" if self.family in ("tiled", "mma") else ""
-        )
+        size = f"{self.rows}x{self.columns}x{self.depth}"
+        return f"{self.family}_{size}{'_split' if self.split else ''}"
 
     @property
     def on_tensor_cores(self) -> bool:
@@ -56,14 +54,18 @@ class Tile:
             return min(_DIRECT_GROUP_ITEMS, traits.group_items)
         return self.items
 
-    def local_bytes(self, types: Types) -> int:
-        size = sum_storage(types).itemsize
+    def step_bytes(self, types: Types) -> int:
+        """Count what one step of k reads of both operands."""
         if self.on_tensor_cores:
-            parts = 2 if types.sum.kind == "c" else 1
-            ring = self.stages * (self.rows + self.columns) * parts * ROW_BYTES
-            return max(ring, self.rows * (self.columns * parts + 8) * size) + KIB
-        panels = self.stages * self.depth * ((self.rows + self.columns) * size + 2 * CHUNK_BYTES)
-        return panels if self.family == "tiled" else 0
+            return (self.rows + self.columns) * parts(types.sum) * ROW_BYTES
+        return (self.rows + self.columns) * self.depth * sum_storage(types).itemsize
+
+    def local_bytes(self, types: Types) -> int:
+        ring = self.stages * self.step_bytes(types)
+        if self.on_tensor_cores:
+            sums = self.rows * (self.columns * parts(types.sum) + 8) * types.sum.itemsize
+            return max(ring, sums) + KIB
+        return ring + 4 * self.depth * CHUNK_BYTES if self.family == "tiled" else 0
 
     def occupancy(self, traits: Traits, types: Types) -> int:
         """Count the tiles that one compute unit works on at once; 0 if the kernel does not fit."""
@@ -82,6 +84,10 @@ class Tile:
         return own if narrow else sum_storage(types)
 
 
+def parts(dtype: DType) -> int:
+    return 2 if dtype.kind == "c" else 1
+
+
 def sum_storage(types: Types) -> DType:
     """Return the type that holds sums on the device, where true products are counted."""
     return _COUNT if types.sum.kind == "b" else types.sum
@@ -98,12 +104,13 @@ _PORTABLE = {
         Tile("tiled", 128, 128, 8, (16, 8), 255, 0.755),
         Tile("tiled", 128, 64, 8, (16, 8), 255, 0.74),
         Tile("tiled", 64, 64, 16, (8, 4), 128, 0.645),
-        Tile("tiled", 16, 128, 16, (4, 4), 80, 0.50),
+        Tile("tiled", 16, 128, 16, (4, 4), 80, 0.45),
         Tile("tiled", 64, 16, 32, (4, 4), 128, 0.39),
         Tile("tiled", 32, 32, 16, (4, 4), 80, 0.49),
-        _direct(8, 0.09),
+        _direct(4, 0.09),
     ),
     "float64": (
+        Tile("tiled", 128, 128, 8, (8, 8), 255, 0.38),
         Tile("tiled", 64, 64, 8, (8, 8), 255, 0.37),
         Tile("tiled", 32, 32, 8, (4, 4), 128, 0.25),
         Tile("tiled", 16, 64, 16, (4, 2), 80, 0.20),

@@ -34,7 +34,8 @@ INLINE void sum_run(const Job *job, Source a, Source b, Place corner, int start,
 }
 
 #define EACH_CHUNK(i, j)                                                                           \
-    ROLLED for (int i = 0; i < TILE_ROWS; i++) ROLLED for (int j = 0; j < ROW_CHUNKS; j++)
+    EPILOGUE_LOOP for (int i = 0; i < TILE_ROWS; i++)                                              \
+        EPILOGUE_LOOP for (int j = 0; j < ROW_CHUNKS; j++)
 
 kernel void product(JOB_ARGUMENTS) {
     if (is_gated_off(&job, verdict))

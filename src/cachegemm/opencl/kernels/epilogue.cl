@@ -16,6 +16,13 @@ typedef struct {
 
 #define EPILOGUE {&job, out, alphas, bias, carried, slots, false, false}
 
+// Unrolled, a loop over the epilogue keeps the sums in registers; but only a short one can be.
+#if UNROLLS_EPILOGUE
+#define EPILOGUE_LOOP UNROLL
+#else
+#define EPILOGUE_LOOP ROLLED
+#endif
+
 INLINE Form form_of(const Epilogue *e) {
 #ifdef FIXED_FORM
     return (Form){FIXED_FORM};

@@ -149,7 +149,6 @@ typedef struct {
     int to_other;
     Load a_loads[LOADS(TILE_ROWS)], b_loads[LOADS(TILE_COLUMNS)];
     run_t runs[ITEM_ROWS][ITEM_COLUMNS];
-
 } Item;
 
 // A work-item's totals. With REPRODUCIBLE they last from run to run. One visit to memory in a run
@@ -308,12 +307,6 @@ INLINE void start_item(Item *item, const Job *job, Source a, Source b, Place cor
     }
 }
 
-#if UNROLLS_EPILOGUE
-#define OVER_ROWS UNROLL
-#else
-#define OVER_ROWS ROLLED
-#endif
-
 INLINE void deliver(const Epilogue *e, Item *item, Totals totals, int slot) {
     if (slot != NO_SLOT) {
         EACH_CHUNK(i, j) {
@@ -326,7 +319,7 @@ INLINE void deliver(const Epilogue *e, Item *item, Totals totals, int slot) {
         end_run(e, item, totals);
     else
         EACH_CHUNK(i, j) totals[i][j] = swapped(take_runs(item, i, j).whole);
-    OVER_ROWS for (int i = 0; i < ITEM_ROWS; i++) {
+    EPILOGUE_LOOP for (int i = 0; i < ITEM_ROWS; i++) {
         UNROLL for (int j = 0; j < ITEM_CHUNKS; j++) {
             const Chunk sums = {swapped(totals[i][j])};
             if (REPRODUCIBLE)
