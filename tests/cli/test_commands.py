@@ -70,6 +70,7 @@ def test_an_experiment_prints_a_table_and_writes_its_files(cli, line):
         ("sweep --sizes 9:1:1", ["sizes"]),
         ("sweep --sizes 1:9:0", ["--sizes"]),
         ("plan 8 8", ["K"]),
+        ("plan 1000000 1000000 1000000", ["memory"]),
         ("plan 8 0 8", ["n must"]),
         ("plan 8 8 8 --tile 4x4", ["capacity"]),
         ("plan 8 8 8 --capacity 16 --tile 4", ["tile"]),

@@ -116,10 +116,11 @@ def test_plan_explains_what_gemm_does(where):
     assert (("sizes", "whole waves") in values) == (where["backend"] == "opencl")
 
 
-@pytest.mark.parametrize("dtype", ["float16", "complex128", "int8", "bool"])
-@pytest.mark.parametrize("shape", [(1, 1, 1), (1, 4096, 4096), (4096, 1, 4096), (10**6,) * 3])
-def test_plan_takes_any_type_and_shape(dtype, shape):
-    assert "x".join(map(str, shape)) in lab.plan(*shape, dtype=dtype).finding
+@pytest.mark.parametrize("dtype", ["float16", "complex128", "int8", "int64", "bool"])
+@pytest.mark.parametrize("shape", [(1, 1, 1), (1, 4096, 4096), (4096, 1, 4096), (3000,) * 3])
+@pytest.mark.parametrize("mode", ["standard", "fast"])
+def test_plan_takes_any_type_and_shape(dtype, shape, mode):
+    assert "x".join(map(str, shape)) in lab.plan(*shape, dtype=dtype, mode=mode).finding
 
 
 def test_probe_marks_the_table_that_disagrees(monkeypatch):

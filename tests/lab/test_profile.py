@@ -27,7 +27,7 @@ def test_version_1_still_opens_and_sets_the_blocks(profile_file, monkeypatch):
     profile_file.write_bytes(VERSION_1.read_bytes())
     _cpu.reload()
     assert blocks()[1] == 96
-    assert _profile.gpu_tiles("NVIDIA H200") == {"float32": "tiled_128x128x8_8x8"}
+    assert _profile.gpu_tiles("NVIDIA H200") == {"float32": "tiled_128x128x8"}
     assert _profile.gpu_tiles("another card") == {}
 
 

@@ -23,7 +23,7 @@ TYPES = (
     "int64",
     "bool",
 )
-LARGE = 8192  # the side of the product whose blocks are shown
+LARGE = 4096  # the side of the product whose blocks are shown
 BLOCKS = ("kernel", "mr", "nr", "mc", "kc", "nc")
 
 

@@ -34,6 +34,10 @@ class Shape(NamedTuple):
     n: int
     k: int
 
+    @property
+    def elements(self) -> int:
+        return self.k * (self.m + self.n) + self.m * self.n
+
     def __str__(self) -> str:
         return f"{self.m}x{self.n}x{self.k}"
 
@@ -120,9 +124,7 @@ def _cpu_flows(plan: Plan, shape: Shape, dtype: DType, progress: Progress) -> It
         working_set = cache.size * copies // 2 if cache else _ceilings.beyond_caches()
         elements = _traffic.fetches(shape, cpu_loops(plan, shape), capacity)
         # Operands that fit above this level come from it only once, in the first of many calls.
-        binds = (
-            target == "registers" or shape.k * (shape.m + shape.n) + shape.m * shape.n > capacity
-        )
+        binds = target == "registers" or shape.elements > capacity
         bandwidth = _ceilings.read_bandwidth(working_set, threads) if binds else None
         yield Flow(source, target, elements, bandwidth)
         target, capacity = source, cache.size // dtype.itemsize if cache else 0
@@ -261,6 +263,7 @@ def plan(
         else _capacity_records(shape, _guards.count(capacity, "capacity"), tile)
     )
     element, gpu = _operands.as_dtype(dtype), open_gpu(backend, device)
+    _guards.fits(f"size {shape}", shape.elements * element.itemsize)
     operands = gpu.stand_ins(*shape, element) if gpu else _steps.stand_ins(*shape, element)
     chosen = _api.plan(*operands, mode=mode, device=gpu and gpu.queue)
     sizes = list(_whole_tiles(chosen, shape))

@@ -11,7 +11,6 @@ import numpy as np
 
 from .. import _cpu, cache_info, gemm
 from .._dtypes import Array, Kind, kind
-from .._problem import Operand
 from . import _timing, _verify
 from ._timing import Call
 
@@ -165,11 +164,11 @@ NUMPY = Step("numpy", lambda x: partial(np.matmul, *x.views()))
 
 
 def stand_ins(m: int, n: int, k: int, dtype: DTypeLike) -> list[Array]:
-    """Return C-ordered operands for `plan` with no memory behind them: they must not be read."""
-    one = np.zeros(1, dtype)
-    if max(m * k, k * n, m * n) * one.itemsize >= 2**63:
-        raise ValueError(f"no array can hold the matrices of a {m}x{n}x{k} product")
-    return [
-        Operand(one, (rows, columns), (columns * one.itemsize, one.itemsize)).view()
-        for rows, columns in ((m, k), (k, n))
-    ]
+    """Return operands for `plan`, which may scan them. Pages of zeros take no memory.
+
+    An extreme value makes integers stand for their whole range: small ones get a faster kernel.
+    """
+    operands: list[Array] = [np.zeros(shape, dtype) for shape in ((m, k), (k, n))]
+    for x in operands:
+        x[0, 0] = np.iinfo(x.dtype).max if kind(x.dtype) == Kind.INTEGER else 1
+    return operands
