@@ -13,13 +13,14 @@
 
 static const char *const isa_names[CG_ISA_COUNT] = {"portable", "avx2", "avx512", "neon"};
 static const int thread_counts[] = {1, 3, 8, 64};
-static const char *const paths[] = {"scale", "small", "thin", "blocked", "-dot", "-gram"};
+static const char *const paths[] = {"scale", "small", "thin",   "blocked",
+                                    "-dot",  "-gram", "-stream"};
 static const trial_shape shapes[] = {
     {5, 7, 0, 1, false},     {3, 4, 5, 1, false},     {17, 33, 5, 1, false},
     {1, 1, 3000, 1, false},  {1, 150, 300, 1, false}, {150, 1, 300, 1, false},
     {3, 130, 270, 1, false}, {130, 3, 270, 1, false}, {5, 6, 5000, 1, false},
     {45, 70, 40, 1, false},  {29, 37, 530, 1, false}, {90, 100, 33, 1, false},
-    {70, 70, 60, 1, true},   {9, 9, 2000, 1, true},   {3, 3, 3, 200, false},
+    {70, 70, 60, 1, true},   {41, 41, 1100, 1, true}, {3, 3, 3, 200, false},
     {4, 4, 4, 70, false},    {9, 9, 9, 30, false},    {20, 30, 25, 5, false},
     {20, 1, 30, 40, false},
 };

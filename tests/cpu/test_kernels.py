@@ -115,7 +115,7 @@ def test_every_path(kernel):
 def test_the_products_reach_every_path():
     plans = [cachegemm.plan(*product(name, order=order)) for name in PRODUCTS for order in "CF"]
     words = {word for plan in plans for word in plan.path.split("-")}
-    assert words == {"small", "thin", "blocked", "dot", "gram"}
+    assert words == {"small", "thin", "blocked", "dot", "gram", "stream"}
     assert any(plan.k_splits > 1 for plan in plans)
 
 
