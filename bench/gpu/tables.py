@@ -13,11 +13,11 @@ _METHOD = """\
 python -m bench.gpu.scoreboard --write
 ```
 
-Measured on {device}. cuBLAS is called through torch, with TF32 off (for `int8`, through `torch._int_mm`,
-which need not reach cuBLAS's best kernel); CLBlast is
-Debian's build, untuned. Each case gets 15 rounds in alternating order (5 where a call takes over
-80 ms), each a warm-up and a 20 ms burst, and its ratio is the median of the paired ratios. Bursts
-this short run at the card's boost clock.
+Measured on {device}. cuBLAS is called through torch, with TF32 off; for `int8`
+that is `torch._int_mm`, which need not reach cuBLAS's best kernel. CLBlast is Debian's build,
+untuned. Each case gets 15 rounds in alternating order (5 where a call takes over 80 ms), each a
+warm-up and a 20 ms burst, and its ratio is the median of the paired ratios. Bursts this short
+say little about a card that is held at its power limit for minutes.
 
 The times are the device's, with operands and results on it, and include any re-laying, padding
 or splitting. The exception is "numpy in and out", which times whole calls from host to host, beside
