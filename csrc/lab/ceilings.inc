@@ -62,6 +62,7 @@ static void read_floats(const float *data, size_t count, int64_t repeats) {
     volatile f32_vector kept = {0};
     for (int load = 0; load < STREAMS * LOADS; load++)
         kept += sums[load];
+    (void)kept;
 }
 
 const cg_lab_ceilings NAME = {multiply_add_f32, multiply_add_f64, read_floats};
