@@ -32,16 +32,49 @@ static void plan_call(call *c, const cg_problem *problem, const cg_machine *mach
     c->strassen_levels = cg_strassen_levels(&c->job, machine);
 }
 
+/* A boolean result that the first few terms make all true needs no more, which is common: it is
+ * where a dense graph's closure ends up. Returns false if that is not worth a try. */
+static bool prepare_first_terms(cg_job *trial, call *c, const cg_machine *machine) {
+    enum {
+        FIRST_TERMS = 64,
+        MIN_TERMS = 4 * FIRST_TERMS
+    }; /* a failed try adds a quarter at most */
+    cg_problem p = c->job.problem;
+    if (p.out.type != CG_BOOL || p.axes || p.k < MIN_TERMS || c->job.route.path == CG_SCALE)
+        return false;
+    p.k = FIRST_TERMS;
+    cg_prepare(trial, &p, machine, &c->watch, false);
+    return true;
+}
+
+static bool is_all_true(const cg_problem *p) {
+    const bool by_rows = cg_runs_along_rows(&p->out, p->m, p->n);
+    const cg_matrix out = by_rows ? p->out : cg_transposed(p->out);
+    const ptrdiff_t rows = by_rows ? p->m : p->n, cols = by_rows ? p->n : p->m;
+    for (ptrdiff_t i = 0; i < rows; i++) {
+        const char *row = cg_from(out, i, 0).data;
+        if (out.col_stride != 1 || memchr(row, 0, (size_t)cols))
+            return false;
+    }
+    return true;
+}
+
 static cg_status run_call(call *c, const cg_machine *machine) {
     if (c->watch.cancelled) /* during a scan, so the plan rests on a part of the data */
         return CG_INTERRUPTED;
     if (c->strassen_levels)
         return cg_run_strassen(&c->job, machine, c->strassen_levels);
-    const ptrdiff_t bytes = cg_workspace_bytes(&c->job);
+    cg_job trial;
+    const bool tries = prepare_first_terms(&trial, c, machine);
+    const ptrdiff_t bytes =
+        cg_max(cg_workspace_bytes(&c->job), tries ? cg_workspace_bytes(&trial) : 0);
     char none, *workspace = bytes ? cg_borrow(bytes) : &none;
     if (!workspace)
         return CG_OUT_OF_MEMORY;
-    cg_run_stack(&c->job, workspace);
+    if (tries)
+        cg_run_stack(&trial, workspace);
+    if (!tries || !is_all_true(&trial.problem))
+        cg_run_stack(&c->job, workspace);
     if (bytes)
         cg_give_back(workspace);
     return CG_OK;

@@ -174,7 +174,7 @@ void cg_aim_b(const cg_job *job, cg_tiles *tiles, const cg_matrix *m, const char
 void cg_aim_c(cg_tiles *tiles, const cg_matrix *m);
 /* Adds rows by cols of m to what the kernel is to fetch ahead. */
 void cg_expect(cg_lookahead *ahead, cg_matrix m, ptrdiff_t rows, ptrdiff_t cols);
-/* Starts on what is expected, at the lowest rate that gets through it within such a block. */
+/* Starts on what is expected, at a rate that gets through it within such a block. */
 void cg_pace(const cg_job *job, cg_tiles *tiles, ptrdiff_t rows, ptrdiff_t depth);
 /* Multiplies rows by `depth` of a with tiles->cols of b. `first` says that c has no sums yet. */
 void cg_multiply_rows(const cg_job *job, cg_tiles *tiles, ptrdiff_t rows, ptrdiff_t depth,

@@ -15,7 +15,7 @@ typedef struct {
 
 /* A kernel fetches `rate` lines of these regions every CG_TICK steps along k. Spread so thinly,
  * the misses hide behind the arithmetic; in one burst they would fill the miss queue and stall. */
-enum { CG_TICK = 32 };
+enum { CG_TICK = 64 };
 typedef struct {
     ptrdiff_t left; /* lines of the run in hand, from `next` on; 0 when all is fetched */
     const char *next;
@@ -97,8 +97,10 @@ typedef void cg_transpose_fn(char *to, ptrdiff_t to_stride, const char *from, pt
 
 /* One instruction set's loops over `count` contiguous elements. Tables are indexed by type. */
 typedef struct {
-    cg_convert_fn *convert[CG_C64][CG_C64];   /* [from][to]: real types; `to` is never unsigned */
-    cg_transpose_fn *transpose4, *transpose8; /* by element size; rows and cols are `from`'s */
+    cg_convert_fn *convert[CG_C64][CG_C64]; /* [from][to]: real types; `to` is never unsigned */
+    void (*conjugate[CG_C64])(void *to, const void *from,
+                              ptrdiff_t count); /* by a part's type; may be in place */
+    cg_transpose_fn *transpose4, *transpose8;   /* by element size; rows and cols are `from`'s */
     /* Words for the grouped kernels: from two lines of int16; from a line of bools that runs along
      * k; and from one that runs across k and gives each word its bit number `bit`. */
     void (*pair_up)(void *restrict to, const void *even, const void *odd, ptrdiff_t count);

@@ -52,13 +52,6 @@ static void swap_bytes(char *values, cg_type type, ptrdiff_t count) {
     }
 }
 
-static void conjugate(char *values, cg_type type, ptrdiff_t count) {
-    for (ptrdiff_t i = 0; type == CG_C64 && i < count; i++)
-        ((float *)values)[2 * i + 1] = -((float *)values)[2 * i + 1];
-    for (ptrdiff_t i = 0; type == CG_C128 && i < count; i++)
-        ((double *)values)[2 * i + 1] = -((double *)values)[2 * i + 1];
-}
-
 /* Spreads `count` reals out in place, each followed by an imaginary zero. */
 CG_INLINE void make_complex(const size_t size, char *values, ptrdiff_t count) {
     for (size_t i = (size_t)count; i-- > 0;) {
@@ -67,14 +60,19 @@ CG_INLINE void make_complex(const size_t size, char *values, ptrdiff_t count) {
     }
 }
 
+/* Converts a line of elements like those of `kind`, but in native byte order. */
 static void convert(const cg_lines *lines, char *to, cg_type to_type, const char *from,
-                    cg_type from_type, ptrdiff_t count) {
+                    const cg_matrix *kind, ptrdiff_t count) {
+    const cg_type from_type = kind->type;
     const cg_type to_real = cg_signed_of(cg_real_of(to_type)), from_real = cg_real_of(from_type);
     const ptrdiff_t reals = count * cg_reals_in(from_type);
-    if (to_real == cg_signed_of(from_real))
-        memcpy(to, from, (size_t)(reals * cg_size_of(to_real)));
-    else
+    const bool same = to_real == cg_signed_of(from_real);
+    if (!same)
         lines->convert[from_real][to_real](to, from, reals);
+    else if (!kind->conjugate)
+        memcpy(to, from, (size_t)(reals * cg_size_of(to_real)));
+    if (kind->conjugate)
+        lines->conjugate[to_real](to, same ? from : to, count);
     if (to_type == CG_C64 && !cg_is_complex(from_type))
         make_complex(4, to, count);
     else if (to_type == CG_C128 && !cg_is_complex(from_type))
@@ -94,13 +92,12 @@ static void copy_piece(const cg_lines *lines, const cg_matrix *to, const cg_matr
             swap_bytes(gathered.bytes, from->type, count);
         source = gathered.bytes;
     }
-    if (!to->swapped && !from->conjugate && cg_is_dense(to, rows, cols)) {
-        convert(lines, to->data, to->type, source, from->type, count);
+    if (!to->swapped && cg_is_dense(to, rows, cols)) {
+        convert(lines, to->data, to->type, source, from, count);
         return;
     }
-    convert(lines, converted.bytes, to->type, source, from->type, count);
-    if (from->conjugate)
-        conjugate(converted.bytes, to->type, count);
+    convert(lines, converted.bytes, to->type, source, from, count);
+
     if (to->swapped)
         swap_bytes(converted.bytes, to->type, count);
     cg_matrix dense = cg_row_major(converted.bytes, to->type, cols * cg_size_of(to->type));
@@ -110,7 +107,7 @@ static void copy_piece(const cg_lines *lines, const cg_matrix *to, const cg_matr
 static void copy_rows(const cg_lines *lines, const cg_matrix *to, const cg_matrix *from,
                       ptrdiff_t rows, ptrdiff_t cols) {
     const ptrdiff_t to_size = cg_size_of(to->type), from_size = cg_size_of(from->type);
-    const bool plain = !to->swapped && !from->swapped && !from->conjugate;
+    const bool plain = !to->swapped && !from->swapped;
     if (plain && cg_holds(from, to->type)) {
         move(lines, to, from, rows, cols);
         return;
@@ -118,7 +115,7 @@ static void copy_rows(const cg_lines *lines, const cg_matrix *to, const cg_matri
     if (plain && from->col_stride == from_size && to->col_stride == to_size && cols >= SHORT_LINE) {
         for (ptrdiff_t i = 0; i < rows; i++)
             convert(lines, to->data + i * to->row_stride, to->type,
-                    from->data + i * from->row_stride, from->type, cols);
+                    from->data + i * from->row_stride, from, cols);
         return;
     }
     /* A piece that is to be written down columns needs some height. */

@@ -121,8 +121,7 @@ static ptrdiff_t choose_run(const cg_job *job, const cg_machine *machine, const 
     } else if (job->route.a == CG_IN_PLACE && p->a.col_stride != kernel->word) {
         longest = s->tuning.kc / 3; /* each step of a strip now takes a line or two of L1 */
     }
-    return even_part(s->k, longest,
-                     cg_max(unit, (longest >= 256 ? CG_TICK : 4) * (ptrdiff_t)kernel->group));
+    return even_part(s->k, longest, cg_max(unit, 8 * (ptrdiff_t)kernel->group));
 }
 
 static ptrdiff_t row_stride_for(const cg_job *job, const cg_machine *machine, ptrdiff_t elements) {

@@ -1,6 +1,9 @@
 /* The innermost loops around a kernel: strips of rows, and runs along k. */
 #include "job.h"
 
+/* Lines that the miss queue takes at once without a stall. Fewer would only mean more ticks. */
+enum { LEAST_RATE = 8 };
+
 cg_tiles_fn *cg_kernel_entry(const cg_job *job) {
     const cg_kernel *kernel = job->kernel;
     if (!job->route.dot)
@@ -76,7 +79,7 @@ void cg_pace(const cg_job *job, cg_tiles *tiles, ptrdiff_t rows, ptrdiff_t depth
     const ptrdiff_t ticks = cg_ceil_div(rows, kernel->mr) * cg_ceil_div(tiles->cols, tile_cols) *
                             cg_max(cg_words(kernel, depth) / CG_TICK, 1);
     /* A tick stays within one run, so the last of each run fetches less. */
-    ahead->rate = cg_ceil_div(lines, cg_max(ticks - runs, ticks / 2 + 1));
+    ahead->rate = cg_max(cg_ceil_div(lines, cg_max(ticks - runs, ticks / 2 + 1)), LEAST_RATE);
 
     cg_take_next_run(ahead);
 }

@@ -4,6 +4,24 @@
 #include "elementwise.inc"
 #include "transpose.inc"
 
+CG_INLINE void flip_signs(char *to, const char *from, ptrdiff_t bytes, uint64_t even,
+                          uint64_t odd) {
+    const uint64_t signs[] = {even, odd, even, odd};
+    const ints mask = *(const any_ints *)signs;
+    for (; bytes >= VECTOR_BYTES; bytes -= VECTOR_BYTES, to += VECTOR_BYTES, from += VECTOR_BYTES)
+        *(any_ints *)to = *(const any_ints *)from ^ mask;
+    if (bytes)
+        store_part(to, load_part(from, bytes) ^ mask, bytes);
+}
+
+static void conjugate_f32(void *to, const void *from, ptrdiff_t count) {
+    flip_signs(to, from, 8 * count, (uint64_t)1 << 63, (uint64_t)1 << 63);
+}
+
+static void conjugate_f64(void *to, const void *from, ptrdiff_t count) {
+    flip_signs(to, from, 16 * count, 0, (uint64_t)1 << 63);
+}
+
 static void pair_up(void *restrict to, const void *even, const void *odd, ptrdiff_t count) {
     for (ptrdiff_t i = 0; i < count; i++) {
         ((any_u16 *)to)[2 * i] = ((const any_u16 *)even)[i];
@@ -46,6 +64,7 @@ static void set_bits(void *restrict to, const void *restrict from, int bit, ptrd
 
 const cg_lines LINES = {
     .convert = CONVERTERS,
+    .conjugate = {[CG_F32] = conjugate_f32, [CG_F64] = conjugate_f64},
     .transpose4 = transpose4,
     .transpose8 = transpose8,
     .pair_up = pair_up,

@@ -18,11 +18,14 @@
 
 #ifndef CG_TILE_FORM
 #define CG_TILE_FORM
+/* The common layouts get an unrolled loop with constant offsets. The first two have b packed. */
+typedef enum { A_BY_ROWS, A_BY_COLUMNS, B_IN_PLACE, ANY_LAYOUT } tile_layout;
+
 /* The constants of one copy of the body. */
 typedef struct {
     int rows, vectors;
-    enum { ANY_A, A_BY_ROWS, A_BY_COLUMNS } a; /* if its words are adjacent, the loop is unrolled */
-    bool ragged;                               /* the last vector is partial */
+    tile_layout layout;
+    bool ragged; /* the last vector is partial */
 } tile_form;
 enum { MAX_PANELS = 4 }; /* a tile of few rows spans several panels, to have enough chains */
 
@@ -77,45 +80,40 @@ CG_INLINE void K(step)(tile_form form, K(sums) sum, const char *a, ptrdiff_t a_r
         }
 }
 
+/* Every instruction counts here, since a core's other hardware thread may take half of its slots.
+ */
 CG_INLINE void K(accumulate)(tile_form form, K(sums) sum, cg_tiles *restrict t, const char *a,
                              const char *b, const char *c, ptrdiff_t last_bytes) {
-    enum { UNROLL = 4, B_AHEAD = 8 /* steps: about the latency of L2, twice over */ };
-    const ptrdiff_t a_row = form.a == A_BY_COLUMNS ? X(word) : t->a_row;
-    const ptrdiff_t a_k = form.a == A_BY_ROWS ? X(word) : t->a_k;
-    const ptrdiff_t b_panel = t->b_panel, b_k = t->b_k;
-    ptrdiff_t left = t->k;
-    /* c is asked for twice: now, for memory to answer, and near the end, as b may push it out of
-     * L1. */
+    enum { UNROLL = 8, B_AHEAD = 8 /* steps: about the latency of L2, twice over */ };
+    const ptrdiff_t a_row = form.layout == A_BY_COLUMNS ? X(word) : t->a_row;
+    const ptrdiff_t a_k = form.layout == A_BY_ROWS || form.layout == B_IN_PLACE ? X(word) : t->a_k;
+    const bool b_packed = form.layout == A_BY_ROWS || form.layout == A_BY_COLUMNS;
+    const ptrdiff_t b_panel = t->b_panel, b_k = b_packed ? PANEL_BYTES : t->b_k;
+    const int unroll = b_packed ? UNROLL : form.layout == B_IN_PLACE ? UNROLL / 2 : 1;
     if (t->prefetch_c)
         prefetch_tile(c, t->c_row, form.rows, form.vectors * VECTOR_BYTES);
-    for (; form.a != ANY_A && left >= CG_TICK; left -= CG_TICK) {
-        if (left < 2 * CG_TICK && t->prefetch_c && t->k >= 4 * CG_TICK)
-            prefetch_tile(c, t->c_row, form.rows, form.vectors * VECTOR_BYTES);
-        if (t->ahead.left)
-            cg_look_ahead(&t->ahead);
-        for (const char *end = a + CG_TICK * a_k; a != end; a += UNROLL * a_k, b += UNROLL * b_k) {
-            EACH (p, UNROLL) {
-                CG_UNROLL
-                for (int line = 0; line < PANEL_BYTES; line += CG_LINE) {
-                    __builtin_prefetch(b + p * b_k + B_AHEAD * PANEL_BYTES + line, 0, 3);
-                }
-                K(step)(form, sum, a + p * a_k, a_row, b + p * b_k, b_panel, last_bytes);
-            }
-        }
-    }
-    while (left > 0) {
-        ptrdiff_t steps = left;
+    ptrdiff_t left = t->k;
+    while (left >= unroll) {
+        ptrdiff_t steps = left & -unroll;
         if (t->ahead.left) {
             cg_look_ahead(&t->ahead);
-            steps = cg_min(left, CG_TICK);
+            steps = cg_min(steps, CG_TICK);
         }
         left -= steps;
         do {
-            K(step)(form, sum, a, a_row, b, b_panel, last_bytes);
-            a += a_k;
-            b += b_k;
-        } while (--steps);
+            EACH (p, unroll) {
+                EACH (line, (PANEL_BYTES + CG_LINE - 1) / CG_LINE) {
+                    if (b_packed)
+                        __builtin_prefetch(b + (p + B_AHEAD) * PANEL_BYTES + line * CG_LINE, 0, 3);
+                }
+                K(step)(form, sum, a + p * a_k, a_row, b + p * b_k, b_panel, last_bytes);
+            }
+            a += unroll * a_k;
+            b += unroll * b_k;
+        } while (steps -= unroll);
     }
+    for (; unroll > 1 && left > 0; left--, a += a_k, b += b_k)
+        K(step)(form, sum, a, a_row, b, b_panel, last_bytes);
 }
 
 /* All loads come before the first store. Rows of c are often a multiple of 4 KiB apart, and then a
@@ -154,7 +152,7 @@ CG_INLINE void K(tile)(tile_form form, cg_tiles *restrict t, const char *a, cons
 }
 
 /* Every strip of t, left to right. */
-CG_INLINE void K(strips)(cg_tiles *restrict t, const int rows, const int layout) {
+CG_INLINE void K(strips)(cg_tiles *restrict t, const int rows, const tile_layout layout) {
     const int panels = ROWS / rows < MAX_PANELS ? ROWS / rows : MAX_PANELS;
     const int edge = (int)((size_t)t->cols % NR), edge_vectors = (edge + LANES - 1) / LANES;
     const ptrdiff_t last_bytes = (edge - (edge_vectors - 1) * LANES) * X(word);
@@ -163,20 +161,20 @@ CG_INLINE void K(strips)(cg_tiles *restrict t, const int rows, const int layout)
         char *c = t->c + strip * t->c_next;
         ptrdiff_t cols = t->cols;
         for (; panels > 1 && cols >= panels * NR; cols -= panels * NR) {
-            K(tile)((tile_form){rows, panels * VECTORS, ANY_A, false}, t, a, b, c, 0);
+            K(tile)((tile_form){rows, panels * VECTORS, ANY_LAYOUT, false}, t, a, b, c, 0);
             b += panels * t->b_panel;
             c += panels * PANEL_BYTES;
         }
         for (; cols >= NR; cols -= NR, b += t->b_panel, c += PANEL_BYTES)
             K(tile)((tile_form){rows, VECTORS, layout, false}, t, a, b, c, 0);
         if (edge_vectors == 1)
-            K(tile)((tile_form){rows, 1, ANY_A, true}, t, a, b, c, last_bytes);
+            K(tile)((tile_form){rows, 1, ANY_LAYOUT, true}, t, a, b, c, last_bytes);
         else if (edge_vectors == 2)
-            K(tile)((tile_form){rows, 2, ANY_A, true}, t, a, b, c, last_bytes);
+            K(tile)((tile_form){rows, 2, ANY_LAYOUT, true}, t, a, b, c, last_bytes);
         else if (VECTORS >= 3 && edge_vectors == 3)
-            K(tile)((tile_form){rows, 3, ANY_A, true}, t, a, b, c, last_bytes);
+            K(tile)((tile_form){rows, 3, ANY_LAYOUT, true}, t, a, b, c, last_bytes);
         else if (VECTORS >= 4 && edge_vectors == 4)
-            K(tile)((tile_form){rows, 4, ANY_A, true}, t, a, b, c, last_bytes);
+            K(tile)((tile_form){rows, 4, ANY_LAYOUT, true}, t, a, b, c, last_bytes);
     }
 }
 
@@ -186,23 +184,25 @@ CG_INLINE void K(strips)(cg_tiles *restrict t, const int rows, const int layout)
         if ((rows) <= ROWS)                                                                        \
             K(strips)(t, rows, layout);                                                            \
     }
-STRIPS(rows_1, 1, ANY_A)
-STRIPS(rows_2, 2, ANY_A)
-STRIPS(rows_3, 3, ANY_A)
-STRIPS(rows_4, 4, ANY_A)
-STRIPS(rows_5, 5, ANY_A)
-STRIPS(rows_6, 6, ANY_A)
-STRIPS(rows_7, 7, ANY_A)
-STRIPS(rows_8, 8, ANY_A)
+STRIPS(rows_1, 1, ANY_LAYOUT)
+STRIPS(rows_2, 2, ANY_LAYOUT)
+STRIPS(rows_3, 3, ANY_LAYOUT)
+STRIPS(rows_4, 4, ANY_LAYOUT)
+STRIPS(rows_5, 5, ANY_LAYOUT)
+STRIPS(rows_6, 6, ANY_LAYOUT)
+STRIPS(rows_7, 7, ANY_LAYOUT)
+STRIPS(rows_8, 8, ANY_LAYOUT)
 STRIPS(by_rows, ROWS, A_BY_ROWS)
+STRIPS(in_place, ROWS, B_IN_PLACE)
 STRIPS(by_columns, ROWS, A_BY_COLUMNS)
 
 static void K(tiles)(cg_tiles *t) {
     static cg_tiles_fn *const by_height[] = {K(rows_1), K(rows_2), K(rows_3), K(rows_4),
                                              K(rows_5), K(rows_6), K(rows_7), K(rows_8)};
-    if (t->rows == ROWS && t->a_k == X(word))
-        K(by_rows)(t);
-    else if (t->rows == ROWS && X(group) == 1 && t->a_row == X(word) && t->a_k)
+    const bool whole = t->rows == ROWS, b_packed = t->b_k == PANEL_BYTES;
+    if (whole && t->a_k == X(word))
+        (b_packed ? K(by_rows) : K(in_place))(t);
+    else if (whole && b_packed && t->a_row == X(word))
         K(by_columns)(t);
     else
         by_height[t->rows - 1](t);

@@ -84,7 +84,7 @@ def matmul(a: Any, b: Any, /, out: Any = None, **numpy_keywords: Any) -> Any:
     cachegemm's kernels. Everything else goes to numpy.
     """
     if not numpy_keywords:
-        result = _shortcut(a, b, out, 1, 0, False, False, None, None, None)
+        result = _shortcut(a, b, out)
         if result is not None:
             return result
         problem = _matmul_problem(a, b, out)

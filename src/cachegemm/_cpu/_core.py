@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from .._dtypes import Array, DType
+from .. import _dtypes
+from .._dtypes import Array, DType, Types
 
 _module = import_module("cachegemm._cachegemm_core")
 ffi: Any = _module.ffi
@@ -20,7 +21,7 @@ if not lib.cg_add_python_calls(ffi.cast("void *", id(_module))):
 # From csrc/python/calls.c.
 shortcut: Callable[..., Any] = _module.shortcut
 run: Callable[[int, int, int], None] = _module.run
-configure: Callable[[int, int], None] = _module.configure
+
 address: Callable[[Array], int] = _module.address
 
 # In the order of cg_type and cg_isa.
@@ -35,6 +36,37 @@ ISAS = ("portable", "avx2", "avx512", "neon")
 @lru_cache
 def type_code(dtype: DType) -> int:
     return TYPES.index(dtype.name)
+
+
+def sum_and_scale(types: Types) -> tuple[int, int]:
+    """For a bool result the core counts true products, and compares with zero at the end."""
+    if types.sum.kind == "b":
+        return lib.CG_I32, lib.CG_I32
+    return type_code(types.sum), type_code(types.scale)
+
+
+def _shortcut_types(a: DType, b: DType, out: DType | None, like_numpy: int) -> tuple[Any, ...]:
+    """Return the result's type and five type codes; the first is None to refuse the shortcut."""
+    refusal = (None, 0, 0, 0, 0, 0)
+    given = (a, b) if out is None else (a, b, out)
+    if not all(
+        x.isnative and x.name in TYPES and (x.kind in "biufc" or not like_numpy) for x in given
+    ):
+        return refusal
+    try:
+        types = (
+            _dtypes.resolve_like_numpy(a.char, b.char) if like_numpy else _dtypes.resolve(a, b, out)
+        )
+    except TypeError:
+        return refusal
+    if out is not None and out != types.result:
+        return refusal
+    return types.result, *map(type_code, (a, b, types.result)), *sum_and_scale(types)
+
+
+def configure(machine: int, mode: int) -> None:
+    """Give the shortcut the address of a cg_machine, or 0 to turn it off, and the default mode."""
+    _module.configure(machine, mode, _shortcut_types)
 
 
 def pointer(record: Any) -> int:

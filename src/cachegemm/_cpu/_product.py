@@ -10,7 +10,7 @@ from .. import _options
 from .._dtypes import Array
 from .._plan import Plan
 from .._problem import Operand, Problem
-from ._core import address, ffi, lib, pointer, run, type_code
+from ._core import address, ffi, lib, pointer, run, sum_and_scale, type_code
 from ._packing import Panels
 from ._settings import kernels, machine
 
@@ -42,14 +42,9 @@ def _matrix(operand: Operand) -> tuple[Any, ...]:
 def _call(problem: Problem, result: Any, threads: int, report: int = 0) -> None:
     out, bias = problem.out or problem.result_operand(result), problem.bias
     alpha, beta = problem.alpha, problem.beta
-    total, scale = type_code(problem.types.sum), type_code(problem.types.scale)
-    if total == lib.CG_BOOL:  # the core counts true products, and compares with zero at the end
-        alpha, beta, total, scale = (
-            alpha.astype(np.int32),
-            beta.astype(np.int32),
-            lib.CG_I32,
-            lib.CG_I32,
-        )
+    total, scale = sum_and_scale(problem.types)
+    if alpha.dtype.kind == "b":
+        alpha, beta = alpha.astype(np.int32), beta.astype(np.int32)
     alpha_strides = ((0, 0), (0, alpha.itemsize), (alpha.itemsize, 0))[alpha.ndim]
     axes = [
         (
