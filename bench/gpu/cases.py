@@ -67,14 +67,14 @@ GROUPS = {
     "double": Group(
         "`float64`, tensor cores", _cubes("float64", 4096, 8192), [Target("cuBLAS", 0.8, 1.0)]
     ),
-    "narrow": Group(
-        "`float16`, `bfloat16`, `int8`",
-        [
-            *_cubes("float16", 4096, 8192),
-            *_cubes("bfloat16", 4096, 8192),
-            *_cubes("int8", 4096, 8192, orders="CF"),
-            *_cubes("int8", 4096, 8192),
-        ],
+    "half": Group(
+        "`float16`, `bfloat16`",
+        [*_cubes("float16", 4096, 8192), *_cubes("bfloat16", 4096, 8192)],
+        [Target("cuBLAS", 0.5, 0.95)],
+    ),
+    "int8": Group(
+        "`int8`",
+        [*_cubes("int8", 4096, 8192, orders="CF"), *_cubes("int8", 4096, 8192)],
         [Target("cuBLAS", 0.5, 0.95)],
     ),
     "odd": Group("`float16`, odd size", _cubes("float16", 4097), [Target("cuBLAS", 1.5, 4)]),

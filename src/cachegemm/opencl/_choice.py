@@ -77,7 +77,7 @@ def _cuts(task: Task, block: Extent) -> Cuts:
 
 def _seconds(traits: Traits, task: Task, tile: Tile, block: Extent) -> float:
     schedule = _schedule.best(traits, task.types, tile, block, _cuts(task, block))
-    seconds = _schedule.seconds(traits, task.types, tile, schedule)
+    seconds = _schedule.seconds(traits, task.types, tile, schedule, block.k)
     if tile.split:  # each operand is read once and written twice, and a fallback stands by
         seconds += 12 * block.members * (block.m + block.n) * block.k / traits.bandwidth
         seconds += 5 * _schedule.LAUNCH_SECONDS

@@ -112,7 +112,7 @@ def busy_seconds(traits: Traits, types: Types, tile: Tile, extent: Extent) -> fl
     return tiles * _steps(tile, extent.k) * _step_seconds(traits, types, tile) / traits.units
 
 
-def _phase_seconds(traits: Traits, types: Types, tile: Tile, workers: int, steps: int) -> float:
+def _phase_seconds(traits: Traits, types: Types, tile: Tile, workers: int, steps: float) -> float:
     """Estimate how long the busiest compute unit takes over workers of `steps` steps each."""
     alone = steps * _step_seconds(traits, types, tile)
     occupancy = tile.occupancy(traits, types)
@@ -124,11 +124,13 @@ def _phase_seconds(traits: Traits, types: Types, tile: Tile, workers: int, steps
     return (waves + last) * occupancy * alone + (waves + bool(rest)) * _PIECE_SECONDS
 
 
-def seconds(traits: Traits, types: Types, tile: Tile, schedule: Schedule) -> float:
+def seconds(traits: Traits, types: Types, tile: Tile, schedule: Schedule, k: int) -> float:
     """Estimate the time of a launch, from the product's start to the end of `gather`."""
     tile_bytes = tile.rows * tile.columns * sum_storage(types).itemsize
     traffic = schedule.whole * tile_bytes
-    total = LAUNCH_SECONDS + _phase_seconds(traits, types, tile, schedule.whole, schedule.span)
+    # The direct kernel stages nothing, so it pays only for the terms of a step that exist.
+    steps = k / tile.depth if tile.family == "direct" else schedule.span
+    total = LAUNCH_SECONDS + _phase_seconds(traits, types, tile, schedule.whole, steps)
     if schedule.shared:
         sharing, pieces = (
             _phase_seconds(traits, types, tile, schedule.sharers, schedule.share),
@@ -156,7 +158,8 @@ def options(traits: Traits, types: Types, tile: Tile, extent: Extent, cuts: Cuts
 @lru_cache(maxsize=4096)
 def best(traits: Traits, types: Types, tile: Tile, extent: Extent, cuts: Cuts) -> Schedule:
     return min(
-        options(traits, types, tile, extent, cuts), key=lambda x: seconds(traits, types, tile, x)
+        options(traits, types, tile, extent, cuts),
+        key=lambda x: seconds(traits, types, tile, x, extent.k),
     )
 
 
