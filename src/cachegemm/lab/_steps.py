@@ -101,7 +101,9 @@ def _on_host(matrix: Matrix) -> Array:
 def checked(step: Step, product: Product) -> Call:
     """Return the step's call on the product, having run it once and checked the result."""
     call = step.bind(product)
-    product.c.buffer.fill(1)  # another step may have left the right answer there
+    # Another step may have left the right answer there. A device array's `fill` builds a kernel.
+    used = product.c.buffer[: product.c.offset + product.c.rows * product.c.ld]
+    used[:] = np.ones(used.shape, used.dtype)
     call()
     _verify.check(step.name, *map(_on_host, product))
     return call
