@@ -184,6 +184,20 @@ def test_bool_finds_one_pair_at_the_end_of_a_sum(gemm, k):
     assert_equal(gemm(a, b), exact(a, b))
 
 
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("late", [None, False, True], ids=["all early", "one false", "one late"])
+def test_bool_may_stop_early_only_where_all_is_true(gemm, order, late):
+    a, b = np.ones((2, 150, 600), bool, order), np.ones((600, 170), bool, order)
+    if late is not None:
+        a[-1, -1], b[:, -1] = np.arange(600) % 2, ~(np.arange(600) % 2).astype(bool)
+        b[-1, -1] = late
+    expected = exact(a, b)
+    assert_equal(gemm(a, b), expected)
+    assert_equal(gemm(a[-1], b), expected[-1])
+    out = np.zeros(expected.shape, bool)
+    assert_equal(gemm(a, b, out, beta=1, alpha=np.arange(170) > 0), expected * (np.arange(170) > 0))
+
+
 @pytest.mark.parametrize(("alpha", "beta"), [(1, 1), (0, 1), (True, False), (1.0, 0), (0, 0)])
 def test_bool_factors(gemm, alpha, beta):
     (a, b), before = operands(20, 30, 10, bool), small((20, 30), bool)
