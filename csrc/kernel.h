@@ -43,7 +43,8 @@ CG_INLINE void cg_look_ahead(cg_lookahead *ahead) {
         __builtin_prefetch(next, 0, 2);
     while ((next += CG_LINE) != end);
     ahead->next = end;
-    if (!(ahead->left -= lines))
+    ahead->left -= lines;
+    if (!ahead->left)
         cg_take_next_run(ahead);
 }
 

@@ -12,9 +12,7 @@ enum {
     SCRATCH_BYTES = 128 * CG_KIB,
     TRANSPOSED_ROWS = 48, /* at least so many, so that each read of a's columns is whole lines */
     LONG_RUN = 4096,      /* words; where no strip of a is reused, L1 does not limit a run */
-    STREAM_BYTES = 16 *
-        CG_KIB, /* of one row of b: enough for the hardware prefetcher to get going */
-
+    STREAM_BYTES = 16 * CG_KIB, /* of a row of b: enough for the hardware prefetcher to get going */
     MAX_COLUMN_BLOCKS = 128,
     /* A product with fewer independent parts than this has its k cut up, on any machine. */
     WANTED_PARTS = 32,

@@ -6,9 +6,8 @@ enum {
      * whole and uses no grouped kernel, so it has to be smaller. */
     SMALL_SIDE = 128,
     SMALL_CONVERTED_WORK = 32 * 32 * 32,
-    SCAN_SIDE = 32, /* with fewer uses of each element, a scan costs more than it can save */
-    GRAM_SIDE = 40, /* below this the tiles on the diagonal are most of the work */
-
+    SCAN_SIDE = 32,      /* with fewer uses of each element, a scan costs more than it can save */
+    GRAM_SIDE = 40,      /* below this the tiles on the diagonal are most of the work */
     PREPACKED_ROWS = 64, /* up to here a stays in L2 while prepacked panels stream past */
 };
 
@@ -132,10 +131,10 @@ static void supply_tiles(cg_route *route, const cg_problem *p, const cg_job *job
                          const cg_machine *machine) {
     const cg_kernel *kernel = job->kernel;
     const cg_matrix *b = &p->b;
-    const bool words_are_elements = kernel->group == 1;
-    const bool a_ready = words_are_elements && cg_holds(&p->a, kernel->input);
+
+    const bool a_ready = kernel->group == 1 && cg_holds(&p->a, kernel->input);
     const bool b_ready =
-        words_are_elements && cg_holds(b, kernel->input) && b->col_stride == kernel->word;
+        kernel->group == 1 && cg_holds(b, kernel->input) && b->col_stride == kernel->word;
     const bool prepacked = b_ready && b->panel_cols == kernel->nr && !b->panel_phase;
     const ptrdiff_t few_rows =
         prepacked ? PREPACKED_ROWS : cg_thresholds(machine, p->sum).pack_rows - 1;
@@ -218,8 +217,7 @@ void cg_choose_route(cg_job *job, const cg_machine *machine) {
     if (!ideal && !p->b.panel_cols && !job->strassen) {
         cg_transpose(p);
         const cg_route other = route_for(p, job, machine, small);
-        job->transposed = other.cycles < 0.98 * job->route.cycles ||
-                          (other.direct && !job->route.direct && other.cycles < job->route.cycles);
+        job->transposed = other.cycles < job->route.cycles;
         if (job->transposed)
             job->route = other;
         else

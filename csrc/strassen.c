@@ -109,7 +109,7 @@ static void distribute_band(void *argument, int seat, ptrdiff_t index) {
     for (ptrdiff_t i = index * BAND; i < cg_min((index + 1) * BAND, p->m); i++) {
         char *rows[CG_MAX_TERMS];
         for (int block = 0; block < s->blocks.count; block++)
-            rows[block] = cg_from(s->out, i, 0).data + s->blocks.offset[block];
+            rows[block] = s->out.data + i * s->out.row_stride + s->blocks.offset[block];
         s->core->kernel->lines->distribute[cg_real_of(p->sum)](rows, s->updates, s->blocks.count,
                                                                cg_from(p->out, i, 0).data,
                                                                p->n * cg_reals_in(p->sum));
@@ -180,7 +180,7 @@ static bool is_safe(const cg_job *whole, int levels) {
 int cg_strassen_levels(const cg_job *whole, const cg_machine *machine) {
     const cg_problem *p = &whole->problem;
     if (p->mode != CG_FAST || cg_is_integer(p->sum) || whole->route.path != CG_BLOCKED ||
-        cg_is_gram(p))
+        whole->route.dot || cg_is_gram(p))
         return 0;
     const double operand_bytes = (double)p->m * (double)p->k * (double)cg_size_of(p->a.type) +
                                  (double)p->k * (double)p->n * (double)cg_size_of(p->b.type) +

@@ -10,7 +10,7 @@ typedef struct {
     int rows, vectors;
     bool ragged; /* a member is narrower than one vector */
 } member_form;
-enum { MEMBER_ROWS = 6, MEMBER_VECTORS = 3, MEMBER_SUMS = 12 };
+enum { MEMBER_ROWS = 6, MEMBER_VECTORS = 3, MEMBER_SUMS = 12, TINY = 4 };
 
 /* How far ahead to fetch in a stack: about what memory delivers during its own latency. */
 CG_INLINE ptrdiff_t lead_for(ptrdiff_t next) {
@@ -114,6 +114,68 @@ FORM(5, 2, 0)
 FORM(6, 2, 0)
 FORMS(3, 0)
 
+/* Members of at most four by four in b, which then stays in registers for all rows of a. */
+CG_INLINE void M(tiny)(const int k, const int cols, const cg_tiles *restrict t) {
+    const int bytes = cols * X(word) < VECTOR_BYTES ? cols * X(word) : VECTOR_BYTES;
+    const ptrdiff_t a_row = t->a_row, b_k = t->b_k, c_row = t->c_row;
+    const ptrdiff_t a_lead = lead_for(t->a_next), b_lead = lead_for(t->b_next),
+                    c_lead = lead_for(t->c_next);
+    const X(vec) alpha = SCALAR(t->update->alpha), zero = SCALAR(t->update->beta);
+    const char *a = t->a, *b = t->b;
+    char *c = t->c;
+    for (ptrdiff_t left = t->count; left > 0;
+         left--, a += t->a_next, b += t->b_next, c += t->c_next) {
+        /* From two lines a member on, memory is the limit, and the hardware's prefetch does better.
+         */
+        const int lines = k * bytes < 2 * CG_LINE ? (k * bytes + CG_LINE - 1) / CG_LINE : 0;
+        EACH (line, lines) {
+            __builtin_prefetch(a + a_lead + line * CG_LINE, 0, 3);
+            __builtin_prefetch(b + b_lead + line * CG_LINE, 0, 3);
+            __builtin_prefetch(c + c_lead + line * CG_LINE, 0, 3);
+        }
+        X(vec) row[TINY];
+        EACH (p, k) {
+            if (bytes == VECTOR_BYTES)
+                row[p] = LOAD(b + p * b_k);
+            else
+                row[p] = (X(vec))load_part(b + p * b_k, bytes);
+        }
+        const char *from = a;
+        char *to = c;
+        ptrdiff_t rows = t->rows;
+        do {
+            X(vec) sum = {0};
+            EACH (p, k)
+                sum = X(madd)(X(spread)(from + p * X(word), 0), row[p], sum, 0);
+            sum = X(fold)(alpha, sum, zero);
+            if (bytes == VECTOR_BYTES)
+                *(X(any_vec) *)to = sum;
+            else
+                store_part(to, (ints)sum, bytes);
+            from += a_row;
+            to += c_row;
+        } while (--rows);
+    }
+}
+
+CG_INLINE void M(tiny_of_depth)(const int k, const cg_tiles *t) {
+    switch (t->cols) {
+    case 1: M(tiny)(k, 1, t); break;
+    case 2: M(tiny)(k, 2, t); break;
+    case 3: M(tiny)(k, 3, t); break;
+    default: M(tiny)(k, TINY, t);
+    }
+}
+
+CG_NOINLINE void M(any_tiny)(const cg_tiles *t) {
+    switch (t->k) {
+    case 1: M(tiny_of_depth)(1, t); break;
+    case 2: M(tiny_of_depth)(2, t); break;
+    case 3: M(tiny_of_depth)(3, t); break;
+    default: M(tiny_of_depth)(TINY, t);
+    }
+}
+
 /* Takes the shape of tile that gets through a member in the fewest cycles. */
 static void M(kernel)(cg_tiles *t) {
     static void (*const forms[1 + MEMBER_VECTORS][MEMBER_ROWS])(const cg_tiles *) = {
@@ -122,6 +184,10 @@ static void M(kernel)(cg_tiles *t) {
         {M(1x20), M(2x20), M(3x20), M(4x20), M(5x20), M(6x20)},
         {M(1x30), M(2x30), M(3x30), M(4x30)}};
     const ptrdiff_t bytes = t->cols * X(word), needed = cg_ceil_div(bytes, VECTOR_BYTES);
+    if (t->k <= TINY && t->cols <= TINY && needed == 1 && t->a_k == X(word)) {
+        M(any_tiny)(t);
+        return;
+    }
     ptrdiff_t fewest = PTRDIFF_MAX, best_rows = 1, best_vectors = 1;
     for (ptrdiff_t vectors = 1; vectors <= cg_min(needed, MEMBER_VECTORS); vectors++)
         for (ptrdiff_t rows = 1;
