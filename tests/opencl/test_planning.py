@@ -145,3 +145,13 @@ def test_a_tensor_kernel_that_fails_its_trial_gives_way_with_one_warning(
     assert kernel.startswith("tiled")
     (warning,) = caught
     assert f"failed its trial; the slower {kernel} runs instead" in str(warning.message)
+
+
+def test_a_kernel_that_writes_nothing_cannot_pass_on_an_earlier_trials_result(engine, monkeypatch):
+    from cachegemm.opencl import _launch, _proof
+
+    types = types_of("f")
+    trial = (engine, _tiles.candidates(engine.traits, types, "standard")[-1], types, (True, True))
+    assert _proof._fault(*trial) is None
+    monkeypatch.setattr(_launch, "run", lambda *arguments: None)
+    assert _proof._fault(*trial) == "it gave a wrong product"

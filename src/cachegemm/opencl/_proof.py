@@ -22,7 +22,7 @@ from ._tiles import Tile
 def _fault(engine: Engine, tile: Tile, types: Types, along_k: tuple[bool, bool]) -> str | None:
     """Run a ragged product that goes round the ring of stages, and say what went wrong."""
     m, n, k = tile.rows + 3, tile.columns + 5, tile.depth * (tile.stages + 1) + 7
-    random = np.random.default_rng(0)
+    random = np.random.default_rng()  # or a recycled buffer could hold the answer already
     # Sparse signs keep the sums small enough for bfloat16. A split needs bits in its low part.
     a, b = (
         random.choice([0, 0, 1, 1 if dtype.kind in "ub" else -1], (lines, k)).astype(np.float32)
