@@ -65,31 +65,47 @@ static void words_along_k(const cg_kernel *kernel, char *to, ptrdiff_t to_stride
         }
 }
 
+static void pairs_across_k(const cg_lines *lines, char *to, ptrdiff_t to_stride, cg_matrix from,
+                           ptrdiff_t k, ptrdiff_t length) {
+    word_buffer buffer;
+    const ptrdiff_t line_bytes = 2 * length, height = cg_round_down(CG_PIECE / line_bytes, 2);
+    for (ptrdiff_t top = 0; top < k; top += height) {
+        const ptrdiff_t high = cg_min(height, k - top);
+        cg_copy(lines, cg_row_major(buffer.bytes, CG_I16, line_bytes), cg_from(from, top, 0), high,
+                length);
+        memset(buffer.bytes + high * line_bytes, 0, (size_t)(high % 2 * line_bytes));
+        for (ptrdiff_t p = 0; p < high; p += 2, to += to_stride)
+            lines->pair_up(to, buffer.bytes + p * line_bytes, buffer.bytes + (p + 1) * line_bytes,
+                           length);
+    }
+}
+
+static void bits_across_k(const cg_lines *lines, char *to, ptrdiff_t to_stride, cg_matrix from,
+                          ptrdiff_t k, ptrdiff_t length) {
+    cg_piece buffer;
+    for (ptrdiff_t p = 0; p < k; p++) {
+        char *words = to + p / 32 * to_stride;
+        if (p % 32 == 0)
+            memset(words, 0, (size_t)length * 4);
+        lines->set_bits(words, cg_read(lines, &buffer, CG_BOOL, cg_from(from, p, 0), 1, length),
+                        (int)(p % 32), length);
+    }
+}
+
 /* `from` is k by length, and each group of its lines becomes a row of words. A line must fit in a
  * piece. */
 static void words_across_k(const cg_kernel *kernel, char *to, ptrdiff_t to_stride, cg_matrix from,
                            ptrdiff_t k, ptrdiff_t length, const cg_terms *terms) {
-    const cg_lines *lines = kernel->lines;
-    if (kernel->group == 1) {
+    if (kernel->group == 1)
         copy_elements(kernel, to, to_stride, from, k, length, terms);
-        return;
-    }
-    cg_piece first, second;
-    for (ptrdiff_t p = 0; p < k; p += kernel->group, to += to_stride) {
-        if (kernel->input == CG_I16) {
-            const char *even = cg_read(lines, &first, CG_I16, cg_from(from, p, 0), 1, length);
-            const char *odd =
-                p + 1 < k ? cg_read(lines, &second, CG_I16, cg_from(from, p + 1, 0), 1, length)
-                          : memset(second.bytes, 0, (size_t)length * 2);
-            lines->pair_up(to, even, odd, length);
-            continue;
-        }
-        memset(to, 0, (size_t)(length * kernel->word));
-        for (int bit = 0; bit < kernel->group && p + bit < k; bit++)
-            lines->set_bits(to,
-                            cg_read(lines, &first, CG_BOOL, cg_from(from, p + bit, 0), 1, length),
-                            bit, length);
-    }
+    else
+        (kernel->input == CG_I16 ? pairs_across_k : bits_across_k)(kernel->lines, to, to_stride,
+                                                                   from, k, length);
+}
+
+/* Grouping takes a call for every line across k, so a few columns are better gathered along k. */
+static bool too_short_to_group(const cg_kernel *kernel, ptrdiff_t length) {
+    return kernel->group > 1 && length < 16;
 }
 
 /* Whether `from` is the kernel's words already. */
@@ -105,7 +121,7 @@ static void transpose_words(const cg_kernel *kernel, char *to, ptrdiff_t to_stri
 
 void cg_pack_rows(const cg_kernel *kernel, char *to, ptrdiff_t row_stride, cg_matrix from,
                   ptrdiff_t rows, ptrdiff_t k, const cg_terms *terms) {
-    if (cg_runs_along_rows(&from, rows, k)) {
+    if (cg_runs_along_rows(&from, rows, k) || too_short_to_group(kernel, rows)) {
         words_along_k(kernel, to, row_stride, from, rows, k, terms);
         return;
     }
@@ -179,7 +195,7 @@ static void panel_from_columns(const cg_kernel *kernel, char *to, cg_matrix from
 
 void cg_pack_panels(const cg_kernel *kernel, char *to, ptrdiff_t panel_stride, cg_matrix from,
                     ptrdiff_t k, ptrdiff_t cols, const cg_terms *terms) {
-    if (cg_runs_along_rows(&from, k, cols)) {
+    if (cg_runs_along_rows(&from, k, cols) && !too_short_to_group(kernel, cols)) {
         panels_from_rows(kernel, to, panel_stride, from, k, cols, terms);
         return;
     }

@@ -90,8 +90,8 @@ static bool suits_dot(const cg_problem *p, const cg_kernel *kernel) {
     const bool order_is_free = p->mode != CG_REPRODUCIBLE || cg_is_integer(p->sum);
     return order_is_free && p->n <= CG_DOT_COLS &&
            p->k >= (ptrdiff_t)kernel->lanes * kernel->group &&
-           cg_runs_along_rows(&p->a, p->m, p->k) && !p->b.panel_cols &&
-           dot_cycles(p, kernel) < tile_cycles(p, kernel);
+           (cg_runs_along_rows(&p->a, p->m, p->k) || (kernel->group > 1 && p->m <= CG_DOT_COLS)) &&
+           !p->b.panel_cols && dot_cycles(p, kernel) < tile_cycles(p, kernel);
 }
 
 static bool kernel_can_update_out(const cg_problem *p, const cg_kernel *kernel, bool dot) {
