@@ -53,6 +53,7 @@ static bool is_all_true(const cg_problem *p) {
     const ptrdiff_t rows = by_rows ? p->m : p->n, cols = by_rows ? p->n : p->m;
     for (ptrdiff_t i = 0; i < rows; i++) {
         const char *row = cg_from(out, i, 0).data;
+        /* NOLINTNEXTLINE(clang-analyzer-core.NonNullParamChecker): out always has data */
         if (out.col_stride != 1 || memchr(row, 0, (size_t)cols))
             return false;
     }
