@@ -69,6 +69,7 @@ def tune(
         progress(stage, min((time.monotonic() - begun) / budget, 1))
 
     for done, space in enumerate(spaces):
+        tick(str(space.dtype))
         now = time.monotonic()
         search = Search(space, now + (begun + budget - now) / (len(spaces) - done), tick)
         old = space.stored(profile)
