@@ -195,7 +195,8 @@ static void panel_from_columns(const cg_kernel *kernel, char *to, cg_matrix from
 
 void cg_pack_panels(const cg_kernel *kernel, char *to, ptrdiff_t panel_stride, cg_matrix from,
                     ptrdiff_t k, ptrdiff_t cols, const cg_terms *terms) {
-    if (cg_runs_along_rows(&from, k, cols) && !too_short_to_group(kernel, cols)) {
+    if (from.panel_cols ||
+        (cg_runs_along_rows(&from, k, cols) && !too_short_to_group(kernel, cols))) {
         panels_from_rows(kernel, to, panel_stride, from, k, cols, terms);
         return;
     }
