@@ -178,9 +178,7 @@ def _tune(report: Report[Any]) -> Table:
             yield [first, x.stage, x.candidate, *figures, x.verdict, "kept" * x.kept]
 
     header = ["type", "step", "best candidate", ">speed", ">spread", "", "verdict", ""]
-    result = table(header, map(rows, groups(report, "dtype").values()))
-    result.caption = f"Profile: {report.settings['profile']}"
-    return result
+    return table(header, map(rows, groups(report, "dtype").values()))
 
 
 TABLES: dict[str, Callable[[Report[Any]], Table]] = {

@@ -88,5 +88,5 @@ def tune(
     _profile.write(profile, file)
     _reload()
     settings = {"budget": budget, "start": start, "profile": str(file)}
-    finding = f"After {time.monotonic() - begun:.0f} s, {'; '.join(outcomes)}."
+    finding = f"After {time.monotonic() - begun:.0f} s, in {file}, {'; '.join(outcomes)}."
     return Report("tune", machine_name(gpu), settings, records, finding)
