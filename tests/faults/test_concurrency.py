@@ -151,7 +151,7 @@ def endless(left, right, dtype):
     def windows(shape):
         if sum(shape) > 2**30:
             return np.broadcast_to(np.ones((), dtype), shape)
-        values = np.ones(sum(shape), dtype)
+        values = np.full(sum(shape), dtype != "bool", dtype)  # all true would end a product early
         return as_strided(values, shape, [values.itemsize] * len(shape))
 
     a = windows(left)

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from functools import cache
 from typing import Any, NamedTuple
 
-from .. import _options
+from .. import _cores, _options, _profile
 from .._caches import CacheLevel, cache_info
 from .._dtypes import DType
 from ._core import ISAS, TYPES, configure, ffi, lib, pointer, type_code
@@ -72,8 +72,6 @@ def _describe(isa: str, tunings: Mapping[str, Mapping[str, Any]]) -> Any:
 
 
 def _profile_tunings(isa: str) -> Mapping[str, Mapping[str, Any]]:
-    from .. import _profile  # here and below: these imports would add 10 ms to ours
-
     by_name = {kernel.name: kernel for kernel in kernels()}
     usable = {}
     for type_name, settings in _profile.cpu_tuning().items():
@@ -107,8 +105,6 @@ def isa() -> str:
 
 def reload() -> None:
     """Read the environment, the caches and the profile afresh when they are next needed."""
-    from .. import _profile
-
     global _machine, _threads_are_set
     configure(0, 0)
     _machine, _threads_are_set = None, False
@@ -143,9 +139,7 @@ def padded_bytes(nbytes: int) -> int:
 def get_num_threads() -> int:
     """Return the most threads that a product on the CPU uses, unless it is given `threads`."""
     if not _threads_are_set:
-        from .._cores import default_threads
-
-        set_num_threads(default_threads())
+        set_num_threads(_cores.default_threads())
     return int(lib.cachegemm_get_num_threads())
 
 
