@@ -55,9 +55,13 @@ static ptrdiff_t tuned(ptrdiff_t asked, ptrdiff_t derived) {
     return asked > 0 ? asked : derived;
 }
 
+ptrdiff_t cg_thread_work(const cg_machine *machine, cg_type sum) {
+    return tuned(machine->tuning[sum].thread_work, THREAD_WORK);
+}
+
 cg_tuning cg_thresholds(const cg_machine *machine, cg_type sum) {
     const cg_tuning *asked = &machine->tuning[sum];
-    return (cg_tuning){.thread_work = tuned(asked->thread_work, THREAD_WORK),
+    return (cg_tuning){.thread_work = cg_thread_work(machine, sum),
                        .pack_rows = cg_min(tuned(asked->pack_rows, PACK_ROWS), 129),
                        .strassen_min = tuned(asked->strassen_min, STRASSEN_MIN)};
 }

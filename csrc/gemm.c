@@ -81,6 +81,13 @@ static cg_status run_call(call *c, const cg_machine *machine) {
     return CG_OK;
 }
 
+static cg_status plan_and_run(const cg_problem *problem, const cg_machine *machine) {
+    call c;
+    plan_call(&c, problem, machine);
+    const cg_status status = run_call(&c, machine);
+    return c.watch.cancelled ? CG_INTERRUPTED : status;
+}
+
 cg_status cg_gemm(const cg_problem *problem, const cg_machine *machine) {
     /* Not one atomic addition, whose lock would show in a tiny product. */
     atomic_store_explicit(&products, atomic_load_explicit(&products, memory_order_relaxed) + 1,
@@ -90,12 +97,15 @@ cg_status cg_gemm(const cg_problem *problem, const cg_machine *machine) {
     const uint64_t mode = cg_float_mode();
     if (mode != CG_DEFAULT_FLOAT_MODE)
         cg_set_float_mode(CG_DEFAULT_FLOAT_MODE);
-    call c;
-    plan_call(&c, problem, machine);
-    const cg_status status = run_call(&c, machine);
+    const cg_kernel *kernel = cg_kernel_without_plan(problem, machine);
+    cg_status status = CG_OK;
+    if (kernel)
+        cg_run_without_plan(kernel, problem);
+    else
+        status = plan_and_run(problem, machine);
     if (mode != CG_DEFAULT_FLOAT_MODE)
         cg_set_float_mode(mode);
-    return c.watch.cancelled ? CG_INTERRUPTED : status;
+    return status;
 }
 
 static const char *path_name(const cg_route *route) {

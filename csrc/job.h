@@ -112,6 +112,23 @@ CG_INLINE bool cg_is_unscaled(const cg_problem *p) {
            cg_equals(p->scale, p->beta, 0);
 }
 
+/* What a kernel does with the sums of its first run, where it updates out itself. */
+CG_INLINE cg_update cg_first_update(const cg_problem *p, cg_type sum) {
+    const bool overwrite = cg_equals(sum, p->beta, 0);
+    const cg_scalar beta = overwrite ? cg_scalar_of(sum, 0) : cg_scalar_at(sum, p->beta);
+    return (cg_update){cg_scalar_at(sum, p->alpha.data), beta, overwrite};
+}
+
+/* A last strip of one or two rows has too few chains, so it evens out with the one before. These
+ * give the number of whole strips, and the height of the next of the others. */
+CG_INLINE ptrdiff_t cg_whole_strips(ptrdiff_t rows, ptrdiff_t mr) {
+    return rows / mr - (rows > mr && rows % mr && 2 * (rows % mr) <= mr);
+}
+
+CG_INLINE ptrdiff_t cg_edge_strip(ptrdiff_t rows_left, ptrdiff_t mr) {
+    return rows_left > mr ? (rows_left + 1) / 2 : rows_left;
+}
+
 /* Words that hold so many elements along k. */
 CG_INLINE ptrdiff_t cg_words(const cg_kernel *kernel, ptrdiff_t elements) {
     return (elements + kernel->group - 1) >> __builtin_ctz((unsigned)kernel->group);
@@ -144,11 +161,15 @@ double cg_scan(const cg_problem *p, bool of_b, cg_type type, double enough, cons
 /* route.c and plan.c: fill in a job whose problem, watch and `strassen` are set. */
 void cg_choose_route(cg_job *job, const cg_machine *machine);
 void cg_make_plan(cg_job *job, const cg_machine *machine);
+/* Planning would take longer than a tiny product. Returns its kernel if the route would be the
+ * small one with nothing copied and no epilogue, and else NULL. */
+const cg_kernel *cg_kernel_without_plan(const cg_problem *p, const cg_machine *machine);
 
 /* blocks.c: sizes that follow from the caches, or from the tuning that replaces them. */
 ptrdiff_t cg_l2_budget(const cg_machine *machine);
 ptrdiff_t cg_packed_stride(const cg_machine *machine, cg_type sum, ptrdiff_t bytes);
 cg_tuning cg_tuning_for(const cg_machine *machine, cg_type sum, const cg_kernel *kernel);
+ptrdiff_t cg_thread_work(const cg_machine *machine, cg_type sum);
 cg_tuning cg_thresholds(const cg_machine *machine, cg_type sum);
 
 /* pack.c: copies into the kernel's words, of `from`, or of the sum of its `terms` unless NULL. */
@@ -193,7 +214,8 @@ void cg_conclude(const cg_job *job, const cg_problem *p, ptrdiff_t i, ptrdiff_t 
 /* The kernel's sums, in scratch. */
 cg_matrix cg_scratch(const cg_job *job, char *data, ptrdiff_t row_stride);
 
-/* The steps. All but the first take one member of the stack, or a part of it. */
+/* The steps. All but the first two take one member of the stack, or a part of it. */
+void cg_run_without_plan(const cg_kernel *kernel, const cg_problem *p);
 void cg_run_stack(const cg_job *job, char *workspace);
 void cg_run_small(const cg_job *job, const cg_problem *first, ptrdiff_t members, char *seat);
 void cg_run_split(const cg_job *job, const cg_problem *p, char *workspace);

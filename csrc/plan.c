@@ -293,13 +293,10 @@ static void choose_updates(cg_job *job) {
     const cg_problem *p = &job->problem;
     const cg_type sum = job->kernel->sum;
     const cg_scalar one = cg_scalar_of(sum, 1);
-    if (job->route.direct && !job->plan.span) {
-        const bool overwrite = cg_equals(sum, p->beta, 0);
-        const cg_scalar beta = overwrite ? cg_scalar_of(sum, 0) : cg_scalar_at(sum, p->beta);
-        job->first = (cg_update){cg_scalar_at(sum, p->alpha.data), beta, overwrite};
-    } else { /* adding -0 changes nothing, not even a zero's sign */
+    if (job->route.direct && !job->plan.span)
+        job->first = cg_first_update(p, sum);
+    else /* adding -0 changes nothing, not even a zero's sign */
         job->first = (cg_update){one, cg_scalar_of(sum, -0.0), true};
-    }
     job->later = (cg_update){job->first.alpha, one, false};
 }
 
@@ -314,8 +311,7 @@ void cg_make_plan(cg_job *job, const cg_machine *machine) {
         plan->k_shift = __builtin_ctz((unsigned)kernel->group);
 
     /* The threshold counts multiply-adds as float32 on AVX2 does them, sixteen a cycle. */
-    const double threads_fed =
-        16 * route->cycles / (double)cg_thresholds(machine, p->sum).thread_work;
+    const double threads_fed = 16 * route->cycles / (double)cg_thread_work(machine, p->sum);
     const double members = (double)job->members;
     const int threads = (int)at_most(members * threads_fed, p->threads);
     plan->brief = members * route->cycles < BRIEF_CYCLES;

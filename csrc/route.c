@@ -19,7 +19,7 @@ static bool is_small(const cg_problem *p, const cg_machine *machine) {
     if (p->m > SMALL_SIDE || p->n > SMALL_SIDE || p->k > SMALL_SIDE)
         return false;
     const double work = (double)(p->m * p->n * p->k) * (double)cg_reals_in(p->sum);
-    if (!p->axes && work >= 2 * (double)cg_thresholds(machine, p->sum).thread_work)
+    if (!p->axes && work >= 2 * (double)cg_thread_work(machine, p->sum))
         return false; /* only the other paths can share one product among threads */
     if (!cg_holds(&p->a, p->sum) || !cg_holds(&p->b, p->sum))
         return work <= SMALL_CONVERTED_WORK;
@@ -201,6 +201,24 @@ static bool can_mirror(const cg_problem *p) {
            (p->mode != CG_REPRODUCIBLE && cg_is_real(p->scale, p->alpha.data));
 }
 
+/* Whether a small product that the kernel takes as it lies can gain nothing by transposition. */
+static bool is_wide_enough(const cg_problem *p) {
+    return 2 * p->n > p->m;
+}
+
+const cg_kernel *cg_kernel_without_plan(const cg_problem *p, const cg_machine *machine) {
+    const cg_type type = p->sum;
+    if (p->axes || p->bias.data || p->activation || (type != CG_F32 && type != CG_F64) ||
+        !cg_holds(&p->a, type) || !cg_holds(&p->b, type) || !cg_holds(&p->out, type) ||
+        !cg_has_one_alpha(p) || p->b.panel_cols || p->b.col_stride != cg_size_of(type) ||
+        p->out.col_stride != cg_size_of(type) || !is_wide_enough(p) || !is_small(p, machine) ||
+        cg_is_empty_sum(p))
+        return NULL;
+    const cg_kernel *kernel =
+        cg_find_kernel(machine, &(cg_needs){.sum = type, .fused = p->mode == CG_REPRODUCIBLE});
+    return suits_dot(p, kernel) ? NULL : kernel;
+}
+
 void cg_choose_route(cg_job *job, const cg_machine *machine) {
     cg_problem *p = &job->problem;
     job->members = cg_count_members(p);
@@ -213,7 +231,8 @@ void cg_choose_route(cg_job *job, const cg_machine *machine) {
     const bool small = !job->strassen && is_small(p, machine);
     job->kernel = choose_kernel(job, machine, small);
     job->route = route_for(p, job, machine, small);
-    const bool ideal = small && job->route.direct && job->route.b == CG_IN_PLACE && 2 * p->n > p->m;
+    const bool ideal =
+        small && job->route.direct && job->route.b == CG_IN_PLACE && is_wide_enough(p);
     if (!ideal && !p->b.panel_cols && !job->strassen) {
         cg_transpose(p);
         const cg_route other = route_for(p, job, machine, small);

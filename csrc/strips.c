@@ -119,10 +119,7 @@ void cg_multiply_rows(const cg_job *job, cg_tiles *tiles, ptrdiff_t rows, ptrdif
     const char *a = tiles->a;
     char *c = tiles->c;
 
-    /* A last strip of one or two rows has too few chains; it evens out with the one before. */
-    ptrdiff_t whole = rows / mr;
-    if (whole && rows % mr && 2 * (rows % mr) <= mr && !job->route.dot)
-        whole--;
+    const ptrdiff_t whole = job->route.dot ? rows / mr : cg_whole_strips(rows, mr);
     if (whole) {
         const ptrdiff_t apart = plan->interleave ? whole : 1, advance = plan->interleave ? 1 : mr;
         tiles->a_row = apart * a_row;
@@ -135,7 +132,7 @@ void cg_multiply_rows(const cg_job *job, cg_tiles *tiles, ptrdiff_t rows, ptrdif
     }
     tiles->a_next = tiles->c_next = 0;
     for (ptrdiff_t i = whole * mr, high; i < rows; i += high) {
-        high = rows - i > mr ? (rows - i + 1) / 2 : rows - i;
+        high = cg_edge_strip(rows - i, mr);
         tiles->a = a + i * a_row;
         tiles->c = c + i * c_row;
         multiply_strips(job, tiles, high, 1, steps, first);

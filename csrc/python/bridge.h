@@ -1,4 +1,4 @@
-/* What the two files that know of Python and numpy share. */
+/* What the files that know of Python and numpy share. */
 #ifndef CG_BRIDGE_H
 #define CG_BRIDGE_H
 
@@ -11,12 +11,57 @@
 
 #include "../job.h"
 
-/* Runs a product, or with a report only plans it. Returns false with an exception set, if it fails.
- */
+/* gemm's arguments, in its order. */
+typedef enum {
+    CG_A,
+    CG_B,
+    CG_OUT,
+    CG_ALPHA,
+    CG_BETA,
+    CG_TRANS_A,
+    CG_TRANS_B,
+    CG_DTYPE,
+    CG_BIAS,
+    CG_ACTIVATION,
+    CG_MODE,
+    CG_BACKEND,
+    CG_DEVICE,
+    CG_THREADS,
+    CG_ARGUMENTS
+} cg_argument;
+
+/* calls.c: runs a product, or with a report only plans it. On failure an exception is set. */
 bool cg_execute(cg_problem *problem, const cg_machine *machine, cg_report *report);
 
-/* In shortcut.c. */
+/* front.c: wraps gemm or matmul in a callable that tries the shortcut first. */
+PyObject *cg_new_front(PyObject *module, PyObject *arguments);
+
+/* shortcut.c: `given` has NULL for what the caller left out. Returns the result; or NULL, with an
+ * exception set if the product failed, and without one if the call is not plain. */
+PyObject *cg_shortcut(PyObject *const given[CG_ARGUMENTS], bool like_numpy);
+
+/* rules.c: what Python has told the shortcut. */
+
+typedef struct {
+    const cg_machine *machine; /* NULL turns the shortcut off */
+    cg_mode mode;
+    PyObject *type_rules, *packed_type;
+} cg_settings;
+extern cg_settings cg_defaults;
 PyObject *cg_configure(PyObject *module, PyObject *arguments);
-PyObject *cg_shortcut(PyObject *module, PyObject *const *given, Py_ssize_t count);
+
+/* The dtypes of a call's arrays and its `dtype` argument, each NULL where there is none. */
+typedef struct {
+    PyObject *a, *b, *out, *bias, *asked;
+    bool like_numpy;
+} cg_question;
+
+typedef struct {
+    PyObject *result; /* the result's dtype, or None if these types are not for the shortcut */
+    int a, b, out, bias, sum, scale;
+} cg_answer;
+
+/* The answer lasts until Python next runs. Returns NULL with an exception set, if it fails. */
+const cg_answer *cg_ask_types(const cg_question *question);
 
 #endif

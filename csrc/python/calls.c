@@ -4,8 +4,8 @@
 
 #include "calls.h"
 
-/* Below this many multiply-adds, letting go of the interpreter takes longer than the product. */
-enum { KEEP_GIL_WORK = 1 << 15 };
+/* Up to this many multiply-adds, a few microseconds, letting go of the interpreter would show. */
+enum { KEEP_GIL_WORK = 1 << 17 };
 
 /* Runs Python's signal handlers; true if one raised, as Ctrl-C's does. */
 static bool check_signals(void *context) {
@@ -53,7 +53,7 @@ static PyObject *address(PyObject *module, PyObject *array) {
 
 bool cg_add_python_calls(void *module) {
     static PyMethodDef calls[] = {
-        {"shortcut", (PyCFunction)(void (*)(void))cg_shortcut, METH_FASTCALL, NULL},
+        {"front", cg_new_front, METH_VARARGS, NULL},
         {"run", run, METH_VARARGS, NULL},
         {"configure", cg_configure, METH_VARARGS, NULL},
         {"address", address, METH_O, NULL},

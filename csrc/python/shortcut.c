@@ -1,150 +1,179 @@
-/* The shortcut: plain vectors and matrices go to the core without the checks in Python, which take
- * longer than a small product. Its readers return false for anything else, faults included, and
- * raise nothing; those checks then take over. */
+/* The shortcut: plain calls go to the core without the checks in Python, which take longer than a
+ * small product. Its readers return false for anything else, faults included, and raise nothing;
+ * those checks then take over. */
 #define NO_IMPORT_ARRAY
 #include "bridge.h"
 
 #include <math.h>
 
-/* Set by cg_configure. A machine is never freed, since another thread may be using it. */
-static const cg_machine *default_machine;
-static cg_mode default_mode;
-static PyObject *type_rules;
+enum { MAX_STACK_AXES = 6, MAX_AXES = MAX_STACK_AXES + 2 };
 
-PyObject *cg_configure(PyObject *module, PyObject *arguments) {
-    (void)module;
-    unsigned long long machine;
-    int mode;
-    PyObject *rules;
-    if (!PyArg_ParseTuple(arguments, "KiO", &machine, &mode, &rules))
-        return NULL;
-    default_machine = (const cg_machine *)machine;
-    default_mode = (cg_mode)mode;
-    Py_XDECREF(type_rules);
-    type_rules = Py_NewRef(rules);
-    Py_RETURN_NONE;
-}
-
-/* The type rules live in Python. This is one of their answers, which owns the dtypes that it names.
- */
+/* A call as it is read. The result has the stack's axes, then m unless a is a vector, then n unless
+ * b is. */
 typedef struct {
-    PyObject *a, *b, *out; /* out is None where the result is to be allocated */
-    bool like_numpy;
-    PyObject *result; /* None if these types are not for the shortcut */
-    int a_type, b_type, out_type, sum, scale;
-} answer;
+    cg_problem problem;
+    cg_axis stack[MAX_STACK_AXES];
+    cg_scalar alpha[2], beta[2];
+    bool has_m, has_n;
+    int axes;
+    npy_intp shape[MAX_AXES];
+} reading;
 
-static PyObject *dtype_of(PyObject *array) {
-    return array == Py_None ? Py_None : (PyObject *)PyArray_DESCR((PyArrayObject *)array);
-}
-
-/* Returns the answer, remembered if it is among the last few; it lasts until Python next runs. */
-static const answer *find_types(PyObject *a, PyObject *b, PyObject *out, bool like_numpy) {
-    enum { REMEMBERED = 16 };
-    static answer known[REMEMBERED];
-    static int oldest;
-    for (const answer *x = known; x < known + REMEMBERED; x++)
-        if (x->a == a && x->b == b && x->out == out && x->like_numpy == like_numpy)
-            return x;
-    answer fresh = {.a = a, .b = b, .out = out, .like_numpy = like_numpy};
-    PyObject *reply = PyObject_CallFunction(type_rules, "OOOi", a, b, out, like_numpy);
-    if (!reply || !PyArg_ParseTuple(reply, "Oiiiii", &fresh.result, &fresh.a_type, &fresh.b_type,
-                                    &fresh.out_type, &fresh.sum, &fresh.scale)) {
-        Py_XDECREF(reply);
-        return NULL;
-    }
-    answer *slot = &known[oldest];
-    oldest = (oldest + 1) % REMEMBERED;
-    PyObject *const kept[] = {a, b, out, fresh.result}, *const dropped[] = {slot->a, slot->b,
-                                                                            slot->out,
-                                                                            slot->result};
-    *slot = fresh;
-    for (int i = 0; i < 4; i++) {
-        Py_INCREF(kept[i]);
-        Py_XDECREF(dropped[i]);
-    }
-    Py_DECREF(reply);
-    return slot;
+static PyObject *unless_none(PyObject *object) {
+    return object == Py_None ? NULL : object;
 }
 
 static bool spells(PyObject *object, const char *word) {
     return PyUnicode_CheckExact(object) && PyUnicode_CompareWithASCIIString(object, word) == 0;
 }
 
-typedef struct {
-    cg_matrix matrix;
-    ptrdiff_t rows, cols;
-    bool is_vector;
-} operand;
-
-static bool read_operand(PyObject *object, cg_type type, PyObject *trans, bool is_left,
-                         operand *x) {
-    PyArrayObject *array = (PyArrayObject *)object;
-    const int axes = PyArray_NDIM(array);
-    const bool plain = trans == Py_False || spells(trans, "N"),
-               conjugate = !plain && spells(trans, "C");
-    if (axes < 1 || axes > 2 || !(plain || conjugate || trans == Py_True || spells(trans, "T")))
+/* Reads the last two axes of a or b, or the only one. */
+CG_INLINE bool read_matrix(PyArrayObject *array, PyObject *trans, bool is_left, cg_matrix *m,
+                           ptrdiff_t *rows, ptrdiff_t *cols) {
+    const int last = PyArray_NDIM(array) - 1;
+    const bool plain = !trans || trans == Py_False || spells(trans, "N");
+    const bool conjugate = !plain && trans != Py_True && !spells(trans, "T");
+    if (last < 0 || last >= MAX_AXES || (conjugate && !spells(trans, "C")))
         return false;
-    const npy_intp *shape = PyArray_DIMS(array), *strides = PyArray_STRIDES(array);
-    const npy_intp sizes[2] = {shape[0], axes == 2 ? shape[1] : 1};
-    const npy_intp steps[2] = {strides[0], axes == 2 ? strides[1] : 0};
-    const int row_axis = axes == 2 ? !plain : is_left;
-    *x = (operand){.matrix = {.data = PyArray_DATA(array),
-                              .row_stride = steps[row_axis],
-                              .col_stride = steps[!row_axis],
-                              .type = type,
-                              .conjugate = conjugate && cg_is_complex(type)},
-                   .rows = sizes[row_axis],
-                   .cols = sizes[!row_axis],
-                   .is_vector = axes == 1};
-    return x->rows && x->cols;
+    const npy_intp *shape = PyArray_DIMS(array) + last, *strides = PyArray_STRIDES(array) + last;
+    const npy_intp outer = last ? shape[-1] : 1, outer_stride = last ? strides[-1] : 0;
+    const bool upright = last ? plain : is_left;
+    *rows = upright ? outer : *shape;
+    *cols = upright ? *shape : outer;
+    m->data = PyArray_DATA(array);
+    m->row_stride = upright ? outer_stride : *strides;
+    m->col_stride = upright ? *strides : outer_stride;
+    m->conjugate = conjugate && cg_is_complex(m->type);
+    return true;
 }
 
-/* `object` is the array of a Packed with `cols` columns: panels, by k, by the width of one. */
-static bool read_panels(PyObject *object, cg_type type, PyObject *trans, PyObject *cols,
-                        operand *x) {
-    PyArrayObject *array = (PyArrayObject *)object;
-    const npy_intp *shape = PyArray_DIMS(array), *strides = PyArray_STRIDES(array);
-    *x = (operand){.matrix = cg_row_major(PyArray_DATA(array), type, shape[2] * cg_size_of(type)),
-                   .rows = shape[1],
-                   .cols = PyLong_AsSsize_t(cols)};
+/* The array of a Packed is panels, by k, by the width of one. */
+static void read_panels(PyArrayObject *array, cg_matrix *m, ptrdiff_t *rows) {
+    const npy_intp *shape = PyArray_DIMS(array), apart = PyArray_STRIDES(array)[0];
+    *rows = shape[1];
+    *m = cg_row_major(PyArray_DATA(array), m->type, shape[2] * cg_size_of(m->type));
     if (shape[2] == 1) {
-        x->matrix.col_stride = strides[0];
+        m->col_stride = apart;
     } else if (shape[0] > 1) {
-        x->matrix.panel_cols = (int)shape[2];
-        x->matrix.panel_stride = strides[0];
+        m->panel_cols = (int)shape[2];
+        m->panel_stride = apart;
     }
-    return trans == Py_False && x->rows && x->cols;
 }
 
-static bool spans_overlap(const operand *x, const operand *y) {
-    uintptr_t low[2], high[2];
-    for (int i = 0; i < 2; i++) {
-        const operand *o = i ? y : x;
-        const ptrdiff_t down = (o->rows - 1) * o->matrix.row_stride;
-        const ptrdiff_t across = (o->cols - 1) * o->matrix.col_stride;
-        const uintptr_t first = (uintptr_t)o->matrix.data;
-        low[i] = first + (uintptr_t)(cg_min(down, 0) + cg_min(across, 0));
-        high[i] =
-            first + (uintptr_t)(cg_max(down, 0) + cg_max(across, 0) + cg_size_of(o->matrix.type));
-    }
-    return low[0] < high[1] && low[1] < high[0];
+/* Broadcasts an axis of an array, counted from its last, to `*size`, and gives its stride. */
+CG_INLINE bool read_axis(PyArrayObject *array, int back, ptrdiff_t *size, ptrdiff_t *stride) {
+    const int axis = array ? PyArray_NDIM(array) - 1 - back : -1;
+    const npy_intp own = axis < 0 ? 1 : PyArray_DIMS(array)[axis];
+    *stride = own == 1 ? 0 : PyArray_STRIDES(array)[axis];
+    *size = *size == 1 ? own : *size;
+    return own == 1 || own == *size;
 }
 
-static bool read_output(PyObject *out, cg_type type, const operand *a, const operand *b,
-                        operand *c) {
-    const int axes = 2 - a->is_vector - b->is_vector;
-    if (PyArray_NDIM((PyArrayObject *)out) != axes || !PyArray_ISWRITEABLE((PyArrayObject *)out) ||
-        !read_operand(out, type, Py_False, a->is_vector, c) || c->rows != a->rows ||
-        c->cols != b->cols)
+/* `packed_cols` is 0 unless b is the array of a Packed. */
+static bool read_inputs(reading *r, PyObject *const *given, PyArrayObject *b,
+                        ptrdiff_t packed_cols) {
+    cg_problem *p = &r->problem;
+    PyArrayObject *a = (PyArrayObject *)given[CG_A];
+    ptrdiff_t b_rows = 0;
+    if (packed_cols) {
+        read_panels(b, &p->b, &b_rows);
+        p->n = packed_cols;
+        b = NULL;
+    }
+    const bool has_b = b ? read_matrix(b, given[CG_TRANS_B], false, &p->b, &b_rows, &p->n)
+                         : !given[CG_TRANS_B] || given[CG_TRANS_B] == Py_False;
+    if (!has_b || !read_matrix(a, given[CG_TRANS_A], true, &p->a, &p->m, &p->k) || p->k != b_rows)
         return false;
-    const ptrdiff_t down = cg_abs(c->matrix.row_stride), across = cg_abs(c->matrix.col_stride);
-    const ptrdiff_t size = cg_size_of(c->matrix.type);
-    const bool by_rows = (across >= size || c->cols == 1) &&
-                         (down >= cg_max(c->cols * across, size) || c->rows == 1);
-    const bool by_columns = down >= size && across >= c->rows * down;
-    return (by_rows || by_columns) && !spans_overlap(c, a) &&
-           (b->matrix.panel_cols || !spans_overlap(c, b));
+    const int b_axes = b ? PyArray_NDIM(b) : 2;
+    r->axes = p->axes = (int)cg_max(cg_max(PyArray_NDIM(a), b_axes), 2) - 2;
+    p->stack = r->stack;
+    for (int i = 0; i < p->axes; i++) {
+        cg_axis *axis = &r->stack[i];
+        const int back = p->axes + 1 - i;
+        *axis = (cg_axis){.size = 1};
+        if (!read_axis(a, back, &axis->size, &axis->a) ||
+            !read_axis(b, back, &axis->size, &axis->b) || !axis->size)
+            return false;
+        r->shape[i] = axis->size;
+    }
+    r->has_m = PyArray_NDIM(a) > 1;
+    r->has_n = b_axes > 1;
+    if (r->has_m)
+        r->shape[r->axes++] = p->m;
+    if (r->has_n)
+        r->shape[r->axes++] = p->n;
+    return p->m && p->n && p->k;
+}
+
+/* Takes the strides of out or bias along each of the result's axes. */
+CG_INLINE void set_strides(reading *r, bool of_bias, void *data, const npy_intp *strides) {
+    cg_matrix *m = of_bias ? &r->problem.bias : &r->problem.out;
+    for (int i = 0; i < r->problem.axes; i++)
+        *(of_bias ? &r->stack[i].bias : &r->stack[i].out) = strides[i];
+    m->data = data;
+    m->row_stride = r->has_m ? strides[r->problem.axes] : 0;
+    m->col_stride = r->has_n ? strides[r->axes - 1] : 0;
+}
+
+static bool read_bias(reading *r, PyArrayObject *bias) {
+    npy_intp strides[MAX_AXES] = {0};
+    for (int i = 0; i < r->axes; i++) {
+        ptrdiff_t size = r->shape[i], stride;
+        if (!read_axis(bias, r->axes - 1 - i, &size, &stride) || size != r->shape[i])
+            return false;
+        strides[i] = stride;
+    }
+    set_strides(r, true, PyArray_DATA(bias), strides);
+    return PyArray_NDIM(bias) <= r->axes;
+}
+
+typedef struct {
+    uintptr_t low, high;
+} span;
+
+CG_INLINE span span_of(PyArrayObject *array, cg_type type) {
+    span bytes = {(uintptr_t)PyArray_DATA(array), (uintptr_t)PyArray_DATA(array)};
+    for (int i = 0; i < PyArray_NDIM(array); i++) {
+        const ptrdiff_t reach = (PyArray_DIMS(array)[i] - 1) * PyArray_STRIDES(array)[i];
+        bytes.low += (uintptr_t)cg_min(reach, 0);
+        bytes.high += (uintptr_t)cg_max(reach, 0);
+    }
+    bytes.high += (uintptr_t)cg_size_of(type);
+    return bytes;
+}
+
+CG_INLINE bool are_apart(span x, span y) {
+    return x.high <= y.low || y.high <= x.low;
+}
+
+/* Whether each axis steps over all that follow it, or with `reversed` all that precede it. */
+static bool axes_nest(PyArrayObject *array, cg_type type, bool reversed) {
+    ptrdiff_t spanned = cg_size_of(type);
+    for (int i = 0, axes = PyArray_NDIM(array); i < axes; i++) {
+        const int axis = reversed ? i : axes - 1 - i;
+        const ptrdiff_t steps = PyArray_DIMS(array)[axis] - 1;
+        const ptrdiff_t stride = cg_abs(PyArray_STRIDES(array)[axis]);
+        if (steps && stride < spanned)
+            return false;
+        spanned += steps * stride;
+    }
+    return true;
+}
+
+static bool read_output(reading *r, PyArrayObject *out, PyArrayObject *a, PyArrayObject *b,
+                        PyArrayObject *bias) {
+    const cg_problem *p = &r->problem;
+    if (PyArray_NDIM(out) != r->axes || !PyArray_ISWRITEABLE(out))
+        return false;
+    for (int i = 0; i < r->axes; i++)
+        if (PyArray_DIMS(out)[i] != r->shape[i])
+            return false;
+    set_strides(r, false, PyArray_DATA(out), PyArray_STRIDES(out));
+    const span own = span_of(out, p->out.type);
+    return (PyArray_IS_C_CONTIGUOUS(out) || axes_nest(out, p->out.type, false) ||
+            axes_nest(out, p->out.type, true)) &&
+           are_apart(own, span_of(a, p->a.type)) && are_apart(own, span_of(b, p->b.type)) &&
+           (!bias || are_apart(own, span_of(bias, p->bias.type)));
 }
 
 static bool read_factor(PyObject *object, cg_type type, cg_scalar factor[2]) {
@@ -159,98 +188,125 @@ static bool read_factor(PyObject *object, cg_type type, cg_scalar factor[2]) {
     if (value != 0 && fabs(value) < 0x1p-53) /* it might round to zero, which has other rules */
         return false;
     const cg_scalar real = cg_scalar_of(type, value);
-    memset(factor, 0, 2 * sizeof *factor);
     memcpy(factor, &real, (size_t)(cg_size_of(cg_real_of(type)) == 4 ? 4 : 8));
     return true;
 }
 
-static bool read_options(PyObject *mode, PyObject *backend, PyObject *threads, cg_problem *p) {
-    if (spells(mode, "reproducible"))
-        p->mode = CG_REPRODUCIBLE;
-    else if (spells(mode, "fast"))
-        p->mode = CG_FAST;
-    else if (spells(mode, "standard"))
-        p->mode = CG_STANDARD;
-    else if (mode != Py_None)
-        return false;
-    if (threads != Py_None) {
-        int overflow;
-        const long count =
-            PyLong_CheckExact(threads) ? PyLong_AsLongAndOverflow(threads, &overflow) : 0;
-        if (count < 1 || count > CG_MAX_THREADS)
-            return false;
-        p->threads = (int)count;
-    }
-    return backend == Py_None || spells(backend, "cpu");
+static bool read_factors(reading *r, PyObject *alpha, PyObject *beta) {
+    cg_problem *p = &r->problem;
+    memset(r->alpha, 0, sizeof r->alpha);
+    memset(r->beta, 0, sizeof r->beta);
+    p->alpha.type = p->scale;
+    p->alpha.data = alpha ? (char *)r->alpha : (char *)cg_one(p->scale);
+    p->beta = r->beta;
+    return (!alpha || read_factor(alpha, p->scale, r->alpha)) &&
+           (!beta || read_factor(beta, p->scale, r->beta));
 }
 
-static PyObject *new_result(const answer *types, const operand *a, const operand *b,
-                            cg_matrix *out) {
-    const npy_intp shape[2] = {a->rows, b->cols};
-    const int axes = 2 - a->is_vector - b->is_vector;
-    PyObject *result =
-        PyArray_Empty(axes, shape + a->is_vector, (PyArray_Descr *)Py_NewRef(types->result), false);
+static bool read_mode(cg_problem *p, PyObject *mode) {
+    p->mode = !mode                          ? cg_defaults.mode
+              : spells(mode, "reproducible") ? CG_REPRODUCIBLE
+              : spells(mode, "fast")         ? CG_FAST
+                                             : CG_STANDARD;
+    return !mode || p->mode != CG_STANDARD || spells(mode, "standard");
+}
+
+static bool read_activation(cg_problem *p, PyObject *activation) {
+    p->activation = spells(activation, "relu") ? CG_RELU : CG_GELU;
+    return !cg_is_integer(p->out.type) && !cg_is_complex(p->out.type) &&
+           (p->activation == CG_RELU || (spells(activation, "gelu") && p->mode != CG_REPRODUCIBLE));
+}
+
+static bool read_threads(cg_problem *p, PyObject *threads) {
+    int overflow;
+    const long count =
+        PyLong_CheckExact(threads) ? PyLong_AsLongAndOverflow(threads, &overflow) : 0;
+    p->threads = (int)count;
+    return count >= 1 && count <= CG_MAX_THREADS;
+}
+
+static bool read_options(cg_problem *p, PyObject *const *given) {
+    return read_mode(p, unless_none(given[CG_MODE])) &&
+           (!unless_none(given[CG_ACTIVATION]) || read_activation(p, given[CG_ACTIVATION])) &&
+           (!unless_none(given[CG_THREADS]) || read_threads(p, given[CG_THREADS])) &&
+           (!unless_none(given[CG_BACKEND]) || spells(given[CG_BACKEND], "cpu")) &&
+           !unless_none(given[CG_DEVICE]);
+}
+
+static PyObject *new_result(reading *r, PyObject *dtype) {
+    PyArrayObject *result = (PyArrayObject *)PyArray_NewFromDescr(
+        &PyArray_Type, (PyArray_Descr *)Py_NewRef(dtype), r->axes, r->shape, NULL, NULL, 0, NULL);
     if (result)
-        *out = cg_row_major(PyArray_DATA((PyArrayObject *)result), types->out_type,
-                            b->cols * cg_size_of(types->out_type));
+        set_strides(r, false, PyArray_DATA(result), PyArray_STRIDES(result));
+    else
+        PyErr_Clear(); /* Python's checks say what is too large */
+    return (PyObject *)result;
+}
+
+static PyObject *dtype_of(PyArrayObject *array) {
+    return array ? (PyObject *)PyArray_DESCR(array) : NULL;
+}
+
+static PyObject *multiply(PyObject *const *given, PyArrayObject *b, ptrdiff_t packed_cols,
+                          bool like_numpy) {
+    PyArrayObject *a = (PyArrayObject *)given[CG_A];
+    PyArrayObject *out = (PyArrayObject *)unless_none(given[CG_OUT]);
+    PyArrayObject *bias = (PyArrayObject *)unless_none(given[CG_BIAS]);
+    PyObject *asked = unless_none(given[CG_DTYPE]);
+    /* Answers are remembered by identity, so `dtype` has to be of a kind that does not change. */
+    if (!PyArray_CheckExact(a) || (out && !PyArray_CheckExact(out)) ||
+        (bias && !PyArray_CheckExact(bias)) ||
+        (asked && !PyArray_DescrCheck(asked) && !PyType_CheckExact(asked) &&
+         !PyUnicode_CheckExact(asked)))
+        return NULL;
+    const cg_answer *types = cg_ask_types(
+        &(cg_question){dtype_of(a), dtype_of(b), dtype_of(out), dtype_of(bias), asked, like_numpy});
+    const cg_machine *machine = cg_defaults.machine;
+    if (!types || types->result == Py_None || !machine)
+        return NULL;
+    reading r;
+    cg_problem *p = &r.problem;
+    *p = (cg_problem){0};
+    p->a.type = types->a;
+    p->b.type = types->b;
+    p->out.type = types->out;
+    p->bias.type = types->bias;
+    p->sum = types->sum;
+    p->scale = types->scale;
+    if (!read_inputs(&r, given, b, packed_cols) || !read_options(p, given) ||
+        !read_factors(&r, given[CG_ALPHA], given[CG_BETA]) || (bias && !read_bias(&r, bias)) ||
+        !(out ? read_output(&r, out, a, b, bias) : cg_equals(p->scale, p->beta, 0)))
+        return NULL;
+    PyObject *result = out ? Py_NewRef((PyObject *)out) : new_result(&r, types->result);
+    if (result && !cg_execute(p, machine, NULL))
+        Py_CLEAR(result);
+    return result && !out && !r.axes ? PyArray_Return((PyArrayObject *)result) : result;
+}
+
+/* Returns `PackedStorage.for_shortcut`. */
+static PyObject *contents_of(PyObject *packed) {
+    static PyObject *outer, *inner;
+    outer = outer ? outer : PyUnicode_InternFromString("_storage");
+    inner = inner ? inner : PyUnicode_InternFromString("for_shortcut");
+    PyObject *storage = outer && inner ? PyObject_GetAttr(packed, outer) : NULL;
+    PyObject *contents = storage ? PyObject_GetAttr(storage, inner) : NULL;
+    Py_XDECREF(storage);
+    return contents;
+}
+
+PyObject *cg_shortcut(PyObject *const given[CG_ARGUMENTS], bool like_numpy) {
+    if (!cg_defaults.machine)
+        return NULL;
+    if (PyArray_CheckExact(given[CG_B]))
+        return multiply(given, (PyArrayObject *)given[CG_B], 0, like_numpy);
+    PyObject *contents = (PyObject *)Py_TYPE(given[CG_B]) == cg_defaults.packed_type
+                             ? contents_of(given[CG_B])
+                             : NULL;
+    const ptrdiff_t cols =
+        unless_none(contents) ? PyLong_AsSsize_t(PyTuple_GetItem(contents, 1)) : 0;
+    PyObject *result =
+        cols ? multiply(given, (PyArrayObject *)PyTuple_GetItem(contents, 0), cols, like_numpy)
+             : NULL;
+    Py_XDECREF(contents);
     return result;
-}
-
-/* matmul gives the first three arguments, gemm all but the last, and that too for a Packed. */
-enum { A, B, OUT, ALPHA, BETA, TRANS_A, TRANS_B, MODE, BACKEND, THREADS, PACKED_COLS };
-
-static bool read_inputs(PyObject *const *given, Py_ssize_t count, const answer *types, operand *a,
-                        operand *b) {
-    PyObject *trans_a = count > TRANS_A ? given[TRANS_A] : Py_False,
-             *trans_b = count > TRANS_B ? given[TRANS_B] : Py_False;
-    const bool has_b = count > PACKED_COLS
-                           ? read_panels(given[B], types->b_type, trans_b, given[PACKED_COLS], b)
-                           : read_operand(given[B], types->b_type, trans_b, false, b);
-    return has_b && read_operand(given[A], types->a_type, trans_a, true, a) && a->cols == b->rows;
-}
-
-/* Returns the result, or None if the call is not plain. */
-PyObject *cg_shortcut(PyObject *module, PyObject *const *given, Py_ssize_t count) {
-    (void)module;
-    const bool like_numpy = count == ALPHA, allocates = given[OUT] == Py_None;
-    if (!type_rules || !PyArray_CheckExact(given[A]) || !PyArray_CheckExact(given[B]) ||
-        !(allocates || PyArray_CheckExact(given[OUT])))
-        Py_RETURN_NONE;
-    const answer *types =
-        find_types(dtype_of(given[A]), dtype_of(given[B]), dtype_of(given[OUT]), like_numpy);
-    if (!types)
-        return NULL;
-    operand a, b, c;
-    if (!default_machine || types->result == Py_None || !read_inputs(given, count, types, &a, &b))
-        Py_RETURN_NONE;
-    cg_scalar alpha[2], beta[2] = {{.i64 = 0}, {.i64 = 0}};
-    cg_problem p = {.m = a.rows,
-                    .n = b.cols,
-                    .k = a.cols,
-                    .a = a.matrix,
-                    .b = b.matrix,
-                    .alpha = {.data = like_numpy ? (char *)cg_one(types->scale) : (char *)alpha,
-                              .type = types->scale},
-                    .beta = beta,
-                    .sum = types->sum,
-                    .scale = types->scale,
-                    .mode = default_mode};
-    if (!like_numpy &&
-        !(read_factor(given[ALPHA], p.scale, alpha) && read_factor(given[BETA], p.scale, beta) &&
-          read_options(given[MODE], given[BACKEND], given[THREADS], &p)))
-        Py_RETURN_NONE;
-    if (allocates ? !cg_equals(p.scale, beta, 0)
-                  : !read_output(given[OUT], types->out_type, &a, &b, &c))
-        Py_RETURN_NONE;
-    PyObject *result = allocates ? new_result(types, &a, &b, &c.matrix) : Py_NewRef(given[OUT]);
-    if (!result) { /* Python's checks say what is too large */
-        PyErr_Clear();
-        Py_RETURN_NONE;
-    }
-    p.out = c.matrix;
-    if (!cg_execute(&p, default_machine, NULL)) {
-        Py_DECREF(result);
-        return NULL;
-    }
-    return allocates ? PyArray_Return((PyArrayObject *)result) : result;
 }

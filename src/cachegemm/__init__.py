@@ -1,5 +1,7 @@
 """Cache-aware matrix multiplication for every numpy type and shape, on CPUs and OpenCL GPUs."""
 
+import typing as _typing
+
 from . import _threadpoolctl
 from ._api import devices, gemm, matmul, pack, plan, to_device
 from ._caches import CacheInfo, cache_info
@@ -7,7 +9,21 @@ from ._cpu import get_num_threads, set_num_threads
 from ._errors import BackendUnavailableError
 from ._packed import Packed
 from ._padding import empty, leading_dimension, pad, zeros
-from ._plan import Plan
+
+if _typing.TYPE_CHECKING:
+    from ._plan import Plan
+else:  # Python takes a tenth of the package's import time to build this one class.
+
+    def __getattr__(name: str) -> type:
+        if name != "Plan":
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        from ._plan import Plan
+
+        return Plan
+
+    def __dir__() -> list[str]:
+        return [*globals(), "Plan"]
+
 
 __all__ = [
     "BackendUnavailableError",

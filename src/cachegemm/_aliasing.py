@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 import numpy as np
 
 from ._dtypes import Array
@@ -63,4 +61,4 @@ def without_aliases(problem: Problem) -> Problem:
     bias = problem.bias and _separate(problem.bias, out)
     if a is problem.a and b is problem.b and bias is problem.bias:
         return problem
-    return replace(problem, a=a, b=b, bias=bias)
+    return problem._replace(a=a, b=b, bias=bias)

@@ -3,25 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from . import _aliasing, _cpu, _dtypes, _operands, _options
-from ._cpu import shortcut as _shortcut
 from ._packed import Packed
-from ._plan import Plan
 from ._problem import Operand, PackedStorage, Problem
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, DTypeLike
     from pyopencl.array import Array as DeviceArray
 
+    from ._plan import Plan
     from .opencl import Device
 
 
+@_cpu.with_shortcut(like_numpy=False)
 def gemm(
     a: ArrayLike | DeviceArray,
     b: ArrayLike | DeviceArray | Packed,
@@ -62,13 +61,6 @@ def gemm(
         ValueError, TypeError: An argument is at fault; `out` is untouched.
         BackendUnavailableError: The backend or device asked for cannot serve.
     """
-    if dtype is bias is activation is device is None:
-        result = _shortcut(a, b, out, alpha, beta, trans_a, trans_b, mode, backend, threads)
-        if result is None and type(b) is Packed and type(held := b._storage) is _cpu.Panels:
-            options = (alpha, beta, trans_a, trans_b, mode, backend, threads)
-            result = _shortcut(a, held.panels, out, *options, held.shape[1])
-        if result is not None:
-            return result
     arguments = (a, _unwrap(b), out, alpha, beta, trans_a, trans_b, dtype, bias, activation, mode)
     if _operands.any_lazy(a, b, bias):
         from . import _dask
@@ -77,6 +69,7 @@ def gemm(
     return _multiply(_operands.build(*arguments), out, backend, device, threads)
 
 
+@_cpu.with_shortcut(like_numpy=True)
 def matmul(a: Any, b: Any, /, out: Any = None, **numpy_keywords: Any) -> Any:
     """Stand in for `numpy.matmul`, with its shapes, types and errors.
 
@@ -84,9 +77,6 @@ def matmul(a: Any, b: Any, /, out: Any = None, **numpy_keywords: Any) -> Any:
     cachegemm's kernels. Everything else goes to numpy.
     """
     if not numpy_keywords:
-        result = _shortcut(a, b, out)
-        if result is not None:
-            return result
         problem = _matmul_problem(a, b, out)
         if problem is not None:
             return _multiply(problem, out, None, None, None)
@@ -143,7 +133,7 @@ def pack(
     if len(source.shape) != 2:
         raise ValueError(f"b must be 2-D to be packed, but has shape {source.shape}")
     own = _dtypes.supported(source.dtype, "b")
-    stored = own if dtype is None else _operands.as_dtype(dtype)
+    stored = own if dtype is None else _dtypes.named(dtype)
     _dtypes.check_holds(stored, own, argument="dtype")
     matrix = _operands.matrix(source, trans_b, "b")
     if _backend(backend, device, matrix) == "opencl":
@@ -240,4 +230,4 @@ def _for_opencl(problem: Problem) -> Problem:
     if not isinstance(b.source, PackedStorage) or b.source.on_device:
         return problem
     plain = b.source.to_numpy()
-    return replace(problem, b=Operand(plain, b.shape, b.strides[:-2] + plain.strides))
+    return problem._replace(b=Operand(plain, b.shape, b.strides[:-2] + plain.strides))

@@ -63,7 +63,8 @@ _LINE = _Range(32, 256, 64)
 _WAYS = _Range(2, 64, 8)
 
 
-def _read(path: str) -> str:
+def system_text(path: str) -> str:
+    """Return what one of the system's files says; nothing, if there is no such file."""
     try:
         with open(path) as file:
             return file.read().strip()
@@ -82,13 +83,13 @@ def _sysfs_report() -> Report:
     report = {}
     for index in range(8):
         entry = f"{folder}/index{index}"
-        level = _number(_read(f"{entry}/level"))
-        if level and _read(f"{entry}/type") != "Instruction":
-            mask = re.findall("[0-9a-f]+", _read(f"{entry}/shared_cpu_map"))
+        level = _number(system_text(f"{entry}/level"))
+        if level and system_text(f"{entry}/type") != "Instruction":
+            mask = re.findall("[0-9a-f]+", system_text(f"{entry}/shared_cpu_map"))
             report[level] = {
-                "size": _number(_read(f"{entry}/size")),
-                "line": _number(_read(f"{entry}/coherency_line_size")),
-                "ways": _number(_read(f"{entry}/ways_of_associativity")),
+                "size": _number(system_text(f"{entry}/size")),
+                "line": _number(system_text(f"{entry}/coherency_line_size")),
+                "ways": _number(system_text(f"{entry}/ways_of_associativity")),
                 "shared_by": sum(int(word, 16).bit_count() for word in mask),
             }
     return report

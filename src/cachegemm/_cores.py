@@ -5,21 +5,23 @@ from __future__ import annotations
 import math
 import os
 import sys
-from pathlib import Path
+from itertools import accumulate
 
 from . import _options
+from ._caches import system_text
 
-CGROUP_ROOT = Path("/sys/fs/cgroup")
-OWN_CGROUPS = Path("/proc/self/cgroup")
+# Plain strings: importing pathlib would take a third of the package's own import time.
+CGROUP_ROOT = "/sys/fs/cgroup"
+OWN_CGROUPS = "/proc/self/cgroup"
 
 
-def _quota(folder: Path, *files: str) -> float:
+def _quota(folder: str, *files: str) -> float:
     """Return the cores that one cgroup allows, from files that hold its quota and its period."""
     try:
         quota, period = (
-            int(word) for name in files for word in (folder / name).read_text().split()
+            int(word) for name in files for word in system_text(f"{folder}/{name}").split()
         )
-    except (OSError, ValueError):  # no such controller, or "max"
+    except ValueError:  # no such controller, or "max"
         return math.inf
     return quota / period if quota > 0 else math.inf
 
@@ -27,15 +29,14 @@ def _quota(folder: Path, *files: str) -> float:
 def _container_quota() -> float:
     """Return the tightest CPU quota of this process's cgroups (v1 or v2) and their parents."""
     quotas = [math.inf]
-    for entry in OWN_CGROUPS.read_text().splitlines() if OWN_CGROUPS.exists() else ():
+    for entry in system_text(OWN_CGROUPS).splitlines():
         _, controllers, path = entry.split(":", 2)
-        group = Path(path.lstrip("/"))
-        for folder in (group, *group.parents):
+        for folder in accumulate(path.split("/"), "{}/{}".format):
             if not controllers:
-                quotas.append(_quota(CGROUP_ROOT / folder, "cpu.max"))
+                quotas.append(_quota(f"{CGROUP_ROOT}{folder}", "cpu.max"))
             elif "cpu" in controllers.split(","):
                 files = ("cpu.cfs_quota_us", "cpu.cfs_period_us")
-                quotas.append(_quota(CGROUP_ROOT / "cpu" / folder, *files))
+                quotas.append(_quota(f"{CGROUP_ROOT}/cpu{folder}", *files))
     return min(quotas)
 
 

@@ -65,6 +65,14 @@ def supported(dtype: DType, argument: str) -> DType:
     return dtype if dtype.isnative else dtype.newbyteorder("=")
 
 
+def named(dtype: Any) -> DType:
+    """Read the argument `dtype`."""
+    try:
+        return supported(np.dtype(dtype), "dtype")
+    except (TypeError, ValueError, SyntaxError) as error:
+        raise TypeError(f"dtype={dtype!r} cannot be used: {error}") from None
+
+
 def check_holds(target: DType, *sources: DType, argument: str) -> None:
     """Raise if `target` is of a lower kind than a source, or a narrower integer."""
     for source in sources:
@@ -106,6 +114,16 @@ def resolve(a: DType, b: DType, result: DType | None, argument: str = "dtype") -
         return Types(a, b, result, total, _widest(result))
     total = _widest(a, b, result)
     return Types(a, b, result, total, total)
+
+
+def resolve_for_call(a: DType, b: DType, out: DType | None, dtype: Any) -> Types:
+    """Apply gemm's type rules to the types of its arrays, and its argument `dtype`."""
+    asked = None if dtype is None else named(dtype)
+    if out is None:
+        return resolve(a, b, asked)
+    if asked is not None and asked != supported(out, "out"):
+        raise TypeError(f"dtype is {asked}, but out has type {out}; they must agree")
+    return resolve(a, b, out, "out")
 
 
 @lru_cache(maxsize=1024)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from . import _aliasing, _dtypes, _factors, _options
-from ._dtypes import Array, DType, Kind, Types
+from ._dtypes import Array, Kind, Types
 from ._problem import Operand, PackedStorage, Problem, Shape
 
 
@@ -79,7 +79,8 @@ def build(
     """Check gemm's arguments. `types`, if given, replaces gemm's type rules."""
     a, b = as_array(a, "a"), as_array(b, "b")
     target = None if out is None else _as_output(out)
-    types = types or _resolve_types(a, b, target, dtype)
+    out_type = None if target is None else target.dtype
+    types = types or _dtypes.resolve_for_call(a.dtype, b.dtype, out_type, dtype)
     left, right = matrix(a, trans_a, "a"), matrix(b, trans_b, "b")
     stack = _common_stack(left, right)
     m, n = left.shape[-2], right.shape[-1]
@@ -132,13 +133,6 @@ def matrix(source: Any, trans: Any, argument: str) -> Operand:
     return Operand(source, shape, strides, conjugate)
 
 
-def as_dtype(dtype: Any) -> DType:
-    try:
-        return _dtypes.supported(np.dtype(dtype), "dtype")
-    except (TypeError, ValueError, SyntaxError) as error:
-        raise TypeError(f"dtype={dtype!r} cannot be used: {error}") from None
-
-
 def _as_output(out: Any) -> Any:
     if not (isinstance(out, np.ndarray) or on_device(out)):
         raise TypeError(f"out must be a numpy or pyopencl array, not {type(out).__name__}")
@@ -149,15 +143,6 @@ def _as_output(out: Any) -> Any:
         if not target.flags.writeable:
             raise ValueError("out is read-only")
     return target
-
-
-def _resolve_types(a: Any, b: Any, out: Any, dtype: Any) -> Types:
-    asked = None if dtype is None else as_dtype(dtype)
-    if out is None:
-        return _dtypes.resolve(a.dtype, b.dtype, asked)
-    if asked is not None and asked != _dtypes.supported(out.dtype, "out"):
-        raise TypeError(f"dtype is {asked}, but out has type {out.dtype}; they must agree")
-    return _dtypes.resolve(a.dtype, b.dtype, out.dtype, "out")
 
 
 def _common_stack(a: Operand, b: Operand) -> Shape:

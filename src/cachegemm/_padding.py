@@ -22,7 +22,7 @@ def leading_dimension(n: SupportsIndex, dtype: DTypeLike) -> int:
     A row takes the smallest odd number of cache lines that holds it and shares no factor with the
     number of sets of L1 or L2. Rows under 256 bytes stay dense.
     """
-    count, itemsize = _options.whole_number(n, "n"), _operands.as_dtype(dtype).itemsize
+    count, itemsize = _options.whole_number(n, "n"), _dtypes.named(dtype).itemsize
     if not 0 <= count * itemsize < 2**62:
         raise ValueError(f"n must be at least 0, and a row under 2**62 bytes, but n is {count}")
     return _cpu.padded_bytes(count * itemsize) // itemsize
@@ -36,7 +36,7 @@ def _allocate(allocator: Any, shape: Any, dtype: Any, order: Any) -> Array:
         raise ValueError(f"shape must not be negative, but is {shape}")
     if _options.choice(order, ("C", "F"), "order") == "F":
         return _allocate(allocator, sizes[::-1], dtype, "C").T
-    element = _operands.as_dtype(dtype)
+    element = _dtypes.named(dtype)
     *rows, columns = sizes or [1]
     spacing = leading_dimension(columns, element)
     nbytes, line = math.prod(rows) * spacing * element.itemsize, cache_info().l1.line

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -21,6 +20,7 @@ class PackedStorage:
     dtype: DType
     nbytes: int
     on_device: bool
+    for_shortcut: tuple[Array, int] | None = None  # on the CPU: the panels, and their columns
 
     def to_numpy(self) -> Array:
         """Return the plain matrix, as a new array."""
@@ -49,8 +49,7 @@ class Operand(NamedTuple):
         return view
 
 
-@dataclass(frozen=True)
-class Problem:
+class Problem(NamedTuple):
     """`out = activation(alpha * a @ b + beta * out + bias)`, with every argument checked.
 
     `a`, `b` and `out` have shapes `stack + (m, k)`, `stack + (k, n)` and `stack + (m, n)`; `bias`

@@ -17,11 +17,14 @@ import sys
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache
-from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from . import _caches, _dtypes, _options
+
+if TYPE_CHECKING:
+    from pathlib import Path
 
 VERSION = 1
 VARIABLE = "CACHEGEMM_PROFILE"
@@ -80,12 +83,17 @@ def machine() -> dict[str, Any]:
 
 def path() -> Path | None:
     """Return where this machine's profile is or would be, or None if profiles are turned off."""
-    if given := _options.environment(VARIABLE):
-        return None if given.lower() == "none" else Path(os.path.expanduser(given))
+    given = _options.environment(VARIABLE)
+    if given and given.lower() == "none":
+        return None
+    # Not at the top: together these take about as long to import as the rest of the package.
     import zlib
+    from pathlib import Path
 
     import platformdirs
 
+    if given:
+        return Path(os.path.expanduser(given))
     digest = zlib.crc32(repr(sorted(machine().items())).encode())
     return platformdirs.user_config_path("cachegemm") / f"profile-{digest:08x}.json"
 
@@ -157,6 +165,7 @@ def write(profile: Profile, file: Path) -> None:
     reload()
 
 
+_reading = ContextVar("reading", default=False)
 _loaded: Profile | None = None
 
 
@@ -179,6 +188,9 @@ def current() -> Profile:
     """Return the profile in force, which is read once."""
     global _loaded
     if _loaded is None:
+        if _reading.get():  # a signal handler has cut in, perhaps in the middle of an import
+            return EMPTY
+        _reading.set(True)
         try:
             file = path()
             _loaded = EMPTY if file is None else read(file)
@@ -186,6 +198,8 @@ def current() -> Profile:
             _loaded = EMPTY
             if isinstance(error, ValueError | RecursionError) or _is_expected():
                 reject(getattr(error, "strerror", error))
+        finally:
+            _reading.set(False)
     return _loaded
 
 

@@ -54,13 +54,6 @@ def test_standard_ignores_threads_on_large_products(shape):
         assert_same_bits(gemm(a, b, threads=threads), expected, threads)
 
 
-@pytest.mark.parametrize("size", [2, 4, 8, 16, 32])
-def test_the_shortcut_for_tiny_calls_has_the_same_bits(size):
-    a, b = normal((size, size), seed=1), normal((size, size), seed=2)
-    assert_same_bits(gemm(a, b), gemm(a, b, dtype="float32"))
-    assert_same_bits(gemm(a, b, mode="reproducible"), reproducible(a, b, dtype="float32"))
-
-
 @pytest.mark.parametrize("kernel", FLOAT_KERNELS, ids=lambda kernel: kernel.name)
 def test_reproducible_keeps_the_digests_on_every_kernel_and_tuning(kernel):
     stored = json.loads(digests.STORE.read_text())

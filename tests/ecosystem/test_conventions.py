@@ -62,8 +62,9 @@ def test_help_shows_the_full_signature(function):
 
 def test_only_the_documented_names_are_public():
     modules = {"cli", "lab", "opencl"}  # attributes once imported, but no part of the interface
-    public = {name for name in vars(cachegemm) if not name.startswith("_")} - modules
+    public = {name for name in dir(cachegemm) if not name.startswith("_")} - modules
     assert public == set(cachegemm.__all__)
+    assert all(getattr(cachegemm, name).__name__ == name for name in public)
 
 
 def test_a_type_checker_sees_the_signature(tmp_path):

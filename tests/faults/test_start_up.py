@@ -13,6 +13,7 @@ HEAVY = [
     "dask",
     "matplotlib",
     "ml_dtypes",
+    "pathlib",
     "platformdirs",
     "pycparser",
     "pyopencl",
@@ -27,13 +28,28 @@ import os, sys, numpy
 started = []
 spawning = ("os.fork", "os.posix_spawn", "os.system", "subprocess.Popen")
 sys.addaudithook(lambda event, _: event in spawning and started.append(event))
-threads = set(os.listdir("/proc/self/task"))
+threads, before = set(os.listdir("/proc/self/task")), set(sys.modules)
 import cachegemm
-print(started, set(os.listdir("/proc/self/task")) - threads, sys.modules.keys() & {HEAVY})
+loaded = sys.modules.keys() - before
+print(started, set(os.listdir("/proc/self/task")) - threads, loaded & {set(HEAVY)})
 cachegemm.gemm(numpy.ones((8, 8)), numpy.ones((8, 8)))
 print(set(os.listdir("/proc/self/task")) - threads)
 """
     assert python(code).splitlines() == ["[] set() set()", "set()"]
+
+
+def test_a_signal_handler_can_multiply_while_the_first_product_looks_for_the_profile():
+    code = """
+import signal, sys, cachegemm
+signal.signal(signal.SIGUSR1, lambda *_: print(cachegemm.gemm([2], [3])))
+pending = [signal.SIGUSR1]
+def cut_in(event, arguments):
+    if event == "import" and arguments[0].startswith("platformdirs.") and pending:
+        signal.raise_signal(pending.pop())
+sys.addaudithook(cut_in)
+print(cachegemm.gemm([4], [5]))
+"""
+    assert python(code, CACHEGEMM_PROFILE="").split() == ["6", "20"]
 
 
 @pytest.mark.skipif(
@@ -96,9 +112,9 @@ def test_the_pool_is_sized_by_a_containers_quota(tmp_path):
     (tmp_path / "cpu.max").write_text("100000 100000\n")
     (tmp_path / "cgroup").write_text("0::/\n")
     contain = f"""
-from pathlib import Path
 from cachegemm import _cores
-_cores.CGROUP_ROOT, _cores.OWN_CGROUPS = Path("{tmp_path}"), Path("{tmp_path}/cgroup")"""
+_cores.CGROUP_ROOT, _cores.OWN_CGROUPS = "{tmp_path}", "{tmp_path}/cgroup"
+"""
     assert python(contain + POOL_SIZE) == "1 1"
 
 

@@ -1,6 +1,6 @@
 """The CPU backend: the only importer of the compiled module."""
 
-from ._core import address, ffi, lib, shortcut
+from ._core import address, ffi, lib, with_shortcut
 from ._packing import Panels, pack
 from ._product import expected_seconds, multiply, plan, products
 from ._settings import (
@@ -35,6 +35,6 @@ __all__ = [
     "products",
     "reload",
     "set_num_threads",
-    "shortcut",
     "thread_count",
+    "with_shortcut",
 ]

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import lru_cache
+from functools import lru_cache, update_wrapper
 from importlib import import_module
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
 from .. import _dtypes
-from .._dtypes import Array, DType, Types
+from .._dtypes import Array, DType, Kind, Types
+from .._packed import Packed
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 _module = import_module("cachegemm._cachegemm_core")
 ffi: Any = _module.ffi
@@ -19,9 +22,7 @@ if not lib.cg_add_python_calls(ffi.cast("void *", id(_module))):
     raise ImportError(f"cachegemm was not built for numpy {np.__version__}; install it again")
 
 # From csrc/python/calls.c.
-shortcut: Callable[..., Any] = _module.shortcut
 run: Callable[[int, int, int], None] = _module.run
-
 address: Callable[[Array], int] = _module.address
 
 # In the order of cg_type and cg_isa.
@@ -45,28 +46,44 @@ def sum_and_scale(types: Types) -> tuple[int, int]:
     return type_code(types.sum), type_code(types.scale)
 
 
-def _shortcut_types(a: DType, b: DType, out: DType | None, like_numpy: int) -> tuple[Any, ...]:
-    """Return the result's type and five type codes; the first is None to refuse the shortcut."""
-    refusal = (None, 0, 0, 0, 0, 0)
-    given = (a, b) if out is None else (a, b, out)
+def _shortcut_types(
+    a: DType, b: DType, out: DType | None, bias: DType | None, dtype: Any, like_numpy: int
+) -> tuple[Any, ...]:
+    """Return the fields of a cg_answer; the first is None to refuse the shortcut."""
+    refusal = (None, 0, 0, 0, 0, 0, 0)
+    given = (x for x in (a, b, out, bias) if x is not None)
     if not all(
         x.isnative and x.name in TYPES and (x.kind in "biufc" or not like_numpy) for x in given
     ):
         return refusal
     try:
         types = (
-            _dtypes.resolve_like_numpy(a.char, b.char) if like_numpy else _dtypes.resolve(a, b, out)
+            _dtypes.resolve_like_numpy(a.char, b.char)
+            if like_numpy
+            else _dtypes.resolve_for_call(a, b, out, dtype)
         )
     except TypeError:
         return refusal
     if out is not None and out != types.result:
         return refusal
-    return types.result, *map(type_code, (a, b, types.result)), *sum_and_scale(types)
+    if bias is not None and not Kind.BOOL < _dtypes.kind(bias) <= _dtypes.kind(types.result):
+        return refusal
+    operands = (a, b, types.result, types.scale if bias is None else bias)
+    return types.result, *map(type_code, operands), *sum_and_scale(types)
 
 
 def configure(machine: int, mode: int) -> None:
     """Give the shortcut the address of a cg_machine, or 0 to turn it off, and the default mode."""
-    _module.configure(machine, mode, _shortcut_types)
+    _module.configure(machine, mode, _shortcut_types, Packed)
+
+
+def with_shortcut(*, like_numpy: bool) -> Callable[[_Function], _Function]:
+    """Decorate gemm, or matmul, so that plain calls reach the core without running any Python."""
+
+    def decorate(function: _Function) -> _Function:
+        return cast(_Function, update_wrapper(_module.front(function, like_numpy), function))
+
+    return decorate
 
 
 def pointer(record: Any) -> int:

@@ -33,6 +33,7 @@ class Panels(PackedStorage):
         self.nbytes = count * spacing
         rows = _aligned_zeros(self.nbytes).view(dtype).reshape(count, spacing // dtype.itemsize)
         self.panels = rows[:, : k * self.width].reshape(count, k, self.width)
+        self.for_shortcut = self.panels, n
         by_panel = matrix[:, : n - edge].reshape(k, whole, self.width).swapaxes(0, 1)
         with np.errstate(all="ignore"):
             self.panels[:whole] = by_panel

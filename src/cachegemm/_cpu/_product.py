@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from .. import _options
 from .._dtypes import Array
-from .._plan import Plan
 from .._problem import Operand, Problem
 from ._core import address, ffi, lib, pointer, run, sum_and_scale, type_code
 from ._packing import Panels
 from ._settings import kernels, machine
+
+if TYPE_CHECKING:
+    from .._plan import Plan
 
 _ACTIVATIONS = (None, *_options.ACTIVATIONS)  # in the order of cg_activation
 _NOMINAL_HERTZ = 3e9  # turns the planner's cycles into a time that a device's can be set against
@@ -96,6 +98,8 @@ def _explain(problem: Problem, threads: int) -> Any:
 
 
 def plan(problem: Problem, threads: int) -> Plan:
+    from .._plan import Plan
+
     report = _explain(problem, threads)
     return Plan(
         backend="cpu",

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .. import _operands, gemm, plan
+from .. import _dtypes, gemm, plan
 from . import _guards, _steps, _timing, _verify
 from ._gpu import Gpu, open_gpu
 from ._report import Progress, Report, machine_name, part, silent
@@ -53,7 +53,7 @@ class BenchRecord:
 def _cases(shapes: Sequence[Sequence[int]] | None, dtype: Any, gpu: Gpu | None) -> list[Case]:
     if not (shapes or dtype or gpu):
         return CPU_CASES
-    element = _operands.as_dtype(dtype or "float32")
+    element = _dtypes.named(dtype or "float32")
     sides = GPU_SIDES if gpu and not gpu.is_cpu else EMULATED_SIDES
     cases = []
     for shape in shapes or [[side] for side in (sides if _has_blas(element.name) else (128, 256))]:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .. import _api, _cpu, _operands, _profile, cache_info
+from .. import _api, _cpu, _dtypes, _profile, cache_info
 from .._dtypes import DType
 from .._plan import Plan
 from . import _ceilings, _guards, _steps, _traffic
@@ -262,7 +262,7 @@ def plan(
         if capacity is None
         else _capacity_records(shape, _guards.count(capacity, "capacity"), tile)
     )
-    element, gpu = _operands.as_dtype(dtype), open_gpu(backend, device)
+    element, gpu = _dtypes.named(dtype), open_gpu(backend, device)
     _guards.fits(f"size {shape}", shape.elements * element.itemsize)
     operands = gpu.stand_ins(*shape, element) if gpu else _steps.stand_ins(*shape, element)
     chosen = _api.plan(*operands, mode=mode, device=gpu and gpu.queue)

@@ -7,7 +7,7 @@ import os
 from collections.abc import Iterable
 from typing import Any
 
-from .. import _cores, _options, get_num_threads
+from .. import _caches, _cores, _options, get_num_threads
 from ._report import in_bytes
 from ._timing import LEAST_ROUNDS
 
@@ -40,8 +40,8 @@ def counts(values: Any, argument: str, least: int = 1) -> list[int]:
 
 def _memory() -> int:
     total = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    with contextlib.suppress(OSError, ValueError):  # no container, or "max"
-        total = min(total, int((_cores.CGROUP_ROOT / "memory.max").read_text()))
+    with contextlib.suppress(ValueError):  # no container, or "max"
+        total = min(total, int(_caches.system_text(f"{_cores.CGROUP_ROOT}/memory.max")))
     return total
 
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from .. import _operands, _options, plan
+from .. import _dtypes, _options, plan
 from .._dtypes import DType
 from .._plan import Plan
 from . import _guards, _steps, _timing
@@ -160,7 +160,7 @@ def sweep(
     For float32 on the CPU, a plain loop joins them. On a device, so does gemm held to one tile.
     """
     vary, fixed = _options.choice(vary, AXES, "vary"), _guards.count(size, "size")
-    element = np.dtype(_options.choice(_operands.as_dtype(dtype).name, TYPES, "dtype"))
+    element = np.dtype(_options.choice(_dtypes.named(dtype).name, TYPES, "dtype"))
     gpu = open_gpu(backend, device)
     if sizes is None:
         sizes = CPU_SIZES if not gpu else EMULATED_SIZES if gpu.is_cpu else GPU_SIZES

@@ -8,7 +8,7 @@ from numbers import Real
 from pathlib import Path
 from typing import Any
 
-from .. import _cpu, _files, _operands, _options, _profile
+from .. import _cpu, _dtypes, _files, _options, _profile
 from .._profile import Tuning
 from ._gpu import open_gpu
 from ._report import Progress, Report, machine_name, silent
@@ -56,7 +56,7 @@ def tune(
             f"budget must be above 0 and at most {LONGEST_BUDGET} seconds, not {budget!r}"
         )
     begun = time.monotonic()
-    names = [_options.choice(_operands.as_dtype(x).name, TYPES, "dtype") for x in dtypes]
+    names = [_options.choice(_dtypes.named(x).name, TYPES, "dtype") for x in dtypes]
     file, records, outcomes = _profile_file(), [], []
     gpu, start = open_gpu(backend, device), dict(start or {})
     spaces = [GpuSpace(x, gpu) if gpu else CpuSpace(x) for x in dict.fromkeys(names)]

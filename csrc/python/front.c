@@ -1,0 +1,143 @@
+/* The callables that users know as gemm and matmul. Python takes longer to bind gemm's fourteen
+ * arguments than the core takes over a small product, so a front binds them, tries the shortcut,
+ * and calls the Python function for whatever is left. In all else it passes for that function. */
+#define NO_IMPORT_ARRAY
+#include "bridge.h"
+
+#include <structmember.h>
+
+/* Part of the stable ABI from Python 3.12 on, and the same in 3.11. */
+#define HAVE_VECTORCALL (1UL << 11)
+#define COUNT_OF_POSITIONAL(count) ((Py_ssize_t)((count) << 1 >> 1))
+
+typedef struct {
+    PyObject base;
+    PyObject *(*call)(PyObject *, PyObject *const *, size_t, PyObject *);
+    PyObject *function, *attributes, *weak_references;
+    bool like_numpy;
+} front;
+
+static PyObject *names[CG_ARGUMENTS];
+
+/* Returns CG_ARGUMENTS for a name that is not known. Names written in a call are interned. */
+static int argument_named(PyObject *name) {
+    for (int i = 0; i < CG_ARGUMENTS; i++)
+        if (names[i] == name)
+            return i;
+    int i = 0;
+    while (i < CG_ARGUMENTS && PyUnicode_Compare(names[i], name) != 0)
+        i++;
+    return i;
+}
+
+static bool bind(const front *f, PyObject *const *values, Py_ssize_t positional, PyObject *keywords,
+                 PyObject *given[CG_ARGUMENTS]) {
+    if (positional > CG_OUT + 1)
+        return false;
+    given[CG_A] = positional > CG_A ? values[CG_A] : NULL;
+    given[CG_B] = positional > CG_B ? values[CG_B] : NULL;
+    given[CG_OUT] = positional > CG_OUT ? values[CG_OUT] : NULL;
+    for (Py_ssize_t i = keywords ? PyTuple_Size(keywords) : 0; i-- > 0;) {
+        const int argument = argument_named(PyTuple_GetItem(keywords, i));
+        if (argument == CG_ARGUMENTS || given[argument] || (f->like_numpy && argument != CG_OUT))
+            return false;
+        given[argument] = values[positional + i];
+    }
+    return given[CG_A] && given[CG_B];
+}
+
+static PyObject *call_function(const front *f, PyObject *const *values, Py_ssize_t positional,
+                               PyObject *keywords) {
+    PyObject *tuple = PyTuple_New(positional), *dict = PyDict_New();
+    bool ready = tuple && dict;
+    for (Py_ssize_t i = 0; ready && i < positional; i++)
+        PyTuple_SetItem(tuple, i, Py_NewRef(values[i]));
+    for (Py_ssize_t i = 0; ready && keywords && i < PyTuple_Size(keywords); i++)
+        ready = PyDict_SetItem(dict, PyTuple_GetItem(keywords, i), values[positional + i]) == 0;
+    PyObject *result = ready ? PyObject_Call(f->function, tuple, dict) : NULL;
+    Py_XDECREF(tuple);
+    Py_XDECREF(dict);
+    return result;
+}
+
+static PyObject *call(PyObject *self, PyObject *const *values, size_t count, PyObject *keywords) {
+    const front *f = (const front *)self;
+    const Py_ssize_t positional = COUNT_OF_POSITIONAL(count);
+    PyObject *given[CG_ARGUMENTS] = {NULL};
+    PyObject *result =
+        bind(f, values, positional, keywords, given) ? cg_shortcut(given, f->like_numpy) : NULL;
+    return result || PyErr_Occurred() ? result : call_function(f, values, positional, keywords);
+}
+
+static PyObject *call_with_tuple(PyObject *self, PyObject *tuple, PyObject *dict) {
+    return PyObject_Call(((front *)self)->function, tuple, dict);
+}
+
+/* As a class's attribute it binds like a function; and that is how help() knows it for one. */
+static PyObject *bind_to(PyObject *self, PyObject *instance, PyObject *owner) {
+    (void)owner;
+    return instance ? PyObject_CallMethod(((front *)self)->function, "__get__", "(O)", instance)
+                    : Py_NewRef(self);
+}
+
+static PyObject *attribute(PyObject *self, PyObject *name) {
+    PyObject *own = PyObject_GenericGetAttr(self, name);
+    if (own || !PyErr_ExceptionMatches(PyExc_AttributeError))
+        return own;
+    PyErr_Clear();
+    return PyObject_GetAttr(((front *)self)->function, name);
+}
+
+static PyObject *describe(PyObject *self) {
+    return PyObject_Repr(((front *)self)->function);
+}
+
+static PyObject *pickle_by_name(PyObject *self, PyObject *nothing) {
+    (void)nothing;
+    return PyObject_GetAttrString(self, "__qualname__");
+}
+
+static PyObject *new_front_type(void) {
+    static PyMethodDef methods[] = {{"__reduce__", pickle_by_name, METH_NOARGS, NULL}, {0}};
+    static PyGetSetDef properties[] = {{.name = "__dict__", .get = PyObject_GenericGetDict}, {0}};
+    static PyMemberDef members[] = {
+        {"__vectorcalloffset__", T_PYSSIZET, offsetof(front, call), READONLY, NULL},
+        {"__dictoffset__", T_PYSSIZET, offsetof(front, attributes), READONLY, NULL},
+        {"__weaklistoffset__", T_PYSSIZET, offsetof(front, weak_references), READONLY, NULL},
+        {0}};
+    static PyType_Slot slots[] = {{Py_tp_call, call_with_tuple}, {Py_tp_descr_get, bind_to},
+                                  {Py_tp_getattro, attribute},   {Py_tp_repr, describe},
+                                  {Py_tp_methods, methods},      {Py_tp_getset, properties},
+                                  {Py_tp_members, members},      {0}};
+    static PyType_Spec spec = {.name = "cachegemm._Front",
+                               .basicsize = sizeof(front),
+                               .flags = HAVE_VECTORCALL | Py_TPFLAGS_IMMUTABLETYPE |
+                                        Py_TPFLAGS_DISALLOW_INSTANTIATION,
+                               .slots = slots};
+    static const char *const spellings[CG_ARGUMENTS] = {
+        "a",     "b",    "out",        "alpha", "beta",    "trans_a", "trans_b",
+        "dtype", "bias", "activation", "mode",  "backend", "device",  "threads"};
+    for (int i = 0; i < CG_ARGUMENTS; i++) {
+        names[i] = PyUnicode_InternFromString(spellings[i]);
+        if (!names[i])
+            return NULL;
+    }
+    return PyType_FromSpec(&spec);
+}
+
+PyObject *cg_new_front(PyObject *module, PyObject *arguments) {
+    (void)module;
+    static PyObject *type;
+    PyObject *function;
+    int like_numpy;
+    if (!PyArg_ParseTuple(arguments, "Op", &function, &like_numpy))
+        return NULL;
+    type = type ? type : new_front_type();
+    front *f = type ? (front *)PyType_GenericAlloc((PyTypeObject *)type, 0) : NULL;
+    if (!f)
+        return NULL;
+    f->call = call;
+    f->function = Py_NewRef(function);
+    f->like_numpy = like_numpy;
+    return Py_NewRef((PyObject *)f); /* one reference is kept, so a front needs no destructor */
+}
