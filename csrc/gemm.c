@@ -20,7 +20,8 @@ static bool has_elements(const cg_problem *p) {
     return p->m && p->n && cg_count_members(p);
 }
 
-static void plan_call(call *c, const cg_problem *problem, const cg_machine *machine) {
+/* Returns the problem with its thread count settled and its stack simplified. */
+CG_INLINE cg_problem begin_call(call *c, const cg_problem *problem) {
     c->watch = (cg_watch){.interrupted = problem->interrupted, .context = problem->context};
     if (problem->interrupted)
         c->watch.caller = pthread_self();
@@ -28,36 +29,12 @@ static void plan_call(call *c, const cg_problem *problem, const cg_machine *mach
     p.threads =
         p.threads > 0 ? (int)cg_min(p.threads, CG_MAX_THREADS) : cachegemm_get_num_threads();
     cg_simplify(&p, c->axes);
-    cg_prepare(&c->job, &p, machine, &c->watch, false);
+    return p;
+}
+
+static void plan_call(call *c, const cg_problem *p, const cg_machine *machine) {
+    cg_prepare(&c->job, p, machine, &c->watch, false);
     c->strassen_levels = cg_strassen_levels(&c->job, machine);
-}
-
-/* A boolean result that the first few terms make all true needs no more, which is common: it is
- * where a dense graph's closure ends up. Returns false if that is not worth a try. */
-static bool prepare_first_terms(cg_job *trial, call *c, const cg_machine *machine) {
-    enum {
-        FIRST_TERMS = 64,
-        MIN_TERMS = 4 * FIRST_TERMS
-    }; /* a failed try adds a quarter at most */
-    cg_problem p = c->job.problem;
-    if (p.out.type != CG_BOOL || p.axes || p.k < MIN_TERMS || c->job.route.path == CG_SCALE)
-        return false;
-    p.k = FIRST_TERMS;
-    cg_prepare(trial, &p, machine, &c->watch, false);
-    return true;
-}
-
-static bool is_all_true(const cg_problem *p) {
-    const bool by_rows = cg_runs_along_rows(&p->out, p->m, p->n);
-    const cg_matrix out = by_rows ? p->out : cg_transposed(p->out);
-    const ptrdiff_t rows = by_rows ? p->m : p->n, cols = by_rows ? p->n : p->m;
-    for (ptrdiff_t i = 0; i < rows; i++) {
-        const char *row = cg_from(out, i, 0).data;
-        /* NOLINTNEXTLINE(clang-analyzer-core.NonNullParamChecker): out always has data */
-        if (out.col_stride != 1 || memchr(row, 0, (size_t)cols))
-            return false;
-    }
-    return true;
 }
 
 static cg_status run_call(call *c, const cg_machine *machine) {
@@ -65,17 +42,11 @@ static cg_status run_call(call *c, const cg_machine *machine) {
         return CG_INTERRUPTED;
     if (c->strassen_levels)
         return cg_run_strassen(&c->job, machine, c->strassen_levels);
-    cg_job trial;
-    const bool tries = prepare_first_terms(&trial, c, machine);
-    const ptrdiff_t bytes =
-        cg_max(cg_workspace_bytes(&c->job), tries ? cg_workspace_bytes(&trial) : 0);
+    const ptrdiff_t bytes = cg_workspace_bytes(&c->job);
     char none, *workspace = bytes ? cg_borrow(bytes) : &none;
     if (!workspace)
         return CG_OUT_OF_MEMORY;
-    if (tries)
-        cg_run_stack(&trial, workspace);
-    if (!tries || !is_all_true(&trial.problem))
-        cg_run_stack(&c->job, workspace);
+    cg_run_stack(&c->job, workspace);
     if (bytes)
         cg_give_back(workspace);
     return CG_OK;
@@ -83,8 +54,12 @@ static cg_status run_call(call *c, const cg_machine *machine) {
 
 static cg_status plan_and_run(const cg_problem *problem, const cg_machine *machine) {
     call c;
-    plan_call(&c, problem, machine);
-    const cg_status status = run_call(&c, machine);
+    const cg_problem p = begin_call(&c, problem);
+    cg_status status = CG_OK;
+    if (!cg_try_all_true(&p, machine, &c.watch)) {
+        plan_call(&c, &p, machine);
+        status = run_call(&c, machine);
+    }
     return c.watch.cancelled ? CG_INTERRUPTED : status;
 }
 
@@ -125,6 +100,7 @@ cg_status cg_explain(const cg_problem *problem, const cg_machine *machine, cg_re
         p.k = p.axes = 0;
     }
     call c;
+    p = begin_call(&c, &p);
     plan_call(&c, &p, machine);
     const double cycles = (double)c.job.members * c.job.route.cycles;
     cg_job core;

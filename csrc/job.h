@@ -45,9 +45,9 @@ typedef struct {
     ptrdiff_t kc;    /* a run: terms in one chain of multiply-adds */
     ptrdiff_t depth; /* whole runs that are packed together */
 
-    ptrdiff_t nc;             /* columns of b that stay in L2 together */
-    ptrdiff_t chunk;          /* rows that a thread claims at once; small: members staged at once */
-    ptrdiff_t grain;          /* members of the stack that a thread claims at once */
+    ptrdiff_t nc;    /* columns of b that stay in L2 together */
+    ptrdiff_t chunk; /* rows that a thread claims at once; members or slabs packed at once */
+    ptrdiff_t grain; /* members of the stack that a thread claims at once */
     ptrdiff_t mc, block_cols; /* the part of the result that is in progress at one time */
     ptrdiff_t row_groups;     /* blocked: threads that can work on one block of b */
     ptrdiff_t a_stride, b_stride, c_stride; /* bytes between packed rows, panels, scratch rows */
@@ -174,6 +174,9 @@ cg_tuning cg_thresholds(const cg_machine *machine, cg_type sum);
 
 /* pack.c: copies into the kernel's words, of `from`, or of the sum of its `terms` unless NULL. */
 
+/* Bools, into rows of words that run as its own do. `along_k` says whether k runs along those. */
+void cg_pack_bits(const cg_lines *lines, char *to, ptrdiff_t to_stride, cg_matrix from,
+                  ptrdiff_t rows, ptrdiff_t cols, bool along_k);
 /* rows by k, into rows of words. */
 void cg_pack_rows(const cg_kernel *kernel, char *to, ptrdiff_t row_stride, cg_matrix from,
                   ptrdiff_t rows, ptrdiff_t k, const cg_terms *terms);
@@ -234,6 +237,9 @@ CG_INLINE void cg_prepare(cg_job *job, const cg_problem *p, const cg_machine *ma
     cg_choose_route(job, machine);
     cg_make_plan(job, machine);
 }
+
+/* boolean.c: returns whether the first terms made the whole result true, and it is written. */
+bool cg_try_all_true(const cg_problem *p, const cg_machine *machine, cg_watch *watch);
 
 /* strassen.c: how many levels pay and are safe (0 for none), and the product with so many. */
 int cg_strassen_levels(const cg_job *whole, const cg_machine *machine);

@@ -7,19 +7,22 @@
 /* Three Strassen levels add up to eight blocks into an operand, or a product into eight places. */
 enum { CG_MAX_LEVELS = 3, CG_MAX_TERMS = 1 << CG_MAX_LEVELS };
 
-/* Memory that will be needed soon: `rows` runs of `lines` cache lines, `stride` bytes apart. */
+/* Memory that will be needed soon: `rows` runs of `lines` cache lines, `stride` bytes apart. Memory
+ * delivers more to several streams than to one, so that is only the first of CG_STREAMS such parts,
+ * which lie `apart` bytes from each other and are fetched side by side. */
+enum { CG_STREAMS = 4 };
 typedef struct {
     const char *start;
-    ptrdiff_t lines, stride, rows;
+    ptrdiff_t lines, stride, rows, apart;
 } cg_region;
 
-/* A kernel fetches `rate` lines of these regions every CG_TICK steps along k. Spread so thinly,
- * the misses hide behind the arithmetic; in one burst they would fill the miss queue and stall. */
-enum { CG_TICK = 64 };
+/* A kernel fetches `rate` lines of each part every `tick` steps along k. Spread so thinly, the
+ * misses hide behind the arithmetic; in one burst they would fill the miss queue and stall. */
+enum { CG_SHORTEST_TICK = 8, CG_TICK = 64 }; /* a tick is a power of two between these */
 typedef struct {
     ptrdiff_t left; /* lines of the run in hand, from `next` on; 0 when all is fetched */
     const char *next;
-    ptrdiff_t rate;
+    ptrdiff_t apart, rate, tick;
     int region_count; /* they are fetched last first */
     cg_region regions[2];
 } cg_lookahead;
@@ -30,6 +33,7 @@ CG_INLINE void cg_take_next_run(cg_lookahead *ahead) {
     cg_region *region = &ahead->regions[ahead->region_count - 1];
     ahead->next = region->start;
     ahead->left = region->lines;
+    ahead->apart = region->apart;
     if (--region->rows)
         region->start += region->stride;
     else
@@ -39,9 +43,12 @@ CG_INLINE void cg_take_next_run(cg_lookahead *ahead) {
 CG_INLINE void cg_look_ahead(cg_lookahead *ahead) {
     const ptrdiff_t lines = cg_min(ahead->rate, ahead->left);
     const char *next = ahead->next, *end = next + lines * CG_LINE;
-    do
-        __builtin_prefetch(next, 0, 2);
-    while ((next += CG_LINE) != end);
+    const ptrdiff_t apart = ahead->apart;
+    do {
+#pragma GCC unroll 4
+        for (int part = 0; part < CG_STREAMS; part++)
+            __builtin_prefetch(next + part * apart, 0, 2);
+    } while ((next += CG_LINE) != end);
     ahead->next = end;
     ahead->left -= lines;
     if (!ahead->left)
@@ -63,8 +70,8 @@ typedef struct {
  * Nothing outside the three matrices is read or written.
  *
  * A dot kernel instead puts its lanes along k, which it counts in elements (words, for bits). The
- * rows of a and the columns of b are contiguous, `b_panel` and `c_col` lie between columns, and
- * `cols` is at most CG_DOT_COLS. With k short of a vector it reads, and ignores, what precedes.
+ * rows of a and the columns of b are contiguous, `b_panel` and `c_col` lie between columns. Where
+ * a's elements are narrower than a word, a k short of a vector reads, and ignores, what precedes.
  *
  * A streaming kernel takes any number of rows, and `count` slabs with a k of CG_SLAB or 1.
  * It goes on with the chains at `carry`, which start as zeros, and take `parts` words for each
@@ -77,7 +84,8 @@ typedef struct {
     ptrdiff_t count, a_next, b_next, c_next;
     const cg_update *update;
     bool prefetch_c;
-    bool lone; /* a dot kernel's only result, which may use several chains */
+    bool b_padded; /* the last panel of b may be read in its whole width */
+    bool lone;     /* a dot kernel's strip is all of a one-column result, and may use more chains */
     char *carry;
     cg_lookahead ahead;
 } cg_tiles;
@@ -85,15 +93,26 @@ typedef struct {
 typedef void cg_tiles_fn(cg_tiles *tiles);
 
 /* Memory delivers most to four to eight streams, and six rows of two vectors fit in registers. */
-enum { CG_DOT_COLS = 4, CG_SLAB = 6 };
+enum { CG_DOT_COLS = 4, CG_LONE_ROWS = 4, CG_SLAB = 6 };
 
-/* Rows per strip of a dot kernel: twelve registers of sums, and at most eight streams of a. */
-CG_INLINE int cg_dot_rows(int cols, int parts) {
-    return (cols == 1 ? 8 : 12 / cols) / parts;
+/* The columns and the rows that a dot kernel takes at a time: it has twelve registers of sums, and
+ * reads at most eight streams of a. */
+CG_INLINE ptrdiff_t cg_dot_width(ptrdiff_t cols, int parts) {
+    const int most = parts == 1 ? CG_DOT_COLS : CG_DOT_COLS - 1;
+    return cols <= most ? cols : cg_ceil_div(cols, cg_ceil_div(cols, most));
+}
+
+CG_INLINE int cg_dot_rows(ptrdiff_t width, int parts) {
+    return (int)cg_min(12 / (width * parts), 8);
 }
 
 typedef void cg_convert_fn(void *restrict to, const void *restrict from, ptrdiff_t count);
-typedef void cg_transpose_fn(char *to, ptrdiff_t to_stride, const char *from, ptrdiff_t from_stride,
+/* Reads rows by cols elements, whose rows are contiguous. */
+typedef void cg_rows_fn(char *to, ptrdiff_t to_stride, const char *from, ptrdiff_t from_stride,
+                        ptrdiff_t rows, ptrdiff_t cols);
+
+/* The same, but it returns false, with nothing done, for a shape that is too small for vectors. */
+typedef bool cg_transpose_fn(char *to, ptrdiff_t to_stride, const char *from, ptrdiff_t from_stride,
                              ptrdiff_t rows, ptrdiff_t cols);
 
 /* One instruction set's loops over `count` contiguous elements. Tables are indexed by type. */
@@ -101,12 +120,14 @@ typedef struct {
     cg_convert_fn *convert[CG_C64][CG_C64]; /* [from][to]: real types; `to` is never unsigned */
     void (*conjugate[CG_C64])(void *to, const void *from,
                               ptrdiff_t count); /* by a part's type; may be in place */
-    cg_transpose_fn *transpose4, *transpose8;   /* by element size; rows and cols are `from`'s */
-    /* Words for the grouped kernels: from two lines of int16; from a line of bools that runs along
-     * k; and from one that runs across k and gives each word its bit number `bit`. */
+    cg_transpose_fn *transpose4, *transpose8;   /* by element size */
+    /* Words for the grouped kernels: from two lines of int16, and from rows of bools that run along
+     * k or across it. */
     void (*pair_up)(void *restrict to, const void *even, const void *odd, ptrdiff_t count);
-    cg_convert_fn *to_bits;
-    void (*set_bits)(void *restrict to, const void *restrict from, int bit, ptrdiff_t count);
+    cg_rows_fn *bits_along, *bits_across;
+    /* Whether 64 bits, in two halves, share a bit with each of `count` others. */
+    bool (*all_meet)(uint32_t low, uint32_t high, const uint32_t *lows, const uint32_t *highs,
+                     ptrdiff_t count);
     /* total *= *factor;  total = fma(alpha, x, total), with one alpha or one `each`;  total += x
      */
     void (*scale[CG_TYPE_COUNT])(void *restrict total, const void *factor, ptrdiff_t count);

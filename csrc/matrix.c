@@ -4,18 +4,23 @@
 /* Lines shorter than this cost more in calls and loop ends than they do in elements. */
 enum { SHORT_LINE = 16 };
 
+/* Where rows are short, the inner loop runs down a band of columns that stays in L1. */
 CG_INLINE void move_elements(const size_t size, const cg_matrix *to, const cg_matrix *from,
                              ptrdiff_t rows, ptrdiff_t cols) {
-    const ptrdiff_t to_step = to->col_stride, from_step = from->col_stride;
-    const ptrdiff_t to_stride = to->row_stride, from_stride = from->row_stride;
-    char *to_row = to->data;
-    const char *from_row = from->data;
-    for (ptrdiff_t i = 0; i < rows; i++, to_row += to_stride, from_row += from_stride) {
+    enum { BAND = 64 };
+    const bool down = cols < SHORT_LINE && rows > cols;
+    const cg_matrix target = down ? cg_transposed(*to) : *to;
+    const cg_matrix source = down ? cg_transposed(*from) : *from;
+    const ptrdiff_t lines = down ? cols : rows, length = down ? rows : cols;
+    for (ptrdiff_t start = 0, band = down ? BAND : length; start < length; start += band)
+        for (ptrdiff_t i = 0, count = cg_min(band, length - start); i < lines; i++) {
+            char *restrict x = target.data + i * target.row_stride + start * target.col_stride;
+            const char *y = source.data + i * source.row_stride + start * source.col_stride;
 #pragma GCC unroll 4
-        for (ptrdiff_t j = 0; j < cols; j++)
-            /* NOLINTNEXTLINE(clang-analyzer-core.NonNullParamChecker): both have data */
-            memcpy(to_row + j * to_step, from_row + j * from_step, size);
-    }
+            for (ptrdiff_t j = 0; j < count; j++)
+                /* NOLINTNEXTLINE(clang-analyzer-core.NonNullParamChecker): both have data */
+                memcpy(x + j * target.col_stride, y + j * source.col_stride, size);
+        }
 }
 
 /* Copies bytes between matrices of one element size. Rows are the direction to read in. */
@@ -26,17 +31,20 @@ static void move(const cg_lines *lines, const cg_matrix *to, const cg_matrix *fr
         for (ptrdiff_t i = 0; i < rows; i++)
             memcpy(to->data + i * to->row_stride, from->data + i * from->row_stride,
                    (size_t)(cols * size));
-    } else if (from->col_stride == size && to->row_stride == size && (size == 4 || size == 8)) {
-        (size == 4 ? lines->transpose4 : lines->transpose8)(to->data, to->col_stride, from->data,
-                                                            from->row_stride, rows, cols);
-    } else {
-        switch (size) {
-        case 1: move_elements(1, to, from, rows, cols); break;
-        case 2: move_elements(2, to, from, rows, cols); break;
-        case 4: move_elements(4, to, from, rows, cols); break;
-        case 8: move_elements(8, to, from, rows, cols); break;
-        default: move_elements(16, to, from, rows, cols);
-        }
+        return;
+    }
+    cg_transpose_fn *transpose = size == 4   ? lines->transpose4
+                                 : size == 8 ? lines->transpose8
+                                             : NULL;
+    if (transpose && from->col_stride == size && to->row_stride == size &&
+        transpose(to->data, to->col_stride, from->data, from->row_stride, rows, cols))
+        return;
+    switch (size) {
+    case 1: move_elements(1, to, from, rows, cols); break;
+    case 2: move_elements(2, to, from, rows, cols); break;
+    case 4: move_elements(4, to, from, rows, cols); break;
+    case 8: move_elements(8, to, from, rows, cols); break;
+    default: move_elements(16, to, from, rows, cols);
     }
 }
 

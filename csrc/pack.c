@@ -4,6 +4,9 @@
  * transposed into place. So the number of loops is types plus layouts, not their product. */
 #include "job.h"
 
+/* Up to this size, transposing a panel takes no longer than the calls that lead there. */
+enum { SHORT_PANEL_BYTES = 2 * CG_KIB };
+
 typedef struct {
     _Alignas(CG_LINE) char bytes[2 * CG_PIECE];
 } word_buffer;
@@ -46,23 +49,37 @@ static void copy_elements(const cg_kernel *kernel, char *to, ptrdiff_t to_stride
         cg_copy(kernel->lines, cg_row_major(to, kernel->input, to_stride), from, lines, length);
 }
 
-/* `from` is lines by k, and each line becomes a row of words. */
-static void words_along_k(const cg_kernel *kernel, char *to, ptrdiff_t to_stride, cg_matrix from,
-                          ptrdiff_t lines, ptrdiff_t k, const cg_terms *terms) {
-    if (kernel->input != CG_BOOL) {
-        copy_elements(kernel, to, to_stride, from, lines, k, terms);
-        for (ptrdiff_t i = 0; kernel->group == 2 && k % 2 && i < lines; i++)
-            memset(to + i * to_stride + 2 * k, 0, 2);
+/* Bools become bits straight from their own memory if its rows are contiguous, and else by pieces.
+ */
+void cg_pack_bits(const cg_lines *lines, char *to, ptrdiff_t to_stride, cg_matrix from,
+                  ptrdiff_t rows, ptrdiff_t cols, bool along_k) {
+    cg_rows_fn *pack = along_k ? lines->bits_along : lines->bits_across;
+    if (from.col_stride == 1 && !from.panel_cols) {
+        pack(to, to_stride, from.data, from.row_stride, rows, cols);
         return;
     }
     cg_piece buffer;
-    for (ptrdiff_t i = 0; i < lines; i++)
-        for (ptrdiff_t p = 0; p < k; p += CG_PIECE) {
-            const ptrdiff_t count = cg_min(CG_PIECE, k - p);
-            const char *line =
-                cg_read(kernel->lines, &buffer, CG_BOOL, cg_from(from, i, p), 1, count);
-            kernel->lines->to_bits(to + i * to_stride + p / 8, line, count);
+    const ptrdiff_t height = along_k ? cg_min(rows, 32) : 32, width = CG_PIECE / height / 32 * 32;
+    for (ptrdiff_t i = 0; i < rows; i += height)
+        for (ptrdiff_t j = 0; j < cols; j += width) {
+            const ptrdiff_t high = cg_min(height, rows - i), wide = cg_min(width, cols - j);
+            cg_copy(lines, cg_row_major(buffer.bytes, CG_BOOL, wide), cg_from(from, i, j), high,
+                    wide);
+            pack(to + (along_k ? i * to_stride + j / 8 : i / 32 * to_stride + 4 * j), to_stride,
+                 buffer.bytes, wide, high, wide);
         }
+}
+
+/* `from` is lines by k, and each line becomes a row of words. */
+static void words_along_k(const cg_kernel *kernel, char *to, ptrdiff_t to_stride, cg_matrix from,
+                          ptrdiff_t lines, ptrdiff_t k, const cg_terms *terms) {
+    if (kernel->input == CG_BOOL) {
+        cg_pack_bits(kernel->lines, to, to_stride, from, lines, k, true);
+        return;
+    }
+    copy_elements(kernel, to, to_stride, from, lines, k, terms);
+    for (ptrdiff_t i = 0; kernel->group == 2 && k % 2 && i < lines; i++)
+        memset(to + i * to_stride + 2 * k, 0, 2);
 }
 
 static void pairs_across_k(const cg_lines *lines, char *to, ptrdiff_t to_stride, cg_matrix from,
@@ -80,32 +97,21 @@ static void pairs_across_k(const cg_lines *lines, char *to, ptrdiff_t to_stride,
     }
 }
 
-static void bits_across_k(const cg_lines *lines, char *to, ptrdiff_t to_stride, cg_matrix from,
-                          ptrdiff_t k, ptrdiff_t length) {
-    cg_piece buffer;
-    for (ptrdiff_t p = 0; p < k; p++) {
-        char *words = to + p / 32 * to_stride;
-        if (p % 32 == 0)
-            memset(words, 0, (size_t)length * 4);
-        lines->set_bits(words, cg_read(lines, &buffer, CG_BOOL, cg_from(from, p, 0), 1, length),
-                        (int)(p % 32), length);
-    }
-}
-
 /* `from` is k by length, and each group of its lines becomes a row of words. A line must fit in a
  * piece. */
 static void words_across_k(const cg_kernel *kernel, char *to, ptrdiff_t to_stride, cg_matrix from,
                            ptrdiff_t k, ptrdiff_t length, const cg_terms *terms) {
     if (kernel->group == 1)
         copy_elements(kernel, to, to_stride, from, k, length, terms);
+    else if (kernel->input == CG_BOOL)
+        cg_pack_bits(kernel->lines, to, to_stride, from, k, length, false);
     else
-        (kernel->input == CG_I16 ? pairs_across_k : bits_across_k)(kernel->lines, to, to_stride,
-                                                                   from, k, length);
+        pairs_across_k(kernel->lines, to, to_stride, from, k, length);
 }
 
-/* Grouping takes a call for every line across k, so a few columns are better gathered along k. */
+/* Pairing takes a call for every line across k, so a few columns are better gathered along k. */
 static bool too_short_to_group(const cg_kernel *kernel, ptrdiff_t length) {
-    return kernel->group > 1 && length < 16;
+    return kernel->group == 2 && length < 16;
 }
 
 /* Whether `from` is the kernel's words already. */
@@ -172,6 +178,27 @@ static void panels_from_rows(const cg_kernel *kernel, char *to, ptrdiff_t panel_
         }
 }
 
+/* `from` is cols by k, with so few words along k that a panel at a time would be all overhead. */
+static void panels_from_short_columns(const cg_kernel *kernel, char *to, ptrdiff_t panel_stride,
+                                      cg_matrix from, ptrdiff_t cols, ptrdiff_t k,
+                                      const cg_terms *terms) {
+    word_buffer slab;
+    const ptrdiff_t words = cg_words(kernel, k), column_bytes = words * kernel->word;
+    const ptrdiff_t width = (ptrdiff_t)sizeof slab / column_bytes / kernel->nr * kernel->nr;
+    for (ptrdiff_t j = 0; j < cols; j += width) {
+        const ptrdiff_t wide = cg_min(width, cols - j), stride = wide * kernel->word;
+        cg_matrix columns = cg_from(from, j, 0);
+        word_buffer buffer;
+        if (!is_words(kernel, &from, terms)) {
+            words_along_k(kernel, buffer.bytes, column_bytes, columns, wide, k, terms);
+            columns = cg_row_major(buffer.bytes, kernel->sum, column_bytes);
+        }
+        transpose_words(kernel, slab.bytes, stride, columns, wide, words);
+        kernel->to_panels(to + j / kernel->nr * panel_stride, panel_stride, slab.bytes, stride,
+                          words, wide);
+    }
+}
+
 /* `from` is at most nr by k: the panel's columns. */
 static void panel_from_columns(const cg_kernel *kernel, char *to, cg_matrix from, ptrdiff_t cols,
                                ptrdiff_t k, const cg_terms *terms) {
@@ -198,6 +225,10 @@ void cg_pack_panels(const cg_kernel *kernel, char *to, ptrdiff_t panel_stride, c
     if (from.panel_cols ||
         (cg_runs_along_rows(&from, k, cols) && !too_short_to_group(kernel, cols))) {
         panels_from_rows(kernel, to, panel_stride, from, k, cols, terms);
+        return;
+    }
+    if (cg_words(kernel, k) * kernel->word * kernel->nr <= SHORT_PANEL_BYTES) {
+        panels_from_short_columns(kernel, to, panel_stride, cg_transposed(from), cols, k, terms);
         return;
     }
     for (ptrdiff_t j = 0; j < cols; j += kernel->nr, to += panel_stride)

@@ -10,9 +10,10 @@ enum {
     CHUNK_BYTES = 32 * CG_KIB,     /* rows of a that are packed and used while in the near caches */
     STREAMED_BYTES = 512 * CG_KIB, /* the same where a is read in place, in a few long streams */
     SCRATCH_BYTES = 128 * CG_KIB,
+    SLABS_BYTES = 12 * CG_KIB, /* of b, packed at once and used while in L1 */
     TRANSPOSED_ROWS = 48, /* at least so many, so that each read of a's columns is whole lines */
     LONG_RUN = 4096,      /* words; where no strip of a is reused, L1 does not limit a run */
-    STREAM_BYTES = 16 * CG_KIB, /* of a row of b: enough for the hardware prefetcher to get going */
+    STREAM_BYTES = 16 * CG_KIB, /* the least of a row of b that is worth a thread's stream */
     MAX_COLUMN_BLOCKS = 128,
     /* A product with fewer independent parts than this has its k cut up, on any machine. */
     WANTED_PARTS = 32,
@@ -113,7 +114,10 @@ static ptrdiff_t choose_run(const cg_job *job, const cg_machine *machine, const 
     if (job->route.stream)
         return even_part(s->k, LONG_RUN / 4 * unit, CG_SLAB * unit);
     ptrdiff_t longest = s->tuning.kc + s->tuning.kc / 4; /* rather than one more, short, run */
-    if (s->n <= kernel->nr && cg_runs_along_rows(&p->a, p->m, p->k)) {
+    if (job->route.dot && s->n > cg_dot_width(s->n, kernel->parts)) {
+        longest = machine->l1.size / 2 / (job->plan.mr * kernel->word) * kernel->group;
+        longest = cg_min(longest, cg_l2_budget(machine) / (s->n * kernel->word) * kernel->group);
+    } else if (s->n <= kernel->nr && cg_runs_along_rows(&p->a, p->m, p->k)) {
         const ptrdiff_t step_bytes = (job->route.dot ? s->n : kernel->nr) * (ptrdiff_t)kernel->word;
         longest = cg_min(LONG_RUN, cg_l2_budget(machine) / step_bytes) * kernel->group;
     } else if (job->route.a == CG_IN_PLACE && p->a.col_stride != kernel->word) {
@@ -139,7 +143,7 @@ static void plan_thin(cg_job *job, const cg_machine *machine, const scope *s) {
     cg_plan *plan = &job->plan;
     const ptrdiff_t word = kernel->word, wide = 4 * (ptrdiff_t)kernel->nr;
     const ptrdiff_t column_bytes = s->m * word * kernel->parts;
-    const ptrdiff_t widest = cg_min(STREAM_BYTES / word, 2 * SCRATCH_BYTES / column_bytes);
+    const ptrdiff_t widest = 2 * SCRATCH_BYTES / column_bytes;
     const ptrdiff_t share = cg_ceil_div(
         s->n, plan->threads == 1 ? 1 : plan->threads * (route->b == CG_PREPACKED ? 8 : 1));
     plan->block_cols = even_part(s->n, cg_round_up(cg_min(widest, share), wide), wide);
@@ -154,8 +158,12 @@ static void plan_thin(cg_job *job, const cg_machine *machine, const scope *s) {
         plan->seat.a = reserve(&plan->seat.bytes, s->m * plan->a_stride);
     }
     if (route->b == CG_PRIVATE) {
-        plan->b_stride = cg_packed_stride(machine, job->problem.sum, plan->nc * word);
-        plan->seat.b = reserve(&plan->seat.bytes, CG_SLAB * plan->b_stride);
+        /* Narrow slabs are packed several at a time, and dense, so that it is one long copy. */
+        const ptrdiff_t row_bytes = cg_min(plan->nc, s->n) * word;
+        plan->chunk = cg_max(SLABS_BYTES / (CG_SLAB * row_bytes), 1);
+        plan->b_stride =
+            plan->chunk > 1 ? row_bytes : cg_packed_stride(machine, job->problem.sum, row_bytes);
+        plan->seat.b = reserve(&plan->seat.bytes, plan->chunk * CG_SLAB * plan->b_stride);
     }
     if (route->stream)
         plan->seat.carry = reserve(&plan->seat.bytes, plan->nc * column_bytes);
@@ -204,7 +212,7 @@ static void plan_blocks(cg_job *job, const cg_machine *machine, const scope *s) 
     const ptrdiff_t depth = cg_min(plan->depth, s->k), row_bytes = cg_words(kernel, depth) * word;
 
     plan->interleave = route->a == CG_IN_PLACE && along_k && plan->look_ahead &&
-                       s->n <= kernel->nr && !route->gram;
+                       (route->dot || s->n <= kernel->nr) && !route->gram;
     ptrdiff_t rows = (plan->interleave ? STREAMED_BYTES : CHUNK_BYTES) / row_bytes;
     rows = along_k ? rows : cg_max(rows, TRANSPOSED_ROWS);
     rows = cg_min(rows, (plan->interleave && s->direct ? STREAMED_BYTES : SCRATCH_BYTES) /
@@ -305,8 +313,10 @@ void cg_make_plan(cg_job *job, const cg_machine *machine) {
     const cg_kernel *kernel = job->kernel;
     const cg_route *route = &job->route;
     cg_plan *plan = &job->plan;
-    *plan = (cg_plan){.mr = route->dot ? cg_dot_rows((int)p->n, kernel->parts) : kernel->mr,
-                      .span_threads = 1};
+    *plan =
+        (cg_plan){.mr = route->dot ? cg_dot_rows(cg_dot_width(p->n, kernel->parts), kernel->parts)
+                                   : kernel->mr,
+                  .span_threads = 1};
     if (kernel->group > 1 && (!route->dot || kernel->input == CG_BOOL))
         plan->k_shift = __builtin_ctz((unsigned)kernel->group);
 

@@ -6,13 +6,17 @@ enum {
      * whole and uses no grouped kernel, so it has to be smaller. */
     SMALL_SIDE = 128,
     SMALL_CONVERTED_WORK = 32 * 32 * 32,
-    SCAN_SIDE = 32,      /* with fewer uses of each element, a scan costs more than it can save */
-    GRAM_SIDE = 40,      /* below this the tiles on the diagonal are most of the work */
+    SCAN_SIDE = 32, /* with fewer uses of each element, a scan costs more than it can save */
+    GRAM_SIDE = 40, /* below this the tiles on the diagonal are most of the work */
+    DOT_COLS = 16,  /* with more, a tile wins even if b has to be transposed for it */
+    SHALLOW = 24, /* a tile can follow so many rows of b, and spares the streaming kernel's sums */
+    SHORT_STRIP = 64, /* so many lines fit in L1, at any stride that does not favour a few sets */
     PREPACKED_ROWS = 64, /* up to here a stays in L2 while prepacked panels stream past */
 };
 
 /* Rough cycles for one element. They only have to rank routes, and to size a team. */
 static const double COPY = 0.03 /* a byte */, CONVERT = 0.2, TRANSPOSE = 0.5, GATHER = 1;
+static const double LATENCY = 4; /* of a step in a chain */
 static const double FROM_MEMORY = 0.1 /* a byte */, SHORT_RUNS = 0.3 /* a byte */;
 
 static bool is_small(const cg_problem *p, const cg_machine *machine) {
@@ -41,12 +45,22 @@ static void bound_integers(cg_needs *needs, const cg_problem *p, double a, doubl
     needs->sums_fit_32 = p->sum == CG_I32 || (double)p->k * a * b < 0x1p31;
 }
 
+/* Short lines across k are grouped element by element, which costs more
+ * than so few rows and columns can repay. */
+static bool too_narrow_to_group(const cg_problem *p) {
+    const ptrdiff_t least = p->out.type == CG_BOOL ? 8 : 16;
+    const bool a_across = !cg_runs_along_rows(&p->a, p->m, p->k);
+    const bool b_across = cg_runs_along_rows(&p->b, p->k, p->n);
+    return p->m < least && p->n < least && (a_across || b_across);
+}
+
 static const cg_kernel *choose_kernel(const cg_job *job, const cg_machine *machine, bool small) {
     const cg_problem *p = &job->problem;
     cg_needs needs = {.sum = p->sum, .fused = p->mode == CG_REPRODUCIBLE, .ungrouped = small};
     if (!cg_is_integer(p->sum))
         return cg_find_kernel(machine, &needs);
     needs.boolean = p->out.type == CG_BOOL;
+    needs.ungrouped |= too_narrow_to_group(p);
     double a = type_bound(p->a.type), b = type_bound(p->b.type);
     bound_integers(&needs, p, a, b);
     const cg_kernel *kernel = cg_find_kernel(machine, &needs);
@@ -68,30 +82,39 @@ static double packing(const cg_matrix *m, ptrdiff_t rows, ptrdiff_t cols, const 
     const ptrdiff_t size = cg_size_of(m->type);
     const bool along = cg_runs_along_rows(m, rows, cols);
     return ((along ? m->col_stride : m->row_stride) == size ? COPY * (double)size : GATHER) +
-           (cg_holds(m, kernel->input) ? 0 : CONVERT) + (along ? 0 : TRANSPOSE / kernel->group);
+           (cg_holds(m, kernel->input) ? 0 : CONVERT) +
+           (along ? 0 : (size == 16 ? GATHER : TRANSPOSE) / kernel->group);
 }
 
 /* Cycles of arithmetic for one row of the result. Two vector operations finish per cycle, if there
  * are eight chains to choose from and enough to do for each load. */
 static double tile_cycles(const cg_problem *p, const cg_kernel *kernel) {
-    const double vectors = (double)cg_ceil_div(p->n, kernel->lanes);
+    const double vectors = (double)cg_ceil_div(p->n, kernel->lanes), least = LATENCY / (double)p->m;
     const double step = kernel->parts * (vectors < 2 ? 0.7 : vectors / 2);
-    return (double)cg_words(kernel, p->k) *
-               (p->m < 4 && step < 4 / (double)p->m ? 4 / (double)p->m : step) +
-           vectors;
+    return (double)cg_words(kernel, p->k) * (step < least ? least : step) + vectors;
 }
 
+/* The same for the dot kernel, which loads more, and has to add up the lanes of every result. */
 static double dot_cycles(const cg_problem *p, const cg_kernel *kernel) {
-    const double steps = (double)cg_words(kernel, p->k) / kernel->lanes + 1;
-    return steps * (double)cg_max(p->n * kernel->parts, 2) / 2 + 6 * (double)p->n;
+    const double steps = (double)cg_words(kernel, p->k) / kernel->lanes + 1, n = (double)p->n;
+    const double step = p->n == 1 ? 1 : n * kernel->parts * (p->n > CG_DOT_COLS ? 0.75 : 0.5);
+    const ptrdiff_t height = cg_dot_rows(cg_dot_width(p->n, kernel->parts), kernel->parts);
+    const double idle = p->n == 1 ? 1 : (double)cg_round_up(p->m, height) / (double)p->m;
+    return steps * step * idle + n * (p->axes ? 6 : 2.5 + 0.4 * kernel->lanes);
 }
 
-static bool suits_dot(const cg_problem *p, const cg_kernel *kernel) {
-    const bool order_is_free = p->mode != CG_REPRODUCIBLE || cg_is_integer(p->sum);
-    return order_is_free && p->n <= CG_DOT_COLS &&
-           p->k >= (ptrdiff_t)kernel->lanes * kernel->group &&
-           (cg_runs_along_rows(&p->a, p->m, p->k) || (kernel->group > 1 && p->m <= CG_DOT_COLS)) &&
-           !p->b.panel_cols && dot_cycles(p, kernel) < tile_cycles(p, kernel);
+static bool may_use_dot(const cg_problem *p, const cg_kernel *kernel) {
+    if (p->n > DOT_COLS || p->b.panel_cols ||
+        (p->mode == CG_REPRODUCIBLE && !cg_is_integer(p->sum)))
+        return false;
+    const bool whole_words = kernel->group == 1 && cg_holds(&p->a, kernel->input);
+    if (p->k < (ptrdiff_t)kernel->lanes * kernel->group && !whole_words)
+        return false;
+    return cg_runs_along_rows(&p->a, p->m, p->k) || p->m <= CG_DOT_COLS;
+}
+
+static bool dot_beats_tiles(const cg_problem *p, const cg_kernel *kernel) {
+    return may_use_dot(p, kernel) && dot_cycles(p, kernel) < tile_cycles(p, kernel);
 }
 
 static bool kernel_can_update_out(const cg_problem *p, const cg_kernel *kernel, bool dot) {
@@ -124,33 +147,44 @@ static bool a_can_stay(const cg_problem *p, const cg_kernel *kernel, const cg_ma
         return p->n <= 4 * (ptrdiff_t)kernel->nr ||
                (row_bytes <= 2 * CG_KIB && p->a.row_stride % way);
     /* A strip now takes a line for every step, and L1 holds those only if they spread over it. */
+    if (p->k <= machine->l1.ways || (p->k <= SHORT_STRIP && stride % (4 * CG_LINE)))
+        return true;
     return row_bytes <= 2 * CG_KIB && spreads(stride);
+}
+
+/* For a b that is ready for the kernel: whether the blocked loops had better read it where it lies.
+ */
+static bool b_can_stay(const cg_problem *p, ptrdiff_t few_rows) {
+    const bool narrow = cg_abs(p->b.row_stride) <= 2 * CG_LINE;
+    return narrow ? p->m <= 4 * few_rows : p->m <= few_rows && p->k <= SHALLOW;
 }
 
 static void supply_tiles(cg_route *route, const cg_problem *p, const cg_job *job,
                          const cg_machine *machine) {
     const cg_kernel *kernel = job->kernel;
     const cg_matrix *b = &p->b;
-
     const bool a_ready = kernel->group == 1 && cg_holds(&p->a, kernel->input);
     const bool b_ready =
         kernel->group == 1 && cg_holds(b, kernel->input) && b->col_stride == kernel->word;
     const bool prepacked = b_ready && b->panel_cols == kernel->nr && !b->panel_phase;
-    const ptrdiff_t few_rows =
-        prepacked ? PREPACKED_ROWS : cg_thresholds(machine, p->sum).pack_rows - 1;
-    if (route->path == CG_BLOCKED && !job->strassen && p->m <= few_rows &&
-        p->n > 2 * (ptrdiff_t)kernel->nr && cg_runs_along_rows(b, p->k, p->n))
+    const ptrdiff_t few_rows = cg_thresholds(machine, p->sum).pack_rows - 1;
+    const bool thin =
+        prepacked ? p->m <= PREPACKED_ROWS
+                  : p->m <= few_rows && p->k > SHALLOW * cg_max(p->m * kernel->parts / 4, 1);
+    if (route->path == CG_BLOCKED && !job->strassen && thin && p->n > 2 * (ptrdiff_t)kernel->nr &&
+        cg_runs_along_rows(b, p->k, p->n))
         route->path = CG_THIN;
-    const bool blocked = route->path == CG_BLOCKED;
-    const bool b_stays = b_ready && !b->panel_cols;
     route->stream = route->path == CG_THIN && !prepacked;
-    const bool a_stays = blocked ? job->strassen || a_can_stay(p, kernel, machine)
-                                 : !route->stream || (p->m == 1 && p->a.col_stride == kernel->word);
-    const bool b_is_narrow = cg_abs(b->row_stride) <= 2 * CG_LINE && p->m <= 4 * few_rows;
+
+    bool a_stays = true, b_stays = !b->panel_cols;
+    if (route->path == CG_BLOCKED) {
+        a_stays = job->strassen || a_can_stay(p, kernel, machine);
+        b_stays &= b_can_stay(p, few_rows);
+    } else if (route->stream) {
+        a_stays = p->m == 1 && p->a.col_stride == kernel->word;
+    }
     route->a = a_ready && a_stays ? CG_IN_PLACE : CG_PRIVATE;
-    route->b = prepacked                              ? CG_PREPACKED
-               : b_stays && (!blocked || b_is_narrow) ? CG_IN_PLACE
-                                                      : CG_PRIVATE;
+    route->b = prepacked ? CG_PREPACKED : b_ready && b_stays ? CG_IN_PLACE : CG_PRIVATE;
 }
 
 static double estimate(const cg_route *route, const cg_problem *p, const cg_kernel *kernel,
@@ -178,18 +212,25 @@ static double estimate(const cg_route *route, const cg_problem *p, const cg_kern
     return cycles + 20;
 }
 
-static cg_route route_for(const cg_problem *p, const cg_job *job, const cg_machine *machine,
-                          bool small) {
-    const cg_kernel *kernel = job->kernel;
-    cg_route route = {.path = small ? CG_SMALL : CG_BLOCKED,
-                      .dot = !job->strassen && suits_dot(p, kernel)};
-    route.direct = kernel_can_update_out(p, kernel, route.dot);
-    if (route.dot)
-        supply_dot(&route, p, kernel);
+static cg_route route_with(const cg_problem *p, const cg_job *job, const cg_machine *machine,
+                           bool small, bool dot) {
+    cg_route route = {.path = small ? CG_SMALL : CG_BLOCKED, .dot = dot};
+    route.direct = kernel_can_update_out(p, job->kernel, dot);
+    if (dot)
+        supply_dot(&route, p, job->kernel);
     else
         supply_tiles(&route, p, job, machine);
-    route.cycles = estimate(&route, p, kernel, machine);
+    route.cycles = estimate(&route, p, job->kernel, machine);
     return route;
+}
+
+static cg_route route_for(const cg_problem *p, const cg_job *job, const cg_machine *machine,
+                          bool small) {
+    const cg_route tiled = route_with(p, job, machine, small, false);
+    if (job->strassen || !may_use_dot(p, job->kernel))
+        return tiled;
+    const cg_route dot = route_with(p, job, machine, small, true);
+    return dot.cycles < tiled.cycles ? dot : tiled;
 }
 
 static bool can_mirror(const cg_problem *p) {
@@ -216,7 +257,7 @@ const cg_kernel *cg_kernel_without_plan(const cg_problem *p, const cg_machine *m
         return NULL;
     const cg_kernel *kernel =
         cg_find_kernel(machine, &(cg_needs){.sum = type, .fused = p->mode == CG_REPRODUCIBLE});
-    return suits_dot(p, kernel) ? NULL : kernel;
+    return dot_beats_tiles(p, kernel) ? NULL : kernel;
 }
 
 void cg_choose_route(cg_job *job, const cg_machine *machine) {

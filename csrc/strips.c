@@ -1,8 +1,9 @@
 /* The innermost loops around a kernel: strips of rows, and runs along k. */
 #include "job.h"
 
-/* Lines that the miss queue takes at once without a stall. Fewer would only mean more ticks. */
-enum { LEAST_RATE = 8 };
+/* Lines of each stream in a tick. Fewer would only mean more ticks; more would fill the miss queue.
+ */
+enum { LEAST_RATE = 2, MOST_RATE = 4 };
 
 cg_tiles_fn *cg_kernel_entry(const cg_job *job) {
     const cg_kernel *kernel = job->kernel;
@@ -14,8 +15,7 @@ cg_tiles_fn *cg_kernel_entry(const cg_job *job) {
 
 void cg_start_tiles(const cg_job *job, cg_tiles *tiles) {
     tiles->prefetch_c = job->plan.look_ahead && job->route.path == CG_BLOCKED;
-    tiles->lone = job->problem.m == 1;
-
+    tiles->lone = job->problem.m <= CG_LONE_ROWS && job->problem.n == 1;
     tiles->b_next = 0;
     tiles->ahead.left = tiles->ahead.region_count = 0;
 }
@@ -34,6 +34,7 @@ void cg_aim_a(const cg_job *job, cg_tiles *tiles, const cg_matrix *m, const char
 void cg_aim_b(const cg_job *job, cg_tiles *tiles, const cg_matrix *m, const char *packed) {
     const ptrdiff_t panel_cols = job->route.dot ? 1 : job->kernel->nr;
     tiles->b = packed ? packed : m->data;
+    tiles->b_padded = packed || job->route.b == CG_PREPACKED;
     tiles->b_k = packed ? panel_cols * packed_step(job) : m->row_stride;
     tiles->b_panel = packed          ? job->plan.b_stride
                      : m->panel_cols ? m->panel_stride
@@ -62,9 +63,15 @@ void cg_expect(cg_lookahead *ahead, cg_matrix m, ptrdiff_t rows, ptrdiff_t cols)
         runs = 1;
     }
     const bool aligned = ((uintptr_t)m.data | (uintptr_t)stride) % CG_LINE == 0;
-    const ptrdiff_t lines = cg_ceil_div(bytes, CG_LINE) + !aligned;
-
-    ahead->regions[ahead->region_count++] = (cg_region){m.data, lines, stride, runs};
+    cg_region part = {m.data, cg_ceil_div(bytes, CG_LINE) + !aligned, stride, runs, 0};
+    if (runs >= CG_STREAMS) {
+        part.rows = cg_ceil_div(runs, CG_STREAMS);
+        part.apart = part.rows * stride;
+    } else {
+        part.lines = cg_ceil_div(part.lines, CG_STREAMS);
+        part.apart = part.lines * CG_LINE;
+    }
+    ahead->regions[ahead->region_count++] = part;
 }
 
 void cg_pace(const cg_job *job, cg_tiles *tiles, ptrdiff_t rows, ptrdiff_t depth) {
@@ -76,11 +83,14 @@ void cg_pace(const cg_job *job, cg_tiles *tiles, ptrdiff_t rows, ptrdiff_t depth
         runs += ahead->regions[i].rows;
     }
     const ptrdiff_t tile_cols = kernel->nr * cg_clamp(kernel->mr / rows, 1, 4);
-    const ptrdiff_t ticks = cg_ceil_div(rows, kernel->mr) * cg_ceil_div(tiles->cols, tile_cols) *
-                            cg_max(cg_words(kernel, depth) / CG_TICK, 1);
-    /* A tick stays within one run, so the last of each run fetches less. */
-    ahead->rate = cg_max(cg_ceil_div(lines, cg_max(ticks - runs, ticks / 2 + 1)), LEAST_RATE);
-
+    const ptrdiff_t count = cg_ceil_div(rows, kernel->mr) * cg_ceil_div(tiles->cols, tile_cols);
+    ahead->tick = 2 * (ptrdiff_t)CG_TICK;
+    do {
+        ahead->tick /= 2;
+        const ptrdiff_t ticks = count * cg_max(cg_words(kernel, depth) / ahead->tick, 1);
+        /* A tick stays within one run, so the last of each run fetches less. */
+        ahead->rate = cg_max(cg_ceil_div(lines, cg_max(ticks - runs, ticks / 2 + 1)), LEAST_RATE);
+    } while (ahead->rate > MOST_RATE && ahead->tick > CG_SHORTEST_TICK);
     cg_take_next_run(ahead);
 }
 

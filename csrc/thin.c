@@ -35,11 +35,15 @@ static void stream_slabs(const stream *s, cg_tiles *tiles, ptrdiff_t top, ptrdif
     }
     tiles->b = packed;
     tiles->b_k = job->plan.b_stride;
-    tiles->count = 1;
-    for (; count > 0; count--, top += rows, tiles->a += depth * kernel->word) {
-        cg_pack_slab(kernel, packed, tiles->b_k, cg_from(s->p->b, top, j), cg_min(rows, end - top),
-                     tiles->cols);
+    tiles->a_next = depth * kernel->word;
+    tiles->b_next = depth * tiles->b_k;
+    for (; count > 0; count -= tiles->count) {
+        tiles->count = cg_min(job->plan.chunk, count);
+        cg_pack_slab(kernel, packed, tiles->b_k, cg_from(s->p->b, top, j),
+                     cg_min(tiles->count * rows, end - top), tiles->cols);
         kernel->stream(tiles);
+        top += tiles->count * rows;
+        tiles->a += tiles->count * tiles->a_next;
     }
 }
 
@@ -52,7 +56,6 @@ static void stream_run(const stream *s, cg_tiles *tiles, ptrdiff_t p, ptrdiff_t 
     char *packed = job->route.b == CG_PRIVATE ? seat + job->plan.seat.b : NULL;
     const ptrdiff_t words = cg_words(kernel, end - p), slabs = words / CG_SLAB;
     tiles->rows = s->p->m;
-    tiles->a_next = 0;
     tiles->carry = seat + job->plan.seat.carry;
     memset(tiles->carry, 0,
            (size_t)(tiles->rows * cg_round_up(tiles->cols, kernel->lanes) * kernel->word *

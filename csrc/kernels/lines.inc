@@ -1,4 +1,5 @@
 /* The table of line loops for the instruction set whose primitives came before. */
+#include "bits.inc"
 #include "block_sums.inc"
 #include "convert.inc"
 #include "elementwise.inc"
@@ -29,36 +30,6 @@ static void pair_up(void *restrict to, const void *even, const void *odd, ptrdif
     }
 }
 
-/* Bit i of the result tells whether byte i of these 32 is not zero. */
-CG_INLINE uint32_t nonzero_bytes(const uint8_t *bytes) {
-#if VECTOR_BYTES == 32
-    __m256i zeros = _mm256_cmpeq_epi8((__m256i) * (const any_ints *)bytes, _mm256_setzero_si256());
-    return ~(uint32_t)_mm256_movemask_epi8(zeros);
-#else
-    uint32_t word = 0;
-    for (int bit = 0; bit < 32; bit++)
-        word |= (uint32_t)(bytes[bit] != 0) << bit;
-    return word;
-#endif
-}
-
-static void to_bits(void *restrict to, const void *restrict from, ptrdiff_t count) {
-    const uint8_t *bytes = from;
-    any_u32 *word = to;
-    for (; count >= 32; count -= 32, bytes += 32)
-        *word++ = nonzero_bytes(bytes);
-    if (count) {
-        uint8_t last[32] = {0};
-        memcpy(last, bytes, (size_t)count);
-        *word = nonzero_bytes(last);
-    }
-}
-
-static void set_bits(void *restrict to, const void *restrict from, int bit, ptrdiff_t count) {
-    for (ptrdiff_t i = 0; i < count; i++)
-        ((any_u32 *)to)[i] |= (uint32_t)(((const uint8_t *)from)[i] != 0) << bit;
-}
-
 #define REAL_SUMS(f) [CG_I32] = f##_i32, [CG_I64] = f##_i64, [CG_F32] = f##_f32, [CG_F64] = f##_f64
 #define ALL_SUMS(f) REAL_SUMS(f), [CG_C64] = f##_c64, [CG_C128] = f##_c128
 
@@ -68,8 +39,9 @@ const cg_lines LINES = {
     .transpose4 = transpose4,
     .transpose8 = transpose8,
     .pair_up = pair_up,
-    .to_bits = to_bits,
-    .set_bits = set_bits,
+    .bits_along = bits_along,
+    .bits_across = bits_across,
+    .all_meet = all_meet,
     .scale = {ALL_SUMS(scale)},
     .fold = {ALL_SUMS(fold)},
     .add = {REAL_SUMS(add)},

@@ -1,5 +1,6 @@
 /* The float kernels for any CPU in mode "reproducible", which needs a true FMA at any price. */
 #define FUSED true
+#define CG_UNROLL /* calls to fma dwarf the loops, so unrolling would only slow the build */
 #include "portable.h"
 
 #define VARIANT "portablefma"

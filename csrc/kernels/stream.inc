@@ -5,63 +5,80 @@
  * pace that the hardware prefetches. */
 
 #define S(name) CG_PASTE(CG_PASTE(ARITHMETIC, stream), name)
-#define WIDTH (2 / X(parts))
+#define WIDTH 2
 
-typedef X(vec) S(words)[CG_SLAB][X(parts)];
-
-/* One block of b, for every row. A `ragged` block is a single vector, of `bytes`. If there is only
- * one row, its words of a are spread beforehand. Returns the next block's carry. */
-CG_INLINE X(vec) * S(block)(const int depth, const bool ragged, S(words) only_row,
-                            const cg_tiles *restrict t, const char *a, const char *b,
-                            X(vec) * carry, ptrdiff_t bytes) {
+/* These take one block of b, and return the next block's carry. A `ragged` block is a single
+ * vector, of `bytes`. */
+CG_INLINE X(vec) * S(block)(const int depth, const bool ragged, const cg_tiles *restrict t,
+                            const char *a, const char *b, X(vec) * carry, ptrdiff_t bytes) {
     const int vectors = ragged ? 1 : WIDTH;
     const ptrdiff_t a_row = t->a_row, a_k = t->a_k, b_k = t->b_k;
-    X(vec) block[CG_SLAB][WIDTH], sum[WIDTH][X(parts)];
+    X(vec) block[CG_SLAB][WIDTH], sum[WIDTH];
+    EACH (p, depth) /* several rows take long enough over a block to leave the memory idle */
+        __builtin_prefetch(b + p * b_k + 4 * CG_LINE, 0, 2);
     EACH (p, depth)
         EACH (v, vectors) {
             const char *from = b + p * b_k + v * VECTOR_BYTES;
             block[p][v] = ragged ? (X(vec))load_part(from, bytes) : LOAD(from);
         }
-    ptrdiff_t rows = only_row ? 1 : t->rows;
+    ptrdiff_t rows = t->rows;
     do {
-        EACH (v, vectors)
-            EACH (part, X(parts))
-                sum[v][part] = carry[v * X(parts) + part];
-        EACH (p, depth)
-            EACH (part, X(parts)) {
-                const X(vec) word = only_row ? only_row[p][part] : X(spread)(a + p * a_k, part);
+        EACH (part, X(parts)) {
+            EACH (v, vectors)
+                sum[v] = carry[v * X(parts) + part];
+            EACH (p, depth) {
+                const X(vec) word = X(spread)(a + p * a_k, part);
                 EACH (v, vectors)
-                    sum[v][part] = X(madd)(word, block[p][v], sum[v][part], part);
+                    sum[v] = X(madd)(word, block[p][v], sum[v], part);
             }
-        EACH (v, vectors)
-            EACH (part, X(parts))
-                *carry++ = sum[v][part];
+            EACH (v, vectors)
+                carry[v * X(parts) + part] = sum[v];
+        }
+        carry += vectors * X(parts);
         a += a_row;
     } while (--rows);
     return carry;
 }
 
+/* With only one row, it is a's words that stay in registers. */
+CG_INLINE X(vec) *
+    S(block_of_row)(X(vec) words[CG_SLAB][X(parts)], const char *b, ptrdiff_t b_k, X(vec) * carry) {
+    EACH (v, WIDTH) {
+        X(vec) sum[X(parts)];
+        EACH (part, X(parts))
+            sum[part] = carry[part];
+        EACH (p, CG_SLAB) {
+            const X(vec) row = LOAD(b + p * b_k + v * VECTOR_BYTES);
+            EACH (part, X(parts))
+                sum[part] = X(madd)(words[p][part], row, sum[part], part);
+        }
+        EACH (part, X(parts))
+            *carry++ = sum[part];
+    }
+    return carry;
+}
+
 CG_INLINE void S(slabs)(const int depth, const bool one_row, const cg_tiles *restrict t) {
-    for (ptrdiff_t slab = 0; slab < t->count; slab++) {
+    for (ptrdiff_t slab = 0, b_k = t->b_k; slab < t->count; slab++) {
         const char *a = t->a + slab * t->a_next, *b = t->b + slab * t->b_next;
-        X(vec) *carry = (X(vec) *)t->carry;
-        S(words) words;
+        X(vec) *carry = (X(vec) *)t->carry, words[CG_SLAB][X(parts)];
         EACH (p, depth)
             EACH (part, X(parts))
                 words[p][part] = X(spread)(a + p * t->a_k, part);
         ptrdiff_t bytes = t->cols * X(word);
         for (; bytes >= WIDTH * VECTOR_BYTES;
              bytes -= WIDTH * VECTOR_BYTES, b += WIDTH * VECTOR_BYTES)
-            carry = S(block)(depth, false, one_row ? words : NULL, t, a, b, carry, 0);
+            carry = one_row ? S(block_of_row)(words, b, b_k, carry)
+                            : S(block)(depth, false, t, a, b, carry, 0);
         for (; bytes > 0; bytes -= VECTOR_BYTES, b += VECTOR_BYTES)
-            carry = S(block)(depth, true, NULL, t, a, b, carry, cg_min(bytes, VECTOR_BYTES));
+            carry = S(block)(depth, true, t, a, b, carry, cg_min(bytes, VECTOR_BYTES));
     }
 }
 
 static void S(add)(cg_tiles *t) {
     if (t->k == 1)
         S(slabs)(1, false, t);
-    else if (t->rows == 1 && X(parts) == 1)
+    else if (t->rows == 1)
         S(slabs)(CG_SLAB, true, t);
     else
         S(slabs)(CG_SLAB, false, t);

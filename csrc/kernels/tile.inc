@@ -18,8 +18,13 @@
 
 #ifndef CG_TILE_FORM
 #define CG_TILE_FORM
-/* The common layouts get an unrolled loop with constant offsets. The first two have b packed. */
+/* The common layouts get an unrolled loop with constant offsets. The first two have b packed, so
+ * that its last vector can be loaded whole. */
 typedef enum { A_BY_ROWS, A_BY_COLUMNS, B_IN_PLACE, ANY_LAYOUT } tile_layout;
+
+CG_INLINE bool is_packed(tile_layout layout) {
+    return layout == A_BY_ROWS || layout == A_BY_COLUMNS;
+}
 
 /* The constants of one copy of the body. */
 typedef struct {
@@ -68,7 +73,7 @@ CG_INLINE void K(step)(tile_form form, K(sums) sum, const char *a, ptrdiff_t a_r
     X(vec) row[MAX_PANELS * VECTORS];
     EACH (v, form.vectors) {
         const char *from = b + v / VECTORS * b_panel + v % VECTORS * VECTOR_BYTES;
-        row[v] = K(load)(form, from, v, last_bytes);
+        row[v] = is_packed(form.layout) ? LOAD(from) : K(load)(form, from, v, last_bytes);
     }
     EACH (i, form.rows)
         EACH_PART {
@@ -84,12 +89,17 @@ CG_INLINE void K(step)(tile_form form, K(sums) sum, const char *a, ptrdiff_t a_r
  */
 CG_INLINE void K(accumulate)(tile_form form, K(sums) sum, cg_tiles *restrict t, const char *a,
                              const char *b, const char *c, ptrdiff_t last_bytes) {
-    enum { UNROLL = 8, B_AHEAD = 8 /* steps: about the latency of L2, twice over */ };
+    enum {
+        UNROLL = CG_SHORTEST_TICK,
+        B_AHEAD = 8 /* steps: about the latency of L2, twice over */
+    };
     const ptrdiff_t a_row = form.layout == A_BY_COLUMNS ? X(word) : t->a_row;
     const ptrdiff_t a_k = form.layout == A_BY_ROWS || form.layout == B_IN_PLACE ? X(word) : t->a_k;
-    const bool b_packed = form.layout == A_BY_ROWS || form.layout == A_BY_COLUMNS;
+    const bool b_packed = is_packed(form.layout);
     const ptrdiff_t b_panel = t->b_panel, b_k = b_packed ? PANEL_BYTES : t->b_k;
-    const int unroll = b_packed ? UNROLL : form.layout == B_IN_PLACE ? UNROLL / 2 : 1;
+    const int unroll = form.layout == ANY_LAYOUT || form.ragged ? 1
+                       : b_packed                               ? UNROLL
+                                                                : UNROLL / 2;
     if (t->prefetch_c)
         prefetch_tile(c, t->c_row, form.rows, form.vectors * VECTOR_BYTES);
     ptrdiff_t left = t->k;
@@ -97,7 +107,7 @@ CG_INLINE void K(accumulate)(tile_form form, K(sums) sum, cg_tiles *restrict t, 
         ptrdiff_t steps = left & -unroll;
         if (t->ahead.left) {
             cg_look_ahead(&t->ahead);
-            steps = cg_min(steps, CG_TICK);
+            steps = cg_min(steps, t->ahead.tick);
         }
         left -= steps;
         do {
@@ -156,6 +166,7 @@ CG_INLINE void K(strips)(cg_tiles *restrict t, const int rows, const tile_layout
     const int panels = ROWS / rows < MAX_PANELS ? ROWS / rows : MAX_PANELS;
     const int edge = (int)((size_t)t->cols % NR), edge_vectors = (edge + LANES - 1) / LANES;
     const ptrdiff_t last_bytes = (edge - (edge_vectors - 1) * LANES) * X(word);
+    const tile_layout edge_layout = is_packed(layout) ? layout : ANY_LAYOUT;
     for (ptrdiff_t strip = 0; strip < t->count; strip++) {
         const char *a = t->a + strip * t->a_next, *b = t->b + strip * t->b_next;
         char *c = t->c + strip * t->c_next;
@@ -168,13 +179,13 @@ CG_INLINE void K(strips)(cg_tiles *restrict t, const int rows, const tile_layout
         for (; cols >= NR; cols -= NR, b += t->b_panel, c += PANEL_BYTES)
             K(tile)((tile_form){rows, VECTORS, layout, false}, t, a, b, c, 0);
         if (edge_vectors == 1)
-            K(tile)((tile_form){rows, 1, ANY_LAYOUT, true}, t, a, b, c, last_bytes);
+            K(tile)((tile_form){rows, 1, edge_layout, true}, t, a, b, c, last_bytes);
         else if (edge_vectors == 2)
-            K(tile)((tile_form){rows, 2, ANY_LAYOUT, true}, t, a, b, c, last_bytes);
+            K(tile)((tile_form){rows, 2, edge_layout, true}, t, a, b, c, last_bytes);
         else if (VECTORS >= 3 && edge_vectors == 3)
-            K(tile)((tile_form){rows, 3, ANY_LAYOUT, true}, t, a, b, c, last_bytes);
+            K(tile)((tile_form){rows, 3, edge_layout, true}, t, a, b, c, last_bytes);
         else if (VECTORS >= 4 && edge_vectors == 4)
-            K(tile)((tile_form){rows, 4, ANY_LAYOUT, true}, t, a, b, c, last_bytes);
+            K(tile)((tile_form){rows, 4, edge_layout, true}, t, a, b, c, last_bytes);
     }
 }
 
@@ -199,7 +210,8 @@ STRIPS(by_columns, ROWS, A_BY_COLUMNS)
 static void K(tiles)(cg_tiles *t) {
     static cg_tiles_fn *const by_height[] = {K(rows_1), K(rows_2), K(rows_3), K(rows_4),
                                              K(rows_5), K(rows_6), K(rows_7), K(rows_8)};
-    const bool whole = t->rows == ROWS, b_packed = t->b_k == PANEL_BYTES;
+    const bool whole = t->rows == ROWS;
+    const bool b_packed = t->b_k == PANEL_BYTES && (t->b_padded || (size_t)t->cols % NR == 0);
     if (whole && t->a_k == X(word))
         (b_packed ? K(by_rows) : K(in_place))(t);
     else if (whole && b_packed && t->a_row == X(word))
@@ -208,26 +220,29 @@ static void K(tiles)(cg_tiles *t) {
         by_height[t->rows - 1](t);
 }
 
+CG_INLINE void K(rows_to_panels)(const int rows, char *to, ptrdiff_t panel_stride, const char *from,
+                                 ptrdiff_t from_stride, ptrdiff_t bytes) {
+    for (; bytes >= PANEL_BYTES; bytes -= PANEL_BYTES, to += panel_stride, from += PANEL_BYTES)
+        EACH (p, rows)
+            EACH (v, VECTORS)
+                ((X(any_vec) *)to)[p * VECTORS + v] =
+                    LOAD(from + p * from_stride + v * VECTOR_BYTES);
+    for (; bytes > 0; bytes -= VECTOR_BYTES, to += VECTOR_BYTES, from += VECTOR_BYTES)
+        EACH (p, rows)
+            *(any_ints *)(to + p * PANEL_BYTES) =
+                load_part(from + p * from_stride, cg_min(bytes, VECTOR_BYTES));
+}
+
 /* Reads a few rows at a time, which gives the hardware that many streams to prefetch. */
 static void K(to_panels)(char *to, ptrdiff_t panel_stride, const char *from, ptrdiff_t from_stride,
                          ptrdiff_t rows, ptrdiff_t cols) {
-    enum { STREAMS = 4 };
-    const ptrdiff_t panels = cols / NR, edge_bytes = cols % NR * X(word);
-    for (ptrdiff_t first = 0; first < rows; first += STREAMS) {
-        const ptrdiff_t end = cg_min(first + STREAMS, rows);
-        for (ptrdiff_t panel = 0; panel <= panels; panel++)
-            for (ptrdiff_t p = first; p < end; p++) {
-                const char *row = from + p * from_stride + panel * PANEL_BYTES;
-                X(any_vec) *packed = (X(any_vec) *)(to + panel * panel_stride + p * PANEL_BYTES);
-                EACH (v, VECTORS) {
-                    ptrdiff_t bytes = panel < panels ? VECTOR_BYTES : edge_bytes - v * VECTOR_BYTES;
-                    if (bytes >= VECTOR_BYTES)
-                        packed[v] = LOAD(row + v * VECTOR_BYTES);
-                    else if (bytes > 0)
-                        packed[v] = (X(vec))load_part(row + v * VECTOR_BYTES, bytes);
-                }
-            }
-    }
+    ptrdiff_t p = 0;
+    for (; p + CG_STREAMS <= rows; p += CG_STREAMS)
+        K(rows_to_panels)(CG_STREAMS, to + p * PANEL_BYTES, panel_stride, from + p * from_stride,
+                          from_stride, cols * X(word));
+    for (; p < rows; p++)
+        K(rows_to_panels)(1, to + p * PANEL_BYTES, panel_stride, from + p * from_stride, 0,
+                          cols * X(word));
 }
 
 static const cg_kernel K(kernel) = {

@@ -33,15 +33,32 @@ CG_INLINE void transpose_block(const int size, char *to, ptrdiff_t to_stride, co
     *(any_longs *)(to + 3 * to_stride) = ZIP_LONGS(upper_right, lower_right, 1);
 }
 
-CG_INLINE void transpose(const int size, char *to, ptrdiff_t to_stride, const char *from,
+/* Rows of two or three with no gaps, as in a list of points. The compiler vectorises this. */
+CG_INLINE void split_rows(const int size, const int cols, char *restrict x, char *restrict y,
+                          char *restrict z, const char *restrict from, ptrdiff_t rows) {
+    char *const to[] = {x, y, z};
+    for (ptrdiff_t i = 0; i < rows; i++)
+        EACH (j, cols) {
+            if (size == 4)
+                ((any_u32 *)to[j])[i] = ((const any_u32 *)from)[i * cols + j];
+            else
+                ((any_u64 *)to[j])[i] = ((const any_u64 *)from)[i * cols + j];
+        }
+}
+
+/* Returns false, with nothing done, for a shape that it has no vector loop for. */
+CG_INLINE bool transpose(const int size, char *to, ptrdiff_t to_stride, const char *from,
                          ptrdiff_t from_stride, ptrdiff_t rows, ptrdiff_t cols) {
     const int high = VECTOR_BYTES / size, wide = 16 / size;
-    if (rows < high || cols < wide) {
-        for (ptrdiff_t i = 0; i < rows; i++)
-            for (ptrdiff_t j = 0; j < cols; j++)
-                memcpy(to + j * to_stride + i * size, from + i * from_stride + j * size, size);
-        return;
+    if (from_stride == cols * size && (cols == 2 || cols == 3) && rows >= high) {
+        if (cols == 2)
+            split_rows(size, 2, to, to + to_stride, NULL, from, rows);
+        else
+            split_rows(size, 3, to, to + to_stride, to + 2 * to_stride, from, rows);
+        return true;
     }
+    if (rows < high || cols < wide)
+        return false;
     /* The last block of a row or column steps back to end at the edge, and repeats some work. */
     for (ptrdiff_t top = 0; top < rows; top += high) {
         const ptrdiff_t i = cg_min(top, rows - high);
@@ -53,14 +70,15 @@ CG_INLINE void transpose(const int size, char *to, ptrdiff_t to_stride, const ch
         transpose_block(size, to + j * to_stride + i * size, to_stride, source + j * size,
                         from_stride);
     }
+    return true;
 }
 
-static void transpose4(char *to, ptrdiff_t to_stride, const char *from, ptrdiff_t from_stride,
+static bool transpose4(char *to, ptrdiff_t to_stride, const char *from, ptrdiff_t from_stride,
                        ptrdiff_t rows, ptrdiff_t cols) {
-    transpose(4, to, to_stride, from, from_stride, rows, cols);
+    return transpose(4, to, to_stride, from, from_stride, rows, cols);
 }
 
-static void transpose8(char *to, ptrdiff_t to_stride, const char *from, ptrdiff_t from_stride,
+static bool transpose8(char *to, ptrdiff_t to_stride, const char *from, ptrdiff_t from_stride,
                        ptrdiff_t rows, ptrdiff_t cols) {
-    transpose(8, to, to_stride, from, from_stride, rows, cols);
+    return transpose(8, to, to_stride, from, from_stride, rows, cols);
 }

@@ -112,6 +112,18 @@ def test_every_path(kernel):
             check(*product(name, dtype, order=order), (None, None, order), threads=3)
 
 
+@kernels
+def test_few_rows_or_columns_with_short_and_ragged_k(kernel):
+    """These reach every form of the dot kernel, and the packing of short lines."""
+    depths = itertools.cycle([*range(1, 10), 17, 24, 25, 67, 300, 1400])
+    layouts = itertools.cycle(itertools.product("CF", repeat=3))
+    with forced(kernel) as check:
+        for m, n in itertools.product([*range(1, 11), 13, 100], [*range(1, 11), 13, 16, 17, 150]):
+            check(*operands(m, n, next(depths), kernel.type), next(layouts))
+            check(*operands(m, n, next(depths), kernel.type), ("C", "F", "range"))
+        check(*operands(70, 70, 70, kernel.type))
+
+
 def test_the_products_reach_every_path():
     plans = [cachegemm.plan(*product(name, order=order)) for name in PRODUCTS for order in "CF"]
     words = {word for plan in plans for word in plan.path.split("-")}
