@@ -15,6 +15,7 @@ enum {
     LONG_RUN = 4096,      /* words; where no strip of a is reused, L1 does not limit a run */
     STREAM_BYTES = 16 * CG_KIB, /* the least of a row of b that is worth a thread's stream */
     MAX_COLUMN_BLOCKS = 128,
+    SHORT_SUMS = 128,
     /* A product with fewer independent parts than this has its k cut up, on any machine. */
     WANTED_PARTS = 32,
     TASK_CYCLES = 50 * 1000,   /* a claim's cost disappears in this much work */
@@ -174,7 +175,8 @@ static void plan_thin(cg_job *job, const cg_machine *machine, const scope *s) {
 }
 
 /* Columns are shared out first, since then no two threads pack the same part of b; but each reads
- * all of a, so a tall product is shared out by rows. */
+ * all of a, so a tall product is shared out by rows. So is one with a short k, whose time goes on
+ * writing the result, which is fastest in whole rows. */
 static ptrdiff_t choose_block_width(const cg_job *job, const cg_machine *machine, const scope *s) {
     const cg_kernel *kernel = job->kernel;
     const cg_plan *plan = &job->plan;
@@ -186,7 +188,9 @@ static ptrdiff_t choose_block_width(const cg_job *job, const cg_machine *machine
         widest = cg_round_up(cg_min(cg_l2_budget(machine) / run_bytes, 4096), kernel->nr);
     }
     ptrdiff_t blocks = cg_ceil_div(s->n, widest);
-    if (blocks < 2 * (ptrdiff_t)plan->threads && s->m <= 2 * s->n && !job->route.gram) {
+    const bool by_rows = s->m > 2 * s->n || job->route.gram ||
+                         (s->k <= SHORT_SUMS && s->m >= TRANSPOSED_ROWS * (ptrdiff_t)plan->threads);
+    if (blocks < 2 * (ptrdiff_t)plan->threads && !by_rows) {
         const ptrdiff_t most = s->n * kernel->word / 256;
         blocks = cg_max(blocks, cg_min(cg_round_up(blocks, plan->threads), most));
     }
