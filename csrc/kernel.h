@@ -134,12 +134,13 @@ typedef struct {
     void (*fold[CG_TYPE_COUNT])(void *restrict total, const void *x, const void *alpha, bool each,
                                 ptrdiff_t count);
     void (*add[CG_C64])(void *restrict total, const void *x, ptrdiff_t count);
-    /* Updates several lines from the same sums. */
+    /* These two fetch the lines that lie `next` bytes further on, for the following call.
+     * Updates several lines from the same sums. */
     void (*distribute[CG_C64])(char *const *c, const cg_update *updates, int count_of_c,
-                               const char *sums, ptrdiff_t count);
+                               const char *sums, ptrdiff_t count, ptrdiff_t next);
     /* total = the first of several lines, plus or minus each of the others */
     void (*combine[CG_C64])(char *total, const char *const *x, const bool *subtract, int terms,
-                            ptrdiff_t count);
+                            ptrdiff_t count, ptrdiff_t next);
     void (*activate[CG_GELU + 1][CG_C64])(void *total, ptrdiff_t count);
     /* A bound on |x| that is at most twice too large; infinity where there is a NaN. */
     double (*magnitude[CG_C64])(const void *x, ptrdiff_t count);

@@ -35,9 +35,9 @@ CG_NOINLINE void sum_terms(const cg_kernel *kernel, char *to, ptrdiff_t to_strid
                 cg_copy(kernel->lines, cg_row_major(copy, type, 0), source, 1, count);
                 x[term] = copy;
             }
-            kernel->lines->combine[cg_real_of(type)](to + i * to_stride + j * kernel->word, x,
-                                                     terms->subtract, terms->count,
-                                                     count * cg_reals_in(type));
+            kernel->lines->combine[cg_real_of(type)](
+                to + i * to_stride + j * kernel->word, x, terms->subtract, terms->count,
+                count * cg_reals_in(type), in_place ? from.row_stride : 0);
         }
 }
 

@@ -60,7 +60,7 @@ typedef struct {
     cg_terms a, b;
     ptrdiff_t a_bands;
 } factors;
-enum { BAND = 48 }; /* rows that a thread packs at a time*/
+enum { BAND = 48 }; /* rows that a thread packs at a time */
 
 static ptrdiff_t b_band(const factors *f) {
     return cg_runs_along_rows(&f->sub->b, f->sub->k, f->sub->n) ? BAND : f->core->kernel->nr;
@@ -110,9 +110,9 @@ static void distribute_band(void *argument, int seat, ptrdiff_t index) {
         char *rows[CG_MAX_TERMS];
         for (int block = 0; block < s->blocks.count; block++)
             rows[block] = s->out.data + i * s->out.row_stride + s->blocks.offset[block];
-        s->core->kernel->lines->distribute[cg_real_of(p->sum)](rows, s->updates, s->blocks.count,
-                                                               cg_from(p->out, i, 0).data,
-                                                               p->n * cg_reals_in(p->sum));
+        s->core->kernel->lines->distribute[cg_real_of(p->sum)](
+            rows, s->updates, s->blocks.count, cg_from(p->out, i, 0).data,
+            p->n * cg_reals_in(p->sum), s->out.row_stride);
     }
 }
 
@@ -154,6 +154,9 @@ static ptrdiff_t column_unit(const cg_job *whole) {
     return whole->problem.b.panel_cols ? whole->problem.b.panel_cols : whole->kernel->lanes;
 }
 
+/* The passes slow down when other programs load the memory, so a smaller gain can become a loss. */
+static const double WORTHWHILE = 0.95;
+
 /* In multiply-adds. Each term of a sum, and each target, costs a pass over a block; the price of an
  * element is set so that one level breaks even on sub-products of side `strassen_min`. */
 static double cost(const cg_problem *p, int levels, double strassen_min) {
@@ -192,13 +195,12 @@ int cg_strassen_levels(const cg_job *whole, const cg_machine *machine) {
            cg_min(cg_min(p->m, p->k), p->n / column_unit(whole)) >> (levels + 1) &&
            cost(p, levels + 1, shortest) < cost(p, levels, shortest))
         levels++;
-    const double packed_bytes = ldexp(
-        ((double)p->k * (double)(p->m + p->n) + (double)p->m * (double)p->n) * whole->kernel->word,
-        -2 * levels);
-    return levels && packed_bytes + (double)total_bytes(whole) <= operand_bytes &&
-                   is_safe(whole, levels)
-               ? levels
-               : 0;
+    if (cost(p, levels, shortest) > WORTHWHILE * cost(p, 0, shortest))
+        return 0;
+    const double elements = (double)p->k * (double)(p->m + p->n) + (double)p->m * (double)p->n;
+    const double packed_bytes = ldexp(elements * whole->kernel->word, -2 * levels);
+    const bool fits = packed_bytes + (double)total_bytes(whole) <= operand_bytes;
+    return fits && is_safe(whole, levels) ? levels : 0;
 }
 
 /* What the kernels compute for one member: all but the epilogue, in out or else in `total`. */
@@ -232,22 +234,27 @@ void cg_prepare_strassen_core(cg_job *core, const cg_job *whole, const cg_machin
     cg_prepare(core, &sub, machine, whole->watch, true);
 }
 
-/* The last terms of k, the last columns, and the last rows. Returns false where there are none. */
+enum { LAST_TERMS, LAST_COLUMNS, LAST_ROWS, FRINGES };
+
+/* Returns false where that part divides evenly. */
 static bool prepare_fringe(cg_job *job, int which, const cg_job *whole, const cg_problem *p,
                            const cg_machine *machine, int levels) {
     const cg_problem sub = sub_product(whole, *p, levels);
     const ptrdiff_t m = sub.m << levels, n = sub.n << levels, k = sub.k << levels;
-    if (which == 0 ? k == p->k : which == 1 ? n == p->n : m == p->m)
-        return false;
-    cg_problem fringe = which == 0   ? cg_window(p, 0, 0, m, n)
-                        : which == 1 ? cg_window(p, 0, n, m, p->n - n)
-                                     : cg_window(p, m, 0, p->m - m, p->n);
-    if (which == 0) {
+    cg_problem fringe;
+    if (which == LAST_TERMS) {
+        fringe = cg_window(p, 0, 0, m, n);
         fringe.a = cg_from(fringe.a, 0, k);
         fringe.b = cg_from(fringe.b, k, 0);
         fringe.k -= k;
         fringe.beta = cg_one(fringe.scale);
+    } else if (which == LAST_COLUMNS) {
+        fringe = cg_window(p, 0, n, m, p->n - n);
+    } else {
+        fringe = cg_window(p, m, 0, p->m - m, p->n);
     }
+    if (!fringe.m || !fringe.n || !fringe.k)
+        return false;
     cg_prepare(job, &fringe, machine, whole->watch, false);
     return true;
 }
@@ -257,7 +264,7 @@ typedef struct {
     cg_problem member;
     cg_matrix total;
 } ending;
-enum { FRINGES = 3, ENDING_ROWS = 64 };
+enum { ENDING_ROWS = 64 };
 
 static void conclude_rows(void *argument, int seat, ptrdiff_t index) {
     (void)seat;
