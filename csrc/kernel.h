@@ -121,6 +121,7 @@ typedef struct {
     void (*conjugate[CG_C64])(void *to, const void *from,
                               ptrdiff_t count); /* by a part's type; may be in place */
     cg_transpose_fn *transpose4, *transpose8;   /* by element size */
+    cg_convert_fn *alternate4, *alternate8;     /* copy every second element */
     /* Words for the grouped kernels: from two lines of int16, and from rows of bools that run along
      * k or across it. */
     void (*pair_up)(void *restrict to, const void *even, const void *odd, ptrdiff_t count);

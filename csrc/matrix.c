@@ -33,6 +33,13 @@ static void move(const cg_lines *lines, const cg_matrix *to, const cg_matrix *fr
                    (size_t)(cols * size));
         return;
     }
+    if (from->col_stride == 2 * size && to->col_stride == size && cols >= SHORT_LINE &&
+        (size == 4 || size == 8)) {
+        for (ptrdiff_t i = 0; i < rows; i++)
+            (size == 4 ? lines->alternate4 : lines->alternate8)(
+                to->data + i * to->row_stride, from->data + i * from->row_stride, cols);
+        return;
+    }
     cg_transpose_fn *transpose = size == 4   ? lines->transpose4
                                  : size == 8 ? lines->transpose8
                                              : NULL;

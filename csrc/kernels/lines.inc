@@ -38,6 +38,8 @@ const cg_lines LINES = {
     .conjugate = {[CG_F32] = conjugate_f32, [CG_F64] = conjugate_f64},
     .transpose4 = transpose4,
     .transpose8 = transpose8,
+    .alternate4 = alternate4,
+    .alternate8 = alternate8,
     .pair_up = pair_up,
     .bits_along = bits_along,
     .bits_across = bits_across,

@@ -1,4 +1,4 @@
-/* Transposition of 4- and 8-byte elements, in blocks that registers shuffle. */
+/* Regroups 4- and 8-byte elements in registers: transposition, and picking every second one. */
 
 /* A block is 16 bytes wide and a vector's worth of rows high. Loading the lower rows into the upper
  * half of a register does the one step that would cross its halves, and costs no shuffle. */
@@ -82,3 +82,12 @@ static bool transpose8(char *to, ptrdiff_t to_stride, const char *from, ptrdiff_
                        ptrdiff_t rows, ptrdiff_t cols) {
     return transpose(8, to, to_stride, from, from_stride, rows, cols);
 }
+
+/* Every second element, as in `x[::2]` or the real parts of complex numbers. */
+#define ALTERNATE(name, type)                                                                      \
+    static void name(void *restrict to, const void *restrict from, ptrdiff_t count) {              \
+        for (ptrdiff_t i = 0; i < count; i++)                                                      \
+            ((type *)to)[i] = ((const type *)from)[2 * i];                                         \
+    }
+ALTERNATE(alternate4, any_u32)
+ALTERNATE(alternate8, any_u64)
