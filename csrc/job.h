@@ -107,6 +107,11 @@ CG_INLINE bool cg_has_one_alpha(const cg_problem *p) {
     return !p->alpha.row_stride && !p->alpha.col_stride;
 }
 
+/* Whether the order of the sums is prescribed. That of integers makes no difference. */
+CG_INLINE bool cg_has_fixed_runs(const cg_problem *p) {
+    return p->mode == CG_REPRODUCIBLE && !cg_is_integer(p->sum);
+}
+
 CG_INLINE bool cg_is_unscaled(const cg_problem *p) {
     return cg_has_one_alpha(p) && cg_equals(p->scale, p->alpha.data, 1) &&
            cg_equals(p->scale, p->beta, 0);
@@ -157,6 +162,15 @@ bool cg_is_gram(const cg_problem *p);
 /* scan.c: a bound on the magnitudes in a or b, read as `type`. It stops early above `enough`. */
 double cg_scan(const cg_problem *p, bool of_b, cg_type type, double enough, const cg_lines *lines,
                cg_watch *watch);
+
+/* choice.c: the fastest kernel that is exact. A `small` product is not worth a scan or grouping. */
+const cg_kernel *cg_choose_kernel(const cg_job *job, const cg_machine *machine, bool small);
+
+/* cost.c: cycles for one member, and of either kernel's arithmetic for one row of it. */
+double cg_estimate(const cg_route *route, const cg_problem *p, const cg_kernel *kernel,
+                   const cg_machine *machine);
+double cg_tile_cycles(const cg_problem *p, const cg_kernel *kernel);
+double cg_dot_cycles(const cg_problem *p, const cg_kernel *kernel);
 
 /* route.c and plan.c: fill in a job whose problem, watch and `strassen` are set. */
 void cg_choose_route(cg_job *job, const cg_machine *machine);

@@ -55,6 +55,7 @@ static void move(const cg_lines *lines, const cg_matrix *to, const cg_matrix *fr
     }
 }
 
+/* NOLINTBEGIN(clang-analyzer-core.CallAndMessage): the analyser takes pieces to be empty */
 static void swap_bytes(char *values, cg_type type, ptrdiff_t count) {
     const ptrdiff_t size = cg_size_of(cg_real_of(type));
     for (const char *end = values + count * cg_size_of(type); values < end; values += size) {
@@ -66,6 +67,7 @@ static void swap_bytes(char *values, cg_type type, ptrdiff_t count) {
             *(uint64_t *)values = __builtin_bswap64(*(uint64_t *)values);
     }
 }
+/* NOLINTEND(clang-analyzer-core.CallAndMessage) */
 
 /* Spreads `count` reals out in place, each followed by an imaginary zero. */
 CG_INLINE void make_complex(const size_t size, char *values, ptrdiff_t count) {

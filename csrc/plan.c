@@ -15,7 +15,7 @@ enum {
     LONG_RUN = 4096,      /* words; where no strip of a is reused, L1 does not limit a run */
     STREAM_BYTES = 16 * CG_KIB, /* the least of a row of b that is worth a thread's stream */
     MAX_COLUMN_BLOCKS = 128,
-    SHORT_SUMS = 128,
+    SHORT_SUMS = 128, /* up to this k, writing the result takes much of the time */
     /* A product with fewer independent parts than this has its k cut up, on any machine. */
     WANTED_PARTS = 32,
     TASK_CYCLES = 50 * 1000,   /* a claim's cost disappears in this much work */
@@ -73,7 +73,7 @@ static void plan_small(cg_job *job) {
 static ptrdiff_t choose_span(const cg_job *job, int threads) {
     const cg_problem *p = &job->problem;
     const cg_kernel *kernel = job->kernel;
-    const bool fixed_runs = p->mode == CG_REPRODUCIBLE && !cg_is_integer(p->sum);
+    const bool fixed_runs = cg_has_fixed_runs(p);
     /* Scratch holds plain sums, but this mode applies alpha to each run and beta before them. */
     if (fixed_runs && !job->route.direct && !cg_is_unscaled(p))
         return p->k > CG_REPRODUCIBLE_RUN ? CG_REPRODUCIBLE_RUN : 0;
@@ -108,19 +108,20 @@ static ptrdiff_t choose_run(const cg_job *job, const cg_machine *machine, const 
     const cg_problem *p = &job->problem;
     const cg_kernel *kernel = job->kernel;
     const ptrdiff_t unit = (job->route.dot ? kernel->lanes : 1) * (ptrdiff_t)kernel->group;
-    if (p->mode == CG_REPRODUCIBLE && !cg_is_integer(p->sum))
+    if (cg_has_fixed_runs(p))
         return CG_REPRODUCIBLE_RUN;
     if (machine->tuning[p->sum].kc > 0)
         return cg_round_up(s->tuning.kc, unit);
     if (job->route.stream)
         return even_part(s->k, LONG_RUN / 4 * unit, CG_SLAB * unit);
     ptrdiff_t longest = s->tuning.kc + s->tuning.kc / 4; /* rather than one more, short, run */
+    const ptrdiff_t step_bytes = (job->route.dot ? s->n : kernel->nr) * (ptrdiff_t)kernel->word;
+    const ptrdiff_t fits_l2 = cg_l2_budget(machine) / step_bytes;
     if (job->route.dot && s->n > cg_dot_width(s->n, kernel->parts)) {
-        longest = machine->l1.size / 2 / (job->plan.mr * kernel->word) * kernel->group;
-        longest = cg_min(longest, cg_l2_budget(machine) / (s->n * kernel->word) * kernel->group);
+        const ptrdiff_t strip_fits_l1 = machine->l1.size / 2 / (job->plan.mr * kernel->word);
+        longest = cg_min(strip_fits_l1, fits_l2) * kernel->group;
     } else if (s->n <= kernel->nr && cg_runs_along_rows(&p->a, p->m, p->k)) {
-        const ptrdiff_t step_bytes = (job->route.dot ? s->n : kernel->nr) * (ptrdiff_t)kernel->word;
-        longest = cg_min(LONG_RUN, cg_l2_budget(machine) / step_bytes) * kernel->group;
+        longest = cg_min(LONG_RUN, fits_l2) * kernel->group;
     } else if (job->route.a == CG_IN_PLACE && p->a.col_stride != kernel->word) {
         longest = s->tuning.kc / 3; /* each step of a strip now takes a line or two of L1 */
     }
@@ -175,8 +176,8 @@ static void plan_thin(cg_job *job, const cg_machine *machine, const scope *s) {
 }
 
 /* Columns are shared out first, since then no two threads pack the same part of b; but each reads
- * all of a, so a tall product is shared out by rows. So is one with a short k, whose time goes on
- * writing the result, which is fastest in whole rows. */
+ * all of a, so a tall product is shared out by rows. So is one with a short k, since the
+ * result is written fastest in whole rows. */
 static ptrdiff_t choose_block_width(const cg_job *job, const cg_machine *machine, const scope *s) {
     const cg_kernel *kernel = job->kernel;
     const cg_plan *plan = &job->plan;

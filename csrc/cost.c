@@ -1,0 +1,64 @@
+/* Estimates a route's cycles. The figures are rough: they only rank routes, and size a team. */
+#include "job.h"
+
+/* Cycles for a byte, for an element, and for one step of a chain. */
+static const double COPY = 0.03, FROM_MEMORY = 0.1, SHORT_RUNS = 0.3;
+static const double CONVERT = 0.2, TRANSPOSE = 0.5, GATHER = 1;
+static const double LATENCY = 4;
+
+/* For one element of m, where the packed copy runs along m's rows. */
+static double packing(const cg_matrix *m, ptrdiff_t rows, ptrdiff_t cols, const cg_kernel *kernel) {
+    const ptrdiff_t size = cg_size_of(m->type);
+    const bool along = cg_runs_along_rows(m, rows, cols);
+    double cycles = (along ? m->col_stride : m->row_stride) == size ? COPY * (double)size : GATHER;
+    if (!cg_holds(m, kernel->input))
+        cycles += CONVERT;
+    if (!along) /* no shuffle helps with the widest elements */
+        cycles += (size == 16 ? GATHER : TRANSPOSE) / kernel->group;
+    return cycles;
+}
+
+/* Two vector operations finish per cycle, if there are eight chains to choose from and enough to do
+ * for each load. */
+double cg_tile_cycles(const cg_problem *p, const cg_kernel *kernel) {
+    const double vectors = (double)cg_ceil_div(p->n, kernel->lanes), least = LATENCY / (double)p->m;
+    const double step = kernel->parts * (vectors < 2 ? 0.7 : vectors / 2);
+    return (double)cg_words(kernel, p->k) * (step < least ? least : step) + vectors;
+}
+
+double cg_dot_cycles(const cg_problem *p, const cg_kernel *kernel) {
+    const double steps = (double)cg_words(kernel, p->k) / kernel->lanes + 1, n = (double)p->n;
+    /* Adding up a result's lanes. In a stack, that also forgoes the kernel made for stacks. */
+    const double ending = p->axes ? 6 : 2.5 + 0.4 * kernel->lanes;
+    if (p->n == 1)
+        return steps + ending;
+    /* Groups of columns wait for their loads, and a partial strip takes as long as a whole one. */
+    const double step = n * kernel->parts * (p->n > CG_DOT_COLS ? 0.75 : 0.5);
+    const ptrdiff_t height = cg_dot_rows(cg_dot_width(p->n, kernel->parts), kernel->parts);
+    return steps * step * (double)cg_round_up(p->m, height) / (double)p->m + n * ending;
+}
+
+double cg_estimate(const cg_route *route, const cg_problem *p, const cg_kernel *kernel,
+                   const cg_machine *machine) {
+    const double m = (double)p->m, n = (double)p->n, k = (double)p->k;
+    const double a_bytes = m * k * (double)cg_size_of(p->a.type);
+    double cycles = m * (route->dot ? cg_dot_cycles(p, kernel) : cg_tile_cycles(p, kernel));
+    if (route->a != CG_IN_PLACE)
+        cycles += m * k * packing(&p->a, p->m, p->k, kernel);
+    if (route->b == CG_PRIVATE) {
+        const cg_matrix columns = cg_transposed(p->b);
+        cycles += k * n *
+                  (route->dot ? packing(&columns, p->n, p->k, kernel)
+                              : packing(&p->b, p->k, p->n, kernel));
+    }
+    if (!route->direct)
+        cycles += 100 + m * n * (cg_runs_along_rows(&p->out, p->m, p->n) ? CONVERT : GATHER);
+    const double bytes =
+        a_bytes + k * n * (double)cg_size_of(p->b.type) + m * n * (double)cg_size_of(p->out.type);
+    if (p->axes || bytes > (double)machine->l2.size)
+        cycles += FROM_MEMORY * bytes;
+    /* The loops take a's rows a few at a time, which down its columns are short runs of memory. */
+    if (a_bytes > (double)machine->l2.size && cg_abs(p->a.col_stride) > CG_KIB)
+        cycles += SHORT_RUNS * a_bytes;
+    return cycles + 20;
+}
