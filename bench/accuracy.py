@@ -10,7 +10,7 @@ from cachegemm._dtypes import Array
 
 SIDE = 1024
 # Values of the planner's threshold that give this side 0, 1, 2 and 3 levels.
-THRESHOLDS = (SIDE, SIDE // 3, SIDE // 8, SIDE // 32)
+THRESHOLDS = (SIDE, SIDE // 4, SIDE // 8, SIDE // 32)
 
 
 def data() -> dict[str, tuple[Array, Array]]:

@@ -229,6 +229,10 @@ static void plan_blocks(cg_job *job, const cg_machine *machine, const scope *s) 
     if (plan->interleave) /* an odd distance keeps a strip's rows out of each other's sets */
         plan->chunk = (plan->chunk / plan->mr | 1) * plan->mr;
 
+    /* Steps along k follow each other, so a thread with no part of the result could only wait. */
+    const ptrdiff_t parts = cg_ceil_div(s->m, plan->chunk) * cg_ceil_div(s->n, plan->nc);
+    plan->threads = (int)cg_min(plan->threads, parts);
+
     if (route->a != CG_IN_PLACE)
         plan->a_stride = row_stride_for(job, machine, depth);
     if (route->b == CG_PRIVATE)

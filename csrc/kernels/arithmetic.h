@@ -156,6 +156,10 @@ DESCRIBE(i32wide, longs, u64, CG_I64, CG_I64, 8, 1, 1, 32);
 #define HOLD(value, slot) (void)0
 #endif
 
+/* The same for a vector that is loaded once and used several times, which gcc would load each time.
+ */
+#define HOLD_LOADED(value) HOLD(value, 11)
+
 extern const cg_lines LINES;
 
 #endif

@@ -46,7 +46,9 @@ CG_INLINE void D(step)(dot_form form, D(sums) sum, const char *const *a, const c
     EACH (x, held_count)
         held[x] = D(load)(holds_a, holds_a ? a[x] : b + x * b_col, p, left);
     EACH (y, form.rows + form.cols - held_count) {
-        const X(vec) passing = D(load)(!holds_a, holds_a ? b + y * b_col : a[y], p, left);
+        X(vec) passing = D(load)(!holds_a, holds_a ? b + y * b_col : a[y], p, left);
+        if (form.cols == 1 && X(parts) > 1)
+            HOLD_LOADED(passing);
         EACH (part, X(parts))
             EACH (x, held_count) {
                 X(vec) *chain = holds_a ? &sum[x][y][part] : &sum[y][x][part];

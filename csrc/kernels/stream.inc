@@ -48,7 +48,9 @@ CG_INLINE X(vec) *
         EACH (part, X(parts))
             sum[part] = carry[part];
         EACH (p, CG_SLAB) {
-            const X(vec) row = LOAD(b + p * b_k + v * VECTOR_BYTES);
+            X(vec) row = LOAD(b + p * b_k + v * VECTOR_BYTES);
+            if (X(parts) > 1)
+                HOLD_LOADED(row);
             EACH (part, X(parts))
                 sum[part] = X(madd)(words[p][part], row, sum[part], part);
         }

@@ -124,6 +124,12 @@ def test_few_rows_or_columns_with_short_and_ragged_k(kernel):
         check(*operands(70, 70, 70, kernel.type))
 
 
+def test_a_result_of_one_tile_gets_no_team_unless_k_is_cut():
+    for k in range(100, 30_000, 700):
+        plan = cachegemm.plan(np.ones((k, 2), "uint8").T, np.ones((k, 2), "uint8"), threads=8)
+        assert plan.threads <= plan.k_splits
+
+
 def test_the_products_reach_every_path():
     plans = [cachegemm.plan(*product(name, order=order)) for name in PRODUCTS for order in "CF"]
     words = {word for plan in plans for word in plan.path.split("-")}

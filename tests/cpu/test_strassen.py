@@ -60,7 +60,7 @@ def test_any_layout_and_epilogue(layout, dtype):
 
 @each("dtype", FLOATS + COMPLEXES)
 @pytest.mark.parametrize("scaling", [0, 3], ids=["well scaled", "badly scaled"])
-@pytest.mark.parametrize("side", [90, 45, 20])
+@pytest.mark.parametrize("side", [70, 45, 20])
 def test_the_normwise_bound(dtype, scaling, side):
     """Brent's bound for l levels over sums of n0 terms: (12**l (n0**2 + 5 n0) - 5 n) u."""
     n = 256
