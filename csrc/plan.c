@@ -15,7 +15,8 @@ enum {
     LONG_RUN = 4096,      /* words; where no strip of a is reused, L1 does not limit a run */
     STREAM_BYTES = 16 * CG_KIB, /* the least of a row of b that is worth a thread's stream */
     MAX_COLUMN_BLOCKS = 128,
-    SHORT_SUMS = 128, /* up to this k, writing the result takes much of the time */
+    ROWS_FOR_OWN_B = 8, /* a thread with fewer spends longer copying b again than it saves */
+    SHORT_SUMS = 128,   /* up to this k, writing the result takes much of the time */
     /* A product with fewer independent parts than this has its k cut up, on any machine. */
     WANTED_PARTS = 32,
     TASK_CYCLES = 50 * 1000,   /* a claim's cost disappears in this much work */
@@ -230,8 +231,12 @@ static void plan_blocks(cg_job *job, const cg_machine *machine, const scope *s) 
         plan->chunk = (plan->chunk / plan->mr | 1) * plan->mr;
 
     /* Steps along k follow each other, so a thread with no part of the result could only wait. */
-    const ptrdiff_t parts = cg_ceil_div(s->m, plan->chunk) * cg_ceil_div(s->n, plan->nc);
-    plan->threads = (int)cg_min(plan->threads, parts);
+    ptrdiff_t row_parts = cg_ceil_div(s->m, plan->chunk);
+    if (route->b == CG_PRIVATE) {
+        const bool transposes = !cg_runs_along_rows(&p->b, p->k, p->n);
+        row_parts = cg_clamp(s->m / ROWS_FOR_OWN_B / (transposes ? 2 : 1), 1, row_parts);
+    }
+    plan->threads = (int)cg_min(plan->threads, row_parts * cg_ceil_div(s->n, plan->nc));
 
     if (route->a != CG_IN_PLACE)
         plan->a_stride = row_stride_for(job, machine, depth);
