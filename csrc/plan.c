@@ -322,6 +322,19 @@ static void choose_updates(cg_job *job) {
     job->later = (cg_update){job->first.alpha, one, false};
 }
 
+/* How many threads one member has enough work for. A result that fits in the near caches has to
+ * move between cores when it is shared out, which can take longer than a short k's arithmetic. */
+static double count_threads_fed(const cg_job *job, const cg_machine *machine) {
+    static const double MOVING = 0.2; /* cycles a byte */
+    const cg_problem *p = &job->problem;
+    const double bytes = (double)p->m * (double)p->n * (double)cg_size_of(p->out.type);
+    double cycles = job->route.cycles;
+    if (!p->axes && bytes <= 4 * (double)machine->l2.size)
+        cycles = fmax(cycles - MOVING * bytes, cycles / 64);
+    /* The threshold counts multiply-adds as float32 on AVX2 does them, sixteen a cycle. */
+    return 16 * cycles / (double)cg_thread_work(machine, p->sum);
+}
+
 void cg_make_plan(cg_job *job, const cg_machine *machine) {
     const cg_problem *p = &job->problem;
     const cg_kernel *kernel = job->kernel;
@@ -334,8 +347,7 @@ void cg_make_plan(cg_job *job, const cg_machine *machine) {
     if (kernel->group > 1 && (!route->dot || kernel->input == CG_BOOL))
         plan->k_shift = __builtin_ctz((unsigned)kernel->group);
 
-    /* The threshold counts multiply-adds as float32 on AVX2 does them, sixteen a cycle. */
-    const double threads_fed = 16 * route->cycles / (double)cg_thread_work(machine, p->sum);
+    const double threads_fed = count_threads_fed(job, machine);
     const double members = (double)job->members;
     const int threads = (int)at_most(members * threads_fed, p->threads);
     plan->brief = members * route->cycles < BRIEF_CYCLES;
