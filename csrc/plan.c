@@ -146,7 +146,10 @@ static void plan_thin(cg_job *job, const cg_machine *machine, const scope *s) {
     cg_plan *plan = &job->plan;
     const ptrdiff_t word = kernel->word, wide = 4 * (ptrdiff_t)kernel->nr;
     const ptrdiff_t column_bytes = s->m * word * kernel->parts;
-    const ptrdiff_t widest = 2 * SCRATCH_BYTES / column_bytes;
+    /* Whole rows make the longest streams, but the sums, and a packed slab, have to stay in L2. */
+    ptrdiff_t widest = 2 * SCRATCH_BYTES / column_bytes;
+    if (route->b == CG_PRIVATE)
+        widest = cg_min(widest, STREAM_BYTES / word);
     const ptrdiff_t share = cg_ceil_div(
         s->n, plan->threads == 1 ? 1 : plan->threads * (route->b == CG_PREPACKED ? 8 : 1));
     plan->block_cols = even_part(s->n, cg_round_up(cg_min(widest, share), wide), wide);
@@ -340,10 +343,9 @@ void cg_make_plan(cg_job *job, const cg_machine *machine) {
     const cg_kernel *kernel = job->kernel;
     const cg_route *route = &job->route;
     cg_plan *plan = &job->plan;
-    *plan =
-        (cg_plan){.mr = route->dot ? cg_dot_rows(cg_dot_width(p->n, kernel->parts), kernel->parts)
-                                   : kernel->mr,
-                  .span_threads = 1};
+    *plan = (cg_plan){.mr = kernel->mr, .span_threads = 1};
+    if (route->dot)
+        plan->mr = cg_dot_rows(cg_dot_width(p->n, kernel->parts), kernel->parts);
     if (kernel->group > 1 && (!route->dot || kernel->input == CG_BOOL))
         plan->k_shift = __builtin_ctz((unsigned)kernel->group);
 
