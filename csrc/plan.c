@@ -62,8 +62,9 @@ static void plan_small(cg_job *job) {
     const ptrdiff_t c = route->direct ? 0 : p->m * p->n * word;
     plan->kc = plan->depth = p->k;
     plan->chunk = plan->grain;
+    const ptrdiff_t member_bytes = cg_max(a + b + p->m * p->n * word, 1);
     if (p->axes && (a + b + c || p->bias.data || p->activation))
-        plan->chunk = cg_clamp(CHUNK_BYTES / 2 / (a + b + p->m * p->n * word), 1, plan->grain);
+        plan->chunk = cg_clamp(CHUNK_BYTES / 2 / member_bytes, 1, plan->grain);
     plan->seat.a = reserve(&plan->seat.bytes, plan->chunk * a);
     plan->seat.b = reserve(&plan->seat.bytes, plan->chunk * b);
     plan->seat.c = reserve(&plan->seat.bytes, plan->chunk * c);
