@@ -83,17 +83,15 @@ def machine() -> dict[str, Any]:
 
 def path() -> Path | None:
     """Return where this machine's profile is or would be, or None if profiles are turned off."""
-    given = _options.environment(VARIABLE)
-    if given and given.lower() == "none":
-        return None
-    # Not at the top: together these take about as long to import as the rest of the package.
-    import zlib
+    # Not at the top: these imports take about as long as the rest of the package.
     from pathlib import Path
+
+    if given := _options.environment(VARIABLE):
+        return None if given.lower() == "none" else Path(os.path.expanduser(given))
+    import zlib
 
     import platformdirs
 
-    if given:
-        return Path(os.path.expanduser(given))
     digest = zlib.crc32(repr(sorted(machine().items())).encode())
     return platformdirs.user_config_path("cachegemm") / f"profile-{digest:08x}.json"
 
