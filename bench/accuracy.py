@@ -9,8 +9,8 @@ from cachegemm import _cpu
 from cachegemm._dtypes import Array
 
 SIDE = 1024
-# Values of the planner's threshold that give this side 0, 1, 2 and 3 levels.
-THRESHOLDS = (SIDE, SIDE // 4, SIDE // 8, SIDE // 32)
+# Values of the planner's threshold that give this side so many levels.
+THRESHOLDS = {0: SIDE, 2: SIDE // 2, 3: SIDE // 4}
 
 
 def data() -> dict[str, tuple[Array, Array]]:
@@ -39,9 +39,9 @@ def errors(a: Array, b: Array, levels: int) -> str:
 
 
 def main() -> None:
-    print('| Data | `"standard"` | 1 level | 2 levels | 3 levels |\n' + "| --- " * 5 + "|")
+    print('| Data | `"standard"` | 2 levels | 3 levels |\n' + "| --- " * 4 + "|")
     for name, (a, b) in data().items():
-        print("|", " | ".join([name, *(errors(a, b, levels) for levels in range(4))]), "|")
+        print("|", " | ".join([name, *(errors(a, b, levels) for levels in THRESHOLDS)]), "|")
 
 
 if __name__ == "__main__":

@@ -4,6 +4,9 @@
 
 #include "base.h"
 
+/* A larger workspace is never kept for the next call. */
+enum { CG_MAX_SPARE = 384 * CG_MIB };
+
 /* Returns at least `bytes`, aligned to a page, with any content; NULL if memory is short. */
 char *cg_borrow(ptrdiff_t bytes);
 void cg_give_back(char *workspace);

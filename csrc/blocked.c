@@ -74,8 +74,7 @@ static const char *supply_a(const nest *n, const task *t, const cg_matrix *a, pt
     if (job->route.a == CG_IN_PLACE)
         return NULL;
     if (job->route.a == CG_PRIVATE) {
-        cg_pack_rows(job->kernel, seat + job->plan.seat.a, job->plan.a_stride, *a, rows, t->depth,
-                     NULL);
+        cg_pack_rows(job->kernel, seat + job->plan.seat.a, job->plan.a_stride, *a, rows, t->depth);
         return seat + job->plan.seat.a;
     }
     char *packed = shared_a(n, t->step, i);
@@ -83,7 +82,7 @@ static const char *supply_a(const nest *n, const task *t, const cg_matrix *a, pt
     const ptrdiff_t packing = 2 * t->step + 1;
     ptrdiff_t seen = atomic_load(state);
     if (seen < packing && atomic_compare_exchange_strong(state, &seen, packing)) {
-        cg_pack_rows(job->kernel, packed, job->plan.a_stride, *a, rows, t->depth, NULL);
+        cg_pack_rows(job->kernel, packed, job->plan.a_stride, *a, rows, t->depth);
         atomic_store_explicit(state, packing + 1, memory_order_release);
     }
     for (int turns = 0; atomic_load(state) == packing;)
@@ -97,10 +96,9 @@ static const char *supply_b(const nest *n, const task *t, const cg_matrix *b, ch
         return NULL;
     char *packed = seat + job->plan.seat.b;
     if (job->route.dot)
-        cg_pack_rows(job->kernel, packed, job->plan.b_stride, cg_transposed(*b), t->cols, t->depth,
-                     NULL);
+        cg_pack_rows(job->kernel, packed, job->plan.b_stride, cg_transposed(*b), t->cols, t->depth);
     else
-        cg_pack_panels(job->kernel, packed, job->plan.b_stride, *b, t->depth, t->cols, NULL);
+        cg_pack_panels(job->kernel, packed, job->plan.b_stride, *b, t->depth, t->cols);
     return packed;
 }
 

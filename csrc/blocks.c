@@ -8,7 +8,7 @@ enum {
     /* With fewer rows, each element of b is used too seldom to repay packing it. */
     PACK_ROWS = 17,
     /* The side of a sub-product at which one Strassen level breaks even. */
-    STRASSEN_MIN = 768,
+    STRASSEN_MIN = 1024,
     MAX_BLOCK = 1 << 20,
 };
 

@@ -82,7 +82,7 @@ typedef struct {
     ptrdiff_t padding;      /* 1 + the cache lines added between packed rows and panels */
     ptrdiff_t thread_work;  /* multiply-adds, or their worth in traffic, that a thread must get */
     ptrdiff_t pack_rows;    /* rows of a from which b is packed */
-    ptrdiff_t strassen_min; /* the shortest side of a Strassen sub-product */
+    ptrdiff_t strassen_min; /* a sub-product's side at which one Strassen level breaks even */
 } cg_tuning;
 
 typedef struct {

@@ -33,7 +33,7 @@ CG_INLINE cg_problem begin_call(call *c, const cg_problem *problem) {
 }
 
 static void plan_call(call *c, const cg_problem *p, const cg_machine *machine) {
-    cg_prepare(&c->job, p, machine, &c->watch, false);
+    cg_prepare(&c->job, p, machine, &c->watch);
     c->strassen_levels = cg_strassen_levels(&c->job, machine);
 }
 
@@ -104,8 +104,9 @@ cg_status cg_explain(const cg_problem *problem, const cg_machine *machine, cg_re
     plan_call(&c, &p, machine);
     const double cycles = (double)c.job.members * c.job.route.cycles;
     cg_job core;
+    cg_axis axis;
     if (c.strassen_levels)
-        cg_prepare_strassen_core(&core, &c.job, machine, c.strassen_levels);
+        cg_prepare_strassen_core(&core, &axis, &c.job, machine, c.strassen_levels);
     const cg_job *job = c.strassen_levels ? &core : &c.job;
     const cg_plan *plan = &job->plan;
     const cg_kernel *kernel = job->kernel;
@@ -114,7 +115,7 @@ cg_status cg_explain(const cg_problem *problem, const cg_machine *machine, cg_re
         .path = path_name(&job->route),
         .pack_a = supplies[job->route.a],
         .pack_b = supplies[job->route.b],
-        .transposed = c.job.transposed,
+        .transposed = c.job.transposed != (c.strassen_levels && job->transposed),
         .mr = plan->mr,
         .nr = job->route.dot ? job->problem.n : kernel->nr,
         .mc = plan->mc,

@@ -75,17 +75,9 @@ typedef struct {
     } member;
 } cg_plan;
 
-/* An operand that is a signed sum of equal blocks, at these offsets. The first is added. */
-typedef struct {
-    int count;
-    ptrdiff_t offset[CG_MAX_TERMS];
-    bool subtract[CG_MAX_TERMS];
-} cg_terms;
-
 typedef struct {
     cg_problem problem; /* with its stack simplified, and perhaps transposed */
     bool transposed;
-    bool strassen; /* one of Strassen's products: its operands come packed, and stay as they are */
     ptrdiff_t members;
     const cg_kernel *kernel;
     cg_route route;
@@ -172,7 +164,7 @@ double cg_estimate(const cg_route *route, const cg_problem *p, const cg_kernel *
 double cg_tile_cycles(const cg_problem *p, const cg_kernel *kernel);
 double cg_dot_cycles(const cg_problem *p, const cg_kernel *kernel);
 
-/* route.c and plan.c: fill in a job whose problem, watch and `strassen` are set. */
+/* route.c and plan.c: fill in a job whose problem and watch are set. */
 void cg_choose_route(cg_job *job, const cg_machine *machine);
 void cg_make_plan(cg_job *job, const cg_machine *machine);
 /* Planning would take longer than a tiny product. Returns its kernel if the route would be the
@@ -186,20 +178,20 @@ cg_tuning cg_tuning_for(const cg_machine *machine, cg_type sum, const cg_kernel 
 ptrdiff_t cg_thread_work(const cg_machine *machine, cg_type sum);
 cg_tuning cg_thresholds(const cg_machine *machine, cg_type sum);
 
-/* pack.c: copies into the kernel's words, of `from`, or of the sum of its `terms` unless NULL. */
+/* pack.c: copies into the kernel's words. */
 
 /* Bools, into rows of words that run as its own do. `along_k` says whether k runs along those. */
 void cg_pack_bits(const cg_lines *lines, char *to, ptrdiff_t to_stride, cg_matrix from,
                   ptrdiff_t rows, ptrdiff_t cols, bool along_k);
 /* rows by k, into rows of words. */
 void cg_pack_rows(const cg_kernel *kernel, char *to, ptrdiff_t row_stride, cg_matrix from,
-                  ptrdiff_t rows, ptrdiff_t k, const cg_terms *terms);
+                  ptrdiff_t rows, ptrdiff_t k);
 /* k by cols, into rows of words that run across k. */
 void cg_pack_slab(const cg_kernel *kernel, char *to, ptrdiff_t row_stride, cg_matrix from,
                   ptrdiff_t k, ptrdiff_t cols);
 /* k by cols, into panels nr wide. */
 void cg_pack_panels(const cg_kernel *kernel, char *to, ptrdiff_t panel_stride, cg_matrix from,
-                    ptrdiff_t k, ptrdiff_t cols, const cg_terms *terms);
+                    ptrdiff_t k, ptrdiff_t cols);
 
 /* strips.c: sets up and makes the kernel calls for a block. */
 
@@ -244,10 +236,9 @@ CG_INLINE void cg_run_product(const cg_job *job, const cg_problem *p, char *work
 }
 
 CG_INLINE void cg_prepare(cg_job *job, const cg_problem *p, const cg_machine *machine,
-                          cg_watch *watch, bool strassen) {
+                          cg_watch *watch) {
     job->problem = *p;
     job->watch = watch;
-    job->strassen = strassen;
     cg_choose_route(job, machine);
     cg_make_plan(job, machine);
 }
@@ -255,10 +246,11 @@ CG_INLINE void cg_prepare(cg_job *job, const cg_problem *p, const cg_machine *ma
 /* boolean.c: returns whether the first terms made the whole result true, and it is written. */
 bool cg_try_all_true(const cg_problem *p, const cg_machine *machine, cg_watch *watch);
 
-/* strassen.c: how many levels pay and are safe (0 for none), and the product with so many. */
+/* strassen.c: how many levels pay and are safe (0 for none), and the product with so many. Its core
+ * is the job for one batch of sub-products. */
 int cg_strassen_levels(const cg_job *whole, const cg_machine *machine);
-void cg_prepare_strassen_core(cg_job *core, const cg_job *whole, const cg_machine *machine,
-                              int levels);
+void cg_prepare_strassen_core(cg_job *core, cg_axis *axis, const cg_job *whole,
+                              const cg_machine *machine, int levels);
 cg_status cg_run_strassen(const cg_job *whole, const cg_machine *machine, int levels);
 
 #endif

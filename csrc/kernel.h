@@ -106,6 +106,41 @@ CG_INLINE int cg_dot_rows(ptrdiff_t width, int parts) {
     return (int)cg_min(12 / (width * parts), 8);
 }
 
+/* Strassen's seven products: for each, the quadrants of a and of b that add up to its factors, and
+ * those of the result that it is added to. They are numbered 1 2 over 3 4. A negative one is
+ * subtracted, and 0 is none. */
+typedef enum { CG_FACTOR_A, CG_FACTOR_B, CG_PRODUCT } cg_role;
+static const int CG_SEVEN[7][3][2] = {
+    {{1, 4}, {1, 4}, {1, 4}},  {{3, 4}, {1, 0}, {3, -4}}, {{1, 0}, {2, -4}, {2, 4}},
+    {{4, 0}, {3, -1}, {1, 3}}, {{1, 2}, {4, 0}, {-1, 2}}, {{3, -1}, {1, 2}, {4, 0}},
+    {{2, -4}, {3, 4}, {1, 0}},
+};
+
+/* Evenly spaced pieces of rows. Each starts on a cache line, and has the whole of its last one. */
+typedef struct {
+    char *data;
+    ptrdiff_t apart;
+} cg_pieces;
+
+/* `count` signed sums of `terms` pieces each, which lie anywhere. */
+typedef struct {
+    ptrdiff_t count, terms;
+    const ptrdiff_t *offsets; /* those of the first sum, then of the second... */
+    const cg_update *updates; /* by term; a gather takes its sign from alpha */
+} cg_sums;
+
+/* Strassen's additions, on pieces of `bytes` each. */
+typedef struct {
+    void (*gather)(cg_pieces to, const char *from, const cg_sums *sums, ptrdiff_t bytes);
+    /* Updates every term of each sum from one piece. */
+    void (*scatter)(char *to, const cg_sums *sums, cg_pieces from, ptrdiff_t bytes);
+    /* With `far`, the stores bypass the caches. */
+    void (*split)(cg_pieces seven, cg_pieces four, cg_role role, bool far, ptrdiff_t bytes);
+    void (*join)(cg_pieces four, cg_pieces seven, ptrdiff_t bytes);
+    /* Makes far stores visible to other threads. */
+    void (*end_far_stores)(void);
+} cg_additions;
+
 typedef void cg_convert_fn(void *restrict to, const void *restrict from, ptrdiff_t count);
 /* Reads rows by cols elements, whose rows are contiguous. */
 typedef void cg_rows_fn(char *to, ptrdiff_t to_stride, const char *from, ptrdiff_t from_stride,
@@ -135,13 +170,7 @@ typedef struct {
     void (*fold[CG_TYPE_COUNT])(void *restrict total, const void *x, const void *alpha, bool each,
                                 ptrdiff_t count);
     void (*add[CG_C64])(void *restrict total, const void *x, ptrdiff_t count);
-    /* These two fetch the lines that lie `next` bytes further on, for the following call.
-     * Updates several lines from the same sums. */
-    void (*distribute[CG_C64])(char *const *c, const cg_update *updates, int count_of_c,
-                               const char *sums, ptrdiff_t count, ptrdiff_t next);
-    /* total = the first of several lines, plus or minus each of the others */
-    void (*combine[CG_C64])(char *total, const char *const *x, const bool *subtract, int terms,
-                            ptrdiff_t count, ptrdiff_t next);
+    const cg_additions *additions[CG_C64];
     void (*activate[CG_GELU + 1][CG_C64])(void *total, ptrdiff_t count);
     /* A bound on |x| that is at most twice too large; infinity where there is a NaN. */
     double (*magnitude[CG_C64])(const void *x, ptrdiff_t count);

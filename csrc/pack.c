@@ -1,4 +1,4 @@
-/* Packs operands: any type, strides and sum of terms, into a kernel's words.
+/* Packs operands: any type and strides, into a kernel's words.
  *
  * A source is read in its own order, into words that lie in that order. Those are then copied or
  * transposed into place. So the number of loops is types plus layouts, not their product. */
@@ -14,39 +14,6 @@ typedef struct {
 /* Elements of the kernel's input type in a piece. */
 static ptrdiff_t line_room(const cg_kernel *kernel) {
     return CG_PIECE / cg_size_of(kernel->input);
-}
-
-CG_NOINLINE void sum_terms(const cg_kernel *kernel, char *to, ptrdiff_t to_stride, cg_matrix from,
-                           ptrdiff_t lines, ptrdiff_t length, const cg_terms *terms) {
-    const cg_type type = kernel->input;
-    const bool in_place = cg_holds(&from, type) && cg_is_dense(&from, 1, length);
-    cg_piece converted; /* shared out among the terms */
-    const ptrdiff_t room = in_place ? length : line_room(kernel) / terms->count;
-    for (ptrdiff_t i = 0; i < lines; i++)
-        for (ptrdiff_t j = 0; j < length; j += room) {
-            const ptrdiff_t count = cg_min(room, length - j);
-            const char *x[CG_MAX_TERMS];
-            for (int term = 0; term < terms->count; term++) {
-                cg_matrix source = cg_from(from, i, j);
-                x[term] = source.data += terms->offset[term];
-                if (in_place)
-                    continue;
-                char *copy = converted.bytes + term * room * kernel->word;
-                cg_copy(kernel->lines, cg_row_major(copy, type, 0), source, 1, count);
-                x[term] = copy;
-            }
-            kernel->lines->combine[cg_real_of(type)](
-                to + i * to_stride + j * kernel->word, x, terms->subtract, terms->count,
-                count * cg_reals_in(type), in_place ? from.row_stride : 0);
-        }
-}
-
-static void copy_elements(const cg_kernel *kernel, char *to, ptrdiff_t to_stride, cg_matrix from,
-                          ptrdiff_t lines, ptrdiff_t length, const cg_terms *terms) {
-    if (terms)
-        sum_terms(kernel, to, to_stride, from, lines, length, terms);
-    else
-        cg_copy(kernel->lines, cg_row_major(to, kernel->input, to_stride), from, lines, length);
 }
 
 /* Bools become bits straight from their own memory if its rows are contiguous, and else by pieces.
@@ -72,12 +39,12 @@ void cg_pack_bits(const cg_lines *lines, char *to, ptrdiff_t to_stride, cg_matri
 
 /* `from` is lines by k, and each line becomes a row of words. */
 static void words_along_k(const cg_kernel *kernel, char *to, ptrdiff_t to_stride, cg_matrix from,
-                          ptrdiff_t lines, ptrdiff_t k, const cg_terms *terms) {
+                          ptrdiff_t lines, ptrdiff_t k) {
     if (kernel->input == CG_BOOL) {
         cg_pack_bits(kernel->lines, to, to_stride, from, lines, k, true);
         return;
     }
-    copy_elements(kernel, to, to_stride, from, lines, k, terms);
+    cg_copy(kernel->lines, cg_row_major(to, kernel->input, to_stride), from, lines, k);
     for (ptrdiff_t i = 0; kernel->group == 2 && k % 2 && i < lines; i++)
         memset(to + i * to_stride + 2 * k, 0, 2);
 }
@@ -100,9 +67,9 @@ static void pairs_across_k(const cg_lines *lines, char *to, ptrdiff_t to_stride,
 /* `from` is k by length, and each group of its lines becomes a row of words. A line must fit in a
  * piece. */
 static void words_across_k(const cg_kernel *kernel, char *to, ptrdiff_t to_stride, cg_matrix from,
-                           ptrdiff_t k, ptrdiff_t length, const cg_terms *terms) {
+                           ptrdiff_t k, ptrdiff_t length) {
     if (kernel->group == 1)
-        copy_elements(kernel, to, to_stride, from, k, length, terms);
+        cg_copy(kernel->lines, cg_row_major(to, kernel->input, to_stride), from, k, length);
     else if (kernel->input == CG_BOOL)
         cg_pack_bits(kernel->lines, to, to_stride, from, k, length, false);
     else
@@ -115,8 +82,8 @@ static bool too_short_to_group(const cg_kernel *kernel, ptrdiff_t length) {
 }
 
 /* Whether `from` is the kernel's words already. */
-static bool is_words(const cg_kernel *kernel, const cg_matrix *from, const cg_terms *terms) {
-    return kernel->group == 1 && !terms && cg_holds(from, kernel->input) && !from->panel_cols;
+static bool is_words(const cg_kernel *kernel, const cg_matrix *from) {
+    return kernel->group == 1 && cg_holds(from, kernel->input) && !from->panel_cols;
 }
 
 /* Copies rows by cols words so that the rows of `from` become the columns of `to`. */
@@ -126,13 +93,13 @@ static void transpose_words(const cg_kernel *kernel, char *to, ptrdiff_t to_stri
 }
 
 void cg_pack_rows(const cg_kernel *kernel, char *to, ptrdiff_t row_stride, cg_matrix from,
-                  ptrdiff_t rows, ptrdiff_t k, const cg_terms *terms) {
+                  ptrdiff_t rows, ptrdiff_t k) {
     if (cg_runs_along_rows(&from, rows, k) || too_short_to_group(kernel, rows)) {
-        words_along_k(kernel, to, row_stride, from, rows, k, terms);
+        words_along_k(kernel, to, row_stride, from, rows, k);
         return;
     }
     from = cg_transposed(from);
-    if (is_words(kernel, &from, terms)) {
+    if (is_words(kernel, &from)) {
         transpose_words(kernel, to, row_stride, from, k, rows);
         return;
     }
@@ -142,7 +109,7 @@ void cg_pack_rows(const cg_kernel *kernel, char *to, ptrdiff_t row_stride, cg_ma
     for (ptrdiff_t p = 0; p < k; p += depth)
         for (ptrdiff_t i = 0; i < rows; i += width) {
             const ptrdiff_t deep = cg_min(depth, k - p), wide = cg_min(width, rows - i);
-            words_across_k(kernel, buffer.bytes, stride, cg_from(from, p, i), deep, wide, terms);
+            words_across_k(kernel, buffer.bytes, stride, cg_from(from, p, i), deep, wide);
             transpose_words(kernel, to + i * row_stride + cg_words(kernel, p) * kernel->word,
                             row_stride, cg_row_major(buffer.bytes, kernel->sum, stride),
                             cg_words(kernel, deep), wide);
@@ -154,12 +121,12 @@ void cg_pack_slab(const cg_kernel *kernel, char *to, ptrdiff_t row_stride, cg_ma
     const ptrdiff_t width = kernel->group == 1 ? cols : line_room(kernel);
     for (ptrdiff_t j = 0; j < cols; j += width)
         words_across_k(kernel, to + j * kernel->word, row_stride, cg_from(from, 0, j), k,
-                       cg_min(width, cols - j), NULL);
+                       cg_min(width, cols - j));
 }
 
 static void panels_from_rows(const cg_kernel *kernel, char *to, ptrdiff_t panel_stride,
-                             cg_matrix from, ptrdiff_t k, ptrdiff_t cols, const cg_terms *terms) {
-    if (from.col_stride == kernel->word && is_words(kernel, &from, terms)) {
+                             cg_matrix from, ptrdiff_t k, ptrdiff_t cols) {
+    if (from.col_stride == kernel->word && is_words(kernel, &from)) {
         kernel->to_panels(to, panel_stride, from.data, from.row_stride, k, cols);
         return;
     }
@@ -172,7 +139,7 @@ static void panels_from_rows(const cg_kernel *kernel, char *to, ptrdiff_t panel_
     for (ptrdiff_t p = 0; p < k; p += depth)
         for (ptrdiff_t j = 0; j < cols; j += width) {
             const ptrdiff_t deep = cg_min(depth, k - p), wide = cg_min(width, cols - j);
-            words_across_k(kernel, buffer.bytes, stride, cg_from(from, p, j), deep, wide, terms);
+            words_across_k(kernel, buffer.bytes, stride, cg_from(from, p, j), deep, wide);
             kernel->to_panels(to + j / kernel->nr * panel_stride + cg_words(kernel, p) * row_bytes,
                               panel_stride, buffer.bytes, stride, cg_words(kernel, deep), wide);
         }
@@ -180,8 +147,7 @@ static void panels_from_rows(const cg_kernel *kernel, char *to, ptrdiff_t panel_
 
 /* `from` is cols by k, with so few words along k that a panel at a time would be all overhead. */
 static void panels_from_short_columns(const cg_kernel *kernel, char *to, ptrdiff_t panel_stride,
-                                      cg_matrix from, ptrdiff_t cols, ptrdiff_t k,
-                                      const cg_terms *terms) {
+                                      cg_matrix from, ptrdiff_t cols, ptrdiff_t k) {
     word_buffer slab;
     const ptrdiff_t words = cg_words(kernel, k), column_bytes = words * kernel->word;
     const ptrdiff_t width = (ptrdiff_t)sizeof slab / column_bytes / kernel->nr * kernel->nr;
@@ -189,8 +155,8 @@ static void panels_from_short_columns(const cg_kernel *kernel, char *to, ptrdiff
         const ptrdiff_t wide = cg_min(width, cols - j), stride = wide * kernel->word;
         cg_matrix columns = cg_from(from, j, 0);
         word_buffer buffer;
-        if (!is_words(kernel, &from, terms)) {
-            words_along_k(kernel, buffer.bytes, column_bytes, columns, wide, k, terms);
+        if (!is_words(kernel, &from)) {
+            words_along_k(kernel, buffer.bytes, column_bytes, columns, wide, k);
             columns = cg_row_major(buffer.bytes, kernel->sum, column_bytes);
         }
         transpose_words(kernel, slab.bytes, stride, columns, wide, words);
@@ -201,9 +167,9 @@ static void panels_from_short_columns(const cg_kernel *kernel, char *to, ptrdiff
 
 /* `from` is at most nr by k: the panel's columns. */
 static void panel_from_columns(const cg_kernel *kernel, char *to, cg_matrix from, ptrdiff_t cols,
-                               ptrdiff_t k, const cg_terms *terms) {
+                               ptrdiff_t k) {
     const ptrdiff_t row_bytes = (ptrdiff_t)kernel->nr * kernel->word;
-    if (is_words(kernel, &from, terms)) {
+    if (is_words(kernel, &from)) {
         transpose_words(kernel, to, row_bytes, from, cols, k);
         return;
     }
@@ -213,7 +179,7 @@ static void panel_from_columns(const cg_kernel *kernel, char *to, cg_matrix from
     for (ptrdiff_t j = 0; j < cols; j += height)
         for (ptrdiff_t p = 0; p < k; p += depth) {
             const ptrdiff_t high = cg_min(height, cols - j), deep = cg_min(depth, k - p);
-            words_along_k(kernel, buffer.bytes, stride, cg_from(from, j, p), high, deep, terms);
+            words_along_k(kernel, buffer.bytes, stride, cg_from(from, j, p), high, deep);
             transpose_words(kernel, to + cg_words(kernel, p) * row_bytes + j * kernel->word,
                             row_bytes, cg_row_major(buffer.bytes, kernel->sum, stride), high,
                             cg_words(kernel, deep));
@@ -221,17 +187,17 @@ static void panel_from_columns(const cg_kernel *kernel, char *to, cg_matrix from
 }
 
 void cg_pack_panels(const cg_kernel *kernel, char *to, ptrdiff_t panel_stride, cg_matrix from,
-                    ptrdiff_t k, ptrdiff_t cols, const cg_terms *terms) {
+                    ptrdiff_t k, ptrdiff_t cols) {
     if (from.panel_cols ||
         (cg_runs_along_rows(&from, k, cols) && !too_short_to_group(kernel, cols))) {
-        panels_from_rows(kernel, to, panel_stride, from, k, cols, terms);
+        panels_from_rows(kernel, to, panel_stride, from, k, cols);
         return;
     }
     if (cg_words(kernel, k) * kernel->word * kernel->nr <= SHORT_PANEL_BYTES) {
-        panels_from_short_columns(kernel, to, panel_stride, cg_transposed(from), cols, k, terms);
+        panels_from_short_columns(kernel, to, panel_stride, cg_transposed(from), cols, k);
         return;
     }
     for (ptrdiff_t j = 0; j < cols; j += kernel->nr, to += panel_stride)
         panel_from_columns(kernel, to, cg_transposed(cg_from(from, 0, j)),
-                           cg_min(kernel->nr, cols - j), k, terms);
+                           cg_min(kernel->nr, cols - j), k);
 }

@@ -84,8 +84,7 @@ static ptrdiff_t choose_span(const cg_job *job, int threads) {
     const double parts = thin && job->route.b != CG_PREPACKED
                              ? (double)row_bytes / STREAM_BYTES
                              : ceil((double)p->m / TRANSPOSED_ROWS) * ceil((double)row_bytes / 512);
-    if (job->strassen || parts * (double)job->members >= WANTED_PARTS ||
-        p->m * row_bytes > PARTIAL_BYTES)
+    if (parts * (double)job->members >= WANTED_PARTS || p->m * row_bytes > PARTIAL_BYTES)
         return 0;
     /* Long enough that adding up the partial results costs about a hundredth of making them. */
     const ptrdiff_t shortest = (thin ? 512 : 2048) * (ptrdiff_t)kernel->group;

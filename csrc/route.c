@@ -93,14 +93,14 @@ static void supply_tiles(cg_route *route, const cg_problem *p, const cg_job *job
     const bool thin =
         prepacked ? p->m <= PREPACKED_ROWS
                   : p->m <= few_rows && p->k > SHALLOW * cg_max(p->m * kernel->parts / 4, 1);
-    if (route->path == CG_BLOCKED && !job->strassen && thin && p->n > 2 * (ptrdiff_t)kernel->nr &&
+    if (route->path == CG_BLOCKED && thin && p->n > 2 * (ptrdiff_t)kernel->nr &&
         cg_runs_along_rows(b, p->k, p->n))
         route->path = CG_THIN;
     route->stream = route->path == CG_THIN && !prepacked;
 
     bool a_stays = true, b_stays = !b->panel_cols;
     if (route->path == CG_BLOCKED) {
-        a_stays = job->strassen || a_can_stay(p, kernel, machine);
+        a_stays = a_can_stay(p, kernel, machine);
         b_stays &= b_can_stay(p, few_rows);
     } else if (route->stream) {
         a_stays = p->m == 1 && p->a.col_stride == kernel->word;
@@ -124,7 +124,7 @@ static cg_route route_with(const cg_problem *p, const cg_job *job, const cg_mach
 static cg_route route_for(const cg_problem *p, const cg_job *job, const cg_machine *machine,
                           bool small) {
     const cg_route tiled = route_with(p, job, machine, small, false);
-    if (job->strassen || !may_use_dot(p, job->kernel))
+    if (!may_use_dot(p, job->kernel))
         return tiled;
     const cg_route dot = route_with(p, job, machine, small, true);
     return dot.cycles < tiled.cycles ? dot : tiled;
@@ -172,12 +172,12 @@ void cg_choose_route(cg_job *job, const cg_machine *machine) {
         job->route = (cg_route){.path = CG_SCALE, .cycles = 100 + (double)p->m * (double)p->n};
         return;
     }
-    const bool small = !job->strassen && is_small(p, machine);
+    const bool small = is_small(p, machine);
     job->kernel = cg_choose_kernel(job, machine, small);
     job->route = route_for(p, job, machine, small);
     const bool ideal =
         small && job->route.direct && job->route.b == CG_IN_PLACE && is_wide_enough(p);
-    if (!ideal && !p->b.panel_cols && !job->strassen) {
+    if (!ideal && !p->b.panel_cols) {
         cg_transpose(p);
         const cg_route other = route_for(p, job, machine, small);
         job->transposed = other.cycles < job->route.cycles;
@@ -186,7 +186,7 @@ void cg_choose_route(cg_job *job, const cg_machine *machine) {
         else
             cg_transpose(p);
     }
-    if (job->route.path == CG_BLOCKED && !job->strassen && can_mirror(p)) {
+    if (job->route.path == CG_BLOCKED && can_mirror(p)) {
         job->route.gram = true;
         job->route.cycles *= 0.6;
     }

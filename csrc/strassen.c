@@ -1,169 +1,23 @@
-/* Mode "fast": Strassen's seven products for eight, up to three levels deep.
+/* Mode "fast": Strassen's seven products for eight, two or three levels deep.
  *
- * Every product is an ordinary blocked one. Its operands are sums of blocks, formed while packing,
- * and it is then added to all the blocks of the result that it belongs to. Rows, columns and terms
- * that do not divide evenly are left to three standard products.
+ *   for each batch: one choice at each outer level
+ *     sum blocks of a and b into the factors of all inner levels       (strassen_sums.c)
+ *     multiply these leaves, as an ordinary stack of products
+ *     add the products to the blocks of the result                     (strassen_sums.c)
  *
- * Both passes go along whole rows, before and after the product. Fused into the nest, block by
- * block and tile by tile, they touch memory in short runs, and cost about what two levels save. */
+ * An outer level triples the passes over the three matrices, and an inner one only enlarges the
+ * workspace, so as many are inner as memory allows. Sums fused into the nest's packing would touch
+ * memory in short runs, and cost about what two levels save. Rows, columns and terms that do not
+ * divide evenly are left to three standard products. */
 #include <float.h>
 #include <math.h>
 
 #include "arena.h"
-#include "job.h"
-
-/* Quadrants are numbered 1 2 over 3 4. A negative one is subtracted, and 0 is none. */
-typedef int8_t quadrants[2];
-static const struct {
-    quadrants a, b, c;
-} SEVEN[7] = {
-    {{1, 4}, {1, 4}, {1, 4}},  {{3, 4}, {1, 0}, {3, -4}}, {{1, 0}, {2, -4}, {2, 4}},
-    {{4, 0}, {3, -1}, {1, 3}}, {{1, 2}, {4, 0}, {-1, 2}}, {{3, -1}, {1, 2}, {4, 0}},
-    {{2, -4}, {3, 4}, {1, 0}},
-};
-
-/* A signed sum of blocks of a grid that is 2^levels on a side. */
-typedef struct {
-    int count;
-    struct {
-        int row, col;
-        bool negative;
-    } block[CG_MAX_TERMS];
-} blocks;
-
-static blocks refine(const blocks *coarse, const quadrants choice) {
-    blocks fine = {0};
-    for (int i = 0; i < coarse->count; i++)
-        for (int q = 0; q < 2 && choice[q]; q++) {
-            const int quadrant = (int)cg_abs(choice[q]) - 1;
-            fine.block[fine.count].row = 2 * coarse->block[i].row + quadrant / 2;
-            fine.block[fine.count].col = 2 * coarse->block[i].col + quadrant % 2;
-            fine.block[fine.count++].negative = coarse->block[i].negative != (choice[q] < 0);
-        }
-    return fine;
-}
-
-static cg_terms terms_of(const blocks *sum, cg_matrix m, ptrdiff_t rows, ptrdiff_t cols) {
-    cg_terms terms = {.count = sum->count};
-    for (int i = 0; i < sum->count; i++) {
-        terms.offset[i] =
-            cg_from(m, sum->block[i].row * rows, sum->block[i].col * cols).data - m.data;
-        terms.subtract[i] = sum->block[i].negative;
-    }
-    return terms;
-}
-
-/* One of the products, whose operands are being packed. */
-typedef struct {
-    const cg_job *core;
-    const cg_problem *sub; /* the first block of each matrix */
-    cg_terms a, b;
-    ptrdiff_t a_bands;
-} factors;
-enum { BAND = 48 }; /* rows that a thread packs at a time */
-
-static ptrdiff_t b_band(const factors *f) {
-    return cg_runs_along_rows(&f->sub->b, f->sub->k, f->sub->n) ? BAND : f->core->kernel->nr;
-}
-
-static void pack_band(void *argument, int seat, ptrdiff_t index) {
-    (void)seat;
-    const factors *f = argument;
-    const cg_kernel *kernel = f->core->kernel;
-    const cg_problem *from = f->sub, *to = &f->core->problem;
-    if (index < f->a_bands) {
-        const ptrdiff_t i = index * BAND;
-        cg_pack_rows(kernel, cg_from(to->a, i, 0).data, to->a.row_stride, cg_from(from->a, i, 0),
-                     cg_min(BAND, to->m - i), to->k, &f->a);
-        return;
-    }
-    const bool by_rows = cg_runs_along_rows(&from->b, to->k, to->n);
-    const ptrdiff_t start = (index - f->a_bands) * b_band(f), p = by_rows ? start : 0,
-                    j = by_rows ? 0 : start;
-    cg_pack_panels(kernel, cg_from(to->b, p, j).data, to->b.panel_stride, cg_from(from->b, p, j),
-                   by_rows ? cg_min(BAND, to->k - p) : to->k,
-                   by_rows ? to->n : cg_min(kernel->nr, to->n - j), &f->b);
-}
-
-static void pack_factors(const cg_job *core, const cg_problem *sub, const blocks *a,
-                         const blocks *b) {
-    factors f = {core, sub, terms_of(a, sub->a, sub->m, sub->k),
-                 terms_of(b, sub->b, sub->k, sub->n), cg_ceil_div(sub->m, BAND)};
-    const ptrdiff_t length = cg_runs_along_rows(&sub->b, sub->k, sub->n) ? sub->k : sub->n;
-    cg_for_each(cg_team_of(core, core->plan.threads), f.a_bands + cg_ceil_div(length, b_band(&f)),
-                pack_band, &f);
-}
-
-/* A finished product, and the blocks of the result that it goes to. */
-typedef struct {
-    const cg_job *core;
-    cg_matrix out;
-    cg_terms blocks;
-    cg_update updates[CG_MAX_TERMS];
-} shares;
-
-static void distribute_band(void *argument, int seat, ptrdiff_t index) {
-    (void)seat;
-    const shares *s = argument;
-    const cg_problem *p = &s->core->problem;
-    for (ptrdiff_t i = index * BAND; i < cg_min((index + 1) * BAND, p->m); i++) {
-        char *rows[CG_MAX_TERMS];
-        for (int block = 0; block < s->blocks.count; block++)
-            rows[block] = s->out.data + i * s->out.row_stride + s->blocks.offset[block];
-        s->core->kernel->lines->distribute[cg_real_of(p->sum)](
-            rows, s->updates, s->blocks.count, cg_from(p->out, i, 0).data,
-            p->n * cg_reals_in(p->sum), s->out.row_stride);
-    }
-}
-
-/* Beta applies to the blocks for which `begun` has no bit yet. */
-static void distribute(const cg_job *core, const cg_problem *sub, const blocks *c,
-                       uint64_t *begun) {
-    shares s = {.core = core, .out = sub->out, .blocks = terms_of(c, sub->out, sub->m, sub->n)};
-    const double alpha = cg_real_at(sub->sum, sub->alpha.data);
-    for (int i = 0; i < c->count; i++) {
-        const uint64_t bit = (uint64_t)1 << (c->block[i].row * CG_MAX_TERMS + c->block[i].col);
-        const double beta = *begun & bit ? 1 : cg_real_at(sub->sum, sub->beta);
-        s.updates[i] = (cg_update){cg_scalar_of(sub->sum, c->block[i].negative ? -alpha : alpha),
-                                   cg_scalar_of(sub->sum, beta), beta == 0};
-        *begun |= bit;
-    }
-    cg_for_each(cg_team_of(core, core->plan.threads), cg_ceil_div(sub->m, BAND), distribute_band,
-                &s);
-}
-
-/* `sub` is the first block of each matrix. A product's number, in base 7, is its choice at each
- * level. */
-static void run_products(const cg_job *core, const cg_problem *sub, int levels, char *workspace) {
-    uint64_t begun = 0;
-    for (int product = 0; product < (int)pow(7, levels) && !core->watch->cancelled; product++) {
-        blocks a = {.count = 1}, b = a, c = a;
-        for (int level = 0, digits = product; level < levels; level++, digits /= 7) {
-            a = refine(&a, SEVEN[digits % 7].a);
-            b = refine(&b, SEVEN[digits % 7].b);
-            c = refine(&c, SEVEN[digits % 7].c);
-        }
-        pack_factors(core, sub, &a, &b);
-        cg_run_blocked(core, &core->problem, workspace);
-        distribute(core, sub, &c, &begun);
-    }
-}
+#include "strassen.h"
 
 /* Whole tiles across, and whole panels of a b that has them. */
 static ptrdiff_t column_unit(const cg_job *whole) {
     return whole->problem.b.panel_cols ? whole->problem.b.panel_cols : whole->kernel->lanes;
-}
-
-/* The passes slow down when other programs load the memory, so a smaller gain can become a loss. */
-static const double WORTHWHILE = 0.95;
-
-/* In multiply-adds. Each term of a sum, and each target, costs a pass over a block; the price of an
- * element is set so that one level breaks even on sub-products of side `strassen_min`. */
-static double cost(const cg_problem *p, int levels, double strassen_min) {
-    const double m = (double)(p->m >> levels), n = (double)(p->n >> levels),
-                 k = (double)(p->k >> levels);
-    return pow(7, levels) * m * n * k + (pow(12, levels) - 1) * strassen_min / 33 *
-                                            (m * k + k * n + m * n) / (double)cg_reals_in(p->sum);
 }
 
 static ptrdiff_t total_bytes(const cg_job *whole) {
@@ -180,27 +34,59 @@ static bool is_safe(const cg_job *whole, int levels) {
     return a < room && b < room && a * b * terms * (double)p->k * (alpha + 1) < room;
 }
 
+/* Returns how many of the levels can be inner ones, or -1 if not even one product has room. A batch
+ * is to fit in a workspace that is kept, with a tenth to spare for padding. */
+static int inner_levels(const cg_job *whole, int levels) {
+    const cg_problem *p = &whole->problem;
+    const double m = (double)p->m, n = (double)p->n, k = (double)p->k;
+    const double room = m * k * (double)cg_size_of(p->a.type) +
+                        k * n * (double)cg_size_of(p->b.type) +
+                        m * n * (double)cg_size_of(p->out.type) - (double)total_bytes(whole);
+    const double one = ldexp((m * k + k * n + m * n) * whole->kernel->word, -2 * levels);
+    int inner = (int)cg_min(levels, CG_MAX_INNER);
+    while (inner && one * pow(7, inner) > fmin(room, 0.9 * CG_MAX_SPARE))
+        inner--;
+    return one <= room ? inner : -1;
+}
+
+/* In multiply-adds. The passes over a matrix are the scan, its blocks and its leaves, at a price
+ * with which one level breaks even on sub-products of side `strassen_min`. Each leaf also starts on
+ * cold caches, which takes as long as a cube of a tenth of that side. */
+static double cost(const cg_job *whole, int levels, double strassen_min) {
+    const cg_problem *p = &whole->problem;
+    const int inner = inner_levels(whole, levels);
+    if (inner < 0)
+        return INFINITY;
+    const double m = (double)p->m, n = (double)p->n, k = (double)p->k;
+    const double passes = 1 + pow(3, levels - inner) + pow(7.0 / 4, levels);
+    const double price = strassen_min / 12 / (1 + 3 + 7.0 / 4);
+    const double overhead =
+        passes * price * (m * k + k * n + m * n) + pow(7, levels) * pow(strassen_min / 10, 3);
+    return pow(7.0 / 8, levels) * m * n * k + overhead / (double)cg_reals_in(p->sum);
+}
+
+/* What a level has to save. It costs accuracy, and its passes slow down when other programs load
+ * the memory, so a smaller gain can become a loss. */
+static const double WORTHWHILE = 0.97;
+
 int cg_strassen_levels(const cg_job *whole, const cg_machine *machine) {
     const cg_problem *p = &whole->problem;
     if (p->mode != CG_FAST || cg_is_integer(p->sum) || whole->route.path != CG_BLOCKED ||
         whole->route.dot || cg_is_gram(p))
         return 0;
-    const double operand_bytes = (double)p->m * (double)p->k * (double)cg_size_of(p->a.type) +
-                                 (double)p->k * (double)p->n * (double)cg_size_of(p->b.type) +
-                                 (double)p->m * (double)p->n * (double)cg_size_of(p->out.type);
-
-    const double shortest = (double)cg_thresholds(machine, p->sum).strassen_min;
-    int levels = 0;
-    while (levels < CG_MAX_LEVELS &&
-           cg_min(cg_min(p->m, p->k), p->n / column_unit(whole)) >> (levels + 1) &&
-           cost(p, levels + 1, shortest) < cost(p, levels, shortest))
-        levels++;
-    if (cost(p, levels, shortest) > WORTHWHILE * cost(p, 0, shortest))
-        return 0;
-    const double elements = (double)p->k * (double)(p->m + p->n) + (double)p->m * (double)p->n;
-    const double packed_bytes = ldexp(elements * whole->kernel->word, -2 * levels);
-    const bool fits = packed_bytes + (double)total_bytes(whole) <= operand_bytes;
-    return fits && is_safe(whole, levels) ? levels : 0;
+    const double strassen_min = (double)cg_thresholds(machine, p->sum).strassen_min;
+    const ptrdiff_t shortest = cg_min(cg_min(p->m, p->k), p->n / column_unit(whole));
+    double best = (double)p->m * (double)p->n * (double)p->k;
+    int chosen = 0;
+    /* One level alone leaves no room for a batch, so where it would pay, two pay more. */
+    for (int levels = 2; levels <= CG_MAX_LEVELS && shortest >> levels; levels++) {
+        const double price = cost(whole, levels, strassen_min) / pow(WORTHWHILE, levels);
+        if (price < best) {
+            best = price;
+            chosen = levels;
+        }
+    }
+    return chosen && is_safe(whole, chosen) ? chosen : 0;
 }
 
 /* What the kernels compute for one member: all but the epilogue, in out or else in `total`. */
@@ -214,33 +100,69 @@ static cg_problem bare_product(const cg_job *whole, ptrdiff_t index, char *total
                : cg_plain_sums(&p, cg_row_major(total, p.sum, p.n * whole->kernel->word), p.sum);
 }
 
-static cg_problem sub_product(const cg_job *whole, cg_problem p, int levels) {
-    p.m >>= levels;
-    p.n = cg_round_down(p.n >> levels, column_unit(whole));
-    p.k >>= levels;
-    return p;
+/* Lays out a leaf in rows or in columns, and returns the distance to the next leaf. */
+static ptrdiff_t lay_out(cg_matrix *leaf, ptrdiff_t rows, ptrdiff_t cols, bool by_rows,
+                         cg_type type, const cg_machine *machine) {
+    const ptrdiff_t bytes = (by_rows ? cols : rows) * cg_size_of(type);
+    const ptrdiff_t stride = cg_round_up(cg_packed_stride(machine, type, bytes), CG_LINE);
+    *leaf = cg_row_major(NULL, type, stride);
+    if (!by_rows)
+        *leaf = cg_transposed(*leaf);
+    return cg_round_up(cg_padded_bytes(machine, stride * (by_rows ? rows : cols)), CG_LINE);
 }
 
-void cg_prepare_strassen_core(cg_job *core, const cg_job *whole, const cg_machine *machine,
-                              int levels) {
-    const cg_kernel *kernel = whole->kernel;
-    cg_problem sub = sub_product(whole, bare_product(whole, 0, NULL), levels);
-    sub = cg_plain_sums(
-        &sub, cg_row_major(NULL, sub.sum, cg_padded_bytes(machine, sub.n * kernel->word)), sub.sum);
-    sub.a = cg_row_major(NULL, sub.sum, cg_packed_stride(machine, sub.sum, sub.k * kernel->word));
-    sub.b = cg_row_major(NULL, sub.sum, (ptrdiff_t)kernel->nr * kernel->word);
-    sub.b.panel_cols = kernel->nr;
-    sub.b.panel_stride = cg_packed_stride(machine, sub.sum, sub.k * sub.b.row_stride);
-    cg_prepare(core, &sub, machine, whole->watch, true);
+static cg_batch plan_batch(const cg_job *whole, const cg_machine *machine, int levels) {
+    const cg_plan *plan = &whole->plan;
+    const cg_problem p = bare_product(whole, 0, NULL);
+    const int inner = inner_levels(whole, levels);
+    const ptrdiff_t side = (ptrdiff_t)pow(2, levels);
+    cg_problem leaf = cg_plain_sums(&p, p.out, p.sum);
+    leaf.m /= side;
+    leaf.n = cg_round_down(p.n / side, column_unit(whole));
+    leaf.k /= side;
+    const cg_axis apart = {
+        .size = (ptrdiff_t)pow(7, inner),
+        .a = lay_out(&leaf.a, leaf.m, leaf.k, cg_runs_along_rows(&p.a, p.m, p.k), p.sum, machine),
+        .b = lay_out(&leaf.b, leaf.k, leaf.n, cg_runs_along_rows(&p.b, p.k, p.n), p.sum, machine),
+        .out = lay_out(&leaf.out, leaf.m, leaf.n, true, p.sum, machine),
+    };
+    leaf.a.data =
+        p.a.data; /* until there is a workspace: any address but b's, which means a Gram product */
+    return (cg_batch){
+        .outer = levels - inner,
+        .inner = inner,
+        .whole = p,
+        .leaves = leaf,
+        .apart = apart,
+        .lines = whole->kernel->lines,
+        .team = cg_team_of(whole, plan->member_threads * plan->span_threads * plan->threads),
+    };
+}
+
+/* The job refers to `axis`, and may change it. */
+static void prepare_core(cg_job *core, cg_axis *axis, const cg_batch *batch,
+                         const cg_machine *machine) {
+    cg_problem stack = batch->leaves;
+    *axis = batch->apart;
+    stack.stack = axis;
+    stack.axes = batch->inner > 0;
+    cg_prepare(core, &stack, machine, batch->team.watch);
+}
+
+void cg_prepare_strassen_core(cg_job *core, cg_axis *axis, const cg_job *whole,
+                              const cg_machine *machine, int levels) {
+    const cg_batch batch = plan_batch(whole, machine, levels);
+    prepare_core(core, axis, &batch, machine);
 }
 
 enum { LAST_TERMS, LAST_COLUMNS, LAST_ROWS, FRINGES };
 
 /* Returns false where that part divides evenly. */
-static bool prepare_fringe(cg_job *job, int which, const cg_job *whole, const cg_problem *p,
-                           const cg_machine *machine, int levels) {
-    const cg_problem sub = sub_product(whole, *p, levels);
-    const ptrdiff_t m = sub.m << levels, n = sub.n << levels, k = sub.k << levels;
+static bool prepare_fringe(cg_job *job, int which, const cg_batch *batch,
+                           const cg_machine *machine) {
+    const cg_problem *p = &batch->whole, *leaf = &batch->leaves;
+    const int levels = batch->outer + batch->inner;
+    const ptrdiff_t m = leaf->m << levels, n = leaf->n << levels, k = leaf->k << levels;
     cg_problem fringe;
     if (which == LAST_TERMS) {
         fringe = cg_window(p, 0, 0, m, n);
@@ -255,7 +177,7 @@ static bool prepare_fringe(cg_job *job, int which, const cg_job *whole, const cg
     }
     if (!fringe.m || !fringe.n || !fringe.k)
         return false;
-    cg_prepare(job, &fringe, machine, whole->watch, false);
+    cg_prepare(job, &fringe, machine, batch->team.watch);
     return true;
 }
 
@@ -276,34 +198,45 @@ static void conclude_rows(void *argument, int seat, ptrdiff_t index) {
                                                      cg_from(e->total, i, 0));
 }
 
+static void run_batches(cg_batch *batch, const cg_job *core, char *workspace) {
+    batch->begun = 0;
+    for (batch->number = 0; batch->number < (int)pow(7, batch->outer) && !core->watch->cancelled;
+         batch->number++) {
+        cg_sum_factors(batch);
+        cg_run_stack(core, workspace);
+        cg_add_products(batch);
+    }
+}
+
 cg_status cg_run_strassen(const cg_job *whole, const cg_machine *machine, int levels) {
     cg_job core, fringe;
-    cg_prepare_strassen_core(&core, whole, machine, levels);
-    ptrdiff_t bytes = cg_workspace_bytes(&core);
-    const cg_problem sample = bare_product(whole, 0, NULL);
+    cg_axis axis;
+    cg_batch batch = plan_batch(whole, machine, levels);
+    prepare_core(&core, &axis, &batch, machine);
+    /* The passes, the leaves' products and the fringes take turns at the workspace's first part. */
+    ptrdiff_t bytes =
+        cg_max(cg_workspace_bytes(&core), (ptrdiff_t)batch.team.threads * CG_BATCH_SEAT);
     for (int which = 0; which < FRINGES; which++)
-        if (prepare_fringe(&fringe, which, whole, &sample, machine, levels))
+        if (prepare_fringe(&fringe, which, &batch, machine))
             bytes = cg_max(bytes, cg_workspace_bytes(&fringe));
-    cg_problem *packed = &core.problem;
-    const ptrdiff_t a_bytes = cg_round_up(packed->m * packed->a.row_stride, CG_LINE);
-    const ptrdiff_t b_bytes = cg_ceil_div(packed->n, packed->b.panel_cols) * packed->b.panel_stride;
-    const ptrdiff_t c_bytes = packed->m * packed->out.row_stride;
-    char *workspace = cg_borrow(bytes + a_bytes + b_bytes + c_bytes + total_bytes(whole));
+    const cg_axis apart = batch.apart;
+    const ptrdiff_t leaf_bytes = apart.size * (apart.a + apart.b + apart.out);
+    char *workspace = cg_borrow(bytes + leaf_bytes + total_bytes(whole));
     if (!workspace)
         return CG_OUT_OF_MEMORY;
-    packed->a.data = workspace + bytes;
-    packed->b.data = packed->a.data + a_bytes;
-    packed->out.data = packed->b.data + b_bytes;
+    batch.seats = workspace;
+    batch.leaves.a.data = workspace + bytes;
+    batch.leaves.b.data = batch.leaves.a.data + apart.size * apart.a;
+    batch.leaves.out.data = batch.leaves.b.data + apart.size * apart.b;
+    prepare_core(&core, &axis, &batch, machine);
     for (ptrdiff_t index = 0; index < whole->members && !whole->watch->cancelled; index++) {
-        const cg_problem p = bare_product(whole, index, packed->out.data + c_bytes);
-        const cg_problem sub = sub_product(whole, p, levels);
-        run_products(&core, &sub, levels, workspace);
+        batch.whole = bare_product(whole, index, workspace + bytes + leaf_bytes);
+        run_batches(&batch, &core, workspace);
         for (int which = 0; which < FRINGES; which++)
-            if (prepare_fringe(&fringe, which, whole, &p, machine, levels))
+            if (prepare_fringe(&fringe, which, &batch, machine))
                 cg_run_stack(&fringe, workspace);
-        ending e = {whole, cg_member(&whole->problem, index), p.out};
-        cg_for_each(cg_team_of(whole, core.plan.threads), cg_ceil_div(p.m, ENDING_ROWS),
-                    conclude_rows, &e);
+        ending e = {whole, cg_member(&whole->problem, index), batch.whole.out};
+        cg_for_each(batch.team, cg_ceil_div(batch.whole.m, ENDING_ROWS), conclude_rows, &e);
     }
     cg_give_back(workspace);
     return CG_OK;

@@ -99,7 +99,7 @@ static void multiply_columns(void *argument, int seat_index, ptrdiff_t index) {
         const cg_matrix a = cg_from(p->a, 0, front);
         char *packed = job->route.a == CG_PRIVATE ? seat + plan->seat.a : NULL;
         if (packed)
-            cg_pack_rows(job->kernel, packed, plan->a_stride, a, p->m, back - front, NULL);
+            cg_pack_rows(job->kernel, packed, plan->a_stride, a, p->m, back - front);
         for (ptrdiff_t j = 0; j < cols; j += plan->nc)
             for (ptrdiff_t run = front; run < back; run += plan->kc) {
                 const cg_matrix part = cg_from(c, 0, j);

@@ -94,6 +94,15 @@ CG_INLINE void store_part(char *to, ints value, ptrdiff_t bytes) {
         *(any_i32 *)to = _mm_cvtsi128_si32(rest);
 }
 
+/* An aligned store that bypasses the caches, and so need not read the line first. */
+CG_INLINE void store_far(char *to, ints value) {
+    _mm256_stream_si256((__m256i *)to, (__m256i)value);
+}
+
+static inline void end_far_stores(void) {
+    _mm_sfence();
+}
+
 CG_INLINE void store_as_f16(char *to, floats value) {
     _mm_storeu_si128((__m128i_u *)to, _mm256_cvtps_ph(value, _MM_FROUND_TO_NEAREST_INT));
 }

@@ -1,9 +1,16 @@
 /* The table of line loops for the instruction set whose primitives came before. */
 #include "bits.inc"
-#include "block_sums.inc"
+
 #include "convert.inc"
 #include "elementwise.inc"
 #include "transpose.inc"
+
+#define REAL f32
+#define VECTOR floats
+#include "additions.inc"
+#define REAL f64
+#define VECTOR doubles
+#include "additions.inc"
 
 CG_INLINE void flip_signs(char *to, const char *from, ptrdiff_t bytes, uint64_t even,
                           uint64_t odd) {
@@ -47,8 +54,7 @@ const cg_lines LINES = {
     .scale = {ALL_SUMS(scale)},
     .fold = {ALL_SUMS(fold)},
     .add = {REAL_SUMS(add)},
-    .distribute = {[CG_F32] = distribute_f32, [CG_F64] = distribute_f64},
-    .combine = {[CG_F32] = combine_f32, [CG_F64] = combine_f64},
+    .additions = {[CG_F32] = &additions_f32, [CG_F64] = &additions_f64},
     .activate = {[CG_RELU] = {[CG_F32] = relu_f32, [CG_F64] = relu_f64},
                  [CG_GELU] = {[CG_F32] = gelu_f32, [CG_F64] = gelu_f64}},
     .magnitude = {REAL_SUMS(magnitude), [CG_I8] = magnitude_i8, [CG_U8] = magnitude_u8,

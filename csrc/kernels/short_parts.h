@@ -20,4 +20,10 @@ CG_INLINE void store_part(char *to, ints value, ptrdiff_t bytes) {
         lanes[2] = value[2];
 }
 
+CG_INLINE void store_far(char *to, ints value) {
+    *(any_ints *)to = value;
+}
+
+static inline void end_far_stores(void) {}
+
 #endif

@@ -33,7 +33,8 @@ def levels(*args, **kwargs):
 def test_any_sizes_levels_and_factors(isa, dtype):
     seen = set()
     alpha, beta = (2 - 1j, 1j) if dtype.kind == "c" else (2, -1)
-    for side, threads in [(90, 1), (45, 3), (20, 8)]:
+    two_levels = 170 if dtype.kind == "c" else 100
+    for side, threads in [(two_levels, 1), (two_levels, 3), (20, 8)]:
         with _cpu.overridden(isa, strassen_min=side, thread_work=1, kc=40):
             for shape in [(200, 200, 200), (201, 203, 199), (255, 193, 257), (190, 400, 207)]:
                 (a, b), before = operands(*shape, dtype), small(shape[:2], dtype)
@@ -42,7 +43,7 @@ def test_any_sizes_levels_and_factors(isa, dtype):
                 assert_equal(gemm(a, b, np.full_like(before, np.nan), **options), exact(a, b))
                 result = gemm(a, b, before.copy(), alpha=alpha, beta=beta, **options)
                 assert_equal(result, alpha * exact(a, b) + beta * before, (side, shape))
-    assert {1, 2} <= seen
+    assert {2, 3} <= seen
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
@@ -58,9 +59,36 @@ def test_any_layout_and_epilogue(layout, dtype):
         assert_equal(gemm(np.stack([a, -a]), cachegemm.pack(b), mode="fast")[1], -exact(a, b))
 
 
+@pytest.mark.parametrize(
+    ("left", "right", "k"), [("int8", "float16", 240), ("float32", "float32", 72)]
+)
+def test_with_room_for_one_product_at_a_time(left, right, k):
+    """The wide sums for a float16 result take most of the memory that the mode may use."""
+    a, b = small((240, k), left), small((k, 240), right)
+    with _cpu.overridden(strassen_min=8):
+        assert levels(a, b, dtype="float16") == 3
+        assert_equal(gemm(a, b, dtype="float16", mode="fast"), exact(a, b))
+
+
+@pytest.mark.parametrize("shape", [(40, 4500, 40), (40, 40, 4500), (4500, 40, 40)])
+@pytest.mark.parametrize("order", "CF")
+def test_rows_that_take_several_pieces(shape, order):
+    a, b = (np.asarray(x, order=order) for x in operands(*shape, "complex128"))
+    with _cpu.overridden(strassen_min=4):
+        assert levels(a, b)
+        assert_equal(gemm(a, b, mode="fast"), exact(a, b))
+
+
+def test_overlapping_views_are_not_taken_for_a_gram_product():
+    a = small((129, 128))
+    with _cpu.overridden(strassen_min=16):
+        assert levels(a, a[:128].T)
+        assert_equal(gemm(a, a[:128].T, mode="fast"), exact(a, a[:128].T))
+
+
 @each("dtype", FLOATS + COMPLEXES)
 @pytest.mark.parametrize("scaling", [0, 3], ids=["well scaled", "badly scaled"])
-@pytest.mark.parametrize("side", [70, 45, 20])
+@pytest.mark.parametrize("side", [128, 45])
 def test_the_normwise_bound(dtype, scaling, side):
     """Brent's bound for l levels over sums of n0 terms: (12**l (n0**2 + 5 n0) - 5 n) u."""
     n = 256

@@ -108,6 +108,21 @@ def test_fast_mode_takes_at_most_the_three_operands_again():
         assert peak_of(lambda: gemm(a, b, out, mode="fast", threads=2)) < limit(2) + 3 * a.nbytes
 
 
+@in_child
+def test_a_large_workspace_is_kept_only_until_the_system_wants_it():
+    def reclaimable():
+        text = Path("/proc/self/smaps_rollup").read_text()
+        return int(re.search(r"LazyFree:\s*(\d+) kB", text)[1]) << 10
+
+    a, b, out = (ones(3000, 3000) for _ in range(3))
+    before = status("VmRSS")
+    gemm(a, b, out, mode="fast", threads=2)
+    assert reclaimable() > 64 * MIB
+    assert status("VmRSS") - before - reclaimable() < 16 * MIB
+    assert peak_of(lambda: gemm(a, b, out, alpha=2, mode="fast", threads=2)) < 16 * MIB
+    assert (out == 6000).all()
+
+
 @pytest.mark.parametrize("dtype", ["float16", "int8"])
 @in_child
 def test_a_search_over_a_store_of_2_gb(tmp_path, dtype):

@@ -73,11 +73,11 @@ def test_the_ladder_has_every_step(where):
 
 
 @pytest.mark.parametrize("size", [_ladder.LEAST_SIZE, 131, 1024])
-def test_the_strassen_step_takes_one_level(size):
+def test_the_strassen_step_takes_two_levels(size):
     a, b = _steps.random_buffers(size * size, size * size)
     a, b = a.reshape(size, size), b.reshape(size, size)
     with _cpu.overridden(strassen_min=_ladder.strassen_threshold(a, b)):
-        assert cachegemm.plan(a, b, mode="fast").strassen_levels == 1
+        assert cachegemm.plan(a, b, mode="fast").strassen_levels == 2
 
 
 def test_sweep_varies_one_side(where):

@@ -56,7 +56,7 @@ def _kernel_choices(plan: Plan, dtype: DType) -> Iterator[tuple[str, float | str
     reuse = plan.mr * plan.nr / max(plan.mr + plan.nr, 1)
     note = f"holds {plan.mr}x{plan.nr} results, so a load serves {reuse:.3g} multiply-adds"
     yield "kernel", plan.kernel, note + ("; a profile is in force" if dtype.name in tuned else "")
-    levels = f"{plan.strassen_levels} level of Strassen's method" if plan.strassen_levels else ""
+    levels = f"Strassen's method, {plan.strassen_levels} deep" if plan.strassen_levels else ""
     splits = f"k is split {plan.k_splits} ways" if plan.k_splits > 1 else ""
     swap = "a and b swap roles below, as (b.T @ a.T).T" if plan.transposed else ""
     yield "path", plan.path, listing([x for x in (levels, splits, swap) if x])

@@ -33,7 +33,7 @@ class LadderRecord:
 
 
 def strassen_threshold(a: Array, b: Array) -> int:
-    """Return a `strassen_min` with which mode "fast" takes one level, whether or not that pays."""
+    """Return a `strassen_min` with which mode "fast" takes two levels, whether or not that pays."""
     for threshold in range(len(a), 0, -max(len(a) // 32, 1)):
         with _cpu.overridden(strassen_min=threshold):
             if plan(a, b, mode="fast").strassen_levels:
