@@ -15,6 +15,9 @@ enum {
     LONG_RUN = 4096,      /* words; where no strip of a is reused, L1 does not limit a run */
     STREAM_BYTES = 16 * CG_KIB, /* the least of a row of b that is worth a thread's stream */
     MAX_COLUMN_BLOCKS = 128,
+    /* For each thread. More would pack b less often, but each row of the result may lie in a page
+       of its own, and a TLB holds 1,500 or so. */
+    ROWS_IN_REACH = 1100,
     ROWS_FOR_OWN_B = 8, /* a thread with fewer spends longer copying b again than it saves */
     SHORT_SUMS = 128,   /* up to this k, writing the result takes much of the time */
     /* A product with fewer independent parts than this has its k cut up, on any machine. */
@@ -247,8 +250,11 @@ static void plan_blocks(cg_job *job, const cg_machine *machine, const scope *s) 
         plan->b_stride = (route->dot ? row_stride_for : panel_stride_for)(job, machine, depth);
 
     ptrdiff_t most_rows = s->m, most_cols = MAX_COLUMN_BLOCKS * plan->nc;
-    if (route->a == CG_SHARED)
+    if (route->a == CG_SHARED) {
         most_rows = cg_min(s->tuning.mc, s->budget / 4 / plan->a_stride);
+        if (machine->tuning[p->sum].mc <= 0)
+            most_rows = cg_min(most_rows, ROWS_IN_REACH * (ptrdiff_t)plan->threads);
+    }
     if (!s->direct && s->k > plan->depth) {
         const ptrdiff_t elements = s->budget / 2 / word;
         most_cols = cg_min(most_cols, cg_round_down((ptrdiff_t)sqrt((double)elements), plan->nc));
