@@ -76,7 +76,8 @@ try:
 except ValueError as error:
     print(error)
 """
-    isa, refusal = python(code, under=["qemu-x86_64", "-cpu", cpu]).splitlines()
+    emulator = ["qemu-x86_64", "-cpu", cpu]
+    isa, refusal = python(code, under=emulator, OPENBLAS_CORETYPE=cpu).splitlines()
     assert isa == "portable"
     assert "CACHEGEMM_ISA" in refusal
 
