@@ -140,23 +140,27 @@ static void look_ahead(const nest *n, const task *t, ptrdiff_t nth, cg_lookahead
         expect_a(n, &next, 0, ahead);
 }
 
-/* Skips, strip by strip, the panels that lie wholly below the diagonal. */
+/* Skips, strip by strip, the vectors that lie wholly below the diagonal. */
 static void multiply_triangle(const nest *n, const task *t, cg_tiles *tiles, ptrdiff_t i,
                               ptrdiff_t rows) {
     const cg_job *job = n->job;
-    const ptrdiff_t nr = job->kernel->nr;
+    const ptrdiff_t nr = job->kernel->nr, lanes = job->kernel->lanes;
+    const ptrdiff_t unit = nr > 2 * lanes ? lanes : nr; /* half of a narrow tile is no faster */
     const char *a = tiles->a, *b = tiles->b;
     char *c = tiles->c;
     for (ptrdiff_t top = 0, high; top < rows; top += high) {
-        const ptrdiff_t below = n->diagonal + i + top - t->j, skipped = cg_max(below, 0) / nr;
+        const ptrdiff_t below = n->diagonal + i + top - t->j;
         if (below >= t->cols)
             break;
-        high = cg_min(cg_round_up((skipped + 1) * nr - below, job->plan.mr), rows - top);
-        tiles->a = a + top * tiles->a_row;
-        tiles->b = b + skipped * tiles->b_panel;
-        tiles->c = c + top * tiles->c_row + skipped * nr * tiles->c_col;
-        tiles->cols = t->cols - skipped * nr;
-        cg_multiply_rows(job, tiles, high, t->depth, t->step == 0);
+        ptrdiff_t j = cg_max(below, 0) / unit * unit;
+        high = cg_min(cg_round_up(j + unit - below, job->plan.mr), rows - top);
+        for (; j < t->cols; j += tiles->cols) { /* the rest of a panel, and then the others */
+            tiles->a = a + top * tiles->a_row;
+            tiles->b = b + j / nr * tiles->b_panel + j % nr * job->kernel->word;
+            tiles->c = c + top * tiles->c_row + j * tiles->c_col;
+            tiles->cols = j % nr ? cg_min(nr - j % nr, t->cols - j) : t->cols - j;
+            cg_multiply_rows(job, tiles, high, t->depth, t->step == 0);
+        }
     }
     tiles->b = b;
 }

@@ -5,6 +5,7 @@
 static const double COPY = 0.03, FROM_MEMORY = 0.1, SHORT_RUNS = 0.3;
 static const double CONVERT = 0.2, TRANSPOSE = 0.5, GATHER = 1;
 static const double LATENCY = 4;
+enum { MANY_POINTS = 128 }; /* with fewer, a product is done before a plan for it would be */
 
 /* For one element of m, where the packed copy runs along m's rows. */
 static double packing(const cg_matrix *m, ptrdiff_t rows, ptrdiff_t cols, const cg_kernel *kernel) {
@@ -21,7 +22,8 @@ static double packing(const cg_matrix *m, ptrdiff_t rows, ptrdiff_t cols, const 
 /* Two vector operations finish per cycle, if there are eight chains to choose from and enough to do
  * for each load. */
 double cg_tile_cycles(const cg_problem *p, const cg_kernel *kernel) {
-    const double vectors = (double)cg_ceil_div(p->n, kernel->lanes), least = LATENCY / (double)p->m;
+    const double vectors = (double)cg_ceil_div(p->n, kernel->lanes);
+    const double least = cg_is_lone_row(p, kernel) ? LATENCY / 3 : LATENCY / (double)p->m;
     const double step = kernel->parts * (vectors < 2 ? 0.7 : vectors / 2);
     return (double)cg_words(kernel, p->k) * (step < least ? least : step) + vectors;
 }
@@ -29,12 +31,17 @@ double cg_tile_cycles(const cg_problem *p, const cg_kernel *kernel) {
 double cg_dot_cycles(const cg_problem *p, const cg_kernel *kernel) {
     const double steps = (double)cg_words(kernel, p->k) / kernel->lanes + 1, n = (double)p->n;
     /* Adding up a result's lanes. In a stack, that also forgoes the kernel made for stacks. */
-    const double ending = p->axes ? 6 : 2.5 + 0.4 * kernel->lanes;
+    const double ending = p->axes ? 6 : 1.5 + kernel->lanes * kernel->word * kernel->word / 170.0;
+    if (!p->axes && cg_are_points(p->sum, p->n, p->k)) {
+        const bool in_lanes = p->m >= MANY_POINTS && p->a.row_stride == p->k * kernel->word &&
+                              p->out.row_stride == p->n * kernel->word;
+        return n * (double)p->k * (in_lanes ? 1.5 / kernel->lanes : 1);
+    }
     if (p->n == 1)
         return steps + ending;
     /* Groups of columns wait for their loads, and a partial strip takes as long as a whole one. */
     const double step = n * kernel->parts * (p->n > CG_DOT_COLS ? 0.75 : 0.5);
-    const ptrdiff_t height = cg_dot_rows(cg_dot_width(p->n, kernel->parts), kernel->parts);
+    const ptrdiff_t height = cg_dot_rows(p->n, kernel->parts, kernel->dot_sums);
     return steps * step * (double)cg_round_up(p->m, height) / (double)p->m + n * ending;
 }
 

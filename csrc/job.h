@@ -104,6 +104,12 @@ CG_INLINE bool cg_has_fixed_runs(const cg_problem *p) {
     return p->mode == CG_REPRODUCIBLE && !cg_is_integer(p->sum);
 }
 
+/* Whether the result is one short row of floats, whose long sums may be added in any order. */
+CG_INLINE bool cg_is_lone_row(const cg_problem *p, const cg_kernel *kernel) {
+    return p->m == 1 && p->k >= 32 && p->n <= 2 * (ptrdiff_t)kernel->nr && !cg_is_integer(p->sum) &&
+           !cg_has_fixed_runs(p);
+}
+
 CG_INLINE bool cg_is_unscaled(const cg_problem *p) {
     return cg_has_one_alpha(p) && cg_equals(p->scale, p->alpha.data, 1) &&
            cg_equals(p->scale, p->beta, 0);

@@ -85,7 +85,7 @@ typedef struct {
     const cg_update *update;
     bool prefetch_c;
     bool b_padded; /* the last panel of b may be read in its whole width */
-    bool lone;     /* a dot kernel's strip is all of a one-column result, and may use more chains */
+    bool lone;     /* a strip is all of a tiny result, and may split its sums among more chains */
     char *carry;
     cg_lookahead ahead;
 } cg_tiles;
@@ -95,15 +95,22 @@ typedef void cg_tiles_fn(cg_tiles *tiles);
 /* Memory delivers most to four to eight streams, and six rows of two vectors fit in registers. */
 enum { CG_DOT_COLS = 4, CG_LONE_ROWS = 4, CG_SLAB = 6 };
 
-/* The columns and the rows that a dot kernel takes at a time: it has twelve registers of sums, and
+/* Whether a dot kernel takes these sums as a list of points, with no lanes to add up. */
+enum { CG_POINT_SIDE = 4 };
+CG_INLINE bool cg_are_points(cg_type sum, ptrdiff_t cols, ptrdiff_t k) {
+    return (sum == CG_F32 || sum == CG_F64) && cols <= CG_POINT_SIDE && k >= 2 &&
+           k <= CG_POINT_SIDE;
+}
+
+/* The columns and the rows that a dot kernel takes at a time, with so many registers of sums. It
  * reads at most eight streams of a. */
 CG_INLINE ptrdiff_t cg_dot_width(ptrdiff_t cols, int parts) {
     const int most = parts == 1 ? CG_DOT_COLS : CG_DOT_COLS - 1;
     return cols <= most ? cols : cg_ceil_div(cols, cg_ceil_div(cols, most));
 }
 
-CG_INLINE int cg_dot_rows(ptrdiff_t width, int parts) {
-    return (int)cg_min(12 / (width * parts), 8);
+CG_INLINE int cg_dot_rows(ptrdiff_t cols, int parts, int sums) {
+    return (int)cg_min(sums / (cg_dot_width(cols, parts) * parts), 8);
 }
 
 /* Strassen's seven products: for each, the quadrants of a and of b that add up to its factors, and
@@ -195,6 +202,7 @@ typedef struct {
     int group, word;  /* elements and bytes in a word */
     int lanes, parts; /* words in a vector; registers that one vector of sums takes */
     int mr, nr;
+    int dot_sums; /* registers of sums in a dot kernel */
     cg_tiles_fn *tiles, *stream, *end_stream;
     /* Like `tiles`, for any number of rows, a b without panels, and an update that overwrites.
      * May be NULL. */

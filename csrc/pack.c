@@ -4,8 +4,9 @@
  * transposed into place. So the number of loops is types plus layouts, not their product. */
 #include "job.h"
 
-/* Up to this size, transposing a panel takes no longer than the calls that lead there. */
-enum { SHORT_PANEL_BYTES = 2 * CG_KIB };
+/* Up to this depth, transposing a panel takes no longer than the calls that lead there. The widest
+ * panel then just fills a word_buffer. */
+enum { SHORT_PANEL_WORDS = 32 };
 
 typedef struct {
     _Alignas(CG_LINE) char bytes[2 * CG_PIECE];
@@ -193,7 +194,7 @@ void cg_pack_panels(const cg_kernel *kernel, char *to, ptrdiff_t panel_stride, c
         panels_from_rows(kernel, to, panel_stride, from, k, cols);
         return;
     }
-    if (cg_words(kernel, k) * kernel->word * kernel->nr <= SHORT_PANEL_BYTES) {
+    if (cg_words(kernel, k) <= SHORT_PANEL_WORDS) {
         panels_from_short_columns(kernel, to, panel_stride, cg_transposed(from), cols, k);
         return;
     }

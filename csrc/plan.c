@@ -224,7 +224,8 @@ static void plan_blocks(cg_job *job, const cg_machine *machine, const scope *s) 
     const ptrdiff_t depth = cg_min(plan->depth, s->k), row_bytes = cg_words(kernel, depth) * word;
 
     plan->interleave = route->a == CG_IN_PLACE && along_k && plan->look_ahead &&
-                       (route->dot || s->n <= kernel->nr) && !route->gram;
+                       (route->dot || s->n <= kernel->nr) && !route->gram &&
+                       !cg_are_points(p->sum, s->n, s->k);
     ptrdiff_t rows = (plan->interleave ? STREAMED_BYTES : CHUNK_BYTES) / row_bytes;
     rows = along_k ? rows : cg_max(rows, TRANSPOSED_ROWS);
     rows = cg_min(rows, (plan->interleave && s->direct ? STREAMED_BYTES : SCRATCH_BYTES) /
@@ -351,7 +352,7 @@ void cg_make_plan(cg_job *job, const cg_machine *machine) {
     cg_plan *plan = &job->plan;
     *plan = (cg_plan){.mr = kernel->mr, .span_threads = 1};
     if (route->dot)
-        plan->mr = cg_dot_rows(cg_dot_width(p->n, kernel->parts), kernel->parts);
+        plan->mr = cg_dot_rows(p->n, kernel->parts, kernel->dot_sums);
     if (kernel->group > 1 && (!route->dot || kernel->input == CG_BOOL))
         plan->k_shift = __builtin_ctz((unsigned)kernel->group);
 

@@ -24,7 +24,9 @@ static bool is_small(const cg_problem *p, const cg_machine *machine) {
     if (p->m > SMALL_SIDE || p->n > SMALL_SIDE || p->k > SMALL_SIDE)
         return false;
     const double work = (double)(p->m * p->n * p->k) * (double)cg_reals_in(p->sum);
-    if (!p->axes && work >= 2 * (double)cg_thread_work(machine, p->sum))
+    /* thread_work is reckoned at AVX2's pace. Integers gain more from a scan than from staying. */
+    const int pace = machine->isa == CG_AVX512 && !cg_is_integer(p->sum) ? 2 : 1;
+    if (!p->axes && work >= 2 * pace * (double)cg_thread_work(machine, p->sum))
         return false; /* only the other paths can share one product among threads */
     if (!cg_holds(&p->a, p->sum) || !cg_holds(&p->b, p->sum))
         return work <= SMALL_CONVERTED_WORK;
@@ -75,10 +77,13 @@ static bool a_can_stay(const cg_problem *p, const cg_kernel *kernel, const cg_ma
     return row_bytes <= 2 * CG_KIB && spreads(stride);
 }
 
-/* The same for b. */
-static bool b_can_stay(const cg_problem *p, ptrdiff_t few_rows) {
-    const bool narrow = cg_abs(p->b.row_stride) <= 2 * CG_LINE;
-    return narrow ? p->m <= 4 * few_rows : p->m <= few_rows && p->k <= SHALLOW;
+/* The same for b. Up to two panels wide, it is one stream, which few rows can follow. */
+static bool b_can_stay(const cg_problem *p, const cg_kernel *kernel, ptrdiff_t few_rows) {
+    const ptrdiff_t stride = cg_abs(p->b.row_stride);
+    if (stride <= 2 * CG_LINE)
+        return p->m <= 4 * few_rows;
+    return p->m <= few_rows &&
+           (p->k <= SHALLOW || stride <= 2 * (ptrdiff_t)kernel->nr * kernel->word);
 }
 
 static void supply_tiles(cg_route *route, const cg_problem *p, const cg_job *job,
@@ -101,7 +106,7 @@ static void supply_tiles(cg_route *route, const cg_problem *p, const cg_job *job
     bool a_stays = true, b_stays = !b->panel_cols;
     if (route->path == CG_BLOCKED) {
         a_stays = a_can_stay(p, kernel, machine);
-        b_stays &= b_can_stay(p, few_rows);
+        b_stays &= b_can_stay(p, kernel, few_rows);
     } else if (route->stream) {
         a_stays = p->m == 1 && p->a.col_stride == kernel->word;
     }

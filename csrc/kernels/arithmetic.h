@@ -148,6 +148,9 @@ DESCRIBE(i32wide, longs, u64, CG_I64, CG_I64, 8, 1, 1, 32);
 #define LOAD(from) ((X(vec))(*(const X(any_vec) *)(from)))
 #define SCALAR(value) SPLAT(X(vec), *(const X(lane) *)&(value))
 
+/* Whether there are registers for 24 sums, and not only for twelve. */
+#define ROOMY (MAIN_ROWS * MAIN_VECTORS >= 24)
+
 /* Marks a sum as live in a register, so that the additions of an unrolled loop are not regrouped.
  */
 #ifdef VECTOR_REGISTER

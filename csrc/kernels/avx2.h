@@ -18,29 +18,12 @@
 #define OTHER_ROWS 4
 #define OTHER_VECTORS 3
 
-/* A tile needs fifteen or all sixteen registers. Left to itself, gcc reorders an unrolled loop,
- * moves sums from register to register and spills some, which costs a tenth of the speed. So each
- * sum is tied to a register of its own, just before it is updated. */
-#define HOLD_IN(number, value, slot)                                                               \
-    if ((slot) == (number) - 4) {                                                                  \
-        register __typeof__(value) held __asm__("ymm" #number) = (value);                          \
-        __asm__ volatile("" : "+x"(held));                                                         \
-        (value) = held;                                                                            \
-    }
+/* A tile needs fifteen or all sixteen registers, so each sum gets one of its own. */
 #define HOLD(value, slot)                                                                          \
     do {                                                                                           \
-        HOLD_IN(4, value, slot)                                                                    \
-        HOLD_IN(5, value, slot)                                                                    \
-        HOLD_IN(6, value, slot)                                                                    \
-        HOLD_IN(7, value, slot)                                                                    \
-        HOLD_IN(8, value, slot)                                                                    \
-        HOLD_IN(9, value, slot)                                                                    \
-        HOLD_IN(10, value, slot)                                                                   \
-        HOLD_IN(11, value, slot)                                                                   \
-        HOLD_IN(12, value, slot)                                                                   \
-        HOLD_IN(13, value, slot)                                                                   \
-        HOLD_IN(14, value, slot)                                                                   \
-        HOLD_IN(15, value, slot)                                                                   \
+        HOLD_IN_FOUR(value, slot, "ymm", 4, 5, 6, 7)                                               \
+        HOLD_IN_FOUR(value, (slot) - 4, "ymm", 8, 9, 10, 11)                                       \
+        HOLD_IN_FOUR(value, (slot) - 8, "ymm", 12, 13, 14, 15)                                     \
     } while (0)
 
 CG_INLINE floats fma_floats(floats a, floats b, floats c) {

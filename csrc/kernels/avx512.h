@@ -13,9 +13,6 @@
 #define ISA CG_AVX512
 #define LINES cg_avx2_lines /* they wait on memory, so wider vectors would gain little */
 #define FUSED true
-#ifndef CG_SIMDE
-#define VECTOR_REGISTER "+v"
-#endif
 #define HAS_WIDENING_LOADS
 
 /* 24 sums. Three vectors a step take 16 bytes a cycle from L2, which four would strain. */
@@ -23,6 +20,18 @@
 #define MAIN_VECTORS 3
 #define OTHER_ROWS 6
 #define OTHER_VECTORS 4
+
+#ifndef CG_SIMDE
+#define HOLD(value, slot)                                                                          \
+    do {                                                                                           \
+        HOLD_IN_FOUR(value, slot, "zmm", 8, 9, 10, 11)                                             \
+        HOLD_IN_FOUR(value, (slot) - 4, "zmm", 12, 13, 14, 15)                                     \
+        HOLD_IN_FOUR(value, (slot) - 8, "zmm", 16, 17, 18, 19)                                     \
+        HOLD_IN_FOUR(value, (slot) - 12, "zmm", 20, 21, 22, 23)                                    \
+        HOLD_IN_FOUR(value, (slot) - 16, "zmm", 24, 25, 26, 27)                                    \
+        HOLD_IN_FOUR(value, (slot) - 20, "zmm", 28, 29, 30, 31)                                    \
+    } while (0)
+#endif
 
 CG_INLINE floats fma_floats(floats a, floats b, floats c) {
     return (floats)_mm512_fmadd_ps((__m512)a, (__m512)b, (__m512)c);
@@ -54,12 +63,27 @@ CG_INLINE __mmask16 first_lanes(ptrdiff_t bytes) {
     return (__mmask16)((1U << (bytes / 4)) - 1);
 }
 
+/* A masked access pays for every cache line under the whole vector, so a known half or quarter is a
+ * plain one. Short vectors get no masks: gcc 12 turns those into instructions that can fault. */
+#ifdef CG_SIMDE
+#define KNOWN(bytes, value) false
+#else
+#define KNOWN(bytes, value) (__builtin_constant_p(bytes) && (bytes) == (value))
+#endif
+
 CG_INLINE ints load_part(const char *from, ptrdiff_t bytes) {
+    if (KNOWN(bytes, 16))
+        return (ints)_mm512_zextsi128_si512(_mm_loadu_si128((const __m128i_u *)from));
+    if (KNOWN(bytes, 32))
+        return (ints)_mm512_zextsi256_si512(_mm256_loadu_si256((const __m256i_u *)from));
     return (ints)_mm512_maskz_loadu_epi32(first_lanes(bytes), from);
 }
 
 CG_INLINE void store_part(char *to, ints value, ptrdiff_t bytes) {
-    _mm512_mask_storeu_epi32(to, first_lanes(bytes), (__m512i)value);
+    if (KNOWN(bytes, 16) || KNOWN(bytes, 32))
+        memcpy(to, &value, (size_t)bytes);
+    else
+        _mm512_mask_storeu_epi32(to, first_lanes(bytes), (__m512i)value);
 }
 
 CG_INLINE __m256i load_half(const char *from) {

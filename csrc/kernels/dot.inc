@@ -10,6 +10,7 @@
 #define D(name) CG_PASTE(CG_PASTE(ARITHMETIC, SOURCE), name)
 #define ELEMENT_BYTES ((cg_type)X(input) == CG_BOOL ? X(word) : X(word) / X(group))
 #define STEP (VECTOR_BYTES / ELEMENT_BYTES)
+#define TOGETHER (16 / X(word)) /* results whose lanes are added up side by side */
 
 #ifndef CG_DOT_FORM
 #define CG_DOT_FORM
@@ -18,18 +19,33 @@
 typedef struct {
     int rows, cols, chains;
 } dot_form;
-enum { DOT_ROWS = 8 };
+enum { DOT_ROWS = 8, DOT_SUMS = ROOMY ? 24 : 12 };
+
+/* Within every 16 bytes, picks four 32-bit lanes: 0 to 3 of x, and 4 to 7 of y. */
+#define PICKED(i, quad) (4 * (quad) + (i) % 4 + (i) / 4 * (VECTOR_BYTES / 4))
+#define QUAD(q, i, j, k, l) PICKED(i, q), PICKED(j, q), PICKED(k, q), PICKED(l, q)
+#if VECTOR_BYTES == 16
+#define QUADS(...) QUAD(0, __VA_ARGS__)
+#elif VECTOR_BYTES == 32
+#define QUADS(...) QUAD(0, __VA_ARGS__), QUAD(1, __VA_ARGS__)
+#else
+#define QUADS(...)                                                                                 \
+    QUAD(0, __VA_ARGS__), QUAD(1, __VA_ARGS__), QUAD(2, __VA_ARGS__), QUAD(3, __VA_ARGS__)
+#endif
+#define PICK(x, y, ...)                                                                            \
+    ((X(vec))__builtin_shufflevector((floats)(x), (floats)(y), QUADS(__VA_ARGS__)))
 #endif
 
 typedef X(vec) D(sums)[DOT_ROWS][CG_DOT_COLS][X(parts)];
 
-/* Loads the STEP elements from p on. If fewer are left, zeros take the place of the others: the
- * load stops short where it can, and else steps back. */
+/* Loads the STEP elements from p on. If fewer are left, zeros take the place of the others, and the
+ * load steps back. Only a line that is too short for that gets a masked load, which takes hundreds
+ * of cycles if an untouched page follows. */
 CG_INLINE X(vec) D(load)(bool of_a, const char *line, ptrdiff_t p, ptrdiff_t left) {
     if (left >= STEP)
         return of_a ? (X(vec))WIDEN(line + p * SOURCE_BYTES) : LOAD(line + p * ELEMENT_BYTES);
-    if (SOURCE_BYTES == X(word))
-        return (X(vec))load_part(line + p * X(word), left * X(word));
+    if (SOURCE_BYTES == X(word) && p == 0)
+        return (X(vec))load_part(line, left * X(word));
     p -= STEP - left;
     const X(vec) all =
         of_a ? (X(vec))WIDEN(line + p * SOURCE_BYTES) : LOAD(line + p * ELEMENT_BYTES);
@@ -47,6 +63,8 @@ CG_INLINE void D(step)(dot_form form, D(sums) sum, const char *const *a, const c
         held[x] = D(load)(holds_a, holds_a ? a[x] : b + x * b_col, p, left);
     EACH (y, form.rows + form.cols - held_count) {
         X(vec) passing = D(load)(!holds_a, holds_a ? b + y * b_col : a[y], p, left);
+        if (VECTOR_BYTES == CG_LINE && !holds_a && left >= STEP) /* outruns the hardware's fetch */
+            __builtin_prefetch(a[y] + p * SOURCE_BYTES + CG_KIB, 0, 3);
         if (form.cols == 1 && X(parts) > 1)
             HOLD_LOADED(passing);
         EACH (part, X(parts))
@@ -58,31 +76,64 @@ CG_INLINE void D(step)(dot_form form, D(sums) sum, const char *const *a, const c
     }
 }
 
-/* Adds up the words of a vector, in the same order for every element of c, and updates one. */
-CG_INLINE void D(update)(X(vec) sums, const cg_update *how, char *c) {
-    typedef X(lane) quad __attribute__((vector_size(16)));
-    typedef uint32_t quarters __attribute__((vector_size(16)));
+typedef X(lane) D(quad) __attribute__((vector_size(16)));
+
+/* Adds up the words of each of TOGETHER vectors, in the same order for every one. */
+CG_INLINE D(quad) D(totals)(const X(vec) * sums) {
+    X(vec) x = sums[0], y = sums[TOGETHER / 2];
+    if (TOGETHER == 4) {
+        x = PICK(x, sums[1], 0, 4, 1, 5) + PICK(x, sums[1], 2, 6, 3, 7);
+        y = PICK(y, sums[3], 0, 4, 1, 5) + PICK(y, sums[3], 2, 6, 3, 7);
+    }
     union {
         X(vec) whole;
-        quad quads[VECTOR_BYTES / 16];
-    } split = {sums};
-    quad s = split.quads[0], total = {0};
+        D(quad) quads[VECTOR_BYTES / 16];
+    } split = {TOGETHER > 1 ? PICK(x, y, 0, 1, 4, 5) + PICK(x, y, 2, 3, 6, 7) : x};
+    D(quad) totals = split.quads[0];
     EACH (i, VECTOR_BYTES / 16 - 1)
-        s += split.quads[i + 1];
-    if (X(word) <= 8)
-        s += (quad)__builtin_shufflevector((quarters)s, (quarters)s, 2, 3, 2, 3);
-    if (X(word) == 4)
-        s += (quad)__builtin_shufflevector((quarters)s, (quarters)s, 1, 1, 3, 3);
-    const quad alpha = SPLAT(quad, *(const X(lane) *)&how->alpha);
-    const quad beta = SPLAT(quad, *(const X(lane) *)&how->beta);
-    if (how->overwrite) {
-        total = beta;
-    } else {
-        memcpy(&total, c, X(word));
-        total *= beta;
+        totals += split.quads[i + 1];
+    return totals;
+}
+
+/* Updates the first `rows` rows of a strip of c. */
+CG_INLINE void D(update)(dot_form form, D(sums) sum, const cg_update *how, char *c, ptrdiff_t rows,
+                         ptrdiff_t c_row, ptrdiff_t c_col) {
+    enum { LANES_IN_WORD = X(word) / sizeof(X(lane)) };
+    const int results = form.rows * form.cols;
+    const D(quad) alpha = SPLAT(D(quad), *(const X(lane) *)&how->alpha);
+    const D(quad) beta = SPLAT(D(quad), *(const X(lane) *)&how->beta);
+    char *row = c;
+    EACH (group, (results + TOGETHER - 1) / TOGETHER) {
+        X(vec) sums[4];
+        char *to[4];
+        bool present[4];
+        EACH (x, TOGETHER) {
+            const int at = (int)cg_min(group * TOGETHER + x, results - 1), i = at / form.cols,
+                      j = at % form.cols;
+            sums[x] = X(join)(sum[i][j][0], sum[i][j][X(parts) - 1]);
+            EACH (chain, form.chains - 1) {
+                const X(vec) *other = sum[(chain + 1) * form.rows + i][j];
+                sums[x] += X(join)(other[0], other[X(parts) - 1]);
+            }
+            present[x] = group * TOGETHER + x < results && i < rows;
+            to[x] = row + j * c_col;
+            if (j == form.cols - 1)
+                NEXT_ROW(row, c_row);
+        }
+        D(quad) totals = beta;
+        if (!how->overwrite) {
+            D(quad) old = {0};
+            EACH (x, TOGETHER)
+                EACH (lane, LANES_IN_WORD)
+                    if (present[x])
+                        old[x * LANES_IN_WORD + lane] = ((const X(lane) *)to[x])[lane];
+            totals *= old;
+        }
+        totals += alpha * D(totals)(sums);
+        EACH (x, TOGETHER)
+            if (present[x])
+                memcpy(to[x], (const char *)&totals + x * X(word), X(word));
     }
-    total += alpha * s;
-    memcpy(c, &total, X(word));
 }
 
 /* A strip that has fewer rows than the form repeats its last one, which keeps enough chains going.
@@ -107,22 +158,16 @@ CG_INLINE void D(strips)(dot_form form, const cg_tiles *restrict t) {
                 D(step)(form, sum + chain * form.rows, a, b, b_col, p + chain * STEP, STEP);
         for (; form.chains > 1 && p + STEP <= k; p += STEP)
             D(step)(form, sum, a, b, b_col, p, STEP);
-        if (p < k)
+        if (SOURCE_BYTES == X(word) && p == 0) /* apart, so that each copy has one kind of load */
+            D(step)(form, sum, a, b, b_col, 0, k & (STEP - 1));
+        else if (p < k)
             D(step)(form, sum, a, b, b_col, p, (k - p) & (STEP - 1));
-        char *row = c;
-        EACH (i, form.rows) {
-            EACH (j, form.cols) {
-                X(vec) sums = X(join)(sum[i][j][0], sum[i][j][X(parts) - 1]);
-                EACH (chain, form.chains - 1) {
-                    const X(vec) *other = sum[(chain + 1) * form.rows + i][j];
-                    sums += X(join)(other[0], other[X(parts) - 1]);
-                }
-                if (i < rows)
-                    D(update)(sums, &how, row + j * c_col);
-            }
-            NEXT_ROW(row, c_row);
+        if (rows == form.rows)
+            D(update)(form, sum, &how, c, form.rows, c_row, c_col);
+        else
+            D(update)(form, sum, &how, c, rows, c_row, c_col);
+        EACH (i, form.rows)
             a[i] += t->a_next;
-        }
     }
 }
 
@@ -134,17 +179,23 @@ CG_NOINLINE void D(columns)(const cg_tiles *t) {
     else if (t->cols == 1 && t->rows == 1)
         D(strips)((dot_form){1, 1, 1}, t);
     else if (t->cols == 1)
-        D(strips)((dot_form){cg_dot_rows(1, X(parts)), 1, 1}, t);
+        D(strips)((dot_form){cg_dot_rows(1, X(parts), DOT_SUMS), 1, 1}, t);
     else if (t->cols == 2)
-        D(strips)((dot_form){cg_dot_rows(2, X(parts)), 2, 1}, t);
+        D(strips)((dot_form){cg_dot_rows(2, X(parts), DOT_SUMS), 2, 1}, t);
     else if (t->cols == 3 || X(parts) > 1)
-        D(strips)((dot_form){cg_dot_rows(3, X(parts)), 3, 1}, t);
+        D(strips)((dot_form){cg_dot_rows(3, X(parts), DOT_SUMS), 3, 1}, t);
     else
-        D(strips)((dot_form){cg_dot_rows(4, X(parts)), 4, 1}, t);
+        D(strips)((dot_form){cg_dot_rows(4, X(parts), DOT_SUMS), 4, 1}, t);
 }
 
 /* More columns than the registers take go in groups, while the strip of a stays in L1. */
 static void D(dot)(cg_tiles *t) {
+#ifdef HAS_REAL_KERNELS
+    if (SOURCE_BYTES == X(word) && cg_are_points((cg_type)X(sum), t->cols, t->k)) {
+        X(points_kernel)(t);
+        return;
+    }
+#endif
     const ptrdiff_t width = cg_dot_width(t->cols, X(parts));
     if (width == t->cols) {
         D(columns)(t);
@@ -165,6 +216,7 @@ static void D(dot)(cg_tiles *t) {
 #undef D
 #undef ELEMENT_BYTES
 #undef STEP
+#undef TOGETHER
 #undef SOURCE
 #undef SOURCE_BYTES
 #undef WIDEN

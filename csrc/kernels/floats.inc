@@ -1,8 +1,10 @@
 /* The float and complex kernels of the instruction set whose primitives came before. */
 #include "arithmetic.h"
 
-#define HAS_MEMBERS_KERNEL
+#define HAS_REAL_KERNELS
 #define ARITHMETIC f32
+#include "points.inc"
+
 #include "dot.inc"
 #include "members.inc"
 #include "stream.inc"
@@ -33,6 +35,8 @@ static cg_tiles_fn *const f32_dots[CG_TYPE_COUNT] = {[CG_F32] = f32_own_dot};
 #undef ARITHMETIC
 
 #define ARITHMETIC f64
+#include "points.inc"
+
 #include "dot.inc"
 #include "members.inc"
 #include "stream.inc"
@@ -45,7 +49,7 @@ static cg_tiles_fn *const f64_dots[CG_TYPE_COUNT] = {[CG_F64] = f64_own_dot};
 #endif
 #undef ARITHMETIC
 
-#undef HAS_MEMBERS_KERNEL
+#undef HAS_REAL_KERNELS
 
 #define ARITHMETIC c64
 #include "dot.inc"

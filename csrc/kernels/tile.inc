@@ -32,6 +32,7 @@ typedef struct {
     tile_layout layout;
     bool ragged; /* the last vector is partial */
 } tile_form;
+enum { LONE_VECTORS = 4 };
 enum { MAX_PANELS = 4 }; /* a tile of few rows spans several panels, to have enough chains */
 
 CG_INLINE void prefetch_tile(const char *c, ptrdiff_t c_row, int rows, int bytes) {
@@ -68,8 +69,8 @@ CG_INLINE void K(store)(tile_form form, char *to, X(vec) value, int v, ptrdiff_t
         *(X(any_vec) *)to = value;
 }
 
-CG_INLINE void K(step)(tile_form form, K(sums) sum, const char *a, ptrdiff_t a_row, const char *b,
-                       ptrdiff_t b_panel, ptrdiff_t last_bytes) {
+CG_INLINE void K(step)(tile_form form, K(sums) sum, const row_walk *a, ptrdiff_t a_offset,
+                       const char *b, ptrdiff_t b_panel, ptrdiff_t last_bytes) {
     X(vec) row[MAX_PANELS * VECTORS];
     EACH (v, form.vectors) {
         const char *from = b + v / VECTORS * b_panel + v % VECTORS * VECTOR_BYTES;
@@ -77,7 +78,7 @@ CG_INLINE void K(step)(tile_form form, K(sums) sum, const char *a, ptrdiff_t a_r
     }
     EACH (i, form.rows)
         EACH_PART {
-            X(vec) word = X(spread)(a + i * a_row, part);
+            const X(vec) word = X(spread)(row_at(a, i) + a_offset, part);
             EACH (v, form.vectors) {
                 HOLD(sum[i][v][part], (i * X(parts) + part) * form.vectors + v);
                 sum[i][v][part] = X(madd)(word, row[v], sum[i][v][part], part);
@@ -102,6 +103,7 @@ CG_INLINE void K(accumulate)(tile_form form, K(sums) sum, cg_tiles *restrict t, 
                                                                 : UNROLL / 2;
     if (t->prefetch_c)
         prefetch_tile(c, t->c_row, form.rows, form.vectors * VECTOR_BYTES);
+    row_walk rows = start_rows(a, a_row, form.rows);
     ptrdiff_t left = t->k;
     while (left >= unroll) {
         ptrdiff_t steps = left & -unroll;
@@ -116,14 +118,14 @@ CG_INLINE void K(accumulate)(tile_form form, K(sums) sum, cg_tiles *restrict t, 
                     if (b_packed)
                         __builtin_prefetch(b + (p + B_AHEAD) * PANEL_BYTES + line * CG_LINE, 0, 3);
                 }
-                K(step)(form, sum, a + p * a_k, a_row, b + p * b_k, b_panel, last_bytes);
+                K(step)(form, sum, &rows, p * a_k, b + p * b_k, b_panel, last_bytes);
             }
-            a += unroll * a_k;
+            advance_rows(&rows, unroll * a_k);
             b += unroll * b_k;
         } while (steps -= unroll);
     }
-    for (; unroll > 1 && left > 0; left--, a += a_k, b += b_k)
-        K(step)(form, sum, a, a_row, b, b_panel, last_bytes);
+    for (; unroll > 1 && left > 0; left--, advance_rows(&rows, a_k), b += b_k)
+        K(step)(form, sum, &rows, 0, b, b_panel, last_bytes);
 }
 
 /* All loads come before the first store. Rows of c are often a multiple of 4 KiB apart, and then a
@@ -189,6 +191,58 @@ CG_INLINE void K(strips)(cg_tiles *restrict t, const int rows, const tile_layout
     }
 }
 
+CG_INLINE void K(turn)(tile_form form, X(vec) chains[LONE_VECTORS][X(parts)], const char *a,
+                       const char *b, ptrdiff_t last_bytes) {
+    EACH (v, form.vectors) {
+        const X(vec) row = K(load)(form, b + v * VECTOR_BYTES, v, last_bytes);
+        EACH_PART chains[v][part] = X(madd)(X(spread)(a, part), row, chains[v][part], part);
+    }
+}
+
+/* A row of a few vectors would wait for its own additions, so steps take turns among several sets
+ * of sums. b has no panels. */
+CG_INLINE void K(row_in_turns)(const int vectors, const cg_tiles *restrict t, const char *a,
+                               const char *b, char *c, ptrdiff_t last_bytes) {
+    const tile_form form = {1, vectors, ANY_LAYOUT, true};
+    const int turns = vectors * X(parts) <= 2 ? 4 : vectors * X(parts) <= 4 ? 2 : 1;
+    const ptrdiff_t a_k = t->a_k, b_k = t->b_k;
+    X(vec) chains[4][LONE_VECTORS][X(parts)];
+    EACH (turn, turns)
+        EACH (v, vectors)
+            EACH_PART chains[turn][v][part] = (X(vec)){0};
+    const ptrdiff_t b_lead = cg_max(2 * CG_KIB / cg_max(cg_abs(b_k), 1), 8) * b_k;
+    ptrdiff_t left = t->k;
+    for (; left >= turns; left -= turns)
+        EACH (turn, turns) {
+            __builtin_prefetch(b + b_lead, 0, 3); /* the hardware does not follow masked loads */
+            K(turn)(form, chains[turn], a, b, last_bytes);
+            a += a_k;
+            b += b_k;
+        }
+    for (; left > 0; left--, a += a_k, b += b_k)
+        K(turn)(form, chains[0], a, b, last_bytes);
+    K(sums) sum;
+    EACH (v, vectors) {
+        sum[0][v][0] = (X(vec)){0};
+        EACH (turn, turns)
+            sum[0][v][0] += X(join)(chains[turn][v][0], chains[turn][v][X(parts) - 1]);
+    }
+    K(update)(form, sum, t->update, c, 0, last_bytes);
+}
+
+CG_NOINLINE void K(lone_row)(const cg_tiles *t) {
+    const ptrdiff_t row_bytes = t->cols * X(word);
+    for (ptrdiff_t strip = 0; strip < t->count; strip++)
+        for (ptrdiff_t at = 0; at < row_bytes; at += LONE_VECTORS * VECTOR_BYTES) {
+            const char *a = t->a + strip * t->a_next, *b = t->b + strip * t->b_next + at;
+            char *c = t->c + strip * t->c_next + at;
+            const ptrdiff_t bytes = cg_min(row_bytes - at, LONE_VECTORS * VECTOR_BYTES);
+            EACH (whole, LONE_VECTORS)
+                if ((bytes - 1) / VECTOR_BYTES == whole)
+                    K(row_in_turns)(whole + 1, t, a, b, c, bytes - whole * VECTOR_BYTES);
+        }
+}
+
 /* A function each, so that each has all registers to itself. */
 #define STRIPS(name, rows, layout)                                                                 \
     CG_NOINLINE void K(name)(cg_tiles * t) {                                                       \
@@ -212,7 +266,9 @@ static void K(tiles)(cg_tiles *t) {
                                              K(rows_5), K(rows_6), K(rows_7), K(rows_8)};
     const bool whole = t->rows == ROWS;
     const bool b_packed = t->b_k == PANEL_BYTES && (t->b_padded || (size_t)t->cols % NR == 0);
-    if (whole && t->a_k == X(word))
+    if ((cg_type)X(sum) >= CG_F32 && t->lone && t->b_panel == PANEL_BYTES)
+        K(lone_row)(t);
+    else if (whole && t->a_k == X(word))
         (b_packed ? K(by_rows) : K(in_place))(t);
     else if (whole && b_packed && t->a_row == X(word))
         K(by_columns)(t);
@@ -260,11 +316,12 @@ static const cg_kernel K(kernel) = {
     .parts = X(parts),
     .mr = ROWS,
     .nr = NR,
+    .dot_sums = DOT_SUMS,
     .tiles = K(tiles),
     .dots = X(dots),
     .stream = X(stream_add),
     .end_stream = X(stream_end),
-#ifdef HAS_MEMBERS_KERNEL
+#ifdef HAS_REAL_KERNELS
     .members = X(members_kernel),
 #endif
     .to_panels = K(to_panels),

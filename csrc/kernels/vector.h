@@ -20,6 +20,46 @@
 /* Hides the step from the compiler, which would compute every row's address early, and spill it. */
 #define NEXT_ROW(pointer, stride) __asm__("" : "=r"(pointer) : "0"((pointer) + (stride)))
 
+/* The rows of a that a tile walks along. x86 lacks the registers for the offsets of more than six,
+ * so a taller tile has a pointer for every four. `count` must be a constant. */
+typedef struct {
+    int count;
+    const char *fourth[4];
+    ptrdiff_t apart;
+} row_walk;
+
+CG_INLINE row_walk start_rows(const char *first, ptrdiff_t apart, int count) {
+    return (row_walk){
+        count, {first, first + 4 * apart, first + 8 * apart, first + 12 * apart}, apart};
+}
+
+CG_INLINE const char *row_at(const row_walk *rows, int i) {
+    return rows->count > 6 ? rows->fourth[i / 4] + i % 4 * rows->apart
+                           : rows->fourth[0] + i * rows->apart;
+}
+
+CG_INLINE void advance_rows(row_walk *rows, ptrdiff_t bytes) {
+    if (rows->count > 6)
+        EACH (i, (rows->count + 3) / 4)
+            NEXT_ROW(rows->fourth[i], bytes);
+    else
+        rows->fourth[0] += bytes;
+}
+
+/* Left to itself, gcc for x86 reorders an unrolled loop, moves sums from register to register and
+ * spills some, which costs a tenth of the speed. This ties a value to the nth of four registers. */
+#define HOLD_IN(value, chosen, name)                                                               \
+    if (chosen) {                                                                                  \
+        register __typeof__(value) held __asm__(name) = (value);                                   \
+        __asm__ volatile("" : "+v"(held));                                                         \
+        (value) = held;                                                                            \
+    }
+#define HOLD_IN_FOUR(value, nth, kind, w, x, y, z)                                                 \
+    HOLD_IN(value, (nth) == 0, kind #w)                                                            \
+    HOLD_IN(value, (nth) == 1, kind #x)                                                            \
+    HOLD_IN(value, (nth) == 2, kind #y)                                                            \
+    HOLD_IN(value, (nth) == 3, kind #z)
+
 #define CG_PASTE_(x, y) x##_##y
 #define CG_PASTE(x, y) CG_PASTE_(x, y)
 #define CG_STRING_(x) #x

@@ -124,6 +124,43 @@ def test_few_rows_or_columns_with_short_and_ragged_k(kernel):
         check(*operands(70, 70, 70, kernel.type))
 
 
+real_kernels = pytest.mark.parametrize(
+    "kernel", [x for x in KERNELS if x.type.startswith("float")], ids=lambda kernel: kernel.name
+)
+
+
+@kernels
+def test_one_short_row_with_a_long_k(kernel):
+    depths = itertools.cycle([*range(31, 37), 301, 5003])
+    with forced(kernel) as check:
+        for n in range(1, 2 * kernel.nr + 2):
+            check(*operands(1, n, next(depths), kernel.type), ("C", "C", "C"))
+        a, b = (small((5, *shape), kernel.type, 1) for shape in [(1, 45), (45, 7)])
+        assert_equal(gemm(a, b), exact(a, b))
+        check(*operands(200, 200, 200, kernel.type))
+
+
+@real_kernels
+@pytest.mark.parametrize("out", ["C", "F", "range"])
+def test_lists_of_points(kernel, out):
+    with forced(kernel) as check:
+        for m, n, k in itertools.product([3, 131, 1000], range(1, 6), range(1, 6)):
+            check(*operands(m, n, k, kernel.type), ("C", "C", out))
+        a, b = operands(1000, 1, 3, kernel.type)
+        assert cachegemm.plan(a, b).path == "blocked-dot"
+        assert_equal(gemm(a, b, alpha=-2), -2 * exact(a, b))
+
+
+@real_kernels
+def test_every_shape_of_a_stack_member(kernel):
+    depths = itertools.cycle([1, 2, 5, 16, 33])
+    with _cpu.overridden(kernel.isa, kernel=kernel.name):
+        for m, n in itertools.product([*range(1, 19), 24], [*range(1, 18), *around(24, 32, 48)]):
+            k = next(depths)
+            a, b = small((5, m, k), kernel.type, 1), small((5, k, n), kernel.type, 2)
+            assert_equal(gemm(a, b, threads=1), exact(a, b), (m, n, k))
+
+
 def test_a_result_of_one_tile_gets_no_team_unless_k_is_cut():
     for k in range(100, 30_000, 700):
         plan = cachegemm.plan(np.ones((k, 2), "uint8").T, np.ones((k, 2), "uint8"), threads=8)

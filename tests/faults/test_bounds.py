@@ -58,9 +58,15 @@ def test_operands_against_inaccessible_pages(dtype):
                 check_fenced(fences, a[:m, :k], b[:k, :n], next(orders))
     for name, order in itertools.product(PRODUCTS, ["CCC", "FFF", "CFC"]):
         check_fenced(fences, *product(name, dtype), order)
-    for size in range(1, 18):
-        stack = small((5, size, size), dtype)
-        check_fenced(fences, stack, stack, "CCC")
+    for isa in instruction_sets():
+        with _cpu.overridden(isa):
+            for size in range(1, 18):
+                stack = small((5, size, size), dtype)
+                check_fenced(fences, stack, stack, "CCC")
+                check_fenced(fences, *operands(1, size, 99, dtype), "CCC")
+            for m, n, k in itertools.product([160, 163], range(1, 5), range(1, 5)):
+                check_fenced(fences, *operands(m, n, k, dtype), "CCC")
+                check_fenced(fences, small((3, 2, k), dtype), small((3, k, n), dtype), "CCC")
 
 
 @pytest.mark.parametrize("dtype", ["float32", "int8"])
