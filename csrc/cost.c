@@ -23,7 +23,7 @@ static double packing(const cg_matrix *m, ptrdiff_t rows, ptrdiff_t cols, const 
  * for each load. */
 double cg_tile_cycles(const cg_problem *p, const cg_kernel *kernel) {
     const double vectors = (double)cg_ceil_div(p->n, kernel->lanes);
-    const double least = cg_is_lone_row(p, kernel) ? LATENCY / 3 : LATENCY / (double)p->m;
+    const double least = LATENCY / (double)p->m / (cg_is_lone_tile(p, kernel) ? 3 : 1);
     const double step = kernel->parts * (vectors < 2 ? 0.7 : vectors / 2);
     return (double)cg_words(kernel, p->k) * (step < least ? least : step) + vectors;
 }
@@ -31,7 +31,8 @@ double cg_tile_cycles(const cg_problem *p, const cg_kernel *kernel) {
 double cg_dot_cycles(const cg_problem *p, const cg_kernel *kernel) {
     const double steps = (double)cg_words(kernel, p->k) / kernel->lanes + 1, n = (double)p->n;
     /* Adding up a result's lanes. In a stack, that also forgoes the kernel made for stacks. */
-    const double ending = p->axes ? 6 : 1.5 + kernel->lanes * kernel->word * kernel->word / 170.0;
+    const double ending =
+        p->axes ? 6 : 1.5 + kernel->lanes * kernel->word * (kernel->word == 8 ? 0.047 : 0.023);
     if (!p->axes && cg_are_points(p->sum, p->n, p->k)) {
         const bool in_lanes = p->m >= MANY_POINTS && p->a.row_stride == p->k * kernel->word &&
                               p->out.row_stride == p->n * kernel->word;
@@ -41,7 +42,7 @@ double cg_dot_cycles(const cg_problem *p, const cg_kernel *kernel) {
         return steps + ending;
     /* Groups of columns wait for their loads, and a partial strip takes as long as a whole one. */
     const double step = n * kernel->parts * (p->n > CG_DOT_COLS ? 0.75 : 0.5);
-    const ptrdiff_t height = cg_dot_rows(p->n, kernel->parts, kernel->dot_sums);
+    const ptrdiff_t height = cg_dot_rows(p->n, kernel->parts, 12); /* the lower of two heights */
     return steps * step * (double)cg_round_up(p->m, height) / (double)p->m + n * ending;
 }
 

@@ -104,10 +104,14 @@ CG_INLINE bool cg_has_fixed_runs(const cg_problem *p) {
     return p->mode == CG_REPRODUCIBLE && !cg_is_integer(p->sum);
 }
 
-/* Whether the result is one short row of floats, whose long sums may be added in any order. */
-CG_INLINE bool cg_is_lone_row(const cg_problem *p, const cg_kernel *kernel) {
-    return p->m == 1 && p->k >= 32 && p->n <= 2 * (ptrdiff_t)kernel->nr && !cg_is_integer(p->sum) &&
-           !cg_has_fixed_runs(p);
+/* Whether the result is floats in too few vectors to keep a kernel busy, whose long sums may be
+ * added in any order. */
+CG_INLINE bool cg_is_lone_tile(const cg_problem *p, const cg_kernel *kernel) {
+    if (p->k < 32 || p->m > CG_LONE_ROWS || cg_is_integer(p->sum) || cg_has_fixed_runs(p))
+        return false;
+    if (p->m == 1)
+        return p->n <= 2 * (ptrdiff_t)kernel->nr;
+    return kernel->parts == 1 && p->n <= CG_LONE_VECTORS / p->m * kernel->lanes;
 }
 
 CG_INLINE bool cg_is_unscaled(const cg_problem *p) {

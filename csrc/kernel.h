@@ -93,7 +93,9 @@ typedef struct {
 typedef void cg_tiles_fn(cg_tiles *tiles);
 
 /* Memory delivers most to four to eight streams, and six rows of two vectors fit in registers. */
-enum { CG_DOT_COLS = 4, CG_LONE_ROWS = 4, CG_SLAB = 6 };
+enum { CG_DOT_COLS = 4, CG_SLAB = 6 };
+/* The most rows, and vectors of sums, in a tile or strip that is `lone`. */
+enum { CG_LONE_ROWS = 4, CG_LONE_VECTORS = 4 };
 
 /* Whether a dot kernel takes these sums as a list of points, with no lanes to add up. */
 enum { CG_POINT_SIDE = 4 };
@@ -222,6 +224,7 @@ typedef struct {
     bool ungrouped;   /* a word must be one element */
     int input_bits;   /* integers: all of a and b fit in so many, sign included */
     bool sums_fit_32; /* integers: 32-bit sums are exact, or enough */
+    ptrdiff_t cols;   /* floats: of a result that might suit the other tile better; or 0 */
 } cg_needs;
 
 /* The kernel that the tuning prefers if it serves, else the fastest that does. */

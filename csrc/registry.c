@@ -51,6 +51,13 @@ static bool serves(const cg_kernel *kernel, const cg_needs *needs) {
            kernel->input_bits == 8 * cg_size_of(kernel->sum);
 }
 
+/* Whether a result a few tiles wide leaves `first` a narrow last tile, and `other` none. */
+static bool fits_better(const cg_kernel *other, const cg_kernel *first, ptrdiff_t cols) {
+    const ptrdiff_t padded = cg_round_up(cols, first->lanes);
+    return first->isa == CG_AVX512 && cols <= 4 * (ptrdiff_t)other->nr && padded % first->nr &&
+           (padded - 1) % other->nr + 1 >= first->nr;
+}
+
 const cg_kernel *cg_find_kernel(const cg_machine *machine, const cg_needs *needs) {
     int preferred = machine->tuning[needs->sum].kernel;
     const cg_kernel *best = preferred > 0 ? kernel_at(preferred - 1) : NULL;
@@ -63,6 +70,9 @@ const cg_kernel *cg_find_kernel(const cg_machine *machine, const cg_needs *needs
         const cg_kernel *const *kernel = lists[list];
         while (*kernel && !serves(*kernel, needs))
             kernel++;
+        for (const cg_kernel *const *other = kernel; needs->cols && *other; other++)
+            if (serves(*other, needs) && fits_better(*other, *kernel, needs->cols))
+                return *other;
         if (*kernel && (!best || (*kernel)->group > best->group))
             best = *kernel;
     }

@@ -7,6 +7,8 @@ enum {
      * whole and uses no grouped kernel, so it has to be smaller. */
     SMALL_SIDE = 128,
     SMALL_CONVERTED_WORK = 32 * 32 * 32,
+    /* From here on, a member of a stack keeps AVX-512 busier when packed. */
+    LARGE_MEMBER_WORK = 1000 * 1000,
     /* Below this the tiles on the diagonal are most of the work. */
     GRAM_SIDE = 40,
     /* With more columns, a tile wins even if b has to be transposed for it. */
@@ -14,6 +16,8 @@ enum {
     /* A tile can follow so many rows of b where they lie. For every four rows of a, it takes as
      * many again to repay the streaming kernel's passes over its sums. */
     SHALLOW = 24,
+    /* Up to so many strips read a b that is in L2 where it lies, sooner than it could be packed. */
+    FEW_STRIPS = 3,
     /* So many lines fit in L1, at any stride that does not favour a few sets. */
     SHORT_STRIP = 64,
     /* Up to here a stays in L2 while prepacked panels stream past. */
@@ -28,6 +32,8 @@ static bool is_small(const cg_problem *p, const cg_machine *machine) {
     const int pace = machine->isa == CG_AVX512 && !cg_is_integer(p->sum) ? 2 : 1;
     if (!p->axes && work >= 2 * pace * (double)cg_thread_work(machine, p->sum))
         return false; /* only the other paths can share one product among threads */
+    if (pace > 1 && work >= LARGE_MEMBER_WORK)
+        return false;
     if (!cg_holds(&p->a, p->sum) || !cg_holds(&p->b, p->sum))
         return work <= SMALL_CONVERTED_WORK;
     return p->k * p->n * cg_size_of(p->sum) <= machine->l1.size;
@@ -68,6 +74,8 @@ static bool spreads(ptrdiff_t stride) {
 static bool a_can_stay(const cg_problem *p, const cg_kernel *kernel, const cg_machine *machine) {
     const ptrdiff_t way = machine->l1.size / cg_max(machine->l1.ways, 1);
     const ptrdiff_t row_bytes = p->n * kernel->word, stride = cg_abs(p->a.col_stride);
+    if (p->m * cg_abs(p->a.row_stride) <= way && p->k * stride <= machine->l1.size / 2)
+        return true;
     if (stride == kernel->word) /* rows that fall in one set push each other out of L1 */
         return p->n <= 4 * (ptrdiff_t)kernel->nr ||
                (row_bytes <= 2 * CG_KIB && p->a.row_stride % way);
@@ -86,6 +94,14 @@ static bool b_can_stay(const cg_problem *p, const cg_kernel *kernel, ptrdiff_t f
            (p->k <= SHALLOW || stride <= 2 * (ptrdiff_t)kernel->nr * kernel->word);
 }
 
+/* Whether b is in L2 and spreads over it, for a few strips that take several lines a step. */
+static bool is_near(const cg_problem *p, const cg_kernel *kernel, const cg_machine *machine) {
+    const ptrdiff_t stride = cg_abs(p->b.row_stride);
+    return p->m <= FEW_STRIPS * (ptrdiff_t)kernel->mr && !p->axes &&
+           (double)p->k * (double)stride <= 1.25 * (double)machine->l2.size &&
+           (stride % (8 * CG_LINE) || p->k <= SHALLOW);
+}
+
 static void supply_tiles(cg_route *route, const cg_problem *p, const cg_job *job,
                          const cg_machine *machine) {
     const cg_kernel *kernel = job->kernel;
@@ -95,10 +111,11 @@ static void supply_tiles(cg_route *route, const cg_problem *p, const cg_job *job
         kernel->group == 1 && cg_holds(b, kernel->input) && b->col_stride == kernel->word;
     const bool prepacked = b_ready && b->panel_cols == kernel->nr && !b->panel_phase;
     const ptrdiff_t few_rows = cg_thresholds(machine, p->sum).pack_rows - 1;
+    const bool b_is_near = b_ready && !b->panel_cols && is_near(p, kernel, machine);
     const bool thin =
         prepacked ? p->m <= PREPACKED_ROWS
                   : p->m <= few_rows && p->k > SHALLOW * cg_max(p->m * kernel->parts / 4, 1);
-    if (route->path == CG_BLOCKED && thin && p->n > 2 * (ptrdiff_t)kernel->nr &&
+    if (route->path == CG_BLOCKED && thin && !b_is_near && p->n > 2 * (ptrdiff_t)kernel->nr &&
         cg_runs_along_rows(b, p->k, p->n))
         route->path = CG_THIN;
     route->stream = route->path == CG_THIN && !prepacked;
@@ -106,7 +123,7 @@ static void supply_tiles(cg_route *route, const cg_problem *p, const cg_job *job
     bool a_stays = true, b_stays = !b->panel_cols;
     if (route->path == CG_BLOCKED) {
         a_stays = a_can_stay(p, kernel, machine);
-        b_stays &= b_can_stay(p, kernel, few_rows);
+        b_stays &= b_is_near || b_can_stay(p, kernel, few_rows);
     } else if (route->stream) {
         a_stays = p->m == 1 && p->a.col_stride == kernel->word;
     }
@@ -168,6 +185,20 @@ const cg_kernel *cg_kernel_without_plan(const cg_problem *p, const cg_machine *m
     return dot ? NULL : kernel;
 }
 
+/* Now that the result's width is known, another shape of tile may suit it. */
+static void reshape_tiles(cg_job *job, const cg_machine *machine) {
+    const cg_problem *p = &job->problem;
+    if (job->route.path != CG_BLOCKED || job->route.dot || p->b.panel_cols ||
+        cg_is_integer(p->sum) || p->m <= FEW_STRIPS * (ptrdiff_t)job->kernel->mr)
+        return;
+    const cg_needs needs = {.sum = p->sum, .fused = p->mode == CG_REPRODUCIBLE, .cols = p->n};
+    const cg_kernel *kernel = cg_find_kernel(machine, &needs);
+    if (kernel != job->kernel) {
+        job->kernel = kernel;
+        job->route = route_with(p, job, machine, false, false);
+    }
+}
+
 void cg_choose_route(cg_job *job, const cg_machine *machine) {
     cg_problem *p = &job->problem;
     job->members = cg_count_members(p);
@@ -191,6 +222,7 @@ void cg_choose_route(cg_job *job, const cg_machine *machine) {
         else
             cg_transpose(p);
     }
+    reshape_tiles(job, machine);
     if (job->route.path == CG_BLOCKED && can_mirror(p)) {
         job->route.gram = true;
         job->route.cycles *= 0.6;

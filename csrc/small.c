@@ -102,7 +102,7 @@ void cg_run_without_plan(const cg_kernel *kernel, const cg_problem *p) {
     tiles.b_next = tiles.ahead.left = 0;
     tiles.update = &update;
     tiles.prefetch_c = tiles.b_padded = false;
-    tiles.lone = cg_is_lone_row(p, kernel);
+    tiles.lone = cg_is_lone_tile(p, kernel);
     const ptrdiff_t whole = cg_whole_strips(p->m, kernel->mr);
     for (ptrdiff_t i = 0; i < p->m; i += tiles.count * tiles.rows) {
         tiles.count = whole && !i ? whole : 1;

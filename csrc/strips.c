@@ -17,7 +17,7 @@ void cg_start_tiles(const cg_job *job, cg_tiles *tiles) {
     tiles->prefetch_c = job->plan.look_ahead && job->route.path == CG_BLOCKED;
     tiles->lone = job->route.dot
                       ? job->problem.m <= CG_LONE_ROWS && job->problem.n == 1
-                      : cg_is_lone_row(&job->problem, job->kernel) && job->route.b == CG_IN_PLACE;
+                      : cg_is_lone_tile(&job->problem, job->kernel) && job->route.b == CG_IN_PLACE;
     tiles->b_next = 0;
     tiles->ahead.left = tiles->ahead.region_count = 0;
 }

@@ -171,6 +171,14 @@ CG_INLINE void D(strips)(dot_form form, const cg_tiles *restrict t) {
     }
 }
 
+CG_INLINE void D(either_height)(const int cols, const cg_tiles *t) {
+    const int rows = cg_dot_rows(cols, X(parts), DOT_SUMS);
+    if (ROOMY && SOURCE_BYTES == X(word) && 2 * t->rows <= rows)
+        D(strips)((dot_form){rows / 2, cols, 1}, t);
+    else
+        D(strips)((dot_form){rows, cols, 1}, t);
+}
+
 CG_NOINLINE void D(columns)(const cg_tiles *t) {
     if (t->lone && t->rows == 1)
         D(strips)((dot_form){1, 1, 4}, t);
@@ -181,11 +189,11 @@ CG_NOINLINE void D(columns)(const cg_tiles *t) {
     else if (t->cols == 1)
         D(strips)((dot_form){cg_dot_rows(1, X(parts), DOT_SUMS), 1, 1}, t);
     else if (t->cols == 2)
-        D(strips)((dot_form){cg_dot_rows(2, X(parts), DOT_SUMS), 2, 1}, t);
+        D(either_height)(2, t);
     else if (t->cols == 3 || X(parts) > 1)
-        D(strips)((dot_form){cg_dot_rows(3, X(parts), DOT_SUMS), 3, 1}, t);
+        D(either_height)(3, t);
     else
-        D(strips)((dot_form){cg_dot_rows(4, X(parts), DOT_SUMS), 4, 1}, t);
+        D(either_height)(4, t);
 }
 
 /* More columns than the registers take go in groups, while the strip of a stays in L1. */

@@ -32,7 +32,6 @@ typedef struct {
     tile_layout layout;
     bool ragged; /* the last vector is partial */
 } tile_form;
-enum { LONE_VECTORS = 4 };
 enum { MAX_PANELS = 4 }; /* a tile of few rows spans several panels, to have enough chains */
 
 CG_INLINE void prefetch_tile(const char *c, ptrdiff_t c_row, int rows, int bytes) {
@@ -41,6 +40,47 @@ CG_INLINE void prefetch_tile(const char *c, ptrdiff_t c_row, int rows, int bytes
             __builtin_prefetch(c + line * CG_LINE, 1, 3);
         __builtin_prefetch(c + bytes - 1, 1, 3);
         NEXT_ROW(c, c_row);
+    }
+}
+
+enum { UNROLL = CG_SHORTEST_TICK };
+
+/* A tile of twelve lines or more would fill the miss queue if its part of c were fetched at once.
+ * It fetches `rows` rows in each unrolled turn instead, near the end, so that they stay in L1. */
+typedef struct {
+    ptrdiff_t next; /* the row that is due; negative until then */
+    int rows;
+} c_pace;
+
+CG_INLINE bool can_pace(tile_form form, int unroll) {
+    return unroll == UNROLL && form.rows * form.vectors * VECTOR_BYTES >= 12 * CG_LINE;
+}
+
+CG_INLINE c_pace start_c(tile_form form, int unroll, const cg_tiles *t, const char *c) {
+    enum { LEAD = 128 }; /* steps */
+    if (t->prefetch_c && can_pace(form, unroll) && 2 * t->k >= form.rows * UNROLL)
+        return (c_pace){cg_min(LEAD - t->k, 0) / UNROLL, t->k < form.rows * UNROLL ? 2 : 1};
+    if (t->prefetch_c)
+        prefetch_tile(c, t->c_row, form.rows, form.vectors * VECTOR_BYTES);
+    return (c_pace){form.rows, 0};
+}
+
+CG_INLINE void keep_pace(tile_form form, c_pace *pace, const char *c, ptrdiff_t c_row) {
+    if (__builtin_expect((size_t)pace->next < (size_t)form.rows, 0))
+        for (int i = 0; i < pace->rows; i++)
+            prefetch_tile(c + (pace->next + i) * c_row, 0, 1, form.vectors * VECTOR_BYTES);
+    pace->next += pace->rows;
+}
+
+/* The hardware is late for panels in L2, and does not follow the masked loads of a ragged b. */
+CG_INLINE void prefetch_b(tile_form form, const char *b, ptrdiff_t b_k) {
+    enum { PACKED_LEAD = 8, RAGGED_LEAD = 16 }; /* steps */
+    if (is_packed(form.layout)) {
+        EACH (line, (b_k + CG_LINE - 1) / CG_LINE)
+            __builtin_prefetch(b + PACKED_LEAD * b_k + line * CG_LINE, 0, 3);
+    } else if (form.ragged && form.vectors > 1 && VECTOR_BYTES == CG_LINE) {
+        EACH (line, form.vectors)
+            __builtin_prefetch(b + RAGGED_LEAD * b_k + line * CG_LINE, 0, 3);
     }
 }
 #endif
@@ -90,10 +130,6 @@ CG_INLINE void K(step)(tile_form form, K(sums) sum, const row_walk *a, ptrdiff_t
  */
 CG_INLINE void K(accumulate)(tile_form form, K(sums) sum, cg_tiles *restrict t, const char *a,
                              const char *b, const char *c, ptrdiff_t last_bytes) {
-    enum {
-        UNROLL = CG_SHORTEST_TICK,
-        B_AHEAD = 8 /* steps: about the latency of L2, twice over */
-    };
     const ptrdiff_t a_row = form.layout == A_BY_COLUMNS ? X(word) : t->a_row;
     const ptrdiff_t a_k = form.layout == A_BY_ROWS || form.layout == B_IN_PLACE ? X(word) : t->a_k;
     const bool b_packed = is_packed(form.layout);
@@ -101,8 +137,7 @@ CG_INLINE void K(accumulate)(tile_form form, K(sums) sum, cg_tiles *restrict t, 
     const int unroll = form.layout == ANY_LAYOUT || form.ragged ? 1
                        : b_packed                               ? UNROLL
                                                                 : UNROLL / 2;
-    if (t->prefetch_c)
-        prefetch_tile(c, t->c_row, form.rows, form.vectors * VECTOR_BYTES);
+    c_pace pace = start_c(form, unroll, t, c);
     row_walk rows = start_rows(a, a_row, form.rows);
     ptrdiff_t left = t->k;
     while (left >= unroll) {
@@ -113,11 +148,11 @@ CG_INLINE void K(accumulate)(tile_form form, K(sums) sum, cg_tiles *restrict t, 
         }
         left -= steps;
         do {
+            if (can_pace(form, unroll))
+                keep_pace(form, &pace, c, t->c_row);
             EACH (p, unroll) {
-                EACH (line, (PANEL_BYTES + CG_LINE - 1) / CG_LINE) {
-                    if (b_packed)
-                        __builtin_prefetch(b + (p + B_AHEAD) * PANEL_BYTES + line * CG_LINE, 0, 3);
-                }
+                prefetch_b(form, b + p * b_k, b_k);
+                hide_offsets(&rows);
                 K(step)(form, sum, &rows, p * a_k, b + p * b_k, b_panel, last_bytes);
             }
             advance_rows(&rows, unroll * a_k);
@@ -166,7 +201,12 @@ CG_INLINE void K(tile)(tile_form form, cg_tiles *restrict t, const char *a, cons
 /* Every strip of t, left to right. */
 CG_INLINE void K(strips)(cg_tiles *restrict t, const int rows, const tile_layout layout) {
     const int panels = ROWS / rows < MAX_PANELS ? ROWS / rows : MAX_PANELS;
-    const int edge = (int)((size_t)t->cols % NR), edge_vectors = (edge + LANES - 1) / LANES;
+    /* The edge of such a strip takes in one more panel, for the same reason. */
+    const int edge_panels = panels > 1 && (cg_type)X(sum) >= CG_F32 && X(parts) == 1 ? 2 : 1;
+    const ptrdiff_t rest = (ptrdiff_t)((size_t)t->cols % (size_t)(panels * NR));
+    const int edge =
+        (int)(rest % NR) + (edge_panels > 1 && rest > NR ? (rest % NR ? NR : 2 * NR) : 0);
+    const int edge_vectors = (edge + LANES - 1) / LANES;
     const ptrdiff_t last_bytes = (edge - (edge_vectors - 1) * LANES) * X(word);
     const tile_layout edge_layout = is_packed(layout) ? layout : ANY_LAYOUT;
     for (ptrdiff_t strip = 0; strip < t->count; strip++) {
@@ -178,68 +218,67 @@ CG_INLINE void K(strips)(cg_tiles *restrict t, const int rows, const tile_layout
             b += panels * t->b_panel;
             c += panels * PANEL_BYTES;
         }
-        for (; cols >= NR; cols -= NR, b += t->b_panel, c += PANEL_BYTES)
+        for (; cols > edge; cols -= NR, b += t->b_panel, c += PANEL_BYTES)
             K(tile)((tile_form){rows, VECTORS, layout, false}, t, a, b, c, 0);
-        if (edge_vectors == 1)
-            K(tile)((tile_form){rows, 1, edge_layout, true}, t, a, b, c, last_bytes);
-        else if (edge_vectors == 2)
-            K(tile)((tile_form){rows, 2, edge_layout, true}, t, a, b, c, last_bytes);
-        else if (VECTORS >= 3 && edge_vectors == 3)
-            K(tile)((tile_form){rows, 3, edge_layout, true}, t, a, b, c, last_bytes);
-        else if (VECTORS >= 4 && edge_vectors == 4)
-            K(tile)((tile_form){rows, 4, edge_layout, true}, t, a, b, c, last_bytes);
+        EACH (whole, edge_panels * VECTORS)
+            if (edge_vectors == whole + 1)
+                K(tile)((tile_form){rows, whole + 1, edge_layout, true}, t, a, b, c, last_bytes);
     }
 }
 
-CG_INLINE void K(turn)(tile_form form, X(vec) chains[LONE_VECTORS][X(parts)], const char *a,
-                       const char *b, ptrdiff_t last_bytes) {
+CG_INLINE void K(turn)(tile_form form, K(sums) sum, const char *a, ptrdiff_t a_row, const char *b,
+                       ptrdiff_t last_bytes) {
     EACH (v, form.vectors) {
         const X(vec) row = K(load)(form, b + v * VECTOR_BYTES, v, last_bytes);
-        EACH_PART chains[v][part] = X(madd)(X(spread)(a, part), row, chains[v][part], part);
+        EACH (i, form.rows)
+            EACH_PART sum[i][v][part] =
+                X(madd)(X(spread)(a + i * a_row, part), row, sum[i][v][part], part);
     }
 }
 
-/* A row of a few vectors would wait for its own additions, so steps take turns among several sets
+/* A tile of a few vectors would wait for its own additions, so steps take turns among several sets
  * of sums. b has no panels. */
-CG_INLINE void K(row_in_turns)(const int vectors, const cg_tiles *restrict t, const char *a,
-                               const char *b, char *c, ptrdiff_t last_bytes) {
-    const tile_form form = {1, vectors, ANY_LAYOUT, true};
-    const int turns = vectors * X(parts) <= 2 ? 4 : vectors * X(parts) <= 4 ? 2 : 1;
-    const ptrdiff_t a_k = t->a_k, b_k = t->b_k;
-    X(vec) chains[4][LONE_VECTORS][X(parts)];
+CG_INLINE void K(in_turns)(tile_form form, const cg_tiles *restrict t, const char *a, const char *b,
+                           char *c, ptrdiff_t last_bytes) {
+    enum { MOST_TURNS = 4 };
+    const int chains = form.rows * form.vectors * X(parts);
+    const int turns = chains <= 2 ? MOST_TURNS : chains <= 4 ? 2 : 1;
+    const ptrdiff_t a_row = t->a_row, a_k = t->a_k, b_k = t->b_k;
+    const ptrdiff_t b_lead = cg_max(2 * (ptrdiff_t)CG_KIB / cg_max(cg_abs(b_k), 1), 8) * b_k;
+    K(sums) sum[MOST_TURNS];
     EACH (turn, turns)
-        EACH (v, vectors)
-            EACH_PART chains[turn][v][part] = (X(vec)){0};
-    const ptrdiff_t b_lead = cg_max(2 * CG_KIB / cg_max(cg_abs(b_k), 1), 8) * b_k;
+        EACH_VECTOR EACH_PART sum[turn][i][v][part] = (X(vec)){0};
     ptrdiff_t left = t->k;
     for (; left >= turns; left -= turns)
         EACH (turn, turns) {
             __builtin_prefetch(b + b_lead, 0, 3); /* the hardware does not follow masked loads */
-            K(turn)(form, chains[turn], a, b, last_bytes);
+            K(turn)(form, sum[turn], a, a_row, b, last_bytes);
             a += a_k;
             b += b_k;
         }
     for (; left > 0; left--, a += a_k, b += b_k)
-        K(turn)(form, chains[0], a, b, last_bytes);
-    K(sums) sum;
-    EACH (v, vectors) {
-        sum[0][v][0] = (X(vec)){0};
+        K(turn)(form, sum[0], a, a_row, b, last_bytes);
+    EACH_VECTOR {
+        X(vec) total = {0};
         EACH (turn, turns)
-            sum[0][v][0] += X(join)(chains[turn][v][0], chains[turn][v][X(parts) - 1]);
+            total += X(join)(sum[turn][i][v][0], sum[turn][i][v][X(parts) - 1]);
+        sum[0][i][v][0] = total;
     }
-    K(update)(form, sum, t->update, c, 0, last_bytes);
+    K(update)(form, sum[0], t->update, c, t->c_row, last_bytes);
 }
 
-CG_NOINLINE void K(lone_row)(const cg_tiles *t) {
+CG_NOINLINE void K(lone)(const cg_tiles *t) {
     const ptrdiff_t row_bytes = t->cols * X(word);
     for (ptrdiff_t strip = 0; strip < t->count; strip++)
-        for (ptrdiff_t at = 0; at < row_bytes; at += LONE_VECTORS * VECTOR_BYTES) {
+        for (ptrdiff_t at = 0; at < row_bytes; at += CG_LONE_VECTORS * VECTOR_BYTES) {
             const char *a = t->a + strip * t->a_next, *b = t->b + strip * t->b_next + at;
             char *c = t->c + strip * t->c_next + at;
-            const ptrdiff_t bytes = cg_min(row_bytes - at, LONE_VECTORS * VECTOR_BYTES);
-            EACH (whole, LONE_VECTORS)
-                if ((bytes - 1) / VECTOR_BYTES == whole)
-                    K(row_in_turns)(whole + 1, t, a, b, c, bytes - whole * VECTOR_BYTES);
+            const ptrdiff_t bytes = cg_min(row_bytes - at, CG_LONE_VECTORS * VECTOR_BYTES);
+            EACH (above, X(parts) == 1 ? CG_LONE_ROWS : 1)
+                EACH (whole, CG_LONE_VECTORS / (above + 1))
+                    if (t->rows == above + 1 && (bytes - 1) / VECTOR_BYTES == whole)
+                        K(in_turns)((tile_form){above + 1, whole + 1, ANY_LAYOUT, true}, t, a, b, c,
+                                    bytes - whole * VECTOR_BYTES);
         }
 }
 
@@ -267,7 +306,7 @@ static void K(tiles)(cg_tiles *t) {
     const bool whole = t->rows == ROWS;
     const bool b_packed = t->b_k == PANEL_BYTES && (t->b_padded || (size_t)t->cols % NR == 0);
     if ((cg_type)X(sum) >= CG_F32 && t->lone && t->b_panel == PANEL_BYTES)
-        K(lone_row)(t);
+        K(lone)(t);
     else if (whole && t->a_k == X(word))
         (b_packed ? K(by_rows) : K(in_place))(t);
     else if (whole && b_packed && t->a_row == X(word))

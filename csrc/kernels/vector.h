@@ -25,17 +25,28 @@
 typedef struct {
     int count;
     const char *fourth[4];
-    ptrdiff_t apart;
+    ptrdiff_t apart, twice, thrice;
 } row_walk;
 
 CG_INLINE row_walk start_rows(const char *first, ptrdiff_t apart, int count) {
-    return (row_walk){
-        count, {first, first + 4 * apart, first + 8 * apart, first + 12 * apart}, apart};
+    return (row_walk){count,
+                      {first, first + 4 * apart, first + 8 * apart, first + 12 * apart},
+                      apart,
+                      2 * apart,
+                      3 * apart};
 }
 
 CG_INLINE const char *row_at(const row_walk *rows, int i) {
-    return rows->count > 6 ? rows->fourth[i / 4] + i % 4 * rows->apart
-                           : rows->fourth[0] + i * rows->apart;
+    if (rows->count <= 6)
+        return rows->fourth[0] + i * rows->apart;
+    const ptrdiff_t offsets[] = {0, rows->apart, rows->twice, rows->thrice};
+    return rows->fourth[i / 4] + offsets[i % 4];
+}
+
+/* In an unrolled loop, the compiler would work out every step's offsets early, and spill them. */
+CG_INLINE void hide_offsets(row_walk *rows) {
+    if (rows->count > 6 && !__builtin_constant_p(rows->apart))
+        __asm__ volatile("" : "+r"(rows->apart), "+r"(rows->twice), "+r"(rows->thrice));
 }
 
 CG_INLINE void advance_rows(row_walk *rows, ptrdiff_t bytes) {

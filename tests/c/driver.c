@@ -23,7 +23,8 @@ static const trial_shape shapes[] = {
     {70, 70, 60, 1, true},   {41, 41, 1100, 1, true}, {3, 3, 3, 200, false},
     {4, 4, 4, 70, false},    {9, 9, 9, 30, false},    {20, 30, 25, 5, false},
     {20, 1, 30, 40, false},  {1, 13, 301, 1, false},  {150, 3, 3, 1, false},
-    {140, 1, 4, 1, false},   {16, 16, 3, 9, false},
+    {140, 1, 4, 1, false},   {16, 16, 3, 9, false},   {3, 128, 270, 1, false},
+    {2, 9, 301, 1, false},
 };
 
 enum { MAX_KERNELS = 256 };

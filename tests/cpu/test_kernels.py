@@ -130,14 +130,39 @@ real_kernels = pytest.mark.parametrize(
 
 
 @kernels
-def test_one_short_row_with_a_long_k(kernel):
+def test_a_tiny_result_with_a_long_k(kernel):
     depths = itertools.cycle([*range(31, 37), 301, 5003])
     with forced(kernel) as check:
         for n in range(1, 2 * kernel.nr + 2):
             check(*operands(1, n, next(depths), kernel.type), ("C", "C", "C"))
+        for m, n in itertools.product([2, 3, 4], range(1, kernel.nr + 1)):
+            check(*operands(m, n, next(depths), kernel.type), ("C", "C", "C"))
         a, b = (small((5, *shape), kernel.type, 1) for shape in [(1, 45), (45, 7)])
         assert_equal(gemm(a, b), exact(a, b))
         check(*operands(200, 200, 200, kernel.type))
+
+
+@kernels
+@pytest.mark.parametrize("stride", [512, 500], ids=["streamed", "in place"])
+def test_every_width_of_a_few_rows(kernel, stride):
+    heights = itertools.cycle([1, 2, 3, 4, 5, 7, 16])
+    with forced(kernel) as check:
+        for n in range(2 * kernel.nr + 1, 5 * kernel.nr + 1):
+            a, b = operands(next(heights), stride, 200 + n % 7, kernel.type)
+            check(a, b[:, :n], (None, None, "C"))
+        if kernel.type.startswith("float"):
+            streams = cachegemm.plan(a[:1], b[:, :n]).path == "thin-stream"
+            assert streams == (stride == 512)
+        check(*operands(200, 200, 200, kernel.type))
+
+
+@pytest.mark.skipif("avx512" not in instruction_sets(), reason="needs AVX-512")
+@pytest.mark.parametrize(("n", "nr"), [(48, 48), (64, 64), (80, 48), (100, 64), (1024, 48)])
+def test_the_tile_suits_a_narrow_result(n, nr):
+    a, b = operands(2000, n, 300, "float32")
+    with _cpu.overridden("avx512"):
+        assert cachegemm.plan(a, b).nr == nr
+        assert_equal(gemm(a, b), exact(a, b))
 
 
 @real_kernels
