@@ -59,10 +59,13 @@ double cg_estimate(const cg_route *route, const cg_problem *p, const cg_kernel *
                   (route->dot ? packing(&columns, p->n, p->k, kernel)
                               : packing(&p->b, p->k, p->n, kernel));
     }
+    const double out_bytes = m * n * (double)cg_size_of(p->out.type);
+    const bool scatters = !route->direct && !cg_runs_along_rows(&p->out, p->m, p->n);
     if (!route->direct)
-        cycles += 100 + m * n * (cg_runs_along_rows(&p->out, p->m, p->n) ? CONVERT : GATHER);
-    const double bytes =
-        a_bytes + k * n * (double)cg_size_of(p->b.type) + m * n * (double)cg_size_of(p->out.type);
+        cycles += 100 + m * n * (scatters ? GATHER : CONVERT);
+    if (scatters && out_bytes > (double)machine->l2.size)
+        cycles += SHORT_RUNS * out_bytes;
+    const double bytes = a_bytes + k * n * (double)cg_size_of(p->b.type) + out_bytes;
     if (p->axes || bytes > (double)machine->l2.size)
         cycles += FROM_MEMORY * bytes;
     /* The loops take a's rows a few at a time, which down its columns are short runs of memory. */

@@ -92,7 +92,7 @@ typedef struct {
 
 typedef void cg_tiles_fn(cg_tiles *tiles);
 
-/* Memory delivers most to four to eight streams, and six rows of two vectors fit in registers. */
+/* Memory delivers most to four to eight streams, and six rows of a block fit in registers. */
 enum { CG_DOT_COLS = 4, CG_SLAB = 6 };
 /* The most rows, and vectors of sums, in a tile or strip that is `lone`. */
 enum { CG_LONE_ROWS = 4, CG_LONE_VECTORS = 4 };

@@ -1,11 +1,11 @@
 /* The streaming kernel for ARITHMETIC: a few rows of a times a slab of b's rows, left to right.
  *
- * Here b is what stays in registers, CG_SLAB rows by a vector or two, while the sums of every row
+ * Here b is what stays in registers, CG_SLAB rows by a few vectors, while the sums of every row
  * of the result pass by on their way through memory. So b is read once, along its rows, at an even
  * pace that the hardware prefetches. */
 
 #define S(name) CG_PASTE(CG_PASTE(ARITHMETIC, stream), name)
-#define WIDTH 2
+#define WIDTH (ROOMY ? 4 : 2) /* each vector is one more chain of additions */
 
 /* These take one block of b, and return the next block's carry. A `ragged` block is a single
  * vector, of `bytes`. */
@@ -15,7 +15,8 @@ CG_INLINE X(vec) * S(block)(const int depth, const bool ragged, const cg_tiles *
     const ptrdiff_t a_row = t->a_row, a_k = t->a_k, b_k = t->b_k;
     X(vec) block[CG_SLAB][WIDTH], sum[WIDTH];
     EACH (p, depth) /* several rows take long enough over a block to leave the memory idle */
-        __builtin_prefetch(b + p * b_k + 4 * CG_LINE, 0, 2);
+        EACH (line, (vectors * VECTOR_BYTES + CG_LINE - 1) / CG_LINE)
+            __builtin_prefetch(b + p * b_k + (2 * WIDTH + line) * CG_LINE, 0, 2);
     EACH (p, depth)
         EACH (v, vectors) {
             const char *from = b + p * b_k + v * VECTOR_BYTES;
