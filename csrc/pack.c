@@ -170,6 +170,10 @@ static void panels_from_short_columns(const cg_kernel *kernel, char *to, ptrdiff
 static void panel_from_columns(const cg_kernel *kernel, char *to, cg_matrix from, ptrdiff_t cols,
                                ptrdiff_t k) {
     const ptrdiff_t row_bytes = (ptrdiff_t)kernel->nr * kernel->word;
+    /* The kernel multiplies whole vectors, and Intel's cores take 40 times as long over leftovers
+     * that read as denormals. */
+    if (cols % kernel->lanes)
+        memset(to, 0, (size_t)(cg_words(kernel, k) * row_bytes));
     if (is_words(kernel, &from)) {
         transpose_words(kernel, to, row_bytes, from, cols, k);
         return;

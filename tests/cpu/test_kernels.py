@@ -1,6 +1,7 @@
 """Every kernel in the registry, at every edge of its tile and blocks, on every path."""
 
 import contextlib
+import ctypes.util
 import itertools
 
 import numpy as np
@@ -232,3 +233,18 @@ def test_nan_and_infinity_stay_in_their_row_and_column(isa, dtype):
             a, b = product(name, dtype, order=order)
             a.flat[-1], b.flat[0] = np.inf, np.nan
             assert_equal(gemm(a, b), exact(a, b), name)
+
+
+@pytest.mark.parametrize("isa", instruction_sets())
+@pytest.mark.parametrize("dtype", ["float32", "complex128"])
+def test_no_lane_multiplies_what_an_earlier_call_left(isa, dtype):
+    """Leftover denormals would cost 40 times the time. Infinities show, by the invalid flag."""
+    libm, invalid = ctypes.CDLL(ctypes.util.find_library("m")), 1
+    poison = np.full((400, 400), np.inf, "float32" if dtype == "float32" else "float64")
+    with _cpu.overridden(isa):
+        for k, layout in itertools.product([5, 70, 300], ["C", "F", "both steps"]):
+            a, b = np.zeros((300, k), dtype), laid_out(np.ones((k, 179), dtype), layout)
+            gemm(poison, poison, threads=1)
+            libm.feclearexcept(invalid)
+            gemm(a, b, threads=1)
+            assert not libm.fetestexcept(invalid), (k, layout)
