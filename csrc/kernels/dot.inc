@@ -78,17 +78,25 @@ CG_INLINE void D(step)(dot_form form, D(sums) sum, const char *const *a, const c
 
 typedef X(lane) D(quad) __attribute__((vector_size(16)));
 
+CG_INLINE X(vec) D(add_quarters)(X(vec) x, X(vec) y) {
+    return PICK(x, y, 0, 4, 1, 5) + PICK(x, y, 2, 6, 3, 7);
+}
+
+CG_INLINE X(vec) D(add_halves)(X(vec) x, X(vec) y) {
+    return PICK(x, y, 0, 1, 4, 5) + PICK(x, y, 2, 3, 6, 7);
+}
+
 /* Adds up the words of each of TOGETHER vectors, in the same order for every one. */
 CG_INLINE D(quad) D(totals)(const X(vec) * sums) {
-    X(vec) x = sums[0], y = sums[TOGETHER / 2];
-    if (TOGETHER == 4) {
-        x = PICK(x, sums[1], 0, 4, 1, 5) + PICK(x, sums[1], 2, 6, 3, 7);
-        y = PICK(y, sums[3], 0, 4, 1, 5) + PICK(y, sums[3], 2, 6, 3, 7);
-    }
     union {
         X(vec) whole;
         D(quad) quads[VECTOR_BYTES / 16];
-    } split = {TOGETHER > 1 ? PICK(x, y, 0, 1, 4, 5) + PICK(x, y, 2, 3, 6, 7) : x};
+    } split = {sums[0]};
+    if (TOGETHER == 2)
+        split.whole = D(add_halves)(sums[0], sums[1]);
+    if (TOGETHER == 4)
+        split.whole =
+            D(add_halves)(D(add_quarters)(sums[0], sums[1]), D(add_quarters)(sums[2], sums[3]));
     D(quad) totals = split.quads[0];
     EACH (i, VECTOR_BYTES / 16 - 1)
         totals += split.quads[i + 1];
