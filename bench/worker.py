@@ -9,6 +9,7 @@ import pickle
 import signal
 import subprocess
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 
 from cachegemm.lab._timing import burst
@@ -32,11 +33,23 @@ def _status_bytes(field: str) -> int:
     return next(int(line.split()[1]) * 1024 for line in lines if line.startswith(field))
 
 
+@contextlib.contextmanager
+def _on_first_cpu() -> Iterator[None]:
+    """Virtual CPUs differ by a fifth, with their neighbours' load, so lone threads share one."""
+    allowed = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {min(allowed)})
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, allowed)
+
+
 class Server:
     """The requests that a worker answers."""
 
     def __init__(self, library: str) -> None:
         self.library = library
+        self.pinned = False
         self.operands: dict[Product, Operands] = {}
         self.calls: dict[Entrant, Call] = {}
         self.latest: dict[Entrant, float] = {}
@@ -47,6 +60,7 @@ class Server:
 
     def set_threads(self, threads: int) -> None:
         libraries.set_threads(self.library, threads)
+        self.pinned = threads == 1 and sys.platform == "linux"
 
     def clear(self) -> None:
         self.operands.clear()
@@ -63,8 +77,10 @@ class Server:
 
     def time(self, entrant: Entrant, seconds: float) -> float:
         call = self.calls[entrant]
-        burst(call if self.latest[entrant] < SELF_WARMING_SECONDS else self.wake, WARM_UP_SECONDS)
-        self.latest[entrant] = burst(call, seconds)
+        warm_up = call if self.latest[entrant] < SELF_WARMING_SECONDS else self.wake
+        with _on_first_cpu() if self.pinned else contextlib.nullcontext():
+            burst(warm_up, WARM_UP_SECONDS)
+            self.latest[entrant] = burst(call, seconds)
         return self.latest[entrant]
 
     def memory(self, entrant: Entrant) -> int:
