@@ -7,8 +7,10 @@ enum {
     THREAD_WORK = 100 * 1000,
     /* With fewer rows, each element of b is used too seldom to repay packing it. */
     PACK_ROWS = 17,
-    /* The side of a sub-product at which one Strassen level breaks even. */
+    /* The side of a sub-product at which one Strassen level breaks even. AVX-512 speeds up the
+     * products that a level saves, but not the passes that it adds. */
     STRASSEN_MIN = 1024,
+    STRASSEN_MIN_AVX512 = 1700,
     MAX_BLOCK = 1 << 20,
 };
 
@@ -61,9 +63,10 @@ ptrdiff_t cg_thread_work(const cg_machine *machine, cg_type sum) {
 
 cg_tuning cg_thresholds(const cg_machine *machine, cg_type sum) {
     const cg_tuning *asked = &machine->tuning[sum];
+    const ptrdiff_t strassen_min = machine->isa == CG_AVX512 ? STRASSEN_MIN_AVX512 : STRASSEN_MIN;
     return (cg_tuning){.thread_work = cg_thread_work(machine, sum),
                        .pack_rows = cg_min(tuned(asked->pack_rows, PACK_ROWS), 129),
-                       .strassen_min = tuned(asked->strassen_min, STRASSEN_MIN)};
+                       .strassen_min = tuned(asked->strassen_min, strassen_min)};
 }
 
 cg_tuning cg_tuning_for(const cg_machine *machine, cg_type sum, const cg_kernel *kernel) {
