@@ -53,6 +53,7 @@ typedef struct {
     ptrdiff_t a_stride, b_stride, c_stride; /* bytes between packed rows, panels, scratch rows */
     int k_shift;                            /* the kernel counts k in units of 2^k_shift elements */
     bool look_ahead;                        /* the operands are too large to be in L2 already */
+    bool prefetch_c;                        /* each tile fetches its part of the result */
     bool interleave; /* a strip or slab takes its rows from far apart, so each is a long stream */
 
     /* If not 0, k is cut in spans that are summed apart, `span_batch` at a time, for span_rows by

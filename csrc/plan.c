@@ -380,6 +380,9 @@ void cg_make_plan(cg_job *job, const cg_machine *machine) {
     s.budget = SHARED_BUDGET / (plan->member_threads * plan->span_threads);
     const double elements = (double)p->k * (double)(p->m + p->n) + (double)p->m * (double)p->n;
     plan->look_ahead = members * elements * kernel->word > 2 * (double)machine->l2.size;
+    const bool result_is_far =
+        (double)p->m * (double)p->n * kernel->word > (double)machine->l1.size;
+    plan->prefetch_c = job->route.path == CG_BLOCKED && (plan->look_ahead || result_is_far);
     plan->kc = choose_run(job, machine, &s);
     if (route->path == CG_THIN) {
         plan_thin(job, machine, &s);

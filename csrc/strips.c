@@ -14,7 +14,7 @@ cg_tiles_fn *cg_kernel_entry(const cg_job *job) {
 }
 
 void cg_start_tiles(const cg_job *job, cg_tiles *tiles) {
-    tiles->prefetch_c = job->route.path == CG_BLOCKED;
+    tiles->prefetch_c = job->plan.prefetch_c;
     tiles->lone = job->route.dot
                       ? job->problem.m <= CG_LONE_ROWS && job->problem.n == 1
                       : cg_is_lone_tile(&job->problem, job->kernel) && job->route.b == CG_IN_PLACE;
