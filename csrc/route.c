@@ -7,6 +7,7 @@ enum {
      * whole and uses no grouped kernel, so it has to be smaller. */
     SMALL_SIDE = 128,
     SMALL_CONVERTED_WORK = 32 * 32 * 32,
+    SLIGHT_WORK = 16 * 1024,
     /* From here on, a member of a stack keeps AVX-512 busier when packed. */
     LARGE_MEMBER_WORK = 1000 * 1000,
     /* Below this the tiles on the diagonal are most of the work. */
@@ -24,9 +25,16 @@ enum {
     PREPACKED_ROWS = 64,
 };
 
+/* Whether a product with a long side is still so little work that blocking it would show. */
+static bool is_slight(const cg_problem *p) {
+    return !p->axes && p->k <= CG_REPRODUCIBLE_RUN && !p->b.panel_cols &&
+           (double)p->m * (double)p->n * (double)p->k <= SLIGHT_WORK && cg_holds(&p->a, p->sum) &&
+           cg_holds(&p->b, p->sum) && !cg_are_points(p->sum, cg_min(p->m, p->n), p->k);
+}
+
 static bool is_small(const cg_problem *p, const cg_machine *machine) {
     if (p->m > SMALL_SIDE || p->n > SMALL_SIDE || p->k > SMALL_SIDE)
-        return false;
+        return is_slight(p);
     const double work = (double)(p->m * p->n * p->k) * (double)cg_reals_in(p->sum);
     /* thread_work is reckoned at AVX2's pace. Integers gain more from a scan than from staying. */
     const int pace = machine->isa == CG_AVX512 && !cg_is_integer(p->sum) ? 2 : 1;

@@ -11,6 +11,8 @@ from .data import assert_equal, exact, small
 PRODUCTS = {
     "tiny": ((3, 5), (5, 4)),
     "small": ((30, 40), (40, 50)),
+    "slight and tall": ((300, 7), (7, 6)),
+    "slight and deep": ((3, 250), (250, 5)),
     "dot": ((1, 9000), (9000, 1)),
     "row": ((1, 300), (300, 500)),
     "column": ((500, 300), (300, 1)),
