@@ -5,6 +5,7 @@
 static const double COPY = 0.03, FROM_MEMORY = 0.1, SHORT_RUNS = 0.3;
 static const double CONVERT = 0.2, TRANSPOSE = 0.5, GATHER = 1;
 static const double LATENCY = 4;
+enum { TALL = 128 };
 enum { MANY_POINTS = 128 }; /* with fewer, a product is done before a plan for it would be */
 
 /* For one element of m, where the packed copy runs along m's rows. */
@@ -40,8 +41,11 @@ double cg_dot_cycles(const cg_problem *p, const cg_kernel *kernel) {
     }
     if (p->n == 1)
         return steps + ending;
-    /* Groups of columns wait for their loads, and a partial strip takes as long as a whole one. */
-    const double step = n * kernel->parts * (p->n > CG_DOT_COLS ? 0.75 : 0.5);
+    /* Groups of columns wait for their loads, the more so if each crosses a line of a tall a. Only
+     * in float64 is a tile then any better. A partial strip takes as long as a whole one. */
+    const bool crosses =
+        kernel->isa == CG_AVX512 && p->sum == CG_F64 && p->m >= TALL && p->a.row_stride % CG_LINE;
+    const double step = n * kernel->parts * (p->n <= CG_DOT_COLS ? 0.5 : crosses ? 1.1 : 0.75);
     const ptrdiff_t height = cg_dot_rows(p->n, kernel->parts, 12); /* the lower of two heights */
     return steps * step * (double)cg_round_up(p->m, height) / (double)p->m + n * ending;
 }
