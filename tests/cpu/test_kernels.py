@@ -144,16 +144,17 @@ def test_a_tiny_result_with_a_long_k(kernel):
 
 
 @kernels
-@pytest.mark.parametrize("stride", [512, 500], ids=["streamed", "in place"])
-def test_every_width_of_a_few_rows(kernel, stride):
+@pytest.mark.parametrize("padding", [0, 4], ids=["streamed", "in place"])
+def test_every_width_of_a_few_rows(kernel, padding):
+    stride = -(-5 * kernel.nr // 128) * 128 + padding  # unpadded, b's rows favour a few sets
     heights = itertools.cycle([1, 2, 3, 4, 5, 7, 16])
     with forced(kernel) as check:
         for n in range(2 * kernel.nr + 1, 5 * kernel.nr + 1):
-            a, b = operands(next(heights), stride, 200 + n % 7, kernel.type)
+            a, b = operands(next(heights), stride, 260 + n % 7, kernel.type)
             check(a, b[:, :n], (None, None, "C"))
         if kernel.type.startswith("float"):
             streams = cachegemm.plan(a[:1], b[:, :n]).path == "thin-stream"
-            assert streams == (stride == 512)
+            assert streams == (padding == 0)
         check(*operands(200, 200, 200, kernel.type))
 
 

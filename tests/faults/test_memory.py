@@ -116,10 +116,11 @@ def test_a_large_workspace_is_kept_only_until_the_system_wants_it():
 
     a, b, out = (ones(3000, 3000) for _ in range(3))
     before = status("VmRSS")
-    gemm(a, b, out, mode="fast", threads=2)
-    assert reclaimable() > 64 * MIB
-    assert status("VmRSS") - before - reclaimable() < 16 * MIB
-    assert peak_of(lambda: gemm(a, b, out, alpha=2, mode="fast", threads=2)) < 16 * MIB
+    with _cpu.overridden(strassen_min=1024):
+        gemm(a, b, out, mode="fast", threads=2)
+        assert reclaimable() > 64 * MIB
+        assert status("VmRSS") - before - reclaimable() < 16 * MIB
+        assert peak_of(lambda: gemm(a, b, out, alpha=2, mode="fast", threads=2)) < 16 * MIB
     assert (out == 6000).all()
 
 
