@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 import cachegemm
-from cachegemm import _cpu
+from cachegemm._backends import cpu
 from cachegemm._dtypes import Array
 
 SIDE = 1024
@@ -27,7 +27,7 @@ def data() -> dict[str, tuple[Array, Array]]:
 
 def errors(a: Array, b: Array, levels: int) -> str:
     """Return the normwise and the componentwise error, in units of float32's roundoff."""
-    with _cpu.overridden(strassen_min=THRESHOLDS[levels]):
+    with cpu.overridden(strassen_min=THRESHOLDS[levels]):
         if cachegemm.plan(a, b, mode="fast").strassen_levels != levels:
             raise SystemExit(f"the planner did not choose {levels} levels")
         result = cachegemm.gemm(a, b, mode="fast")

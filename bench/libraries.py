@@ -70,7 +70,7 @@ def set_threads(library: str, threads: int) -> None:
 def describe(library: str) -> str:
     """Name the version, and the kernel where the library tells."""
     if library == OURS:
-        return f"{OURS} ({cachegemm._cpu.isa()})"
+        return f"{OURS} ({cachegemm._backends.cpu.isa()})"
     if library == "torch":
         return f"torch {importlib.import_module('torch').__version__}"
     if library != "numpy":

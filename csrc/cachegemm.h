@@ -58,7 +58,7 @@ typedef struct {
     ptrdiff_t m, n, k;
     cg_matrix a, b, out;
     cg_matrix bias;   /* m by n; data is NULL for none */
-    cg_matrix alpha;  /* m by n, of type `scale`; one stride or both are 0 */
+    cg_matrix alpha;  /* m by n; one stride is 0, or else both are and its type is `scale` */
     const void *beta; /* one value of type `scale` */
     cg_type sum, scale;
     cg_activation activation;
@@ -91,7 +91,8 @@ typedef struct {
     cg_tuning tuning[CG_TYPE_COUNT]; /* by the problem's `sum` */
 } cg_machine;
 
-/* Computes the product. Only CG_INTERRUPTED leaves out partly written. */
+/* Computes the product, in the default floating-point mode, which the caller has set. Only
+ * CG_INTERRUPTED leaves out partly written. */
 cg_status cg_gemm(const cg_problem *problem, const cg_machine *machine);
 
 /* What cg_gemm would do. Strings are static. */

@@ -15,7 +15,7 @@ CG_INLINE uint64_t cg_float_mode(void) {
 }
 
 CG_INLINE void cg_set_float_mode(uint64_t mode) {
-    _mm_setcsr((unsigned)mode);
+    _mm_setcsr((unsigned)mode | (_mm_getcsr() & CG_FLOAT_FLAGS));
 }
 
 CG_INLINE void cg_spin_hint(void) {
@@ -51,5 +51,18 @@ CG_INLINE void cg_set_float_mode(uint64_t mode) {
 
 CG_INLINE void cg_spin_hint(void) {}
 #endif
+
+/* Switches to the default mode, and returns the caller's for cg_restore_float_mode. */
+CG_INLINE uint64_t cg_use_default_float_mode(void) {
+    const uint64_t mode = cg_float_mode();
+    if (mode != CG_DEFAULT_FLOAT_MODE)
+        cg_set_float_mode(CG_DEFAULT_FLOAT_MODE);
+    return mode;
+}
+
+CG_INLINE void cg_restore_float_mode(uint64_t mode) {
+    if (mode != CG_DEFAULT_FLOAT_MODE)
+        cg_set_float_mode(mode);
+}
 
 #endif

@@ -27,7 +27,7 @@ static void scale_and_fold(const cg_lines *lines, const cg_problem *p, const pie
     cg_piece sums, alphas;
     const bool each = x->alpha.col_stride || (x->alpha.row_stride && x->rows > 1);
     const char *alpha =
-        each ? cg_read(lines, &alphas, p->scale, x->alpha, x->rows, x->cols) : x->alpha.data;
+        cg_read(lines, &alphas, p->scale, x->alpha, each ? x->rows : 1, each ? x->cols : 1);
     lines->fold[cg_signed_of(p->scale)](
         total.data, cg_read(lines, &sums, p->scale, x->sums, x->rows, x->cols), alpha, each, count);
 }

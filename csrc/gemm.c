@@ -1,6 +1,5 @@
 /* The entry points: plan a product, then run it or report the plan. */
 #include "arena.h"
-#include "cpu.h"
 #include "job.h"
 
 static atomic_size_t products;
@@ -69,17 +68,12 @@ cg_status cg_gemm(const cg_problem *problem, const cg_machine *machine) {
                           memory_order_relaxed);
     if (!has_elements(problem))
         return CG_OK;
-    const uint64_t mode = cg_float_mode();
-    if (mode != CG_DEFAULT_FLOAT_MODE)
-        cg_set_float_mode(CG_DEFAULT_FLOAT_MODE);
     const cg_kernel *kernel = cg_kernel_without_plan(problem, machine);
     cg_status status = CG_OK;
     if (kernel)
         cg_run_without_plan(kernel, problem);
     else
         status = plan_and_run(problem, machine);
-    if (mode != CG_DEFAULT_FLOAT_MODE)
-        cg_set_float_mode(mode);
     return status;
 }
 

@@ -15,7 +15,7 @@ from support.formula import reproducible
 from support.layouts import LAYOUTS, laid_out, only_writes
 
 import cachegemm
-from cachegemm import _cpu
+from cachegemm._backends import cpu
 
 OPENCL_SHARE = 0.02  # a new kernel's build costs as much as a thousand calls
 EDGES = [
@@ -60,7 +60,7 @@ def draw_shapes(rng, most_work):
 
 def draw_tuning(rng):
     choices = {
-        "isa": sorted({kernel.isa for kernel in _cpu.kernels() if kernel.available}),
+        "isa": sorted({kernel.isa for kernel in cpu.kernels() if kernel.available}),
         "mc": [1, 13, 50],
         "kc": [1, 8, 37],
         "nc": [1, 40, 100],
@@ -196,7 +196,7 @@ def describe(value):
 def check(seed, backends):
     case = Case(seed, backends)
     expected = case.expected()
-    with _cpu.overridden(**case.tuning):
+    with cpu.overridden(**case.tuning):
         arguments = case.arguments()
         out = arguments["out"]
         try:

@@ -13,7 +13,7 @@ import pyopencl as cl
 import pyopencl.array
 
 import cachegemm
-from cachegemm.opencl import _tuning
+from cachegemm._backends.gpu import _tuning
 
 from .cases import Case
 

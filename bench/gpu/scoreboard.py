@@ -15,7 +15,7 @@ import ml_dtypes
 import numpy as np
 
 import cachegemm
-from cachegemm.opencl import _tuning
+from cachegemm._backends.gpu import _tuning
 
 from .. import report
 from . import contenders, tables

@@ -9,6 +9,7 @@
 #include <Python.h>
 #include <numpy/arrayobject.h>
 
+#include "../cpu.h"
 #include "../job.h"
 
 /* gemm's arguments, in its order. */
@@ -32,6 +33,7 @@ typedef enum {
 
 /* calls.c: runs a product, or with a report only plans it. On failure an exception is set. */
 bool cg_execute(cg_problem *problem, const cg_machine *machine, cg_report *report);
+PyObject *cg_call_in_default_float_mode(PyObject *function, PyObject *tuple, PyObject *dict);
 
 /* front.c: wraps gemm or matmul in a callable that tries the shortcut first. */
 PyObject *cg_new_front(PyObject *module, PyObject *arguments);

@@ -41,7 +41,22 @@ static PyObject *run(PyObject *module, PyObject *arguments) {
     if (!PyArg_ParseTuple(arguments, "KKK", &problem, &machine, &report) ||
         !cg_execute((cg_problem *)problem, (const cg_machine *)machine, (cg_report *)report))
         return NULL;
-    Py_RETURN_NONE;
+    return Py_NewRef(Py_None);
+}
+
+PyObject *cg_call_in_default_float_mode(PyObject *function, PyObject *tuple, PyObject *dict) {
+    const uint64_t mode = cg_use_default_float_mode();
+    PyObject *result = PyObject_Call(function, tuple, dict);
+    cg_restore_float_mode(mode);
+    return result;
+}
+
+static PyObject *call_in_default_float_mode(PyObject *module, PyObject *const *arguments,
+                                            Py_ssize_t count) {
+    (void)module;
+    if (count != 3 || !PyTuple_Check(arguments[1]) || !PyDict_Check(arguments[2]))
+        return PyErr_Format(PyExc_TypeError, "needs a function, a tuple and a dict");
+    return cg_call_in_default_float_mode(arguments[0], arguments[1], arguments[2]);
 }
 
 static PyObject *address(PyObject *module, PyObject *array) {
@@ -57,6 +72,8 @@ bool cg_add_python_calls(void *module) {
         {"run", run, METH_VARARGS, NULL},
         {"configure", cg_configure, METH_VARARGS, NULL},
         {"address", address, METH_O, NULL},
+        {"call_in_default_float_mode", (PyCFunction)(void (*)(void))call_in_default_float_mode,
+         METH_FASTCALL, NULL},
         {NULL, NULL, 0, NULL},
     };
     const PyGILState_STATE state = PyGILState_Ensure(); /* cffi lets go of it for every call */

@@ -4,7 +4,7 @@
 
 #include <stdbool.h>
 
-/* Adds front, run, configure and address to the module. Fails if numpy does not match. */
+/* Adds them to the module. Fails if numpy does not match. */
 bool cg_add_python_calls(void *module);
 
 #endif

@@ -64,20 +64,29 @@ static PyObject *call(PyObject *self, PyObject *const *values, size_t count, PyO
     const front *f = (const front *)self;
     const Py_ssize_t positional = COUNT_OF_POSITIONAL(count);
     PyObject *given[CG_ARGUMENTS] = {NULL};
+    const uint64_t mode = cg_use_default_float_mode();
     PyObject *result =
         bind(f, values, positional, keywords, given) ? cg_shortcut(given, f->like_numpy) : NULL;
-    return result || PyErr_Occurred() ? result : call_function(f, values, positional, keywords);
+    if (!result && !PyErr_Occurred())
+        result = call_function(f, values, positional, keywords);
+    cg_restore_float_mode(mode);
+    return result;
 }
 
 static PyObject *call_with_tuple(PyObject *self, PyObject *tuple, PyObject *dict) {
-    return PyObject_Call(((front *)self)->function, tuple, dict);
+    return cg_call_in_default_float_mode(((front *)self)->function, tuple, dict);
 }
 
 /* As a class's attribute it binds like a function; and that is how help() knows it for one. */
 static PyObject *bind_to(PyObject *self, PyObject *instance, PyObject *owner) {
     (void)owner;
-    return instance ? PyObject_CallMethod(((front *)self)->function, "__get__", "(O)", instance)
-                    : Py_NewRef(self);
+    if (!instance)
+        return Py_NewRef(self);
+    PyObject *types = PyImport_ImportModule("types");
+    PyObject *method =
+        types ? PyObject_CallMethod(types, "MethodType", "OO", self, instance) : NULL;
+    Py_XDECREF(types);
+    return method;
 }
 
 static PyObject *attribute(PyObject *self, PyObject *name) {

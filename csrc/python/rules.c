@@ -16,7 +16,7 @@ PyObject *cg_configure(PyObject *module, PyObject *arguments) {
     fresh.machine = (const cg_machine *)machine;
     fresh.mode = (cg_mode)mode;
     cg_defaults = fresh;
-    Py_RETURN_NONE;
+    return Py_NewRef(Py_None);
 }
 
 typedef struct {

@@ -4,8 +4,8 @@ import typing as _typing
 
 from . import _threadpoolctl
 from ._api import devices, gemm, matmul, pack, plan, to_device
+from ._backends.cpu import get_num_threads, set_num_threads
 from ._caches import CacheInfo, cache_info
-from ._cpu import get_num_threads, set_num_threads
 from ._errors import BackendUnavailableError
 from ._packed import Packed
 from ._padding import empty, leading_dimension, pad, zeros

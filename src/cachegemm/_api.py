@@ -8,19 +8,19 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from . import _aliasing, _cpu, _dtypes, _operands, _options
+from . import _backends, _dtypes, _front, _native, _options
 from ._packed import Packed
-from ._problem import Operand, PackedStorage, Problem
+from ._problem import Problem
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, DTypeLike
     from pyopencl.array import Array as DeviceArray
 
+    from ._backends.gpu import Device
     from ._plan import Plan
-    from .opencl import Device
 
 
-@_cpu.with_shortcut(like_numpy=False)
+@_native.with_shortcut(like_numpy=False)
 def gemm(
     a: ArrayLike | DeviceArray,
     b: ArrayLike | DeviceArray | Packed,
@@ -62,14 +62,14 @@ def gemm(
         BackendUnavailableError: The backend or device asked for cannot serve.
     """
     arguments = (a, _unwrap(b), out, alpha, beta, trans_a, trans_b, dtype, bias, activation, mode)
-    if _operands.any_lazy(a, b, bias):
+    if _front.any_lazy(a, b, bias):
         from . import _dask
 
         return _dask.multiply(_block_gemm(backend, device, threads), *arguments)
-    return _multiply(_operands.build(*arguments), out, backend, device, threads)
+    return _multiply(_front.build(*arguments), out, backend, device, threads)
 
 
-@_cpu.with_shortcut(like_numpy=True)
+@_native.with_shortcut(like_numpy=True)
 def matmul(a: Any, b: Any, /, out: Any = None, **numpy_keywords: Any) -> Any:
     """Stand in for `numpy.matmul`, with its shapes, types and errors.
 
@@ -85,6 +85,7 @@ def matmul(a: Any, b: Any, /, out: Any = None, **numpy_keywords: Any) -> Any:
     return _numpy_matmul(a, b, **numpy_keywords)
 
 
+@_native.in_default_float_mode
 def plan(
     a: ArrayLike | DeviceArray,
     b: ArrayLike | DeviceArray | Packed,
@@ -103,19 +104,15 @@ def plan(
     threads: int | None = None,
 ) -> Plan:
     """Say how `gemm` would compute the product with these arguments, without computing it."""
-    if _operands.any_lazy(a, b, bias):
+    if _front.any_lazy(a, b, bias):
         raise TypeError("a dask array has a plan for each block; pass plan one block's arrays")
-    problem = _operands.build(
+    problem = _front.build(
         a, _unwrap(b), out, alpha, beta, trans_a, trans_b, dtype, bias, activation, mode
     )
-    count = _cpu.thread_count(threads)
-    if _runs_on_opencl(problem, backend, device, count):
-        from . import opencl
-
-        return opencl.plan(_for_opencl(problem), device)
-    return _cpu.plan(problem, count)
+    return _backends.for_problem(problem, backend, device, threads).plan(problem)
 
 
+@_native.in_default_float_mode
 def pack(
     b: ArrayLike | DeviceArray,
     *,
@@ -129,18 +126,14 @@ def pack(
     The copy has `trans_b` applied and is stored as `dtype`, by default the type of `b`. With
     `backend="opencl"` or a `device`, it lives on the device.
     """
-    source = _operands.as_array(b, "b")
+    source = _front.as_array(b, "b")
     if len(source.shape) != 2:
         raise ValueError(f"b must be 2-D to be packed, but has shape {source.shape}")
     own = _dtypes.supported(source.dtype, "b")
     stored = own if dtype is None else _dtypes.named(dtype)
     _dtypes.check_holds(stored, own, argument="dtype")
-    matrix = _operands.matrix(source, trans_b, "b")
-    if _backend(backend, device, matrix) == "opencl":
-        from . import opencl
-
-        return Packed(opencl.pack(matrix, stored, device))
-    return Packed(_cpu.pack(matrix, stored))
+    matrix = _front.matrix(source, trans_b, "b")
+    return Packed(_backends.for_operands(backend, device, None, matrix).pack(matrix, stored))
 
 
 pack.__module__ = "cachegemm"  # the name under which pickles of a Packed find it
@@ -148,16 +141,17 @@ pack.__module__ = "cachegemm"  # the name under which pickles of a Packed find i
 
 def devices() -> list[Device]:
     """List the OpenCL devices, GPUs first. The list is empty without pyopencl or a driver."""
-    from . import opencl
+    from ._backends import gpu
 
-    return opencl.devices()
+    return gpu.devices()
 
 
+@_native.in_default_float_mode
 def to_device(a: ArrayLike, device: Any = None) -> Any:
     """Copy an array to an OpenCL device, and return it as a `pyopencl.array.Array`."""
-    from . import opencl
+    from ._backends import gpu
 
-    return opencl.to_device(_operands.as_array(a, "a"), device)
+    return gpu.to_device(_front.as_array(a, "a"), device)
 
 
 _numpy_matmul = np.matmul  # kept, so that `numpy.matmul = cachegemm.matmul` does not recurse
@@ -169,8 +163,7 @@ def _unwrap(b: Any) -> Any:
 
 def _block_gemm(backend: Any, device: Any, threads: Any) -> Callable[..., Any]:
     """Return the gemm that dask's workers call, with its options checked here and now."""
-    _backend(backend, device)
-    _cpu.thread_count(threads)
+    _backends.for_operands(backend, device, threads)
     return partial(gemm, backend=backend, device=device, threads=threads)
 
 
@@ -186,48 +179,14 @@ def _matmul_problem(a: Any, b: Any, out: Any) -> Problem | None:
         types = _dtypes.resolve_like_numpy(a.dtype.char, b.dtype.char)
         if out is not None and out.dtype != types.result:
             return None
-        return _operands.build(a, _unwrap(b), out, mode=mode, types=types)
+        return _front.build(a, _unwrap(b), out, mode=mode, types=types)
     except (TypeError, ValueError):
         return None
 
 
 def _multiply(problem: Problem, out: Any, backend: Any, device: Any, threads: Any) -> Any:
-    count = _cpu.thread_count(threads)
-    if _runs_on_opencl(problem, backend, device, count):
-        from . import opencl
-
-        result = opencl.multiply(_for_opencl(_aliasing.without_aliases(problem)), device)
-    else:
-        result = _cpu.multiply(_aliasing.without_aliases(problem), count)
+    chosen = _backends.for_problem(problem, backend, device, threads)
+    result = chosen.multiply(_front.without_aliases(problem))
     if out is not None:
         return out
     return result[()] if isinstance(result, np.ndarray) and not result.ndim else result
-
-
-def _backend(backend: Any, device: Any, *operands: Operand | None) -> str:
-    """Return "cpu", "opencl", or "auto" if the choice is still open."""
-    name = None if backend is None else _options.choice(backend, _options.BACKENDS, "backend")
-    resident = any(x is not None and _operands.on_device(x.source) for x in operands)
-    if name == "cpu" and device is not None:
-        raise ValueError(f'device={device!r} names an OpenCL device, but backend is "cpu"')
-    if name == "cpu" and resident:
-        raise ValueError('an operand lives on an OpenCL device, but backend is "cpu"')
-    return "opencl" if resident or device is not None else name or "cpu"
-
-
-def _runs_on_opencl(problem: Problem, backend: Any, device: Any, threads: int) -> bool:
-    name = _backend(backend, device, problem.a, problem.b, problem.out, problem.bias)
-    if name != "auto":
-        return name == "opencl"
-    from . import opencl
-
-    return opencl.beats_cpu(problem, _cpu.expected_seconds(problem, threads))
-
-
-def _for_opencl(problem: Problem) -> Problem:
-    """Replace a `b` that was packed for the CPU with the plain matrix."""
-    b = problem.b
-    if not isinstance(b.source, PackedStorage) or b.source.on_device:
-        return problem
-    plain = b.source.to_numpy()
-    return problem._replace(b=Operand(plain, b.shape, b.strides[:-2] + plain.strides))

@@ -13,7 +13,7 @@ import dask.array as da
 import numpy as np
 from dask.highlevelgraph import HighLevelGraph
 
-from . import _operands, _options
+from . import _front, _homes, _options
 from ._dtypes import Array, Types
 from ._problem import Activation, Mode, PackedStorage, Problem, Shape
 
@@ -94,7 +94,7 @@ def multiply(
     a, b = _checked(a, "a"), _checked(b, "b")
     bias = None if bias is None else _checked(bias, "bias")
     left, right, shift = map(_stand_in, (a, b, bias))
-    problem = _operands.build(
+    problem = _front.build(
         left, right, None, alpha, beta, trans_a, trans_b, dtype, shift, activation, mode
     )
     kept = (a.ndim > 1, b.ndim > 1)
@@ -113,15 +113,15 @@ def multiply(
 def _checked(value: Any, argument: str) -> Any:
     """Return a dask array of known shape, or a numpy array."""
     if isinstance(value, da.Array):
-        _operands.as_array(da.utils.meta_from_array(value), argument)  # refuses masked blocks
+        _front.as_array(da.utils.meta_from_array(value), argument)  # refuses masked blocks
         if math.isnan(value.size):
             raise ValueError(f"{argument} has chunks of unknown size; call .compute_chunk_sizes()")
         return value
     if isinstance(value, PackedStorage):
         return value.to_numpy()
-    if _operands.on_device(value):
+    if _homes.on_device(value):
         raise TypeError(f"{argument} lives on an OpenCL device, out of dask's reach; use .get()")
-    return _operands.as_array(value, argument)
+    return _front.as_array(value, argument)
 
 
 def _stand_in(x: Any) -> Any:

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from . import _api, _operands
+from . import _api, _front
 from ._dtypes import Array
 from ._files import replacing
 from ._problem import Operand, Problem
@@ -84,7 +84,7 @@ def multiply(
     """Store `gemm(a, b, ...)` in `output`, whole or not at all. `output` may be an input's file."""
     where: dict[str, Any] = {"backend": backend, "device": device, "threads": threads}
     _api.plan(a, b, **where, **gemm_keywords)  # raises for any fault that gemm would find
-    problem = _operands.build(a, b, **gemm_keywords)
+    problem = _front.build(a, b, **gemm_keywords)
     dtype = problem.types.result
     with replacing(output) as draft:
         # A full disk under a memory map would end the process with a bus error.

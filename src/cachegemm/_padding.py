@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any, SupportsIndex
 
 import numpy as np
 
-from . import _cpu, _dtypes, _operands, _options
+from . import _dtypes, _front, _options
+from ._backends import cpu
 from ._caches import cache_info
 from ._dtypes import Array
 
@@ -25,7 +26,7 @@ def leading_dimension(n: SupportsIndex, dtype: DTypeLike) -> int:
     count, itemsize = _options.whole_number(n, "n"), _dtypes.named(dtype).itemsize
     if not 0 <= count * itemsize < 2**62:
         raise ValueError(f"n must be at least 0, and a row under 2**62 bytes, but n is {count}")
-    return _cpu.padded_bytes(count * itemsize) // itemsize
+    return cpu.padded_bytes(count * itemsize) // itemsize
 
 
 def _allocate(allocator: Any, shape: Any, dtype: Any, order: Any) -> Array:
@@ -43,7 +44,7 @@ def _allocate(allocator: Any, shape: Any, dtype: Any, order: Any) -> Array:
     if nbytes >= 2**62:
         raise ValueError(f"shape {shape} is too large for an array of {element}")
     memory: Array = allocator(nbytes + line, np.uint8)
-    start = -_cpu.address(memory) % line
+    start = -cpu.address(memory) % line
     padded = memory[start : start + nbytes].view(element).reshape(*rows, spacing)
     return padded[..., :columns] if sizes else padded.reshape(())
 
@@ -67,7 +68,7 @@ def zeros(
 
 def pad(a: ArrayLike) -> Array:
     """Copy `a` into an array from `empty`. Fortran order is kept."""
-    source = _operands.as_array(a, "a")
+    source = _front.as_array(a, "a")
     if not isinstance(source, np.ndarray):
         raise TypeError("a lives on an OpenCL device, but pad takes host arrays; use a.get()")
     by_columns = source.ndim > 1 and source.strides[0] == source.itemsize != source.strides[-1]

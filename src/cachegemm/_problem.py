@@ -54,8 +54,9 @@ class Problem(NamedTuple):
 
     `a`, `b` and `out` have shapes `stack + (m, k)`, `stack + (k, n)` and `stack + (m, n)`; `bias`
     has the shape of `out`, and any supported type. Where `out` is None the backend allocates a
-    C-contiguous array of `shape`, which lacks the axes that 1-D operands do not have. `alpha` has
-    shape `()`, `(n,)` or `(m, 1)`, `beta` has shape `()`, and both have type `types.scale`.
+    C-contiguous array of `shape`, which lacks the axes that 1-D operands do not have. `beta` has
+    shape `()` and type `types.scale`. So has `alpha`, or else it is a host array of shape `(n,)` or
+    `(m, 1)`, of any supported type, with a stride that is not 0.
     """
 
     a: Operand

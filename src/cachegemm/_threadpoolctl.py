@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from . import _cpu
+from ._backends import cpu
 from ._options import MAX_THREADS
 
 
@@ -23,10 +23,10 @@ def register() -> None:
         check_symbols = ("cachegemm_get_num_threads",)
 
         def get_num_threads(self) -> int:
-            return _cpu.get_num_threads()
+            return cpu.get_num_threads()
 
         def set_num_threads(self, num_threads: int) -> None:
-            _cpu.set_num_threads(min(max(num_threads, 1), MAX_THREADS))
+            cpu.set_num_threads(min(max(num_threads, 1), MAX_THREADS))
 
         def get_version(self) -> None:
             return None  # reading the package metadata would slow every listing

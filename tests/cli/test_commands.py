@@ -10,7 +10,8 @@ import pytest
 from support import children
 
 import cachegemm
-from cachegemm import _cpu, _profile
+from cachegemm import _profile
+from cachegemm._backends import cpu
 from cachegemm.cli import _parser
 from cachegemm.lab import _bench
 
@@ -103,7 +104,7 @@ def test_info(cli):
     assert facts["caches"]["l1"]["size"] == cachegemm.cache_info().l1.size
     assert facts["threads"] == cachegemm.get_num_threads()
     assert [x["name"] for x in facts["devices"]] == [x.name for x in cachegemm.devices()]
-    assert facts["kernels"]["float32"]["kernel"].startswith(f"f32_{_cpu.isa()}")
+    assert facts["kernels"]["float32"]["kernel"].startswith(f"f32_{cpu.isa()}")
     shown = [facts["cpu"], facts["kernels"]["int8"]["kernel"], facts["caches"]["source"]]
     assert [word for word in shown if word not in text] == []
 

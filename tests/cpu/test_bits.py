@@ -10,9 +10,10 @@ from support.formula import reproducible, sum_type
 from support.paths import PRODUCTS, instruction_sets, product
 
 import cachegemm
-from cachegemm import _cpu, gemm
+from cachegemm import gemm
+from cachegemm._backends import cpu
 
-FLOAT_KERNELS = [k for k in _cpu.kernels() if k.available and np.dtype(k.type).kind in "fc"]
+FLOAT_KERNELS = [k for k in cpu.kernels() if k.available and np.dtype(k.type).kind in "fc"]
 TUNINGS = [{}, {"mc": 1, "kc": 8, "nc": 1, "pack_rows": 1}, {"kc": 1000, "pack_rows": 10_000}]
 
 
@@ -29,7 +30,7 @@ def moved(x, offset):
 @pytest.mark.parametrize("order", "CF")
 @pytest.mark.parametrize("tuning", [{}, {"thread_work": 1}], ids=["derived", "forced"])
 def test_standard_ignores_threads_and_addresses(isa, dtype, order, tuning):
-    with _cpu.overridden(isa, **tuning):
+    with cpu.overridden(isa, **tuning):
         for name, (_, right) in PRODUCTS.items():
             a, b = product(name, dtype, normal, order)
             before = gemm(a, b, threads=1)
@@ -59,7 +60,7 @@ def test_reproducible_keeps_the_digests_on_every_kernel_and_tuning(kernel):
     stored = json.loads(digests.STORE.read_text())
     cases = [case for case, (dtype, _) in digests.CASES.items() if sum_type(dtype) == kernel.type]
     for tuning in TUNINGS:
-        with _cpu.overridden(kernel.isa, kernel=kernel.name, thread_work=1, **tuning):
+        with cpu.overridden(kernel.isa, kernel=kernel.name, thread_work=1, **tuning):
             for case in cases:
                 result = gemm(**digests.arguments(case), mode="reproducible", threads=3)
                 assert digests.digest(result) == stored[case], (case, tuning)
@@ -71,7 +72,7 @@ def test_reproducible_agrees_across_instruction_sets_on_every_path(dtype):
         results = []
         for isa in instruction_sets():
             for order in "CF":
-                with _cpu.overridden(isa, thread_work=1):
+                with cpu.overridden(isa, thread_work=1):
                     a, b = product(name, dtype, mixed, order)
                     results.append(gemm(a, b, alpha=0.3, mode="reproducible", threads=3))
         corner = reproducible(a[..., -1:, :], b[..., -1:], alpha=0.3, dtype=dtype)

@@ -8,14 +8,15 @@ from support.data import assert_equal, exact, small
 from support.layouts import laid_out, only_writes
 from support.paths import instruction_sets
 
-from cachegemm import _cpu, gemm
+from cachegemm import gemm
+from cachegemm._backends import cpu
 
 LAYOUTS = ["C", "F", "both steps", "reversed"]
 
 
 @pytest.fixture(autouse=True, params=instruction_sets())
 def _on_each_instruction_set(request):
-    with _cpu.overridden(request.param):
+    with cpu.overridden(request.param):
         yield
 
 

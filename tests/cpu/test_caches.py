@@ -8,7 +8,8 @@ from support.children import python
 from support.paths import check_every_path
 
 import cachegemm
-from cachegemm import _caches, _cpu
+from cachegemm import _caches
+from cachegemm._backends import cpu
 from cachegemm._caches import CacheLevel
 
 KIB, MIB = 1 << 10, 1 << 20
@@ -38,7 +39,7 @@ def machine(tmp_path_factory):
 
     def forget():
         _caches.cache_info.cache_clear()
-        _cpu.reload()
+        cpu.reload()
 
     def imitate(sysfs=(), cpuinfo=None, asked=""):
         root = tmp_path_factory.mktemp("cpus")

@@ -8,7 +8,8 @@ from support.data import assert_equal, small, wrapped
 from support.paths import instruction_sets
 
 import cachegemm
-from cachegemm import _cpu, gemm
+from cachegemm import gemm
+from cachegemm._backends import cpu
 
 # Around the limits of 8, 16 and 32 bits, and the square roots of 2**31 and 2**32.
 BOUNDS = [2**7, 2**8, 2**14, 2**15, 46341, 2**16, 2**31, 2**32]
@@ -17,7 +18,7 @@ VALUES = [sign * (bound + step) for bound in BOUNDS for step in (-1, 0, 1) for s
 
 @pytest.fixture(autouse=True, params=instruction_sets())
 def _on_each_instruction_set(request):
-    with _cpu.overridden(request.param):
+    with cpu.overridden(request.param):
         yield
 
 

@@ -11,9 +11,10 @@ from support.layouts import laid_out, only_writes
 from support.paths import PRODUCTS, instruction_sets, product
 
 import cachegemm
-from cachegemm import _cpu, gemm
+from cachegemm import gemm
+from cachegemm._backends import cpu
 
-KERNELS = [kernel for kernel in _cpu.kernels() if kernel.available]
+KERNELS = [kernel for kernel in cpu.kernels() if kernel.available]
 kernels = pytest.mark.parametrize("kernel", KERNELS, ids=lambda kernel: kernel.name)
 # The types that reach a kernel, by the type of its sums.
 INPUTS = {
@@ -47,7 +48,7 @@ def forced(kernel, **tuning):
         out[...] = np.nan if out.dtype.kind in "fc" else 1
         assert_equal(gemm(a, b, out, **options), expected, (a.shape, b.shape, a.dtype, plan))
 
-    with _cpu.overridden(kernel.isa, kernel=kernel.name, **tuning):
+    with cpu.overridden(kernel.isa, kernel=kernel.name, **tuning):
         yield check
     assert kernel.name in used
 
@@ -57,17 +58,17 @@ def around(*sizes):
 
 
 def test_the_registry_is_well_formed():
-    names = [kernel.name for kernel in _cpu.kernels()]
+    names = [kernel.name for kernel in cpu.kernels()]
     assert len(set(names)) == len(names)
-    assert all(kernel.name.endswith(f"_{kernel.mr}x{kernel.nr}") for kernel in _cpu.kernels())
+    assert all(kernel.name.endswith(f"_{kernel.mr}x{kernel.nr}") for kernel in cpu.kernels())
     for isa in instruction_sets():
         assert {kernel.type for kernel in KERNELS if kernel.isa == isa} == set(INPUTS)
 
 
 def test_the_widest_instruction_set_is_the_default():
     assert "portable" in instruction_sets()
-    with _cpu.overridden():
-        assert _cpu.isa() == max(
+    with cpu.overridden():
+        assert cpu.isa() == max(
             instruction_sets(), key=["portable", "neon", "avx2", "avx512"].index
         )
 
@@ -162,7 +163,7 @@ def test_every_width_of_a_few_rows(kernel, padding):
 @pytest.mark.parametrize(("n", "nr"), [(48, 48), (64, 64), (80, 48), (100, 64), (1024, 48)])
 def test_the_tile_suits_a_narrow_result(n, nr):
     a, b = operands(2000, n, 300, "float32")
-    with _cpu.overridden("avx512"):
+    with cpu.overridden("avx512"):
         assert cachegemm.plan(a, b).nr == nr
         assert_equal(gemm(a, b), exact(a, b))
 
@@ -181,7 +182,7 @@ def test_lists_of_points(kernel, out):
 @real_kernels
 def test_every_shape_of_a_stack_member(kernel):
     depths = itertools.cycle([1, 2, 5, 16, 33])
-    with _cpu.overridden(kernel.isa, kernel=kernel.name):
+    with cpu.overridden(kernel.isa, kernel=kernel.name):
         for m, n in itertools.product([*range(1, 19), 24], [*range(1, 18), *around(24, 32, 48)]):
             k = next(depths)
             a, b = small((5, m, k), kernel.type, 1), small((5, k, n), kernel.type, 2)
@@ -229,7 +230,7 @@ def test_either_side_of_each_change_of_plan(dtype, orders):
 @pytest.mark.parametrize("isa", instruction_sets())
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 def test_nan_and_infinity_stay_in_their_row_and_column(isa, dtype):
-    with _cpu.overridden(isa), np.errstate(invalid="ignore"):
+    with cpu.overridden(isa), np.errstate(invalid="ignore"):
         for name, order in itertools.product(PRODUCTS, "CF"):
             a, b = product(name, dtype, order=order)
             a.flat[-1], b.flat[0] = np.inf, np.nan
@@ -242,7 +243,7 @@ def test_no_lane_multiplies_what_an_earlier_call_left(isa, dtype):
     """Leftover denormals would cost 40 times the time. Infinities show, by the invalid flag."""
     libm, invalid = ctypes.CDLL(ctypes.util.find_library("m")), 1
     poison = np.full((400, 400), np.inf, "float32" if dtype == "float32" else "float64")
-    with _cpu.overridden(isa):
+    with cpu.overridden(isa):
         for k, layout in itertools.product([5, 70, 300], ["C", "F", "both steps"]):
             a, b = np.zeros((300, k), dtype), laid_out(np.ones((k, 179), dtype), layout)
             gemm(poison, poison, threads=1)

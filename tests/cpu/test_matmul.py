@@ -8,7 +8,7 @@ from numpy._core.tests import test_multiarray
 from support.data import ALL_TYPES, assert_equal, full_range, small
 
 import cachegemm
-from cachegemm import _cpu
+from cachegemm._backends import cpu
 
 BUILT_IN = [dtype for dtype in ALL_TYPES if dtype.name != "bfloat16"]
 # Of numpy's tests, these make only calls that are errors, are empty, or go back to numpy.
@@ -21,18 +21,18 @@ class TestNumpysOwn(test_multiarray.TestMatmul):
     @pytest.fixture(autouse=True)
     def _on_our_kernels(self, request, monkeypatch):
         monkeypatch.setattr(np, "matmul", cachegemm.matmul)
-        before = _cpu.products()
+        before = cpu.products()
         yield
         arguments = getattr(request.node, "callspec", None) and request.node.callspec.params
         empty = arguments and any(x.size == 0 for x in arguments.get("args", ()))
         if not empty and not any(word in request.node.name for word in WITHOUT_KERNELS):
-            assert _cpu.products() > before
+            assert cpu.products() > before
 
 
 def on_our_kernels(*args, **kwargs):
-    before = _cpu.products()
+    before = cpu.products()
     result = cachegemm.matmul(*args, **kwargs)
-    assert _cpu.products() > before
+    assert cpu.products() > before
     return result
 
 

@@ -21,7 +21,8 @@ from support.layouts import LAYOUTS, laid_out, only_writes
 from support.paths import instruction_sets
 
 import cachegemm
-from cachegemm import _cpu, gemm
+from cachegemm import gemm
+from cachegemm._backends import cpu
 
 
 def levels(*args, **kwargs):
@@ -35,7 +36,7 @@ def test_any_sizes_levels_and_factors(isa, dtype):
     alpha, beta = (2 - 1j, 1j) if dtype.kind == "c" else (2, -1)
     two_levels = 170 if dtype.kind == "c" else 100
     for side, threads in [(two_levels, 1), (two_levels, 3), (20, 8)]:
-        with _cpu.overridden(isa, strassen_min=side, thread_work=1, kc=40):
+        with cpu.overridden(isa, strassen_min=side, thread_work=1, kc=40):
             for shape in [(200, 200, 200), (201, 203, 199), (255, 193, 257), (190, 400, 207)]:
                 (a, b), before = operands(*shape, dtype), small(shape[:2], dtype)
                 seen.add(levels(a, b))
@@ -51,7 +52,7 @@ def test_any_sizes_levels_and_factors(isa, dtype):
 def test_any_layout_and_epilogue(layout, dtype):
     (a, b), row = operands(131, 157, 143, dtype), small(157, dtype)
     out = laid_out(np.ones((131, 157), dtype), layout)
-    with _cpu.overridden(strassen_min=30), only_writes(out):
+    with cpu.overridden(strassen_min=30), only_writes(out):
         gemm(laid_out(a.conj().T, layout), laid_out(b, layout), out, trans_a="C", mode="fast")
         assert_equal(out, exact(a, b))
         result = gemm(a, b, alpha=row, bias=row, mode="fast")
@@ -65,7 +66,7 @@ def test_any_layout_and_epilogue(layout, dtype):
 def test_with_room_for_one_product_at_a_time(left, right, k):
     """The wide sums for a float16 result take most of the memory that the mode may use."""
     a, b = small((240, k), left), small((k, 240), right)
-    with _cpu.overridden(strassen_min=8):
+    with cpu.overridden(strassen_min=8):
         assert levels(a, b, dtype="float16") == 3
         assert_equal(gemm(a, b, dtype="float16", mode="fast"), exact(a, b))
 
@@ -74,14 +75,14 @@ def test_with_room_for_one_product_at_a_time(left, right, k):
 @pytest.mark.parametrize("order", "CF")
 def test_rows_that_take_several_pieces(shape, order):
     a, b = (np.asarray(x, order=order) for x in operands(*shape, "complex128"))
-    with _cpu.overridden(strassen_min=4):
+    with cpu.overridden(strassen_min=4):
         assert levels(a, b)
         assert_equal(gemm(a, b, mode="fast"), exact(a, b))
 
 
 def test_overlapping_views_are_not_taken_for_a_gram_product():
     a = small((129, 128))
-    with _cpu.overridden(strassen_min=16):
+    with cpu.overridden(strassen_min=16):
         assert levels(a, a[:128].T)
         assert_equal(gemm(a, a[:128].T, mode="fast"), exact(a, a[:128].T))
 
@@ -94,7 +95,7 @@ def test_the_normwise_bound(dtype, scaling, side):
     n = 256
     a, b = normal((n, n), dtype, 1), normal((n, n), dtype, 2)
     a *= np.logspace(-scaling, scaling, n, dtype=dtype)[:, None]
-    with _cpu.overridden(strassen_min=side):
+    with cpu.overridden(strassen_min=side):
         depth, result = levels(a, b), gemm(a, b, mode="fast")
     assert depth > 0
     assert result.tobytes() != gemm(a, b).tobytes()
@@ -110,20 +111,20 @@ def test_input_that_is_not_finite_or_near_overflow_gets_standard(dtype):
     for value, operand, at in itertools.product([np.nan, -np.inf, huge], [0, 1], [0, -1]):
         pair = [normal((130, 130), dtype, seed) / 100 for seed in (1, 2)]
         pair[operand][at, at] = complex(0, value) if dtype.kind == "c" else value
-        with _cpu.overridden(strassen_min=30):
+        with cpu.overridden(strassen_min=30):
             assert_equal(gemm(*pair, mode="fast"), gemm(*pair), (value, operand, at))
 
 
 def test_products_near_overflow_get_standard():
     a = np.sign(normal((128, 128))) * np.float32(np.sqrt(3.3e38 / 128))
-    with _cpu.overridden(strassen_min=16):
+    with cpu.overridden(strassen_min=16):
         assert np.isfinite(gemm(a, a.T.copy(), mode="fast")).all()
 
 
 def test_a_bad_value_in_out_spoils_only_itself():
     (a, b), out = operands(128, 128, 128), np.zeros((128, 128), "float32")
     out[3, 4] = np.nan
-    with _cpu.overridden(strassen_min=16):
+    with cpu.overridden(strassen_min=16):
         assert_equal(gemm(a, b, out.copy(), beta=1, mode="fast"), exact(a, b) + out)
 
 

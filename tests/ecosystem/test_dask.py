@@ -19,7 +19,8 @@ from support.data import (
 )
 
 import cachegemm
-from cachegemm import _cpu, gemm
+from cachegemm import gemm
+from cachegemm._backends import cpu
 
 
 @pytest.fixture(autouse=True)
@@ -37,18 +38,18 @@ def computed(lazy):
 
 def test_the_result_is_lazy_and_its_blocks_run_our_kernels():
     a, b = operands(40, 30, 20)
-    before = _cpu.products()
+    before = cpu.products()
     lazy = gemm(da.from_array(a, (20, 10)), da.from_array(b, (10, 10)))
-    assert (_cpu.products(), lazy.chunks) == (before, ((20, 20), (10, 10, 10)))
+    assert (cpu.products(), lazy.chunks) == (before, ((20, 20), (10, 10, 10)))
     assert_equal(computed(lazy), exact(a, b))
-    assert _cpu.products() == before + 2 * 3 * 2
+    assert cpu.products() == before + 2 * 3 * 2
 
 
 def test_blocks_run_on_the_backend_asked_for(where):
     a, b = operands(40, 30, 20)
-    before = _cpu.products()
+    before = cpu.products()
     assert_equal(computed(gemm(da.from_array(a, 15), b, bias=1, **where)), exact(a, b) + 1)
-    assert (_cpu.products() > before) == (where["backend"] == "cpu")
+    assert (cpu.products() > before) == (where["backend"] == "cpu")
 
 
 @each("dtype", ALL_TYPES)

@@ -11,7 +11,8 @@ from support.children import in_child
 from support.data import assert_equal, assert_same_bits, exact, mixed, operands
 
 import cachegemm
-from cachegemm import _cpu, gemm
+from cachegemm import gemm
+from cachegemm._backends import cpu
 
 MEMORY_LIMIT = 400 << 20
 
@@ -37,8 +38,8 @@ def test_blocks_run_on_the_workers_with_one_thread_each():
     lazy = gemm(da.from_array(a, (50, 400)), da.from_array(b, 130), mode="reproducible")
     with cluster() as client:
         result = lazy.compute()
-        assert _cpu.products() == 0
-        assert sum(client.run(_cpu.products).values()) >= 6 * 2 * 4
+        assert cpu.products() == 0
+        assert sum(client.run(cpu.products).values()) >= 6 * 2 * 4
         assert set(client.run(cachegemm.get_num_threads).values()) == {1}
         assert_same_bits(result, gemm(a, b, mode="reproducible"))
         a, b = operands(40, 50, 60, "bfloat16")
@@ -51,13 +52,13 @@ def test_workers_may_use_opencl(where):
     a, b = operands(60, 50, 40)
     with cluster() as client:
         assert_equal(gemm(da.from_array(a, 30), b, **where).compute(), exact(a, b))
-        assert set(client.run(_cpu.products).values()) == {0}
+        assert set(client.run(cpu.products).values()) == {0}
 
 
 @in_child
 def test_a_worker_is_lost_midway(tmp_path):
     def die_once(block):
-        if _cpu.products() >= 10:
+        if cpu.products() >= 10:
             with contextlib.suppress(FileExistsError):
                 (tmp_path / "died").touch(exist_ok=False)
                 os._exit(1)

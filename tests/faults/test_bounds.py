@@ -11,7 +11,7 @@ from support.data import assert_equal, exact, operands, small
 from support.paths import PRODUCTS, instruction_sets, product
 
 import cachegemm
-from cachegemm import _cpu
+from cachegemm._backends import cpu
 
 TYPES = ["float32", "float64", "complex64", "float16", "int8", "int16", "int32", "int64", "bool"]
 
@@ -53,13 +53,13 @@ def test_operands_against_inaccessible_pages(dtype):
     a, b = operands(17, 17, 17, dtype)
     # Every m and n, and between them every k in every order; float32 gets every triple.
     for isa, m, n in itertools.product(instruction_sets(), range(1, 18), range(1, 18)):
-        with _cpu.overridden(isa):
+        with cpu.overridden(isa):
             for k in range(1, 18) if dtype == "float32" else (1 + (m + n) % 17, 1 + m * n % 17):
                 check_fenced(fences, a[:m, :k], b[:k, :n], next(orders))
     for name, order in itertools.product(PRODUCTS, ["CCC", "FFF", "CFC"]):
         check_fenced(fences, *product(name, dtype), order)
     for isa in instruction_sets():
-        with _cpu.overridden(isa):
+        with cpu.overridden(isa):
             for size in range(1, 18):
                 stack = small((5, size, size), dtype)
                 check_fenced(fences, stack, stack, "CCC")

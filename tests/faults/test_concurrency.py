@@ -17,7 +17,7 @@ from support.data import assert_equal, exact, operands
 from support.paths import PRODUCTS, check_every_path, product
 
 import cachegemm
-from cachegemm import _cpu
+from cachegemm._backends import cpu
 
 
 def thread_count():
@@ -30,13 +30,13 @@ def test_twelve_callers_at_once(workers):
     def call(dtype):
         check_every_path([dtype] * 2, threads=workers)
 
-    with _cpu.overridden(thread_work=1), ThreadPoolExecutor(12) as pool:
+    with cpu.overridden(thread_work=1), ThreadPoolExecutor(12) as pool:
         list(pool.map(call, ["float32", "float64", "int8", "float16"] * 3))
 
 
 @in_child
 def test_the_thread_count_may_change_during_products():
-    with _cpu.overridden(thread_work=1), ThreadPoolExecutor(3) as pool:
+    with cpu.overridden(thread_work=1), ThreadPoolExecutor(3) as pool:
         callers = [pool.submit(check_every_path) for _ in range(6)]
         while not all(caller.done() for caller in callers):
             for count in (1, 7, 2, 16):
@@ -73,7 +73,7 @@ def test_the_first_call_from_a_thread_with_a_small_stack():
             a, b = product(name, dtype)
             assert_equal(call(a, b), exact(a, b))
     a, b = product("blocked")
-    with _cpu.overridden(strassen_min=16):
+    with cpu.overridden(strassen_min=16):
         assert_equal(call(a, b, mode="fast"), exact(a, b))
 
 
@@ -98,7 +98,7 @@ def fork_and_multiply():
 
 @in_child
 def test_fork_after_a_product():
-    with _cpu.overridden(thread_work=1):
+    with cpu.overridden(thread_work=1):
         threaded_product()
         fork_and_multiply()
         threaded_product()
@@ -115,7 +115,7 @@ def test_fork_during_products(forkers):
         while not stop.is_set():
             assert_equal(cachegemm.gemm(a, b, threads=4), expected)
 
-    with _cpu.overridden(thread_work=1), ThreadPoolExecutor(1 + forkers) as pool:
+    with cpu.overridden(thread_work=1), ThreadPoolExecutor(1 + forkers) as pool:
         threaded_product()
         background = pool.submit(keep_multiplying)
         try:

@@ -14,7 +14,8 @@ from support.data import assert_equal, exact, operands
 from support.paths import PRODUCTS, product
 
 import cachegemm
-from cachegemm import _cpu, gemm
+from cachegemm import gemm
+from cachegemm._backends import cpu
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 
@@ -103,7 +104,7 @@ def test_a_full_size_bias_is_not_copied():
 @in_child
 def test_fast_mode_takes_at_most_the_three_operands_again():
     a, b, out = (ones(3000, 3000) for _ in range(3))
-    with _cpu.overridden(strassen_min=300):
+    with cpu.overridden(strassen_min=300):
         assert cachegemm.plan(a, b, out, mode="fast").strassen_levels
         assert peak_of(lambda: gemm(a, b, out, mode="fast", threads=2)) < limit(2) + 3 * a.nbytes
 
@@ -116,7 +117,7 @@ def test_a_large_workspace_is_kept_only_until_the_system_wants_it():
 
     a, b, out = (ones(3000, 3000) for _ in range(3))
     before = status("VmRSS")
-    with _cpu.overridden(strassen_min=1024):
+    with cpu.overridden(strassen_min=1024):
         gemm(a, b, out, mode="fast", threads=2)
         assert reclaimable() > 64 * MIB
         assert status("VmRSS") - before - reclaimable() < 16 * MIB
@@ -163,7 +164,7 @@ def test_many_calls_level_off():
             with pytest.raises(ValueError, match="do not fit"):
                 gemm(a, d)
 
-    with _cpu.overridden(thread_work=10_000):
+    with cpu.overridden(thread_work=10_000):
         assert_levels_off(work)
     assert (sys.getrefcount(a), sys.getrefcount(c)) == references[:2]
     assert sys.getrefcount(a.dtype) < references[2] + 100
@@ -179,7 +180,7 @@ def test_many_short_lived_callers_level_off():
             caller.start()
             caller.join()
 
-    with _cpu.overridden(thread_work=1):
+    with cpu.overridden(thread_work=1):
         assert_levels_off(work)
 
 
@@ -190,7 +191,7 @@ def test_without_memory_a_call_raises_or_uses_fewer_threads(spare):
     cases = [(a, b, np.full(exact(a, b).shape, 7, a.dtype)) for a, b in cases]
     cachegemm.plan(*cases[0])
     refused, usual = set(), resource.getrlimit(resource.RLIMIT_AS)
-    with _cpu.overridden(thread_work=1):
+    with cpu.overridden(thread_work=1):
         resource.setrlimit(resource.RLIMIT_AS, (status("VmSize") + spare, usual[1]))
         for index, case in enumerate(cases):
             try:

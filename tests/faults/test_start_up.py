@@ -60,7 +60,7 @@ def test_an_old_cpu_imports_and_multiplies(require, cpu):
     require(shutil.which("qemu-x86_64"), "qemu-user")
     code = """
 import os, numpy as np, cachegemm
-from cachegemm import _cpu
+from cachegemm._backends import cpu
 a = np.arange(70 * 40).reshape(70, 40) % 3
 for dtype in "f4", "f8", "c8", "f2", "i1", "i8":
     x = a.astype(dtype)
@@ -68,10 +68,10 @@ for dtype in "f4", "f8", "c8", "f2", "i1", "i8":
         assert (cachegemm.gemm(x[:rows], x.T.copy()) == a[:rows] @ a.T).all()
 x = np.array([1, 1 + 2**-12], "f4"), np.array([-1, 1 + 2**-12], "f4")
 assert cachegemm.gemm(*x, mode="reproducible") == 2**-11 + 2**-24, "a multiply-add was not fused"
-print(_cpu.isa())
+print(cpu.isa())
 os.environ["CACHEGEMM_ISA"] = "avx2"
 try:
-    _cpu.reload()
+    cpu.reload()
     cachegemm.gemm(a, a.T)
 except ValueError as error:
     print(error)

@@ -2,7 +2,8 @@
 
 import pytest
 
-from cachegemm import _cpu, _profile
+from cachegemm import _profile
+from cachegemm._backends import cpu
 from cachegemm.lab import _ceilings, _ladder, _memory, _pad, _probe, _sweep, _timing
 
 
@@ -30,6 +31,6 @@ def profile_file(tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setenv("CACHEGEMM_PROFILE", str(tmp_path / "profile.json"))
         _profile.write(_profile.EMPTY, tmp_path / "profile.json")
-        _cpu.reload()
+        cpu.reload()
         yield tmp_path / "profile.json"
-    _cpu.reload()
+    cpu.reload()

@@ -5,7 +5,8 @@ import pytest
 from support.data import small
 
 import cachegemm
-from cachegemm import _cpu, lab
+from cachegemm import lab
+from cachegemm._backends import cpu
 from cachegemm.lab import _ladder, _pad, _probe, _steps, _sweep
 from cachegemm.lab._gpu import open_gpu
 from cachegemm.lab._steps import Matrix, Product
@@ -76,7 +77,7 @@ def test_the_ladder_has_every_step(where):
 def test_the_strassen_step_takes_two_levels(size):
     a, b = _steps.random_buffers(size * size, size * size)
     a, b = a.reshape(size, size), b.reshape(size, size)
-    with _cpu.overridden(strassen_min=_ladder.strassen_threshold(a, b)):
+    with cpu.overridden(strassen_min=_ladder.strassen_threshold(a, b)):
         assert cachegemm.plan(a, b, mode="fast").strassen_levels == 2
 
 
@@ -134,6 +135,6 @@ def test_probe_marks_the_table_that_disagrees(monkeypatch):
 
 
 def test_the_fma_loop_counts_its_operations():
-    isa = _cpu.isa().encode()
-    single, double = (_cpu.lib.cg_lab_multiply_add(isa, size, 10) for size in (4, 8))
-    assert single == 2 * double == 10 * _cpu.lib.cg_lab_multiply_add(isa, 4, 1)
+    isa = cpu.isa().encode()
+    single, double = (cpu.lib.cg_lab_multiply_add(isa, size, 10) for size in (4, 8))
+    assert single == 2 * double == 10 * cpu.lib.cg_lab_multiply_add(isa, 4, 1)

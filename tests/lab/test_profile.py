@@ -10,7 +10,8 @@ import pytest
 from support.data import small
 
 import cachegemm
-from cachegemm import _cpu, _profile
+from cachegemm import _profile
+from cachegemm._backends import cpu
 from cachegemm._profile import Profile
 from cachegemm.lab._steps import stand_ins
 
@@ -25,7 +26,7 @@ def blocks():
 def test_version_1_still_opens_and_sets_the_blocks(profile_file, monkeypatch):
     monkeypatch.setattr(_profile, "machine", lambda: json.loads(VERSION_1.read_text())["machine"])
     profile_file.write_bytes(VERSION_1.read_bytes())
-    _cpu.reload()
+    cpu.reload()
     assert blocks()[1] == 96
     assert _profile.gpu_tiles("NVIDIA H200") == {"float32": "tiled_128x128x8"}
     assert _profile.gpu_tiles("another card") == {}
@@ -34,7 +35,7 @@ def test_version_1_still_opens_and_sets_the_blocks(profile_file, monkeypatch):
 def test_a_profile_that_an_editor_saved_again_is_the_same(profile_file):
     stored = json.loads(profile_file.read_text()) | {"cpu": {"float32": {"kc": 96.0}}, "note": "x"}
     profile_file.write_text(json.dumps(stored, indent=4), "utf-8-sig", newline="\r\n")
-    _cpu.reload()
+    cpu.reload()
     assert blocks()[1] == 96
 
 
@@ -97,7 +98,7 @@ def test_a_bad_profile_gets_one_warning_and_the_defaults(profile_file, damage, w
         profile_file.write_bytes(damage)
 
     def work():
-        _cpu.reload()
+        cpu.reload()
         return cachegemm.gemm(a, a), cachegemm.gemm(a, a), blocks()
 
     with pytest.warns(RuntimeWarning, match=f"profile.json.*{words}") as warned:
@@ -110,7 +111,7 @@ def test_a_bad_profile_gets_one_warning_and_the_defaults(profile_file, damage, w
 def test_every_corner_of_the_allowed_ranges_gives_the_right_product(profile_file, mode):
     a, b = small((67, 53)), small((53, 71), seed=1)
     for corner in itertools.product(*_profile.LIMITS.values()):
-        with _cpu.overridden(**dict(zip(_profile.LIMITS, corner, strict=True))):
+        with cpu.overridden(**dict(zip(_profile.LIMITS, corner, strict=True))):
             np.testing.assert_array_equal(cachegemm.gemm(a, b, mode=mode), a @ b, str(corner))
 
 

@@ -139,7 +139,7 @@ def test_an_interrupt_keeps_the_old_profile_and_settings(profile_file):
         raise KeyboardInterrupt
 
     _profile.write(Profile({"float32": {"kc": 96}}, {}), profile_file)
-    cachegemm._cpu.reload()
+    cachegemm._backends.cpu.reload()
     before = profile_file.read_bytes()
     with pytest.raises(KeyboardInterrupt):
         lab.tune(600, progress=interrupt)
@@ -149,7 +149,7 @@ def test_an_interrupt_keeps_the_old_profile_and_settings(profile_file):
 
 def test_a_profile_that_cannot_be_written_is_refused_first(profile_file, monkeypatch):
     monkeypatch.setattr(_search.Search, "run", None)
-    cachegemm._cpu.isa()  # reads the profile while there still is one
+    cachegemm._backends.cpu.isa()  # reads the profile while there still is one
     with monkeypatch.context() as patch:
         patch.setenv("CACHEGEMM_PROFILE", str(profile_file / "below-a-file.json"))
         with pytest.raises(OSError, match=r"profile\.json"):

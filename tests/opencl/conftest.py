@@ -5,7 +5,7 @@ import dataclasses
 import pytest
 
 import cachegemm
-from cachegemm.opencl import _tuning
+from cachegemm._backends.gpu import _tuning
 
 
 @pytest.fixture
@@ -17,7 +17,7 @@ def queue(request, require):
 
 @pytest.fixture
 def engine(queue):
-    from cachegemm.opencl._engine import open_stream
+    from cachegemm._backends.gpu._engine import open_stream
 
     return open_stream(queue).engine
 

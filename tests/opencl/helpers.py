@@ -5,7 +5,7 @@ import dataclasses
 import numpy as np
 from support.layouts import laid_out, only_writes
 
-from cachegemm.opencl._traits import Traits
+from cachegemm._backends.gpu._traits import Traits
 
 H100 = Traits(
     name="NVIDIA H100",

@@ -101,7 +101,7 @@ def test_overlap_is_as_if_the_inputs_were_copied(queue, case):
 
 
 def test_disjoint_blocks_cost_no_copy_but_sub_buffers_are_seen_through(queue, monkeypatch):
-    from cachegemm.opencl import _resident
+    from cachegemm._backends.gpu import _resident
 
     x = data.small((64, 64))
     whole = to_device(x, queue)

@@ -9,8 +9,9 @@ import pytest
 from support import children, data
 
 import cachegemm
-from cachegemm import BackendUnavailableError, _operands, gemm, opencl
-from cachegemm.opencl import _devices
+from cachegemm import BackendUnavailableError, _front, gemm
+from cachegemm._backends import gpu
+from cachegemm._backends.gpu import _devices
 
 from .helpers import H100
 
@@ -103,13 +104,14 @@ def test_a_call_after_a_fork_is_an_error_and_not_a_hang(queue):
 def test_auto_weighs_the_transfers(engine, pretend, monkeypatch):
     def beats_cpu(m, n, k, dtype="f"):
         a, b = (np.broadcast_to(np.ones((), dtype), shape) for shape in ((m, k), (k, n)))
-        return opencl.beats_cpu(_operands.build(a, b), 2 * m * n * k / 2e11)
+        limit = 2 * m * n * k / 2e11
+        return gpu.Gpu(None).seconds(_front.build(a, b), limit) < limit
 
     monkeypatch.setattr(_devices, "find", lambda device: engine.handle)
-    monkeypatch.setattr(opencl, "devices", lambda: [SimpleNamespace(kind="cpu")])
+    monkeypatch.setattr(gpu, "devices", lambda: [SimpleNamespace(kind="cpu")])
     pretend(**vars(H100))
     assert not beats_cpu(4096, 4096, 4096)
-    monkeypatch.setattr(opencl, "devices", lambda: [SimpleNamespace(kind="gpu")])
+    monkeypatch.setattr(gpu, "devices", lambda: [SimpleNamespace(kind="gpu")])
     assert beats_cpu(4096, 4096, 4096)
     assert not beats_cpu(100, 100, 100)
     assert not beats_cpu(4, 16384, 16384)

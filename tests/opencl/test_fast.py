@@ -6,8 +6,8 @@ from support import data
 from support.layouts import laid_out
 
 import cachegemm
-from cachegemm.opencl import _choice
-from cachegemm.opencl._tuning import overridden, tile_names
+from cachegemm._backends.gpu import _choice
+from cachegemm._backends.gpu._tuning import overridden, tile_names
 
 from .helpers import on_device, read_back, resident
 

@@ -9,8 +9,8 @@ from support.layouts import laid_out
 
 import cachegemm
 from cachegemm import _dtypes
-from cachegemm.opencl import _tiles
-from cachegemm.opencl._tuning import overridden, tile_names
+from cachegemm._backends.gpu import _tiles
+from cachegemm._backends.gpu._tuning import overridden, tile_names
 
 from .helpers import H100, cut_unevenly, on_device, read_back, resident, uncut
 
@@ -47,7 +47,7 @@ KERNELS = [
 @pytest.fixture
 def force(queue, like_a_gpu, monkeypatch):
     """Force a kernel. Operands are always re-laid, so that one build serves an order's layouts."""
-    monkeypatch.setattr("cachegemm.opencl._launch._RELAY_REUSE", 0)
+    monkeypatch.setattr("cachegemm._backends.gpu._launch._RELAY_REUSE", 0)
 
     def context(tile, dtype, mode, pick=None):
         if tile.name not in tile_names(dtype, queue, mode):

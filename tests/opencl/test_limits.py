@@ -7,7 +7,7 @@ from support.layouts import laid_out, only_writes
 
 import cachegemm
 from cachegemm import BackendUnavailableError, _dtypes, gemm, to_device
-from cachegemm.opencl import _choice, _tiles
+from cachegemm._backends.gpu import _choice, _tiles
 
 cl = pytest.importorskip("pyopencl")
 
@@ -15,7 +15,7 @@ cl = pytest.importorskip("pyopencl")
 @pytest.fixture
 def launches(monkeypatch):
     """The name, work-group size and buffer sizes of every kernel that is enqueued."""
-    from cachegemm.opencl._engine import Stream
+    from cachegemm._backends.gpu._engine import Stream
 
     seen, launch = [], Stream.launch
 
@@ -31,7 +31,7 @@ def launches(monkeypatch):
 def tiny_memory(engine, pretend, monkeypatch):
     monkeypatch.setattr(engine.staging, "_free", [])
     pretend(memory=2 << 20, largest_buffer=1 << 16)
-    monkeypatch.setattr("cachegemm.opencl._transfer._PIECE_BYTES", 1 << 11)
+    monkeypatch.setattr("cachegemm._backends.gpu._transfer._PIECE_BYTES", 1 << 11)
 
 
 @pytest.mark.parametrize("layout", ["C", "F range", "both steps"])
@@ -110,7 +110,7 @@ def test_small_work_groups_and_local_memory(queue, pretend, launches, group_item
 
 
 def test_without_float64_float32_works_and_float64_is_refused(queue, engine, pretend):
-    from cachegemm.opencl import _programs
+    from cachegemm._backends.gpu import _programs
 
     pretend(float64=False)
     a, b = data.operands(5, 6, 7)
@@ -141,7 +141,7 @@ def test_a_device_that_flushes_denormals_is_refused_by_name(queue, pretend):
 def test_a_failed_launch_raises_and_nothing_is_written_later(
     queue, tiny_memory, monkeypatch, failure
 ):
-    from cachegemm.opencl._engine import Stream
+    from cachegemm._backends.gpu._engine import Stream
 
     a, b = data.operands(300, 300, 100)
     launch, count = Stream.launch, iter(range(5, -99, -1))

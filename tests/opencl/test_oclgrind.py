@@ -7,14 +7,14 @@ import numpy as np
 from support import children, data
 
 import cachegemm
-from cachegemm.opencl import _choice
-from cachegemm.opencl._tuning import overridden, queue, tile_names
+from cachegemm._backends.gpu import _choice
+from cachegemm._backends.gpu._tuning import overridden, queue, tile_names
 
 from .helpers import cut_unevenly, uncut
 
 
 def _exercise():
-    from cachegemm.opencl._engine import open_stream
+    from cachegemm._backends.gpu._engine import open_stream
 
     engine = open_stream(None).engine
     assert "Oclgrind" in engine.traits.name

@@ -10,9 +10,9 @@ from support import data
 
 import cachegemm
 from cachegemm import _dtypes, _profile
-from cachegemm.opencl import _choice, _schedule, _tiles
-from cachegemm.opencl._schedule import Extent
-from cachegemm.opencl._tuning import overridden, tile_names
+from cachegemm._backends.gpu import _choice, _schedule, _tiles
+from cachegemm._backends.gpu._schedule import Extent
+from cachegemm._backends.gpu._tuning import overridden, tile_names
 
 from .helpers import H100, card
 
@@ -120,7 +120,7 @@ def test_the_profile_names_the_tile(queue, like_a_gpu, monkeypatch):
 def test_a_tensor_kernel_that_fails_its_trial_gives_way_with_one_warning(
     queue, engine, pretend, monkeypatch, fault
 ):
-    from cachegemm.opencl import _programs
+    from cachegemm._backends.gpu import _programs
 
     build, traits = _programs.build, engine.traits
     idle = "kernel void {}(JOB_ARGUMENTS) {{}}"
@@ -148,7 +148,7 @@ def test_a_tensor_kernel_that_fails_its_trial_gives_way_with_one_warning(
 
 
 def test_a_kernel_that_writes_nothing_cannot_pass_on_an_earlier_trials_result(engine, monkeypatch):
-    from cachegemm.opencl import _launch, _proof
+    from cachegemm._backends.gpu import _launch, _proof
 
     types = types_of("f")
     trial = (engine, _tiles.candidates(engine.traits, types, "standard")[-1], types, (True, True))

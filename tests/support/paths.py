@@ -3,7 +3,7 @@
 import numpy as np
 
 import cachegemm
-from cachegemm import _cpu
+from cachegemm._backends import cpu
 
 from .data import assert_equal, exact, small
 
@@ -34,7 +34,7 @@ PRODUCTS = {
 
 
 def instruction_sets():
-    return sorted({kernel.isa for kernel in _cpu.kernels() if kernel.available})
+    return sorted({kernel.isa for kernel in cpu.kernels() if kernel.available})
 
 
 def product(name, dtype="float32", values=small, order="C"):

@@ -6,7 +6,8 @@ import dataclasses
 from importlib.metadata import version
 from typing import Any
 
-from .. import _caches, _cpu, _profile, cache_info, devices, get_num_threads, plan
+from .. import _caches, _profile, cache_info, devices, get_num_threads, plan
+from .._backends import cpu
 from ..lab._report import in_bytes
 from ..lab._steps import stand_ins
 from . import _output
@@ -36,7 +37,7 @@ def _facts() -> dict[str, Any]:
     return {
         "version": version("cachegemm"),
         "cpu": _caches.cpu_name(),
-        "isa": _cpu.isa(),
+        "isa": cpu.isa(),
         "threads": get_num_threads(),
         "profile": str(_profile.path()) if _profile.current() != _profile.EMPTY else None,
         "caches": dataclasses.asdict(cache_info()),

@@ -13,7 +13,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .. import _cpu, cache_info, empty
+from .. import cache_info, empty
+from .._backends import cpu
 from .._dtypes import Array
 
 if TYPE_CHECKING:
@@ -52,8 +53,8 @@ def _rates(work: Callable[[int], float], threads: int) -> list[float]:
 
 def fma_rates(dtype: DTypeLike, threads: int = 1) -> list[float]:
     """Return each try's operations a second, in float32 or float64 multiply-adds."""
-    isa, itemsize = _cpu.isa().encode(), np.dtype(dtype).itemsize
-    return _rates(lambda _: _cpu.lib.cg_lab_multiply_add(isa, itemsize, FMA_STEPS), threads)
+    isa, itemsize = cpu.isa().encode(), np.dtype(dtype).itemsize
+    return _rates(lambda _: cpu.lib.cg_lab_multiply_add(isa, itemsize, FMA_STEPS), threads)
 
 
 def beyond_caches() -> int:
@@ -67,10 +68,10 @@ def read_rates(nbytes: int, threads: int = 1) -> list[float]:
     count = max(nbytes // 4 // threads // READ_UNIT, 1) * READ_UNIT
     parts: Array = empty((threads, count), np.float32)
     parts[...] = 0  # untouched pages would all be the system's one page of zeros
-    isa, repeats = _cpu.isa().encode(), max(READ_BYTES // (4 * count), 1)
+    isa, repeats = cpu.isa().encode(), max(READ_BYTES // (4 * count), 1)
 
     def read(thread: int) -> float:
-        _cpu.lib.cg_lab_read(isa, _cpu.ffi.from_buffer("float[]", parts[thread]), count, repeats)
+        cpu.lib.cg_lab_read(isa, cpu.ffi.from_buffer("float[]", parts[thread]), count, repeats)
         return 4.0 * count * repeats
 
     return _rates(read, threads)

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .. import _api, _cpu, _dtypes, _profile, cache_info
+from .. import _api, _dtypes, _profile, cache_info
+from .._backends import cpu
 from .._dtypes import DType
 from .._plan import Plan
 from . import _ceilings, _guards, _steps, _traffic
@@ -91,7 +92,7 @@ def _cpu_choices(plan: Plan, shape: Shape, dtype: DType) -> Iterator[tuple[str, 
         yield "nc", plan.nc, fills("a kc x nc block of b", min(plan.nc, shape.n), "L2")
     if plan.mc:
         yield "mc", plan.mc, fills("an mc x kc block of a", min(plan.mc, shape.m), "L3")
-    threads, allowed = plan.threads or 1, _cpu.get_num_threads()
+    threads, allowed = plan.threads or 1, cpu.get_num_threads()
     note = f"{math.prod(shape) / threads:,.0f} multiply-adds each"
     yield (
         "threads",

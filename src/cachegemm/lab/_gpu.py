@@ -28,7 +28,7 @@ class Gpu:
     """One device. Calls that it hands out return when the device has finished."""
 
     def __init__(self, device: Any) -> None:
-        from ..opencl import _tuning
+        from .._backends.gpu import _tuning
 
         self.queue = _tuning.queue(device)  # says what to install, before pyopencl is imported
         import pyopencl.array

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
-from .. import _cpu, gemm, get_num_threads, plan
+from .. import gemm, get_num_threads, plan
+from .._backends import cpu
 from .._dtypes import Array
 from . import _guards, _steps, _timing
 from ._gpu import open_gpu
@@ -35,7 +36,7 @@ class LadderRecord:
 def strassen_threshold(a: Array, b: Array) -> int:
     """Return a `strassen_min` with which mode "fast" takes two levels, whether or not that pays."""
     for threshold in range(len(a), 0, -max(len(a) // 32, 1)):
-        with _cpu.overridden(strassen_min=threshold):
+        with cpu.overridden(strassen_min=threshold):
             if plan(a, b, mode="fast").strassen_levels:
                 return threshold
     raise ValueError(f"size {len(a)} is too small for Strassen's method on this CPU")
@@ -46,7 +47,7 @@ def _strassen(product: Product) -> _timing.Call:
     threshold = strassen_threshold(a, b)
 
     def multiply() -> None:
-        with _cpu.overridden(strassen_min=threshold):
+        with cpu.overridden(strassen_min=threshold):
             gemm(a, b, c, mode="fast")
 
     return multiply

@@ -9,7 +9,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .. import _cpu, cache_info
+from .. import cache_info
+from .._backends import cpu
 from .._dtypes import Array
 
 HUGE_PAGE = 2 << 20  # within one, the low bits of an address are those that the caches see
@@ -29,8 +30,8 @@ class Memory:
 
     def __init__(self, nbytes: int) -> None:
         words = np.ones((nbytes + HUGE_PAGE) // WORD, np.int64)  # numpy asks for huge pages
-        self._words = words[-_cpu.address(words) % HUGE_PAGE // WORD :][: nbytes // WORD]
-        self._pointer = _cpu.ffi.from_buffer("int64_t[]", self._words)
+        self._words = words[-cpu.address(words) % HUGE_PAGE // WORD :][: nbytes // WORD]
+        self._pointer = cpu.ffi.from_buffer("int64_t[]", self._words)
         self._random = np.random.default_rng(0)
         self._line = cache_info().l1.line
 
@@ -42,9 +43,9 @@ class Memory:
         places = self._random.permutation(count) * (stride // WORD)
         self._words[places] = np.roll(places, -1)
         warming = 2 * count if 2 * count <= WARMING_LOADS else 0
-        at = _cpu.lib.cg_lab_chase(self._pointer, places[0], warming)
+        at = cpu.lib.cg_lab_chase(self._pointer, places[0], warming)
         start = time.perf_counter()
-        _cpu.lib.cg_lab_chase(self._pointer, at, CHASE_LOADS)
+        cpu.lib.cg_lab_chase(self._pointer, at, CHASE_LOADS)
         return (time.perf_counter() - start) / CHASE_LOADS * 1e9
 
     def evicting_pages(self, size: int) -> int | None:
@@ -62,9 +63,9 @@ class Memory:
         target, others = pages[0], pages[1:]
 
         def revisit(after: Array) -> float:
-            starts = _cpu.ffi.from_buffer("int64_t[]", after)
+            starts = cpu.ffi.from_buffer("int64_t[]", after)
             arguments = (self._pointer, target, starts, len(after), steps)
-            times = sorted(_cpu.lib.cg_lab_revisit(*arguments) for _ in range(REVISITS))
+            times = sorted(cpu.lib.cg_lab_revisit(*arguments) for _ in range(REVISITS))
             return float(times[REVISITS // 4])
 
         def evicts(after: Array) -> bool:  # asked twice, since a page dropped in error stays lost
@@ -101,7 +102,7 @@ class Memory:
         starts = [self._pointer + int(window + first * self._line // WORD) for first in firsts]
         start = time.perf_counter()
         for pointer in starts:
-            _cpu.lib.cg_lab_gather(pointer, step, count)
+            cpu.lib.cg_lab_gather(pointer, step, count)
         return (time.perf_counter() - start) / (count * len(starts)) * 1e9
 
 

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .. import _cpu, _options, _profile, get_num_threads, plan
+from .. import _options, _profile, get_num_threads, plan
+from .._backends import cpu
 from .._plan import Plan
 from .._profile import Profile, Tuning
 from . import _steps
@@ -110,10 +111,10 @@ class CpuSpace(Space):
 
     def values(self, key: str, settings: Tuning) -> list[int | str]:
         if key == "kernel":
-            return [x.name for x in _cpu.kernels() if (x.isa, x.type) == (_cpu.isa(), self.dtype)]
+            return [x.name for x in cpu.kernels() if (x.isa, x.type) == (cpu.isa(), self.dtype)]
         if key == "padding":
             return list(PADDINGS)
-        present = int(settings.get(key) or _cpu.default_tuning(np.dtype(self.dtype))[key])
+        present = int(settings.get(key) or cpu.default_tuning(np.dtype(self.dtype))[key])
         low, high = _profile.LIMITS[key]
         return [min(max(round(present * factor), low), high) for factor in FACTORS]
 
@@ -121,7 +122,7 @@ class CpuSpace(Space):
         return _steps.gemm_step("gemm", mode=trial.mode, threads=trial.threads)
 
     def applied(self, settings: Tuning) -> contextlib.AbstractContextManager[Any]:
-        return _cpu.overridden(None, **settings)
+        return cpu.overridden(None, **settings)
 
     def stored(self, profile: Profile) -> Tuning:
         return profile.cpu.get(self.dtype, {})

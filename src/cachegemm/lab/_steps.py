@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from .. import _cpu, cache_info, gemm
+from .. import cache_info, gemm
+from .._backends import cpu
 from .._dtypes import Array, Kind, kind
 from . import _timing, _verify
 from ._timing import Call
@@ -72,7 +73,7 @@ def random_buffer(count: int, dtype: DTypeLike = np.float32, seed: int = 0) -> A
     """Return random values of both signs, starting on a cache line."""
     element, line, random = np.dtype(dtype), cache_info().l1.line, np.random.default_rng(seed)
     memory = np.empty(count * element.itemsize + line, np.uint8)
-    values: Array = memory[-_cpu.address(memory) % line :][: count * element.itemsize].view(element)
+    values: Array = memory[-cpu.address(memory) % line :][: count * element.itemsize].view(element)
     if kind(element) <= Kind.INTEGER:
         values[...] = (
             random.integers(-1, 1, count, np.int8)
@@ -129,16 +130,16 @@ def block_side() -> int:
 def _teaching(name: str, product: Product, *extra: Any) -> Call:
     """Return a call of a C kernel. It holds bare pointers: the caller keeps the buffers alive."""
     a, b, c = product
-    record = _cpu.ffi.new("cg_lab_product *", {"m": c.rows, "n": c.columns, "k": a.columns})
+    record = cpu.ffi.new("cg_lab_product *", {"m": c.rows, "n": c.columns, "k": a.columns})
     record.a, record.b, record.c = (
-        _cpu.ffi.from_buffer("float[]", x.buffer) + x.offset for x in product
+        cpu.ffi.from_buffer("float[]", x.buffer) + x.offset for x in product
     )
     record.lda, record.ldb, record.ldc = a.ld, b.ld, c.ld
-    return partial(getattr(_cpu.lib, f"cg_lab_{name}"), record, *extra)
+    return partial(getattr(cpu.lib, f"cg_lab_{name}"), record, *extra)
 
 
 def _scratch(count: int) -> Any:
-    return _cpu.ffi.from_buffer("float[]", np.empty(count, np.float32))
+    return cpu.ffi.from_buffer("float[]", np.empty(count, np.float32))
 
 
 def _room_for_b(x: Product) -> Any:
@@ -154,8 +155,8 @@ def gemm_step(name: str, **keywords: Any) -> Step:
     return Step(name, lambda x: partial(gemm, *x.views(), **keywords))
 
 
-PLAIN = Step("plain loop", lambda x: _teaching("plain", x, _cpu.ffi.NULL), 1)
-BLOCKED = Step("blocked", lambda x: _teaching("blocked", x, block_side(), _cpu.ffi.NULL), 16)
+PLAIN = Step("plain loop", lambda x: _teaching("plain", x, cpu.ffi.NULL), 1)
+BLOCKED = Step("blocked", lambda x: _teaching("blocked", x, block_side(), cpu.ffi.NULL), 16)
 TRANSPOSED = Step("transposed b", lambda x: _teaching("plain", x, _room_for_b(x)), 64)
 BLOCKED_TRANSPOSED = Step(
     "blocked", lambda x: _teaching("blocked", x, block_side(), _room_for_b(x)), 64

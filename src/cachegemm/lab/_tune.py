@@ -8,7 +8,8 @@ from numbers import Real
 from pathlib import Path
 from typing import Any
 
-from .. import _cpu, _dtypes, _files, _options, _profile
+from .. import _dtypes, _files, _options, _profile
+from .._backends import cpu
 from .._profile import Tuning
 from ._gpu import open_gpu
 from ._report import Progress, Report, machine_name, silent
@@ -32,9 +33,9 @@ def _profile_file() -> Path:
 
 
 def _reload() -> None:
-    threads = _cpu.get_num_threads()  # which the caller may have set
-    _cpu.reload()
-    _cpu.set_num_threads(threads)
+    threads = cpu.get_num_threads()  # which the caller may have set
+    cpu.reload()
+    cpu.set_num_threads(threads)
 
 
 def tune(
@@ -62,7 +63,7 @@ def tune(
     spaces = [GpuSpace(x, gpu) if gpu else CpuSpace(x) for x in dict.fromkeys(names)]
     for space in spaces:
         space.check(start)
-    _cpu.isa()  # loads the profile, and warns of one that cannot be used
+    cpu.isa()  # loads the profile, and warns of one that cannot be used
     profile = _profile.current()
 
     def tick(stage: str) -> None:

@@ -1,0 +1,36 @@
+"""The CPU backend: hands products to the C core."""
+
+from ..._native import address, ffi, lib
+from ._packing import Panels
+from ._product import Cpu, products
+from ._settings import (
+    Kernel,
+    default_tuning,
+    get_num_threads,
+    isa,
+    kernels,
+    overridden,
+    padded_bytes,
+    reload,
+    set_num_threads,
+    thread_count,
+)
+
+__all__ = [
+    "Cpu",
+    "Kernel",
+    "Panels",
+    "address",
+    "default_tuning",
+    "ffi",
+    "get_num_threads",
+    "isa",
+    "kernels",
+    "lib",
+    "overridden",
+    "padded_bytes",
+    "products",
+    "reload",
+    "set_num_threads",
+    "thread_count",
+]

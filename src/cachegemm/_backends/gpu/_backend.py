@@ -1,0 +1,272 @@
+"""Turns a checked `Problem` into work for the pipeline, and says beforehand how it would run."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyopencl.array
+
+from ... import _dtypes, _profile
+from ..._dtypes import Types
+from ..._plan import Plan
+from ..._problem import Operand, Problem
+from . import (
+    _choice,
+    _launch,
+    _pipeline,
+    _proof,
+    _replay,
+    _resident,
+    _schedule,
+    _stacks,
+    _tiles,
+    _views,
+)
+from ._choice import Choice, Task
+from ._engine import Scratch, Stream, open_stream
+from ._launch import Recipe
+from ._pipeline import Operands
+from ._schedule import Extent
+from ._views import Matrices, View, transposed
+
+_INT32 = np.dtype(np.int32)
+_EXACT_BYTE_TERMS = 1 << 15  # this many products of 8-bit integers cannot overflow int32
+
+# For `backend="auto"`: the cost of a call with host operands, and a modest rate for them.
+_CALL_SECONDS = 7e-4
+_BUS_BYTES_PER_SECOND = 8e9
+
+
+class _Work(NamedTuple):
+    """A problem in the pipeline's terms. Where `out` is column-major, all of it is transposed."""
+
+    task: Task
+    recipe: Recipe
+    stacks: list[Operands]
+    swapped: bool
+
+
+def _is_array(source: Any) -> bool:
+    return isinstance(source, pyopencl.array.Array)
+
+
+def _open(problem: Problem, device: Any) -> Stream:
+    given = {"out": problem.out, "a": problem.a, "b": problem.b, "bias": problem.bias}
+    residents = [
+        (name, x.source) for name, x in given.items() if x and not isinstance(x.source, np.ndarray)
+    ]
+    for name, source in residents:
+        if _is_array(source):
+            _resident.check_array(source, name)
+            if name == "out" and source.size and _resident.overlaps_itself(source):
+                raise ValueError(
+                    f"out overlaps itself: shape {source.shape}, strides {source.strides}"
+                )
+    stream = open_stream(device, residents)
+    stream.engine.traits.check_serves(problem.types, problem.mode == "reproducible")
+    return stream
+
+
+def _arithmetic(problem: Problem, k: int) -> tuple[Types, str]:
+    """Return the types and the mode to compute in. Exact sums need no mode, and few bits."""
+    types = problem.types
+    if types.sum.kind in "fc":
+        return types, problem.mode
+    narrow = types.a.itemsize == types.b.itemsize == 1 and k <= _EXACT_BYTE_TERMS
+    return types._replace(sum=_INT32) if narrow and types.sum.kind != "b" else types, "standard"
+
+
+def _may_be_gram(a: Matrices, b: Matrices) -> bool:
+    if a.shape[1] != b.shape[2] or a.strides[1:] != b.strides[:0:-1]:
+        return False
+    if isinstance(a, View) and isinstance(b, View):
+        return bool(a.buffer == b.buffer and a.offset == b.offset)
+    return True
+
+
+def _work(problem: Problem, out: Operand) -> _Work:
+    a, b, alpha = problem.a, problem.b, problem.alpha
+    extras = {"bias": problem.bias}
+    if alpha.ndim:
+        steps = (alpha.itemsize, 0) if alpha.ndim == 2 else (0, alpha.itemsize)
+        extras["alphas"] = Operand(alpha, out.shape, (0,) * len(problem.stack) + steps)
+    given = {"b": b, "a": a, "out": out} | {name: x for name, x in extras.items() if x}
+    columns = map(_stacks.matrices, _stacks.simplified(list(given.values())))
+    stacks = [Operands(**dict(zip(given, x, strict=True))) for x in zip(*columns, strict=True)]
+    members, m, n = stacks[0].out.shape
+    k = problem.k if (alpha.any() if alpha.ndim else alpha) else 0
+    types, mode = _arithmetic(problem, k)
+    if not k:  # neither input is read, and not even an infinite alpha counts
+        unread_a = View(None, _tiles.sum_storage(types), (members, m, 0), (0, 0, 0))
+        unread_b = unread_a._replace(shape=(members, 0, n))
+        stacks = [x._replace(a=unread_a, b=unread_b, alphas=None) for x in stacks]
+    conjugates = (a.conjugate, b.conjugate)
+    swapped = n > 1 and not _views.is_row_major(stacks[0].out)
+    if swapped:
+        stacks = [x.transposed() for x in stacks]
+        types, conjugates, m, n = types._replace(a=types.b, b=types.a), conjugates[::-1], n, m
+    first = stacks[0]
+    on_host = not all(isinstance(x, View) for x in first[:3])
+    task = Task(Extent(members, m, n, k), types, mode, _may_be_gram(first.a, first.b), on_host)
+    scalar = b"" if alpha.ndim or not k else alpha.tobytes()
+    beta = problem.beta
+    recipe = Recipe(types, mode, scalar, beta.tobytes(), bool(beta), problem.activation, conjugates)
+    return _Work(task, recipe, stacks, swapped)
+
+
+def _named_tile(stream: Stream, task: Task) -> str | None:
+    """Return the kernel that is forced, or the profile's for a product that fills its tile."""
+    traits, types = stream.engine.traits, task.types
+    forced = _choice.overrides.get().tile
+    tuned = _profile.gpu_tiles(traits.name)
+    if forced is None and not (tuned and types.a == types.b and task.mode == "standard"):
+        return None
+    name = forced or tuned.get(types.a.name)
+    tile = next((x for x in _tiles.candidates(traits, types, task.mode) if x.name == name), None)
+    if tile is None and forced:
+        raise ValueError(f"{traits.name} has no kernel {forced} for {types.a} in mode {task.mode}")
+    if tile is None and name and types == _dtypes.resolve(types.a, types.b, None):
+        _profile.reject(f"names the unknown tile {name}")
+    fills = tile is not None and task.extent.m >= tile.rows and task.extent.n >= tile.columns
+    return name if forced or fills else None
+
+
+def _choose(stream: Stream, work: _Work) -> Choice:
+    first = work.stacks[0]
+    along_k = (_views.is_row_major(first.a), _views.is_row_major(transposed(first.b)))
+    return _proof.proven_choice(stream.engine, work.task, _named_tile(stream, work.task), along_k)
+
+
+def _without_aliases(
+    stream: Stream, scratch: Scratch, problem: Problem, work: _Work
+) -> list[Operands]:
+    """Return the stacks with copies of the device arrays that writing `out` would change."""
+    stacks = work.stacks
+    if problem.out is None or not _is_array(problem.out.source):
+        return stacks
+    a, b = (problem.b, problem.a) if work.swapped else (problem.a, problem.b)
+    inputs = {"bias": problem.bias} | ({"a": a, "b": b} if work.task.extent.k else {})
+    for name, x in inputs.items():
+        if x and _is_array(x.source) and _resident.overlap(x.source, problem.out.source):
+            stacks = [
+                y._replace(**{name: _resident.snapshot(stream, scratch, getattr(y, name))})
+                for y in stacks
+            ]
+    return stacks
+
+
+def _compute(stream: Stream, problem: Problem, out: Operand) -> None:
+    work = _work(problem, out)
+    choice = _choose(stream, work)
+    scratch = Scratch(stream)
+    _pipeline.run(stream, work.recipe, choice, _without_aliases(stream, scratch, problem, work))
+    scratch.release()
+
+
+def multiply(problem: Problem, device: Any) -> Any:
+    stream = _open(problem, device)
+    if problem.out is not None:
+        result = problem.out.source
+    elif _is_array(problem.a.source):
+        result = _resident.new_array(stream, problem.shape, problem.types.result, problem.a.source)
+    else:
+        result = np.empty(problem.shape, problem.types.result)
+    if not result.size:
+        return result
+    out = problem.out or problem.result_operand(result)
+    call = _replay.describe(stream, problem, out)
+    if call is None:
+        _compute(stream, problem, out)
+    elif not _replay.repeat(stream, call):
+        stream.log = []
+        _compute(stream, problem, out)
+        _replay.record(stream, call, stream.log)
+    if _is_array(result):
+        # Not `add_event`, which blocks once a dozen have piled up: the new one implies the old.
+        result.events[:] = [*(x for x in result.events if x not in stream.awaited), stream.last]
+    return result
+
+
+def _unallocated_work(problem: Problem) -> _Work:
+    """Describe the work without room for its result. Nothing may read or write that."""
+    if problem.out is not None:
+        return _work(problem, problem.out)
+    stand_in: Any = np.empty(1, problem.types.result)
+    if _is_array(problem.a.source):
+        stand_in = pyopencl.array.Array(problem.a.source.context, 0, problem.types.result)
+    return _work(problem, problem.result_operand(stand_in))
+
+
+def _route(work: _Work, choice: Choice, lines: Matrices, size: int, reuse: int) -> tuple[str, int]:
+    """Say how an operand's first block reaches the kernel, and its leading dimension there."""
+    types, steps = work.task.types, []
+    lines = _views.cut(lines, (0, 0, 0), (choice.block.members, size, choice.block.k))
+    if not isinstance(lines, View):
+        own = _dtypes.supported(lines.dtype, "a")
+        lines = _views.mirror(lines, _pipeline.upload_type(choice.tile, own, types))
+        steps.append("uploaded")
+    reading, room = _launch.route(choice.tile, types, lines, reuse)
+    if choice.strassen:
+        room = _launch.room_for_sums(lines, types.sum)
+        steps.append("summed")
+    elif room is not None:
+        steps.append("split" if choice.tile.split else "re-laid")
+    elif not reading.in_chunks:
+        steps.append("read by elements")
+    return ", ".join(steps) or "in place", max(map(abs, (room or lines).strides[1:]))
+
+
+def plan(problem: Problem, device: Any) -> Plan:
+    stream = _open(problem, device)
+    traits = stream.engine.traits
+    common: dict[str, Any] = {"backend": "opencl", "mode": problem.mode, "device": traits.name}
+    if not math.prod(problem.shape):
+        return Plan(**common, kernel="none", path="empty", mr=0, nr=0, kc=0)
+    work = _unallocated_work(problem)
+    choice = _choose(stream, work)
+    tile, block = choice.tile, choice.block
+    extent = _choice.seven_halves(block) if choice.strassen else block
+    schedule = _choice.schedule(traits, work.task.types, tile, extent, choice.cuts)
+    waves, utilisation = _schedule.waves(traits, work.task.types, tile, schedule)
+    first = work.stacks[0]
+    routes = [
+        _route(work, choice, first.a, block.m, block.n),
+        _route(work, choice, transposed(first.b), block.n, block.m),
+    ]
+    (pack_a, pitch_a), (pack_b, pitch_b) = routes[::-1] if work.swapped else routes
+    launches = len(work.stacks) * _choice.block_count(work.task.extent, block)
+    return Plan(
+        **common,
+        kernel=tile.name,
+        path="one launch" if launches == 1 else f"{launches} launches",
+        mr=tile.rows,
+        nr=tile.columns,
+        kc=tile.depth,
+        mc=block.m,
+        nc=block.n,
+        pack_a=pack_a,
+        pack_b=pack_b,
+        leading_dimension_a=pitch_a,
+        leading_dimension_b=pitch_b,
+        k_splits=schedule.k_splits,
+        strassen_levels=int(choice.strassen),
+        tiles=schedule.whole + schedule.shared,
+        waves=round(waves, 3),
+        utilisation=round(utilisation, 3),
+    )
+
+
+def expected_seconds(problem: Problem) -> float:
+    """Estimate a call with host operands on the first device, transfers included."""
+    engine = _open(problem, None).engine
+    members, m, n, k = extent = Extent(math.prod(problem.stack), problem.m, problem.n, problem.k)
+    if not members * m * n:
+        return math.inf
+    task = Task(extent, *_arithmetic(problem, k), on_host=True)
+    moved = members * m * n * problem.types.result.itemsize * (2 if problem.beta else 1)
+    for x in (problem.a, problem.b, problem.bias):
+        moved += math.prod(x.source.shape) * x.source.dtype.itemsize if x else 0
+    seconds = _choice.choose(engine.traits, task, None, engine.failed).seconds
+    return _CALL_SECONDS + seconds + moved / _BUS_BYTES_PER_SECOND

@@ -1,0 +1,161 @@
+"""Chooses a product's kernel and the blocks in which it is launched.
+
+The choice depends on shapes, types and the device, never on addresses, and so do the result's bits.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from contextvars import ContextVar
+from functools import lru_cache
+from typing import NamedTuple
+
+from ..._dtypes import Types
+from . import _schedule, _tiles
+from ._schedule import Cuts, Extent, Schedule, divide_up, round_up
+from ._tiles import RUN, Tile
+from ._traits import Traits
+
+_LAUNCH_LIMIT_SECONDS = 0.25  # well inside the two seconds that display watchdogs allow
+_LONGEST_CHAIN = 1 << 22  # terms in one launch: a float32 sum of ones stalls at 2**24
+_BLOCK_ELEMENTS = 1 << 30  # kernels count rows, columns and tiles in 32 bits
+_STRASSEN_MARGIN = 1.02  # it has to win by this much to be worth its error and memory
+_BLOCKS_IN_MEMORY = 24  # no block of one operand is larger than this fraction of the device's
+
+# Host operands are cut up so that transfers and products overlap: until a block moves this few
+# bytes, unless its product would then leave a unit fewer elements of the result than this.
+_OVERLAP_BYTES = 1 << 25
+_UNIT_ELEMENTS = 30_000
+
+
+class Task(NamedTuple):
+    """All that the choice depends on, beside the device."""
+
+    extent: Extent
+    types: Types
+    mode: str
+    symmetric: bool = False  # whether `b` may be `a` transposed
+    on_host: bool = False  # whether any of the three operands has to travel
+
+
+class Choice(NamedTuple):
+    tile: Tile
+    block: Extent
+    cuts: Cuts
+    strassen: bool = False
+    seconds: float = 0.0  # expected on the device, for all blocks
+
+
+class Overrides(NamedTuple):
+    tile: str | None = None
+    relay: bool = True
+    pick: Callable[[list[Schedule]], Schedule] | None = None
+
+
+overrides = ContextVar("overrides", default=Overrides())  # noqa: B039 - it is immutable
+
+
+def schedule(traits: Traits, types: Types, tile: Tile, extent: Extent, cuts: Cuts) -> Schedule:
+    if pick := overrides.get().pick:
+        return pick(_schedule.options(traits, types, tile, extent, cuts))
+    return _schedule.best(traits, types, tile, extent, cuts)
+
+
+def seven_halves(block: Extent) -> Extent:
+    """Return the stack of products that one level of Strassen's method makes of a block."""
+    return Extent(7, divide_up(block.m, 2), divide_up(block.n, 2), divide_up(block.k, 2))
+
+
+def _cuts(task: Task, block: Extent) -> Cuts:
+    if task.mode == "reproducible":
+        return "runs"
+    if not task.symmetric:
+        return "anywhere"
+    return "alike" if block[1:3] == task.extent[1:3] else "none"
+
+
+def _seconds(traits: Traits, task: Task, tile: Tile, block: Extent) -> float:
+    schedule = _schedule.best(traits, task.types, tile, block, _cuts(task, block))
+    seconds = _schedule.seconds(traits, task.types, tile, schedule, block.k)
+    if tile.split:  # each operand is read once and written twice, and a fallback stands by
+        seconds += 12 * block.members * (block.m + block.n) * block.k / traits.bandwidth
+        seconds += 5 * _schedule.LAUNCH_SECONDS
+    return seconds
+
+
+def _strassen_seconds(traits: Traits, task: Task, tile: Tile, block: Extent) -> float:
+    if (
+        block.members > 1
+        or not block.k
+        or tile.split
+        or tile.operand_type(task.types.a, task.types) != task.types.sum
+    ):
+        return math.inf
+    halves = seven_halves(block)
+    # Each of the three matrices passes through memory as four quarters and as seven.
+    traffic = sum(_areas(halves)) * 11 / 7 * task.types.sum.itemsize
+    around = traffic / traits.bandwidth + 5 * _schedule.LAUNCH_SECONDS
+    return (
+        _seconds(traits, task._replace(symmetric=False), tile, halves) + around
+    ) * _STRASSEN_MARGIN
+
+
+def _halved(block: Extent, *, along_k: bool) -> Extent:
+    """Halve the stack, else the longest axis. Blocks of k are whole runs."""
+    if block.members > 1:
+        return block._replace(members=divide_up(block.members, 2))
+    axes = ("m", "n", "k") if along_k and block.k > RUN else ("m", "n")
+    axis = max(axes, key=lambda name: getattr(block, name))
+    size = getattr(block, axis)
+    return block._replace(**{axis: round_up(divide_up(size, 2), RUN if size > RUN else 1)})
+
+
+def _areas(block: Extent) -> tuple[int, int, int]:
+    members, m, n, k = block
+    return members * m * k, members * k * n, members * m * n
+
+
+def _block(traits: Traits, task: Task, tiles: list[Tile]) -> Extent:
+    # A buffer may hold the widest type, twice over for padding or the parts of a split.
+    widest = 2 * max(4, *(dtype.itemsize for dtype in task.types))
+    room = min(traits.largest_buffer, traits.memory // _BLOCKS_IN_MEMORY) // widest
+    block = task.extent._replace(k=min(task.extent.k, _LONGEST_CHAIN))
+
+    def is_too_large(block: Extent) -> bool:
+        seconds = min(_schedule.busy_seconds(traits, task.types, tile, block) for tile in tiles)
+        return seconds > _LAUNCH_LIMIT_SECONDS or max(_areas(block)) > min(room, _BLOCK_ELEMENTS)
+
+    while is_too_large(block):
+        smaller = _halved(block, along_k=True)
+        if smaller == block:
+            break
+        block = smaller
+    while task.on_host and sum(_areas(block)) * task.types.a.itemsize > _OVERLAP_BYTES:
+        smaller = _halved(block, along_k=False)
+        if _areas(smaller)[2] < traits.units * _UNIT_ELEMENTS:
+            break
+        block = smaller
+    return block
+
+
+def block_count(extent: Extent, block: Extent) -> int:
+    return math.prod(divide_up(x, y) for x, y in zip(extent, block, strict=True) if y)
+
+
+@lru_cache(maxsize=1024)
+def choose(
+    traits: Traits, task: Task, named: str | None = None, failed: frozenset[str] = frozenset()
+) -> Choice:
+    """Pick the fastest kernel, or the one `named`, from families that have not `failed`."""
+    tiles = [x for x in _tiles.candidates(traits, task.types, task.mode) if x.family not in failed]
+    if not task.extent.k:
+        tiles = tiles[-1:]  # there is only the epilogue to run
+    tiles = [tile for tile in tiles if tile.name == named] or tiles
+    block = _block(traits, task, tiles)
+    ways = [(_seconds(traits, task, tile, block), tile, False) for tile in tiles]
+    if task.mode == "fast":
+        ways += [(_strassen_seconds(traits, task, tile, block), tile, True) for tile in tiles]
+    seconds, tile, strassen = min(ways, key=lambda way: way[0])
+    seconds *= block_count(task.extent, block)
+    return Choice(tile, block, "anywhere" if strassen else _cuts(task, block), strassen, seconds)

@@ -1,0 +1,138 @@
+"""Finds the OpenCL devices, and says clearly why where there are none."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cache
+from numbers import Integral
+from typing import Any
+
+from ..._errors import BackendUnavailableError
+
+_driver_process: int | None = None  # the process in which the driver was started
+
+
+@dataclass(frozen=True)
+class Device:
+    """An OpenCL device. Pass it, its `index` or part of its `name` as `device=`."""
+
+    index: int
+    name: str
+    platform: str
+    kind: str  # "gpu", "accelerator" or "cpu"
+    compute_units: int
+    memory: int  # bytes
+    float64: bool
+    _handle: Any = field(repr=False, compare=False)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "_handle": None}
+
+
+Device.__module__ = "cachegemm.opencl"  # the name that its pickles hold
+
+
+def _pyopencl() -> Any:
+    global _driver_process
+    try:
+        import pyopencl
+    except ImportError as error:
+        raise BackendUnavailableError(
+            'the OpenCL backend needs pyopencl: pip install "cachegemm[opencl]"'
+        ) from error
+    _driver_process = _driver_process or os.getpid()
+    if _driver_process != os.getpid():
+        raise BackendUnavailableError(
+            "OpenCL was used before this process was forked, and drivers do not survive a fork; "
+            'start workers with multiprocessing\'s "spawn" method, or use backend="cpu"'
+        )
+    return pyopencl
+
+
+@contextmanager
+def driver() -> Iterator[None]:
+    """Make sure that the driver can be called, and report its failures as built-in kinds."""
+    cl = _pyopencl()
+    try:
+        yield
+    except cl.MemoryError as error:
+        raise MemoryError(f"the OpenCL device is out of memory: {error}") from error
+    except cl.Error as error:
+        raise BackendUnavailableError(f"the OpenCL device failed: {error}") from error
+
+
+def _kind(cl: Any, handle: Any) -> str:
+    if handle.type & cl.device_type.GPU:
+        return "gpu"
+    return "cpu" if handle.type & cl.device_type.CPU else "accelerator"
+
+
+def _listed(cl: Any, query: Any) -> list[Any]:
+    """Call a query that reports an empty list as an error."""
+    try:
+        return list(query())
+    except cl.Error:
+        return []
+
+
+@cache
+def _discover() -> tuple[Device, ...]:
+    cl = _pyopencl()
+    # A driver that is registered twice shows up as two equal platforms. Equal cards on one
+    # platform are different cards.
+    platforms: dict[tuple[str, ...], list[Any]] = {}
+    for platform in _listed(cl, cl.get_platforms):
+        own = [x for x in _listed(cl, platform.get_devices) if x.available and x.compiler_available]
+        platforms.setdefault((platform.name, platform.version, *(x.name for x in own)), own)
+    handles = [handle for own in platforms.values() for handle in own]
+    order = ("gpu", "accelerator", "cpu")
+    handles.sort(key=lambda x: (order.index(_kind(cl, x)), bool(x.host_unified_memory)))
+    return tuple(
+        Device(
+            index=index,
+            name=handle.name.strip(),
+            platform=handle.platform.name.strip(),
+            kind=_kind(cl, handle),
+            compute_units=handle.max_compute_units,
+            memory=handle.global_mem_size,
+            float64=has_float64(handle),
+            _handle=handle,
+        )
+        for index, handle in enumerate(handles)
+    )
+
+
+def has_float64(handle: Any) -> bool:
+    return "cl_khr_fp64" in handle.extensions.split()
+
+
+def devices() -> list[Device]:
+    """List the devices: cards with their own memory, then other GPUs, accelerators and CPUs."""
+    try:
+        return list(_discover())
+    except BackendUnavailableError:
+        return []
+
+
+def find(device: Any) -> Any:
+    """Return pyopencl's handle for a `Device`, an index, part of a name, or None for the first."""
+    if isinstance(device, bool) or not isinstance(device, Device | Integral | str | None):
+        raise TypeError(
+            "device must be an index into devices(), part of a device's name or a "
+            f"pyopencl.CommandQueue, not {type(device).__name__}"
+        )
+    known = _discover()
+    if not known:
+        raise BackendUnavailableError(
+            "no OpenCL platform with a device was found; install your GPU's OpenCL driver, or "
+            "PoCL to run on the CPU (Debian and Ubuntu: apt install pocl-opencl-icd)"
+        )
+    for candidate in known:
+        named = isinstance(device, str) and device.casefold() in candidate.name.casefold()
+        if named or device is None or device in (candidate, candidate.index):
+            return candidate._handle
+    names = "; ".join(f"{x.index}: {x.name}" for x in known)
+    raise BackendUnavailableError(f"no OpenCL device matches device={device!r}; there are {names}")

@@ -1,0 +1,243 @@
+"""Enqueues the kernels for one block whose operands are all on the device."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..._dtypes import DType, Types
+from . import _choice, _job, _programs, _schedule, _views
+from ._choice import Choice
+from ._engine import Scratch, Stream
+from ._programs import Reading
+from ._schedule import Cuts, Extent, Schedule, divide_up, round_up
+from ._tiles import CHUNK_BYTES, Tile, sum_storage
+from ._views import View, transposed
+
+# The portable kernel reads any layout in place, more slowly. A pass that re-lays an operand pays
+# once each of its elements is used this many times.
+_RELAY_REUSE = 64
+# Tensor cores run at the cache's limit, and lose a quarter on rows that start inside a sector.
+_REALIGN_REUSE = 2048
+_PASS_ITEMS = 256  # in a work-group of the kernels that only pass over memory
+_NO_LAYOUT = (0, 0, 0, 0)
+_NO_SCHEDULE = Schedule(0, 0, 0, 0, 0, 0)
+
+
+class Recipe(NamedTuple):
+    """What all blocks of one product have in common."""
+
+    types: Types
+    mode: str
+    alpha: bytes  # unused where a block has `alphas`
+    beta: bytes = b""
+    reads_out: bool = False
+    activation: str | None = None
+    conjugates: tuple[bool, bool] = (False, False)
+
+
+class Block(NamedTuple):
+    a: View
+    b: View
+    out: View
+    alphas: View | None = None
+    bias: View | None = None
+    carried: View | None = None  # the totals, between the blocks of k
+    resumes: bool = False
+    suspends: bool = False
+
+    @property
+    def extent(self) -> Extent:
+        return Extent(*self.out.shape, self.a.shape[2])
+
+
+def lay(stream: Stream, source: View, target: View, verdict: object = None) -> None:
+    """Copy to a row-major view, converting to its type; with a `verdict`, split into TF32 parts."""
+    variant = (source.dtype, target.dtype, not _views.is_row_major(source), verdict is not None)
+    kernel = stream.engine.kernels(_programs.lay_source, *variant)["lay"]
+    side, lines = _programs.lay_geometry(stream.engine.traits, target.dtype)
+    members, rows, columns = source.shape
+    groups = (
+        (members if target.strides[0] else 1) * divide_up(rows, side) * divide_up(columns, side)
+    )
+    move = _job.MOVE.pack(*source.layout, *target.layout, rows, columns)
+    items = side * lines
+    stream.launch(kernel, groups * items, items, move, (source.buffer, target.buffer, verdict))
+
+
+def _room_for(source: View, dtype: DType, columns: int) -> View:
+    """Lay out a row-major copy. A stack broadcast from one matrix is stored once."""
+    room = _views.padded((*source.shape[:2], columns), dtype)
+    return room if source.strides[0] else room._replace(strides=(0, *room.strides[1:]))
+
+
+def _same_bits(x: DType, y: DType) -> bool:
+    return x == y or (x.kind in "iu" and y.kind in "iu" and x.itemsize == y.itemsize)
+
+
+def _is_in_chunks(lines: View, along_k: bool) -> bool:
+    chunk = CHUNK_BYTES // lines.dtype.itemsize
+    rows = lines if along_k else transposed(lines)
+    if not rows.is_aligned(chunk):
+        return False
+    if rows.shape[2] % chunk == 0 or rows.buffer is None:
+        return True
+    return bool(_views.nbytes(rows) <= rows.buffer.size)  # the last chunk is read whole
+
+
+def route(tile: Tile, types: Types, lines: View, reuse: int) -> tuple[Reading, View | None]:
+    """Decide how a kernel reads `a`, or `b` transposed, using each element `reuse` times.
+
+    Where the operand is re-laid first, this also returns the row-major layout of the copy.
+    """
+    dtype = tile.operand_type(lines.dtype, types)
+    along_k = _views.is_row_major(lines)
+    if tile.split:
+        return Reading(dtype, True, True), _room_for(
+            lines, dtype, round_up(2 * lines.shape[2], tile.depth)
+        )
+    # Tensor cores take bytes only along k, and complex numbers only across it.
+    wanted = {1: True, 16: False}.get(dtype.itemsize, along_k) if tile.on_tensor_cores else along_k
+    fits = tile.family == "direct" or (along_k == wanted and _is_in_chunks(lines, along_k))
+    if fits and tile.on_tensor_cores and reuse >= _REALIGN_REUSE:
+        fits = (lines if along_k else transposed(lines)).is_aligned(
+            _views.SECTOR_BYTES // dtype.itemsize
+        )
+    if fits and _same_bits(lines.dtype, dtype):
+        return Reading(dtype, along_k, True), None
+    if tile.family == "tiled" and (reuse < _RELAY_REUSE or not _choice.overrides.get().relay):
+        return Reading(lines.dtype, along_k, False), None
+    rows = lines if wanted else transposed(lines)
+    return Reading(dtype, wanted, True), _room_for(rows, dtype, rows.shape[2])
+
+
+def room_for_sums(operand: View, dtype: DType) -> View:
+    """Lay out Strassen's seven sums of an operand's quarters, in the operand's own order."""
+    if not _views.is_row_major(operand):
+        flipped: View = transposed(room_for_sums(transposed(operand), dtype))
+        return flipped
+    return _views.padded((7, divide_up(operand.shape[1], 2), divide_up(operand.shape[2], 2)), dtype)
+
+
+def _form(recipe: Recipe, block: Block) -> _job.Form:
+    return _job.Form(
+        result_type=_job.type_code(recipe.types.result),
+        bias_type=_job.NO_TYPE if block.bias is None else _job.type_code(block.bias.dtype),
+        reads_out=recipe.reads_out,
+        alpha_varies=block.alphas is not None,
+        activation=_job.ACTIVATIONS[recipe.activation],
+        resumes=block.resumes,
+        suspends=block.suspends,
+    )
+
+
+def _chunk(types: Types) -> int:
+    return CHUNK_BYTES // sum_storage(types).itemsize
+
+
+class _Launcher(NamedTuple):
+    stream: Stream
+    scratch: Scratch
+    verdict: object = None  # the buffer in which a scan says whether the operands are ordinary
+    gate: int = _job.UNGATED
+
+    def _arguments(
+        self, recipe: Recipe, block: Block, schedule: Schedule, slots: object = None
+    ) -> tuple[bytes, list[Any]]:
+        views = block[:6]
+        job = _job.JOB.pack(
+            recipe.alpha,
+            recipe.beta,
+            *(x for view in views for x in (_NO_LAYOUT if view is None else view.layout)),
+            *block.extent[1:],
+            *recipe.conjugates,
+            block.out.is_aligned(_chunk(recipe.types)),
+            self.gate,
+            *_form(recipe, block),
+            *schedule,
+        )
+        return job, [*(view and view.buffer for view in views), slots, self.verdict]
+
+    def _pass(self, kernel: Any, items: int, record: bytes, buffers: list[Any]) -> None:
+        group = min(_PASS_ITEMS, self.stream.engine.traits.group_items)
+        self.stream.launch(kernel, items, group, record, buffers)
+
+    def _prepared(self, tile: Tile, types: Types, lines: View, reuse: int) -> tuple[Reading, View]:
+        reading, room = route(tile, types, lines, reuse)
+        if room is None:
+            return reading, lines
+        copy = self.scratch.view(room)
+        source = lines if reading.along_k else transposed(lines)
+        lay(self.stream, source, copy, self.verdict if tile.split else None)
+        return reading, copy if reading.along_k else transposed(copy)
+
+    def product(self, recipe: Recipe, block: Block, tile: Tile, cuts: Cuts) -> None:
+        engine, types, extent = self.stream.engine, recipe.types, block.extent
+        schedule = _choice.schedule(engine.traits, types, tile, extent, cuts)
+        reading_a, a = self._prepared(tile, types, block.a, extent.n)
+        reading_b, b = self._prepared(tile, types, transposed(block.b), extent.m)
+        readings = None if tile.family == "direct" else (reading_a, reading_b)
+        # On a CPU, a build for each form would cost more time than it saves.
+        form = _form(recipe, block) if engine.traits.local_bytes else None
+        reproducible = recipe.mode == "reproducible"
+        kernels = engine.kernels(
+            _programs.product_source, tile, types.sum, types.scale, reproducible, readings, form
+        )
+        slots = None
+        if schedule.shared:
+            slots = self.scratch.buffer(_schedule.slot_bytes(types, tile, schedule))
+        arguments = self._arguments(recipe, block._replace(a=a, b=transposed(b)), schedule, slots)
+        items = schedule.workers * tile.items
+        self.stream.launch(kernels["product"], items, tile.group_items(engine.traits), *arguments)
+        if schedule.shared:
+            chunks = schedule.shared * tile.rows * tile.columns // _chunk(types)
+            self._pass(kernels["gather"], chunks, *arguments)
+
+    def strassen(self, recipe: Recipe, block: Block, tile: Tile) -> None:
+        total = recipe.types.sum
+        kernels = self.stream.engine.kernels(_programs.strassen_source, total, _form(recipe, block))
+        a, b = (self.scratch.view(room_for_sums(x, total)) for x in block[:2])
+        for is_b, (x, sums) in enumerate(((block.a, a), (block.b, b))):
+            record = _job.SPREAD.pack(
+                *x.layout, *sums.layout, *x.shape[1:], _job.type_code(x.dtype), is_b
+            )
+            buffers = [x.buffer, sums.buffer, self.verdict]
+            self._pass(kernels["spread"], sums.shape[1] * sums.shape[2], record, buffers)
+        _, m, n, _ = _choice.seven_halves(block.extent)
+        products = self.scratch.view(_views.padded((7, m, n), total))
+        one = np.ones((), total).tobytes()
+        plain = Recipe(Types(*[total] * 5), "standard", one, conjugates=recipe.conjugates)
+        self.product(plain, Block(a, b, products), tile, "anywhere")
+        arguments = self._arguments(recipe, block._replace(a=products), _NO_SCHEDULE)
+        self._pass(kernels["assemble"], m * divide_up(n, _chunk(recipe.types)), *arguments)
+
+
+def _run_fast(launcher: _Launcher, recipe: Recipe, block: Block, choice: Choice) -> None:
+    """Enqueue the fast product and the standard one; the device runs the one that suits.
+
+    Preparing the fast one's operands scans them, so the host need not wait for a scan.
+    """
+    stream, verdict = launcher.stream, launcher.scratch.buffer(4)
+    stream.launch(
+        stream.engine.kernels(_programs.verdict_source)["reset"], 1, 1, _job.RESET, [verdict]
+    )
+    fast = launcher._replace(verdict=verdict, gate=_job.ORDINARY)
+    if choice.strassen:
+        fast.strassen(recipe, block, choice.tile)
+    else:
+        fast.product(recipe, block, choice.tile, choice.cuts)
+    # Of the kernels for mode "standard", those of the chosen tile's family have proved themselves.
+    unproven = frozenset({"mma", "wgmma"} - {choice.tile.family})
+    task = _choice.Task(block.extent, recipe.types, "standard")
+    standard = _choice.choose(stream.engine.traits, task, None, unproven)
+    fast._replace(gate=_job.EXTREME).product(recipe, block, standard.tile, standard.cuts)
+
+
+def run(stream: Stream, recipe: Recipe, block: Block, choice: Choice) -> None:
+    launcher = _Launcher(stream, Scratch(stream))
+    if choice.tile.split or choice.strassen:
+        _run_fast(launcher, recipe, block, choice)
+    else:
+        launcher.product(recipe, block, choice.tile, choice.cuts)
+    launcher.scratch.release()

@@ -1,0 +1,199 @@
+"""Assembles the kernels' source for each variant, and builds it."""
+
+from __future__ import annotations
+
+import re
+import warnings
+from collections.abc import Iterable
+from functools import cache
+from importlib import resources
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyopencl as cl
+
+from ..._dtypes import KINDS, DType
+from . import _job, _tiles
+from ._tiles import ROW_BYTES, RUN, Tile
+from ._traits import Traits
+
+_BAND = 8  # tile rows that advance together; more of them share `b`, fewer share `a`
+_HIDDEN = "//hopper "
+_FILES = {
+    "direct": ("direct",),
+    "tiled": ("tiled",),
+    "mma": ("stages", "mma", "tensor"),
+    "wgmma": ("stages", "wgmma", "tensor"),
+}
+_PTX_TYPES = {
+    "int8": "s8",
+    "uint8": "u8",
+    "int32": "s32",
+    "float16": "f16",
+    "bfloat16": "bf16",
+    "float32": "f32",
+    "float64": "f64",
+    "complex128": "f64",
+}
+
+
+class Reading(NamedTuple):
+    """How a product kernel reads one operand."""
+
+    dtype: DType
+    along_k: bool
+    in_chunks: bool
+
+
+class Source(NamedTuple):
+    text: str
+    registers: int | None = None
+
+
+@cache
+def _file(name: str) -> str:
+    return resources.files(__package__).joinpath("kernels", f"{name}.cl").read_text()
+
+
+def _listed(numbers: Iterable[int]) -> str:
+    return ", ".join(str(int(x)) for x in numbers)
+
+
+def _assemble(
+    traits: Traits, total: DType, scale: DType, defines: dict[str, Any], *files: str
+) -> str:
+    common = {
+        **{name.upper(): code for code, name in enumerate(KINDS)},
+        **_job.CONSTANTS,
+        "DEVICE_HAS_DOUBLE": int(traits.float64),
+        "SUM_TYPE": total.name.upper(),
+        "SCALE_TYPE": scale.name.upper(),
+    }
+    header = "".join(f"#define {name} {value}\n" for name, value in (common | defines).items())
+    return header + "".join(map(_file, ("types", *files)))
+
+
+def _tensor_defines(
+    traits: Traits, tile: Tile, sum_type: DType, a: Reading, b: Reading
+) -> dict[str, Any]:
+    total, parts = _PTX_TYPES[sum_type.name], _tiles.parts(sum_type)
+    inputs = ".".join("tf32" if tile.split else _PTX_TYPES[x.dtype.name] for x in (a, b))
+    constraint, pair = {"s32": ("r", "uint2"), "f32": ("f", "float2"), "f64": ("d", "double2")}[
+        total
+    ]
+    depth = 8 if total == "f64" else tile.depth * 32 // ROW_BYTES
+    narrow = total == "f64" and traits.capability == (8, 0)
+    shape = "m8n8k4" if narrow else f"m16n8k{depth}"
+    count = tile.columns // 2
+    # After the descriptors: add to the sums; for floats, two signs; for halves, two transpositions.
+    flags = [1, 1, 1, int(not a.along_k), int(not b.along_k)][: {32: 1, 8: 3, 16: 5}[depth]]
+    return {
+        "PARTS": parts,
+        "WARP_ROWS": tile.part[0] * parts,
+        "WARP_COLUMNS": tile.part[1] * parts,
+        "STAGES": tile.stages,
+        "SPLIT": int(tile.split),
+        "SUM_PAIR": pair,
+        "SUM_REGISTER(x)": f'"+{constraint}"(x)',
+        "WORD_REGISTER(x)": '"d"(x)' if total == "f64" else '"r"(x)',
+        "NARROW_MMA": int(narrow),
+        "MMA": f'"mma.sync.aligned.{shape}.row.col.{total}.{inputs}.{total}"',
+        "HIDDEN": f'"{_HIDDEN}"',
+        "WGMMA": f'"wgmma.mma_async.sync.aligned.m64n{tile.columns}k{depth}.{total}.{inputs} '
+        f"{{{', '.join(f'%{i}' for i in range(count))}}}, %{count}, %{count + 1}, "
+        f'{_listed(flags)};"',
+        "WGMMA_SUMS(x)": ", ".join(f"SUM_REGISTER(x[{i}])" for i in range(count)),
+    }
+
+
+def product_source(
+    traits: Traits,
+    tile: Tile,
+    total: DType,
+    scale: DType,
+    reproducible: bool,
+    readings: tuple[Reading, Reading] | None,
+    form: _job.Form | None,
+) -> Source:
+    """Return the program with the kernels `product` and `gather`.
+
+    The direct kernel needs no readings. Without a form, one build serves every epilogue.
+    """
+    defines: dict[str, Any] = {
+        "TILE_ROWS": tile.rows,
+        "TILE_COLUMNS": tile.columns,
+        "TILE_DEPTH": tile.depth,
+        "ITEM_ROWS": tile.part[0],
+        "ITEM_COLUMNS": tile.part[1],
+        "BAND": 1 if tile.family == "direct" else _BAND,
+        "RUN": RUN,
+        "LIMITS_REGISTERS": int(traits.capability is not None),
+        "REPRODUCIBLE": int(reproducible),
+    }
+    if form is not None:
+        defines["FIXED_FORM"] = _listed(form)
+        heavy = reproducible or form.activation == _job.ACTIVATIONS["gelu"]
+        defines["UNROLLS_EPILOGUE"] = int(not heavy)
+    for side, reading in zip("AB", readings or (), strict=False):
+        defines[f"{side}_TYPE"] = reading.dtype.name.upper()
+        defines[f"{side}_ALONG_K"] = int(reading.along_k)
+        defines[f"{side}_IN_CHUNKS"] = int(reading.in_chunks)
+    if tile.on_tensor_cores and readings:
+        defines |= _tensor_defines(traits, tile, total, *readings)
+    files = ("job", "epilogue", *_FILES[tile.family])
+    return Source(_assemble(traits, total, scale, defines, *files), tile.registers)
+
+
+def strassen_source(traits: Traits, total: DType, form: _job.Form) -> Source:
+    """Return the program with the kernels `spread` and `assemble`, which has no tiles."""
+    defines = dict.fromkeys(("TILE_ROWS", "TILE_COLUMNS", "TILE_DEPTH", "BAND"), 4)
+    fixed = {"REPRODUCIBLE": 0, "FIXED_FORM": _listed(form)}
+    return Source(_assemble(traits, total, total, defines | fixed, "job", "epilogue", "strassen"))
+
+
+def verdict_source(traits: Traits) -> Source:
+    return Source(_file("verdict"))
+
+
+def lay_geometry(traits: Traits, dtype: DType) -> tuple[int, int]:
+    """Return the side of the square that a work-group of `lay` copies, and its lines of items."""
+    side = 64 if dtype.itemsize <= 4 else 32
+    while side > traits.group_items or 0 < traits.local_bytes < 2 * side * side * dtype.itemsize:
+        side //= 2
+    return side, min(4, side, 1 << (traits.group_items // side).bit_length() - 1)
+
+
+def lay_source(
+    traits: Traits, source: DType, target: DType, transposes: bool, split: bool
+) -> Source:
+    side, lines = lay_geometry(traits, target)
+    defines = {
+        "SOURCE_TYPE": source.name.upper(),
+        "SOURCE_BYTES": source.itemsize,
+        "SIDE": side,
+        "LINES": lines,
+        "TRANSPOSES": int(transposes and traits.local_bytes > 0),
+        "SPLIT": int(split),
+    }
+    if source == target and not split:
+        defines["RAW"] = {1: "uchar", 2: "ushort", 4: "uint", 8: "uint2", 16: "uint4"}[
+            source.itemsize
+        ]
+        target = np.dtype(np.int32)
+    scale = np.dtype(np.int64) if target.name == "uint64" else target
+    return Source(_assemble(traits, target, scale, defines, "lay"))
+
+
+def build(context: cl.Context, handle: cl.Device, traits: Traits, source: Source) -> Any:
+    options = ["-w"]
+    if traits.capability is not None and source.registers is not None:
+        options.append(f"-cl-nv-maxrregcount={source.registers}")
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", cl.CompilerWarning)  # some drivers always print a log
+        program = cl.Program(context, source.text).build(options, [handle])
+        if "HIDDEN WGMMA" not in source.text:
+            return program
+        # NVIDIA's binaries are PTX text, and its assembler accepts what its compiler does not.
+        ptx = program.binaries[program.devices.index(handle)].replace(_HIDDEN.encode(), b"")
+        ptx = re.sub(rb"\.target sm_90\b", b".target sm_90a", ptx)
+        return cl.Program(context, [handle], [ptx]).build(options, [handle])

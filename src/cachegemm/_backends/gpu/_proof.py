@@ -1,0 +1,85 @@
+"""Tries each tensor-core kernel on a small product before it is trusted with a real one.
+
+These kernels lean on behaviour that NVIDIA's OpenCL driver has but does not document.
+"""
+
+from __future__ import annotations
+
+import warnings
+
+import numpy as np
+import pyopencl as cl
+
+from ..._dtypes import Types
+from . import _choice, _pipeline
+from ._choice import Choice, Task
+from ._engine import Engine, Stream
+from ._launch import Recipe
+from ._schedule import Extent
+from ._tiles import Tile
+
+
+def _fault(engine: Engine, tile: Tile, types: Types, along_k: tuple[bool, bool]) -> str | None:
+    """Run a ragged product that goes round the ring of stages, and say what went wrong."""
+    m, n, k = tile.rows + 3, tile.columns + 5, tile.depth * (tile.stages + 1) + 7
+    random = np.random.default_rng()  # or a recycled buffer could hold the answer already
+    # Sparse signs keep the sums small enough for bfloat16. A split needs bits in its low part.
+    a, b = (
+        random.choice([0, 0, 1, 1 if dtype.kind in "ub" else -1], (lines, k)).astype(np.float32)
+        for dtype, lines in ((types.a, m), (types.b, n))
+    )
+    if types.sum.kind == "c":
+        a, b = a + 1j * np.roll(a, 1), b + 1j * np.roll(b, 2)
+    a = a * (1 + tile.split * 2.0**-12)
+    expected = np.array([(row * b).sum(axis=1) for row in a])
+    given = (tile.operand_type(types.a, types), tile.operand_type(types.b, types))
+    a, b = (
+        x.astype(dtype, order="C" if fast else "F")
+        for x, dtype, fast in zip((a, b), given, along_k, strict=True)
+    )
+    result = types.sum if tile.split else types.result
+    types = Types(*given, result, types.sum, types.scale)
+    out = np.zeros((m, n), result)
+    recipe = Recipe(types, "standard", np.ones((), types.scale).tobytes(), b"")
+    choice = Choice(tile, Extent(1, m, n, k), "none")
+    operands = _pipeline.Operands(a[None], b.T[None], out[None])
+    try:
+        _pipeline.run(Stream(engine, engine.queue), recipe, choice, [operands])
+    except cl.MemoryError:
+        raise
+    except cl.Error as error:
+        return str(error).splitlines()[0]
+    return (
+        None
+        if np.array_equal(out, expected.astype(types.sum).astype(result))
+        else "it gave a wrong product"
+    )
+
+
+def proven_choice(
+    engine: Engine, task: Task, named: str | None, along_k: tuple[bool, bool]
+) -> Choice:
+    """Choose among the kernels that work here. `along_k` says which operands have k dense."""
+    faults = []
+    while True:
+        choice = _choice.choose(engine.traits, task, named, engine.failed)
+        tile = choice.tile
+        variant = (tile, task.types, along_k)
+        if not tile.on_tensor_cores or variant in engine.proven:
+            break
+        with engine.proving:
+            if tile.family in engine.failed or variant in engine.proven:
+                continue
+            if fault := _fault(engine, *variant):
+                engine.failed |= {tile.family}
+                faults.append(f"{tile.name} ({fault})")
+            else:
+                engine.proven.add(variant)
+    if faults:
+        warnings.warn(
+            f"on {engine.traits.name}, the tensor-core kernel {' and '.join(faults)} failed its "
+            f"trial; the slower {tile.name} runs instead",
+            RuntimeWarning,
+            stacklevel=2,
+        )
+    return choice

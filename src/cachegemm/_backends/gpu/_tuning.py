@@ -1,0 +1,50 @@
+"""What the lab and the benchmarks may ask of this backend, beyond the public functions."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+
+from ... import _dtypes
+from . import _choice, _devices, _tiles
+
+_UNCUT = itemgetter(0)
+
+
+@contextmanager
+def overridden(
+    *, tile: str | None = None, relay: bool = True, split: bool = True, pick: Any = None
+) -> Iterator[None]:
+    """Overrule the planner in this thread.
+
+    `tile` forces a kernel by name. Without `relay`, the portable kernels read operands in place.
+    Without `split`, every tile is summed by one work-group; or `pick` takes one of the schedules.
+    """
+    token = _choice.overrides.set(_choice.Overrides(tile, relay, pick if split else _UNCUT))
+    try:
+        yield
+    finally:
+        _choice.overrides.reset(token)
+
+
+def _stream(device: Any) -> Any:
+    with _devices.driver():
+        from ._engine import open_stream
+
+        return open_stream(device)
+
+
+def queue(device: Any = None) -> Any:
+    """Return the queue on which products for this `device` argument run."""
+    return _stream(device).queue
+
+
+def tile_names(dtype: Any, device: Any = None, mode: str = "standard") -> list[str]:
+    """List the kernels that can multiply two matrices of `dtype` there."""
+    traits, types = _stream(device).engine.traits, _dtypes.resolve(*[np.dtype(dtype)] * 2, None)
+    traits.check_serves(types, mode == "reproducible")
+    return [tile.name for tile in _tiles.candidates(traits, types, mode)]
