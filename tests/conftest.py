@@ -49,11 +49,18 @@ def _sets_backend_itself(test):
     return any("backend" in mark.args[0] for mark in test.iter_markers("parametrize"))
 
 
+def _backend_of(item):
+    return item.callspec.params.get("backend") if hasattr(item, "callspec") else None
+
+
+@pytest.hookimpl(tryfirst=True)  # before -m reads the markers
 def pytest_collection_modifyitems(config, items):
     def too_costly(item):
-        on_opencl = hasattr(item, "callspec") and item.callspec.params.get("backend") == "opencl"
-        return on_opencl and item.get_closest_marker("thorough")
+        return _backend_of(item) == "opencl" and item.get_closest_marker("thorough")
 
+    for item in items:
+        if _backend_of(item) == "opencl" and item.get_closest_marker("slow_on_opencl"):
+            item.add_marker("slow")
     if not config.getoption("--thorough"):
         config.hook.pytest_deselected(items=[item for item in items if too_costly(item)])
         items[:] = [item for item in items if not too_costly(item)]
