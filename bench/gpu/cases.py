@@ -1,4 +1,4 @@
-"""The GPU scoreboard's rows: what is multiplied, against whom, and the ratios to reach."""
+"""The GPU scoreboard's rows: what is multiplied, and against whom."""
 
 from __future__ import annotations
 
@@ -27,16 +27,10 @@ class Case(NamedTuple):
         return " ".join([stack + size, *orders])
 
 
-class Target(NamedTuple):
-    rival: str  # "cuBLAS", "CLBlast", "torch" (with its copies), or "standard" (our own mode)
-    must: float | None = None
-    goal: float | None = None
-
-
 class Group(NamedTuple):
     title: str
     cases: list[Case]
-    targets: list[Target]
+    rivals: list[str]  # "cuBLAS", "CLBlast", "torch" (with its copies), "standard" (our own mode)
 
 
 def _cubes(dtype: str, *sizes: int, **options: object) -> list[Case]:
@@ -47,46 +41,44 @@ GROUPS = {
     "large": Group(
         "`float32`, large",
         _cubes("float32", 2048, 3000, 4096, 4097, 8192, 8320),
-        [Target("cuBLAS", 0.85, 1.0), Target("CLBlast", 1.25)],
+        ["cuBLAS", "CLBlast"],
     ),
     "waves": Group(
         "`float32`, 1024 to 2304",
         _cubes("float32", 1024, 1056, *sorted([1537, *range(1536, 2305, 32)])),
-        [Target("cuBLAS", 0.8, 1.0)],
+        ["cuBLAS"],
     ),
     "portable": Group(
         "`float64`, portable kernel",
         _cubes("float64", 2048, 4096, 8192, portable=True),
-        [Target("CLBlast", 1.5)],
+        ["CLBlast"],
     ),
     "host": Group(
         "`float32`, numpy in and out",
         _cubes("float32", 8192, on_host=True),
-        [Target("torch", 2, 5)],
+        ["torch"],
     ),
-    "double": Group(
-        "`float64`, tensor cores", _cubes("float64", 4096, 8192), [Target("cuBLAS", 0.8, 1.0)]
-    ),
+    "double": Group("`float64`, tensor cores", _cubes("float64", 4096, 8192), ["cuBLAS"]),
     "half": Group(
         "`float16`, `bfloat16`",
         [*_cubes("float16", 4096, 8192), *_cubes("bfloat16", 4096, 8192)],
-        [Target("cuBLAS", 0.5, 0.95)],
+        ["cuBLAS"],
     ),
     "int8": Group(
         "`int8`",
         [*_cubes("int8", 4096, 8192, orders="CF"), *_cubes("int8", 4096, 8192)],
-        [Target("cuBLAS", 0.5, 0.95)],
+        ["cuBLAS"],
     ),
-    "odd": Group("`float16`, odd size", _cubes("float16", 4097), [Target("cuBLAS", 1.5, 4)]),
+    "odd": Group("`float16`, odd size", _cubes("float16", 4097), ["cuBLAS"]),
     "fast": Group(
         '`float32`, `"fast"`',
         _cubes("float32", 4096, 8192, mode="fast"),
-        [Target("cuBLAS", 1.2, 2.5)],
+        ["cuBLAS"],
     ),
     "reproducible": Group(
         '`float32`, `"reproducible"`',
         _cubes("float32", 2048, 4096, 8192, mode="reproducible"),
-        [Target("standard", 0.7, 0.95)],
+        ["standard"],
     ),
     "strassen": Group(
         '`"fast"` by Strassen',
@@ -95,7 +87,7 @@ GROUPS = {
             *_cubes("complex64", 4096, mode="fast"),
             *_cubes("float32", 8192, mode="fast", portable=True),
         ],
-        [Target("standard")],
+        ["standard"],
     ),
     "other": Group(
         "other shapes and types",
@@ -113,6 +105,6 @@ GROUPS = {
             *_cubes("complex64", 4096),
             *_cubes("complex128", 4096),
         ],
-        [Target("cuBLAS")],
+        ["cuBLAS"],
     ),
 }

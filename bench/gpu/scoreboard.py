@@ -90,7 +90,7 @@ def _paired(entrants: dict[str, contenders.Contender]) -> dict[str, list[float]]
 def measure(case: Case, group: Group, queue: Any) -> dict[str, Any]:
     a, b = operands(case)
     entrants = {"ours": contenders.ours(case, a, b, queue)}
-    for rival in (target.rival for target in group.targets):
+    for rival in group.rivals:
         try:
             entrants[rival] = contenders.RIVALS[rival](case, a, b, queue)
         except (ImportError, OSError) as absence:

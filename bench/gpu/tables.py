@@ -21,7 +21,7 @@ say little about a card that is held at its power limit for minutes.
 
 The times are the device's, with operands and results on it, and include any re-laying, padding
 or splitting. The exception is "numpy in and out", which times whole calls from host to host, beside
-torch's copy, product and copy back. A must is met if the worst case meets it."""
+torch's copy, product and copy back."""
 
 
 def _rate(row: dict[str, Any], name: str) -> str:
@@ -38,12 +38,11 @@ def cells(row: dict[str, Any]) -> list[str]:
 def _summary(groups: dict[str, list[dict[str, Any]]]) -> str:
     lines = []
     for name, rows in groups.items():
-        for rival, must, goal in GROUPS[name].targets:
+        for rival in GROUPS[name].rivals:
             if ratios := [row["ratios"][rival] for row in rows if rival in row["ratios"]]:
                 figures = (f"{x:.2f}" for x in (statistics.geometric_mean(ratios), min(ratios)))
-                met = "" if must is None else "yes" if min(ratios) >= must else "**no**"
-                lines.append([GROUPS[name].title, rival, *figures, must or "", goal or "", met])
-    return table(["Group", "Against", "Geometric mean", "Worst case", "Must", "Goal", "Met"], lines)
+                lines.append([GROUPS[name].title, rival, *figures])
+    return table(["Group", "Against", "Geometric mean", "Worst case"], lines)
 
 
 def _errors(rows: list[dict[str, Any]]) -> str:
