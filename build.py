@@ -7,6 +7,7 @@ import platform
 import runpy
 import shlex
 import sys
+import sysconfig
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -23,6 +24,9 @@ from setuptools import Extension
 from setuptools.command.build_ext import build_ext
 
 HEADERS = [Path("csrc", name) for name in ("cachegemm.h", "lab/lab.h", "python/calls.h")]
+
+# One abi3 build serves every Python from 3.11 on, but for free-threaded ones, which lack that ABI.
+STABLE_ABI = not sysconfig.get_config_var("Py_GIL_DISABLED")
 
 # Contraction would fuse multiply-adds at the compiler's whim; the kernels write each one out.
 FLAGS = [
@@ -104,11 +108,11 @@ for header in HEADERS:
     ffibuilder.cdef("\n".join(line for line in lines if not line.startswith("#")))
 ffibuilder.set_source(
     "cachegemm._cachegemm_core",
-    "\n".join(f'#include "{header}"' for header in HEADERS),
+    "\n".join(f'#include "{header}"' for header in [*HEADERS, "csrc/python/keep_gil.h"]),
     include_dirs=["."],
     libraries=["m"],
     extra_compile_args=["-g0"],
     extra_link_args=["-pthread"],
-    define_macros=[("Py_LIMITED_API", "0x030b0000")],
-    py_limited_api=True,
+    define_macros=[("Py_LIMITED_API", "0x030b0000")] if STABLE_ABI else [],
+    py_limited_api=STABLE_ABI,
 )

@@ -4,8 +4,10 @@ import runpy
 
 from setuptools import setup
 
+build = runpy.run_path("build.py")
+
 setup(
     cffi_modules=["build.py:ffibuilder"],
-    cmdclass={"build_ext": runpy.run_path("build.py")["BuildCore"]},
-    options={"bdist_wheel": {"py_limited_api": "cp311"}},
+    cmdclass={"build_ext": build["BuildCore"]},
+    options={"bdist_wheel": {"py_limited_api": "cp311"}} if build["STABLE_ABI"] else {},
 )

@@ -2,7 +2,10 @@
 #ifndef CG_BRIDGE_H
 #define CG_BRIDGE_H
 
+#include <pyconfig.h>
+#ifndef Py_GIL_DISABLED /* free-threaded Python has no limited API */
 #define Py_LIMITED_API 0x030b0000
+#endif
 #define NPY_NO_DEPRECATED_API NPY_1_25_API_VERSION
 #define NPY_TARGET_VERSION NPY_1_25_API_VERSION
 #define PY_ARRAY_UNIQUE_SYMBOL cg_numpy_api
