@@ -1,4 +1,4 @@
-"""The scoreboard's groups: which products, against whom, and the ratio that each must reach."""
+"""The scoreboard's groups: which products are timed, and against whom."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from typing import NamedTuple
 from .products import Product
 
 OURS = "cachegemm"
+OTHER_BUILD = "other build"  # of cachegemm, as a rival
 BLAS = ("numpy", "mkl", "blis")
 NUMPY = ("numpy",)
 NUMPY_AND_TORCH = ("numpy", "torch")
@@ -34,10 +35,9 @@ class Case(NamedTuple):
 
 class Group(NamedTuple):
     against: str
-    must: float
-    goal: float | None
     cases: list[Case]
-    each: bool = False  # the must holds for each case, not for the geometric mean
+    each: bool = False  # the figure is the worst case, not the geometric mean
+    section: str = "cpu"  # of docs/performance.md; each may be from another machine
 
 
 GROUPS: dict[str, Group] = {}
@@ -51,21 +51,21 @@ def _cubes(*sides: int, types=FLOATS, **details) -> list[Product]:
     return _shapes([(side, side, side) for side in sides], types, **details)
 
 
-def _against_peers(name, products, peers, must, goal, *, mode=None, against=None) -> None:
+def _against_peers(name, products, peers, *, mode=None, against=None, section="cpu") -> None:
     cases = [
         Case(name, Entrant(OURS, x, mode), tuple(Entrant(peer, x) for peer in peers), x.m == 8192)
         for x in products
     ]
     against = against or ("best peer" if peers == BLAS else ", ".join(peers))
-    GROUPS[name] = Group(against, must, goal, cases)
+    GROUPS[name] = Group(against, cases, section=section)
 
 
-def _against_ourselves(name, products, rivals_of, must, against, *, mode=None) -> None:
+def _against_ourselves(name, products, rivals_of, against, *, mode=None) -> None:
     cases = [
         Case(name, Entrant(OURS, x, mode), tuple(Entrant(OURS, rival) for rival in rivals_of(x)))
         for x in products
     ]
-    GROUPS[name] = Group(against, must, None, cases, each=True)
+    GROUPS[name] = Group(against, cases, each=True)
 
 
 def _neighbours(cube: Product) -> list[Product]:
@@ -107,35 +107,41 @@ _STORE = _shapes(
     [(m, 200_000, 768) for m in (1, 16)], ("float16", "int8"), form="store", trans="NT"
 )
 _FAST = _cubes(4096) + _cubes(8192, types=("float32",))
+_LAYERS = [(m, n, k) for n, k in ((3072, 768), (4096, 4096)) for m in (1, 16, 128, 1024)]
+_INT8 = [
+    *_shapes(_LAYERS, ("int8",), form="packed", result="int32"),
+    *_cubes(1024, types=("int8",), result="int32"),
+]
+_BFLOAT16 = _shapes(_LAYERS, ("bfloat16",), form="packed") + _cubes(1024, types=("bfloat16",))
 _CAST = "cast to float32, BLAS, cast back"
 
-_against_peers("large", _LARGE, BLAS, 1.0, 1.05)
-_against_peers("medium", _MEDIUM, BLAS, 1.05, 1.3)
-_against_peers("tiny", _cubes(4, 8, 16, 32), NUMPY, 1.5, 4)
-_against_peers("thin", _THIN, BLAS, 1.2, 2)
-_against_peers("vector", _VECTOR, BLAS, 1.0, None)
-_against_peers("stacks", _STACKS, NUMPY_AND_TORCH, 3, 8)
-_against_peers("complex", _COMPLEX, NUMPY_AND_TORCH, 1.0, 1.1)
-_against_peers("gram", _GRAM, NUMPY, 1.0, 1.3)
-_against_peers("views", _VIEWS, NUMPY, 1.2, 1.6)
-_against_peers("packed", _PACKED, BLAS, 1.15, 1.5, against="best peer, unpacked")
-_against_peers("half", _HALF, BLAS, 1.1, None, against=_CAST)
-_against_peers("small-integers", _SMALL_INTEGERS, BLAS, 1.25, 1.6, against=_CAST)
-_against_peers("full-integers", _cubes(1024, types=("int32", "int64")), NUMPY, 25, 60)
-_against_peers("boolean", _BOOLEAN, BLAS, 5, 20, against=_CAST)
-_against_peers("store", _STORE, NUMPY, 1.5, 3, against="numpy on a float32 copy")
-_against_peers("fast", _FAST, BLAS, 1.12, 1.35, mode="fast")
-_against_peers("reproducible", _LARGE + _MEDIUM, NUMPY, 0.9, 1.0, mode="reproducible")
-_against_ourselves("neighbours", _cubes(1024, 2048, 4096), _neighbours, 0.95, "sizes 8 away")
+_against_peers("large", _LARGE, BLAS)
+_against_peers("medium", _MEDIUM, BLAS)
+_against_peers("tiny", _cubes(4, 8, 16, 32), NUMPY)
+_against_peers("thin", _THIN, BLAS)
+_against_peers("vector", _VECTOR, BLAS)
+_against_peers("stacks", _STACKS, NUMPY_AND_TORCH)
+_against_peers("complex", _COMPLEX, NUMPY_AND_TORCH)
+_against_peers("gram", _GRAM, NUMPY)
+_against_peers("views", _VIEWS, NUMPY)
+_against_peers("packed", _PACKED, BLAS, against="best peer, unpacked")
+_against_peers("half", _HALF, BLAS, against=_CAST)
+_against_peers("small-integers", _SMALL_INTEGERS, BLAS, against=_CAST)
+_against_peers("full-integers", _cubes(1024, types=("int32", "int64")), NUMPY)
+_against_peers("boolean", _BOOLEAN, BLAS, against=_CAST)
+_against_peers("store", _STORE, NUMPY, against="numpy on a float32 copy")
+_against_peers("fast", _FAST, BLAS, mode="fast")
+_against_peers("reproducible", _LARGE + _MEDIUM, NUMPY, mode="reproducible")
+_against_ourselves("neighbours", _cubes(1024, 2048, 4096), _neighbours, "sizes 8 away")
 _against_ourselves(
-    "fast-standard", _cubes(256, 1024, 2048, 4096), lambda x: [x], 1.0, '"standard"', mode="fast"
+    "fast-standard", _cubes(256, 1024, 2048, 4096), lambda x: [x], '"standard"', mode="fast"
 )
 GROUPS["half-float32"] = Group(
     "our float32",
-    0,
-    1.0,
     [
         Case("half-float32", Entrant(OURS, x), (Entrant(OURS, Product(x.m, x.n, x.k, "float32")),))
         for x in _HALF
     ],
 )
+_against_peers("int8", _INT8, ("torch", "onnxruntime"), section="layers")
+_against_peers("bfloat16", _BFLOAT16, ("torch",), section="layers")

@@ -10,6 +10,7 @@ import sys
 from pathlib import Path
 
 import cachegemm
+from cachegemm import _caches
 from cachegemm._dtypes import KINDS
 
 from . import libraries, report
@@ -66,6 +67,7 @@ def _summary(ratios: dict[Product, float], options: argparse.Namespace) -> str:
     ]
     cliffs = [f"- {x.name}, {x.dtype}: {r:.2f}" for x, r in ratios.items() if r < CLIFF]
     verdict = (
+        f"Measured on {_caches.cpu_name()}. "
         f"Of {len(ratios)} problems (seed {options.seed}, threads: {options.threads}), "
         f"{len(cliffs)} are under {CLIFF} of numpy on a paired rerun."
     )

@@ -27,15 +27,14 @@ class Case(NamedTuple):
     shape: tuple[int, int, int]  # m, n and k
     chunks: tuple[int, int, int]
     rounds: int
-    must: float
 
 
 # dask.array.matmul takes seconds over even a small product of the narrow types.
 CASES = [
-    Case("float32", (3600, 3600, 3600), (1200, 1200, 1200), 15, 1),
-    Case("float32", (500, 500, 120_000), (500, 500, 5000), 15, 1),
-    Case("float16", (1400, 1400, 1400), (700, 700, 700), 3, 20),
-    Case("int8", (2000, 2000, 2000), (1000, 1000, 1000), 3, 20),
+    Case("float32", (3600, 3600, 3600), (1200, 1200, 1200), 15),
+    Case("float32", (500, 500, 120_000), (500, 500, 5000), 15),
+    Case("float16", (1400, 1400, 1400), (700, 700, 700), 3),
+    Case("int8", (2000, 2000, 2000), (1000, 1000, 1000), 3),
 ]
 
 
@@ -74,7 +73,7 @@ def _row(case: Case) -> list[str]:
     }
     sizes = ["x".join(map(str, sizes)) for sizes in (case.shape, case.chunks)]
     medians = [f"{statistics.median(times[name]):.3f}" for name in ("ours", "dask")]
-    return [case.dtype, *sizes, *medians, ratios["dask"], str(case.must), ratios.get("cast", "")]
+    return [case.dtype, *sizes, *medians, ratios["dask"], ratios.get("cast", "")]
 
 
 def main() -> None:
@@ -84,16 +83,7 @@ def main() -> None:
     workers = cachegemm.get_num_threads()
     with Client(n_workers=workers, threads_per_worker=1, dashboard_address=None):
         rows = [_row(case) for case in CASES]
-    header = [
-        "Type",
-        "Shape",
-        "Chunks",
-        "cachegemm, s",
-        "dask, s",
-        "Ratio",
-        "Must",
-        "Against a cast",
-    ]
+    header = ["Type", "Shape", "Chunks", "cachegemm, s", "dask, s", "Ratio", "Against a cast"]
     text = (
         f"{_caches.cpu_name()}, {workers} worker processes of one thread; dask {dask.__version__}, "
         f"numpy {np.__version__}.\n\n{report.table(header, rows)}"

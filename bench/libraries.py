@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import ctypes.util
 import importlib.util
+import math
 import sys
-from collections.abc import Callable
+import time
+from collections.abc import Iterable
 from functools import cache, partial
 from pathlib import Path
 
@@ -15,11 +17,15 @@ import threadpoolctl
 
 import cachegemm
 from cachegemm.lab import _verify
+from cachegemm.lab._timing import burst
 
-from .cases import OURS, Entrant
+from . import layers
+from .cases import OTHER_BUILD, OURS, Entrant
+from .layers import Call
 from .products import Operands, Product, apply_trans
 
-Call = Callable[[], object]
+TRIAL_SECONDS = 0.02  # for each of a library's ways to compute one product
+_session_threads = 1  # ONNX Runtime takes its thread count when a session is made
 
 ROW_MAJOR, NO_TRANSPOSE, TRANSPOSE = 101, 111, 112
 CBLAS = "".join(
@@ -55,8 +61,11 @@ def installed(library: str) -> bool:
 
 
 def set_threads(library: str, threads: int) -> None:
-    if library == OURS:
+    global _session_threads
+    if library in (OURS, OTHER_BUILD):
         cachegemm.set_num_threads(threads)
+    elif library == "onnxruntime":
+        _session_threads = threads
     elif library == "mkl":
         _cblas(library).MKL_Set_Num_Threads(threads)
     elif library == "blis":
@@ -71,8 +80,10 @@ def describe(library: str) -> str:
     """Name the version, and the kernel where the library tells."""
     if library == OURS:
         return f"{OURS} ({cachegemm._backends.cpu.isa()})"
-    if library == "torch":
-        return f"torch {importlib.import_module('torch').__version__}"
+    if library == OTHER_BUILD:
+        return f"the build in {Path(cachegemm.__file__).parent}"
+    if library in ("torch", "onnxruntime"):
+        return f"{library} {importlib.import_module(library).__version__}"
     if library != "numpy":
         _cblas(library)
     details = [
@@ -134,6 +145,19 @@ def _cast_call(library: str, a: np.ndarray, b: np.ndarray, out: np.ndarray) -> C
     return call
 
 
+def _fastest(calls: Iterable[Call], entrant: Entrant, operands: Operands) -> Call:
+    """Choose among the calls that are right: without VNNI, some of ONNX Runtime's saturate."""
+
+    def seconds(call: Call) -> float:
+        try:
+            run_checked(entrant, operands, call)
+        except _verify.WrongResultError:
+            return math.inf
+        return min(burst(call, TRIAL_SECONDS) for _ in range(2))
+
+    return min(calls, key=seconds)
+
+
 def _peer_call(library: str, product: Product, a, b, out) -> Call:
     if product.form == "cast":
         return _cast_call(library, a, b, out)
@@ -161,18 +185,32 @@ def _our_call(product: Product, mode: str | None, a, b, out) -> Call:
 
 
 def make_call(entrant: Entrant, operands: Operands) -> Call:
-    if entrant.library == OURS:
-        return _our_call(entrant.product, entrant.mode, *operands)
-    return _peer_call(entrant.library, entrant.product, *operands)
+    library, product, mode = entrant
+    constant = product.form == "packed"
+    if library in (OURS, OTHER_BUILD):
+        return _our_call(product, mode, *operands)
+    if library == "onnxruntime":
+        calls = layers.onnxruntime_calls(*operands, constant, _session_threads)
+        return _fastest(calls, entrant, operands)
+    if library == "torch" and product.dtype in ("int8", "bfloat16"):
+        return _fastest(layers.torch_calls(*operands, constant), entrant, operands)
+    return _peer_call(library, product, *operands)
 
 
-def run_checked(entrant: Entrant, operands: Operands, run: Call) -> object:
-    """Return what `run` returns, having checked the product that it leaves in `out`."""
+def run_checked(entrant: Entrant, operands: Operands, call: Call) -> float:
+    """Make the call, check the product that it leaves in `out`, and return its time.
+
+    A call that allocates its result has a `copy_out`, which takes that to `out` off the clock.
+    """
     a, b, out = operands
     start = out.copy() if entrant.product.form == "update" else None
     if start is None:
         out[...] = 1  # an earlier entrant may have left the right answer there
-    value = run()
+    began = time.perf_counter()
+    result = call()
+    seconds = time.perf_counter() - began
+    if hasattr(call, "copy_out"):
+        call.copy_out(result)
     left, right = map(apply_trans, (a, b), entrant.product.trans)
     _verify.check(entrant.library, left, right, out, start)
-    return value
+    return seconds

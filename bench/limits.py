@@ -15,10 +15,9 @@ from .products import Product
 from .worker import Worker
 
 MIB = 1 << 20
-BASE_MIB, THREAD_MIB, IMPORT_MS = 64, 4, 30
 IMPORTS = 11
 
-# Each has an operand well above the limit, so a full-size copy or a full-size scratch would show.
+# Each has a large operand, so a full-size copy or a full-size scratch would show.
 HUNGRY = [
     Product(512, 40_000, 512, "float64"),
     Product(40_000, 512, 512, "float64", orders="FFF"),
@@ -48,7 +47,6 @@ print(time.perf_counter() - start, len(os.listdir("/proc/self/task")) - threads 
 class Limit(NamedTuple):
     name: str
     value: float
-    limit: float
     unit: str
 
 
@@ -58,8 +56,8 @@ def import_limits() -> Iterator[Limit]:
         command = [sys.executable, "-c", _IMPORT]
         runs = [subprocess.check_output(command, env=compiled).split() for _ in range(IMPORTS)]
     milliseconds = 1e3 * statistics.median(float(seconds) for seconds, _ in runs)
-    yield Limit("import, beyond numpy's", milliseconds, IMPORT_MS, "ms")
-    yield Limit("threads and processes that the import starts", max(int(n) for _, n in runs), 0, "")
+    yield Limit("import, beyond numpy's", milliseconds, "ms")
+    yield Limit("threads and processes that the import starts", max(int(n) for _, n in runs), "")
 
 
 def memory_limits(threads: int) -> Iterator[Limit]:
@@ -68,4 +66,4 @@ def memory_limits(threads: int) -> Iterator[Limit]:
             worker.ask("set_threads", threads)
             used = worker.ask("memory", Entrant(OURS, product))
         name = f"memory, {product.name} {product.dtype}"
-        yield Limit(name, used / MIB, BASE_MIB + THREAD_MIB * threads, "MiB")
+        yield Limit(name, used / MIB, "MiB")

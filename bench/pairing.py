@@ -5,9 +5,10 @@ from __future__ import annotations
 import statistics
 from collections.abc import Sequence
 from contextlib import ExitStack
+from pathlib import Path
 from typing import NamedTuple
 
-from .cases import OURS, Case, Entrant
+from .cases import OTHER_BUILD, OURS, Case, Entrant
 from .worker import Worker
 
 LONG_SECONDS = 0.5  # calls above this get few rounds, and only the closest peer
@@ -22,7 +23,7 @@ class Effort(NamedTuple):
 
 
 FULL = Effort(15, 5, 0.02)
-QUICK = Effort(5, 2, 0.01)
+QUICK = Effort(9, 3, 0.01)
 
 
 class Outcome(NamedTuple):
@@ -58,13 +59,15 @@ def _contenders(rivals: Sequence[Entrant], rates: dict[Entrant, list[float]]) ->
 class Arena(ExitStack):
     """Keeps one worker per library for the length of a `with` block."""
 
-    def __init__(self) -> None:
+    def __init__(self, other_build: Path | None = None) -> None:
         super().__init__()
+        self.other_build = other_build
         self.workers: dict[str, Worker] = {}
 
     def worker(self, library: str) -> Worker:
         if library not in self.workers:
-            self.workers[library] = self.enter_context(Worker(library))
+            build = self.other_build if library == OTHER_BUILD else None
+            self.workers[library] = self.enter_context(Worker(library, build))
         return self.workers[library]
 
     def clear(self) -> None:

@@ -21,7 +21,7 @@ Form = Literal[
     "gram",  # a is b.T
     "stepped",  # a and b are [::2, ::2] views
     "update",  # out -= a @ b, on three blocks of one matrix
-    "packed",  # cachegemm packs b beforehand
+    "packed",  # b is prepared beforehand, by the libraries that have a way to
     "cast",  # peers convert to float32, multiply and convert back
     "store",  # a is float32; peers get a ready float32 copy of b
 ]

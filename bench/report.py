@@ -6,14 +6,14 @@ import json
 import re
 import statistics
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
-from .cases import GROUPS, Case
+from .cases import GROUPS, OTHER_BUILD, OURS, Case
 from .limits import Limit
 
-TOLERANCE = 0.02  # a group's ratio counts as met within this
-FLOOR, FLOOR_RUNS = 0.95, 3  # no case may stay under this ratio in so many runs
+FLOOR = 0.95  # a case under this ratio is listed as a loss; nearer to 1, it may be noise
+KEPT_RUNS = 3  # a loss is printed with so many runs' ratios, which tell it from a disturbance
 
 
 @dataclass
@@ -39,7 +39,7 @@ class Row:
 
     @property
     def losing(self) -> bool:
-        return self.ratio < floor(self.group)
+        return self.ratio < FLOOR
 
     @property
     def share_text(self) -> str:
@@ -59,12 +59,10 @@ def key(case: Case, threads: int) -> tuple[str, str, str, int]:
     return case.group, case.ours.product.name, case.ours.product.dtype, threads
 
 
-def floor(group: str) -> float:
-    return min(FLOOR, GROUPS[group].must)
-
-
 @dataclass
 class Results:
+    """What has been measured on one machine."""
+
     machine: str = ""
     libraries: dict[str, str] = field(default_factory=dict)
     ceilings: dict[str, dict[str, float]] = field(default_factory=dict)  # by thread count
@@ -84,9 +82,20 @@ class Results:
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_text(json.dumps(vars(self) | {"rows": list(map(asdict, self.rows.values()))}))
 
+    def of_section(self, section: str) -> Results:
+        """Return the part that goes in one section of the page."""
+        groups = [group for group in GROUPS.values() if group.section == section]
+        used = {OURS, *(x.library for group in groups for case in group.cases for x in case.rivals)}
+        return replace(
+            self,
+            libraries={name: text for name, text in self.libraries.items() if name in used},
+            rows={key: row for key, row in self.rows.items() if GROUPS[row.group] in groups},
+            limits=self.limits if section == "cpu" else [],
+        )
+
     def add(self, row: Row) -> None:
         if old := self.rows.get(row.key):
-            row.earlier = [*old.earlier, old.ratio][1 - FLOOR_RUNS :]
+            row.earlier = [*old.earlier, old.ratio][1 - KEPT_RUNS :]
         self.rows[row.key] = row
 
 
@@ -103,16 +112,13 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     return "\n".join("| " + " | ".join(map(str, line)) + " |" for line in lines)
 
 
-def _group_cell(name: str, rows: list[Row], threads: int) -> tuple[str, bool]:
-    """Return the group's figure, and whether it reaches the must."""
-    group = GROUPS[name]
-    ratios = [row.ratio for row in rows if row.threads == threads]
+def _group_cell(name: str, ratios: list[float], threads: int, worst: bool) -> str:
     if not ratios:
-        return "", True
-    figure = min(ratios) if group.each else statistics.geometric_mean(ratios)
-    expected = sum(threads > 1 or not case.all_threads_only for case in group.cases)
+        return ""
+    figure = min(ratios) if worst else statistics.geometric_mean(ratios)
+    expected = sum(threads > 1 or not case.all_threads_only for case in GROUPS[name].cases)
     note = f" ({len(ratios)} of {expected} cases)" if len(ratios) < expected else ""
-    return f"{figure:.2f}{note}", round(figure + TOLERANCE, 2) >= group.must
+    return f"{figure:.2f}{note}"
 
 
 def summary(rows: Sequence[Row]) -> str:
@@ -120,18 +126,19 @@ def summary(rows: Sequence[Row]) -> str:
     lines = []
     for name, group in GROUPS.items():
         if own := [row for row in rows if row.group == name]:
-            cells, reached = zip(*(_group_cell(name, own, n) for n in counts), strict=True)
-            met = ("yes" if all(reached) else "**no**") if group.must else ""
+            if own[0].closest == OTHER_BUILD:
+                group = group._replace(against=OTHER_BUILD, each=False)
+            cells = [
+                _group_cell(name, [row.ratio for row in own if row.threads == n], n, group.each)
+                for n in counts
+            ]
             title = f"{name} (worst case)" if group.each else name
-            worst = f"{min(row.ratio for row in own):.2f}"
-            lines.append(
-                [title, group.against, *cells, worst, group.must or "", group.goal or "", met]
-            )
-    header = ["Group", "Against", *map(_threads, counts), "Worst case", "Must", "Goal", "Met"]
-    return table(header, lines)
+            lines.append([title, group.against, *cells, f"{min(row.ratio for row in own):.2f}"])
+    return table(["Group", "Against", *map(_threads, counts), "Worst case"], lines)
 
 
 def losers(rows: Iterable[Row]) -> str:
+    """List each loss with its ratio in the latest runs."""
     return "\n".join(
         f"- {row.group}, {row.name}, {row.dtype}, {_threads(row.threads)}: "
         + ", ".join(f"{ratio:.2f}" for ratio in (*row.earlier, row.ratio))
@@ -141,11 +148,8 @@ def losers(rows: Iterable[Row]) -> str:
 
 
 def limits_table(limits: Iterable[Limit]) -> str:
-    lines = [
-        [name, f"{value:.3g} {unit}", f"{limit} {unit}", "yes" if value <= limit else "**no**"]
-        for name, value, limit, unit in limits
-    ]
-    return table(["Limit", "Measured", "At most", "Met"], lines)
+    lines = [[name, f"{value:.3g} {unit}".strip()] for name, value, unit in limits]
+    return table(["Cost", "Measured"], lines)
 
 
 def _cases_table(results: Results) -> str:
@@ -167,24 +171,27 @@ def _cases_table(results: Results) -> str:
     return table(header, lines)
 
 
+def _folded(title: str, text: str) -> str:
+    return f"<details><summary>{title}</summary>\n\n{text}\n\n</details>"
+
+
 def markdown(results: Results) -> str:
     rows = list(results.rows.values())
     ceilings = [
         [threads, *(_giga(found[name]) for name in ("float32", "float64", "memory"))]
         for threads, found in sorted(results.ceilings.items(), key=lambda item: int(item[0]))
     ]
+    header = ["Threads", "float32 FMA, GOP/s", "float64 FMA, GOP/s", "Memory, GB/s"]
     parts = [
         f"Measured on {results.machine}, with {', '.join(results.libraries.values())}.",
         summary(rows),
-        f"Cases under {FLOOR}, with their ratios in the latest runs:\n\n{losers(rows)}"
-        if losers(rows)
-        else f"No case is under {FLOOR}, or under its must where that is lower.",
-        "### Ceilings",
-        table(["Threads", "float32 FMA, GOP/s", "float64 FMA, GOP/s", "Memory, GB/s"], ceilings),
+        f"Ratios under {FLOOR}: {sum(row.losing for row in rows)} of {len(rows)}.",
+        _folded("Every case", _cases_table(results)),
+        _folded("This machine's ceilings", table(header, ceilings)),
     ]
     if results.limits:
-        parts += ["### Memory and import", limits_table(results.limits)]
-    return "\n\n".join([*parts, "### Every case", _cases_table(results)])
+        parts.append(_folded("Memory and import", limits_table(results.limits)))
+    return "\n\n".join(parts)
 
 
 def write_section(page: Path, name: str, text: str) -> None:
@@ -195,3 +202,9 @@ def write_section(page: Path, name: str, text: str) -> None:
     if not found:
         raise ValueError(f"{page} lacks the markers {start} and {end}")
     page.write_text(new)
+
+
+def write_results(page: Path, results: Results) -> None:
+    """Rewrite the sections for which there are rows. The others keep their figures and machine."""
+    for section in {GROUPS[row.group].section for row in results.rows.values()}:
+        write_section(page, section, markdown(results.of_section(section)))

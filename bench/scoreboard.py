@@ -13,14 +13,23 @@ from cachegemm import _caches
 from cachegemm.lab import _ceilings
 
 from . import libraries, limits, report
-from .cases import BLAS, GROUPS, OURS, Case
+from .cases import BLAS, GROUPS, OTHER_BUILD, OURS, Case
 from .pairing import FULL, QUICK, Arena, Outcome
 from .products import Product
 from .report import Results, Row
 
 ROOT = Path(__file__).parent.parent
-PEERS = (*BLAS, "torch")
+PEERS = (*BLAS, "torch", "onnxruntime")
 LIMITS = "limits"
+MOST_QUICK_OPERATIONS = 2 * 4096**3  # a larger product takes seconds a call
+
+
+def _build_folder(text: str) -> Path:
+    """Return the folder to import a built cachegemm from, given it or its checkout."""
+    for folder in Path(text, "src"), Path(text):
+        if any(folder.glob("cachegemm/*.so")):
+            return folder.resolve()
+    raise argparse.ArgumentTypeError(f"{text} holds no built cachegemm")
 
 
 def _parse(arguments: list[str] | None) -> argparse.Namespace:
@@ -34,15 +43,25 @@ def _parse(arguments: list[str] | None) -> argparse.Namespace:
     add(
         "--peers", nargs="+", choices=PEERS, default=PEERS, help="by default all that are installed"
     )
+    add(
+        "--against",
+        type=_build_folder,
+        metavar="PATH",
+        help="time against this other build of cachegemm, in place of the peers",
+    )
     add("--losers", action="store_true", help=f"only cases stored as under {report.FLOOR}")
-    add("--quick", action="store_true", help="few rounds, for tuning; nothing is stored")
-    add("--results", type=Path, default=ROOT / "build/scoreboard.json", help="where rows are kept")
+    add("--quick", action="store_true", help="fewer rounds, and none of the largest cases")
+    add("--results", type=Path, help="where rows are kept; by default a file in build/")
     add("--stored", action="store_true", help="time nothing; report the stored rows")
     add("--write", action="store_true", help="put the stored rows in docs/performance.md")
     options = parser.parse_args(arguments)
     if unknown := set(options.groups) - set(names):
         parser.error(f"no such group: {', '.join(sorted(unknown))}")
-    filtered = options.case != [""] or options.type or options.losers
+    if options.write and (options.against or options.quick):
+        parser.error("--write takes only full runs against the peers")
+    kind = "against" if options.against else "quick" if options.quick else "scoreboard"
+    options.results = options.results or ROOT / "build" / f"{kind}.json"
+    filtered = options.against or options.case != [""] or options.type or options.losers
     options.groups = options.groups or (list(GROUPS) if filtered else names)
     options.threads = options.threads or sorted({1, cachegemm.get_num_threads()})
     return options
@@ -55,8 +74,12 @@ def _matches(options: argparse.Namespace, stored: Results) -> dict[Product, dict
     for case in (x for name in GROUPS if name in options.groups for x in GROUPS[name].cases):
         product = case.ours.product
         rivals = tuple(x for x in case.rivals if x.library in present)
+        if options.against:
+            rivals = (case.ours._replace(library=OTHER_BUILD),)
         named = any(text in product.name for text in options.case)
-        skipped = any(text in product.name for text in options.skip)
+        skipped = any(text in product.name for text in options.skip) or (
+            options.quick and product.operations > MOST_QUICK_OPERATIONS
+        )
         if (
             not rivals
             or not named
@@ -104,7 +127,7 @@ def _run_matches(options: argparse.Namespace, results: Results) -> list[Row]:
         best = results.ceilings.setdefault(str(threads), {})  # over all runs: noise only lowers it
         if not (options.quick and best):
             best |= {x: max(y, best.get(x, 0)) for x, y in _measure_ceilings(threads).items()}
-    with Arena() as arena:
+    with Arena(options.against) as arena:
         for by_threads in matches.values():
             for threads, cases in by_threads.items():
                 outcomes = arena.match(cases, threads, QUICK if options.quick else FULL)
@@ -113,24 +136,23 @@ def _run_matches(options: argparse.Namespace, results: Results) -> list[Row]:
                     print(rows[-1], flush=True)
                     results.add(rows[-1])
             arena.clear()
-            for library in arena.workers.keys() - results.libraries.keys():
-                results.libraries[library] = arena.worker(library).ask("describe")
-            if not options.quick:
-                results.save(options.results)
+            results.save(options.results)
+        for library, worker in arena.workers.items():
+            results.libraries[library] = worker.ask("describe")
     return rows
 
 
 def _measure(options: argparse.Namespace, results: Results) -> None:
     start = time.perf_counter()
-    if not options.quick:
-        results.machine = f"{_caches.cpu_name()}, {cachegemm.get_num_threads()} cores"
+    machine = f"{_caches.cpu_name()}, {cachegemm.get_num_threads()} cores"
+    if results.machine != machine:  # a table names one machine, so another's rows cannot join
+        results = Results(machine)
     if rows := _run_matches(options, results):
         print(f"\n{report.summary(rows)}\n{report.losers(rows)}")
     if LIMITS in options.groups and sys.platform == "linux":
         results.limits = [*limits.import_limits(), *limits.memory_limits(max(options.threads))]
         print(f"\n{report.limits_table(results.limits)}")
-    if not options.quick:
-        results.save(options.results)
+    results.save(options.results)
     print(f"Rates are in GOP/s. The run took {time.perf_counter() - start:.0f} s.")
 
 
@@ -145,7 +167,7 @@ def main(arguments: list[str] | None = None) -> None:
         rows = list(stored.rows.values())
         print(f"{report.summary(rows)}\n{report.losers(rows)}")
     if options.write:
-        report.write_section(ROOT / "docs/performance.md", "cpu", report.markdown(stored))
+        report.write_results(ROOT / "docs/performance.md", stored)
 
 
 if __name__ == "__main__":

@@ -16,7 +16,7 @@ from cachegemm.lab._timing import burst
 
 from . import libraries
 from .cases import Entrant
-from .libraries import Call
+from .layers import Call
 from .products import Operands, Product, make_operands
 
 WARM_UP_SECONDS = 0.002
@@ -53,7 +53,9 @@ class Server:
         self.operands: dict[Product, Operands] = {}
         self.calls: dict[Entrant, Call] = {}
         self.latest: dict[Entrant, float] = {}
-        self.wake = libraries.make_call(Entrant(library, WAKER), make_operands(WAKER))
+        self.wake: Call = lambda: None  # each ONNX Runtime session has threads of its own
+        if library != "onnxruntime":
+            self.wake = libraries.make_call(Entrant(library, WAKER), make_operands(WAKER))
 
     def describe(self) -> str:
         return libraries.describe(self.library)
@@ -72,7 +74,7 @@ class Server:
             self.operands[entrant.product] = make_operands(entrant.product)
         operands = self.operands[entrant.product]
         call = self.calls[entrant] = libraries.make_call(entrant, operands)
-        self.latest[entrant] = libraries.run_checked(entrant, operands, lambda: burst(call, 0))
+        self.latest[entrant] = libraries.run_checked(entrant, operands, call)
         return self.latest[entrant]
 
     def time(self, entrant: Entrant, seconds: float) -> float:
@@ -93,17 +95,23 @@ class Server:
 
 
 class Worker:
-    """The near end of a worker process. Use it in a `with` block."""
+    """The near end of a worker process. Use it in a `with` block.
 
-    def __init__(self, library: str) -> None:
+    With `build`, it imports cachegemm from that folder.
+    """
+
+    def __init__(self, library: str, build: Path | None = None) -> None:
         self.library = library
+        variables = {name: value for name, value in os.environ.items() if name not in UNSET}
+        if build:
+            variables["PYTHONPATH"] = str(build)
         # In a process group of its own, a stopped worker is hung up on if this process dies.
         self._process = subprocess.Popen(
             [sys.executable, "-m", "bench.worker", library],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             cwd=Path(__file__).parent.parent,
-            env={name: value for name, value in os.environ.items() if name not in UNSET},
+            env=variables,
             process_group=0,
         )
 

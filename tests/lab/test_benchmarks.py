@@ -1,14 +1,17 @@
 """The benchmarks in bench/ run, and compute right products. Their figures are not judged here."""
 
 import json
+import shutil
 import sys
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 from support import children
 
-from bench import cliffs, libraries, report
-from bench.cases import GROUPS
+import cachegemm
+from bench import cliffs, libraries, report, scoreboard
+from bench.cases import GROUPS, OTHER_BUILD
 from bench.products import make_operands
 
 
@@ -24,8 +27,10 @@ def shrunk(product):
 @pytest.mark.parametrize("group", GROUPS)
 def test_every_entrant_computes_its_product(group):
     for entrant in (x for case in GROUPS[group].cases for x in (case.ours, *case.rivals)):
-        # torch takes seconds to import, and MKL's threads would stay in this process.
-        if entrant.library not in ("torch", "mkl") and libraries.installed(entrant.library):
+        # torch takes seconds to import, and the others' threads would stay in this process.
+        if entrant.library not in ("torch", "mkl", "onnxruntime") and libraries.installed(
+            entrant.library
+        ):
             entrant = entrant._replace(product=shrunk(entrant.product))
             operands = make_operands(entrant.product)
             libraries.run_checked(entrant, operands, libraries.make_call(entrant, operands))
@@ -45,17 +50,47 @@ def test_the_scoreboard_merges_runs_and_fills_the_page(tmp_path):
         options = f"tiny --case {case} --type float32 --threads 1 --results".split()
         assert case in run_python("bench.scoreboard", *options, results)
     assert [row["name"] for row in json.loads(results.read_text())["rows"]] == ["4x4x4", "8x8x8"]
-    page.write_text("before\n<!-- cpu:start -->\nold\n<!-- cpu:end -->\nafter")
-    report.write_section(page, "cpu", report.markdown(report.Results.load(results)))
+    layers = "<!-- layers:start -->\nfrom another machine\n<!-- layers:end -->"
+    page.write_text(f"before\n<!-- cpu:start -->\nold\n<!-- cpu:end -->\n{layers}\nafter")
+    report.write_results(page, report.Results.load(results))
+    assert layers in page.read_text()
     lines = page.read_text().splitlines()
     assert (lines[0], lines[-1], "old" in lines) == ("before", "after", False)
     assert any("| tiny | numpy |" in line and "(2 of 8 cases)" in line for line in lines)
 
 
-@pytest.mark.parametrize(("ratios", "verdict"), [((1, 2.2), "yes"), ((1, 2.1), "**no**")])
-def test_a_group_is_judged_on_its_geometric_mean(ratios, verdict):
-    rows = [report.Row("tiny", "", "", 1, 1, {}, "", ratio, (0, 0), None, "") for ratio in ratios]
-    assert report.summary(rows).endswith(f"| {verdict} |")
+@pytest.mark.parametrize(("group", "figure"), [("tiny", "2.00"), ("neighbours", "1.00")])
+def test_a_groups_figure_is_its_geometric_mean_or_its_worst_case(group, figure):
+    rows = [report.Row(group, "", "", 1, 1, {}, "", ratio, (0, 0), None, "") for ratio in (1, 4)]
+    assert f"| {figure} (2 of" in report.summary(rows)
+
+
+@pytest.mark.slow
+def test_the_scoreboard_runs_against_another_build(tmp_path):
+    copy, results = tmp_path / "src" / "cachegemm", tmp_path / "results.json"
+    shutil.copytree(Path(cachegemm.__file__).parent, copy)
+    options = ["tiny", "--case", "8x8x8", "--type", "float32", "--threads", "1", "--quick"]
+    output = run_python("bench.scoreboard", *options, "--results", results, "--against", tmp_path)
+    assert f"| tiny | {OTHER_BUILD} |" in output
+    described = report.Results.load(results).libraries
+    assert described.keys() == {"cachegemm", OTHER_BUILD}
+    assert described[OTHER_BUILD].endswith(str(copy.resolve()))
+
+
+def test_a_folder_without_a_build_is_refused(tmp_path, capsys):
+    with pytest.raises(SystemExit):
+        scoreboard.main(["--against", str(tmp_path)])
+    assert "holds no built cachegemm" in capsys.readouterr().err
+
+
+@pytest.mark.slow
+def test_the_peers_compute_the_layers(tmp_path, require):
+    require(all(map(libraries.installed, ("torch", "onnx", "onnxruntime"))), "torch and ONNX")
+    results = tmp_path / "results.json"
+    options = ["--case", "16x3072x768", "1024x1024x1024", "--threads", "1", "--quick"]
+    run_python("bench.scoreboard", "int8", "bfloat16", *options, "--results", results)
+    timed = [sorted(row.rival_rates) for row in report.Results.load(results).rows.values()]
+    assert timed == 2 * [["onnxruntime", "torch"]] + 2 * [["torch"]]
 
 
 def test_the_random_problems_cover_every_type_and_run(capsys):
