@@ -117,6 +117,8 @@ class Staging:
 
     def _write(self, host: Array, piece: View) -> None:
         with self._pinned(piece) as (span, elements), np.errstate(all="ignore"):
+            if piece.dtype.kind != "c":
+                host = host.real  # a complex alpha whose imaginary parts are all zero
             if piece.dtype.kind in "iu" and host.dtype.kind not in "biu":
                 host = host.astype(np.int64)  # a bias of whole floats, which is to wrap
             np.copyto(elements, host, casting="unsafe")

@@ -62,6 +62,15 @@ INLINE scale_t alpha_at(const Epilogue *e, Place place) {
     return load_scale(e->alphas, SCALE_TYPE, index_at(e->job->alphas, place));
 }
 
+// Where its own alpha is zero an element takes no run, so that no infinity or NaN reaches it.
+INLINE bool takes_no_run(const Epilogue *e, scale_t alpha) {
+#if IS_COMPLEX(SCALE_TYPE)
+    return form_of(e).alpha_varies && alpha.x == 0 && alpha.y == 0;
+#else
+    return form_of(e).alpha_varies && alpha == 0;
+#endif
+}
+
 INLINE scale_t scaled_out(const Epilogue *e, Place place) {
     if (!form_of(e).reads_out)
         return 0;
@@ -81,7 +90,8 @@ INLINE sum_t open_total(const Epilogue *e, Place place) {
 
 INLINE sum_t fold(const Epilogue *e, Place place, sum_t total, sum_t run) {
 #if REPRODUCIBLE
-    return scale_add(alpha_at(e, inside(e, place)), run, total);
+    const scale_t alpha = alpha_at(e, inside(e, place));
+    return takes_no_run(e, alpha) ? total : scale_add(alpha, run, total);
 #elif SUM_TYPE == BOOL
     return total | run; // counts of true products, which must never wrap to 0
 #else
@@ -108,8 +118,10 @@ INLINE scale_t activate(int activation, scale_t value) {
 #if !IS_INTEGER(SCALE_TYPE) && !IS_COMPLEX(SCALE_TYPE)
     if (activation == RELU)
         return value < 0 ? 0 : value;
-    if (activation == GELU) // by erfc, since 1 + erf cancels for negative values
-        return 0.5f * value * erfc(-value * sqrt((real_t)0.5f));
+    if (activation == GELU) { // by erfc, since 1 + erf cancels for negative values
+        const real_t twice_below = erfc(-value * sqrt((real_t)0.5f));
+        return twice_below == 0 ? -0.0f : 0.5f * value * twice_below; // also for minus infinity
+    }
 #endif
     return value;
 }
@@ -117,7 +129,10 @@ INLINE scale_t activate(int activation, scale_t value) {
 INLINE scale_t result_at(const Epilogue *e, Place place, sum_t total) {
     scale_t value = to_scale(total);
 #if !REPRODUCIBLE
-    value = scale_add(alpha_at(e, place), value, scaled_out(e, place));
+    scale_t alpha = alpha_at(e, place);
+    if (takes_no_run(e, alpha))
+        alpha = value = 0;
+    value = scale_add(alpha, value, scaled_out(e, place));
 #endif
     if (form_of(e).bias_type != NO_TYPE)
         value += load_scale(e->bias, form_of(e).bias_type, index_at(e->job->bias, place));
