@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import _dtypes, gemm, plan
+from .._native import in_default_float_mode
 from . import _guards, _steps, _timing, _verify
 from ._gpu import Gpu, open_gpu
 from ._report import Progress, Report, machine_name, part, silent
@@ -121,6 +122,7 @@ def _record(case: Case, times: dict[tuple[str, Case], list[float]]) -> BenchReco
     )
 
 
+@in_default_float_mode
 def bench(
     shapes: Sequence[Sequence[int]] | None = None,
     *,

@@ -12,6 +12,7 @@ import numpy as np
 from .. import _api, _dtypes, _profile, cache_info
 from .._backends import cpu
 from .._dtypes import DType
+from .._native import in_default_float_mode
 from .._plan import Plan
 from . import _ceilings, _guards, _steps, _traffic
 from ._gpu import Gpu, open_gpu
@@ -237,6 +238,7 @@ def _finding(records: list[PlanRecord], shape: Shape, plan: Plan, capacity: int 
     )
 
 
+@in_default_float_mode
 def plan(
     m: int,
     n: int,

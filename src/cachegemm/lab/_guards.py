@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import contextlib
-import os
 from collections.abc import Iterable
 from typing import Any
 
-from .. import _caches, _cores, _options, get_num_threads
+from .. import _options, get_num_threads
+from . import _capacity
 from ._report import in_bytes
 from ._timing import LEAST_ROUNDS
 
@@ -38,15 +37,8 @@ def counts(values: Any, argument: str, least: int = 1) -> list[int]:
     return list(dict.fromkeys(numbers))
 
 
-def _memory() -> int:
-    total = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    with contextlib.suppress(ValueError):  # no container, or "max"
-        total = min(total, int(_caches.system_text(f"{_cores.CGROUP_ROOT}/memory.max")))
-    return total
-
-
 def fits(what: str, nbytes: float, memory: int | None = None, place: str = "this machine") -> None:
-    total = memory or _memory()
+    total = memory or _capacity.memory()
     if nbytes > MEMORY_SHARE * total:
         raise ValueError(
             f"{what} needs {in_bytes(nbytes)} of memory, and {place} has {in_bytes(total)}; "

@@ -10,6 +10,7 @@ from typing import Any
 from .. import gemm, get_num_threads, plan
 from .._backends import cpu
 from .._dtypes import Array
+from .._native import in_default_float_mode
 from . import _guards, _steps, _timing
 from ._gpu import open_gpu
 from ._report import Progress, Report, in_figures, machine_name, part, silent
@@ -103,6 +104,7 @@ def _finding(records: list[LadderRecord]) -> str:
     )
 
 
+@in_default_float_mode
 def ladder(
     size: int | None = None,
     *,

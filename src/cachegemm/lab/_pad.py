@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from .. import _options, cache_info, leading_dimension
+from .._native import in_default_float_mode
 from . import _guards, _steps, _timing, _traffic
 from ._gpu import Gpu, open_gpu
 from ._report import Progress, Report, listing, machine_name, part, silent
@@ -104,6 +105,7 @@ def _check_cost(size: int, layouts: int, elements: int, gpu: Gpu | None) -> None
     _guards.ends(what, layouts * seconds)
 
 
+@in_default_float_mode
 def pad(
     size: int = 1024,
     *,

@@ -12,6 +12,7 @@ import numpy as np
 
 from .. import _dtypes, _options, plan
 from .._dtypes import DType
+from .._native import in_default_float_mode
 from .._plan import Plan
 from . import _guards, _steps, _timing
 from ._gpu import Gpu, open_gpu
@@ -144,6 +145,7 @@ def _records(series: str, rates: Rates, shapes: dict[int, list[int]]) -> list[Sw
     return records
 
 
+@in_default_float_mode
 def sweep(
     sizes: Iterable[int] | None = None,
     *,

@@ -10,6 +10,7 @@ from typing import Any
 
 from .. import _dtypes, _files, _options, _profile
 from .._backends import cpu
+from .._native import in_default_float_mode
 from .._profile import Tuning
 from ._gpu import open_gpu
 from ._report import Progress, Report, machine_name, silent
@@ -38,6 +39,7 @@ def _reload() -> None:
     cpu.set_num_threads(threads)
 
 
+@in_default_float_mode
 def tune(
     budget: float = 50,
     *,
