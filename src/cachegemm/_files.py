@@ -16,7 +16,8 @@ def _draft_beside(target: Path, name: Path) -> Path:
         raise OSError(errno.EACCES, os.strerror(errno.EACCES), str(name))
     draft = target.with_name(f".cachegemm-{os.urandom(6).hex()}.part")
     try:
-        draft.touch(exist_ok=False)
+        # Nobody else may read the draft of a file that may be private; it gets that mode later.
+        draft.touch(0o600 if target.exists() else 0o666, exist_ok=False)
     except OSError as error:
         raise OSError(error.errno, error.strerror, str(name)) from None
     return draft

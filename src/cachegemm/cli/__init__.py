@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import signal
 import sys
 import warnings
@@ -11,7 +10,7 @@ from importlib.metadata import version
 
 from .. import BackendUnavailableError
 from ..lab._verify import WrongResultError
-from . import _experiments, _info, _multiply
+from . import _experiments, _info, _multiply, _process
 from ._arguments import Parser
 
 FAILURES = (ValueError, TypeError, OSError, MemoryError, BackendUnavailableError, WrongResultError)
@@ -34,23 +33,19 @@ def _say(kind: str, message: object) -> None:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command, and return its exit status."""
-    options = _parser().parse_args(arguments)
-    # Treated like Ctrl-C, a request to end leaves no draft file behind.
-    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
-        with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_, **__: _say("warning", message)
-            options.run(options)
-        sys.stdout.flush()
-    except KeyboardInterrupt:
-        print("cachegemm: interrupted", file=sys.stderr)
-        return 128 + signal.SIGINT
-    except BrokenPipeError:  # the reader, such as `head`, has seen enough
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 128 + signal.SIGPIPE
-    except FAILURES as error:
-        _say("error", error if str(error) else "out of memory")
-        return 1
-    finally:
-        signal.signal(signal.SIGTERM, before)
+    with _process.usable_streams():
+        options = _parser().parse_args(arguments)
+        try:
+            with _process.signals_as_interrupts(), warnings.catch_warnings():
+                warnings.showwarning = lambda message, *_, **__: _say("warning", message)
+                options.run(options)
+            sys.stdout.flush()
+        except KeyboardInterrupt:
+            print("cachegemm: interrupted", file=sys.stderr)
+            return 128 + signal.SIGINT
+        except BrokenPipeError:  # the reader, such as `head`, has seen enough
+            return 128 + signal.SIGPIPE
+        except FAILURES as error:
+            _say("error", error if str(error) else "out of memory")
+            return 1
     return 0

@@ -26,10 +26,15 @@ ROOMY_WIDTH = 100  # from here up, columns stand two spaces apart
 LOG_SECONDS = 5  # between lines of progress, where standard error is not a terminal
 
 
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        raise BrokenPipeError  # rich would exit with the status that stands for a fault
+
+
 def console() -> Console:
     """Return a console that prints text as it is: a file's name may look like markup."""
     width = None if sys.stdout.isatty() else PIPE_WIDTH
-    return Console(width=width, markup=False, emoji=False, highlight=False)
+    return _Console(width=width, markup=False, emoji=False, highlight=False)
 
 
 def bar(value: float, largest: float) -> ProgressBar:
