@@ -299,7 +299,7 @@ PyObject *cg_shortcut(PyObject *const given[CG_ARGUMENTS], bool like_numpy) {
         return NULL;
     if (PyArray_CheckExact(given[CG_B]))
         return multiply(given, (PyArrayObject *)given[CG_B], 0, like_numpy);
-    PyObject *contents = (PyObject *)Py_TYPE(given[CG_B]) == cg_defaults.packed_type
+    PyObject *contents = PyObject_TypeCheck(given[CG_B], (PyTypeObject *)cg_defaults.packed_type)
                              ? contents_of(given[CG_B])
                              : NULL;
     const ptrdiff_t cols =

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from . import _backends, _dtypes, _front, _native, _options
+from . import _backends, _dtypes, _front, _native, _options, _packed
+from ._front import Call
 from ._packed import Packed
-from ._problem import Problem
+from ._problem import PackedStorage, Problem
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, DTypeLike
@@ -42,7 +42,7 @@ def gemm(
 
     Args:
         a, b: Vectors, matrices or stacks, shaped as for `numpy.matmul`, with any strides. They may
-            be pyopencl or dask arrays, and `b` may be a `Packed`.
+            be torch, pyopencl or dask arrays, and `b` may be a `Packed`.
         out: The array to update in place; it may overlap the inputs. By default, a new one.
         alpha: A scalar, one value per column `(n,)`, or one per row `(m, 1)`.
         beta: A scalar. With 0, `out` is not read.
@@ -61,12 +61,17 @@ def gemm(
         ValueError, TypeError: An argument is at fault; `out` is untouched.
         BackendUnavailableError: The backend or device asked for cannot serve.
     """
-    arguments = (a, _unwrap(b), out, alpha, beta, trans_a, trans_b, dtype, bias, activation, mode)
-    if _front.any_lazy(a, b, bias):
+    call = Call(
+        a, _unwrap(b), out, alpha, beta, trans_a, trans_b, dtype, bias, activation, mode,
+        backend, device, threads,
+    )  # fmt: skip
+    _front.check_no_gradient(call)
+    if _front.is_lazy(call):
         from . import _dask
 
-        return _dask.multiply(_block_gemm(backend, device, threads), *arguments)
-    return _multiply(_front.build(*arguments), out, backend, device, threads)
+        _backends.for_operands(backend, device, threads)  # a fault shows here, not on a worker
+        return _dask.multiply(call, partial(gemm, backend=backend, device=device, threads=threads))
+    return _multiply(_front.build(call), call)
 
 
 @_native.with_shortcut(like_numpy=True)
@@ -79,10 +84,10 @@ def matmul(a: Any, b: Any, /, out: Any = None, **numpy_keywords: Any) -> Any:
     if not numpy_keywords:
         problem = _matmul_problem(a, b, out)
         if problem is not None:
-            return _multiply(problem, out, None, None, None)
+            return _multiply(problem, Call(a, b, out))
     if out is not None:
         numpy_keywords["out"] = out
-    return _numpy_matmul(a, b, **numpy_keywords)
+    return _numpy_matmul(_packed.plain(a), _packed.plain(b), **numpy_keywords)
 
 
 @_native.in_default_float_mode
@@ -104,11 +109,13 @@ def plan(
     threads: int | None = None,
 ) -> Plan:
     """Say how `gemm` would compute the product with these arguments, without computing it."""
-    if _front.any_lazy(a, b, bias):
+    call = Call(
+        a, _unwrap(b), out, alpha, beta, trans_a, trans_b, dtype, bias, activation, mode,
+        backend, device, threads,
+    )  # fmt: skip
+    if _front.is_lazy(call):
         raise TypeError("a dask array has a plan for each block; pass plan one block's arrays")
-    problem = _front.build(
-        a, _unwrap(b), out, alpha, beta, trans_a, trans_b, dtype, bias, activation, mode
-    )
+    problem = _front.build(call)
     return _backends.for_problem(problem, backend, device, threads).plan(problem)
 
 
@@ -124,16 +131,16 @@ def pack(
     """Copy a 2-D right-hand operand into the kernels' layout, for use in many products.
 
     The copy has `trans_b` applied and is stored as `dtype`, by default the type of `b`. With
-    `backend="opencl"` or a `device`, it lives on the device.
+    `backend="opencl"` or a `device`, it lives on the device. A value that overflows `dtype` warns,
+    as in `astype`.
     """
-    source = _front.as_array(b, "b")
-    if len(source.shape) != 2:
-        raise ValueError(f"b must be 2-D to be packed, but has shape {source.shape}")
-    own = _dtypes.supported(source.dtype, "b")
-    stored = own if dtype is None else _dtypes.named(dtype)
-    _dtypes.check_holds(stored, own, argument="dtype")
-    matrix = _front.matrix(source, trans_b, "b")
-    return Packed(_backends.for_operands(backend, device, None, matrix).pack(matrix, stored))
+    matrix, stored = _front.packable(b, trans_b, dtype)
+    chosen = _backends.for_operands(backend, device, None, matrix)
+    values, own = matrix.source, _dtypes.supported(matrix.source.dtype, "b")
+    if _front.may_overflow(own, stored):
+        on_host = values if isinstance(values, np.ndarray) else chosen.pack(matrix, own).to_numpy()
+        _front.report_overflow(on_host, stored)
+    return _packed.wrap(chosen.pack(matrix, stored))
 
 
 pack.__module__ = "cachegemm"  # the name under which pickles of a Packed find it
@@ -161,17 +168,20 @@ def _unwrap(b: Any) -> Any:
     return b._storage if isinstance(b, Packed) else b
 
 
-def _block_gemm(backend: Any, device: Any, threads: Any) -> Callable[..., Any]:
-    """Return the gemm that dask's workers call, with its options checked here and now."""
-    _backends.for_operands(backend, device, threads)
-    return partial(gemm, backend=backend, device=device, threads=threads)
+@_native.in_default_float_mode
+def _unpack(storage: PackedStorage, dtype: DTypeLike) -> Any:
+    return storage.to_numpy().astype(dtype, copy=False)
+
+
+_packed.connect(gemm=gemm, matmul=matmul, pack=pack, unpack=_unpack)
 
 
 def _matmul_problem(a: Any, b: Any, out: Any) -> Problem | None:
     """Return the product if the kernels can stand in for numpy, which reports any fault itself."""
     arrays = (a, b) if out is None else (a, b, out)
     if not all(
-        type(x) in (np.ndarray, np.memmap, Packed) and x.dtype.kind in "biufc" for x in arrays
+        (type(x) in (np.ndarray, np.memmap) or isinstance(x, Packed)) and x.dtype.kind in "biufc"
+        for x in arrays
     ):
         return None
     mode = _options.default_mode()
@@ -179,14 +189,15 @@ def _matmul_problem(a: Any, b: Any, out: Any) -> Problem | None:
         types = _dtypes.resolve_like_numpy(a.dtype.char, b.dtype.char)
         if out is not None and out.dtype != types.result:
             return None
-        return _front.build(a, _unwrap(b), out, mode=mode, types=types)
+        return _front.build(Call(a, _unwrap(b), out, mode=mode), types)
     except (TypeError, ValueError):
         return None
 
 
-def _multiply(problem: Problem, out: Any, backend: Any, device: Any, threads: Any) -> Any:
-    chosen = _backends.for_problem(problem, backend, device, threads)
+def _multiply(problem: Problem, call: Call) -> Any:
+    chosen = _backends.for_problem(problem, call.backend, call.device, call.threads)
+    _front.announce_write(call.out)
     result = chosen.multiply(_front.without_aliases(problem))
-    if out is not None:
-        return out
+    if call.out is not None:
+        return call.out
     return result[()] if isinstance(result, np.ndarray) and not result.ndim else result

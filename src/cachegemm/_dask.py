@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+import mmap
 import uuid
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -13,7 +14,7 @@ import dask.array as da
 import numpy as np
 from dask.highlevelgraph import HighLevelGraph
 
-from . import _front, _homes, _options
+from . import _front, _homes, _native, _options
 from ._dtypes import Array, Types
 from ._problem import Activation, Mode, PackedStorage, Problem, Shape
 
@@ -23,6 +24,7 @@ _TASK_BYTES = 64 << 20
 _FEWEST_TASKS = 12
 _FAN_IN = 4  # the partial sums that one task holds and adds
 _RUN = 256  # the terms in one run of mode "reproducible"
+_LARGEST_EARLY_ALPHA = 2.0**16  # a larger one could overflow partial sums that would cancel
 
 Key: TypeAlias = tuple[Any, ...]
 Chunks: TypeAlias = tuple[Shape, ...]
@@ -35,6 +37,7 @@ class _Steps:
     gemm: Callable[..., Array]
     types: Types
     alpha: Array
+    scales_last: bool  # alpha multiplies the whole sum, not each partial one
     activation: Activation | None
     mode: Mode
 
@@ -43,8 +46,8 @@ class _Steps:
         return self.gemm(a, b, alpha=self.alpha, dtype=self.types.result, **options)
 
     def accumulate(self, before: Array | None, *pairs: Array) -> Array:
-        """Return a partial sum. One of integers is not yet scaled, if the result is a float."""
-        alpha = self.alpha if self.types.sum == self.types.scale else 1
+        """Return a partial sum, which continues `before` if that is given."""
+        alpha = 1 if self.scales_last else self.alpha
         total = None if before is None else before.copy()
         for a, b in zip(pairs[::2], pairs[1::2], strict=True):
             beta = int(total is not None)
@@ -54,6 +57,7 @@ class _Steps:
         assert total is not None
         return total
 
+    @_native.in_default_float_mode
     def add(self, first: Array, *others: Array) -> Array:
         with np.errstate(all="ignore"):
             total = first + others[0] if others else first
@@ -61,12 +65,15 @@ class _Steps:
                 total += other
         return total
 
+    @_native.in_default_float_mode
     def finish(self, bias: Array | None, *sums: Array) -> Array:
         """Add, then scale, shift, activate and round, as gemm does after its last term."""
         total = self.add(*sums)
         with np.errstate(all="ignore"):
-            if self.types.sum != self.types.scale:
-                total = total.astype(self.types.scale) * self.alpha + 0  # gemm adds to +0
+            if self.scales_last:
+                alpha = self.alpha.astype(self.types.scale)
+                scaled = total.astype(self.types.scale) * alpha + 0  # gemm adds to +0
+                total = np.where(alpha == 0, 0, scaled)
             if bias is not None or self.activation:
                 no_terms = total[..., :0], total[..., :0, :]
                 options = {"bias": bias, "activation": self.activation, "mode": self.mode}
@@ -74,33 +81,22 @@ class _Steps:
             return total.astype(self.types.result, copy=False)
 
 
-def multiply(
-    gemm: Callable[..., Array],
-    a: Any,
-    b: Any,
-    out: Any,
-    alpha: Any,
-    beta: Any,
-    trans_a: Any,
-    trans_b: Any,
-    dtype: Any,
-    bias: Any,
-    activation: Any,
-    mode: Any,
-) -> Any:
-    """Check gemm's arguments, and return a dask array whose tasks call `gemm`."""
-    if out is not None:
+def multiply(call: _front.Call, gemm: Callable[..., Array]) -> Any:
+    """Check the call, and return a dask array whose tasks call `gemm`."""
+    if hasattr(da.Array, "expr"):
+        raise ValueError(
+            'dask\'s experimental setting "array.query-planning" is on, and its arrays cannot be '
+            "multiplied; turn it off before dask.array is imported"
+        )
+    if call.out is not None:
         raise ValueError("out is refused with a dask operand; write the lazy result with .store")
-    a, b = _checked(a, "a"), _checked(b, "b")
-    bias = None if bias is None else _checked(bias, "bias")
-    left, right, shift = map(_stand_in, (a, b, bias))
-    problem = _front.build(
-        left, right, None, alpha, beta, trans_a, trans_b, dtype, shift, activation, mode
-    )
+    a, b = _checked(call.a, "a"), _checked(call.b, "b")
+    bias = None if call.bias is None else _checked(call.bias, "bias")
+    problem = _front.build(call._replace(a=_stand_in(a), b=_stand_in(b), bias=_stand_in(bias)))
     kept = (a.ndim > 1, b.ndim > 1)
     axes = len(problem.stack) + 2
-    a = _with_axes(_applied(a, trans_a), axes)
-    b = _applied(b, trans_b)
+    a = _with_axes(_transposed(a, call.trans_a), axes)
+    b = _transposed(b, call.trans_b)
     b = _with_axes(b if kept[1] else b[:, None], axes)
     if bias is not None:
         bias = _with_axes(bias, len(problem.shape))
@@ -129,9 +125,8 @@ def _stand_in(x: Any) -> Any:
     return np.broadcast_to(np.zeros((), x.dtype), x.shape) if isinstance(x, da.Array) else x
 
 
-def _applied(x: Any, trans: Any) -> Any:
-    transpose, conjugate = _options.transposition(trans, "trans")
-    x = x.conj() if conjugate and x.dtype.kind == "c" else x
+def _transposed(x: Any, trans: Any) -> Any:
+    transpose, _ = _options.transposition(trans, "trans")
     return x.swapaxes(-1, -2) if transpose and x.ndim > 1 else x
 
 
@@ -163,7 +158,22 @@ def _k_chunks(problem: Problem, a: Any, b: Any) -> Shape:
 def _cut(x: Any, chunks: Chunks) -> da.Array:
     """Give `x` these chunks, except along the axes that it is broadcast on."""
     own = tuple(c if sum(c) == size else (size,) for c, size in zip(chunks, x.shape, strict=True))
-    return x.rechunk(own) if isinstance(x, da.Array) else da.from_array(x, own, name=False)
+    if isinstance(x, da.Array):
+        return x.rechunk(own)
+    if not _is_mapped(x):
+        return da.from_array(x, own, name=False)
+    # from_array would copy the whole file into memory.
+    name, places = f"mapped-{uuid.uuid4().hex}", itertools.product(*(range(len(c)) for c in own))
+    slices = da.core.slices_from_chunks(own)
+    views = {(name, *place): x[part] for place, part in zip(places, slices, strict=True)}
+    return da.Array(views, name, own, meta=np.empty((0,) * x.ndim, x.dtype))
+
+
+def _is_mapped(memory: Any) -> bool:
+    """Follow an array to the owner of its memory, and tell whether that is a memory map."""
+    while memory is not None and not isinstance(memory, mmap.mmap):
+        memory = memory.obj if isinstance(memory, memoryview) else getattr(memory, "base", None)
+    return memory is not None
 
 
 def _key(x: da.Array | None, index: Shape) -> Key | None:
@@ -184,20 +194,32 @@ def _product(gemm: Callable[..., Array], problem: Problem, a: Any, b: Any, bias:
     depth = _k_chunks(problem, a, b)
     chunks = (*stack, rows, columns)
     a, b = _cut(a, (*stack, rows, depth)), _cut(b, (*stack, depth, columns))
+    a, b = a.conj() if problem.a.conjugate else a, b.conj() if problem.b.conjugate else b
     bias = None if bias is None else _cut(bias, chunks)
 
     blocks = list(itertools.product(*(range(len(sizes)) for sizes in chunks)))
     pair_bytes = sum(math.prod(x.chunksize) * x.itemsize for x in (a, b))
     terms = min(len(blocks) * len(depth) // _FEWEST_TASKS, _TASK_BYTES // max(pair_bytes, 1))
     graph = _Graph(f"gemm-{uuid.uuid4().hex}", a, b, bias, max(terms, 1))
-    alphas = _alphas(problem.alpha, rows, columns)
+    alphas, last = _alphas(problem.alpha.copy(), rows, columns), _scales_last(problem)
     for index in blocks:
-        steps = _Steps(gemm, problem.types, alphas[index[-2:]], problem.activation, problem.mode)
+        alpha = alphas[index[-2:]]
+        steps = _Steps(gemm, problem.types, alpha, last, problem.activation, problem.mode)
         graph.add_block(index, steps)
     inputs = [x for x in (a, b, bias) if x is not None]
     layers = HighLevelGraph.from_collections(graph.name, graph.tasks, dependencies=inputs)
     meta = np.empty((0,) * len(chunks), problem.types.result)
     return da.Array(layers, graph.name, chunks, meta=meta)
+
+
+def _scales_last(problem: Problem) -> bool:
+    types = problem.types
+    if types.sum != types.scale:  # integers, which become floats only once they are summed
+        return True
+    if types.scale.kind not in "fc" or problem.mode == "reproducible":
+        return False
+    with np.errstate(all="ignore"):
+        return not (np.abs(problem.alpha.astype(types.scale)) <= _LARGEST_EARLY_ALPHA).all()
 
 
 def _alphas(alpha: Array, rows: Shape, columns: Shape) -> dict[Shape, Array]:

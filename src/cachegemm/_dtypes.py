@@ -65,9 +65,21 @@ def supported(dtype: DType, argument: str) -> DType:
     return dtype if dtype.isnative else dtype.newbyteorder("=")
 
 
-def named(dtype: Any) -> DType:
-    """Read the argument `dtype`."""
+def bfloat16() -> DType:
     try:
+        import ml_dtypes
+    except ImportError:
+        raise TypeError("bfloat16 needs the package ml_dtypes") from None
+    dtype: DType = np.dtype(ml_dtypes.bfloat16)
+    return dtype
+
+
+def named(dtype: Any) -> DType:
+    """Read the argument `dtype`: whatever `numpy.dtype` takes, or one of torch's."""
+    try:
+        if type(dtype).__module__ == "torch":
+            name = str(dtype).removeprefix("torch.")
+            return supported(bfloat16() if name == "bfloat16" else np.dtype(name), "dtype")
         return supported(np.dtype(dtype), "dtype")
     except (TypeError, ValueError, SyntaxError) as error:
         raise TypeError(f"dtype={dtype!r} cannot be used: {error}") from None

@@ -8,11 +8,10 @@ import shutil
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from tokenize import TokenError
-from typing import Any
 
 import numpy as np
 
-from . import _api, _front
+from . import _api, _front, _native
 from ._dtypes import Array
 from ._files import replacing
 from ._problem import Operand, Problem
@@ -51,7 +50,9 @@ def _part(operand: Operand, index: tuple[slice, ...]) -> tuple[Array, str]:
     return (part.swapaxes(-1, -2), "C") if operand.conjugate else (part, "N")
 
 
-def _multiply_piece(problem: Problem, index: tuple[slice, ...], out: Array, **where: Any) -> None:
+def _multiply_piece(
+    problem: Problem, index: tuple[slice, ...], out: Array, call: _front.Call
+) -> None:
     *stack, rows, columns = index
     a, trans_a = _part(problem.a, (*stack, rows, WHOLE))
     b, trans_b = _part(problem.b, (*stack, WHOLE, columns))
@@ -66,25 +67,17 @@ def _multiply_piece(problem: Problem, index: tuple[slice, ...], out: Array, **wh
         mode=problem.mode,
         trans_a=trans_a,
         trans_b=trans_b,
-        **where,
+        backend=call.backend,
+        device=call.device,
+        threads=call.threads,
     )
 
 
-def multiply(
-    a: Array,
-    b: Array,
-    output: Path,
-    progress: Callable[[str, float], None],
-    *,
-    backend: str | None = None,
-    device: Any = None,
-    threads: int | None = None,
-    **gemm_keywords: Any,
-) -> Problem:
-    """Store `gemm(a, b, ...)` in `output`, whole or not at all. `output` may be an input's file."""
-    where: dict[str, Any] = {"backend": backend, "device": device, "threads": threads}
-    _api.plan(a, b, **where, **gemm_keywords)  # raises for any fault that gemm would find
-    problem = _front.build(a, b, **gemm_keywords)
+@_native.in_default_float_mode
+def multiply(call: _front.Call, output: Path, progress: Callable[[str, float], None]) -> Problem:
+    """Store the call's result in `output`, whole or not at all. That may be an input's file."""
+    _api.plan(**call._asdict())  # raises for any fault that gemm would find
+    problem = _front.build(call)
     dtype = problem.types.result
     with replacing(output) as draft:
         # A full disk under a memory map would end the process with a bus error.
@@ -96,7 +89,7 @@ def multiply(
         out = result.reshape(*problem.stack, problem.m, problem.n)
         progress("multiplying", 0)
         for index, share in _pieces(problem):
-            _multiply_piece(problem, index, out, **where)
+            _multiply_piece(problem, index, out, call)
             progress("multiplying", share)
         result.flush()
     return problem

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, SupportsIndex
 
 import numpy as np
 
-from . import _dtypes, _front, _options
+from . import _dtypes, _front, _native, _options
 from ._backends import cpu
 from ._caches import cache_info
 from ._dtypes import Array
@@ -66,6 +66,7 @@ def zeros(
     return _allocate(np.zeros, shape, dtype, order)
 
 
+@_native.in_default_float_mode
 def pad(a: ArrayLike) -> Array:
     """Copy `a` into an array from `empty`. Fortran order is kept."""
     source = _front.as_array(a, "a")

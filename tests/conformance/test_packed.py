@@ -3,6 +3,7 @@
 import copy
 import functools
 import pickle
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -90,6 +91,42 @@ def test_it_is_stored_as_dtype(gemm, pack, dtype):
     packed = pack(b, dtype=dtype)
     assert_same_bits(np.asarray(packed), b.astype(dtype))
     assert_equal(gemm(np.eye(300, dtype="float32"), packed), b.astype(dtype))
+
+
+@pytest.mark.parametrize(
+    ("value", "own", "dtype", "count"),
+    [
+        (1e5, "float32", "float16", 1),
+        (-65520, ">f4", "float16", 1),
+        (65519, "float32", "float16", 0),
+        (100_000, "int32", "float16", 1),
+        (1e5, "bfloat16", "float16", 1),
+        (1e300, "float64", "bfloat16", 1),
+        (1e300, "float64", "complex64", 1),
+        (1e300j, "complex128", "complex64", 1),
+        (1e-300, "float64", "float32", 0),
+        (np.inf, "float32", "float16", 0),
+    ],
+)
+def test_a_value_that_overflows_dtype_warns_once(pack, value, own, dtype, count):
+    b = np.ones((300, 500), own)
+    b[0, 0] = b[-1, -1] = value
+    if b.dtype.kind != "i":
+        b[0, 1] = b[-1, -2] = np.nan
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        packed = pack(b, dtype=dtype)
+    assert [str(x.message) for x in caught] == ["overflow encountered in cast"] * count
+    with np.errstate(over="ignore"):
+        assert_equal(np.asarray(packed)[:, 0], b[:, 0].astype(dtype))
+
+
+def test_an_overflow_obeys_errstate(pack, where):
+    b = np.full((2, 2), 1e5, "float32")
+    on_device = where["backend"] == "opencl"
+    for source in [b, cachegemm.to_device(b, where.get("device")).T] if on_device else [b]:
+        with np.errstate(over="raise"), pytest.raises(FloatingPointError):
+            pack(source, dtype="float16")
 
 
 def test_a_narrow_type_saves_memory(pack):

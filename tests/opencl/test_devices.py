@@ -105,7 +105,7 @@ def test_auto_weighs_the_transfers(engine, pretend, monkeypatch):
     def beats_cpu(m, n, k, dtype="f"):
         a, b = (np.broadcast_to(np.ones((), dtype), shape) for shape in ((m, k), (k, n)))
         limit = 2 * m * n * k / 2e11
-        return gpu.Gpu(None).seconds(_front.build(a, b), limit) < limit
+        return gpu.Gpu(None).seconds(_front.build(_front.Call(a, b)), limit) < limit
 
     monkeypatch.setattr(_devices, "find", lambda device: engine.handle)
     monkeypatch.setattr(gpu, "devices", lambda: [SimpleNamespace(kind="cpu")])

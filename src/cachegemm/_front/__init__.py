@@ -1,6 +1,24 @@
-"""The front: checks a call's arguments, once, and turns them into a `Problem`."""
+"""The front: checks a call's arguments, once, and turns them into a `Problem`.
+
+`_foreign`, `_operands` and `_factors` each read one kind of argument, for any operation. `_product`
+and `_packing` put them together, for gemm and for pack.
+"""
 
 from ._aliasing import without_aliases
-from ._operands import any_lazy, as_array, build, matrix
+from ._call import Call
+from ._foreign import announce_write, as_array, check_no_gradient, is_lazy
+from ._packing import may_overflow, packable, report_overflow
+from ._product import build
 
-__all__ = ["any_lazy", "as_array", "build", "matrix", "without_aliases"]
+__all__ = [
+    "Call",
+    "announce_write",
+    "as_array",
+    "build",
+    "check_no_gradient",
+    "is_lazy",
+    "may_overflow",
+    "packable",
+    "report_overflow",
+    "without_aliases",
+]

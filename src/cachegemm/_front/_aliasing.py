@@ -27,6 +27,9 @@ def without_aliases(problem: Problem) -> Problem:
     out = problem.out.source
     a, b = _separate(problem.a, out), _separate(problem.b, out)
     bias = problem.bias and _separate(problem.bias, out)
-    if a is problem.a and b is problem.b and bias is problem.bias:
+    alpha = problem.alpha
+    if alpha.ndim and share(alpha, out):
+        alpha = alpha.copy()
+    if a is problem.a and b is problem.b and bias is problem.bias and alpha is problem.alpha:
         return problem
-    return problem._replace(a=a, b=b, bias=bias)
+    return problem._replace(a=a, b=b, bias=bias, alpha=alpha)

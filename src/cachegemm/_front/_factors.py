@@ -1,4 +1,4 @@
-"""Checks the values of alpha, beta and bias against a product's types."""
+"""Reads alpha, beta and bias, and checks their values against a product's types."""
 
 from __future__ import annotations
 
@@ -8,22 +8,64 @@ from typing import Any
 import numpy as np
 
 from .._dtypes import Array, DType, Kind, Types, kind, supported
+from .._homes import on_device
+from ._foreign import as_array
+from ._pieces import PIECE_ELEMENTS, pieces
 
-_SCAN_ELEMENTS = 1 << 16  # a full-size bias is checked in pieces of this size, never copied whole
+
+def alpha(value: Any, types: Types, m: int, n: int, *, has_columns: bool) -> Array:
+    """Return alpha as a `Problem` holds it. Only a short vector is converted."""
+    if type(value) in (int, float):
+        return _from_number(value, types, "alpha")
+    values = _on_host(value, "alpha")
+    if values.shape in ((), (1,), (1, 1)):
+        return _from_array(values.reshape(()), types, "alpha")
+    if values.shape in ((n,), (1, n)):
+        values = values.reshape(n)
+    elif values.shape == (m, 1) or (values.shape == (m,) and not has_columns):
+        values = values.reshape(m, 1)
+    else:
+        raise ValueError(
+            f"alpha has shape {values.shape}, but must be a scalar, one value per column {(n,)} "
+            f"or one per row {(m, 1)}"
+        )
+    if values.size and not values.strides[0]:
+        return _from_array(values[:1].reshape(()), types, "alpha")
+    if values.size <= PIECE_ELEMENTS:
+        return _from_array(values, types, "alpha")
+    if values.dtype != types.scale:
+        for start in range(0, len(values), PIECE_ELEMENTS):
+            _from_array(values[start : start + PIECE_ELEMENTS], types, "alpha")
+    return values.real if values.dtype.kind == "c" and types.scale.kind != "c" else values
+
+
+def beta(value: Any, types: Types) -> Array:
+    if type(value) in (int, float):
+        return _from_number(value, types, "beta")
+    values = _on_host(value, "beta")
+    if values.ndim:
+        raise ValueError(f"beta must be a scalar, but has shape {values.shape}")
+    return _from_array(values, types, "beta")
+
+
+def _on_host(value: Any, argument: str) -> Array:
+    values = as_array(value, argument)
+    supported(values.dtype, argument)
+    return np.asarray(values.get() if on_device(values) else values)
 
 
 @lru_cache(maxsize=256, typed=True)
-def from_number(value: float, types: Types, argument: str) -> Array:
-    """Like `from_array`, for a Python int or float. The result is shared: do not write to it."""
+def _from_number(value: float, types: Types, argument: str) -> Array:
+    """Like `_from_array`, for a Python int or float. The result is shared: do not write to it."""
     if isinstance(value, int) and kind(types.scale) == Kind.INTEGER:
-        return from_array(np.asarray(value % 2**64), types, argument)
+        return _from_array(np.asarray(value % 2**64), types, argument)
     try:
-        return from_array(np.asarray(float(value)), types, argument)
+        return _from_array(np.asarray(float(value)), types, argument)
     except OverflowError:
         raise TypeError(f"{argument} is too large for {types.scale}, or any float") from None
 
 
-def from_array(values: Array, types: Types, argument: str) -> Array:
+def _from_array(values: Array, types: Types, argument: str) -> Array:
     """Return alpha or beta as a new C-contiguous array of type `types.scale`."""
     if values.dtype == types.scale:
         return values.copy()
@@ -37,7 +79,7 @@ def from_array(values: Array, types: Types, argument: str) -> Array:
     if target == Kind.BOOL and not np.isin(values, (0, 1)).all():
         raise TypeError(f"{argument} must be 0 or 1 for a bool result; pass an integer dtype")
     if target == Kind.INTEGER and kind(values.dtype) == Kind.FLOAT:
-        check_whole(values, types.result, argument)
+        _check_whole(values, types.result, argument)
         values = values.astype(np.int64)
     with np.errstate(all="ignore"):
         converted = values.astype(types.scale, order="C")
@@ -46,15 +88,9 @@ def from_array(values: Array, types: Types, argument: str) -> Array:
     return converted
 
 
-def check_whole(values: Array, result: DType, argument: str) -> None:
+def _check_whole(values: Array, result: DType, argument: str) -> None:
     """Raise unless every one of these floats is a whole number that int64 holds."""
-    pieces = np.nditer(
-        values,
-        flags=["external_loop", "buffered", "zerosize_ok"],
-        op_dtypes=[np.float64],
-        buffersize=_SCAN_ELEMENTS,
-    )
-    for piece in map(np.asarray, pieces):
+    for piece in pieces(values, np.float64):
         if not ((np.abs(piece) < 2.0**63).all() and (np.rint(piece) == piece).all()):
             raise TypeError(
                 f"{argument} must have whole values (below 2**63) for a result of type {result}; "
@@ -62,18 +98,20 @@ def check_whole(values: Array, result: DType, argument: str) -> None:
             )
 
 
-def check_bias(bias: Any, types: Types) -> None:
-    """Raise unless this host or device array can be added to the result."""
-    given, target = kind(supported(bias.dtype, "bias")), kind(types.result)
+def bias(value: Any, types: Types) -> Any:
+    """Return a host or device array that can be added to the result."""
+    array = as_array(value, "bias")
+    given, target = kind(supported(array.dtype, "bias")), kind(types.result)
     if Kind.BOOL in (given, target):
         raise TypeError(
-            f"bias has type {bias.dtype} and the result {types.result}, but neither may be bool "
+            f"bias has type {array.dtype} and the result {types.result}, but neither may be bool "
             "where there is a bias; use an integer type"
         )
-    if given == Kind.FLOAT and target == Kind.INTEGER and isinstance(bias, np.ndarray):
-        check_whole(bias, types.result, "bias")
+    if given == Kind.FLOAT and target == Kind.INTEGER and isinstance(array, np.ndarray):
+        _check_whole(array, types.result, "bias")
     elif given > target:
         raise TypeError(
-            f"bias has type {bias.dtype}, which a result of type {types.result} cannot hold; "
+            f"bias has type {array.dtype}, which a result of type {types.result} cannot hold; "
             "pass a wider dtype"
         )
+    return array

@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from .. import _npy, _options
+from .. import _front, _npy, _options
 from . import _output
 from ._arguments import Options, add_backend, add_choice, add_command
 
@@ -45,12 +45,12 @@ def add_commands(commands: Any) -> None:
 def _run(options: Options) -> None:
     names = "a b trans_a trans_b alpha bias activation dtype mode threads backend device"
     given = {name: getattr(options, name) for name in names.split()}
-    keywords: dict[str, Any] = {
-        name: _npy.load(x) if isinstance(x, Path) else x for name, x in given.items()
-    }
+    call = _front.Call(
+        **{name: _npy.load(x) if isinstance(x, Path) else x for name, x in given.items()}
+    )
     start = time.perf_counter()
     with _output.progress() as progress:
-        problem = _npy.multiply(output=options.output, progress=progress, **keywords)
+        problem = _npy.multiply(call, options.output, progress)
     seconds, dtype = time.perf_counter() - start, problem.types.result.name
     if options.json:
         output = str(options.output)
