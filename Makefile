@@ -1,10 +1,11 @@
 # Each target does its own set-up, in a virtual environment. `make -j2` uses two cores.
 #
-#   make demo    install, then multiply, check the result and print its speed beside numpy's
-#   make test    the Python tests, and the C core under sanitizers and emulators
-#   make bench   the scoreboard, which rewrites the tables in docs/performance.md
-#   make lint    ruff, mypy, clang-format and clang-tidy
-#   make fuzz    the differential fuzzer, for FUZZ_SECONDS
+#   make demo      install, then multiply, check the result and print its speed beside numpy's
+#   make test      the everyday suite: every Python test that is not marked slow
+#   make test-all  those, the slow ones, the C core under sanitizers and emulators, and the installs
+#   make bench     the scoreboard, which rewrites the tables in docs/performance.md
+#   make lint      ruff, mypy, clang-format and clang-tidy
+#   make fuzz      the differential fuzzer, for FUZZ_SECONDS
 
 PYTHON ?= python3
 VENV ?= .venv
@@ -14,25 +15,31 @@ DEPENDENCY_GROUPS ?= dev
 
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip --quiet --disable-pip-version-check
+# OpenBLAS's idle threads would spin for 0.1 s after each reference product, on the other worker's core.
+PYTEST := OPENBLAS_THREAD_TIMEOUT=17 $(BIN)/pytest --numprocesses=auto --dist=worksteal
 DEBIAN_PACKAGES := clang libclblast1 libsimde-dev oclgrind pocl-opencl-icd qemu-user
 ifeq ($(shell uname -m),x86_64)
 DEBIAN_PACKAGES += gcc-aarch64-linux-gnu libc6-dev-arm64-cross
 endif
 
-.PHONY: demo test test-python test-install bench lint lint-python lint-c fuzz system clean
+.PHONY: demo test test-all test-slow test-install bench lint lint-python lint-c fuzz system clean
 
 demo: $(VENV)/.package
 	$(BIN)/cachegemm bench
 
-test: test-python test-c
+test: $(VENV)/.package $(VENV)/.tools | system
+	$(PYTEST) -m "not slow" $(PYTEST_FLAGS)
 
-test-python: $(VENV)/.package $(VENV)/.tools | system
-	$(BIN)/pytest --numprocesses=auto --dist=worksteal $(PYTEST_FLAGS)
+test-all: test test-c test-slow test-install
+
+test-slow: $(VENV)/.package $(VENV)/.tools | system
+	$(PYTEST) -m slow $(PYTEST_FLAGS)
 
 test-install: $(VENV)/.package $(VENV)/.tools | system
 	$(BIN)/pytest --install tests/install
 
 bench: $(VENV)/.package $(VENV)/.tools
+	$(PIP) install --group bench
 	$(BIN)/python -m bench.scoreboard --write
 
 fuzz: $(VENV)/.package $(VENV)/.tools | system

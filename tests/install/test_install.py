@@ -4,71 +4,54 @@ import re
 import shutil
 import sys
 import tomllib
-from pathlib import Path
 
 import pytest
-from support.children import ROOT, TESTS, run
+from support.children import ROOT, run
 
-BUILD_TIME_LIMIT = 1500
-# The wheel is built as users get it. The other builds test the packaging, so they may be slow code.
-QUICK_BUILD = "-Og -DCG_UNROLL= -Dalways_inline=unused -Wall -Wextra -Werror"
+from .environments import Environment, install_python, tool
+
+# These builds test the packaging, so they may be slow code. The other suites test a full build.
+QUICK_BUILD = "-Og -DCG_UNROLL= -Dalways_inline=unused"
+STRICT_BUILD = f"{QUICK_BUILD} -Wall -Wextra -Werror"
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+TEST_TOOLS = ("--group", f"{ROOT}/pyproject.toml:test")
+OLDEST_PYTHON = PROJECT["requires-python"].removeprefix(">=")
 
-SMOKE_TEST = """
-import importlib.resources, sys
+# From Python 3.12 on these objects are immortal, and macros such as Py_RETURN_NONE count no
+# reference to them. Python 3.11 frees them when the count runs out.
+SINGLETONS_KEEP_THEIR_REFERENCES = """
+import gc, pickle, sys
 import numpy as np
 import cachegemm
 
-assert cachegemm.__file__.startswith(sys.prefix), cachegemm.__file__
-assert (importlib.resources.files(cachegemm) / "py.typed").is_file()
-a = np.arange(200 * 300).reshape(200, 300) % 7
-for backend in sys.argv[1:]:
-    for dtype in "float32", "int8":
-        x = a.astype(dtype)
-        assert (cachegemm.gemm(x, x.T.copy(), backend=backend) == a @ a.T).all()
-if "opencl" not in sys.argv:
-    try:
-        cachegemm.gemm(a, a.T, backend="opencl")
-    except cachegemm.BackendUnavailableError as error:
-        print(error)
+a = np.ones((3, 3))
+packed = cachegemm.pack(a)
+
+def counts_after(rounds):
+    for _ in range(rounds):
+        cachegemm.gemm(a, a, trans_a=True), cachegemm.matmul(a, a), a @ packed
+        cachegemm.gemm(a.tolist(), a), cachegemm.plan(a, a), cachegemm.pack(a)
+        cachegemm.set_num_threads(2), pickle.dumps(cachegemm.gemm), repr(cachegemm.gemm)
+    gc.collect()
+    return np.array([sys.getrefcount(x) for x in (None, True, False, NotImplemented)])
+
+before = counts_after(10)
+lost = before - counts_after(500)
+assert (lost < 250).all(), lost  # a call that loses one would have lost 500
 """
-
-
-def tool(*command, **options):
-    path = f"{Path(sys.executable).parent}:/usr/bin:/bin"  # auditwheel looks there for patchelf
-    # -P keeps the checkout's build.py from hiding the package of that name.
-    return run(
-        [sys.executable, "-P", "-m", *command], time_limit=BUILD_TIME_LIMIT, PATH=path, **options
-    )
-
-
-class Environment:
-    def __init__(self, folder):
-        self.folder, self.python = folder, folder / "bin" / "python"
-        tool("venv", "--without-pip", folder)
-
-    def install(self, *requirements, **variables):
-        tool(
-            "pip",
-            "--python",
-            self.python,
-            "install",
-            "-q",
-            "--no-compile",
-            *requirements,
-            **variables,
-        )
-
-    def multiplies_on(self, *backends):
-        info = run([self.folder / "bin" / "cachegemm", "info"], cwd=self.folder)
-        assert "f32_" in info
-        return run([self.python, "-I", "-c", SMOKE_TEST, *backends], cwd=self.folder)
 
 
 @pytest.fixture
 def environment(tmp_path):
     yield Environment(tmp_path / "environment")
     shutil.rmtree(tmp_path / "environment")
+
+
+@pytest.fixture(scope="module")
+def oldest_python(tmp_path_factory):
+    if sys.version.startswith(f"{OLDEST_PYTHON}."):
+        return sys.executable
+    return install_python(f"python {OLDEST_PYTHON}.*", tmp_path_factory.mktemp("python"))
 
 
 @pytest.fixture(scope="module")
@@ -92,11 +75,17 @@ def sdist(repository, tmp_path_factory):
     return archive
 
 
+def build_wheel(sdist, python, folder, **variables):
+    options = ["--no-deps", "--wheel-dir", folder / "wheels"]
+    Environment(folder / "builder", python).pip("wheel", *options, sdist, CC="gcc", **variables)
+    (built,) = (folder / "wheels").iterdir()
+    return built
+
+
 @pytest.fixture(scope="module")
 def wheel(sdist, tmp_path_factory):
     folder = tmp_path_factory.mktemp("wheel")
-    tool("pip", "wheel", "--no-deps", "--wheel-dir", folder, sdist, CC="gcc")
-    (built,) = folder.iterdir()
+    built = build_wheel(sdist, sys.executable, folder, CFLAGS=STRICT_BUILD)
     if sys.platform != "linux":
         return built
     tool("auditwheel", "repair", "--wheel-dir", folder / "repaired", built)
@@ -117,26 +106,53 @@ def test_from_the_wheel_without_and_with_opencl(environment, wheel):
     environment.multiplies_on("cpu", "opencl")
 
 
-def test_the_wheel_conforms_with_the_oldest_numpy(environment, wheel):
-    (numpy,) = (name for name in PROJECT["dependencies"] if name.startswith("numpy"))
-    oldest = numpy.replace(">=", "==")
-    environment.install(f"{wheel}[opencl]", oldest, "--group", f"{ROOT}/pyproject.toml:test")
+def test_the_wheel_conforms_with_the_oldest_of_every_dependency(wheel, oldest_python, tmp_path):
+    extras = PROJECT["optional-dependencies"]
+    declared = [*PROJECT["dependencies"], *extras["opencl"], *extras["dask"], *extras["plot"]]
+    assert all(">=" in requirement for requirement in declared)
+    environment = Environment(tmp_path, oldest_python)
+    environment.install(wheel, *(x.replace(">=", "==") for x in declared), *TEST_TOOLS)
     environment.multiplies_on("cpu", "opencl")
-    tests = [TESTS / "conformance", TESTS / "cpu" / "test_padding.py"]
-    pytest = [environment.python, "-m", "pytest", "-p", "no:cacheprovider", "-q", "--backend=cpu"]
-    run([*pytest, *tests], cwd=environment.folder, time_limit=BUILD_TIME_LIMIT)
+    environment.passes("conformance", "cpu/test_padding.py", "ecosystem/test_dask.py")
+    environment.passes(
+        "conformance/test_errors.py", "opencl/test_device_arrays.py", backend="opencl"
+    )
+    environment.command("plan", "64", "64", "64", "--plot", "plan.png")
+    assert (tmp_path / "plan.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_wheel_built_on_a_newer_python_runs_on_the_oldest(sdist, oldest_python, tmp_path):
+    newer = install_python("python 3.12.*", tmp_path / "python")
+    environment = Environment(tmp_path / "environment", oldest_python)
+    environment.install(build_wheel(sdist, newer, tmp_path, CFLAGS=STRICT_BUILD), *TEST_TOOLS)
+    environment.multiplies_on("cpu")
+    environment.run("-c", SINGLETONS_KEEP_THEIR_REFERENCES)
+    environment.passes("cpu/test_shortcut.py", "conformance/test_errors.py")
+
+
+def test_on_free_threaded_python(sdist, tmp_path):
+    python = install_python("python-freethreading 3.14.*", tmp_path / "python")
+    built = build_wheel(sdist, python, tmp_path, CFLAGS=QUICK_BUILD)  # cffi's own file warns here
+    assert "-cp314-cp314t-" in built.name
+    environment = Environment(tmp_path / "environment", python)
+    environment.install(built, *TEST_TOOLS)
+    environment.multiplies_on("cpu")
+    show = "print(sys._is_gil_enabled())"
+    code = f"import sys, numpy, _cffi_backend; {show}; import cachegemm; {show}"
+    assert environment.run("-c", code).split() == ["False", "True"]
+    environment.passes("cpu/test_shortcut.py", "conformance/test_errors.py")
 
 
 def test_from_the_sdist_with_clang(environment, sdist, require):
     require(shutil.which("clang"), "clang")
-    environment.install("--no-cache-dir", f"{sdist}[opencl]", CC="clang", CFLAGS=QUICK_BUILD)
+    environment.install("--no-cache-dir", f"{sdist}[opencl]", CC="clang", CFLAGS=STRICT_BUILD)
     environment.multiplies_on("cpu", "opencl")
     (module,) = environment.folder.glob("lib/*/site-packages/cachegemm/*.so")
     assert sys.platform == "darwin" or b"clang version" in module.read_bytes()
 
 
 def test_from_a_git_url(environment, repository):
-    environment.install(f"cachegemm[opencl] @ git+{repository.as_uri()}", CFLAGS=QUICK_BUILD)
+    environment.install(f"cachegemm[opencl] @ git+{repository.as_uri()}", CFLAGS=STRICT_BUILD)
     environment.multiplies_on("cpu", "opencl")
 
 
