@@ -66,6 +66,7 @@ def test_reproducible_keeps_the_digests_on_every_kernel_and_tuning(kernel):
                 assert digests.digest(result) == stored[case], (case, tuning)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dtype", INEXACT, ids=str)
 def test_reproducible_agrees_across_instruction_sets_on_every_path(dtype):
     for name in PRODUCTS:

@@ -202,6 +202,7 @@ def test_the_products_reach_every_path():
     assert any(plan.k_splits > 1 for plan in plans)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dtype", ["float32", "complex128", "int8"])
 @pytest.mark.parametrize("orders", ["CC", "CF", "FC"])
 def test_either_side_of_each_change_of_plan(dtype, orders):

@@ -67,6 +67,7 @@ def test_only_the_documented_names_are_public():
     assert all(getattr(cachegemm, name).__name__ == name for name in public)
 
 
+@pytest.mark.slow
 def test_a_type_checker_sees_the_signature(tmp_path):
     # In strict mode an unused `type: ignore` is an error, so each marked line must be refused.
     (tmp_path / "user.py").write_text("""

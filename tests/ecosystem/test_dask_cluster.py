@@ -46,6 +46,7 @@ def test_blocks_run_on_the_workers_with_one_thread_each():
         assert_equal(gemm(da.from_array(a, 25), b).compute(), exact(a, b))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("backend", ["opencl"], indirect=True)
 @in_child
 def test_workers_may_use_opencl(where):
@@ -55,6 +56,7 @@ def test_workers_may_use_opencl(where):
         assert set(client.run(cpu.products).values()) == {0}
 
 
+@pytest.mark.slow
 @in_child
 def test_a_worker_is_lost_midway(tmp_path):
     def die_once(block):
@@ -72,6 +74,7 @@ def test_a_worker_is_lost_midway(tmp_path):
     assert_same_bits(result, gemm(a, b, mode="reproducible"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mode", ["standard", "reproducible"])
 @in_child
 def test_operands_several_times_the_workers_memory(mode):

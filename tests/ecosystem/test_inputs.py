@@ -13,6 +13,7 @@ from support.data import assert_equal, exact, operands
 from cachegemm import gemm, pack, plan, zeros
 
 
+@pytest.mark.slow
 def test_torch_tensors(require):
     require(importlib.util.find_spec("torch"), "torch")
     check_torch_tensors()

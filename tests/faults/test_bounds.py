@@ -45,6 +45,7 @@ def check_fenced(fences, a, b, orders):
         assert_equal(cachegemm.gemm(left, cachegemm.pack(right), out), expected)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dtype", TYPES)
 @in_child
 def test_operands_against_inaccessible_pages(dtype):

@@ -24,6 +24,7 @@ def thread_count():
     return psutil.Process().num_threads()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("workers", [3, 8])
 @in_child
 def test_twelve_callers_at_once(workers):
@@ -172,6 +173,7 @@ LONG_PRODUCTS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", LONG_PRODUCTS)
 @in_child
 def test_ctrl_c_ends_a_long_product(name):

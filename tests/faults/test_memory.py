@@ -80,6 +80,7 @@ HUNGRY = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", HUNGRY)
 @in_child
 def test_a_call_stays_within_its_limit(name):
@@ -125,6 +126,7 @@ def test_a_large_workspace_is_kept_only_until_the_system_wants_it():
     assert (out == 6000).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dtype", ["float16", "int8"])
 @in_child
 def test_a_search_over_a_store_of_2_gb(tmp_path, dtype):
@@ -184,6 +186,7 @@ def test_many_short_lived_callers_level_off():
         assert_levels_off(work)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("spare", [0, MIB // 2, 3 * MIB, 20 * MIB])
 @in_child
 def test_without_memory_a_call_raises_or_uses_fewer_threads(spare):

@@ -52,6 +52,7 @@ print(cachegemm.gemm([4], [5]))
     assert python(code, CACHEGEMM_PROFILE="").split() == ["6", "20"]
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(
     (sys.platform, platform.machine()) != ("linux", "x86_64"), reason="emulates x86-64 Linux"
 )

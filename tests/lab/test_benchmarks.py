@@ -44,6 +44,7 @@ def test_rows_have_distinct_names():
     assert len(set(keys)) == len(keys)
 
 
+@pytest.mark.slow
 def test_the_scoreboard_merges_runs_and_fills_the_page(tmp_path):
     results, page = tmp_path / "results.json", tmp_path / "page.md"
     for case in ("4x4x4", "8x8x8"):

@@ -80,6 +80,7 @@ def check(queue, a, b, layouts, **keywords):
     data.assert_equal(read_back(out, host), expected, (a.shape, b.shape, layouts))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("dtype", "tile", "mode", "turn"), KERNELS)
 def test_ragged_ranged_and_stepped(request, queue, force, dtype, tile, mode, turn):
     with force(tile, dtype, mode):
@@ -94,6 +95,7 @@ def test_ragged_ranged_and_stepped(request, queue, force, dtype, tile, mode, tur
         assert cachegemm.plan(a, b, mode=mode, device=queue).kernel == tile.name
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("dtype", "tile", "mode", "turn"),
     table(data.FLOATS + data.COMPLEXES, "reproducible", lambda tile: tile.rows in (4, 32, 256)),
@@ -137,6 +139,7 @@ def test_epilogue_and_non_finite_values(queue, force, dtype, tile, mode, turn):
         data.assert_equal(out, expected, (spoil, pick.__name__))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("a_type", "b_type", "orders"),
     [("float32", "float32", 1), ("float16", data.bfloat16, 2), ("int8", "uint16", 0)],

@@ -4,6 +4,7 @@ import dataclasses
 import shutil
 
 import numpy as np
+import pytest
 from support import children, data
 
 import cachegemm
@@ -39,6 +40,7 @@ def _exercise():
     check(*data.operands(9, 7, 5), mode="fast")
 
 
+@pytest.mark.slow
 def test_no_race_and_no_access_outside_a_buffer(require, tmp_path):
     require(shutil.which("oclgrind"), "oclgrind")
     log = tmp_path / "log"

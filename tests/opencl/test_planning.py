@@ -116,6 +116,7 @@ def test_the_profile_names_the_tile(queue, like_a_gpu, monkeypatch):
     assert rejections == ["names the unknown tile gone"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", ["does not build", "gives a wrong product"])
 def test_a_tensor_kernel_that_fails_its_trial_gives_way_with_one_warning(
     queue, engine, pretend, monkeypatch, fault
