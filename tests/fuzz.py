@@ -1,23 +1,28 @@
 """A seeded differential fuzzer: random calls of gemm against exact references.
 
-Each seed makes one call, so `--seed N --cases 1` repeats a failure.
+Each seed makes one case, so `--seed N --cases 1` repeats a failure. Most cases are one call. The
+others repeat a call with other thread counts, or spread dependent calls over OpenCL queues.
 """
 
 import argparse
 import contextlib
 import itertools
 import random
+import threading
 import time
 
 import numpy as np
 from support import data
-from support.formula import reproducible
+from support.float_modes import FLOAT_MODES, float_mode
+from support.formula import reproducible, sum_type
 from support.layouts import LAYOUTS, laid_out, only_writes
 
 import cachegemm
 from cachegemm._backends import cpu
 
 OPENCL_SHARE = 0.02  # a new kernel's build costs as much as a thousand calls
+THREADS_SHARE = 0.1
+QUEUES_SHARE = 0.25  # of the cases on OpenCL
 EDGES = [
     size + step for size in (4, 6, 8, 12, 16, 32, 48, 64, 128, 256, 512) for step in (-1, 0, 1)
 ]
@@ -78,6 +83,7 @@ class Case:
         self.rng = rng = random.Random(seed)
         left, right, self.dtype = draw_types(rng)
         self.tuning = draw_tuning(rng)
+        self.float_mode = rng.choice(FLOAT_MODES) if rng.random() < 0.3 else None
         rare = rng.random() < OPENCL_SHARE
         self.options = {
             "backend": rng.choice(backends) if rare else backends[0],
@@ -115,6 +121,10 @@ class Case:
         if rng.random() < 0.5:
             shapes = [(), self.shape[-1:], (self.shape[-2], 1)] if matrices else [()]
             epilogue["alpha"] = self._values(rng.choice(shapes), factor)
+            if self.inexact and rng.random() < 0.5:  # one that has to be rounded to the sum's type
+                epilogue["alpha"] = np.asarray(data.widened(epilogue["alpha"]) / 3)
+            for _ in range(rng.randint(0, 2) if epilogue["alpha"].size > 1 else 0):
+                epilogue["alpha"].flat[rng.randrange(epilogue["alpha"].size)] = 0
         if self.out is not None and rng.random() < 0.6:
             epilogue["beta"] = self._values((), factor)
         if self.dtype != bool and rng.random() < 0.3:
@@ -140,6 +150,16 @@ class Case:
             total = total + wide(epilogue.get("beta", 0)) * wide(0 if out is None else out)
             total = total + wide(epilogue.get("bias", 0))
         return np.maximum(total, 0) if "activation" in epilogue else total
+
+    def spoil_unread_terms(self):
+        """Put NaN and infinity in the rows of `a`, or columns of `b`, whose alpha is zero."""
+        alpha = self.epilogue.get("alpha", np.ones(()))
+        lines = self.a if alpha.ndim == 2 else self.b.swapaxes(-1, -2) if alpha.ndim else None
+        if lines is None or kind(lines.dtype) < 2 or np.may_share_memory(self.a, self.b):
+            return
+        for line in np.flatnonzero(alpha == 0) if lines.size else ():
+            bad = self.rng.choice([np.nan, np.inf, -np.inf])
+            lines[..., line, self.rng.randrange(lines.shape[-1])] = bad
 
     def _stored(self, values):
         return laid_out(values, self.rng.choice(["C"] * 6 + ["F"] * 3 + list(LAYOUTS)))
@@ -173,7 +193,11 @@ class Case:
             else:
                 b, out = self._alias(b)
         elif b.ndim == 2 and rng.random() < 0.15:
-            b, trans_b = cachegemm.pack(b, trans_b=trans_b, backend=self._home()), "N"
+            widens = self.inexact and rng.random() < 0.5
+            stored = sum_type(a.dtype, b.dtype, self.dtype) if widens else None
+            with float_mode(self.float_mode):
+                b = cachegemm.pack(b, trans_b=trans_b, dtype=stored, backend=self._home())
+            trans_b = "N"
         if "bias" in keywords:
             keywords["bias"] = self._stored(keywords["bias"])
         arguments = {"a": a, "b": b, "out": out, "trans_a": trans_a, "trans_b": trans_b, **keywords}
@@ -193,23 +217,91 @@ def describe(value):
     return repr(value)
 
 
-def check(seed, backends):
+def check_call(seed, backends):
     case = Case(seed, backends)
     expected = case.expected()
+    case.spoil_unread_terms()
     with cpu.overridden(**case.tuning):
         arguments = case.arguments()
         out = arguments["out"]
         try:
-            with only_writes(out) if isinstance(out, np.ndarray) else contextlib.nullcontext():
+            fence = only_writes(out) if isinstance(out, np.ndarray) else contextlib.nullcontext()
+            with fence, float_mode(case.float_mode):
                 result = cachegemm.gemm(**arguments)
             result = np.asarray(result.get() if hasattr(result, "queue") else result)
             data.assert_equal(result, expected)
             if case.inexact:
                 data.assert_same_bits(result.astype(case.dtype), expected)
         except Exception as error:
-            error.add_note(f"seed {seed}, tuning {case.tuning}")
+            error.add_note(f"seed {seed}, tuning {case.tuning}, float mode {case.float_mode}")
             error.add_note("\n".join(f"  {key} = {describe(x)}" for key, x in arguments.items()))
             raise
+
+
+def check_threads(seed):
+    """In "standard", the thread count changes no bit of a product that has rounding errors."""
+    rng = random.Random(seed)
+    dtype, tuning = rng.choice(data.FLOATS * 3 + data.INEXACT), draw_tuning(rng)
+    if rng.random() < 0.7:
+        members, k = rng.randint(2, 80), rng.randint(1, rng.choice([20, 150]))
+        m, n = rng.randint(1, rng.choice([4, 20])), rng.randint(1, 20)
+        shapes = [(rng.choice([members] * 5 + [1]), *shape) for shape in [(m, k), (k, n)]]
+    else:
+        shapes = draw_shapes(rng, 1_000_000)
+    a, b = (
+        laid_out(data.normal(shape, dtype, rng.getrandbits(16)), rng.choice("CCCF"))
+        for shape in shapes
+    )
+    options = {"alpha": rng.choice([1, 1, 0.3]), "mode": "standard"}
+    with cpu.overridden(**tuning):
+        alone = np.asarray(cachegemm.gemm(a, b, threads=1, **options))
+        for threads in (2, rng.randint(3, 16)):
+            note = f"seed {seed}, tuning {tuning}, {threads} threads, {describe(a)}, {describe(b)}"
+            shared = np.asarray(cachegemm.gemm(a, b, threads=threads, **options))
+            data.assert_same_bits(shared, alone, note)
+
+
+def check_queues(seed):
+    """Products that share arrays act in the order of their calls, whichever queues they are on."""
+    import pyopencl as cl
+
+    rng = random.Random(seed)
+    context = cachegemm.to_device(np.zeros(1, "int32")).context
+    unordered = context.devices[0].queue_properties & (
+        cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE
+    )
+    queues = [cl.CommandQueue(context, properties=rng.choice([0, unordered])) for _ in range(3)]
+    hosts = [data.full_range((24, 24), "int32", rng.getrandbits(16)) for _ in range(6)]
+    arrays = [cachegemm.to_device(host, rng.choice(queues)) for host in hosts]
+    for beta in (0, 1):  # so that no kernel is built, or tried out, behind the gate
+        cachegemm.gemm(*arrays[:2], cachegemm.to_device(hosts[0], queues[0]), beta=beta).finish()
+    # One array is late, so the products that need it stay behind while others could overtake them.
+    gate, steps = cl.UserEvent(context), []
+    rng.choice(arrays).events.append(gate)
+    opener = threading.Timer(0.05, gate.set_status, [cl.command_execution_status.COMPLETE])
+    opener.start()
+    try:
+        for _ in range(rng.randint(2, 8)):
+            a, b, out = (rng.randrange(len(arrays)) for _ in range(3))
+            beta, queue = rng.randint(0, 1), rng.randrange(len(queues))
+            steps.append(f"x{out} = x{a} @ x{b} + {beta} * x{out} on queue {queue}")
+            cachegemm.gemm(arrays[a], arrays[b], arrays[out], beta=beta, device=queues[queue])
+            hosts[out] = hosts[a] @ hosts[b] + beta * hosts[out]
+    finally:
+        opener.join()
+    for array, host in zip(arrays, hosts, strict=True):
+        data.assert_equal(array.get(), host, f"seed {seed}: {steps}")
+
+
+def check(seed, backends):
+    draw = random.Random(f"kind {seed}").random()
+    on_opencl = 0 if "opencl" not in backends else OPENCL_SHARE if "cpu" in backends else 1
+    if draw < QUEUES_SHARE * on_opencl:
+        check_queues(seed)
+    elif draw > 1 - THREADS_SHARE and "cpu" in backends:
+        check_threads(seed)
+    else:
+        check_call(seed, backends)
 
 
 def main():

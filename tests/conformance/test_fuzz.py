@@ -3,6 +3,8 @@
 import fuzz
 import pytest
 
+import cachegemm
+
 CASES = {"cpu": 1000, "opencl": 5}
 
 
@@ -11,3 +13,14 @@ CASES = {"cpu": 1000, "opencl": 5}
 def test_random_calls(backend, batch):
     for seed in range(batch * CASES[backend], (batch + 1) * CASES[backend]):
         fuzz.check(seed, [backend])
+
+
+def test_thread_counts_on_small_stacks():
+    for seed in range(300):
+        fuzz.check_threads(seed)
+
+
+def test_products_on_several_queues(require):
+    require(cachegemm.devices(), "an OpenCL platform")
+    for seed in range(12):
+        fuzz.check_queues(seed)
