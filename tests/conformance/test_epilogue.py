@@ -21,6 +21,8 @@ from support.data import (
 )
 from support.layouts import LAYOUTS, laid_out
 
+import cachegemm
+
 NUMBERS = [dtype for dtype in ALL_TYPES if dtype != BOOL]
 PAIRS = [
     ((3, 5), (5, 4)),
@@ -137,6 +139,23 @@ def test_nan_and_infinity_pass_through_an_activation(gemm, dtype, activation):
     for m in (1, 30):
         result = gemm(np.ones((m, 1), dtype), values[None], activation=activation)
         assert_equal(result, np.tile([np.nan, np.inf, 0, 0], (m, 10)))
+
+
+@each("dtype", HALVES + FLOATS, on_opencl=["float32", "float64"])
+def test_gelu_of_minus_infinity_is_zero(gemm, dtype):
+    for m, n in [(1, 1), (1, 37), (30, 37)]:
+        result = gemm(np.ones((m, 1), dtype), np.full((1, n), -np.inf, dtype), activation="gelu")
+        assert_equal(result, np.zeros((m, n)))
+
+
+def test_gelu_in_float32_keeps_its_relative_error_in_the_tail():
+    x = np.linspace(-12.5, 6, 3001, dtype="float32")
+    expected = np.array([value * math.erfc(-value / math.sqrt(2)) / 2 for value in widened(x)])
+    one = np.ones(1, "float32")
+    error = np.abs(cachegemm.gemm(one, x[None], activation="gelu") - expected)
+    bound = (8 + np.minimum(x, 0) ** 2) * unit_roundoff("float32") * np.abs(expected)
+    assert (error <= bound).all()
+    assert not cachegemm.gemm(one, -14 - np.abs(x[None]), activation="gelu").any()
 
 
 @each("dtype", HALVES + FLOATS, on_opencl=["float32", "float64"])

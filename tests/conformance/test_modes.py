@@ -17,6 +17,8 @@ from support.data import (
     wrapped,
 )
 
+import cachegemm
+
 MODES = ["standard", "reproducible", "fast"]
 
 
@@ -34,6 +36,21 @@ def test_standard_gives_the_same_bits_twice(gemm, dtype, shape):
     m, n, k = shape
     a, b = normal((m, k), dtype, 1), normal((k, n), dtype, 2)
     assert_same_bits(gemm(a, b, threads=1), gemm(a.copy(), b.copy(), threads=5))
+
+
+@each("dtype", FLOATS + COMPLEXES, on_opencl=["float32"])
+@pytest.mark.parametrize("shape", [(25, 4, 8, 128), (19, 3, 6, 78), (22, 1, 19, 104)], ids=str)
+def test_the_thread_count_changes_no_bit_of_a_stack_of_small_matrices(gemm, dtype, shape):
+    members, m, n, k = shape
+    a, b = normal((members, m, k), dtype, 1), normal((members, k, n), dtype, 2)
+    for threads in (2, 3, 7):
+        assert_same_bits(gemm(a, b, threads=threads), gemm(a, b, threads=1), threads)
+
+
+def test_fast_is_standard_for_an_operand_times_its_transpose():
+    a, b = np.empty((2, 5000, 5000), "float32")
+    assert cachegemm.plan(a, b, trans_b=True, mode="fast").strassen_levels
+    assert not cachegemm.plan(a, a, trans_b=True, mode="fast").strassen_levels
 
 
 @each("dtype", INEXACT, on_opencl=["float32", "complex64"])

@@ -43,6 +43,19 @@ def test_threadpoolctl_is_optional():
     assert python(without + "import cachegemm; print(cachegemm.gemm([2], [3]))") == "6"
 
 
+def test_the_environment_is_read_once_and_sets_the_mode_of_matmul_too():
+    code = """import os, cachegemm, numpy as np
+a, b = np.random.default_rng(0).random((2, 40, 3000), "float32")
+first = cachegemm.matmul(a, b.T), cachegemm.get_num_threads()
+os.environ.update(CACHEGEMM_MODE="standard", CACHEGEMM_NUM_THREADS="2")
+for mode in ("reproducible", "standard", None):
+    print((cachegemm.gemm(a, b.T, mode=mode) == first[0]).all())
+print(first[1], cachegemm.get_num_threads())
+"""
+    printed = python(code, CACHEGEMM_MODE="reproducible", CACHEGEMM_NUM_THREADS="5")
+    assert printed.split() == ["True", "False", "True", "5", "5"]
+
+
 def test_joblibs_workers_share_the_cores():
     workers = max(joblib.cpu_count() // 2, 2)
     code = f"""import cachegemm, joblib

@@ -1,9 +1,12 @@
 """gemm on dask arrays, under the single-threaded scheduler."""
 
+import tracemalloc
+
 import dask
 import dask.array as da
 import numpy as np
 import pytest
+from support.children import python
 from support.data import (
     ALL_TYPES,
     INEXACT,
@@ -17,6 +20,7 @@ from support.data import (
     small,
     wrapped,
 )
+from support.float_modes import FLOAT_MODES, float_mode
 
 import cachegemm
 from cachegemm import gemm
@@ -103,6 +107,12 @@ def test_any_number_of_block_products_is_summed(monkeypatch, terms):
         assert_equal(computed(gemm(da.from_array(a, (3, 1)), b, alpha=2)), 2 * exact(a, b))
 
 
+def test_a_dask_array_serves_as_alpha():
+    (a, b), alpha = operands(4, 5, 6), small(5)
+    lazy = gemm(da.from_array(a, 3), b, alpha=da.from_array(alpha, 2))
+    assert_equal(computed(lazy), alpha * exact(a, b))
+
+
 def test_chunks_of_size_zero():
     a, b = operands(4, 5, 6)
     assert_equal(computed(gemm(da.from_array(a, ((0, 4), (2, 0, 4))), b)), exact(a, b))
@@ -153,6 +163,70 @@ def test_a_persisted_operand_is_not_changed():
     x = da.from_array(a.copy(), 2).persist()
     for _ in range(2):
         assert_equal(computed(gemm(x, x, bias=x)), exact(a, a) + a)
+
+
+@pytest.mark.parametrize("trans", "NC")
+def test_a_mapped_operand_is_not_copied(tmp_path, trans):
+    mapped = np.lib.format.open_memmap(tmp_path / "b.npy", "w+", "complex64", (2000, 2000))
+    mapped[:3, :3] = small((3, 3), "complex64")
+    a = small((2, 2000), "complex64")
+    tracemalloc.start()
+    try:
+        lazy = gemm(da.from_array(a, 500), mapped, trans_b=trans)
+        gemm(da.ones((2000, 2), chunks=500), np.ones((2, 2000), "complex64"), bias=mapped)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < mapped.nbytes / 4
+    assert_equal(computed(lazy), gemm(a, mapped, trans_b=trans))
+
+
+def test_an_array_in_memory_may_be_reused_before_the_result_is_computed():
+    (a, b), alpha = operands(4, 70_000, 2), small(70_000)
+    lazy, expected = gemm(da.from_array(a, 2), b, alpha=alpha), alpha * exact(a, b)
+    b[...] = alpha[...] = 0
+    assert_equal(computed(lazy), expected)
+
+
+@pytest.mark.parametrize("mode", ["standard", "reproducible", "fast"])
+@pytest.mark.parametrize("other", [2, 2.0**20])
+def test_a_zero_in_alpha_hides_terms_that_are_not_finite(mode, other):
+    a, b = np.ones((2, 600), "float32"), np.ones((600, 3), "float32")
+    a[0, ::100] = np.inf
+    lazy = gemm(da.from_array(a, (2, 256)), b, alpha=[[0], [other]], bias=1, mode=mode)
+    assert_equal(computed(lazy), [[1] * 3, [600 * other + 1] * 3])
+
+
+@pytest.mark.parametrize(("alpha", "last", "expected"), [(1e37, -1, 0), (np.inf, -0.5, np.inf)])
+def test_a_large_alpha_scales_the_whole_sum(alpha, last, expected):
+    a = da.from_array(np.repeat(np.array([1, last], "float32"), 500), 100)
+    assert computed(gemm(a, np.ones(1000, "float32"), alpha=alpha)) == expected
+
+
+@pytest.mark.parametrize("mode", FLOAT_MODES)
+def test_a_workers_float_mode_changes_no_bit(monkeypatch, mode):
+    monkeypatch.setattr("cachegemm._dask._TASK_BYTES", 1)
+    a, whole = da.from_array(mixed((5, 60), "float32"), 6), full_range((60, 60), "int32")
+    products = [
+        gemm(a, mixed((60, 7), "float32", 1, tiny=True)),
+        gemm(a, mixed((60, 7), "float64", 1), dtype="float32"),
+        gemm(da.from_array(whole, 30), whole[:, :7], alpha=1e-44, dtype="float32"),
+    ]
+    for lazy in products:
+        with float_mode(mode):
+            result = computed(lazy)
+        assert_same_bits(result, computed(lazy))
+
+
+def test_query_planning_is_refused_by_name():
+    code = """import cachegemm, dask.array as da
+try:
+    print(cachegemm.gemm(da.ones(4, chunks=2), da.ones(4, chunks=2)).compute())
+except ValueError as error:
+    print(error)
+"""
+    printed = python(code, DASK_ARRAY__QUERY_PLANNING="True")
+    assert '"array.query-planning" is on' in printed
 
 
 X = da.ones((4, 4), chunks=2)
