@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import platform
+import re
 import runpy
 import shlex
 import sys
@@ -23,7 +24,22 @@ import numpy
 from setuptools import Extension
 from setuptools.command.build_ext import build_ext
 
-HEADERS = [Path("csrc", name) for name in ("cachegemm.h", "lab/lab.h", "python/calls.h")]
+# What Python sees of the core. cffi reads these without their preprocessor lines.
+HEADERS = [
+    Path("csrc", name)
+    for name in (
+        "include/cachegemm.h",
+        "core/types.h",
+        "core/problem.h",
+        "machine/machine.h",
+        "kernels/catalogue.h",
+        "plan/tuning.h",
+        "pack/packed.h",
+        "drivers/gemm.h",
+        "lab/lab.h",
+        "python/calls.h",
+    )
+]
 
 # One abi3 build serves every Python from 3.11 on, but for free-threaded ones, which lack that ABI.
 STABLE_ABI = not sysconfig.get_config_var("Py_GIL_DISABLED")
@@ -39,64 +55,59 @@ FLAGS = [
     "-pthread",
 ]
 
-# A file whose name has one of these words is built for that architecture alone, with those flags.
-AVX2 = ["-mavx2", "-mfma", "-mf16c"]
-AVX512 = [*AVX2, "-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl"]
-INSTRUCTION_SETS = {
-    "avx512_vnni": ("x86_64", [*AVX512, "-mavx512vnni"]),
-    "avx512": ("x86_64", AVX512),
-    "avx_vnni": ("x86_64", [*AVX2, "-mavxvnni"]),
-    "avx2": ("x86_64", AVX2),
-    "neon": ("arm64", []),
-}
+# After a file's first comment: its own flags, and the architecture that it is for.
+OWN_FLAGS = re.compile(r"^/\* Flags: (.*) \*/\n(?:#if defined\(__(\w+)__\))?", re.MULTILINE)
+ARCHITECTURES = {"aarch64": "arm64", "amd64": "x86_64"}  # other names for the two
 
 
-def architecture() -> str:
-    """Name the target, which on macOS may be another than the host."""
-    target = (os.environ.get("ARCHFLAGS", "").split() or [platform.machine()])[-1]
-    return {"aarch64": "arm64", "amd64": "x86_64"}.get(target, target)
+def targets() -> set[str]:
+    """Name the architectures to build for. On macOS there may be two, and neither the host's."""
+    flags = os.environ.get("ARCHFLAGS") or sysconfig.get_config_var("CFLAGS") or ""
+    names = re.findall(r"-arch\s+(\w+)", flags) or [platform.machine()]
+    return {ARCHITECTURES.get(name, name) for name in names}
 
 
-def file_flags(source: Path) -> list[str] | None:
-    """Return a file's own flags, or None if it is for another architecture."""
-    vectorise = ["-O3"] if source.stem.endswith("_lines") else []
-    for word, (needed, flags) in INSTRUCTION_SETS.items():
-        if word in source.stem:
-            return [*flags, *vectorise] if needed == architecture() else None
-    return vectorise
+def file_flags(source: Path) -> list[str]:
+    """Return a file's own flags. On another architecture than its own, it compiles to nothing."""
+    found = OWN_FLAGS.search(source.read_text())
+    if found is None:
+        return []
+    flags, own = found[1].split(), ARCHITECTURES.get(found[2], found[2])
+    if own is None or targets() == {own}:
+        return flags
+    return [word for flag in flags for word in (f"-Xarch_{own}", flag)] if own in targets() else []
+
+
+def is_current(target: Path) -> bool:
+    """Tell whether an object is newer than all the files that the compiler read for it."""
+    try:
+        read = target.with_suffix(".d").read_text().replace("\\\n", "").split()[1:]
+        return max(map(os.path.getmtime, ["build.py", *read])) <= target.stat().st_mtime
+    except FileNotFoundError:
+        return False
 
 
 class BuildCore(build_ext):
     """Compiles the files side by side, and only those that are older than what they include."""
 
     def build_extension(self, ext: Extension) -> None:
-        sources = [
-            path for path in sorted(Path("csrc").rglob("*.c")) if file_flags(path) is not None
-        ]
-        sources.sort(key=lambda path: path.parent.name != "kernels")  # the slow ones first
-        with ThreadPoolExecutor(os.cpu_count()) as pool:
+        sources = sorted(Path("csrc").rglob("*.c"))
+        sources.sort(key=lambda path: (path.parent.name != "x86", path.parts[1] != "kernels"))
+        with ThreadPoolExecutor(os.cpu_count()) as pool:  # the slow ones go first
             ext.extra_objects = list(pool.map(self.compile_file, sources))
         ext.depends = ext.extra_objects
         super().build_extension(ext)
 
     def compile_file(self, source: Path) -> str:
         (target,) = self.compiler.object_filenames([str(source)], output_dir=self.build_temp)
-        includes = [
-            *source.parent.glob("*.h"),
-            *source.parent.glob("*.inc"),
-            *Path("csrc").glob("*.h"),
-        ]
-        if source.parent.name == "kernels":
-            includes = [path for path in includes if path.name != "job.h"]
-        newest = max(path.stat().st_mtime for path in (source, Path("build.py"), *includes))
-        if self.force or not os.path.exists(target) or os.path.getmtime(target) < newest:
+        if self.force or not is_current(Path(target)):
             # Hidden symbols call each other directly, and cannot clash with another library's.
-            flags = [*FLAGS, "-fvisibility=hidden", *(file_flags(source) or [])]
+            flags = [*FLAGS, "-MMD", "-fvisibility=hidden", *file_flags(source)]
             flags += shlex.split(os.environ.get("CFLAGS", ""))  # last, so that they win
             self.compiler.compile(
                 [str(source)],
                 self.build_temp,
-                include_dirs=[numpy.get_include()],
+                include_dirs=["csrc", numpy.get_include()],
                 extra_postargs=flags,
             )
         return str(target)
@@ -109,7 +120,7 @@ for header in HEADERS:
 ffibuilder.set_source(
     "cachegemm._cachegemm_core",
     "\n".join(f'#include "{header}"' for header in [*HEADERS, "csrc/python/keep_gil.h"]),
-    include_dirs=["."],
+    include_dirs=[".", "csrc"],
     libraries=["m"],
     extra_compile_args=["-g0"],
     extra_link_args=["-pthread"],

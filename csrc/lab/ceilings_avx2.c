@@ -1,4 +1,6 @@
 /* The ceiling loops for AVX2 with FMA. */
+/* Flags: -mavx2 -mfma -mf16c */
+#if defined(__x86_64__)
 #include <immintrin.h>
 
 #define NAME cg_lab_avx2
@@ -7,3 +9,4 @@
 #define FMA_F32(a, b, c) _mm256_fmadd_ps(a, b, c)
 #define FMA_F64(a, b, c) _mm256_fmadd_pd(a, b, c)
 #include "ceilings.inc"
+#endif

@@ -1,4 +1,6 @@
 /* The ceiling loops for AVX-512. */
+/* Flags: -mavx2 -mfma -mf16c -mavx512f -mavx512bw -mavx512dq -mavx512vl */
+#if defined(__x86_64__)
 #include <immintrin.h>
 
 #define NAME cg_lab_avx512
@@ -7,3 +9,4 @@
 #define FMA_F32(a, b, c) _mm512_fmadd_ps(a, b, c)
 #define FMA_F64(a, b, c) _mm512_fmadd_pd(a, b, c)
 #include "ceilings.inc"
+#endif

@@ -1,4 +1,5 @@
 /* The ceiling loops for NEON. */
+#if defined(__aarch64__)
 #include <arm_neon.h>
 
 #define NAME cg_lab_neon
@@ -7,3 +8,4 @@
 #define FMA_F32(a, b, c) vfmaq_f32(c, a, b)
 #define FMA_F64(a, b, c) vfmaq_f64(c, a, b)
 #include "ceilings.inc"
+#endif

@@ -12,8 +12,10 @@
 #include <Python.h>
 #include <numpy/arrayobject.h>
 
-#include "../cpu.h"
-#include "../job.h"
+#include "core/views.h"
+#include "drivers/gemm.h"
+#include "pack/packed.h"
+#include "runtime/float_mode.h"
 
 /* gemm's arguments, in its order. */
 typedef enum {

@@ -1,11 +1,27 @@
 /* Entry points that Python calls without cffi's conversions, which cost more than a small product.
  * They join the cffi module. */
-#include "bridge.h"
+#include "python/bridge.h"
 
-#include "calls.h"
+#include "kernels/catalogue.h"
+#include "python/calls.h"
+#include "runtime/pool.h"
 
 /* Up to this many multiply-adds, a few microseconds, letting go of the interpreter would show. */
 enum { KEEP_GIL_WORK = 1 << 17 };
+
+/* Only this thread runs signal handlers, so no other takes the interpreter's lock during a product.
+ * At exit Python ends a daemon thread that asks for it, and workers may be using its stack. */
+static _Atomic pthread_t main_thread;
+
+static void become_main_thread(void) {
+    main_thread = pthread_self();
+}
+
+static int note_main_thread(void *unused) {
+    (void)unused;
+    become_main_thread();
+    return 0;
+}
 
 /* Runs Python's signal handlers; true if one raised, as Ctrl-C's does. */
 static bool check_signals(void *context) {
@@ -23,15 +39,19 @@ bool cg_execute(cg_problem *problem, const cg_machine *machine, cg_report *repor
         status = cg_gemm(problem, machine);
     } else {
         PyThreadState *thread = PyEval_SaveThread();
-        problem->interrupted = check_signals;
-        problem->context = (void *)&thread;
+        cg_watch watch = {.context = (void *)&thread, .caller = pthread_self()};
+        if (pthread_equal(watch.caller, main_thread))
+            watch.interrupted = check_signals;
+        problem->watch = &watch;
         status = report ? cg_explain(problem, machine, report) : cg_gemm(problem, machine);
-        problem->interrupted = NULL;
-        problem->context = NULL;
+        problem->watch = NULL;
         PyEval_RestoreThread(thread);
     }
     if (status == CG_OUT_OF_MEMORY)
         PyErr_SetString(PyExc_MemoryError, "no memory for the product's workspace");
+    if (status == CG_FORKED)
+        PyErr_SetString(PyExc_RuntimeError, "a signal handler forked during this update in place, "
+                                            "which the child cannot finish; out is partly written");
     return status == CG_OK;
 }
 
@@ -66,6 +86,14 @@ static PyObject *address(PyObject *module, PyObject *array) {
     return PyLong_FromVoidPtr(PyArray_DATA((PyArrayObject *)array));
 }
 
+cg_machine *cg_new_machine(const char *isa, cg_caches caches) {
+    cg_machine *machine = malloc(sizeof *machine);
+    if (machine && cg_set_up_machine(machine, isa, caches))
+        return machine;
+    free(machine);
+    return NULL;
+}
+
 bool cg_add_python_calls(void *module) {
     static PyMethodDef calls[] = {
         {"front", cg_new_front, METH_VARARGS, NULL},
@@ -77,7 +105,10 @@ bool cg_add_python_calls(void *module) {
         {NULL, NULL, 0, NULL},
     };
     const PyGILState_STATE state = PyGILState_Ensure(); /* cffi lets go of it for every call */
-    const bool added = _import_array() == 0 && PyModule_AddFunctions(module, calls) == 0;
+    pthread_atfork(NULL, NULL, become_main_thread);
+    /* The main thread runs a pending call, whichever thread imports the module. */
+    const bool added = Py_AddPendingCall(note_main_thread, NULL) == 0 && _import_array() == 0 &&
+                       PyModule_AddFunctions(module, calls) == 0;
     PyErr_Clear();
     PyGILState_Release(state);
     return added;

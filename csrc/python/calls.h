@@ -1,10 +1,13 @@
-/* How the entry points in calls.c get into the cffi module. cffi reads this file too. */
+/* What cffi calls in calls.c. cffi reads this file too. */
 #ifndef CG_CALLS_H
 #define CG_CALLS_H
 
-#include <stdbool.h>
+#include "machine/machine.h"
 
-/* Adds them to the module. Fails if numpy does not match. */
+/* Adds the other entry points to the module. Fails if numpy does not match. */
 bool cg_add_python_calls(void *module);
+
+/* Sets up a machine that is never freed, since a daemon thread's product may outlive Python. */
+cg_machine *cg_new_machine(const char *isa, cg_caches caches);
 
 #endif

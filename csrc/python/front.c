@@ -2,7 +2,7 @@
  * arguments than the core takes over a small product, so a front binds them, tries the shortcut,
  * and calls the Python function for whatever is left. In all else it passes for that function. */
 #define NO_IMPORT_ARRAY
-#include "bridge.h"
+#include "python/bridge.h"
 
 #include <structmember.h>
 

@@ -1,6 +1,6 @@
 /* The defaults and the type rules live in Python. This keeps what the shortcut needs of them. */
 #define NO_IMPORT_ARRAY
-#include "bridge.h"
+#include "python/bridge.h"
 
 cg_settings cg_defaults;
 

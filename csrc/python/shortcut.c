@@ -2,7 +2,7 @@
  * small product. Its readers return false for anything else, faults included, and raise nothing;
  * those checks then take over. */
 #define NO_IMPORT_ARRAY
-#include "bridge.h"
+#include "python/bridge.h"
 
 #include <math.h>
 
@@ -47,19 +47,6 @@ CG_INLINE bool read_matrix(PyArrayObject *array, PyObject *trans, bool is_left, 
     return true;
 }
 
-/* The array of a Packed is panels, by k, by the width of one. */
-static void read_panels(PyArrayObject *array, cg_matrix *m, ptrdiff_t *rows) {
-    const npy_intp *shape = PyArray_DIMS(array), apart = PyArray_STRIDES(array)[0];
-    *rows = shape[1];
-    *m = cg_row_major(PyArray_DATA(array), m->type, shape[2] * cg_size_of(m->type));
-    if (shape[2] == 1) {
-        m->col_stride = apart;
-    } else if (shape[0] > 1) {
-        m->panel_cols = (int)shape[2];
-        m->panel_stride = apart;
-    }
-}
-
 /* Broadcasts an axis of an array, counted from its last, to `*size`, and gives its stride. */
 CG_INLINE bool read_axis(PyArrayObject *array, int back, ptrdiff_t *size, ptrdiff_t *stride) {
     const int axis = array ? PyArray_NDIM(array) - 1 - back : -1;
@@ -69,15 +56,16 @@ CG_INLINE bool read_axis(PyArrayObject *array, int back, ptrdiff_t *size, ptrdif
     return own == 1 || own == *size;
 }
 
-/* `packed_cols` is 0 unless b is the array of a Packed. */
+/* With `packed`, b is the array that holds its memory. */
 static bool read_inputs(reading *r, PyObject *const *given, PyArrayObject *b,
-                        ptrdiff_t packed_cols) {
+                        const cg_packed *packed) {
     cg_problem *p = &r->problem;
     PyArrayObject *a = (PyArrayObject *)given[CG_A];
     ptrdiff_t b_rows = 0;
-    if (packed_cols) {
-        read_panels(b, &p->b, &b_rows);
-        p->n = packed_cols;
+    if (packed) {
+        p->b = packed->matrix;
+        b_rows = packed->k;
+        p->n = packed->n;
         b = NULL;
     }
     const bool has_b = b ? read_matrix(b, given[CG_TRANS_B], false, &p->b, &b_rows, &p->n)
@@ -212,9 +200,12 @@ static bool read_mode(cg_problem *p, PyObject *mode) {
 }
 
 static bool read_activation(cg_problem *p, PyObject *activation) {
-    p->activation = spells(activation, "relu") ? CG_RELU : CG_GELU;
-    return !cg_is_integer(p->out.type) && !cg_is_complex(p->out.type) &&
-           (p->activation == CG_RELU || (spells(activation, "gelu") && p->mode != CG_REPRODUCIBLE));
+    static const char *const names[CG_ACTIVATION_COUNT] = {[CG_RELU] = "relu", [CG_GELU] = "gelu"};
+    p->activation = CG_ACTIVATION_COUNT - 1;
+    while (p->activation && !spells(activation, names[p->activation]))
+        p->activation--;
+    return p->activation && !cg_is_integer(p->out.type) && !cg_is_complex(p->out.type) &&
+           (p->activation == CG_RELU || p->mode != CG_REPRODUCIBLE);
 }
 
 static bool read_threads(cg_problem *p, PyObject *threads) {
@@ -247,7 +238,7 @@ static PyObject *dtype_of(PyArrayObject *array) {
     return array ? (PyObject *)PyArray_DESCR(array) : NULL;
 }
 
-static PyObject *multiply(PyObject *const *given, PyArrayObject *b, ptrdiff_t packed_cols,
+static PyObject *multiply(PyObject *const *given, PyArrayObject *b, const cg_packed *packed,
                           bool like_numpy) {
     PyArrayObject *a = (PyArrayObject *)given[CG_A];
     PyArrayObject *out = (PyArrayObject *)unless_none(given[CG_OUT]);
@@ -273,7 +264,7 @@ static PyObject *multiply(PyObject *const *given, PyArrayObject *b, ptrdiff_t pa
     p->bias.type = types->bias;
     p->sum = types->sum;
     p->scale = types->scale;
-    if (!read_inputs(&r, given, b, packed_cols) || !read_options(p, given) ||
+    if (!read_inputs(&r, given, b, packed) || !read_options(p, given) ||
         !read_factors(&r, given[CG_ALPHA], given[CG_BETA]) || (bias && !read_bias(&r, bias)) ||
         !(out ? read_output(&r, out, a, b, bias) : cg_equals(p->scale, p->beta, 0)))
         return NULL;
@@ -298,15 +289,15 @@ PyObject *cg_shortcut(PyObject *const given[CG_ARGUMENTS], bool like_numpy) {
     if (!cg_defaults.machine)
         return NULL;
     if (PyArray_CheckExact(given[CG_B]))
-        return multiply(given, (PyArrayObject *)given[CG_B], 0, like_numpy);
+        return multiply(given, (PyArrayObject *)given[CG_B], NULL, like_numpy);
     PyObject *contents = PyObject_TypeCheck(given[CG_B], (PyTypeObject *)cg_defaults.packed_type)
                              ? contents_of(given[CG_B])
                              : NULL;
-    const ptrdiff_t cols =
-        unless_none(contents) ? PyLong_AsSsize_t(PyTuple_GetItem(contents, 1)) : 0;
+    const cg_packed *packed =
+        unless_none(contents) ? PyLong_AsVoidPtr(PyTuple_GetItem(contents, 1)) : NULL;
     PyObject *result =
-        cols ? multiply(given, (PyArrayObject *)PyTuple_GetItem(contents, 0), cols, like_numpy)
-             : NULL;
+        packed ? multiply(given, (PyArrayObject *)PyTuple_GetItem(contents, 0), packed, like_numpy)
+               : NULL;
     Py_XDECREF(contents);
     return result;
 }

@@ -25,13 +25,12 @@ if not lib.cg_add_python_calls(ffi.cast("void *", id(_module))):
 run: Callable[[int, int, int], None] = _module.run
 address: Callable[[Array], int] = _module.address
 
-# In the order of cg_type and cg_isa.
+# In the order of cg_type.
 TYPES = (
     "bool",
     *(f"{sign}int{bits}" for bits in (8, 16, 32, 64) for sign in ("", "u")),
     *("float16", "bfloat16", "float32", "float64", "complex64", "complex128"),
 )
-ISAS = ("portable", "avx2", "avx512", "neon")
 
 
 @lru_cache
@@ -105,3 +104,11 @@ def in_default_float_mode(function: _Function) -> _Function:
 
 def pointer(record: Any) -> int:
     return int(ffi.cast("uintptr_t", record))
+
+
+def matrix_fields(
+    array: Array, strides: tuple[int, ...], conjugate: bool = False
+) -> tuple[Any, ...]:
+    """Return the fields of a cg_matrix that has the last two of these strides."""
+    data, dtype = ffi.cast("char *", address(array)), array.dtype
+    return data, strides[-2], strides[-1], type_code(dtype), not dtype.isnative, conjugate

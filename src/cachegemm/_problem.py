@@ -20,7 +20,7 @@ class PackedStorage:
     dtype: DType
     nbytes: int
     on_device: bool
-    for_shortcut: tuple[Array, int] | None = None  # on the CPU: the panels, and their columns
+    for_shortcut: tuple[Array, int] | None = None  # on the CPU: its memory, its cg_packed
 
     def to_numpy(self) -> Array:
         """Return the plain matrix, as a new array."""

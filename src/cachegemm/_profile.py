@@ -22,6 +22,7 @@ from functools import cache
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from . import _caches, _dtypes, _options
+from ._native import lib
 
 if TYPE_CHECKING:
     from pathlib import Path
@@ -56,7 +57,7 @@ EMPTY = Profile({}, {})
 def _cpu_model() -> str:
     """Identify the CPU in well under a millisecond, which `cpuinfo` cannot."""
     if sys.platform == "darwin":
-        return f"family {_caches._sysctl('hw.cpufamily'):#x}"
+        return f"family {lib.cg_cpu_family():#x}"
     keys = ("model name", "cpu family", "model", "CPU implementer", "CPU part")
     words = []
     with open("/proc/cpuinfo") as lines:
@@ -72,12 +73,12 @@ def _cpu_model() -> str:
 @cache
 def machine() -> dict[str, Any]:
     """Describe the hardware for which a profile is valid."""
-    caches = _caches.system_report()
+    missing = 0 if sys.platform == "darwin" else None  # as stored profiles have it
     return {
         "architecture": os.uname().machine,
         "cpu": _cpu_model(),
         "cpus": os.cpu_count(),
-        "caches": [caches[level].get("size") for level in sorted(caches)],
+        "caches": [figures["size"] or missing for figures in _caches.system_report().values()],
     }
 
 

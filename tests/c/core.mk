@@ -6,10 +6,10 @@
 
 ROUNDS ?= 1
 C_BUILD := build/c
-C_HEADERS := $(wildcard csrc/*.h csrc/*.inc csrc/kernels/*.h csrc/kernels/*.inc tests/c/*.h)
-C_SOURCES := $(wildcard csrc/*.c csrc/kernels/*.c tests/c/*.c)
-X86_SOURCES := $(filter-out csrc/kernels/neon%,$(C_SOURCES))
-ARM_SOURCES := $(filter-out csrc/kernels/avx%,$(C_SOURCES))
+C_FILES := $(filter-out csrc/python/% csrc/lab/%,$(shell find csrc tests/c -type f))
+C_SOURCES := $(filter %.c,$(C_FILES))
+X86_SOURCES := $(filter-out csrc/kernels/arm/%,$(C_SOURCES))
+ARM_SOURCES := $(filter-out csrc/kernels/x86/%,$(C_SOURCES))
 C_LANGUAGE := -std=c11 -D_GNU_SOURCE -ffp-contract=off -Icsrc -Itests/c
 # Kernels that are neither unrolled nor inlined build in seconds under a sanitizer, not in minutes.
 C_FLAGS := $(C_LANGUAGE) -pthread -Wall -Wextra -Werror -Wno-psabi -g1 -Og -DCG_UNROLL= -Dalways_inline=unused
@@ -40,14 +40,16 @@ address_RUNNER := $(if $(shell command -v setarch),setarch -R)
 thread_RUNNER := $(address_RUNNER)
 
 define c_variant
-$(C_BUILD)/$1/%.o: %.c $(C_HEADERS) | system
+$(C_BUILD)/$1/%.o: %.c | system
 	@mkdir -p $$(@D)
-	@$($1_CC) $(C_FLAGS) $$(if $$(findstring /avx,$$<),$(AVX2_FLAGS)) $$(OWN_FLAGS) -c $$< -o $$@
+	@$($1_CC) $(C_FLAGS) $$(if $$(findstring /x86/,$$<),$(AVX2_FLAGS)) $$(OWN_FLAGS) -MMD -MP -c $$< -o $$@
 
 $(C_BUILD)/$1/tests/c/reference.o: OWN_FLAGS := -O2 -fno-sanitize=all
 
 $(C_BUILD)/$1/driver: $($1_SOURCES:%.c=$(C_BUILD)/$1/%.o)
 	@$($1_CC) -pthread $$^ -lm -o $$@
+
+-include $($1_SOURCES:%.c=$(C_BUILD)/$1/%.d)
 
 .PHONY: test-c-$1
 test-c-$1: $(C_BUILD)/$1/driver

@@ -5,13 +5,15 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "base.h"
+#include "core/base.h"
+#include "kernels/catalogue.h"
+#include "machine/microarch.h"
+#include "runtime/pool.h"
 #include "trial.h"
 
 #define COUNT(array) (sizeof(array) / sizeof *(array))
 #define PICK(seed, array) ((array)[draw(seed, COUNT(array))])
 
-static const char *const isa_names[CG_ISA_COUNT] = {"portable", "avx2", "avx512", "neon"};
 static const int thread_counts[] = {1, 3, 8, 64};
 static const char *const paths[] = {"scale", "small", "thin",   "blocked",
                                     "-dot",  "-gram", "-stream"};
@@ -41,11 +43,15 @@ static void expect(bool holds, const char *complaint, const char *subject) {
     ++*(holds ? &passed : &failed);
 }
 
-static cg_machine machine_for(cg_isa isa, cg_tuning tuning) {
-    cg_machine machine = {.isa = isa,
-                          .l1 = {(ptrdiff_t)32 * CG_KIB, 64, 8, 1},
-                          .l2 = {(ptrdiff_t)512 * CG_KIB, 64, 8, 1},
-                          .l3 = {(ptrdiff_t)8 * CG_MIB, 64, 16, 8}};
+static cg_machine machine_for(const char *isa, cg_tuning tuning) {
+    const cg_caches caches = {.l1 = {(ptrdiff_t)32 * CG_KIB, 64, 8, 1},
+                              .l2 = {(ptrdiff_t)512 * CG_KIB, 64, 8, 1},
+                              .l3 = {(ptrdiff_t)8 * CG_MIB, 64, 16, 8}};
+    cg_machine machine;
+    if (!cg_set_up_machine(&machine, isa, caches)) {
+        printf("no such instruction set here: %s\n", isa);
+        abort();
+    }
     for (int type = 0; type < CG_TYPE_COUNT; type++)
         machine.tuning[type] = tuning;
     return machine;
@@ -63,13 +69,13 @@ static cg_tuning draw_tuning(uint64_t *seed, int kernel) {
     return tuning;
 }
 
-static void run(uint64_t *seed, trial t, cg_isa isa, int kernel, coverage *seen) {
+static void run(uint64_t *seed, trial t, const char *isa, int kernel, coverage *seen) {
     t.seed = draw(seed, UINT64_MAX);
     t.mode = (cg_mode)draw(seed, 3);
     t.b = t.shape.gram ? t.a : t.b;
     t.machine = machine_for(isa, draw_tuning(seed, kernel));
     cg_report report;
-    expect(run_trial(&t, &report), "wrong result", isa_names[isa]);
+    expect(run_trial(&t, &report), "wrong result", isa);
     seen->kernels[report.kernel] = seen->threads[report.threads] = true;
     seen->strassen |= report.strassen_levels > 0;
     seen->split |= report.k_splits > 1;
@@ -92,10 +98,10 @@ static trial draw_types(uint64_t *seed, cg_type sum) {
     return (trial){.a = type, .b = type, .out = sum == CG_I32 || sum == CG_I64 ? sum : type};
 }
 
-static void walk_kernels(uint64_t *seed, cg_isa isa, coverage *seen) {
+static void walk_kernels(uint64_t *seed, const char *isa, coverage *seen) {
     cg_kernel_info kernel;
     for (int index = 0; cg_describe_kernel(index, &kernel); index++) {
-        if (kernel.isa != isa || !kernel.available)
+        if (strcmp(kernel.isa, isa) != 0 || !kernel.available)
             continue;
         for (size_t shape = 0; shape < COUNT(shapes); shape++)
             for (size_t count = 0; count < COUNT(thread_counts); count++) {
@@ -116,7 +122,7 @@ static bool holds(cg_type out, cg_type input) {
            (!cg_is_integer(out) || cg_size_of(out) >= cg_size_of(input));
 }
 
-static void walk_types(uint64_t *seed, cg_isa isa, coverage *seen) {
+static void walk_types(uint64_t *seed, const char *isa, coverage *seen) {
     for (cg_type a = CG_BOOL; a < CG_TYPE_COUNT; a++)
         for (cg_type b = CG_BOOL; b < CG_TYPE_COUNT; b++) {
             trial t = {.a = a, .b = b};
@@ -129,10 +135,10 @@ static void walk_types(uint64_t *seed, cg_isa isa, coverage *seen) {
         }
 }
 
-static void check_coverage(cg_isa isa, const coverage *seen) {
+static void check_coverage(const char *isa, const coverage *seen) {
     cg_kernel_info kernel;
     for (int index = 0; cg_describe_kernel(index, &kernel); index++)
-        if (kernel.isa == isa && kernel.available) {
+        if (strcmp(kernel.isa, isa) == 0 && kernel.available) {
             expect(seen->kernels[index], "a kernel never ran", kernel.name);
             printf("%s ", kernel.name);
         }
@@ -140,13 +146,13 @@ static void check_coverage(cg_isa isa, const coverage *seen) {
     for (size_t path = 0; path < COUNT(paths); path++)
         expect(seen->paths[path], "a path never ran", paths[path]);
     for (size_t count = 0; count < COUNT(thread_counts); count++)
-        expect(seen->threads[thread_counts[count]], "a thread count never ran", isa_names[isa]);
-    expect(seen->strassen && seen->split, "Strassen or a split of k never ran", isa_names[isa]);
+        expect(seen->threads[thread_counts[count]], "a thread count never ran", isa);
+    expect(seen->strassen && seen->split, "Strassen or a split of k never ran", isa);
 }
 
 typedef struct {
     uint64_t seed;
-    cg_isa isa;
+    const char *isa;
     pthread_t thread;
 } caller;
 
@@ -162,7 +168,7 @@ static void *call_repeatedly(void *argument) {
     return NULL;
 }
 
-static void call_concurrently(cg_isa isa) {
+static void call_concurrently(const char *isa) {
     caller callers[4];
     for (size_t i = 0; i < COUNT(callers); i++) {
         callers[i] = (caller){.seed = i, .isa = isa};
@@ -179,22 +185,23 @@ static bool always(void *context) {
 }
 
 /* Operands with zero strides make a product that would never end. */
-static void interrupt(cg_isa isa, ptrdiff_t size, int threads) {
+static void interrupt(const char *isa, ptrdiff_t size, int threads) {
     float one = 1, zero = 0, *out = calloc((size_t)(size * size), sizeof(float));
     cg_matrix ones = {.data = (char *)&one, .type = CG_F32};
     cg_problem problem = {.m = size, .n = size, .k = (ptrdiff_t)1 << 44, .a = ones, .b = ones};
     problem.out = (cg_matrix){.data = (char *)out, .row_stride = 4 * size, .col_stride = 4};
     problem.out.type = problem.sum = problem.scale = CG_F32;
     problem.alpha = ones, problem.beta = &zero;
-    problem.threads = threads, problem.interrupted = always;
+    cg_watch watch = {.interrupted = always, .caller = pthread_self()};
+    problem.threads = threads, problem.watch = &watch;
     cg_machine machine = machine_for(isa, (cg_tuning){.kernel = 0});
-    expect(cg_gemm(&problem, &machine) == CG_INTERRUPTED, "not interrupted", isa_names[isa]);
+    expect(cg_gemm(&problem, &machine) == CG_INTERRUPTED, "not interrupted", isa);
     free(out);
 }
 
-static void test_instruction_set(cg_isa isa, long rounds) {
+static void test_instruction_set(const char *isa, long rounds) {
     coverage seen = {.split = false};
-    uint64_t seed = isa;
+    uint64_t seed = strlen(isa);
     interrupt(isa, 1, 3), interrupt(isa, 100, 1), interrupt(isa, 100, 8);
     for (long round = 0; round < rounds; round++) {
         walk_kernels(&seed, isa, &seen);
@@ -204,18 +211,22 @@ static void test_instruction_set(cg_isa isa, long rounds) {
     call_concurrently(isa);
 }
 
+static void test_the_table_of_microarchitectures(void) {
+    const cg_cpu_id zen_5 = {CG_AMD, 0x1a, 2}, unknown = {CG_INTEL, 99, 1};
+    expect(strcmp(cg_find_microarch(zen_5, 64)->name, "Zen 5") == 0, "no row of its own", "Zen 5");
+    for (int bytes = 16; bytes <= 128; bytes *= 2) {
+        const cg_microarch *row = cg_find_microarch(unknown, bytes);
+        expect(row->cpu.vendor == CG_OTHER_VENDOR && row->threads.float_pace == 1 + (bytes == 64),
+               "the wrong row for an unknown CPU", row->name);
+    }
+}
+
 int main(int argc, char **argv) {
     (void)setvbuf(stdout, NULL, _IOLBF, 0); /* a sanitizer ends the process without a flush */
     expect(argc > 2, "usage", "driver ROUNDS ISA...");
-    for (int argument = 2; argument < argc; argument++) {
-        cg_isa isa = CG_PORTABLE;
-        while (isa < CG_ISA_COUNT && strcmp(argv[argument], isa_names[isa]) != 0)
-            isa++;
-        bool available = isa < CG_ISA_COUNT && cg_isa_available(isa);
-        expect(available, "no such instruction set here", argv[argument]);
-        if (available)
-            test_instruction_set(isa, strtol(argv[1], NULL, 10));
-    }
+    test_the_table_of_microarchitectures();
+    for (int argument = 2; argument < argc; argument++)
+        test_instruction_set(argv[argument], strtol(argv[1], NULL, 10));
     printf("core: %d passed, %d failed\n", passed, failed);
     return failed > 0;
 }

@@ -4,7 +4,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "base.h"
+#include "core/base.h"
 
 enum { RUN = 256 };
 
@@ -143,10 +143,11 @@ static value element(const cg_problem *problem, const value *a, const value *b, 
     value beta = get(&(cg_matrix){.data = (char *)problem->beta, .type = type}, 0, 0);
     if (beta.re != 0 || beta.im != 0)
         total = scaled(type, beta, get(&problem->out, i, j), (value){.re = -0.0, .im = -0.0});
-    if (cg_is_integer(problem->sum))
+    const ptrdiff_t k = alpha.re != 0 || alpha.im != 0 ? problem->k : 0;
+    if (k && cg_is_integer(problem->sum))
         total = scaled(type, alpha, integer_sum(problem, a, b), total);
     else
-        for (ptrdiff_t p = 0; p < problem->k; p += RUN) {
+        for (ptrdiff_t p = 0; p < k; p += RUN) {
             value s = float_run(type, a + p, b + p, cg_min(RUN, problem->k - p));
             total = scaled(type, alpha, s, total);
         }

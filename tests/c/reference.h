@@ -4,7 +4,7 @@
 
 #include <stdint.h>
 
-#include "cachegemm.h"
+#include "core/problem.h"
 
 /* An integer or bool element has `whole`, modulo 2^64, as well as `re`. */
 typedef struct {

@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "base.h"
+#include "core/base.h"
 #include "reference.h"
 
 typedef struct {
@@ -118,7 +118,7 @@ static bool is_double(cg_type type) {
     return cg_real_of(type) == CG_F64;
 }
 
-/* The rules that cachegemm.h states. */
+/* The rules that core/problem.h states. */
 static void choose_types(const trial *t, cg_problem *problem) {
     bool whole = cg_is_integer(t->a) && cg_is_integer(t->b);
     bool wide = is_double(t->out) || is_double(t->a) || is_double(t->b);

@@ -4,7 +4,7 @@
 
 #include <stdint.h>
 
-#include "cachegemm.h"
+#include "drivers/gemm.h"
 
 typedef struct {
     ptrdiff_t m, n, k, members;

@@ -2,6 +2,8 @@
 
 import json
 
+import itertools
+
 import numpy as np
 import pytest
 from conformance import digests
@@ -41,6 +43,18 @@ def test_standard_ignores_threads_and_addresses(isa, dtype, order, tuning):
                 assert_same_bits(gemm(x, y, threads=threads), before, (name, threads))
                 out = gemm(x, y, moved(before, offset), alpha=0.3, beta=0.7, threads=threads)
                 assert_same_bits(out, expected, (name, threads))
+
+
+@pytest.mark.parametrize("isa", instruction_sets())
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_standard_ignores_threads_on_stacks_that_leave_a_thread_one_member(isa, dtype):
+    shapes = itertools.product((2, 3, 9), (1, 2, 4), (1, 5, 16), (33, 100))
+    with cpu.overridden(isa, thread_work=1):
+        for members, m, n, k in shapes:
+            a, b = normal((members, m, k), dtype, 1), normal((members, k, n), dtype, 2)
+            expected = gemm(a, b, threads=1)
+            for threads in (2, 3):
+                assert_same_bits(gemm(a, b, threads=threads), expected, (members, m, n, k))
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """Cache geometry from both sources, with missing and absurd figures, and the blocks it gives."""
 
+import os
 import sys
 
 import numpy as np
@@ -8,7 +9,7 @@ from support.children import python
 from support.paths import check_every_path
 
 import cachegemm
-from cachegemm import _caches
+from cachegemm import _caches, _profile
 from cachegemm._backends import cpu
 from cachegemm._caches import CacheLevel
 
@@ -38,18 +39,19 @@ def machine(tmp_path_factory):
     patch = pytest.MonkeyPatch()
 
     def forget():
-        _caches.cache_info.cache_clear()
+        _profile.machine.cache_clear()
         cpu.reload()
 
-    def imitate(sysfs=(), cpuinfo=None, asked=""):
-        root = tmp_path_factory.mktemp("cpus")
-        for index, values in enumerate(sysfs):
-            folder = root / "cpu0" / "cache" / f"index{index}"
-            folder.mkdir(parents=True)
-            for field, value in zip(FIELDS, values, strict=False):
-                (folder / field).write_text(f"{value}\n")
-        patch.setattr(_caches, "SYSFS_CPUS", str(root))
-        patch.setattr(_caches.os, "sched_getaffinity", lambda _: {0})
+    def imitate(sysfs=(), cpuinfo=None, asked="", last_cpu=()):
+        root = tmp_path_factory.mktemp("root")
+        cpus = sorted(os.sched_getaffinity(0))
+        for number, entries in {cpus[-1]: last_cpu, cpus[0]: sysfs}.items():
+            for index, values in enumerate(entries):
+                folder = root / f"sys/devices/system/cpu/cpu{number}/cache/index{index}"
+                folder.mkdir(parents=True)
+                for field, value in zip(FIELDS, values, strict=False):
+                    (folder / field).write_text(f"{value}\n")
+        patch.setattr(_caches, "ROOT", str(root))
         patch.setattr(_caches, "_cpuinfo", lambda: cpuinfo or {})
         patch.setenv("CACHEGEMM_CACHES", asked)
         patch.setenv("CACHEGEMM_PROFILE", "none")
@@ -74,6 +76,21 @@ def test_the_systems_tables_come_first(machine):
     assert info.l1 == CacheLevel(48 * KIB, 64, 12, 64, 2)
     assert info.l2 == CacheLevel(1280 * KIB, 64, 20, 1024, 2)
     assert info.l3 == CacheLevel(30 * MIB, 64, 12, 40960, 48)
+
+
+@pytest.mark.skipif(os.cpu_count() < 2, reason="needs two CPUs")
+def test_blocks_fit_the_little_cores_too(machine):
+    little = [("1", "Data", "16K", "64", "8", "1"), ("2", "Unified", "2M", "64", "16", "f")]
+    info = machine(SERVER, last_cpu=little)
+    assert (info.l1.size, info.l2.size, info.l3.size) == (16 * KIB, 2 * MIB, 30 * MIB)
+    assert _profile.machine()["caches"] == [48 * KIB, 1280 * KIB, 30 * MIB]
+
+
+def test_a_profile_knows_its_machine_by_every_level_that_the_system_lists(machine):
+    machine(
+        [("1", "Data", "", "", "", "1"), *SERVER[2:], ("4", "Unified", "128M", "64", "16", "f")]
+    )
+    assert _profile.machine()["caches"] == [None, 1280 * KIB, 30 * MIB, 128 * MIB]
 
 
 def test_a_machine_may_have_no_l3(machine):

@@ -60,7 +60,10 @@ def around(*sizes):
 def test_the_registry_is_well_formed():
     names = [kernel.name for kernel in cpu.kernels()]
     assert len(set(names)) == len(names)
-    assert all(kernel.name.endswith(f"_{kernel.mr}x{kernel.nr}") for kernel in cpu.kernels())
+    vector_bytes = {"portable": 16, "neon": 16, "avx2": 32, "avx512": 64}
+    for kernel in cpu.kernels():  # a tile is whole vectors wide
+        sum_bytes = max(np.dtype(kernel.type).itemsize, 4)
+        assert kernel.nr * sum_bytes % vector_bytes[kernel.isa] == 0, kernel
     for isa in instruction_sets():
         assert {kernel.type for kernel in KERNELS if kernel.isa == isa} == set(INPUTS)
 

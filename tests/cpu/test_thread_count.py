@@ -1,10 +1,12 @@
 """Where the number of threads comes from."""
 
+import sys
+
 import numpy as np
 import pytest
 
 import cachegemm
-from cachegemm import _cores
+from cachegemm import _caches, _cores
 
 
 @pytest.fixture
@@ -12,13 +14,12 @@ def container(tmp_path, monkeypatch):
     """Return a function that imitates a container on 16 cores, and gives its thread count."""
 
     def imitate(cgroups="", files=(), **variables):
-        for name, text in {"own": cgroups, **dict(files)}.items():
+        tree = {f"sys/fs/cgroup/{name}": text for name, text in dict(files).items()}
+        for name, text in {"proc/self/cgroup": cgroups, **tree}.items():
             (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
             (tmp_path / name).write_text(text)
-        monkeypatch.setattr(_cores, "CGROUP_ROOT", tmp_path)
-        monkeypatch.setattr(_cores, "OWN_CGROUPS", tmp_path / "own")
-        monkeypatch.setattr(_cores.os, "sched_getaffinity", lambda _: range(16), raising=False)
-        monkeypatch.setattr(_cores.os, "cpu_count", lambda: 16)
+        monkeypatch.setattr(_caches, "ROOT", tmp_path)
+        monkeypatch.setattr(_cores, "available_cores", lambda: _cores.within_quota(16))
         for name in ("CACHEGEMM_NUM_THREADS", "OMP_NUM_THREADS"):
             monkeypatch.setenv(name, variables.get(name, ""))
         return _cores.default_threads()
@@ -30,6 +31,7 @@ def version_1(folder, quota):
     return {f"{folder}/cpu.cfs_quota_us": f"{quota}\n", f"{folder}/cpu.cfs_period_us": "100000\n"}
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="imitates cgroups")
 @pytest.mark.parametrize(
     ("cgroups", "files", "expected"),
     [

@@ -1,6 +1,7 @@
 """The pool under concurrent callers, small stacks, fork, idleness and Ctrl-C."""
 
 import os
+import resource
 import signal
 import sys
 import threading
@@ -17,6 +18,7 @@ from support.data import assert_equal, exact, operands
 from support.paths import PRODUCTS, check_every_path, product
 
 import cachegemm
+from cachegemm import _cores
 from cachegemm._backends import cpu
 
 
@@ -68,7 +70,7 @@ def test_the_first_call_from_a_thread_with_a_small_stack():
         with ThreadPoolExecutor(1) as pool:
             return pool.submit(cachegemm.gemm, a, b, **options).result()
 
-    threading.stack_size(max(64 << 10, os.sysconf("SC_THREAD_STACK_MIN")))
+    threading.stack_size(max(32 << 10, os.sysconf("SC_THREAD_STACK_MIN")))
     for dtype in ["float32", "complex128", "float16", "int8", "int64", "bool"]:
         for name in PRODUCTS:
             a, b = product(name, dtype)
@@ -76,6 +78,9 @@ def test_the_first_call_from_a_thread_with_a_small_stack():
     a, b = product("blocked")
     with cpu.overridden(strassen_min=16):
         assert_equal(call(a, b, mode="fast"), exact(a, b))
+    a, b = product("tiny")
+    scales, bias = np.arange(4, dtype="float16"), np.arange(4, dtype=">i2")
+    assert_equal(call(a, b, alpha=scales, bias=bias), exact(a, b) * scales + bias)
 
 
 def threaded_product():
@@ -140,10 +145,79 @@ def test_idle_workers_sleep():
 
 
 @in_child
-def test_the_interpreter_exits_during_a_product_in_a_daemon_thread():
+def test_the_interpreter_exits_during_products_in_daemon_threads():
+    class Lingering:
+        """Keeps the process alive after Python has begun to end its threads."""
+
+        def __del__(self, sleep=time.sleep):
+            sleep(0.3)
+
     a, b = endless((500, 2**24), (2**24, 500), "float32")
-    threading.Thread(target=cachegemm.gemm, args=(a, b), daemon=True).start()
+    for _ in range(12):
+        threading.Thread(target=lambda: cachegemm.gemm(a, b, threads=4), daemon=True).start()
     time.sleep(0.3)
+    sys.lingering = Lingering()
+
+
+@pytest.mark.parametrize(("beta", "threads", "expected"), [(0, 2, 0), (1, 1, 0), (1, 2, 3)])
+@in_child
+def test_a_child_forked_by_a_signal_handler_finishes_the_product_or_says_so(
+    beta, threads, expected
+):
+    a, b = endless((200, 2**20), (2**20, 200), "float32")
+    out, children = np.zeros((200, 200), "float32"), []
+
+    def fork(*_):
+        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+            children.append(os.fork())
+        signal.signal(signal.SIGALRM, signal.SIG_DFL)
+        signal.alarm(200)
+
+    cachegemm.gemm(a[:, :1000], b[:1000])
+    signal.signal(signal.SIGALRM, fork)
+    signal.setitimer(signal.ITIMER_REAL, 0.05)
+    try:
+        status = int((cachegemm.gemm(a, b, out, beta=beta, threads=threads) != 2**20).any())
+    except RuntimeError as error:
+        status = 3 if "forked" in str(error) else 4
+    if children == [0]:
+        os._exit(status)
+    assert status == 0
+    assert os.waitstatus_to_exitcode(os.waitpid(children[0], 0)[1]) == expected
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs affinity masks")
+@in_child
+def test_a_pinned_thread_that_multiplies_first_pins_nobody_else():
+    allowed, before = os.sched_getaffinity(0), set(os.listdir("/proc/self/task"))
+
+    def pinned():
+        os.sched_setaffinity(0, {min(allowed)})
+        threaded_product()
+        return str(threading.get_native_id())
+
+    with ThreadPoolExecutor(1) as pool:
+        caller = pool.submit(pinned).result()
+    time.sleep(0.2)  # for the workers to start
+    workers = set(os.listdir("/proc/self/task")) - before - {caller}
+    assert workers
+    assert all(os.sched_getaffinity(int(worker)) == allowed for worker in workers)
+    assert cachegemm.get_num_threads() == _cores.within_quota(len(allowed))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="limits the address space")
+@in_child
+def test_the_pool_grows_again_after_the_system_refused_a_thread():
+    a = np.ones((2000, 32, 32), "float32")
+    out = cachegemm.gemm(a, a, threads=1)
+    alone, limits = thread_count(), resource.getrlimit(resource.RLIMIT_AS)
+    tight = psutil.Process().memory_info().vms + (1 << 19)
+    resource.setrlimit(resource.RLIMIT_AS, (tight, limits[1]))
+    cachegemm.gemm(a, a, out, threads=2)
+    resource.setrlimit(resource.RLIMIT_AS, limits)
+    assert thread_count() == alone
+    cachegemm.gemm(a, a, out, threads=2)
+    assert thread_count() == alone + 1
 
 
 def endless(left, right, dtype):

@@ -110,12 +110,15 @@ def test_the_pool_is_sized_by_the_affinity_mask():
     assert python(pin + POOL_SIZE) == "1 1"
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="imitates cgroups")
 def test_the_pool_is_sized_by_a_containers_quota(tmp_path):
-    (tmp_path / "cpu.max").write_text("100000 100000\n")
-    (tmp_path / "cgroup").write_text("0::/\n")
+    files = {"sys/fs/cgroup/cpu.max": "100000 100000\n", "proc/self/cgroup": "0::/\n"}
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(parents=True)
+        (tmp_path / name).write_text(text)
     contain = f"""
-from cachegemm import _cores
-_cores.CGROUP_ROOT, _cores.OWN_CGROUPS = "{tmp_path}", "{tmp_path}/cgroup"
+from cachegemm import _caches
+_caches.ROOT = "{tmp_path}"
 """
     assert python(contain + POOL_SIZE) == "1 1"
 

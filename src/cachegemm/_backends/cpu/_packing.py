@@ -1,55 +1,64 @@
-"""Stores a right-hand operand in the layout that the CPU's kernels read fastest."""
+"""Holds a right-hand operand in the layout that the C core gives it."""
 
 from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import product
+from typing import Any
 
 import numpy as np
 
 from ..._dtypes import Array, DType
-from ..._native import address, lib, type_code
+from ..._native import address, ffi, lib, matrix_fields, pointer, type_code
 from ..._problem import PackedStorage
-from ._settings import kernels, machine, padded_bytes
+from ._settings import machine
 
-_PANEL_TYPES = ("float32", "float64", "complex64", "complex128")
-_HUGE_PAGE = 2 << 20
+_BLOCK_ELEMENTS = 1 << 17  # converted at a time: they stay in L2, and Ctrl-C comes in between
 
 
 class Panels(PackedStorage):
-    """A matrix as `panels[j // width, p, j % width]`, with the panels spaced by the padding rule.
-
-    Types that a kernel takes as they are get that kernel's width. The others get a width of 1, so
-    their columns are contiguous, and can be widened as they are loaded.
-    """
+    """A cg_packed, and the memory that it points to."""
 
     on_device = False
 
     def __init__(self, matrix: Array, dtype: DType, conjugate: bool) -> None:
         k, n = matrix.shape
-        self.shape, self.dtype, self.width = (k, n), dtype, 1
-        if dtype.name in _PANEL_TYPES:
-            kernel = kernels()[lib.cg_effective_tuning(machine(), type_code(dtype)).kernel - 1]
-            self.width = min(kernel.nr, n) or 1
-        whole, edge = divmod(n, self.width)
-        count, spacing = whole + bool(edge), padded_bytes(k * self.width * dtype.itemsize)
-        self.nbytes = count * spacing
-        rows = _aligned_zeros(self.nbytes).view(dtype).reshape(count, spacing // dtype.itemsize)
-        self.panels = rows[:, : k * self.width].reshape(count, k, self.width)
-        self.for_shortcut = self.panels, n
-        by_panel = matrix[:, : n - edge].reshape(k, whole, self.width).swapaxes(0, 1)
+        self.shape, self.dtype = (k, n), dtype
+        self.record = ffi.new(
+            "cg_packed *", lib.cg_lay_out_packed(machine(), type_code(dtype), k, n)
+        )
+        self.nbytes = self.record.bytes
+        memory = _aligned_zeros(self.nbytes, self.record.alignment)
+        self.record.matrix.data = ffi.cast("char *", address(memory))
+        self.for_shortcut = memory.view(dtype), pointer(self.record)
         with np.errstate(all="ignore"):
-            self.panels[:whole] = by_panel
-            self.panels[whole:, :, :edge] = matrix[:, n - edge :]
-        if conjugate:
-            np.conjugate(self.panels, out=self.panels)
+            for i, j, block in _blocks(matrix):
+                values = block.astype(dtype, copy=False)
+                source = _matrix(values, conjugate)
+                lib.cg_fill_packed(machine(), self.record, source, i, j, *values.shape)
 
     def to_numpy(self) -> Array:
-        k, n = self.shape
-        padded = self.panels.swapaxes(0, 1).reshape(k, len(self.panels) * self.width)
-        return np.array(padded[:, :n], order="C")
+        plain = np.empty(self.shape, self.dtype)
+        lib.cg_unpack(machine(), self.record, _matrix(plain))
+        return plain
 
 
-def _aligned_zeros(nbytes: int) -> Array:
-    """Start on a cache line, or on a huge page if that wastes only address space that is spare."""
-    alignment = _HUGE_PAGE if nbytes >= 2 * _HUGE_PAGE else machine().l1.line
+def _matrix(array: Array, conjugate: bool = False) -> Any:
+    """Make a whole cg_matrix: cffi would not clear the other fields of a tuple passed by value."""
+    return ffi.new("cg_matrix *", matrix_fields(array, array.strides, conjugate))[0]
+
+
+def _blocks(matrix: Array) -> Iterator[tuple[int, int, Array]]:
+    """Cover the matrix with blocks that are long in the direction in which its memory runs."""
+    by_rows = abs(matrix.strides[1]) <= abs(matrix.strides[0])
+    long = min(matrix.shape[by_rows], _BLOCK_ELEMENTS // 64) or 1
+    height, width = (_BLOCK_ELEMENTS // long, long) if by_rows else (long, _BLOCK_ELEMENTS // long)
+    if matrix.size:
+        for i, j in product(range(0, matrix.shape[0], height), range(0, matrix.shape[1], width)):
+            yield i, j, matrix[i : i + height, j : j + width]
+
+
+def _aligned_zeros(nbytes: int, alignment: int) -> Array:
     memory = np.zeros(nbytes + alignment, np.uint8)
     start = -address(memory) % alignment
     return memory[start : start + nbytes]

@@ -8,7 +8,7 @@ import numpy as np
 
 from ... import _options
 from ..._dtypes import Array, DType
-from ..._native import address, ffi, lib, pointer, run, sum_and_scale, type_code
+from ..._native import address, ffi, lib, matrix_fields, pointer, run, sum_and_scale
 from ..._problem import Operand, Problem
 from ._packing import Panels
 from ._settings import kernels, machine
@@ -20,25 +20,10 @@ _ACTIVATIONS = (None, *_options.ACTIVATIONS)  # in the order of cg_activation
 _NOMINAL_HERTZ = 3e9  # turns the planner's cycles into a time that a device's can be set against
 
 
-def _matrix(operand: Operand) -> tuple[Any, ...]:
-    """Return the fields of a cg_matrix."""
-    source, dtype = operand.source, operand.source.dtype
-    if not isinstance(source, Panels):
-        data, strides = ffi.cast("char *", address(source)), operand.strides
-        return (
-            data,
-            strides[-2],
-            strides[-1],
-            type_code(dtype),
-            not dtype.isnative,
-            operand.conjugate,
-        )
-    data = ffi.cast("char *", address(source.panels))
-    apart, row_bytes = source.panels.strides[0], source.width * dtype.itemsize
-    if source.width == 1:
-        return data, row_bytes, apart, type_code(dtype)
-    width = source.width if source.shape[1] > source.width else 0
-    return data, row_bytes, dtype.itemsize, type_code(dtype), False, False, width, 0, apart
+def _matrix(operand: Operand) -> Any:
+    if isinstance(operand.source, Panels):
+        return operand.source.record.matrix
+    return matrix_fields(operand.source, operand.strides, operand.conjugate)
 
 
 def _call(problem: Problem, result: Any, threads: int, report: int = 0) -> None:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from ... import _cores, _options, _profile
 from ..._caches import CacheLevel, cache_info
 from ..._dtypes import DType
-from ..._native import ISAS, TYPES, configure, ffi, lib, pointer, type_code
+from ..._native import TYPES, configure, ffi, lib, pointer, type_code
 
 _machine: Any = None  # the cg_machine in force; made on first use
 _threads_are_set = False
@@ -30,19 +30,17 @@ def kernels() -> list[Kernel]:
     found: list[Kernel] = []
     info = ffi.new("cg_kernel_info *")
     while lib.cg_describe_kernel(len(found), info):
-        name = ffi.string(info.name).decode()
-        found.append(
-            Kernel(name, ISAS[info.isa], TYPES[info.sum], info.mr, info.nr, info.available)
-        )
+        name, family = ffi.string(info.name).decode(), ffi.string(info.isa).decode()
+        found.append(Kernel(name, family, TYPES[info.sum], info.mr, info.nr, info.available))
     return found
 
 
 def _choose_isa(name: str | None) -> str:
-    usable = [isa for code, isa in enumerate(ISAS) if lib.cg_isa_available(code)]
-    asked = name or _options.environment_choice("CACHEGEMM_ISA", ISAS)
-    if asked and asked not in usable:
+    usable = list(dict.fromkeys(kernel.isa for kernel in kernels() if kernel.available))
+    asked = name or _options.environment("CACHEGEMM_ISA") or usable[0]
+    if asked.lower() not in usable:
         raise ValueError(f"CACHEGEMM_ISA is {asked!r}, but this CPU has only {', '.join(usable)}")
-    return asked or usable[-1]
+    return asked.lower()
 
 
 def _tuning_fields(settings: Mapping[str, Any]) -> tuple[tuple[str, int], ...]:
@@ -55,14 +53,18 @@ def _tuning_fields(settings: Mapping[str, Any]) -> tuple[tuple[str, int], ...]:
     return tuple(sorted(fields.items()))
 
 
-@cache  # which also keeps every machine alive, for a product that another thread has under way
+@cache
 def _make_machine(
     isa: str,
     caches: tuple[CacheLevel | None, ...],
     tunings: tuple[tuple[tuple[str, int], ...], ...],
 ) -> Any:
     levels = [(x.size, x.line, x.ways, x.shared_by) if x else (0, 0, 0, 0) for x in caches]
-    return ffi.new("cg_machine *", (ISAS.index(isa), *levels, [dict(x) for x in tunings]))
+    described = lib.cg_new_machine(isa.encode(), ffi.new("cg_caches *", levels)[0])
+    if not described:
+        raise MemoryError("no memory to describe the machine")
+    described.tuning = [dict(fields) for fields in tunings]
+    return described
 
 
 def _describe(isa: str, tunings: Mapping[str, Mapping[str, Any]]) -> Any:
@@ -99,8 +101,12 @@ def machine() -> Any:
     return _machine
 
 
+def _isa_of(described: Any) -> str:
+    return str(ffi.string(lib.cg_isa_name(described)).decode())
+
+
 def isa() -> str:
-    return ISAS[int(machine().isa)]
+    return _isa_of(machine())
 
 
 def reload() -> None:
@@ -117,7 +123,7 @@ def reload() -> None:
 def overridden(isa: str | None = None, **tuning: Any) -> Iterator[None]:
     """Put cg_tuning's fields, for every type and every thread, in place of the profile's."""
     before = machine()
-    chosen = _choose_isa(isa) if isa else ISAS[before.isa]
+    chosen = _choose_isa(isa) if isa else _isa_of(before)
     _install(_describe(chosen, dict.fromkeys(TYPES, tuning)))
     try:
         yield

@@ -1,0 +1,53 @@
+/* Views of a cg_matrix. */
+#ifndef CG_CORE_MATRIX_H
+#define CG_CORE_MATRIX_H
+
+#include "core/base.h"
+#include "core/problem.h"
+
+CG_INLINE cg_matrix cg_row_major(void *data, cg_type type, ptrdiff_t row_stride) {
+    return (cg_matrix){
+        .data = data, .row_stride = row_stride, .col_stride = cg_size_of(type), .type = type};
+}
+
+/* The part of m from element (i, j) on. */
+CG_INLINE cg_matrix cg_from(cg_matrix m, ptrdiff_t i, ptrdiff_t j) {
+    if (m.panel_cols) {
+        const ptrdiff_t column = m.panel_phase + j;
+        m.data += column / m.panel_cols * m.panel_stride;
+        j = column % m.panel_cols - m.panel_phase;
+        m.panel_phase += (int)j;
+    }
+    if (m.data)
+        m.data += i * m.row_stride + j * m.col_stride;
+    return m;
+}
+
+/* Not for a matrix with panels. */
+CG_INLINE cg_matrix cg_transposed(cg_matrix m) {
+    const ptrdiff_t row_stride = m.row_stride;
+    m.row_stride = m.col_stride;
+    m.col_stride = row_stride;
+    return m;
+}
+
+/* Whether m's elements, as they are, are valid values of `type`. */
+CG_INLINE bool cg_holds(const cg_matrix *m, cg_type type) {
+    return cg_signed_of(m->type) == cg_signed_of(type) && !m->swapped && !m->conjugate;
+}
+
+/* Whether memory is better walked along m's rows than down its columns. */
+CG_INLINE bool cg_runs_along_rows(const cg_matrix *m, ptrdiff_t rows, ptrdiff_t cols) {
+    if (m->panel_cols || rows == 1 || cols == 1)
+        return m->panel_cols || rows == 1;
+    return !m->row_stride || (m->col_stride && cg_abs(m->col_stride) <= cg_abs(m->row_stride));
+}
+
+/* Whether rows by cols of m are one contiguous line, row after row. */
+CG_INLINE bool cg_is_dense(const cg_matrix *m, ptrdiff_t rows, ptrdiff_t cols) {
+    const ptrdiff_t size = cg_size_of(m->type);
+    return !m->panel_cols && (cols == 1 || m->col_stride == size) &&
+           (rows == 1 || m->row_stride == cols * size);
+}
+
+#endif

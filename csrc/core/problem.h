@@ -1,0 +1,52 @@
+/* The record in which a product travels through the core. cffi reads this file too. */
+#ifndef CG_CORE_PROBLEM_H
+#define CG_CORE_PROBLEM_H
+
+#include "core/types.h"
+
+typedef enum { CG_STANDARD, CG_REPRODUCIBLE, CG_FAST } cg_mode;
+enum { CG_MAX_AXES = 64, CG_MAX_THREADS = 1024 };
+
+/* The length of a run in mode "reproducible". It is part of that mode's definition. */
+enum { CG_REPRODUCIBLE_RUN = 256 };
+
+/* Element (i, j) is at data + i * row_stride + j * col_stride, at any alignment. */
+typedef struct {
+    char *data;
+    ptrdiff_t row_stride, col_stride; /* bytes, of any sign */
+    cg_type type;
+    bool swapped;   /* stored in the other byte order */
+    bool conjugate; /* to be conjugated when read */
+    /* Only b may have panels. Then every `panel_cols` columns form a matrix as above, these lie
+     * `panel_stride` bytes apart, and column 0 is column `panel_phase` of the first. */
+    int panel_cols, panel_phase;
+    ptrdiff_t panel_stride;
+} cg_matrix;
+
+/* One axis of a stack of products: its length, and each matrix's stride along it. */
+typedef struct {
+    ptrdiff_t size, a, b, out, bias;
+} cg_axis;
+
+/* out = activation(alpha * a b + beta * out + bias), where a is m by k and b is k by n.
+ *
+ * The caller vouches for it: out overlaps neither itself nor an input, and the types are these.
+ *   float or complex: sum = scale, one of F32, F64, C64 and C128, as wide as a, b and out
+ *   integer or bool out: sum = scale, I32 or I64, as wide as out
+ *   integer inputs, float or complex out: sum is I64 or U64, scale as in the first line */
+typedef struct {
+    ptrdiff_t m, n, k;
+    cg_matrix a, b, out;
+    cg_matrix bias;   /* m by n; data is NULL for none */
+    cg_matrix alpha;  /* m by n; one stride is 0, or else both are and its type is `scale` */
+    const void *beta; /* one value of type `scale` */
+    cg_type sum, scale;
+    cg_activation activation;
+    cg_mode mode;
+    int threads; /* at most this many; 0 stands for cachegemm_get_num_threads() */
+    int axes;
+    const cg_axis *stack;
+    struct cg_watch *watch; /* can stop the product; cg_gemm takes NULL for none */
+} cg_problem;
+
+#endif

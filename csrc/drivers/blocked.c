@@ -1,0 +1,306 @@
+/* The packed loop nest, and how threads share it.
+ *
+ *   for each block of the result, mc by block_cols
+ *     for each step of `depth` along k            a's rows wait in L3, packed on first use
+ *       for each track: nc columns, some rows      b's block is packed into this thread's L2
+ *         for each chunk of rows
+ *           for each strip of mr rows             the strip stays in L1           (strips.c)
+ *             for each panel of nr columns        the tile stays in registers     (the kernel)
+ *
+ * A task is one step of one track. Threads take tasks in order from a counter, and then their
+ * chunks from the track's counter. There is no barrier: a task waits only for earlier ones, which
+ * are all under way, and a thread that would wait takes chunks from the task in its way. So any
+ * number of threads can join at any time, and a slow core holds up one chunk at most. */
+#include "drivers/drivers.h"
+#include "drivers/strips.h"
+#include "output/epilogue.h"
+#include "pack/panels.h"
+
+/* Chunks claimed and finished so far, over all steps. */
+typedef struct {
+    _Alignas(CG_LINE) atomic_ptrdiff_t claimed;
+    atomic_ptrdiff_t done;
+} track;
+
+typedef struct {
+    const cg_plan *plan;
+    const cg_problem *p;
+    char *workspace;
+    track *tracks;
+    bool triangle;
+    ptrdiff_t diagonal; /* the block's first row, less its first column */
+    ptrdiff_t steps, column_blocks, track_count, chunks; /* chunks: of a track, in a step */
+    _Alignas(CG_LINE) atomic_ptrdiff_t next_task;
+} nest;
+
+typedef struct {
+    ptrdiff_t step, track;
+    ptrdiff_t p, depth, j, cols;
+} task;
+
+static task task_at(const nest *n, ptrdiff_t step, ptrdiff_t track_index) {
+    const cg_plan *plan = n->plan;
+    const ptrdiff_t p = step * plan->blocks.depth,
+                    j = track_index % n->column_blocks * plan->blocks.nc;
+    return (task){step, track_index,
+                  p,    cg_min(plan->blocks.depth, n->p->k - p),
+                  j,    cg_min(plan->blocks.nc, n->p->n - j)};
+}
+
+/* The first row of a task's `nth` chunk; m or more if the last tracks have none left for it. Tracks
+ * that run side by side start at different rows, so that each packs a different part of a. */
+static ptrdiff_t chunk_start(const nest *n, const task *t, ptrdiff_t nth) {
+    const cg_plan *plan = n->plan;
+    const ptrdiff_t abreast = cg_min(n->column_blocks, plan->blocks.threads);
+    const ptrdiff_t shift = t->track % n->column_blocks % abreast * n->chunks / abreast;
+    return (t->track / n->column_blocks * n->chunks + (nth + shift) % n->chunks) *
+           plan->blocks.chunk;
+}
+
+/* With several threads, two steps can be under way, and they use a's shared copies in turn. */
+static ptrdiff_t shared_row(const nest *n, ptrdiff_t step, ptrdiff_t i) {
+    return (n->plan->blocks.threads > 1 ? step % 2 * n->plan->blocks.mc : 0) + i;
+}
+
+static char *shared_a(const nest *n, ptrdiff_t step, ptrdiff_t i) {
+    return n->workspace + n->plan->layout.product.a +
+           shared_row(n, step, i) * n->plan->blocks.a_stride;
+}
+
+/* 2 step + 1 while a chunk is being packed for that step, and 2 step + 2 once it has been. */
+static atomic_ptrdiff_t *stamp(const nest *n, ptrdiff_t step, ptrdiff_t i) {
+    const cg_plan *plan = n->plan;
+    return (atomic_ptrdiff_t *)(n->workspace + plan->layout.product.stamps) +
+           shared_row(n, step, i) / plan->blocks.chunk;
+}
+
+/* Returns the packed rows, or NULL if the kernel reads a in place. */
+static const char *supply_a(const nest *n, const task *t, const cg_matrix *a, ptrdiff_t i,
+                            ptrdiff_t rows, char *seat) {
+    const cg_plan *plan = n->plan;
+    if (plan->route.a == CG_IN_PLACE)
+        return NULL;
+    if (!plan->blocks.shares_a) {
+        cg_pack_rows(cg_format_of_a(plan->route.kernel), seat + plan->layout.seat.a,
+                     plan->blocks.a_stride, *a, rows, t->depth);
+        return seat + plan->layout.seat.a;
+    }
+    char *packed = shared_a(n, t->step, i);
+    atomic_ptrdiff_t *state = stamp(n, t->step, i);
+    const ptrdiff_t packing = 2 * t->step + 1;
+    ptrdiff_t seen = atomic_load(state);
+    if (seen < packing && atomic_compare_exchange_strong(state, &seen, packing)) {
+        cg_pack_rows(cg_format_of_a(plan->route.kernel), packed, plan->blocks.a_stride, *a, rows,
+                     t->depth);
+        atomic_store_explicit(state, packing + 1, memory_order_release);
+    }
+    for (int turns = 0; atomic_load(state) == packing;)
+        cg_pause(&turns);
+    return packed;
+}
+
+static const char *supply_b(const nest *n, const task *t, const cg_matrix *b, char *seat) {
+    const cg_plan *plan = n->plan;
+    if (plan->route.b != CG_PACKED)
+        return NULL;
+    char *packed = seat + plan->layout.seat.b;
+    if (plan->route.dot)
+        cg_pack_rows(cg_format_of_b(plan->route.kernel), packed, plan->blocks.b_stride,
+                     cg_transposed(*b), t->cols, t->depth);
+    else
+        cg_pack_panels(plan->route.kernel, packed, plan->blocks.b_stride, *b, t->depth, t->cols);
+    return packed;
+}
+
+static void expect_a(const nest *n, const task *t, ptrdiff_t nth, cg_lookahead *ahead) {
+    const cg_plan *plan = n->plan;
+    const ptrdiff_t i = chunk_start(n, t, nth), rows = cg_min(plan->blocks.chunk, n->p->m - i);
+    if (rows <= 0)
+        return;
+    if (plan->blocks.shares_a &&
+        atomic_load_explicit(stamp(n, t->step, i), memory_order_relaxed) > 2 * t->step) {
+        const cg_matrix packed =
+            cg_row_major(shared_a(n, t->step, i), plan->route.kernel->sum, plan->blocks.a_stride);
+        cg_expect(ahead, packed, rows, cg_words(plan->route.kernel, t->depth));
+    } else {
+        cg_expect(ahead, cg_from(n->p->a, i, t->p), rows, t->depth);
+    }
+}
+
+/* During each chunk, the kernel fetches the next one's rows of a. It also fetches a share of b's
+ * block for the task that this thread gets next if all keep pace; else that still brings it to L3.
+ */
+static void look_ahead(const nest *n, const task *t, ptrdiff_t nth, cg_lookahead *ahead) {
+    const ptrdiff_t index = t->step * n->track_count + t->track + n->plan->blocks.threads;
+    const task next = task_at(n, index / n->track_count, index % n->track_count);
+    if (next.step < n->steps) {
+        const cg_matrix b = cg_from(n->p->b, next.p, next.j);
+        const bool by_rows = cg_runs_along_rows(&b, next.depth, next.cols);
+        const ptrdiff_t lines = by_rows ? next.depth : next.cols;
+        const ptrdiff_t from = lines * nth / n->chunks,
+                        count = lines * (nth + 1) / n->chunks - from;
+        if (count && by_rows)
+            cg_expect(ahead, cg_from(b, from, 0), count, next.cols);
+        else if (count)
+            cg_expect(ahead, cg_from(b, 0, from), next.depth, count);
+    }
+    if (nth + 1 < n->chunks)
+        expect_a(n, t, nth + 1, ahead);
+    else if (next.step < n->steps)
+        expect_a(n, &next, 0, ahead);
+}
+
+/* Skips, strip by strip, the vectors that lie wholly below the diagonal. */
+static void multiply_triangle(const nest *n, const task *t, cg_tiles *tiles, ptrdiff_t i,
+                              ptrdiff_t rows) {
+    const cg_plan *plan = n->plan;
+    const ptrdiff_t nr = plan->route.kernel->nr, lanes = plan->route.kernel->lanes;
+    const ptrdiff_t unit = nr > 2 * lanes ? lanes : nr; /* half of a narrow tile is no faster */
+    const char *a = tiles->a, *b = tiles->b;
+    char *c = tiles->c;
+    for (ptrdiff_t top = 0, high; top < rows; top += high) {
+        const ptrdiff_t below = n->diagonal + i + top - t->j;
+        if (below >= t->cols)
+            break;
+        ptrdiff_t j = cg_max(below, 0) / unit * unit;
+        high = cg_min(cg_round_up(j + unit - below, plan->blocks.mr), rows - top);
+        for (; j < t->cols; j += tiles->cols) { /* the rest of a panel, and then the others */
+            tiles->a = a + top * tiles->a_row;
+            tiles->b = b + j / nr * tiles->b_panel + j % nr * plan->route.kernel->word;
+            tiles->c = c + top * tiles->c_row + j * tiles->c_col;
+            tiles->cols = j % nr ? cg_min(nr - j % nr, t->cols - j) : t->cols - j;
+            cg_multiply_rows(plan, tiles, high, t->depth, t->step == 0);
+        }
+    }
+    tiles->b = b;
+}
+
+static void multiply_chunk(const nest *n, const task *t, ptrdiff_t nth, cg_tiles *tiles,
+                           char *seat) {
+    const cg_plan *plan = n->plan;
+    const ptrdiff_t i = chunk_start(n, t, nth), rows = cg_min(plan->blocks.chunk, n->p->m - i);
+    if (rows <= 0 || (n->triangle && n->diagonal + i >= t->j + t->cols))
+        return;
+    const cg_matrix a = cg_from(n->p->a, i, t->p);
+    cg_aim_a(plan, tiles, &a, supply_a(n, t, &a, i, rows, seat));
+    const cg_matrix c =
+        plan->layout.seat.c ? cg_scratch(plan, seat + plan->layout.seat.c, plan->blocks.c_stride)
+        : plan->layout.product.c ? cg_from(cg_scratch(plan, n->workspace + plan->layout.product.c,
+                                                      plan->blocks.c_stride),
+                                           i, t->j)
+                                 : cg_from(n->p->out, i, t->j);
+    cg_aim_c(tiles, &c);
+    tiles->cols = t->cols;
+    tiles->ahead.left = tiles->ahead.region_count = 0;
+    if (plan->blocks.look_ahead && !plan->blocks.interleave && !plan->route.dot) {
+        look_ahead(n, t, nth, &tiles->ahead);
+        cg_pace(plan, tiles, n->triangle ? cg_ceil_div(rows, 2) : rows, t->depth);
+    }
+    if (n->triangle)
+        multiply_triangle(n, t, tiles, i, rows);
+    else
+        cg_multiply_rows(plan, tiles, rows, t->depth, t->step == 0);
+    if (t->step == n->steps - 1)
+        cg_conclude(plan, n->p, i, t->j, rows, t->cols, c);
+}
+
+/* Takes a task's chunks until none is left, provided that at least `worthwhile` are. */
+static bool work_on(nest *n, ptrdiff_t step, ptrdiff_t track_index, ptrdiff_t worthwhile,
+                    char *seat) {
+    track *own = &n->tracks[track_index];
+    const ptrdiff_t start = step * n->chunks, end = start + n->chunks;
+    if (end - atomic_load(&own->claimed) < worthwhile)
+        return false;
+    const task t = task_at(n, step, track_index);
+    const cg_matrix b = cg_from(n->p->b, t.p, t.j);
+    cg_tiles tiles;
+    cg_start_tiles(n->plan, &tiles);
+    cg_aim_b(n->plan, &tiles, &b, supply_b(n, &t, &b, seat));
+    for (ptrdiff_t claim = atomic_load(&own->claimed); claim < end;) {
+        if (!atomic_compare_exchange_weak(&own->claimed, &claim, claim + 1))
+            continue;
+        multiply_chunk(n, &t, claim++ - start, &tiles, seat);
+        atomic_fetch_add(&own->done, 1);
+        if (!n->plan->division.brief && cg_cancelled(n->plan->problem.watch))
+            break;
+    }
+    return true;
+}
+
+/* Returns a track that must get further before this task may start, or -1: its own, for the sums so
+ * far, or one that still reads the shared copy of a that this step will overwrite. */
+static ptrdiff_t obstacle(const nest *n, ptrdiff_t step, ptrdiff_t track_index) {
+    if (atomic_load(&n->tracks[track_index].done) < step * n->chunks)
+        return track_index;
+    const ptrdiff_t first = track_index - track_index % n->column_blocks;
+    for (ptrdiff_t other = first;
+         n->plan->blocks.shares_a && step > 1 && other < first + n->column_blocks; other++)
+        if (atomic_load(&n->tracks[other].done) < (step - 1) * n->chunks)
+            return other;
+    return -1;
+}
+
+/* Joins a track's current task, if enough of it is left to repay packing b again. */
+static bool help(nest *n, ptrdiff_t track_index, char *seat) {
+    enum { ROWS_FOR_A_PACK = 48 };
+    const ptrdiff_t step = atomic_load(&n->tracks[track_index].done) / n->chunks;
+    const ptrdiff_t worthwhile =
+        n->plan->route.b == CG_PACKED ? cg_ceil_div(ROWS_FOR_A_PACK, n->plan->blocks.chunk) : 1;
+    return step < n->steps && obstacle(n, step, track_index) < 0 &&
+           work_on(n, step, track_index, worthwhile, seat);
+}
+
+static void take_tasks(void *argument, int seat_index) {
+    nest *n = argument;
+    const cg_plan *plan = n->plan;
+    char *seat = n->workspace + plan->layout.product.seats + seat_index * plan->layout.seat.bytes;
+    atomic_bool *cancelled = &n->plan->problem.watch->cancelled;
+    ptrdiff_t index;
+    while (!*cancelled &&
+           (index = atomic_fetch_add(&n->next_task, 1)) < n->steps * n->track_count) {
+        const ptrdiff_t step = index / n->track_count, track_index = index % n->track_count;
+        int turns = 0;
+        for (ptrdiff_t other; (other = obstacle(n, step, track_index)) >= 0;) {
+            if (cg_cancelled(n->plan->problem.watch))
+                return;
+            if (!help(n, other, seat))
+                cg_pause(&turns);
+        }
+        work_on(n, step, track_index, 1, seat);
+    }
+    for (bool helped = plan->blocks.threads > 1; helped && !*cancelled;) {
+        helped = false;
+        for (ptrdiff_t i = 0; i < n->track_count && !*cancelled; i++)
+            helped |= help(n, (i + seat_index) % n->track_count, seat);
+    }
+}
+
+static void run_block(const cg_plan *plan, const cg_problem *block, ptrdiff_t diagonal,
+                      char *workspace) {
+    nest n = {.plan = plan,
+              .p = block,
+              .workspace = workspace,
+              .tracks = (track *)(workspace + plan->layout.product.tracks),
+              .triangle = plan->division.triangle,
+              .diagonal = diagonal,
+              .steps = cg_ceil_div(block->k, plan->blocks.depth),
+              .column_blocks = cg_ceil_div(block->n, plan->blocks.nc),
+              .chunks =
+                  cg_ceil_div(cg_ceil_div(block->m, plan->blocks.chunk), plan->blocks.row_groups)};
+    n.track_count = n.column_blocks * plan->blocks.row_groups;
+    memset(n.tracks, 0, (size_t)n.track_count * sizeof *n.tracks);
+    if (plan->blocks.shares_a)
+        memset(workspace + plan->layout.product.stamps, 0,
+               (size_t)(plan->layout.product.a - plan->layout.product.stamps));
+    cg_parallel(cg_team_of(plan, plan->blocks.threads), take_tasks, &n);
+}
+
+void cg_run_blocked(const cg_plan *plan, const cg_problem *p, char *workspace) {
+    for (ptrdiff_t i = 0; i < p->m; i += plan->blocks.mc)
+        for (ptrdiff_t j = 0; j < p->n && !plan->problem.watch->cancelled;
+             j += plan->blocks.block_cols) {
+            const cg_problem block = cg_window(p, i, j, cg_min(plan->blocks.mc, p->m - i),
+                                               cg_min(plan->blocks.block_cols, p->n - j));
+            run_block(plan, &block, i - j, workspace);
+        }
+}

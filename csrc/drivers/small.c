@@ -1,0 +1,122 @@
+/* Products that fit in L1, alone or by the thousand: no blocking, and one kernel call for many. */
+#include "drivers/drivers.h"
+#include "drivers/strips.h"
+#include "output/epilogue.h"
+#include "pack/panels.h"
+
+/* Copies `count` matrices, `*next` bytes apart, into rows of the kernel's type, in one go if their
+ * rows or their columns are evenly spaced. Returns the first, and sets `*next` for the copies. */
+static cg_matrix stage(cg_format format, char *buffer, cg_matrix from, ptrdiff_t rows,
+                       ptrdiff_t cols, ptrdiff_t count, ptrdiff_t *next) {
+    const cg_kernel *kernel = format.kernel;
+    const ptrdiff_t apart = *next, row_bytes = cols * kernel->word;
+    cg_matrix to = cg_row_major(buffer, format.type, row_bytes);
+    *next = apart ? rows * row_bytes : 0;
+    if (!apart || count == 1) {
+        cg_copy(kernel->loops, to, from, rows, cols);
+    } else if (rows == 1 || apart == rows * from.row_stride) {
+        from.row_stride = apart / rows;
+        cg_copy(kernel->loops, to, from, count * rows, cols);
+    } else if (cols == 1 || apart == cols * from.col_stride) {
+        from.col_stride = apart / cols;
+        to.row_stride = count * row_bytes;
+        *next = row_bytes;
+        cg_copy(kernel->loops, to, from, rows, count * cols);
+    } else {
+        for (ptrdiff_t i = 0; i < count; i++, from.data += apart)
+            cg_copy(kernel->loops, cg_from(to, i * rows, 0), from, rows, cols);
+    }
+    return to;
+}
+
+static void conclude_members(const cg_plan *plan, cg_problem p, const cg_axis *axis,
+                             ptrdiff_t count, cg_matrix c, ptrdiff_t c_next) {
+    if (count == 1 || cg_join_rows(&p, axis, count)) {
+        cg_conclude(plan, &p, 0, 0, p.m, p.n, plan->route.direct ? p.out : c);
+        return;
+    }
+    for (ptrdiff_t i = 0; i < count; i++, c.data += c_next, p.out.data += axis->out) {
+        cg_conclude(plan, &p, 0, 0, p.m, p.n, c);
+        if (p.bias.data)
+            p.bias.data += axis->bias;
+    }
+}
+
+void cg_run_small(const cg_plan *plan, const cg_problem *first, ptrdiff_t members, char *seat) {
+    static const cg_axis no_axis;
+    const cg_axis *axis =
+        plan->problem.axes ? &plan->problem.stack[plan->problem.axes - 1] : &no_axis;
+    const ptrdiff_t m = first->m, n = first->n, k = first->k;
+    cg_matrix a = first->a, b = first->b, c = first->out;
+    ptrdiff_t a_next = axis->a, b_next = axis->b, c_next = axis->out;
+    if (plan->route.a == CG_PACKED)
+        a = stage(cg_format_of_a(plan->route.kernel), seat + plan->layout.seat.a, a, m, k, members,
+                  &a_next);
+    if (plan->route.b == CG_PACKED && plan->route.dot)
+        b = cg_transposed(stage(cg_format_of_b(plan->route.kernel), seat + plan->layout.seat.b,
+                                cg_transposed(b), n, k, members, &b_next));
+    else if (plan->route.b == CG_PACKED)
+        b = stage(cg_format_of_b(plan->route.kernel), seat + plan->layout.seat.b, b, k, n, members,
+                  &b_next);
+    if (!plan->route.direct) {
+        c = cg_scratch(plan, seat + plan->layout.seat.c, n * plan->route.kernel->word);
+        c_next = m * c.row_stride;
+    }
+
+    cg_tiles tiles;
+    cg_start_tiles(plan, &tiles);
+    cg_aim_a(plan, &tiles, &a, NULL);
+    cg_aim_b(plan, &tiles, &b, NULL);
+    cg_aim_c(&tiles, &c);
+    tiles.cols = n;
+    /* Also for a batch of one: the threads cut the batches, and the kernels round differently. */
+    const bool by_members = plan->problem.axes && plan->route.kernel->members &&
+                            plan->first.overwrite && !plan->route.dot && !b.panel_cols;
+    if (by_members ||
+        m <= plan->blocks.mr) { /* if a member is one strip, any kernel can walk the stack */
+        tiles.rows = m;
+        tiles.k = k;
+        tiles.count = members;
+        tiles.a_next = a_next;
+        tiles.b_next = b_next;
+        tiles.c_next = c_next;
+        tiles.update = &plan->first;
+        (by_members ? plan->route.kernel->members : cg_kernel_entry(plan))(&tiles);
+    } else {
+        for (ptrdiff_t i = 0; i < members; i++) {
+            tiles.a = a.data + i * a_next;
+            tiles.b = b.data + i * b_next;
+            tiles.c = c.data + i * c_next;
+            cg_multiply_rows(plan, &tiles, m, k, true);
+        }
+    }
+    if (!plan->route.direct || first->bias.data || first->activation)
+        conclude_members(plan, *first, axis, members, c, c_next);
+}
+
+void cg_run_without_plan(const cg_kernel *kernel, const cg_problem *p) {
+    const cg_update update = cg_first_update(p, p->sum);
+    cg_tiles tiles; /* field by field: clearing all of it would show */
+    tiles.a_row = p->a.row_stride;
+    tiles.a_k = p->a.col_stride;
+    tiles.b = p->b.data;
+    tiles.b_k = p->b.row_stride;
+    tiles.b_panel = kernel->nr * p->b.col_stride;
+    tiles.c_row = p->out.row_stride;
+    tiles.cols = p->n;
+    tiles.k = p->k;
+    tiles.a_next = kernel->mr * tiles.a_row;
+    tiles.c_next = kernel->mr * tiles.c_row;
+    tiles.b_next = tiles.ahead.left = 0;
+    tiles.update = &update;
+    tiles.prefetch_c = tiles.b_padded = false;
+    tiles.lone = cg_is_lone_tile(p, kernel);
+    const ptrdiff_t whole = cg_whole_strips(p->m, kernel->mr);
+    for (ptrdiff_t i = 0; i < p->m; i += tiles.count * tiles.rows) {
+        tiles.count = whole && !i ? whole : 1;
+        tiles.rows = whole && !i ? kernel->mr : cg_edge_strip(p->m - i, kernel->mr);
+        tiles.a = p->a.data + i * tiles.a_row;
+        tiles.c = p->out.data + i * tiles.c_row;
+        kernel->tiles(&tiles);
+    }
+}

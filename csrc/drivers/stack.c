@@ -1,0 +1,79 @@
+/* Walks the members of a stack, on several threads, and sends each down the plan's path. */
+#include "drivers/drivers.h"
+#include "output/epilogue.h"
+
+enum {
+    MIRROR_SIDE = 64,            /* a block and its image fit in L1 */
+    BAND_ELEMENTS = 64 * CG_KIB, /* of a result that only the epilogue touches, per claim */
+};
+
+typedef struct {
+    const cg_plan *plan;
+    const cg_problem *p;
+    char *workspace;
+} walk;
+
+/* Fills one band of rows, left of the diagonal, from the columns above it. */
+static void mirror_band(void *argument, int seat, ptrdiff_t index) {
+    (void)seat;
+    const walk *w = argument;
+    const cg_loops *loops = w->plan->route.kernel->loops;
+    const cg_matrix out = w->p->out;
+    cg_matrix image = cg_transposed(out);
+    image.conjugate = w->p->a.conjugate != w->p->b.conjugate;
+    const ptrdiff_t top = (cg_ceil_div(w->p->m, MIRROR_SIDE) - 1 - index) * MIRROR_SIDE;
+    const ptrdiff_t rows = cg_min(MIRROR_SIDE, w->p->m - top);
+    for (ptrdiff_t j = 0; j < top; j += MIRROR_SIDE)
+        cg_copy(loops, cg_from(out, top, j), cg_from(image, top, j), rows, MIRROR_SIDE);
+    for (ptrdiff_t i = 1; i < rows; i++)
+        cg_copy(loops, cg_from(out, top + i, top), cg_from(image, top + i, top), 1, i);
+}
+
+static void scale_band(void *argument, int seat, ptrdiff_t index) {
+    (void)seat;
+    const walk *w = argument;
+    const ptrdiff_t rows = cg_ceil_div(BAND_ELEMENTS, w->p->n), top = index * rows;
+    const cg_problem band = cg_window(w->p, top, 0, cg_min(rows, w->p->m - top), w->p->n);
+    cg_settle(w->plan->route.kernel->loops, &band, (cg_matrix){.data = NULL});
+}
+
+static void run_member(const cg_plan *plan, const cg_problem *p, char *workspace) {
+    const cg_team team = cg_team_of(plan, plan->division.span_threads * plan->blocks.threads);
+    walk w = {plan, p, workspace};
+    if (plan->route.path == CG_SCALE)
+        cg_for_each(team, cg_ceil_div(p->m, cg_ceil_div(BAND_ELEMENTS, p->n)), scale_band, &w);
+    else if (plan->division.span)
+        cg_run_split(plan, p, workspace);
+    else
+        cg_run_product(plan, p, workspace + plan->layout.member.products);
+    if (plan->division.triangle)
+        cg_for_each(team, cg_ceil_div(p->m, MIRROR_SIDE), mirror_band, &w);
+}
+
+static void run_members(void *argument, int seat, ptrdiff_t index) {
+    const walk *w = argument;
+    const cg_plan *plan = w->plan;
+    char *workspace = w->workspace + seat * plan->layout.member.bytes;
+    const ptrdiff_t end = cg_min((index + 1) * plan->division.grain, plan->division.members);
+    const ptrdiff_t inner = w->p->stack[w->p->axes - 1].size;
+    for (ptrdiff_t i = index * plan->division.grain, count = 1; i < end; i += count) {
+        const cg_problem member = cg_member(w->p, i);
+        if (plan->route.path == CG_SMALL) {
+            count = cg_min(cg_min(plan->blocks.chunk, end - i), inner - i % inner);
+            cg_run_small(plan, &member, count, workspace);
+        } else {
+            run_member(plan, &member, workspace);
+        }
+    }
+}
+
+void cg_run_stack(const cg_plan *plan, char *workspace) {
+    walk w = {plan, &plan->problem, workspace};
+    if (plan->problem.axes)
+        cg_for_each(cg_team_of(plan, plan->division.member_threads),
+                    cg_ceil_div(plan->division.members, plan->division.grain), run_members, &w);
+    else if (plan->route.path == CG_SMALL)
+        cg_run_small(plan, &plan->problem, 1, workspace);
+    else
+        run_member(plan, &plan->problem, workspace);
+}

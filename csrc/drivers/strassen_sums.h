@@ -1,0 +1,33 @@
+/* One batch of Strassen's products, and the passes that come before and after it. */
+#ifndef CG_DRIVERS_STRASSEN_SUMS_H
+#define CG_DRIVERS_STRASSEN_SUMS_H
+
+#include "kernels/additions.h"
+#include "pack/copy.h"
+#include "plan/levels.h"
+#include "runtime/pool.h"
+
+/* A batch holds every product of the inner levels, for one choice at each of the outer ones. */
+typedef struct {
+    int outer, inner; /* levels */
+    int number;       /* in base 7, the choice at each outer level */
+    /* Each matrix of `whole` is a grid of blocks like its leaf, 2^levels on a side. A leaf runs the
+     * same way as its blocks, in rows or columns of whole cache lines. */
+    cg_problem whole;
+    cg_problem leaves; /* the first of the batch's products, in the workspace */
+    cg_axis apart;     /* and where the others lie */
+    uint64_t begun;    /* a bit for each outer block of the result that beta has been applied to */
+    const cg_loops *loops;
+    cg_team team;
+    char *seats; /* CG_BATCH_SEAT bytes for each thread */
+} cg_batch;
+
+/* A thread's seat has a piece for each of 16 blocks, and for the 28 sums one level below them. */
+enum { CG_BATCH_SEAT = (16 + 28) * CG_PIECE };
+_Static_assert(CG_MAX_INNER == 2, "a seat and a pass are laid out for two inner levels");
+
+void cg_sum_factors(const cg_batch *batch);
+/* Adds the batch's products to the blocks of the result that they belong to. */
+void cg_add_products(cg_batch *batch);
+
+#endif

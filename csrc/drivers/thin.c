@@ -1,0 +1,130 @@
+/* Products of a few rows with a large b, which is read once, in the order in which it lies.
+ *
+ * Walking down a panel of a row-major b would touch a new page at every step, so such a b passes by
+ * in slabs of whole rows. The chains are the same as on the other paths, and give the same bits. */
+#include "drivers/drivers.h"
+#include "drivers/strips.h"
+#include "output/epilogue.h"
+#include "pack/panels.h"
+
+/* With so few rows a tile spans several panels, and those streams are best left to the hardware. */
+enum { HARDWARE_KEEPS_UP = 3 };
+
+typedef struct {
+    const cg_plan *plan;
+    const cg_problem *p;
+    char *seats;
+} stream;
+
+/* Feeds the kernel `count` slabs of `depth` words, from row `top` of b on. */
+static void stream_slabs(const stream *s, cg_tiles *tiles, ptrdiff_t top, ptrdiff_t end,
+                         ptrdiff_t j, ptrdiff_t count, ptrdiff_t depth, char *packed) {
+    const cg_plan *plan = s->plan;
+    const cg_kernel *kernel = plan->route.kernel;
+    const ptrdiff_t rows = depth * kernel->group;
+    tiles->k = depth;
+    if (!packed) {
+        const ptrdiff_t apart = plan->blocks.interleave ? count : 1,
+                        advance = plan->blocks.interleave ? 1 : depth;
+        tiles->b = cg_from(s->p->b, top, j).data;
+        tiles->count = count;
+        tiles->a_k = apart * kernel->word;
+        tiles->b_k = apart * s->p->b.row_stride;
+        tiles->a_next = advance * kernel->word;
+        tiles->b_next = advance * s->p->b.row_stride;
+        kernel->stream(tiles);
+        tiles->a += count * depth * kernel->word;
+        return;
+    }
+    tiles->b = packed;
+    tiles->b_k = plan->blocks.b_stride;
+    tiles->a_next = depth * kernel->word;
+    tiles->b_next = depth * tiles->b_k;
+    for (; count > 0; count -= tiles->count) {
+        tiles->count = cg_min(plan->blocks.chunk, count);
+        cg_pack_slab(kernel, packed, tiles->b_k, cg_from(s->p->b, top, j),
+                     cg_min(tiles->count * rows, end - top), tiles->cols);
+        kernel->stream(tiles);
+        top += tiles->count * rows;
+        tiles->a += tiles->count * tiles->a_next;
+    }
+}
+
+/* These two take one run: rows `p` to `end` of b, for tiles->cols of its columns from j on. */
+
+static void stream_run(const stream *s, cg_tiles *tiles, ptrdiff_t p, ptrdiff_t end, ptrdiff_t j,
+                       char *seat) {
+    const cg_plan *plan = s->plan;
+    const cg_kernel *kernel = plan->route.kernel;
+    char *packed = plan->route.b == CG_PACKED ? seat + plan->layout.seat.b : NULL;
+    const ptrdiff_t words = cg_words(kernel, end - p), slabs = words / CG_SLAB;
+    tiles->rows = s->p->m;
+    tiles->carry = seat + plan->layout.seat.carry;
+    memset(tiles->carry, 0,
+           (size_t)(tiles->rows * cg_round_up(tiles->cols, kernel->lanes) * kernel->word *
+                    kernel->parts));
+    stream_slabs(s, tiles, p, end, j, slabs, CG_SLAB, packed);
+    if (words % CG_SLAB)
+        stream_slabs(s, tiles, p + slabs * CG_SLAB * kernel->group, end, j, words % CG_SLAB, 1,
+                     packed);
+    tiles->a_k = kernel->word;
+    tiles->update = p == 0 ? &plan->first : &plan->later;
+    kernel->end_stream(tiles);
+}
+
+static void panel_run(const stream *s, cg_tiles *tiles, ptrdiff_t p, ptrdiff_t end, ptrdiff_t j) {
+    const cg_plan *plan = s->plan;
+    const cg_matrix b = cg_from(s->p->b, p, j);
+    cg_aim_b(plan, tiles, &b, NULL);
+    tiles->ahead.left = tiles->ahead.region_count = 0;
+    const ptrdiff_t next_p = end == s->p->k ? 0 : end, next_j = next_p ? j : j + plan->blocks.nc;
+    if (plan->blocks.look_ahead && s->p->m > HARDWARE_KEEPS_UP && next_j < s->p->n)
+        cg_expect(&tiles->ahead, cg_from(s->p->b, next_p, next_j),
+                  cg_min(plan->blocks.kc, s->p->k - next_p),
+                  cg_min(plan->blocks.nc, s->p->n - next_j));
+    cg_pace(plan, tiles, s->p->m, end - p);
+    cg_multiply_rows(plan, tiles, s->p->m, end - p, p == 0);
+}
+
+static void multiply_columns(void *argument, int seat_index, ptrdiff_t index) {
+    const stream *s = argument;
+    const cg_plan *plan = s->plan;
+    const cg_problem *p = s->p;
+    char *seat = s->seats + seat_index * plan->layout.seat.bytes;
+    const ptrdiff_t left = index * plan->blocks.block_cols,
+                    cols = cg_min(plan->blocks.block_cols, p->n - left);
+    const cg_matrix c = plan->layout.seat.c
+                            ? cg_scratch(plan, seat + plan->layout.seat.c, plan->blocks.c_stride)
+                            : cg_from(p->out, 0, left);
+    cg_tiles tiles;
+    cg_start_tiles(plan, &tiles);
+    for (ptrdiff_t front = 0; front < p->k; front += plan->blocks.depth) {
+        const ptrdiff_t back = cg_min(front + plan->blocks.depth, p->k);
+        const cg_matrix a = cg_from(p->a, 0, front);
+        char *packed = plan->route.a == CG_PACKED ? seat + plan->layout.seat.a : NULL;
+        if (packed)
+            cg_pack_rows(cg_format_of_a(plan->route.kernel), packed, plan->blocks.a_stride, a, p->m,
+                         back - front);
+        for (ptrdiff_t j = 0; j < cols; j += plan->blocks.nc)
+            for (ptrdiff_t run = front; run < back; run += plan->blocks.kc) {
+                const cg_matrix part = cg_from(c, 0, j);
+                cg_aim_a(plan, &tiles, &a, packed);
+                cg_aim_c(&tiles, &part);
+                tiles.a += cg_words(plan->route.kernel, run - front) * tiles.a_k;
+                tiles.cols = cg_min(plan->blocks.nc, cols - j);
+                if (plan->route.stream)
+                    stream_run(s, &tiles, run, cg_min(run + plan->blocks.kc, back), left + j, seat);
+                else
+                    panel_run(s, &tiles, run, cg_min(run + plan->blocks.kc, back), left + j);
+                if (j == 0 && !plan->division.brief && cg_cancelled(plan->problem.watch))
+                    return;
+            }
+    }
+    cg_conclude(plan, p, 0, left, p->m, cols, c);
+}
+
+void cg_run_thin(const cg_plan *plan, const cg_problem *p, char *workspace) {
+    stream s = {plan, p, workspace + plan->layout.product.seats};
+    cg_for_each(cg_team_of(plan, plan->blocks.threads), cg_ceil_div(p->n, plan->blocks.block_cols),
+                multiply_columns, &s);
+}

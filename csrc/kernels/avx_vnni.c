@@ -1,8 +1,0 @@
-/* The int16 kernel for AVX2 CPUs that multiply and add pairs in one instruction. */
-#include "avx2.h"
-
-#define VARIANT "avxvnni"
-#define FEATURES CG_HAS_AVX_VNNI
-#include "pairs.inc"
-
-const cg_kernel *const cg_avx_vnni_kernels[] = {&i16_MAIN_kernel, NULL};

@@ -1,0 +1,72 @@
+/* The table of elementwise loops for the instruction set whose primitives came before. */
+#include "kernels/additions.h"
+#include "kernels/loops.h"
+
+#include "bits.inc"
+
+#include "arithmetic.inc"
+#include "convert.inc"
+#include "transpose.inc"
+
+#define REAL f32
+#define VECTOR floats
+#include "additions.inc"
+#define REAL f64
+#define VECTOR doubles
+#include "additions.inc"
+
+_Static_assert(VECTOR_BYTES <= 32,
+               "transposition and conjugation are written for no wider vectors");
+
+CG_INLINE void flip_signs(char *to, const char *from, ptrdiff_t bytes, uint64_t even,
+                          uint64_t odd) {
+    const uint64_t signs[] = {even, odd, even, odd};
+    const ints mask = *(const any_ints *)signs;
+    for (; bytes >= VECTOR_BYTES; bytes -= VECTOR_BYTES, to += VECTOR_BYTES, from += VECTOR_BYTES)
+        *(any_ints *)to = *(const any_ints *)from ^ mask;
+    if (bytes)
+        store_part(to, load_part(from, bytes) ^ mask, bytes);
+}
+
+static void conjugate_f32(void *to, const void *from, ptrdiff_t count) {
+    flip_signs(to, from, 8 * count, (uint64_t)1 << 63, (uint64_t)1 << 63);
+}
+
+static void conjugate_f64(void *to, const void *from, ptrdiff_t count) {
+    flip_signs(to, from, 16 * count, 0, (uint64_t)1 << 63);
+}
+
+#define INTERLEAVE(name, type)                                                                     \
+    static void name(void *restrict to, const char *rows, ptrdiff_t apart, ptrdiff_t count) {      \
+        enum { GROUP = 4 / sizeof(type) };                                                         \
+        for (ptrdiff_t i = 0; i < count; i++)                                                      \
+            EACH (p, GROUP)                                                                        \
+                ((type *)to)[GROUP * i + p] = ((const type *)(rows + p * apart))[i];               \
+    }
+INTERLEAVE(interleave_bytes, any_u8)
+INTERLEAVE(interleave_halves, any_u16)
+
+#define REAL_SUMS(f) [CG_I32] = f##_i32, [CG_I64] = f##_i64, [CG_F32] = f##_f32, [CG_F64] = f##_f64
+#define ALL_SUMS(f) REAL_SUMS(f), [CG_C64] = f##_c64, [CG_C128] = f##_c128
+
+const cg_loops LOOPS = {
+    .convert = CONVERTERS,
+    .conjugate = {[CG_F32] = conjugate_f32, [CG_F64] = conjugate_f64},
+    .transpose4 = transpose4,
+    .transpose8 = transpose8,
+    .alternate4 = alternate4,
+    .alternate8 = alternate8,
+    .interleave = {[1] = interleave_bytes, [2] = interleave_halves},
+    .bits_along = bits_along,
+    .bits_across = bits_across,
+    .all_meet = all_meet,
+    .scale = {ALL_SUMS(scale)},
+    .fold = {ALL_SUMS(fold)},
+    .add = {REAL_SUMS(add)},
+    .additions = {[CG_F32] = &additions_f32, [CG_F64] = &additions_f64},
+    .activate = {[CG_RELU] = {[CG_F32] = relu_f32, [CG_F64] = relu_f64},
+                 [CG_GELU] = {[CG_F32] = gelu_f32, [CG_F64] = gelu_f64}},
+    .magnitude = {REAL_SUMS(magnitude), [CG_I8] = magnitude_i8, [CG_U8] = magnitude_u8,
+                  [CG_I16] = magnitude_i16, [CG_U16] = magnitude_u16, [CG_U32] = magnitude_u32,
+                  [CG_U64] = magnitude_u64},
+};

@@ -1,0 +1,43 @@
+/* The elementwise loops that packing and the epilogue are made of. */
+#ifndef CG_KERNELS_LOOPS_H
+#define CG_KERNELS_LOOPS_H
+
+#include "core/base.h"
+
+typedef void cg_convert_fn(void *restrict to, const void *restrict from, ptrdiff_t count);
+/* Reads rows by cols elements, whose rows are contiguous. */
+typedef void cg_rows_fn(char *to, ptrdiff_t to_stride, const char *from, ptrdiff_t from_stride,
+                        ptrdiff_t rows, ptrdiff_t cols);
+
+/* The same, but it returns false, with nothing done, for a shape that is too small for vectors. */
+typedef bool cg_transpose_fn(char *to, ptrdiff_t to_stride, const char *from, ptrdiff_t from_stride,
+                             ptrdiff_t rows, ptrdiff_t cols);
+
+/* One instruction set's loops over `count` contiguous elements. Tables are indexed by type. */
+typedef struct cg_loops {
+    cg_convert_fn *convert[CG_C64][CG_C64]; /* [from][to]: real types; `to` is never unsigned */
+    void (*conjugate[CG_C64])(void *to, const void *from,
+                              ptrdiff_t count); /* by a part's type; may be in place */
+    cg_transpose_fn *transpose4, *transpose8;   /* by element size */
+    cg_convert_fn *alternate4, *alternate8;     /* copy every second element */
+    /* Words for the grouped kernels. The first takes a 4-byte word's worth of rows, `apart` bytes
+     * from each other, by the size of their elements. The others take rows of bools that run along
+     * k or across it. */
+    void (*interleave[3])(void *restrict to, const char *rows, ptrdiff_t apart, ptrdiff_t count);
+    cg_rows_fn *bits_along, *bits_across;
+    /* Whether 64 bits, in two halves, share a bit with each of `count` others. */
+    bool (*all_meet)(uint32_t low, uint32_t high, const uint32_t *lows, const uint32_t *highs,
+                     ptrdiff_t count);
+    /* total *= *factor;  total = fma(alpha, x, total), with one alpha or one `each`, except
+     * where that is 0;  total += x */
+    void (*scale[CG_TYPE_COUNT])(void *restrict total, const void *factor, ptrdiff_t count);
+    void (*fold[CG_TYPE_COUNT])(void *restrict total, const void *x, const void *alpha, bool each,
+                                ptrdiff_t count);
+    void (*add[CG_C64])(void *restrict total, const void *x, ptrdiff_t count);
+    const struct cg_additions *additions[CG_C64];
+    void (*activate[CG_ACTIVATION_COUNT][CG_C64])(void *total, ptrdiff_t count);
+    /* A bound on |x| that is at most twice too large; infinity where there is a NaN. */
+    double (*magnitude[CG_C64])(const void *x, ptrdiff_t count);
+} cg_loops;
+
+#endif

@@ -1,4 +1,0 @@
-/* The line loops in NEON. */
-#include "neon.h"
-
-#include "lines.inc"

@@ -1,0 +1,6 @@
+/* The elementwise loops for any CPU. */
+/* Flags: -O3 */
+#define FUSED false
+#include "portable.h"
+
+#include "kernels/elementwise/loops.inc"

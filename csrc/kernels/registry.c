@@ -1,0 +1,108 @@
+/* The list of kernels, and the choice among them. */
+#include "kernels/registry.h"
+
+#include <stdio.h>
+
+#include "kernels/catalogue.h"
+#include "machine/microarch.h"
+
+/* Each names a file's list, which is in order of preference and ends with NULL. The lists are in
+ * that order too. */
+#if defined(__x86_64__)
+#define NATIVE(F) F(avx512_vnni) F(avx512) F(avx512_integer) F(avx_vnni) F(avx2)
+#elif defined(__aarch64__)
+#define NATIVE(F) F(neon)
+#else
+#define NATIVE(F)
+#endif
+#define LISTS(F) NATIVE(F) F(portable) F(portable_fma)
+
+#define DECLARED(name) extern const cg_kernel *const cg_##name##_kernels[];
+#define LISTED(name) cg_##name##_kernels,
+LISTS(DECLARED)
+static const cg_kernel *const *const lists[] = {LISTS(LISTED)};
+enum { LIST_COUNT = sizeof lists / sizeof *lists };
+
+static const cg_kernel *kernel_at(int index) {
+    for (int list = 0; list < LIST_COUNT; list++)
+        for (const cg_kernel *const *kernel = lists[list]; *kernel; kernel++)
+            if (index-- == 0)
+                return *kernel;
+    return NULL;
+}
+
+int cg_kernel_index(const cg_kernel *kernel) {
+    int index = 0;
+    while (kernel_at(index) != kernel)
+        index++;
+    return index;
+}
+
+static bool serves(const cg_kernel *kernel, const cg_needs *needs) {
+    if (!cg_is_integer(needs->sum))
+        return kernel->sum == needs->sum && (kernel->fused || !needs->fused);
+    if (!cg_is_integer(kernel->sum) || (needs->ungrouped && kernel->group > 1))
+        return false;
+    if (cg_reads_bits(kernel))
+        return needs->boolean;
+    if (kernel->sum == CG_I32 && !needs->sums_fit_32)
+        return false;
+    /* Inputs cut to the width of the sums still give the right sums, modulo that width. */
+    return needs->input_bits <= kernel->input_bits ||
+           kernel->input_bits == 8 * cg_size_of(kernel->sum);
+}
+
+static int terms_per_instruction(const cg_kernel *kernel) {
+    return kernel->lanes * kernel->group / kernel->parts;
+}
+
+const cg_kernel *cg_find_kernel(const cg_machine *machine, const cg_needs *needs) {
+    int preferred = machine->tuning[needs->sum].kernel;
+    const cg_kernel *best = preferred > 0 ? kernel_at(preferred - 1) : NULL;
+    if (best && best->isa == machine->isa && cg_cpu_has(best->features) && serves(best, needs))
+        return best;
+    best = NULL;
+    for (int list = 0; list < LIST_COUNT; list++) {
+        if (lists[list][0]->isa != machine->isa || !cg_cpu_has(lists[list][0]->features))
+            continue;
+        const cg_kernel *const *kernel = lists[list];
+        while (*kernel && !serves(*kernel, needs))
+            kernel++;
+        if (*kernel && (!best || terms_per_instruction(*kernel) > terms_per_instruction(best)))
+            best = *kernel;
+    }
+    return best;
+}
+
+bool cg_describe_kernel(int index, cg_kernel_info *info) {
+    const cg_kernel *kernel = kernel_at(index);
+    if (!kernel)
+        return false;
+    *info = (cg_kernel_info){.isa = kernel->isa->name,
+                             .sum = cg_reads_bits(kernel) ? CG_BOOL : kernel->sum,
+                             .mr = kernel->mr,
+                             .nr = kernel->nr,
+                             .available = cg_cpu_has(kernel->features)};
+    (void)snprintf(info->name, sizeof info->name, "%s_%s_%dx%d", kernel->arithmetic,
+                   kernel->variant, kernel->mr, kernel->nr);
+    return true;
+}
+
+bool cg_set_up_machine(cg_machine *machine, const char *name, cg_caches caches) {
+    for (int list = 0; list < LIST_COUNT; list++) {
+        const cg_isa *isa = lists[list][0]->isa;
+        if (!cg_cpu_has(isa->features) || (name && strcmp(name, isa->name) != 0))
+            continue;
+        *machine = (cg_machine){.isa = isa,
+                                .arch = cg_find_microarch(cg_identify_cpu(), isa->vector_bytes),
+                                .l1 = caches.l1,
+                                .l2 = caches.l2,
+                                .l3 = caches.l3};
+        return true;
+    }
+    return false;
+}
+
+const char *cg_isa_name(const cg_machine *machine) {
+    return machine->isa->name;
+}

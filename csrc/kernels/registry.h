@@ -1,0 +1,22 @@
+/* The choice among the kernels. */
+#ifndef CG_KERNELS_REGISTRY_H
+#define CG_KERNELS_REGISTRY_H
+
+#include "kernels/kernel.h"
+#include "machine/machine.h"
+
+/* What a product asks of its kernel. */
+typedef struct {
+    cg_type sum;
+    bool fused;       /* floats: every multiply-add must round once */
+    bool boolean;     /* only whether a sum is zero matters */
+    bool ungrouped;   /* a word must be one element */
+    int input_bits;   /* integers: all of a and b fit in so many, sign included */
+    bool sums_fit_32; /* integers: 32-bit sums are exact, or enough */
+} cg_needs;
+
+/* The kernel that the tuning prefers if it serves, else the fastest that does. */
+const cg_kernel *cg_find_kernel(const cg_machine *machine, const cg_needs *needs);
+int cg_kernel_index(const cg_kernel *kernel);
+
+#endif

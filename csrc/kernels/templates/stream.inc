@@ -1,0 +1,116 @@
+/* The streaming kernel for ARITHMETIC: a few rows of a times a slab of b's rows, left to right.
+ *
+ * Here b is what stays in registers, CG_SLAB rows by a few vectors, while the sums of every row
+ * of the result pass by on their way through memory. So b is read once, along its rows, at an even
+ * pace that the hardware prefetches. */
+
+#define S(name) CG_PASTE(CG_PASTE(ARITHMETIC, stream), name)
+#define WIDTH (ROOMY ? 4 : 2) /* each vector is one more chain of additions */
+
+_Static_assert(CG_SLAB <= 16, "loops over a slab are unrolled no further");
+
+/* These take one block of b, and return the next block's carry. A `ragged` block is a single
+ * vector, of `bytes`. */
+CG_INLINE X(vec) * S(block)(const int depth, const bool ragged, const cg_tiles *restrict t,
+                            const char *a, const char *b, X(vec) * carry, ptrdiff_t bytes) {
+    const int vectors = ragged ? 1 : WIDTH;
+    const ptrdiff_t a_row = t->a_row, a_k = t->a_k, b_k = t->b_k;
+    X(vec) block[CG_SLAB][WIDTH], sum[WIDTH];
+    EACH (p, depth) /* several rows take long enough over a block to leave the memory idle */
+        EACH (line, (vectors * VECTOR_BYTES + CG_LINE - 1) / CG_LINE)
+            __builtin_prefetch(b + p * b_k + (2 * WIDTH + line) * CG_LINE, 0, 2);
+    EACH (p, depth)
+        EACH (v, vectors) {
+            const char *from = b + p * b_k + v * VECTOR_BYTES;
+            block[p][v] = ragged ? (X(vec))load_part(from, bytes) : LOAD(from);
+        }
+    ptrdiff_t rows = t->rows;
+    do {
+        EACH (part, X(parts)) {
+            EACH (v, vectors)
+                sum[v] = carry[v * X(parts) + part];
+            EACH (p, depth) {
+                const X(vec) word = X(spread)(a + p * a_k, part);
+                EACH (v, vectors)
+                    sum[v] = X(madd)(word, block[p][v], sum[v], part);
+            }
+            EACH (v, vectors)
+                carry[v * X(parts) + part] = sum[v];
+        }
+        carry += vectors * X(parts);
+        a += a_row;
+    } while (--rows);
+    return carry;
+}
+
+/* With only one row, it is a's words that stay in registers. */
+CG_INLINE X(vec) *
+    S(block_of_row)(X(vec) words[CG_SLAB][X(parts)], const char *b, ptrdiff_t b_k, X(vec) * carry) {
+    EACH (v, WIDTH) {
+        X(vec) sum[X(parts)];
+        EACH (part, X(parts))
+            sum[part] = carry[part];
+        EACH (p, CG_SLAB) {
+            X(vec) row = LOAD(b + p * b_k + v * VECTOR_BYTES);
+            if (X(parts) > 1)
+                HOLD_LOADED(row);
+            EACH (part, X(parts))
+                sum[part] = X(madd)(words[p][part], row, sum[part], part);
+        }
+        EACH (part, X(parts))
+            *carry++ = sum[part];
+    }
+    return carry;
+}
+
+CG_INLINE void S(slabs)(const int depth, const bool one_row, const cg_tiles *restrict t) {
+    for (ptrdiff_t slab = 0, b_k = t->b_k; slab < t->count; slab++) {
+        const char *a = t->a + slab * t->a_next, *b = t->b + slab * t->b_next;
+        X(vec) *carry = (X(vec) *)t->carry, words[CG_SLAB][X(parts)];
+        EACH (p, depth)
+            EACH (part, X(parts))
+                words[p][part] = X(spread)(a + p * t->a_k, part);
+        ptrdiff_t bytes = t->cols * X(word);
+        for (; bytes >= WIDTH * VECTOR_BYTES;
+             bytes -= WIDTH * VECTOR_BYTES, b += WIDTH * VECTOR_BYTES)
+            carry = one_row ? S(block_of_row)(words, b, b_k, carry)
+                            : S(block)(depth, false, t, a, b, carry, 0);
+        for (; bytes > 0; bytes -= VECTOR_BYTES, b += VECTOR_BYTES)
+            carry = S(block)(depth, true, t, a, b, carry, cg_min(bytes, VECTOR_BYTES));
+    }
+}
+
+static void S(add)(cg_tiles *t) {
+    if (t->k == 1)
+        S(slabs)(1, false, t);
+    else if (t->rows == 1)
+        S(slabs)(CG_SLAB, true, t);
+    else
+        S(slabs)(CG_SLAB, false, t);
+}
+
+/* Takes the sums in the order in which `slabs` leaves them. */
+static void S(end)(cg_tiles *t) {
+    const X(vec) alpha = SCALAR(t->update->alpha), beta = SCALAR(t->update->beta);
+    const X(vec) *carry = (const X(vec) *)t->carry;
+    const ptrdiff_t row_bytes = t->cols * X(word);
+    for (ptrdiff_t left = 0, wide; left < row_bytes; left += wide) {
+        wide = row_bytes - left >= WIDTH * VECTOR_BYTES ? WIDTH * VECTOR_BYTES : VECTOR_BYTES;
+        for (ptrdiff_t i = 0; i < t->rows; i++)
+            for (ptrdiff_t j = left; j < left + wide; j += VECTOR_BYTES, carry += X(parts)) {
+                char *c = t->c + i * t->c_row + j;
+                const ptrdiff_t bytes = cg_min(row_bytes - j, VECTOR_BYTES);
+                X(vec) total = beta;
+                if (!t->update->overwrite)
+                    total *= (X(vec))load_part(c, bytes);
+                total = X(fold)(alpha, X(join)(carry[0], carry[X(parts) - 1]), total);
+                if (bytes == VECTOR_BYTES)
+                    *(X(any_vec) *)c = total;
+                else
+                    store_part(c, (ints)total, bytes);
+            }
+    }
+}
+
+#undef S
+#undef WIDTH

@@ -1,0 +1,70 @@
+/* One call of a kernel: the contract between the drivers, which know no types, and the kernels. */
+#ifndef CG_KERNELS_TILES_H
+#define CG_KERNELS_TILES_H
+
+#include "core/scalars.h"
+#include "kernels/lookahead.h"
+
+/* What becomes of sums s: c = fma(alpha, s, beta * c), or with `overwrite`, c = fma(alpha, s, beta)
+ * without reading c. */
+typedef struct {
+    cg_scalar alpha, beta;
+    bool overwrite;
+} cg_update;
+
+/* `count` strips, each the product of `rows` (at most mr) by k words of a and k by `cols` of b.
+ *
+ * A word is what one lane multiplies at a time: an element, or `group` consecutive ones along k.
+ * Each sum is one chain of multiply-adds in order of k, from zero. Strides are in bytes. The
+ * columns of b and of c are adjacent, except that those of b jump by `b_panel` at every nr-th.
+ * Nothing outside the three matrices is read or written.
+ *
+ * A dot kernel instead puts its lanes along k, which it counts in elements (words, for bits). The
+ * rows of a and the columns of b are contiguous, `b_panel` and `c_col` lie between columns. Where
+ * a's elements are narrower than a word, a k short of a vector reads, and ignores, what precedes.
+ *
+ * A streaming kernel takes any number of rows, and `count` slabs with a k of CG_SLAB or 1.
+ * It goes on with the chains at `carry`, which start as zeros, and take `parts` words for each
+ * column up to a whole vector. Its other half then updates c from them. */
+typedef struct {
+    const char *a, *b;
+    char *c;
+    ptrdiff_t a_row, a_k, b_k, b_panel, c_row, c_col;
+    ptrdiff_t rows, cols, k;
+    ptrdiff_t count, a_next, b_next, c_next;
+    const cg_update *update;
+    bool prefetch_c;
+    bool b_padded; /* the last panel of b may be read in its whole width */
+    bool lone;     /* a strip is all of a tiny result, and may split its sums among more chains */
+    char *carry;
+    cg_lookahead ahead;
+} cg_tiles;
+
+typedef void cg_tiles_fn(cg_tiles *tiles);
+
+/* Memory delivers most to four to eight streams, and six rows of a block fit in registers. */
+enum { CG_DOT_COLS = 4, CG_SLAB = 6 };
+/* The most rows, and vectors of sums, in a tile or strip that is `lone`. */
+enum { CG_LONE_ROWS = 4, CG_LONE_VECTORS = 4 };
+/* The fewest terms that such a tile splits, and the fewest registers of sums in a dot kernel. */
+enum { CG_LONE_TERMS = 32, CG_FEWEST_DOT_SUMS = 12 };
+
+/* Whether a dot kernel takes these sums as a list of points, with no lanes to add up. */
+enum { CG_POINT_SIDE = 4 };
+CG_INLINE bool cg_are_points(cg_type sum, ptrdiff_t cols, ptrdiff_t k) {
+    return (sum == CG_F32 || sum == CG_F64) && cols <= CG_POINT_SIDE && k >= 2 &&
+           k <= CG_POINT_SIDE;
+}
+
+/* The columns and the rows that a dot kernel takes at a time, with so many registers of sums. It
+ * reads at most eight streams of a. */
+CG_INLINE ptrdiff_t cg_dot_width(ptrdiff_t cols, int parts) {
+    const int most = parts == 1 ? CG_DOT_COLS : CG_DOT_COLS - 1;
+    return cols <= most ? cols : cg_ceil_div(cols, cg_ceil_div(cols, most));
+}
+
+CG_INLINE int cg_dot_rows(ptrdiff_t cols, int parts, int sums) {
+    return (int)cg_min(sums / (cg_dot_width(cols, parts) * parts), 8);
+}
+
+#endif

@@ -1,0 +1,7 @@
+/* The elementwise loops in AVX2, which the AVX-512 kernels use too. */
+/* Flags: -mavx2 -mfma -mf16c -O3 */
+#if defined(__x86_64__)
+#include "avx2.h"
+
+#include "kernels/elementwise/loops.inc"
+#endif

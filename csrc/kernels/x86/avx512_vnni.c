@@ -1,0 +1,12 @@
+/* The int16 kernel for AVX-512 CPUs that multiply and add pairs in one instruction. */
+/* Flags: -mavx2 -mfma -mf16c -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni */
+#if defined(__x86_64__)
+#define WITH_VNNI
+#include "avx512.h"
+
+#define VARIANT "avx512vnni"
+#define FEATURES CG_HAS_AVX512_VNNI
+#include "kernels/templates/pairs.inc"
+
+const cg_kernel *const cg_avx512_vnni_kernels[] = {&i16_MAIN_kernel, NULL};
+#endif

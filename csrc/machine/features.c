@@ -1,0 +1,70 @@
+/* Finds out which instructions this CPU and its operating system support. */
+#include "machine/features.h"
+
+#include <stdatomic.h>
+
+#include "machine/system.h"
+
+#if defined(__x86_64__)
+#include <cpuid.h>
+
+static bool all(unsigned bits, unsigned wanted) {
+    return (bits & wanted) == wanted;
+}
+
+static unsigned detect(void) {
+    enum { SAVES_YMM = 0x6, SAVES_ZMM = 0xe6, AVX_VNNI = 1 << 4 };
+    unsigned a, b, c, d, saved;
+    if (!__get_cpuid(1, &a, &b, &c, &d) || !all(c, bit_OSXSAVE | bit_AVX | bit_FMA | bit_F16C))
+        return 0;
+    __asm__("xgetbv" : "=a"(saved), "=d"(d) : "c"(0));
+    if (!all(saved, SAVES_YMM) || !__get_cpuid_count(7, 0, &a, &b, &c, &d) || !all(b, bit_AVX2))
+        return 0;
+#ifdef __APPLE__ /* which starts to save these registers only once a thread uses them */
+    saved |= cg_sysctl("hw.optional.avx512f") ? SAVES_ZMM : 0;
+#endif
+    unsigned features = CG_HAS_AVX2;
+    if (all(saved, SAVES_ZMM) && all(b, bit_AVX512F | bit_AVX512BW | bit_AVX512DQ | bit_AVX512VL))
+        features |= CG_HAS_AVX512 | (all(c, bit_AVX512VNNI) ? CG_HAS_AVX512_VNNI : 0);
+    if (a >= 1 && __get_cpuid_count(7, 1, &a, &b, &c, &d) && all(a, AVX_VNNI))
+        features |= CG_HAS_AVX_VNNI;
+#ifdef CG_SIMDE /* the tests' build, in which AVX2 emulates the rest */
+    features |= CG_HAS_AVX_VNNI | CG_HAS_AVX512 | CG_HAS_AVX512_VNNI;
+#endif
+    return features;
+}
+
+cg_cpu_id cg_identify_cpu(void) {
+    unsigned a, b, c, d;
+    __cpuid(0, a, b, c, d);
+    const cg_vendor vendor = b == signature_AMD_ebx     ? CG_AMD
+                             : b == signature_INTEL_ebx ? CG_INTEL
+                                                        : CG_OTHER_VENDOR;
+    __cpuid(1, a, b, c, d);
+    return (cg_cpu_id){vendor, (int)((a >> 8 & 0xf) + (a >> 20 & 0xff)),
+                       (int)((a >> 4 & 0xf) | (a >> 12 & 0xf0))};
+}
+#else
+static unsigned detect(void) {
+#if defined(__aarch64__)
+    return CG_HAS_NEON;
+#else
+    return 0;
+#endif
+}
+
+cg_cpu_id cg_identify_cpu(void) {
+    return (cg_cpu_id){CG_OTHER_VENDOR, 0, 0};
+}
+#endif
+
+bool cg_cpu_has(unsigned wanted) {
+    enum { KNOWN = 1 << 30 };
+    static atomic_uint known; /* cpuid takes microseconds in a virtual machine */
+    unsigned features = atomic_load_explicit(&known, memory_order_relaxed);
+    if (!features) {
+        features = detect() | KNOWN;
+        atomic_store_explicit(&known, features, memory_order_relaxed);
+    }
+    return (wanted & ~features) == 0;
+}

@@ -1,0 +1,62 @@
+/* The table of tuned numbers. A row starts from USUAL, and then names what differs. */
+#include "machine/microarch.h"
+
+#include <math.h>
+
+#pragma GCC diagnostic ignored "-Woverride-init"
+
+/* clang-format off */
+#define USUAL                                                                                      \
+    .paths = {.small_side = 128, .small_converted_work = 32 * 32 * 32, .slight_work = 16 * 1024,   \
+              .large_member_work = INFINITY, .gram_side = 40, .most_dot_cols = 16,                 \
+              .pack_rows = 17, .prepacked_rows = 64, .scan_side = 32, .group_side = 16,            \
+              .bit_group_side = 8, .reshaped_panels = 0},                                          \
+    .packing = {.shallow = 24, .shallow_rows = 4, .few_strips = 3, .near_share = 1.25,             \
+                .short_strip = 64, .few_panels = 4, .row_bytes = 2 * CG_KIB,                       \
+                .stride_bytes = 2 * CG_KIB, .dense_bytes = 2 * CG_LINE, .dense_rows = 4,           \
+                .l1_period = 4 * CG_LINE, .l2_period = 8 * CG_LINE},                               \
+    .costs = {.call = 20, .epilogue = 100, .copy = 0.03, .from_memory = 0.1, .short_runs = 0.3,    \
+              .sharing = 0.2, .convert = 0.2, .transpose = 0.5, .gather = 1, .latency = 4,         \
+              .lone_gain = 3, .vector_step = 0.5, .lone_vector_step = 0.7, .dot_step = 0.5,        \
+              .grouped_dot_step = 0.75, .crossing_dot_step = 0.75, .tall = 128, .dot_end = 1.5,    \
+              .dot_end_byte8 = 0.047, .dot_end_byte = 0.023, .stack_dot_end = 6,                   \
+              .point_step = 1.5, .many_points = 128, .gram_share = 0.6, .far_stride = CG_KIB},     \
+    .blocks = {.shortest_run = 256, .longest_run = 512, .unreused_run = 4096,                      \
+               .streamed_run = 1024, .strided_run_parts = 3, .run_stretch = 1.25,                  \
+               .chunk_bytes = 32 * CG_KIB, .streamed_bytes = 512 * CG_KIB,                         \
+               .scratch_bytes = 128 * CG_KIB, .slabs_bytes = 12 * CG_KIB, .thin_panels = 4,        \
+               .transposed_rows = 48, .transposed_strips = 4, .rows_in_reach = 1100,               \
+               .most_cols = 4096, .short_sums = 128, .far_l2s = 2},                                \
+    .threads = {.thread_work = 100 * 1000, .work_per_cycle = 16, .float_pace = 1,                  \
+                .task_cycles = 50 * 1000, .brief_cycles = 150 * 1000, .tasks = 4, .thin_tasks = 8, \
+                .inner_surplus = 16, .moved_l2s = 4, .least_share = 1.0 / 64, .rows_for_own_b = 8, \
+                .stream_bytes = 16 * CG_KIB, .part_bytes = 512, .block_bytes = 256,                \
+                .wanted_parts = 32, .shortest_span = 2048, .shortest_thin_span = 512},             \
+    .strassen = {.side = 1024, .cold_share = 0.1, .worthwhile = 0.97}
+
+/* Vectors as wide as a cache line double the arithmetic, but not the traffic. */
+#define WIDE                                                                                       \
+    USUAL, .paths.large_member_work = 1e6, .paths.reshaped_panels = 4,                             \
+    .costs.crossing_dot_step = 1.1, .threads.float_pace = 2, .strassen.side = 1700
+
+/* The named CPUs are those on which the numbers were measured. The last two rows serve the rest. */
+static const cg_microarch rows[] = {
+    {"Zen 3", {CG_AMD, 0x19, 0}, 32, USUAL},
+    {"Zen 5", {CG_AMD, 0x1a, 0}, 64, WIDE},
+    {"Ice Lake", {CG_INTEL, 6, 0x6a}, 64, WIDE},
+    {"any with 64-byte vectors", {CG_OTHER_VENDOR, 0, 0}, 64, WIDE},
+    {"any", {CG_OTHER_VENDOR, 0, 0}, 0, USUAL},
+};
+/* clang-format on */
+
+static bool matches(int wanted, int found) {
+    return !wanted || wanted == found;
+}
+
+const cg_microarch *cg_find_microarch(cg_cpu_id cpu, int vector_bytes) {
+    const cg_microarch *row = rows;
+    while (!(matches(row->cpu.vendor, cpu.vendor) && matches(row->cpu.family, cpu.family) &&
+             matches(row->cpu.model, cpu.model) && matches(row->vector_bytes, vector_bytes)))
+        row++;
+    return row;
+}

@@ -1,0 +1,130 @@
+/* Every number that the planner has from measurement. microarch.c has a row of them for each CPU.
+ */
+#ifndef CG_MACHINE_MICROARCH_H
+#define CG_MACHINE_MICROARCH_H
+
+#include "machine/features.h"
+
+/* Where one path gives way to another. Work is counted in multiply-adds. */
+typedef struct {
+    /* Up to these sizes the set-up of any path but the small one would show. A converted member is
+     * staged whole and uses no grouped kernel, so it has to be smaller. */
+    ptrdiff_t small_side, small_converted_work, slight_work;
+    double large_member_work; /* from here on, a float member of a stack is faster when packed */
+    ptrdiff_t gram_side;      /* below this, the tiles on the diagonal are most of the work */
+    ptrdiff_t most_dot_cols;  /* with more, a tile wins even if b has to be transposed for it */
+    ptrdiff_t pack_rows;      /* with fewer, b's elements are used too seldom to repay packing */
+    ptrdiff_t prepacked_rows; /* up to here a stays in L2 while prepacked panels stream past */
+    ptrdiff_t scan_side;      /* with fewer uses of each element, a scan costs more than it saves */
+    /* Rows or columns that repay grouping integers, or bits, element by element. */
+    ptrdiff_t group_side, bit_group_side;
+    ptrdiff_t reshaped_panels; /* a result up to so wide may take the kernel's other tile */
+} cg_path_limits;
+
+/* Where an operand is better read in place than packed. */
+typedef struct {
+    /* A tile can follow so many rows of b where they lie. For every `shallow_rows` of a, it takes
+     * as many again to repay the streaming kernel's passes over its sums. */
+    ptrdiff_t shallow, shallow_rows;
+    ptrdiff_t few_strips;   /* so many read a b that is in L2 sooner than it could be packed */
+    double near_share;      /* b counts as in L2 up to this share of it */
+    ptrdiff_t short_strip;  /* so many lines fit in L1, at a stride that spreads over its sets */
+    ptrdiff_t few_panels;   /* so many panels do not repay packing a, whatever its stride */
+    ptrdiff_t row_bytes;    /* nor does a row of the result this long, if a's stride spreads */
+    ptrdiff_t stride_bytes; /* up to this stride, a block of a fits in L2 where it lies */
+    ptrdiff_t dense_bytes;  /* up to this stride, a walk down columns is one stream */
+    ptrdiff_t dense_rows;   /* which so many times more rows of a can follow */
+    /* Strides that are multiples of these favour a few sets of L1, and of L2. */
+    ptrdiff_t l1_period, l2_period;
+} cg_packing_limits;
+
+/* Cycles. They are rough: they only rank routes, and size a team. */
+typedef struct {
+    double call, epilogue; /* once */
+    double copy, from_memory, short_runs,
+        sharing;                       /* for a byte; `sharing` moves it between cores */
+    double convert, transpose, gather; /* for an element */
+    double latency;                    /* of one step of a chain */
+    double lone_gain;                  /* from splitting a tiny result's chains */
+    double vector_step,
+        lone_vector_step; /* of a tile's row: for each vector, or for its only one */
+    /* One step of a dot kernel's column: with one group of columns, with several, and with several
+     * whose loads cross a cache line in each of at least `tall` rows. */
+    double dot_step, grouped_dot_step, crossing_dot_step;
+    ptrdiff_t tall;
+    /* Adding up a result's lanes: once, and for each byte of a vector of 8-byte words or of others.
+     * In a stack it costs more, since it forgoes the kernel that is made for stacks. */
+    double dot_end, dot_end_byte8, dot_end_byte, stack_dot_end;
+    double point_step;     /* for a vector of points */
+    ptrdiff_t many_points; /* with fewer, a product is done before a plan for it would be */
+    double gram_share;     /* of the whole product, for one triangle and its mirror image */
+    ptrdiff_t far_stride;  /* bytes: from here on, a walk down columns goes in short runs */
+} cg_costs;
+
+/* The sizes of blocks, beside what the caches dictate. Runs are counted in words. */
+typedef struct {
+    ptrdiff_t shortest_run, longest_run; /* short runs update the result too often */
+    ptrdiff_t unreused_run; /* where no strip of a is reused, L1 does not limit a run */
+    ptrdiff_t streamed_run;
+    ptrdiff_t strided_run_parts; /* a run shrinks so, where each step of a takes a line or two */
+    double run_stretch;          /* rather than one more, short, run */
+    ptrdiff_t chunk_bytes;       /* rows of a that are packed and used while in the near caches */
+    ptrdiff_t streamed_bytes;    /* the same where a is read in place, in a few long streams */
+    ptrdiff_t scratch_bytes;     /* of sums that wait for the epilogue */
+    ptrdiff_t slabs_bytes;       /* of b, packed at once and used while in L1 */
+    ptrdiff_t thin_panels;       /* that the thin path takes together */
+    /* At least so many rows and strips, so that each read of a's columns is whole lines. */
+    ptrdiff_t transposed_rows, transposed_strips;
+    /* For each thread. More would pack b less often, but each row of the result may lie in a page
+     * of its own, and a TLB holds 1,500 or so. */
+    ptrdiff_t rows_in_reach;
+    ptrdiff_t most_cols;  /* of a block of b, however short its runs */
+    ptrdiff_t short_sums; /* up to this k, writing the result takes much of the time */
+    ptrdiff_t far_l2s;    /* operands of so many times L2's size are fetched ahead */
+} cg_block_limits;
+
+/* What is worth a thread. */
+typedef struct {
+    ptrdiff_t
+        thread_work; /* with fewer multiply-adds, handing work over costs more than it saves */
+    double work_per_cycle;    /* the pace at which that is reckoned */
+    ptrdiff_t float_pace;     /* how many times faster than that this CPU's float kernels are */
+    ptrdiff_t task_cycles;    /* a claim's cost disappears in this much work */
+    ptrdiff_t brief_cycles;   /* about what it takes a sleeping thread to get to work */
+    ptrdiff_t tasks;          /* for each thread, so that a slow one holds up little */
+    ptrdiff_t thin_tasks;     /* the same for prepacked panels on the thin path */
+    double inner_surplus;     /* threads work within items that could feed so many times as many */
+    ptrdiff_t moved_l2s;      /* a result up to so many times L2's size moves between cores */
+    double least_share;       /* of a product's cycles that count, whatever that move costs */
+    ptrdiff_t rows_for_own_b; /* a thread with fewer spends longer copying b again than it saves */
+    /* The least of a row that is worth a thread: on the thin path, as a part, and as a block. */
+    ptrdiff_t stream_bytes, part_bytes, block_bytes;
+    ptrdiff_t wanted_parts; /* a product with fewer independent parts has its k cut up */
+    /* Long enough that adding up the partial results costs about a hundredth of making them. */
+    ptrdiff_t shortest_span, shortest_thin_span;
+} cg_thread_limits;
+
+typedef struct {
+    ptrdiff_t side;    /* of a sub-product at which one level breaks even */
+    double cold_share; /* a leaf's start on cold caches takes as long as a cube of this share */
+    /* What a level may cost. It loses accuracy, and its passes slow down when other programs load
+     * the memory, so a smaller gain can become a loss. */
+    double worthwhile;
+} cg_strassen_limits;
+
+typedef struct cg_microarch {
+    const char *name;
+    cg_cpu_id cpu;    /* 0 in a field matches any */
+    int vector_bytes; /* of the kernels in use; 0 matches any */
+    cg_path_limits paths;
+    cg_packing_limits packing;
+    cg_costs costs;
+    cg_block_limits blocks;
+    cg_thread_limits threads;
+    cg_strassen_limits strassen;
+} cg_microarch;
+
+/* The first row that matches. */
+const cg_microarch *cg_find_microarch(cg_cpu_id cpu, int vector_bytes);
+
+#endif

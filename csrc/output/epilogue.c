@@ -1,0 +1,109 @@
+/* What the kernels leave to do: general alpha and beta, bias, activation, and out's own type. */
+#include "output/epilogue.h"
+
+/* Rows shorter than this are taken several at a time, to spread the cost of the calls. */
+enum { LONG_ROW = 64, TRANSPOSED_LINES = 16 };
+
+/* The matrices of one piece, all the same way round. */
+typedef struct {
+    cg_matrix out, sums, bias, alpha;
+    ptrdiff_t rows, cols;
+} piece;
+
+static void scale_and_fold(const cg_loops *loops, const cg_problem *p, const piece *x,
+                           cg_matrix total) {
+    const ptrdiff_t count = x->rows * x->cols;
+    if (cg_equals(p->scale, p->beta, 0)) {
+        /* NOLINTNEXTLINE(clang-analyzer-core.NonNullParamChecker): out always has data */
+        memset(total.data, 0, (size_t)(count * cg_size_of(p->scale)));
+    } else {
+        if (total.data != x->out.data)
+            cg_copy(loops, total, x->out, x->rows, x->cols);
+        if (!cg_equals(p->scale, p->beta, 1))
+            loops->scale[cg_signed_of(p->scale)](total.data, p->beta, count);
+    }
+    if (!x->sums.data)
+        return;
+    cg_piece sums, alphas;
+    const bool each = x->alpha.col_stride || (x->alpha.row_stride && x->rows > 1);
+    const char *alpha =
+        cg_read(loops, &alphas, p->scale, x->alpha, each ? x->rows : 1, each ? x->cols : 1);
+    loops->fold[cg_signed_of(p->scale)](
+        total.data, cg_read(loops, &sums, p->scale, x->sums, x->rows, x->cols), alpha, each, count);
+}
+
+CG_NOINLINE void add_bias(const cg_loops *loops, cg_type type, const piece *x, char *total) {
+    cg_piece buffer;
+    const char *bias = cg_read(loops, &buffer, type, x->bias, x->rows, x->cols);
+    loops->add[cg_real_of(type)](total, bias, x->rows * x->cols * cg_reals_in(type));
+}
+
+static void settle_piece(const cg_loops *loops, const cg_problem *p, const piece *x, bool scaled) {
+    cg_piece buffer;
+    const bool in_place = cg_holds(&x->out, p->scale) && cg_is_dense(&x->out, x->rows, x->cols);
+    const cg_matrix total = cg_row_major(in_place ? x->out.data : buffer.bytes, p->scale,
+                                         x->cols * cg_size_of(p->scale));
+    if (!scaled)
+        scale_and_fold(loops, p, x, total);
+    else if (x->sums.data != total.data)
+        cg_copy(loops, total, x->sums, x->rows, x->cols);
+    if (x->bias.data)
+        add_bias(loops, p->scale, x, total.data);
+    if (p->activation)
+        loops->activate[p->activation][p->scale](total.data, x->rows * x->cols);
+    if (!in_place)
+        cg_copy(loops, x->out, total, x->rows, x->cols);
+}
+
+/* With `scaled`, the sums already include alpha and beta. */
+static void settle(const cg_loops *loops, const cg_problem *p, cg_matrix sums, bool scaled) {
+    if (scaled && !p->bias.data && !p->activation &&
+        (sums.type == p->scale || cg_holds(&p->out, p->scale))) {
+        if (sums.data != p->out.data)
+            cg_copy(loops, p->out, sums, p->m, p->n);
+        return;
+    }
+    piece all = {p->out, sums, p->bias, p->alpha, p->m, p->n};
+    if (!cg_runs_along_rows(&p->out, p->m, p->n))
+        all = (piece){cg_transposed(p->out),
+                      cg_transposed(sums),
+                      cg_transposed(p->bias),
+                      cg_transposed(p->alpha),
+                      p->n,
+                      p->m};
+    const bool across = sums.data && !cg_runs_along_rows(&all.sums, all.rows, all.cols);
+    const ptrdiff_t room = CG_PIECE / cg_size_of(p->scale);
+    const ptrdiff_t width =
+        cg_min(all.cols, across ? room / cg_min(all.rows, TRANSPOSED_LINES) : room);
+    const ptrdiff_t height = across || width < LONG_ROW ? room / width : 1;
+    for (ptrdiff_t i = 0; i < all.rows; i += height)
+        for (ptrdiff_t j = 0; j < all.cols; j += width) {
+            const piece x = {cg_from(all.out, i, j),       cg_from(all.sums, i, j),
+                             cg_from(all.bias, i, j),      cg_from(all.alpha, i, j),
+                             cg_min(height, all.rows - i), cg_min(width, all.cols - j)};
+            settle_piece(loops, p, &x, scaled);
+        }
+}
+
+void cg_settle(const cg_loops *loops, const cg_problem *p, cg_matrix sums) {
+    /* Even then the reproducible formula is not idle: it turns a sum of -0 into +0. */
+    settle(loops, p, sums, sums.data && cg_is_unscaled(p) && p->mode != CG_REPRODUCIBLE);
+}
+
+void cg_finish(const cg_loops *loops, const cg_problem *p, cg_matrix total) {
+    settle(loops, p, total, true);
+}
+
+void cg_conclude(const cg_plan *plan, const cg_problem *p, ptrdiff_t i, ptrdiff_t j, ptrdiff_t rows,
+                 ptrdiff_t cols, cg_matrix c) {
+    const bool direct = plan->division.direct;
+    if (direct && !p->bias.data && !p->activation)
+        return;
+    const cg_problem window = cg_window(p, i, j, rows, cols);
+    (direct ? cg_finish : cg_settle)(plan->route.kernel->loops, &window, c);
+}
+
+cg_matrix cg_scratch(const cg_plan *plan, char *data, ptrdiff_t row_stride) {
+    const bool is_unsigned = plan->problem.sum == CG_U64 && plan->route.kernel->sum == CG_I64;
+    return cg_row_major(data, is_unsigned ? CG_U64 : plan->route.kernel->sum, row_stride);
+}

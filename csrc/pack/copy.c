@@ -1,0 +1,180 @@
+/* Copies between matrices of any strides and types, by way of a few contiguous loops. */
+#include "pack/copy.h"
+
+/* Lines shorter than this cost more in calls and loop ends than they do in elements. */
+enum { SHORT_LINE = 16 };
+
+/* Where rows are short, the inner loop runs down a band of columns that stays in L1. */
+CG_INLINE void move_elements(const size_t size, const cg_matrix *to, const cg_matrix *from,
+                             ptrdiff_t rows, ptrdiff_t cols) {
+    enum { BAND = 64 };
+    const bool down = cols < SHORT_LINE && rows > cols;
+    const cg_matrix target = down ? cg_transposed(*to) : *to;
+    const cg_matrix source = down ? cg_transposed(*from) : *from;
+    const ptrdiff_t lines = down ? cols : rows, length = down ? rows : cols;
+    for (ptrdiff_t start = 0, band = down ? BAND : length; start < length; start += band)
+        for (ptrdiff_t i = 0, count = cg_min(band, length - start); i < lines; i++) {
+            char *restrict x = target.data + i * target.row_stride + start * target.col_stride;
+            const char *y = source.data + i * source.row_stride + start * source.col_stride;
+#pragma GCC unroll 4
+            for (ptrdiff_t j = 0; j < count; j++)
+                /* NOLINTNEXTLINE(clang-analyzer-core.NonNullParamChecker): both have data */
+                memcpy(x + j * target.col_stride, y + j * source.col_stride, size);
+        }
+}
+
+/* Copies bytes between matrices of one element size. Rows are the direction to read in. */
+static void move(const cg_loops *loops, const cg_matrix *to, const cg_matrix *from, ptrdiff_t rows,
+                 ptrdiff_t cols) {
+    const ptrdiff_t size = cg_size_of(from->type);
+    if (from->col_stride == size && to->col_stride == size && cols >= SHORT_LINE) {
+        for (ptrdiff_t i = 0; i < rows; i++)
+            memcpy(to->data + i * to->row_stride, from->data + i * from->row_stride,
+                   (size_t)(cols * size));
+        return;
+    }
+    if (from->col_stride == 2 * size && to->col_stride == size && cols >= SHORT_LINE &&
+        (size == 4 || size == 8)) {
+        for (ptrdiff_t i = 0; i < rows; i++)
+            (size == 4 ? loops->alternate4 : loops->alternate8)(
+                to->data + i * to->row_stride, from->data + i * from->row_stride, cols);
+        return;
+    }
+    cg_transpose_fn *transpose = size == 4   ? loops->transpose4
+                                 : size == 8 ? loops->transpose8
+                                             : NULL;
+    if (transpose && from->col_stride == size && to->row_stride == size &&
+        transpose(to->data, to->col_stride, from->data, from->row_stride, rows, cols))
+        return;
+    switch (size) {
+    case 1: move_elements(1, to, from, rows, cols); break;
+    case 2: move_elements(2, to, from, rows, cols); break;
+    case 4: move_elements(4, to, from, rows, cols); break;
+    case 8: move_elements(8, to, from, rows, cols); break;
+    default: move_elements(16, to, from, rows, cols);
+    }
+}
+
+/* NOLINTBEGIN(clang-analyzer-core.CallAndMessage): the analyser takes pieces to be empty */
+static void swap_bytes(char *values, cg_type type, ptrdiff_t count) {
+    const ptrdiff_t size = cg_size_of(cg_real_of(type));
+    for (const char *end = values + count * cg_size_of(type); values < end; values += size) {
+        if (size == 2)
+            *(uint16_t *)values = __builtin_bswap16(*(uint16_t *)values);
+        else if (size == 4)
+            *(uint32_t *)values = __builtin_bswap32(*(uint32_t *)values);
+        else if (size == 8)
+            *(uint64_t *)values = __builtin_bswap64(*(uint64_t *)values);
+    }
+}
+/* NOLINTEND(clang-analyzer-core.CallAndMessage) */
+
+/* Spreads `count` reals out in place, each followed by an imaginary zero. */
+CG_INLINE void make_complex(const size_t size, char *values, ptrdiff_t count) {
+    for (size_t i = (size_t)count; i-- > 0;) {
+        memmove(values + 2 * i * size, values + i * size, size);
+        memset(values + (2 * i + 1) * size, 0, size);
+    }
+}
+
+/* Converts a line of elements like those of `kind`, but in native byte order. */
+static void convert(const cg_loops *loops, char *to, cg_type to_type, const char *from,
+                    const cg_matrix *kind, ptrdiff_t count) {
+    const cg_type from_type = kind->type;
+    const cg_type to_real = cg_signed_of(cg_real_of(to_type)), from_real = cg_real_of(from_type);
+    const ptrdiff_t reals = count * cg_reals_in(from_type);
+    const bool same = to_real == cg_signed_of(from_real);
+    if (!same)
+        loops->convert[from_real][to_real](to, from, reals);
+    else if (!kind->conjugate)
+        memcpy(to, from, (size_t)(reals * cg_size_of(to_real)));
+    if (kind->conjugate)
+        loops->conjugate[to_real](to, same ? from : to, count);
+    if (to_type == CG_C64 && !cg_is_complex(from_type))
+        make_complex(4, to, count);
+    else if (to_type == CG_C128 && !cg_is_complex(from_type))
+        make_complex(8, to, count);
+}
+
+/* Gathers, converts and scatters one piece, leaving out the steps that it does not need. */
+static void copy_piece(const cg_loops *loops, const cg_matrix *to, const cg_matrix *from,
+                       ptrdiff_t rows, ptrdiff_t cols) {
+    cg_piece gathered, converted;
+    const ptrdiff_t count = rows * cols;
+    const char *source = from->data;
+    if (from->swapped || !cg_is_dense(from, rows, cols)) {
+        cg_matrix dense = cg_row_major(gathered.bytes, from->type, cols * cg_size_of(from->type));
+        move(loops, &dense, from, rows, cols);
+        if (from->swapped)
+            swap_bytes(gathered.bytes, from->type, count);
+        source = gathered.bytes;
+    }
+    if (!to->swapped && cg_is_dense(to, rows, cols)) {
+        convert(loops, to->data, to->type, source, from, count);
+        return;
+    }
+    convert(loops, converted.bytes, to->type, source, from, count);
+
+    if (to->swapped)
+        swap_bytes(converted.bytes, to->type, count);
+    cg_matrix dense = cg_row_major(converted.bytes, to->type, cols * cg_size_of(to->type));
+    move(loops, to, &dense, rows, cols);
+}
+
+static void copy_rows(const cg_loops *loops, const cg_matrix *to, const cg_matrix *from,
+                      ptrdiff_t rows, ptrdiff_t cols) {
+    const ptrdiff_t to_size = cg_size_of(to->type), from_size = cg_size_of(from->type);
+    const bool plain = !to->swapped && !from->swapped;
+    if (plain && cg_holds(from, to->type)) {
+        move(loops, to, from, rows, cols);
+        return;
+    }
+    if (plain && from->col_stride == from_size && to->col_stride == to_size && cols >= SHORT_LINE) {
+        for (ptrdiff_t i = 0; i < rows; i++)
+            convert(loops, to->data + i * to->row_stride, to->type,
+                    from->data + i * from->row_stride, from, cols);
+        return;
+    }
+    /* A piece that is to be written down columns needs some height. */
+    const ptrdiff_t room = CG_PIECE / cg_max(to_size, from_size);
+    const ptrdiff_t least_rows = cg_runs_along_rows(to, rows, cols) ? 1 : cg_min(rows, SHORT_LINE);
+    const ptrdiff_t width = cg_min(cols, room / least_rows), height = room / width;
+    for (ptrdiff_t i = 0; i < rows; i += height)
+        for (ptrdiff_t j = 0; j < cols; j += width) {
+            cg_matrix to_piece = cg_from(*to, i, j), from_piece = cg_from(*from, i, j);
+            copy_piece(loops, &to_piece, &from_piece, cg_min(height, rows - i),
+                       cg_min(width, cols - j));
+        }
+}
+
+void cg_copy(const cg_loops *loops, cg_matrix to, cg_matrix from, ptrdiff_t rows, ptrdiff_t cols) {
+    if (from.panel_cols) {
+        for (ptrdiff_t j = 0, width; j < cols; j += width) {
+            cg_matrix panel = cg_from(from, 0, j), part = cg_from(to, 0, j);
+            width = cg_min(cols - j, panel.panel_cols - panel.panel_phase);
+            panel.panel_cols = 0;
+            copy_rows(loops, &part, &panel, rows, width);
+        }
+        return;
+    }
+    if (!cg_runs_along_rows(&from, rows, cols)) {
+        const ptrdiff_t length = rows;
+        to = cg_transposed(to);
+        from = cg_transposed(from);
+        rows = cols;
+        cols = length;
+    }
+    if (from.row_stride == cols * from.col_stride && to.row_stride == cols * to.col_stride) {
+        cols *= rows;
+        rows = 1;
+    }
+    copy_rows(loops, &to, &from, rows, cols);
+}
+
+const char *cg_read(const cg_loops *loops, cg_piece *buffer, cg_type type, cg_matrix m,
+                    ptrdiff_t rows, ptrdiff_t cols) {
+    if (cg_holds(&m, type) && cg_is_dense(&m, rows, cols))
+        return m.data;
+    cg_copy(loops, cg_row_major(buffer->bytes, type, cols * cg_size_of(type)), m, rows, cols);
+    return buffer->bytes;
+}

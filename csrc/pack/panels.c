@@ -1,0 +1,212 @@
+/* Packs operands: any type and strides, into a kernel's words.
+ *
+ * A source is read in its own order, into words that lie in that order. Those are then copied or
+ * transposed into place. So the number of loops is types plus layouts, not their product. */
+#include "pack/panels.h"
+
+/* Up to this depth, transposing a panel takes no longer than the calls that lead there. */
+enum { SHORT_PANEL_WORDS = 32, SHORTEST_GROUPED = 16 };
+
+typedef struct {
+    _Alignas(CG_LINE) char bytes[2 * CG_PIECE];
+} word_buffer;
+_Static_assert(sizeof(word_buffer) >= (size_t)SHORT_PANEL_WORDS * CG_MAX_PANEL_BYTES,
+               "a short panel is transposed in one buffer");
+
+/* Bools become bits straight from their own memory if its rows are contiguous, and else by pieces.
+ */
+void cg_pack_bits(const cg_loops *loops, char *to, ptrdiff_t to_stride, cg_matrix from,
+                  ptrdiff_t rows, ptrdiff_t cols, bool along_k) {
+    cg_rows_fn *pack = along_k ? loops->bits_along : loops->bits_across;
+    if (from.col_stride == 1 && !from.panel_cols) {
+        pack(to, to_stride, from.data, from.row_stride, rows, cols);
+        return;
+    }
+    cg_piece buffer;
+    const ptrdiff_t height = along_k ? cg_min(rows, 32) : 32, width = CG_PIECE / height / 32 * 32;
+    for (ptrdiff_t i = 0; i < rows; i += height)
+        for (ptrdiff_t j = 0; j < cols; j += width) {
+            const ptrdiff_t high = cg_min(height, rows - i), wide = cg_min(width, cols - j);
+            cg_copy(loops, cg_row_major(buffer.bytes, CG_BOOL, wide), cg_from(from, i, j), high,
+                    wide);
+            pack(to + (along_k ? i * to_stride + j / 8 : i / 32 * to_stride + 4 * j), to_stride,
+                 buffer.bytes, wide, high, wide);
+        }
+}
+
+/* `from` is count by k, and each of its rows becomes a row of words. Zeros fill the last word. */
+static void words_along_k(cg_format format, char *to, ptrdiff_t to_stride, cg_matrix from,
+                          ptrdiff_t count, ptrdiff_t k) {
+    const cg_kernel *kernel = format.kernel;
+    if (cg_reads_bits(kernel)) {
+        cg_pack_bits(kernel->loops, to, to_stride, from, count, k, true);
+        return;
+    }
+    const ptrdiff_t last = (cg_words(kernel, k) - 1) * kernel->word;
+    for (ptrdiff_t i = 0; k & (kernel->group - 1) && i < count; i++)
+        memset(to + i * to_stride + last, 0, sizeof(uint32_t));
+    cg_copy(kernel->loops, cg_row_major(to, format.type, to_stride), from, count, k);
+}
+
+static void groups_across_k(cg_format format, char *to, ptrdiff_t to_stride, cg_matrix from,
+                            ptrdiff_t k, ptrdiff_t length) {
+    const cg_loops *loops = format.kernel->loops;
+    const ptrdiff_t group = format.kernel->group, size = cg_size_of(format.type);
+    const ptrdiff_t row_bytes = size * length, height = cg_round_down(CG_PIECE / row_bytes, group);
+    word_buffer buffer;
+    for (ptrdiff_t top = 0; top < k; top += height) {
+        const ptrdiff_t high = cg_min(height, k - top);
+        cg_copy(loops, cg_row_major(buffer.bytes, format.type, row_bytes), cg_from(from, top, 0),
+                high, length);
+        memset(buffer.bytes + high * row_bytes, 0, (size_t)((-high & (group - 1)) * row_bytes));
+        for (ptrdiff_t p = 0; p < high; p += group, to += to_stride)
+            loops->interleave[size](to, buffer.bytes + p * row_bytes, row_bytes, length);
+    }
+}
+
+/* `from` is k by length, and each group of its rows becomes a row of words, which for a grouped
+ * kernel must fit in a word_buffer. */
+static void words_across_k(cg_format format, char *to, ptrdiff_t to_stride, cg_matrix from,
+                           ptrdiff_t k, ptrdiff_t length) {
+    const cg_kernel *kernel = format.kernel;
+    if (kernel->group == 1)
+        cg_copy(kernel->loops, cg_row_major(to, format.type, to_stride), from, k, length);
+    else if (cg_reads_bits(kernel))
+        cg_pack_bits(kernel->loops, to, to_stride, from, k, length, false);
+    else
+        groups_across_k(format, to, to_stride, from, k, length);
+}
+
+/* Grouping takes a call for every word across k, so a few columns are better gathered along k. */
+static bool too_short_to_group(const cg_kernel *kernel, ptrdiff_t length) {
+    return kernel->group > 1 && !cg_reads_bits(kernel) && length < SHORTEST_GROUPED;
+}
+
+/* Whether `from` is the kernel's words already. */
+static bool is_words(cg_format format, const cg_matrix *from) {
+    return format.kernel->group == 1 && cg_holds(from, format.type) && !from->panel_cols;
+}
+
+/* Copies rows by cols words so that the rows of `from` become the columns of `to`. */
+static void transpose_words(const cg_kernel *kernel, char *to, ptrdiff_t to_stride, cg_matrix from,
+                            ptrdiff_t rows, ptrdiff_t cols) {
+    cg_copy(kernel->loops, cg_transposed(cg_row_major(to, from.type, to_stride)), from, rows, cols);
+}
+
+void cg_pack_rows(cg_format format, char *to, ptrdiff_t row_stride, cg_matrix from, ptrdiff_t rows,
+                  ptrdiff_t k) {
+    const cg_kernel *kernel = format.kernel;
+    if (cg_runs_along_rows(&from, rows, k) || too_short_to_group(kernel, rows)) {
+        words_along_k(format, to, row_stride, from, rows, k);
+        return;
+    }
+    from = cg_transposed(from);
+    if (is_words(format, &from)) {
+        transpose_words(kernel, to, row_stride, from, k, rows);
+        return;
+    }
+    word_buffer buffer;
+    const ptrdiff_t room = (ptrdiff_t)sizeof buffer / kernel->word, width = cg_min(rows, room / 8);
+    const ptrdiff_t depth = room / width / 8 * 8 * kernel->group, stride = width * kernel->word;
+    for (ptrdiff_t p = 0; p < k; p += depth)
+        for (ptrdiff_t i = 0; i < rows; i += width) {
+            const ptrdiff_t deep = cg_min(depth, k - p), wide = cg_min(width, rows - i);
+            words_across_k(format, buffer.bytes, stride, cg_from(from, p, i), deep, wide);
+            transpose_words(kernel, to + i * row_stride + cg_words(kernel, p) * kernel->word,
+                            row_stride, cg_row_major(buffer.bytes, kernel->sum, stride),
+                            cg_words(kernel, deep), wide);
+        }
+}
+
+void cg_pack_slab(const cg_kernel *kernel, char *to, ptrdiff_t row_stride, cg_matrix from,
+                  ptrdiff_t k, ptrdiff_t cols) {
+    const ptrdiff_t width =
+        kernel->group == 1 ? cols : (ptrdiff_t)sizeof(word_buffer) / kernel->word;
+    for (ptrdiff_t j = 0; j < cols; j += width)
+        words_across_k(cg_format_of_b(kernel), to + j * kernel->word, row_stride,
+                       cg_from(from, 0, j), k, cg_min(width, cols - j));
+}
+
+static void panels_from_rows(const cg_kernel *kernel, char *to, ptrdiff_t panel_stride,
+                             cg_matrix from, ptrdiff_t k, ptrdiff_t cols) {
+    if (from.col_stride == kernel->word && is_words(cg_format_of_b(kernel), &from)) {
+        kernel->to_panels(to, panel_stride, from.data, from.row_stride, k, cols);
+        return;
+    }
+    word_buffer buffer;
+    const ptrdiff_t room = (ptrdiff_t)sizeof buffer / kernel->word;
+    const ptrdiff_t width = cg_min(cols, cg_round_down(room / 2, kernel->nr)),
+                    stride = width * kernel->word;
+    const ptrdiff_t depth = room / width * kernel->group,
+                    row_bytes = (ptrdiff_t)kernel->nr * kernel->word;
+    for (ptrdiff_t p = 0; p < k; p += depth)
+        for (ptrdiff_t j = 0; j < cols; j += width) {
+            const ptrdiff_t deep = cg_min(depth, k - p), wide = cg_min(width, cols - j);
+            words_across_k(cg_format_of_b(kernel), buffer.bytes, stride, cg_from(from, p, j), deep,
+                           wide);
+            kernel->to_panels(to + j / kernel->nr * panel_stride + cg_words(kernel, p) * row_bytes,
+                              panel_stride, buffer.bytes, stride, cg_words(kernel, deep), wide);
+        }
+}
+
+/* `from` is cols by k, with so few words along k that a panel at a time would be all overhead. */
+static void panels_from_short_columns(const cg_kernel *kernel, char *to, ptrdiff_t panel_stride,
+                                      cg_matrix from, ptrdiff_t cols, ptrdiff_t k) {
+    word_buffer slab;
+    const ptrdiff_t words = cg_words(kernel, k), column_bytes = words * kernel->word;
+    const ptrdiff_t width = (ptrdiff_t)sizeof slab / column_bytes / kernel->nr * kernel->nr;
+    for (ptrdiff_t j = 0; j < cols; j += width) {
+        const ptrdiff_t wide = cg_min(width, cols - j), stride = wide * kernel->word;
+        cg_matrix columns = cg_from(from, j, 0);
+        word_buffer buffer;
+        if (!is_words(cg_format_of_b(kernel), &from)) {
+            words_along_k(cg_format_of_b(kernel), buffer.bytes, column_bytes, columns, wide, k);
+            columns = cg_row_major(buffer.bytes, kernel->sum, column_bytes);
+        }
+        transpose_words(kernel, slab.bytes, stride, columns, wide, words);
+        kernel->to_panels(to + j / kernel->nr * panel_stride, panel_stride, slab.bytes, stride,
+                          words, wide);
+    }
+}
+
+/* `from` is at most nr by k: the panel's columns. */
+static void panel_from_columns(const cg_kernel *kernel, char *to, cg_matrix from, ptrdiff_t cols,
+                               ptrdiff_t k) {
+    const ptrdiff_t row_bytes = (ptrdiff_t)kernel->nr * kernel->word;
+    /* The kernel multiplies whole vectors, and Intel's cores take 40 times as long over leftovers
+     * that read as denormals. */
+    if (cols % kernel->lanes)
+        memset(to, 0, (size_t)(cg_words(kernel, k) * row_bytes));
+    if (is_words(cg_format_of_b(kernel), &from)) {
+        transpose_words(kernel, to, row_bytes, from, cols, k);
+        return;
+    }
+    word_buffer buffer;
+    const ptrdiff_t height = cg_min(cols, 8), words = (ptrdiff_t)sizeof buffer / 8 / kernel->word;
+    const ptrdiff_t depth = words * kernel->group, stride = words * kernel->word;
+    for (ptrdiff_t j = 0; j < cols; j += height)
+        for (ptrdiff_t p = 0; p < k; p += depth) {
+            const ptrdiff_t high = cg_min(height, cols - j), deep = cg_min(depth, k - p);
+            words_along_k(cg_format_of_b(kernel), buffer.bytes, stride, cg_from(from, j, p), high,
+                          deep);
+            transpose_words(kernel, to + cg_words(kernel, p) * row_bytes + j * kernel->word,
+                            row_bytes, cg_row_major(buffer.bytes, kernel->sum, stride), high,
+                            cg_words(kernel, deep));
+        }
+}
+
+void cg_pack_panels(const cg_kernel *kernel, char *to, ptrdiff_t panel_stride, cg_matrix from,
+                    ptrdiff_t k, ptrdiff_t cols) {
+    if (from.panel_cols ||
+        (cg_runs_along_rows(&from, k, cols) && !too_short_to_group(kernel, cols))) {
+        panels_from_rows(kernel, to, panel_stride, from, k, cols);
+        return;
+    }
+    if (cg_words(kernel, k) <= SHORT_PANEL_WORDS) {
+        panels_from_short_columns(kernel, to, panel_stride, cg_transposed(from), cols, k);
+        return;
+    }
+    for (ptrdiff_t j = 0; j < cols; j += kernel->nr, to += panel_stride)
+        panel_from_columns(kernel, to, cg_transposed(cg_from(from, 0, j)),
+                           cg_min(kernel->nr, cols - j), k);
+}

@@ -1,0 +1,11 @@
+/* Bounds on the magnitudes in an operand. */
+#ifndef CG_PACK_SCAN_H
+#define CG_PACK_SCAN_H
+
+#include "core/views.h"
+#include "pack/copy.h"
+
+/* A bound on the magnitudes in a or b, read as `type`. It stops early above `enough`. */
+double cg_scan(const cg_problem *p, bool of_b, cg_type type, double enough, const cg_loops *loops);
+
+#endif

@@ -1,0 +1,30 @@
+/* How a product is divided among threads: by members of the stack, by spans of k, and within. */
+#ifndef CG_PLAN_DIVISION_H
+#define CG_PLAN_DIVISION_H
+
+#include "plan/route.h"
+
+/* Only `span` affects rounding, and it depends on the thread count only where it cannot. */
+typedef struct {
+    ptrdiff_t members, grain; /* in the stack, and as many as a thread claims at once */
+    int member_threads, span_threads, threads; /* across the stack, across spans, within one */
+    bool brief;                                /* too short to wake a sleeping thread for */
+
+    /* If not 0, k is cut in spans that are summed apart, `span_batch` at a time. */
+    ptrdiff_t span, span_batch;
+
+    /* The product that `threads` threads compute together: a member, or one span of a part of it.
+     */
+    ptrdiff_t m, n, k;
+    bool direct;   /* the kernel updates that product's result itself */
+    bool triangle; /* one triangle is computed, and mirrored */
+} cg_division;
+
+cg_division cg_divide(const cg_problem *p, const cg_route *route, const cg_machine *machine);
+
+/* The room for one span's sums. */
+CG_INLINE ptrdiff_t cg_partial_bytes(const cg_division *division, const cg_kernel *kernel) {
+    return cg_round_up(division->m * division->n * kernel->word, CG_LINE);
+}
+
+#endif

@@ -1,0 +1,33 @@
+/* All that is decided about a product before it runs. Each part is made from those above it. */
+#ifndef CG_PLAN_PLAN_H
+#define CG_PLAN_PLAN_H
+
+#include "plan/layout.h"
+
+typedef struct {
+    cg_route route;
+    cg_problem problem; /* the way round that the route has it */
+    cg_division division;
+    cg_blocks blocks;
+    cg_layout layout;
+    cg_update first,
+        later; /* what the kernel does with the sums of the first run, and the others */
+} cg_plan;
+
+/* Reads neither operand. `axes` takes the stack if the product is transposed, and may be p's own.
+ */
+void cg_make_plan(cg_plan *plan, const cg_problem *p, cg_axis *axes, cg_bounds bounds,
+                  const cg_machine *machine);
+
+CG_INLINE int cg_count_threads(const cg_plan *plan) {
+    return plan->division.member_threads * plan->division.span_threads * plan->blocks.threads;
+}
+
+/* The first update, where the kernel updates out itself. */
+CG_INLINE cg_update cg_first_update(const cg_problem *p, cg_type sum) {
+    const bool overwrite = cg_equals(sum, p->beta, 0);
+    const cg_scalar beta = overwrite ? cg_scalar_of(sum, 0) : cg_scalar_at(sum, p->beta);
+    return (cg_update){cg_scalar_at(sum, p->alpha.data), beta, overwrite};
+}
+
+#endif

@@ -1,0 +1,54 @@
+/* A product's route: its kernel, its path, and how its operands reach the kernel. */
+#ifndef CG_PLAN_ROUTE_H
+#define CG_PLAN_ROUTE_H
+
+#include "plan/choice.h"
+
+typedef enum {
+    CG_SCALE,   /* nothing to multiply: only the epilogue */
+    CG_SMALL,   /* all three matrices fit in L1 */
+    CG_THIN,    /* few rows: b streams past once, and packing it would not pay */
+    CG_BLOCKED, /* everything else */
+} cg_path;
+
+/* How an operand reaches the kernel. */
+typedef enum {
+    CG_IN_PLACE,
+    CG_PACKED,    /* block by block, during the product */
+    CG_PREPACKED, /* came in the kernel's panels */
+} cg_supply;
+
+/* Nothing here depends on the thread count. */
+typedef struct {
+    const cg_kernel *kernel;
+    bool transposed; /* computed as out' = b' a', which the other fields then describe */
+    cg_path path;
+    cg_supply a, b;
+    bool stream;   /* thin: uses the streaming kernel */
+    bool dot;      /* uses the dot kernel */
+    bool direct;   /* the kernel updates out itself; else sums go through scratch to the epilogue */
+    bool gram;     /* the result is symmetric or Hermitian */
+    double cycles; /* for one member of the stack, on one thread */
+} cg_route;
+
+cg_route cg_choose_route(const cg_problem *p, cg_bounds bounds, const cg_machine *machine);
+
+/* The bound up to which a scan of the operands is worth making before that choice; or 0. */
+double cg_bound_to_scan_for(const cg_problem *p, const cg_machine *machine);
+
+/* Planning would take longer than a tiny product. Returns its kernel if the route would be the
+ * small one with nothing copied and no epilogue, and else NULL. */
+const cg_kernel *cg_kernel_without_plan(const cg_problem *p, const cg_machine *machine);
+
+/* Whether the result is floats in too few vectors to keep a kernel busy, whose long sums may be
+ * added in any order. */
+CG_INLINE bool cg_is_lone_tile(const cg_problem *p, const cg_kernel *kernel) {
+    if (p->k < CG_LONE_TERMS || p->m > CG_LONE_ROWS || cg_is_integer(p->sum) ||
+        cg_has_fixed_runs(p))
+        return false;
+    if (p->m == 1)
+        return p->n <= 2 * (ptrdiff_t)kernel->nr;
+    return kernel->parts == 1 && p->n <= CG_LONE_VECTORS / p->m * kernel->lanes;
+}
+
+#endif

@@ -1,0 +1,109 @@
+/* Decides whether each operand is packed or read where it lies. */
+#include "plan/supply.h"
+
+#include "plan/cost.h"
+
+static bool kernel_can_update_out(const cg_problem *p, const cg_kernel *kernel, bool dot) {
+    return cg_holds(&p->out, kernel->sum) && p->scale == kernel->sum &&
+           (dot || p->out.col_stride == cg_size_of(kernel->sum)) && cg_has_one_alpha(p) &&
+           cg_is_real(p->scale, p->alpha.data) && cg_is_real(p->scale, p->beta) &&
+           cg_is_moderate(p);
+}
+
+static void supply_dot(cg_route *route, const cg_problem *p) {
+    const cg_kernel *kernel = route->kernel;
+    const bool a_loads = kernel->dots[p->a.type] || cg_holds(&p->a, kernel->a_type);
+    const bool a_ready =
+        a_loads && !p->a.swapped && !p->a.conjugate && p->a.col_stride == cg_size_of(p->a.type);
+    const bool b_ready =
+        cg_holds(&p->b, kernel->b_type) && p->b.row_stride == cg_size_of(p->b.type);
+    route->a = a_ready && !cg_reads_bits(kernel) ? CG_IN_PLACE : CG_PACKED;
+    route->b = b_ready && !cg_reads_bits(kernel) ? CG_IN_PLACE : CG_PACKED;
+}
+
+/* Whether a walk with this stride spreads over most of L1's sets, and a block of it fits in L2. */
+static bool spreads(ptrdiff_t stride, const cg_packing_limits *limits) {
+    return stride <= limits->dense_bytes ||
+           (stride <= limits->stride_bytes && stride % limits->l1_period);
+}
+
+/* Whether the blocked loops had better read a, of the kernel's own type, where it lies. */
+static bool a_can_stay(const cg_problem *p, const cg_kernel *kernel, const cg_machine *machine) {
+    const cg_packing_limits *limits = &machine->arch->packing;
+    const ptrdiff_t way = machine->l1.size / cg_max(machine->l1.ways, 1);
+    const ptrdiff_t stride = cg_abs(p->a.col_stride);
+    const bool short_rows = p->n * kernel->word <= limits->row_bytes;
+    if (p->m * cg_abs(p->a.row_stride) <= way && p->k * stride <= machine->l1.size / 2)
+        return true;
+    if (stride == kernel->word) /* rows that fall in one set push each other out of L1 */
+        return p->n <= limits->few_panels * kernel->nr || (short_rows && p->a.row_stride % way);
+    /* A strip now takes a line for every step, and L1 holds those only if they spread over it. */
+    if (p->k <= machine->l1.ways || (p->k <= limits->short_strip && stride % limits->l1_period))
+        return true;
+    return short_rows && spreads(stride, limits);
+}
+
+/* The same for b. Up to two panels wide, it is one stream, which few rows can follow. */
+static bool b_can_stay(const cg_problem *p, const cg_kernel *kernel, ptrdiff_t few_rows,
+                       const cg_packing_limits *limits) {
+    const ptrdiff_t stride = cg_abs(p->b.row_stride);
+    if (stride <= limits->dense_bytes)
+        return p->m <= limits->dense_rows * few_rows;
+    return p->m <= few_rows &&
+           (p->k <= limits->shallow || stride <= 2 * (ptrdiff_t)kernel->nr * kernel->word);
+}
+
+/* Whether b is in L2 and spreads over it, for a few strips that take several lines a step. */
+static bool is_near(const cg_problem *p, const cg_kernel *kernel, const cg_machine *machine) {
+    const cg_packing_limits *limits = &machine->arch->packing;
+    const ptrdiff_t stride = cg_abs(p->b.row_stride);
+    return p->m <= limits->few_strips * kernel->mr && !p->axes &&
+           (double)p->k * (double)stride <= limits->near_share * (double)machine->l2.size &&
+           (stride % limits->l2_period || p->k <= limits->shallow);
+}
+
+static bool has_few_rows(const cg_problem *p, const cg_kernel *kernel, ptrdiff_t few_rows,
+                         const cg_packing_limits *limits) {
+    return p->m <= few_rows &&
+           p->k > limits->shallow * cg_max(p->m * kernel->parts / limits->shallow_rows, 1);
+}
+
+static void supply_tiles(cg_route *route, const cg_problem *p, const cg_machine *machine) {
+    const cg_kernel *kernel = route->kernel;
+    const cg_packing_limits *limits = &machine->arch->packing;
+    const cg_matrix *b = &p->b;
+    const bool a_ready = kernel->group == 1 && cg_holds(&p->a, kernel->a_type);
+    const bool b_ready =
+        kernel->group == 1 && cg_holds(b, kernel->b_type) && b->col_stride == kernel->word;
+    const bool prepacked = b_ready && b->panel_cols == kernel->nr && !b->panel_phase;
+    bool a_stays = true, b_stays = !b->panel_cols;
+    if (route->path == CG_BLOCKED) {
+        const ptrdiff_t few_rows = cg_pack_rows_from(machine, p->sum) - 1;
+        const bool b_is_near = b_ready && !b->panel_cols && is_near(p, kernel, machine);
+        const bool thin = prepacked ? p->m <= machine->arch->paths.prepacked_rows
+                                    : has_few_rows(p, kernel, few_rows, limits);
+        if (thin && !b_is_near && p->n > 2 * (ptrdiff_t)kernel->nr &&
+            cg_runs_along_rows(b, p->k, p->n)) {
+            route->path = CG_THIN;
+            route->stream = !prepacked;
+            a_stays = prepacked || (p->m == 1 && p->a.col_stride == kernel->word);
+        } else {
+            a_stays = a_can_stay(p, kernel, machine);
+            b_stays &= b_is_near || b_can_stay(p, kernel, few_rows, limits);
+        }
+    }
+    route->a = a_ready && a_stays ? CG_IN_PLACE : CG_PACKED;
+    route->b = prepacked ? CG_PREPACKED : b_ready && b_stays ? CG_IN_PLACE : CG_PACKED;
+}
+
+cg_route cg_route_with(const cg_problem *p, const cg_kernel *kernel, bool small, bool dot,
+                       const cg_machine *machine) {
+    cg_route route = {.kernel = kernel, .path = small ? CG_SMALL : CG_BLOCKED, .dot = dot};
+    route.direct = kernel_can_update_out(p, kernel, dot);
+    if (dot)
+        supply_dot(&route, p);
+    else
+        supply_tiles(&route, p, machine);
+    route.cycles = cg_estimate(&route, p, machine);
+    return route;
+}

@@ -1,0 +1,276 @@
+/* The worker pool. It uses plain pthreads, since GNU OpenMP hangs in the child of a fork. */
+#include "runtime/pool.h"
+
+#include <sched.h>
+#include <signal.h>
+#include <time.h>
+
+#include "core/problem.h"
+#include "include/cachegemm.h"
+#include "machine/system.h"
+#include "runtime/float_mode.h"
+
+enum {
+    /* An idle worker stays awake this long: enough for Python to make its next call, and so short
+     * that pauses between calls cost next to nothing. */
+    AWAKE_NS = 60 * 1000,
+    POLL_NS = 50 * 1000 * 1000, /* each poll may have to wait for Python's lock */
+    SPIN_TURNS = 256,
+    YIELD_TURNS = 4096,
+    NAP_NS = 50 * 1000,
+    WORKER_STACK = CG_MIB,
+    MAX_OFFERS = 64, /* a caller that finds all taken works alone */
+};
+
+/* An offer's state: the seats still free, the workers in it, and whether a caller holds it. */
+enum { SEATS = 0xfff, ONE_WORKER = 1 << 12, WORKERS = SEATS << 12, HELD = 1 << 24 };
+
+/* Offers are static, so that a late worker can look at one whose caller has left. */
+typedef struct {
+    _Alignas(CG_LINE) atomic_int state;
+    void (*work)(void *argument, int seat);
+    void *argument;
+} offer;
+
+static struct {
+    offer offers[MAX_OFFERS];
+    _Alignas(CG_LINE) atomic_int offers_used; /* none beyond these has ever been held */
+    atomic_int workers, sleepers;
+    _Alignas(CG_LINE) _Atomic int64_t last_skipped_wake;
+    pthread_mutex_t lock;
+    pthread_cond_t wake;
+} pool = {.lock = PTHREAD_MUTEX_INITIALIZER, .wake = PTHREAD_COND_INITIALIZER};
+
+static atomic_int default_threads = 1;
+static int forks; /* that lie between the first process and this one */
+
+/* These two are exported: threadpoolctl knows the library by them. */
+__attribute__((visibility("default"))) int cachegemm_get_num_threads(void) {
+    return atomic_load_explicit(&default_threads, memory_order_relaxed);
+}
+
+__attribute__((visibility("default"))) void cachegemm_set_num_threads(int threads) {
+    atomic_store(&default_threads, (int)cg_clamp(threads, 1, CG_MAX_THREADS));
+}
+
+static int64_t nanoseconds(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
+}
+
+bool cg_cancelled(cg_watch *watch) {
+    if (atomic_load_explicit(&watch->cancelled, memory_order_relaxed))
+        return true;
+    if (!watch->interrupted || !pthread_equal(pthread_self(), watch->caller))
+        return false;
+    const int64_t now = nanoseconds();
+    if (now < watch->next_poll)
+        return false;
+    const int forks_before = forks;
+    const bool stop = watch->next_poll && watch->interrupted(watch->context);
+    watch->next_poll = now + POLL_NS;
+    watch->orphaned = !stop && forks != forks_before && watch->shared;
+    if (stop || watch->orphaned)
+        atomic_store(&watch->cancelled, true);
+    return stop || watch->orphaned;
+}
+
+CG_INLINE void spin_hint(void) {
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    __asm__ volatile("isb");
+#endif
+}
+
+void cg_pause(int *turns) {
+    if (*turns < SPIN_TURNS)
+        spin_hint();
+    else if (*turns < YIELD_TURNS)
+        sched_yield();
+    else
+        nanosleep(&(struct timespec){.tv_nsec = NAP_NS}, NULL);
+    *turns += *turns < YIELD_TURNS;
+}
+
+static offer *open_offer(void) {
+    for (int i = 0, used = atomic_load(&pool.offers_used); i < used; i++)
+        if (atomic_load(&pool.offers[i].state) & SEATS)
+            return &pool.offers[i];
+    return NULL;
+}
+
+static void take_seat(offer *open) {
+    int state = atomic_load(&open->state);
+    while (state & SEATS)
+        if (atomic_compare_exchange_weak(&open->state, &state, state - 1 + ONE_WORKER)) {
+            open->work(open->argument, state & SEATS);
+            atomic_fetch_sub(&open->state, ONE_WORKER);
+            return;
+        }
+}
+
+/* A sleeper counts itself before its last look, and a caller opens its offer before it counts
+ * sleepers, so one of the two sees the other. */
+static void sleep_until_woken(void) {
+    pthread_mutex_lock(&pool.lock);
+    atomic_fetch_add(&pool.sleepers, 1);
+    if (!open_offer())
+        pthread_cond_wait(&pool.wake, &pool.lock);
+    atomic_fetch_sub(&pool.sleepers, 1);
+    pthread_mutex_unlock(&pool.lock);
+}
+
+/* A worker runs where the process may, not where the thread that started it was pinned. */
+static void follow_affinity(void) {
+#ifdef __linux__
+    static _Thread_local cg_cpu_mask followed;
+    cg_cpu_mask mask;
+    cg_process_affinity(&mask);
+    if (!CPU_EQUAL_S(sizeof mask, mask.sets, followed.sets)) {
+        followed = mask;
+        sched_setaffinity(0, sizeof mask, mask.sets);
+    }
+#endif
+}
+
+static offer *await_offer(void) {
+    for (;;) {
+        const int64_t deadline = nanoseconds() + AWAKE_NS;
+        for (int turn = 1; turn % 16 || nanoseconds() < deadline; turn++) {
+            offer *open = open_offer();
+            if (open)
+                return open;
+            if (turn % SPIN_TURNS)
+                spin_hint();
+            else
+                sched_yield(); /* in case the thread with the work is waiting for this core */
+        }
+        sleep_until_woken();
+        follow_affinity();
+    }
+}
+
+static void *worker(void *unused) {
+    cg_set_float_mode(CG_DEFAULT_FLOAT_MODE);
+    follow_affinity();
+    for (;;)
+        take_seat(await_offer());
+    return unused;
+}
+
+/* The child of a fork has none of the workers, and may have the lock in any state. */
+static void forget_workers(void) {
+    forks++;
+    memset(&pool, 0, sizeof pool);
+    pthread_mutex_init(&pool.lock, NULL);
+    pthread_cond_init(&pool.wake, NULL);
+}
+
+__attribute__((constructor)) static void watch_for_forks(void) {
+    pthread_atfork(NULL, NULL, forget_workers);
+}
+
+/* Where the system refuses a thread, the next call asks again: a refusal takes microseconds. */
+static void grow(int workers) {
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
+    pthread_attr_setstacksize(&attributes, WORKER_STACK);
+    sigset_t all, before; /* workers inherit this mask, so signals go to the program's threads */
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    pthread_mutex_lock(&pool.lock);
+    pthread_t thread;
+    while (pool.workers < workers && pthread_create(&thread, &attributes, worker, NULL) == 0)
+        pool.workers++;
+    pthread_mutex_unlock(&pool.lock);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    pthread_attr_destroy(&attributes);
+}
+
+static void wake_workers(int wanted, bool brief) {
+    const int sleepers = atomic_load(&pool.sleepers);
+    int missing = (int)cg_min(sleepers, wanted - (atomic_load(&pool.workers) - sleepers));
+    if (missing <= 0)
+        return;
+    /* A lone brief call is over before a worker is up. One that follows another is likely to be
+     * followed by more, which the worker will then be awake for. */
+    if (brief) {
+        const int64_t now = nanoseconds();
+        if (now - atomic_exchange(&pool.last_skipped_wake, now) > 2 * (int64_t)AWAKE_NS)
+            return;
+    }
+    pthread_mutex_lock(&pool.lock);
+    pthread_mutex_unlock(&pool.lock);
+    if (missing == sleepers)
+        pthread_cond_broadcast(&pool.wake);
+    else
+        while (missing-- > 0)
+            pthread_cond_signal(&pool.wake);
+}
+
+static offer *hold_offer(void) {
+    for (int i = 0; i < MAX_OFFERS; i++) {
+        int state = 0, used = atomic_load(&pool.offers_used);
+        if (!atomic_compare_exchange_strong(&pool.offers[i].state, &state, HELD))
+            continue;
+        while (used <= i && !atomic_compare_exchange_weak(&pool.offers_used, &used, i + 1)) {
+        }
+        return &pool.offers[i];
+    }
+    return NULL;
+}
+
+void cg_parallel(cg_team team, void (*work)(void *argument, int seat), void *argument) {
+    offer *held = team.threads > 1 ? hold_offer() : NULL;
+    if (!held) {
+        work(argument, 0);
+        return;
+    }
+    const int seats = team.threads - 1;
+    atomic_store_explicit(&team.watch->shared, true, memory_order_relaxed);
+    held->work = work;
+    held->argument = argument;
+    atomic_store(&held->state, HELD | seats);
+    if (pool.workers < seats)
+        grow(seats);
+    /* An offer made beside others cannot count on the workers that are awake. */
+    wake_workers(held == pool.offers ? seats : seats + pool.workers - pool.sleepers, team.brief);
+    work(argument, 0);
+    atomic_fetch_and(&held->state, ~SEATS);
+    for (int turns = 0; atomic_load(&held->state) & WORKERS; cg_pause(&turns))
+        if (turns >= SPIN_TURNS)
+            cg_cancelled(team.watch);
+    atomic_store_explicit(&held->state, 0, memory_order_release);
+}
+
+typedef struct {
+    _Alignas(CG_LINE) atomic_ptrdiff_t next;
+    ptrdiff_t count;
+    void (*item)(void *argument, int seat, ptrdiff_t index);
+    void *argument;
+    cg_watch *watch;
+} loop;
+
+static void claim_items(void *argument, int seat) {
+    loop *shared = argument;
+    for (;;) {
+        const ptrdiff_t index = atomic_fetch_add_explicit(&shared->next, 1, memory_order_relaxed);
+        if (index >= shared->count || cg_cancelled(shared->watch))
+            return;
+        shared->item(shared->argument, seat, index);
+    }
+}
+
+void cg_for_each(cg_team team, ptrdiff_t count,
+                 void (*item)(void *argument, int seat, ptrdiff_t index), void *argument) {
+    if (count == 1) {
+        item(argument, 0, 0);
+        return;
+    }
+    loop shared = {.count = count, .item = item, .argument = argument, .watch = team.watch};
+    team.threads = (int)cg_min(team.threads, count);
+    cg_parallel(team, claim_items, &shared);
+}

@@ -1,0 +1,41 @@
+/* Lends a larger stack to a caller whose own is nearly used up. Python allows stacks of 32 KiB. */
+#include "runtime/stack_room.h"
+
+#include <pthread.h>
+
+/* The deepest calls hold six cg_piece buffers, and a signal handler may come on top. */
+enum { NEEDED = 48 * CG_KIB, LENT = CG_MIB };
+
+static uintptr_t lowest_address(void) {
+#ifdef __APPLE__
+    const pthread_t self = pthread_self();
+    return (uintptr_t)pthread_get_stackaddr_np(self) - pthread_get_stacksize_np(self);
+#else
+    pthread_attr_t attributes;
+    void *lowest;
+    size_t size;
+    if (pthread_getattr_np(pthread_self(), &attributes) != 0)
+        return 1;
+    pthread_attr_getstack(&attributes, &lowest, &size);
+    pthread_attr_destroy(&attributes);
+    return (uintptr_t)lowest;
+#endif
+}
+
+/* On a coroutine's stack, which lies elsewhere, the difference is large and the answer is yes. */
+bool cg_has_stack_room(void) {
+    static _Thread_local uintptr_t lowest;
+    if (!lowest)
+        lowest = lowest_address();
+    return (uintptr_t)__builtin_frame_address(0) - lowest >= NEEDED;
+}
+
+bool cg_run_on_new_stack(void *(*work)(void *argument), void *argument) {
+    pthread_attr_t attributes;
+    pthread_t thread;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, LENT);
+    const bool started = pthread_create(&thread, &attributes, work, argument) == 0;
+    pthread_attr_destroy(&attributes);
+    return started && pthread_join(thread, NULL) == 0;
+}

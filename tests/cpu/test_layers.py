@@ -1,0 +1,71 @@
+"""The shape of the C core: includes point one way, and the planner knows no instruction set."""
+
+import graphlib
+import re
+import runpy
+
+import pytest
+from support.children import ROOT
+
+CORE = ROOT / "csrc"
+# A file may include from its own folder, and from those before it.
+LAYERS = ["include", "core", "machine", "runtime", "kernels", "plan", "pack", "output", "drivers"]
+CALLERS = ["python", "lab"]
+FILES = sorted(path.relative_to(CORE) for path in CORE.rglob("*") if path.is_file())
+
+
+def code(path):
+    return re.sub(r"/\*.*?\*/", "", (CORE / path).read_text(), flags=re.DOTALL)
+
+
+def includes(path):
+    """Return the files that a file includes, each by its path from csrc."""
+    names = re.findall(r'#\s*include "(.+)"', code(path))
+    return [name if (CORE / name).exists() else f"{path.parent}/{name}" for name in names]
+
+
+def test_includes_point_one_way():
+    assert {path.parts[0] for path in FILES} == {*LAYERS, *CALLERS}
+    for path in FILES:
+        own = path.parts[0]
+        allowed = [*LAYERS, own] if own in CALLERS else LAYERS[: LAYERS.index(own) + 1]
+        for name in includes(path):
+            assert name.split("/")[0] in allowed, f"{path} includes {name}"
+
+
+def test_no_includes_form_a_circle():
+    graph = {str(path): includes(path) for path in FILES}
+    assert set(graphlib.TopologicalSorter(graph).static_order()) >= set(graph)
+
+
+def test_every_header_is_short():
+    for path in FILES:
+        if path.suffix == ".h" and path.parts[0] != "kernels":
+            functions = re.findall(r"^\w[\w *]*\bcg_\w+\(", code(path), flags=re.MULTILINE)
+            assert len(functions) <= 24, path
+
+
+def test_the_planner_and_the_drivers_name_no_instruction_set():
+    for path in FILES:
+        if path.parts[0] in ("plan", "pack", "output", "drivers"):
+            named = re.findall("avx|neon|vnni|x86|aarch64|cg_has_[a-z]+[0-9]", code(path).lower())
+            assert not named, path
+
+
+@pytest.mark.parametrize(
+    ("architectures", "expected"),
+    [
+        ("-arch x86_64", ["-mavx2", "-mfma"]),
+        ("-arch arm64", []),
+        ("-arch arm64 -arch x86_64", ["-Xarch_x86_64", "-mavx2", "-Xarch_x86_64", "-mfma"]),
+    ],
+)
+def test_a_kernels_flags_reach_its_own_architecture_alone(
+    architectures, expected, tmp_path, monkeypatch
+):
+    pytest.importorskip("setuptools")
+    monkeypatch.chdir(ROOT)
+    monkeypatch.setenv("ARCHFLAGS", architectures)
+    source = tmp_path / "kernel.c"
+    source.write_text("/* Flags: -mavx2 -mfma */\n#if defined(__x86_64__)\n#endif\n")
+    assert runpy.run_path("build.py")["file_flags"](source) == expected
