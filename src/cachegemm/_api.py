@@ -61,9 +61,15 @@ def gemm(
         ValueError, TypeError: An argument is at fault; `out` is untouched.
         BackendUnavailableError: The backend or device asked for cannot serve.
     """
+    b, key = _unwrap(b), None
+    if repeat := _backends.repeaters.get(type(a)):
+        options = (alpha, beta, trans_a, trans_b, dtype, activation, mode, backend, device, threads)
+        result, key = repeat(out, a, b, bias, options)
+        if result is not None:
+            return result
     call = Call(
-        a, _unwrap(b), out, alpha, beta, trans_a, trans_b, dtype, bias, activation, mode,
-        backend, device, threads,
+        a, b, out, alpha, beta, trans_a, trans_b, dtype, bias, activation, mode, backend, device,
+        threads,
     )  # fmt: skip
     _front.check_no_gradient(call)
     if _front.is_lazy(call):
@@ -71,7 +77,7 @@ def gemm(
 
         _backends.for_operands(backend, device, threads)  # a fault shows here, not on a worker
         return _dask.multiply(call, partial(gemm, backend=backend, device=device, threads=threads))
-    return _multiply(_front.build(call), call)
+    return _multiply(_front.build(call), call, key)
 
 
 @_native.with_shortcut(like_numpy=True)
@@ -194,8 +200,8 @@ def _matmul_problem(a: Any, b: Any, out: Any) -> Problem | None:
         return None
 
 
-def _multiply(problem: Problem, call: Call) -> Any:
-    chosen = _backends.for_problem(problem, call.backend, call.device, call.threads)
+def _multiply(problem: Problem, call: Call, key: Any = None) -> Any:
+    chosen = _backends.for_problem(problem, call.backend, call.device, call.threads, key)
     _front.announce_write(call.out)
     result = chosen.multiply(_front.without_aliases(problem))
     if call.out is not None:

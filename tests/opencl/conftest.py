@@ -5,7 +5,7 @@ import dataclasses
 import pytest
 
 import cachegemm
-from cachegemm._backends.gpu import _tuning
+from cachegemm._backends.gpu import _tuning, opencl
 
 
 @pytest.fixture
@@ -17,9 +17,7 @@ def queue(request, require):
 
 @pytest.fixture
 def engine(queue):
-    from cachegemm._backends.gpu._engine import open_stream
-
-    return open_stream(queue).engine
+    return opencl.open_stream(queue, {}).engine
 
 
 @pytest.fixture

@@ -214,3 +214,96 @@ def test_calls_from_several_threads(queue):
     for thread in threads:
         thread.join()
     assert outcomes == dict.fromkeys(range(8), True)
+
+
+@pytest.mark.parametrize("integer", [np.int64, np.int32, np.uint64])
+def test_arrays_sliced_and_shaped_with_numpy_integers(queue, integer):
+    x = data.small((2, 3, 6, 6))
+    shape = tuple(map(integer, x.shape))
+    whole = Array(queue, shape, "f", data=to_device(x, queue).data, strides=x.strides)
+    one, four = np.int64(1), np.int64(4)
+    a, b = whole[:, :, one:four], whole[one:, :, :, one:four]
+    expected = data.exact(x[:, :, 1:4], x[1:, :, :, 1:4])
+    out = Array(queue, tuple(map(integer, expected.shape)), "f")
+    for _ in range(2):
+        data.assert_equal(gemm(a, b).get(), expected)
+        gemm(a, b, out, bias=whole[0, 0, one, one:four])
+        seen = np.empty(expected.shape, "f")
+        cl.enqueue_copy(queue, seen, out.data)
+        data.assert_equal(seen, expected + x[0, 0, 1, 1:4])
+    data.assert_equal(np.asarray(cachegemm.pack(whole[0, one, one:])), x[0, 1, 1:])
+    assert cachegemm.plan(a, b).tiles
+
+
+def test_a_repeated_call_is_neither_checked_nor_planned_again(queue, monkeypatch):
+    (a, b), bias = data.operands(9, 13, 4000), data.small(13)
+    left, right, shift = (to_device(x, queue) for x in (a, b, bias))
+    packed, out = cachegemm.pack(right), to_device(np.zeros((9, 13), "f"), queue)
+    calls = [
+        lambda: gemm(left, right, alpha=np.float32(2), bias=shift),
+        lambda: gemm(left, packed, out, alpha=2, bias=shift),
+    ]
+    for call in calls:
+        call()
+    monkeypatch.setattr(cachegemm._front, "build", None)
+    left, shift = to_device(-a, queue), to_device(3 * bias, queue)
+    for call in calls:
+        data.assert_equal(call().get(), 3 * bias - 2 * data.exact(a, b))
+
+
+def test_a_recording_excuses_no_fault(queue):
+    a = to_device(np.ones((4, 4), "f"), queue)
+    for name, good, bad in [("trans_a", 1, 1.0), ("threads", 1, True), ("dtype", "f", ["f"])]:
+        for _ in range(2):
+            gemm(a, a, **{name: good})
+        with pytest.raises((TypeError, ValueError), match=name):
+            gemm(a, a, **{name: bad})
+
+
+def test_recordings_are_bounded(queue, monkeypatch):
+    from cachegemm._backends.gpu import _replay
+
+    monkeypatch.setattr(_replay, "_MOST_RECORDINGS", 5)
+    a = to_device(np.ones((4, 4), "f"), queue)
+    assert [gemm(a, a, alpha=x).get()[0, 0] for x in range(1, 9)] == list(range(4, 36, 4))
+    assert len(_replay._recordings) == 5
+
+
+def test_the_queue_is_that_of_the_first_device_array(queue):
+    queues = [cl.CommandQueue(queue.context) for _ in range(4)]
+    ones = np.ones((4, 4), "f")
+    for first in range(4):
+        arrays = [ones.copy()] * first + [to_device(ones, x) for x in queues[first:]]
+        out, a, b, bias = arrays
+        gemm(a, b, out, bias=bias)
+        assert bias.events[-1].command_queue == queues[first]
+
+
+def test_shared_virtual_memory_and_unaligned_elements_are_refused(queue):
+    a = to_device(np.ones((4, 4), "f"), queue)
+    with pytest.raises(ValueError, match="unaligned elements"):
+        gemm(a[0, :3], Array(queue, (3,), "f", data=a.base_data, offset=2))
+    shared = cl.array.empty(
+        queue, (4, 4), "f", allocator=cl.tools.SVMAllocator(queue.context, queue=queue)
+    )
+    with pytest.raises(TypeError, match="b is in shared virtual memory"):
+        gemm(a, shared)
+
+
+@pytest.mark.parametrize("mode", ["standard", "reproducible"])
+@pytest.mark.parametrize("shape", [(3, 1), (3,)])
+def test_a_zero_in_a_vector_alpha_acts_as_a_scalar_zero(queue, mode, shape):
+    a, b, old = np.full((3, 600), np.inf, "f"), np.ones((600, 3), "f"), np.full((3, 3), -0.0, "f")
+    old[:, 1] = 5
+    alpha = np.array([0, 2, -0.0], "f").reshape(shape)
+    keywords = {"beta": 2, "mode": mode, "device": queue}
+    scalar = gemm(a, b, old.copy(), alpha=0, **keywords)
+    expected = np.where(alpha == 0, scalar, np.float32(np.inf))
+    data.assert_same_bits(gemm(a, b, old.copy(), alpha=alpha, **keywords), expected)
+
+
+@data.each("dtype", ["float32", "float64"])
+def test_gelu_of_the_infinities(queue, dtype):
+    a = np.array([[-np.inf], [np.inf], [np.nan]], dtype)
+    out = gemm(a, np.ones((1, 1), dtype), activation="gelu", device=queue)
+    np.testing.assert_array_equal(out[:, 0], [0, np.inf, np.nan])

@@ -11,7 +11,7 @@ from support import children, data
 import cachegemm
 from cachegemm import BackendUnavailableError, _front, gemm
 from cachegemm._backends import gpu
-from cachegemm._backends.gpu import _devices
+from cachegemm._backends.gpu.opencl import _devices
 
 from .helpers import H100
 
@@ -107,7 +107,7 @@ def test_auto_weighs_the_transfers(engine, pretend, monkeypatch):
         limit = 2 * m * n * k / 2e11
         return gpu.Gpu(None).seconds(_front.build(_front.Call(a, b)), limit) < limit
 
-    monkeypatch.setattr(_devices, "find", lambda device: engine.handle)
+    monkeypatch.setattr(_devices, "find", lambda device: engine.driver.handle)
     monkeypatch.setattr(gpu, "devices", lambda: [SimpleNamespace(kind="cpu")])
     pretend(**vars(H100))
     assert not beats_cpu(4096, 4096, 4096)
@@ -117,3 +117,64 @@ def test_auto_weighs_the_transfers(engine, pretend, monkeypatch):
     assert not beats_cpu(4, 16384, 16384)
     pretend(float64=False)
     assert not beats_cpu(4096, 4096, 4096, "d")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("parent", ["made a context", "only imported it"])
+def test_a_fork_after_the_callers_own_use_of_pyopencl(queue, parent):
+    printed = children.python(f"""
+import os, numpy as np, pyopencl as cl
+if {parent == "made a context"}:
+    context = cl.Context(cl.get_platforms()[0].get_devices()[:1])
+if not (child := os.fork()):
+    import cachegemm
+    for _ in range(2):
+        try:
+            print(cachegemm.gemm(np.ones(3, "f"), np.ones(3, "f"), backend="opencl"), flush=True)
+        except cachegemm.BackendUnavailableError as error:
+            print(error, flush=True)
+    os._exit(0)
+os.waitpid(child, 0)
+""")
+    assert printed.count("was forked" if parent == "made a context" else "3.0") == 2
+
+
+@pytest.mark.parametrize("used_before", [True, False])
+def test_a_thread_that_outlives_main_can_move_large_arrays(queue, used_before):
+    printed = children.python(f"""
+import threading, numpy as np, cachegemm
+a = np.ones((1600, 1600), "f")
+def work():
+    threading.main_thread().join()
+    print(np.array_equal(cachegemm.pack(a, backend="opencl"), a))
+if {used_before}:
+    np.asarray(cachegemm.pack(a, backend="opencl"))
+threading.Thread(target=work).start()
+""")
+    assert printed == "True"
+
+
+@pytest.mark.slow
+def test_a_cache_folder_that_cannot_be_made_is_named(queue, tmp_path):
+    (tmp_path / "file").touch()
+    code = """
+import numpy as np, cachegemm
+try:
+    cachegemm.gemm(np.ones(3, "f"), np.ones(3, "f"), backend="opencl")
+except cachegemm.BackendUnavailableError as error:
+    print(error)
+"""
+    unusable = {"XDG_CACHE_HOME": str(tmp_path / "file" / "cache")}
+    assert "XDG_CACHE_HOME" in children.python(code, **unusable)
+    assert "XDG_CACHE_HOME" in children.python(code, **unusable, POCL_CACHE_DIR=str(tmp_path))
+
+
+def test_a_device_describes_itself(queue):
+    handle = queue.device
+    own = next(x for x in cachegemm.devices() if x.name == handle.name.strip())
+    assert cachegemm.devices()[own.index] == own
+    assert (own.platform, own.memory) == (handle.platform.name.strip(), handle.global_mem_size)
+    assert (own.compute_units, own.float64) == (
+        handle.max_compute_units,
+        bool(handle.double_fp_config),
+    )

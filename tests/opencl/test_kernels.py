@@ -132,7 +132,7 @@ def test_epilogue_and_non_finite_values(queue, force, dtype, tile, mode, turn):
             a[7, 332], a[149, 0], b[100, 269] = np.nan, np.inf, -np.inf
         with np.errstate(all="ignore"):
             product = (data.widened(a)[:, :, None] * data.widened(b)).sum(axis=1)
-            expected = np.maximum(alpha * product + 2 * old + bias, 0)
+            expected = np.maximum(np.where(alpha, alpha * product, 0) + 2 * old + bias, 0)
         keywords = {"alpha": alpha, "beta": 2, "bias": bias, "activation": "relu", "mode": mode}
         with force(tile, dtype, mode, pick):
             out = cachegemm.gemm(a, b, old.copy(), device=queue, **keywords)

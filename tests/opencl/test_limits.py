@@ -1,5 +1,7 @@
 """Small devices, large operands, long products and failures."""
 
+import dataclasses
+
 import numpy as np
 import pytest
 from support import data
@@ -8,6 +10,9 @@ from support.layouts import laid_out, only_writes
 import cachegemm
 from cachegemm import BackendUnavailableError, _dtypes, gemm, to_device
 from cachegemm._backends.gpu import _choice, _tiles
+from cachegemm._backends.gpu._tuning import overridden
+
+from .helpers import cut_unevenly
 
 cl = pytest.importorskip("pyopencl")
 
@@ -15,15 +20,15 @@ cl = pytest.importorskip("pyopencl")
 @pytest.fixture
 def launches(monkeypatch):
     """The name, work-group size and buffer sizes of every kernel that is enqueued."""
-    from cachegemm._backends.gpu._engine import Stream
+    from cachegemm._backends.gpu.opencl._streams import Stream
 
-    seen, launch = [], Stream.launch
+    seen, launch = [], Stream.enqueue
 
     def spy(stream, kernel, items, group, record, buffers):
-        seen.append((kernel.function_name, group, [x.size for x in buffers if x is not None]))
+        seen.append((kernel.name, group, [x.size for x in buffers if x is not None]))
         launch(stream, kernel, items, group, record, buffers)
 
-    monkeypatch.setattr(Stream, "launch", spy)
+    monkeypatch.setattr(Stream, "enqueue", spy)
     return seen
 
 
@@ -31,7 +36,7 @@ def launches(monkeypatch):
 def tiny_memory(engine, pretend, monkeypatch):
     monkeypatch.setattr(engine.staging, "_free", [])
     pretend(memory=2 << 20, largest_buffer=1 << 16)
-    monkeypatch.setattr("cachegemm._backends.gpu._transfer._PIECE_BYTES", 1 << 11)
+    monkeypatch.setattr(engine.staging, "_piece_bytes", 1 << 11)
 
 
 @pytest.mark.parametrize("layout", ["C", "F range", "both steps"])
@@ -118,7 +123,7 @@ def test_without_float64_float32_works_and_float64_is_refused(queue, engine, pre
     tile = _tiles.candidates(engine.traits, _dtypes.resolve(a.dtype, a.dtype, None), "standard")[-1]
     source = _programs.product_source(engine.traits, tile, a.dtype, a.dtype, False, None, None)
     poisoned = source._replace(text="#define double @\n#define double2 @\n" + source.text)
-    assert _programs.build(engine.context, engine.handle, engine.traits, poisoned).all_kernels()
+    assert engine.driver.build(engine.traits, poisoned)
     for operand, dtype in (("d", "f"), ("f", "d"), ("i", "d"), ("D", "D")):
         out = np.full((5, 6), 7, dtype)
         with pytest.raises(BackendUnavailableError, match="has no float64"):
@@ -141,10 +146,10 @@ def test_a_device_that_flushes_denormals_is_refused_by_name(queue, pretend):
 def test_a_failed_launch_raises_and_nothing_is_written_later(
     queue, tiny_memory, monkeypatch, failure
 ):
-    from cachegemm._backends.gpu._engine import Stream
+    from cachegemm._backends.gpu.opencl._streams import Stream
 
     a, b = data.operands(300, 300, 100)
-    launch, count = Stream.launch, iter(range(5, -99, -1))
+    launch, count = Stream.enqueue, iter(range(5, -99, -1))
 
     def failing(stream, kernel, items, group, *arguments):
         if not (left := next(count)) and failure == "interrupted":
@@ -153,7 +158,7 @@ def test_a_failed_launch_raises_and_nothing_is_written_later(
 
     out = np.zeros((300, 300), "f")
     with monkeypatch.context() as patch:
-        patch.setattr(Stream, "launch", failing)
+        patch.setattr(Stream, "enqueue", failing)
         with pytest.raises(BackendUnavailableError if failure == "refused" else KeyboardInterrupt):
             gemm(a, b, out, device=queue)
     out[...] = 7
@@ -167,3 +172,68 @@ def test_programs_are_built_once_and_buffers_are_pooled(queue, monkeypatch):
     for name in ("Program", "Buffer"):
         monkeypatch.setattr(cl, name, None)
     data.assert_equal(gemm(a, b, device=queue), expected)
+
+
+def test_without_float64_a_device_array_of_it_is_refused(queue, pretend):
+    pretend(float64=False)
+    for operand, wide in (("f", "d"), ("F", "D")):
+        a, out = np.ones((3, 3), operand), np.full((3, 3), 7, operand)
+        with pytest.raises(BackendUnavailableError, match=r"has no float64 .* to read bias"):
+            gemm(a, a, out, bias=to_device(np.ones(3, wide), queue))
+        assert (out == 7).all()
+    narrowed = cachegemm.pack(to_device(np.full((2, 2), 0.5), queue), dtype="f")
+    assert (np.asarray(narrowed) == 0.5).all()
+
+
+def test_pinned_buffers_are_no_larger_than_the_device_allows(engine, monkeypatch):
+    from cachegemm._backends.gpu import _engine, _views
+
+    sizes, allocate = [], engine.driver.allocate_pinned
+    small = dataclasses.replace(engine.traits, largest_buffer=1 << 16)
+    monkeypatch.setattr(engine.driver, "read_traits", lambda: small)
+    monkeypatch.setattr(engine.driver, "allocate_pinned", lambda x: sizes.append(x) or allocate(x))
+    host = data.small((1, 300, 300))
+    layout = _views.mirror(host, host.dtype)
+    view = layout._replace(buffer=engine.driver.allocate(_views.nbytes(layout)))
+    _engine.Engine(engine.driver).staging.upload(host, view)
+    back = np.zeros_like(host)
+    engine.staging.download(view, back, None, last=True)
+    data.assert_equal(back, host)
+    assert sizes[0] == 1 << 16
+
+
+@pytest.mark.slow
+def test_no_work_group_is_larger_than_its_built_kernel_allows(
+    queue, engine, like_a_gpu, pretend, launches, monkeypatch
+):
+    build = engine.driver.build
+
+    def hungry(*arguments):
+        kernels = build(*arguments)
+        for kernel in kernels.values():
+            kernel.group_items = 32
+        return kernels
+
+    pretend()
+    monkeypatch.setattr(engine.driver, "build", hungry)
+    monkeypatch.setattr(engine, "failed", frozenset({"mma", "wgmma"}))
+    a, b = data.operands(33, 70, 901, "float64")
+    with overridden(tile="tiled_32x32x8", pick=cut_unevenly):
+        out = gemm(to_device(a, queue), b).get()
+    data.assert_equal(out, data.exact(a, b))
+    assert "tiled_32x32x8" in engine.failed
+    assert {(name, group) for name, group, _ in launches} >= {("gather", 32), ("lay", 32)}
+    assert max(group for _, group, _ in launches) == 32
+
+
+def test_transfers_go_on_where_no_thread_can_start(queue, tiny_memory, monkeypatch):
+    from cachegemm._backends.gpu import _transfer
+
+    def refuse(thread):
+        raise RuntimeError("can't start new thread")
+
+    for name in ("_uploaders", "_downloaders"):
+        monkeypatch.setattr(_transfer, name, _transfer._Movers(name))
+    monkeypatch.setattr("threading.Thread.start", refuse)
+    a, b = data.operands(100, 100, 100)
+    data.assert_equal(gemm(a, b, device=queue), data.exact(a, b))

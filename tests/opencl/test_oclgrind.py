@@ -8,16 +8,14 @@ import pytest
 from support import children, data
 
 import cachegemm
-from cachegemm._backends.gpu import _choice
+from cachegemm._backends.gpu import _choice, opencl
 from cachegemm._backends.gpu._tuning import overridden, queue, tile_names
 
 from .helpers import cut_unevenly, uncut
 
 
 def _exercise():
-    from cachegemm._backends.gpu._engine import open_stream
-
-    engine = open_stream(None).engine
+    engine = opencl.open_stream(None, {}).engine
     assert "Oclgrind" in engine.traits.name
     engine.traits = dataclasses.replace(engine.traits, exact_float32=True)  # it reports no FMA
 

@@ -10,9 +10,10 @@ from support import data
 
 import cachegemm
 from cachegemm import _dtypes, _profile
-from cachegemm._backends.gpu import _choice, _schedule, _tiles
+from cachegemm._backends.gpu import _choice, _launch, _schedule, _tiles, _traits, opencl
 from cachegemm._backends.gpu._schedule import Extent
 from cachegemm._backends.gpu._tuning import overridden, tile_names
+from cachegemm._backends.gpu._views import View
 
 from .helpers import H100, card
 
@@ -121,19 +122,17 @@ def test_the_profile_names_the_tile(queue, like_a_gpu, monkeypatch):
 def test_a_tensor_kernel_that_fails_its_trial_gives_way_with_one_warning(
     queue, engine, pretend, monkeypatch, fault
 ):
-    from cachegemm._backends.gpu import _programs
-
-    build, traits = _programs.build, engine.traits
+    build, traits = engine.driver.build, engine.traits
     idle = "kernel void {}(JOB_ARGUMENTS) {{}}"
 
-    def faulty(context, handle, _, source):
+    def faulty(_, source):
         if "cp.async" in source.text:
             head = source.text[: source.text.index("// Takes every kernel's sums")]
             body = "@" if fault == "does not build" else idle.format("product")
             source = source._replace(text=head + body)
-        return build(context, handle, traits, source)
+        return build(traits, source)
 
-    monkeypatch.setattr(_programs, "build", faulty)
+    monkeypatch.setattr(engine.driver, "build", faulty)
     monkeypatch.setattr(engine, "failed", frozenset())
     monkeypatch.setattr(engine, "proven", set())
     pretend(capability=(9, 0), local_bytes=48 << 10, units=2, unit_rate=1e10)
@@ -148,11 +147,50 @@ def test_a_tensor_kernel_that_fails_its_trial_gives_way_with_one_warning(
     assert f"failed its trial; the slower {kernel} runs instead" in str(warning.message)
 
 
-def test_a_kernel_that_writes_nothing_cannot_pass_on_an_earlier_trials_result(engine, monkeypatch):
-    from cachegemm._backends.gpu import _launch, _proof
+def test_a_kernel_that_writes_nothing_cannot_pass_on_an_earlier_trials_result(
+    queue, engine, monkeypatch
+):
+    from cachegemm._backends.gpu import _proof
 
     types = types_of("f")
-    trial = (engine, _tiles.candidates(engine.traits, types, "standard")[-1], types, (True, True))
+    trial = (
+        opencl.open_stream(queue, {}),
+        _tiles.candidates(engine.traits, types, "standard")[-1],
+        types,
+        (True, True),
+    )
     assert _proof._fault(*trial) is None
     monkeypatch.setattr(_launch, "run", lambda *arguments: None)
     assert _proof._fault(*trial) == "it gave a wrong product"
+
+
+def test_a_graphics_cards_float64_launch_stays_within_the_watchdogs_limit():
+    traits = card(capability=(8, 9), units=24, memory=24 << 30)
+    _, m, n, k = choose(traits, "d", extent=(1, 8192, 8192, 8192)).block
+    peak = traits.units * traits.unit_rate / 64
+    assert 2 * m * n * k / peak <= _choice._LAUNCH_LIMIT_SECONDS
+
+
+@pytest.mark.parametrize("megahertz", [0, 1, 1_980_000, 2**32 - 1])
+def test_an_absurd_clock_is_not_believed(megahertz):
+    assert _traits.unit_rate(megahertz, 128) == _traits.unit_rate(1000, 128)
+    assert _traits.unit_rate(1980, 128) == H100.unit_rate
+
+
+def test_tensor_cores_get_re_laid_operands_where_the_manual_says():
+    def is_re_laid(dtype, strides, reuse):
+        types = types_of(dtype)
+        tile = _tiles.candidates(H100, types, "standard")[0]
+        lines = View(None, types.a, (1, 64, 64), (0, *strides))
+        return _launch.route(tile, types, lines, reuse)[1] is not None
+
+    assert [is_re_laid("int8", x, 64) for x in ((64, 1), (1, 64))] == [False, True]
+    assert [is_re_laid("float16", (72, 1), x) for x in (64, 4096)] == [False, True]
+
+
+@data.each("dtype", ["int8", "float16", "float32"])
+def test_a_packed_operand_is_read_in_place(queue, like_a_gpu, dtype):
+    a, packed = np.ones((513, 513), dtype), cachegemm.pack(np.ones((513, 513), dtype), device=queue)
+    plan = cachegemm.plan(a, packed)
+    widened = dtype != "float32" and "mma" not in plan.kernel
+    assert plan.pack_b == ("re-laid" if widened else "in place")

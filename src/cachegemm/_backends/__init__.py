@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Hashable
 from typing import Any
 
 from .. import _options
 from .._homes import on_device
 from .._problem import Operand, Problem
 from . import cpu
-from ._protocol import Backend
+from ._protocol import Backend, repeaters
 
-__all__ = ["Backend", "for_operands", "for_problem"]
+__all__ = ["Backend", "for_operands", "for_problem", "repeaters"]
 
 
 def _name(backend: Any, device: Any, *operands: Operand | None) -> str:
@@ -25,10 +26,10 @@ def _name(backend: Any, device: Any, *operands: Operand | None) -> str:
     return "opencl" if resident or device is not None else name or "cpu"
 
 
-def _gpu(device: Any) -> Backend:
+def _gpu(device: Any, key: Hashable = None) -> Backend:
     from .gpu import Gpu
 
-    return Gpu(device)
+    return Gpu(device, key=key)
 
 
 def for_operands(backend: Any, device: Any, threads: Any, *operands: Operand | None) -> Backend:
@@ -37,13 +38,15 @@ def for_operands(backend: Any, device: Any, threads: Any, *operands: Operand | N
     return _gpu(device) if _name(backend, device, *operands) == "opencl" else host
 
 
-def for_problem(problem: Problem, backend: Any, device: Any, threads: Any) -> Backend:
+def for_problem(
+    problem: Problem, backend: Any, device: Any, threads: Any, key: Hashable = None
+) -> Backend:
     """The same for a whole product, where "auto" can weigh one backend against the other."""
     host = cpu.Cpu(cpu.thread_count(threads))
     name = _name(backend, device, problem.a, problem.b, problem.out, problem.bias)
     if name == "cpu":
         return host
-    card = _gpu(device)
+    card = _gpu(device, key)
     if name != "auto":
         return card
     limit = host.seconds(problem, math.inf)

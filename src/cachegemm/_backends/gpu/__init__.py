@@ -1,18 +1,27 @@
-"""The OpenCL backend. This module imports without pyopencl; the rest is loaded on first use."""
+"""The GPU backend: one planner and one set of kernels, over a thin runtime for each kind of driver.
+
+This module imports with no runtime installed; the rest is loaded on first use.
+"""
 
 from __future__ import annotations
 
 import math
-from typing import Any, NamedTuple
+from collections.abc import Hashable
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..._dtypes import DType
 from ..._errors import BackendUnavailableError
 from ..._plan import Plan
 from ..._problem import Operand, PackedStorage, Problem
-from . import _devices
-from ._devices import Device, devices
+from . import opencl
+from .opencl import Device, devices, to_device
+
+if TYPE_CHECKING:
+    from ._engine import Runtime
 
 __all__ = ["Device", "Gpu", "devices", "to_device"]
+
+_RUNTIMES: dict[str, Runtime] = {opencl.NAME: opencl}
 
 # No device returns a result sooner than this, so `backend="auto"` need not wake a driver for less.
 _SHORTEST_CALL_SECONDS = 5e-4
@@ -28,42 +37,41 @@ def _with_plain_b(problem: Problem) -> Problem:
 
 
 class Gpu(NamedTuple):
-    """The `Backend` for the argument `device`."""
+    """The `Backend` for the arguments `device` and `backend`."""
 
     device: Any
+    name: str = opencl.NAME
+    key: Hashable = None  # under which to record the launches of `multiply`
+
+    @property
+    def _runtime(self) -> Runtime:
+        return _RUNTIMES[self.name]
 
     def multiply(self, problem: Problem) -> Any:
-        with _devices.driver():
+        with self._runtime.guarded():
             from . import _backend
 
-            return _backend.multiply(_with_plain_b(problem), self.device)
+            return _backend.multiply(self._runtime, _with_plain_b(problem), self.device, self.key)
 
     def plan(self, problem: Problem) -> Plan:
-        with _devices.driver():
+        with self._runtime.guarded():
             from . import _backend
 
-            return _backend.plan(_with_plain_b(problem), self.device)
+            return _backend.plan(self._runtime, _with_plain_b(problem), self.device)
 
     def pack(self, matrix: Operand, dtype: DType) -> PackedStorage:
-        with _devices.driver():
-            from . import _resident
+        with self._runtime.guarded():
+            from . import _backend
 
-            return _resident.pack(matrix, dtype, self.device)
+            return _backend.pack(self._runtime, matrix, dtype, self.device)
 
     def seconds(self, problem: Problem, limit: float) -> float:
         if limit < _SHORTEST_CALL_SECONDS or not devices() or devices()[0].kind == "cpu":
             return math.inf
         try:
-            with _devices.driver():
+            with self._runtime.guarded():
                 from . import _backend
 
-                return _backend.expected_seconds(problem)
+                return _backend.expected_seconds(self._runtime, problem)
         except BackendUnavailableError:
             return math.inf
-
-
-def to_device(a: Any, device: Any = None) -> Any:
-    with _devices.driver():
-        from . import _resident
-
-        return _resident.to_device(a, device)

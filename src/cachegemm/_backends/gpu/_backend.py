@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
-import pyopencl.array
 
 from ... import _dtypes, _profile
-from ..._dtypes import Types
+from ..._dtypes import DType, Types
 from ..._plan import Plan
-from ..._problem import Operand, Problem
+from ..._problem import Operand, PackedStorage, Problem
 from . import (
     _choice,
     _launch,
@@ -25,9 +26,10 @@ from . import (
     _views,
 )
 from ._choice import Choice, Task
-from ._engine import Scratch, Stream, open_stream
+from ._engine import Runtime, Scratch, Stream
 from ._launch import Recipe
 from ._pipeline import Operands
+from ._runtime import Resident
 from ._schedule import Extent
 from ._views import Matrices, View, transposed
 
@@ -48,25 +50,29 @@ class _Work(NamedTuple):
     swapped: bool
 
 
-def _is_array(source: Any) -> bool:
-    return isinstance(source, pyopencl.array.Array)
+def _device_arrays(given: dict[str, Operand | None]) -> dict[str, Any]:
+    return {
+        name: x.source for name, x in given.items() if x and not isinstance(x.source, np.ndarray)
+    }
 
 
-def _open(problem: Problem, device: Any) -> Stream:
+@contextmanager
+def _opened(runtime: Runtime, problem: Problem, device: Any) -> Iterator[tuple[Stream, Problem]]:
+    """Start a call, and check it against its device. Device arrays become `Resident`s."""
     given = {"out": problem.out, "a": problem.a, "b": problem.b, "bias": problem.bias}
-    residents = [
-        (name, x.source) for name, x in given.items() if x and not isinstance(x.source, np.ndarray)
-    ]
-    for name, source in residents:
-        if _is_array(source):
-            _resident.check_array(source, name)
-            if name == "out" and source.size and _resident.overlaps_itself(source):
-                raise ValueError(
-                    f"out overlaps itself: shape {source.shape}, strides {source.strides}"
-                )
-    stream = open_stream(device, residents)
-    stream.engine.traits.check_serves(problem.types, problem.mode == "reproducible")
-    return stream
+    arrays = _device_arrays(given)
+    with runtime.open_stream(device, arrays) as stream:
+        if arrays:
+            located: Any = {k: _resident.located(stream, x, k) for k, x in given.items() if x}
+            problem = problem._replace(**located, shape=tuple(map(int, problem.shape)))
+        out = problem.out and problem.out.source
+        if isinstance(out, Resident) and _resident.overlaps_itself(out):
+            raise ValueError(f"out overlaps itself: shape {out.shape}, strides {out.strides}")
+        traits = stream.engine.traits
+        traits.check_serves(problem.types, problem.mode == "reproducible")
+        for name, array in arrays.items():
+            traits.check_reads(array.dtype, name)
+        yield stream, problem
 
 
 def _arithmetic(problem: Problem, k: int) -> tuple[Types, str]:
@@ -136,7 +142,7 @@ def _named_tile(stream: Stream, task: Task) -> str | None:
 def _choose(stream: Stream, work: _Work) -> Choice:
     first = work.stacks[0]
     along_k = (_views.is_row_major(first.a), _views.is_row_major(transposed(first.b)))
-    return _proof.proven_choice(stream.engine, work.task, _named_tile(stream, work.task), along_k)
+    return _proof.proven_choice(stream, work.task, _named_tile(stream, work.task), along_k)
 
 
 def _without_aliases(
@@ -144,12 +150,12 @@ def _without_aliases(
 ) -> list[Operands]:
     """Return the stacks with copies of the device arrays that writing `out` would change."""
     stacks = work.stacks
-    if problem.out is None or not _is_array(problem.out.source):
+    if problem.out is None or not isinstance(problem.out.source, Resident):
         return stacks
     a, b = (problem.b, problem.a) if work.swapped else (problem.a, problem.b)
     inputs = {"bias": problem.bias} | ({"a": a, "b": b} if work.task.extent.k else {})
     for name, x in inputs.items():
-        if x and _is_array(x.source) and _resident.overlap(x.source, problem.out.source):
+        if x and isinstance(x.source, Resident) and _resident.overlap(x.source, problem.out.source):
             stacks = [
                 y._replace(**{name: _resident.snapshot(stream, scratch, getattr(y, name))})
                 for y in stacks
@@ -165,28 +171,27 @@ def _compute(stream: Stream, problem: Problem, out: Operand) -> None:
     scratch.release()
 
 
-def multiply(problem: Problem, device: Any) -> Any:
-    stream = _open(problem, device)
-    if problem.out is not None:
-        result = problem.out.source
-    elif _is_array(problem.a.source):
-        result = _resident.new_array(stream, problem.shape, problem.types.result, problem.a.source)
-    else:
-        result = np.empty(problem.shape, problem.types.result)
-    if not result.size:
-        return result
-    out = problem.out or problem.result_operand(result)
-    call = _replay.describe(stream, problem, out)
-    if call is None:
-        _compute(stream, problem, out)
-    elif not _replay.repeat(stream, call):
-        stream.log = []
-        _compute(stream, problem, out)
-        _replay.record(stream, call, stream.log)
-    if _is_array(result):
-        # Not `add_event`, which blocks once a dozen have piled up: the new one implies the old.
-        result.events[:] = [*(x for x in result.events if x not in stream.awaited), stream.last]
-    return result
+def multiply(runtime: Runtime, problem: Problem, device: Any, key: Hashable) -> Any:
+    with _opened(runtime, problem, device) as (stream, problem):
+        shape, dtype, out = problem.shape, problem.types.result, problem.out
+        if out is None and isinstance(problem.a.source, Resident):
+            stream.engine.check_fits(math.prod(shape) * dtype.itemsize)
+            array = stream.new_result(shape, dtype, problem.a.source.array)
+            out = problem.result_operand(stream.locate(array, "the result"))
+        out = out or problem.result_operand(np.empty(shape, dtype))
+        if math.prod(shape):
+            stream.log = None if key is None else []
+            _compute(stream, problem, out)
+        if stream.log:
+            operands = (out, problem.a, problem.b, problem.bias)
+            buffers = [_resident.buffer_of(x.source) for x in operands if x]
+            _replay.record(key, stream, buffers, shape, dtype)
+        return out.source.array if isinstance(out.source, Resident) else out.source
+
+
+def pack(runtime: Runtime, matrix: Operand, dtype: DType, device: Any) -> PackedStorage:
+    with runtime.open_stream(device, _device_arrays({"b": matrix})) as stream:
+        return _resident.pack(runtime.NAME, stream, matrix, dtype)
 
 
 def _unallocated_work(problem: Problem) -> _Work:
@@ -194,8 +199,8 @@ def _unallocated_work(problem: Problem) -> _Work:
     if problem.out is not None:
         return _work(problem, problem.out)
     stand_in: Any = np.empty(1, problem.types.result)
-    if _is_array(problem.a.source):
-        stand_in = pyopencl.array.Array(problem.a.source.context, 0, problem.types.result)
+    if isinstance(problem.a.source, Resident):
+        stand_in = Resident(None, problem.types.result, (), (), None, 0, 0, None)
     return _work(problem, problem.result_operand(stand_in))
 
 
@@ -218,10 +223,14 @@ def _route(work: _Work, choice: Choice, lines: Matrices, size: int, reuse: int) 
     return ", ".join(steps) or "in place", max(map(abs, (room or lines).strides[1:]))
 
 
-def plan(problem: Problem, device: Any) -> Plan:
-    stream = _open(problem, device)
+def plan(runtime: Runtime, problem: Problem, device: Any) -> Plan:
+    with _opened(runtime, problem, device) as (stream, problem):
+        return _plan(runtime.NAME, stream, problem)
+
+
+def _plan(backend: str, stream: Stream, problem: Problem) -> Plan:
     traits = stream.engine.traits
-    common: dict[str, Any] = {"backend": "opencl", "mode": problem.mode, "device": traits.name}
+    common: dict[str, Any] = {"backend": backend, "mode": problem.mode, "device": traits.name}
     if not math.prod(problem.shape):
         return Plan(**common, kernel="none", path="empty", mr=0, nr=0, kc=0)
     work = _unallocated_work(problem)
@@ -258,9 +267,10 @@ def plan(problem: Problem, device: Any) -> Plan:
     )
 
 
-def expected_seconds(problem: Problem) -> float:
+def expected_seconds(runtime: Runtime, problem: Problem) -> float:
     """Estimate a call with host operands on the first device, transfers included."""
-    engine = _open(problem, None).engine
+    with _opened(runtime, problem, None) as (stream, _):
+        engine = stream.engine
     members, m, n, k = extent = Extent(math.prod(problem.stack), problem.m, problem.n, problem.k)
     if not members * m * n:
         return math.inf

@@ -147,8 +147,9 @@ def block_count(extent: Extent, block: Extent) -> int:
 def choose(
     traits: Traits, task: Task, named: str | None = None, failed: frozenset[str] = frozenset()
 ) -> Choice:
-    """Pick the fastest kernel, or the one `named`, from families that have not `failed`."""
-    tiles = [x for x in _tiles.candidates(traits, task.types, task.mode) if x.family not in failed]
+    """Pick the fastest kernel, or the one `named`, leaving out tiles and families that `failed`."""
+    tiles = _tiles.candidates(traits, task.types, task.mode)
+    tiles = [x for x in tiles if failed.isdisjoint((x.family, x.name))]
     if not task.extent.k:
         tiles = tiles[-1:]  # there is only the epilogue to run
     tiles = [tile for tile in tiles if tile.name == named] or tiles

@@ -1,201 +1,212 @@
-"""What lasts from call to call on one device: queues, built programs and pooled buffers."""
+"""What lasts from call to call on one device, and the stream in which one call's work is queued."""
 
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterable, Sequence
-from functools import cache, lru_cache
-from typing import Any, NamedTuple
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from typing import Any, NamedTuple, Protocol
 
-import pyopencl as cl
-import pyopencl.tools
-
-from . import _devices, _programs, _traits, _views
-from ._schedule import round_up
+from ..._dtypes import DType
+from ..._problem import Shape
+from . import _views
+from ._programs import Source
+from ._runtime import Buffer, Driver, Event, Kernel, Resident
+from ._schedule import divide_up, round_up
+from ._traits import Traits
 from ._transfer import Staging
 from ._views import View
 
-_IDLE_SHARE = 16  # each pool keeps at most this fraction of the device's memory unused
+IDLE_SHARE = 16  # each pool keeps at most this fraction of the device's memory unused
 _IDLE_BUFFERS = 256
-_LIVE_ENGINES = 16  # callers' contexts are kept alive until this many newer ones have been used
-
-_creation = threading.Lock()
+MOST_LOGGED = 16  # launches: a product that takes more has no need to save its planning
 
 
 class _Idle(NamedTuple):
-    buffer: cl.Buffer
+    buffer: Buffer
     size: int
-    queue: cl.CommandQueue
-    last_use: cl.Event | None
+    queue: object
+    last_use: Event | None
 
 
 class Pool:
     """Scratch buffers. One may come back while a kernel that uses it is still queued."""
 
-    def __init__(self, context: cl.Context, traits: _traits.Traits) -> None:
-        self._context, self._traits = context, traits
+    def __init__(self, driver: Driver) -> None:
+        self._driver = driver
         self._idle: list[_Idle] = []  # the oldest first
+        self._idle_bytes = 0
         self._lock = threading.Lock()
 
-    def take(self, size: int, queue: cl.CommandQueue | None) -> tuple[cl.Buffer, cl.Event | None]:
+    def take(self, traits: Traits, size: int, queue: object) -> tuple[Buffer, Event | None]:
         """Return a buffer, and an event on `queue` to wait for. With no queue it is free now."""
         step = 1 << max(size.bit_length() - 3, 8)  # four sizes to each doubling
-        size = max(size, min(round_up(size, step), self._traits.largest_buffer))
+        size = max(size, min(round_up(size, step), traits.largest_buffer))
         with self._lock:
             for index in reversed(range(len(self._idle))):
                 buffer, own_size, own_queue, event = self._idle[index]
                 if own_size != size:
                     continue
                 same = queue is not None and own_queue == queue
-                if same or event is None or event.command_execution_status <= 0:
+                if same or event is None or self._driver.is_done(event):
                     del self._idle[index]
+                    self._idle_bytes -= size
                     return buffer, event if same else None
-        return cl.Buffer(self._context, cl.mem_flags.READ_WRITE, size), None
+        return self._driver.allocate(size), None
 
     def give(
-        self, buffers: list[cl.Buffer], queue: cl.CommandQueue, event: cl.Event | None
+        self, traits: Traits, buffers: list[Buffer], queue: object, event: Event | None
     ) -> None:
         with self._lock:
-            self._idle += (_Idle(buffer, buffer.size, queue, event) for buffer in buffers)
-            excess = sum(x.size for x in self._idle) - self._traits.memory // _IDLE_SHARE
-            while excess > 0 or len(self._idle) > _IDLE_BUFFERS:
-                excess -= self._idle.pop(0).size
+            idle = self._idle
+            for buffer in buffers:
+                size = buffer.size
+                idle.append(_Idle(buffer, size, queue, event))
+                self._idle_bytes += size
+            while self._idle_bytes > traits.memory // IDLE_SHARE or len(idle) > _IDLE_BUFFERS:
+                self._idle_bytes -= idle.pop(0).size
 
 
 class Engine:
-    def __init__(self, context: cl.Context, handle: cl.Device) -> None:
-        self.context, self.handle = context, handle
-        self.traits = _traits.read(handle)
-        self.queue = cl.CommandQueue(context, handle)
-        self.pool = Pool(context, self.traits)
-        self.staging = Staging(context, handle)
-        self.recordings: dict[object, Any] = {}
-        self.proven: set[object] = set()
-        self.failed: frozenset[str] = frozenset()  # kernel families
-        self.proving = threading.Lock()
-        self.launching = threading.Lock()  # a kernel holds one set of arguments at a time
-        self._building = threading.Lock()
-        self._kernels: dict[tuple[Any, ...], dict[str, cl.Kernel]] = {}
-        self._results = pyopencl.tools.MemoryPool(pyopencl.tools.ImmediateAllocator(self.queue))
+    """One device's built programs, pooled buffers, and what is known of its kernels."""
 
-    def kernels(self, source: Callable[..., _programs.Source], *variant: Any) -> dict[str, Any]:
+    def __init__(self, driver: Driver) -> None:
+        self.driver: Any = driver  # a runtime's stream knows more of it than the protocol says
+        self.traits = driver.read_traits()
+        self.pool = Pool(driver)
+        self.staging = Staging(driver, self.traits.largest_buffer)
+        self.proven: set[object] = set()
+        self.failed: frozenset[str] = frozenset()  # the names of families and of single tiles
+        self.proving = threading.Lock()
+        self._building = threading.Lock()
+        self._kernels: dict[tuple[Any, ...], Mapping[str, Kernel]] = {}
+
+    def kernels(self, source: Callable[..., Source], *variant: Any) -> Mapping[str, Kernel]:
         """Return the kernels of `source(traits, *variant)` by name, built on first use."""
         key = (source, self.traits, *variant)
         if key not in self._kernels:
             with self._building:
                 if key not in self._kernels:
                     text = source(self.traits, *variant)
-                    program = _programs.build(self.context, self.handle, self.traits, text)
-                    self._kernels[key] = {x.function_name: x for x in program.all_kernels()}
+                    self._kernels[key] = self.driver.build(self.traits, text)
         return self._kernels[key]
 
-    def allocate_result(self, size: int) -> Any:
-        """Allocate for an array on `queue`, whose order makes it safe to recycle memory at once."""
-        results = self._results
-        if results.managed_bytes - results.active_bytes > self.traits.memory // _IDLE_SHARE:
-            results.free_held()
-        return results.allocate(size)
+    def check_fits(self, size: int) -> None:
+        if size > self.traits.largest_buffer:
+            raise MemoryError(
+                f"an array of {size} bytes cannot live on {self.traits.name}, whose largest buffer "
+                f"has {self.traits.largest_buffer}; pass numpy arrays, which stream through it in "
+                "blocks"
+            )
 
 
-class Command(NamedTuple):
-    kernel: cl.Kernel
-    items: int
-    group: int
+class Launch(NamedTuple):
+    """A kernel takes one struct, `record`, and then buffers, any of which may be None."""
+
+    kernel: Any
+    groups: int
+    group_items: int
     record: bytes
     buffers: Sequence[Any]
 
 
-class Stream:
-    """One call's commands, which run in order even on an out-of-order queue."""
+class Stream(ABC):
+    """One call's launches, which run in order. It is closed by leaving a `with` block.
 
-    def __init__(self, engine: Engine, queue: cl.CommandQueue, waits: Iterable[cl.Event] = ()):
-        self.engine, self.queue = engine, queue
-        self._in_order = (
-            not queue.properties & cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE
-        )
-        self.awaited = list(waits)
-        self._waits: list[cl.Event] = []  # for the next command
-        self.last: cl.Event | None = None
-        self.log: list[Command] | None = None
-        for event in self.awaited:
-            self.wait_for(event)
+    They run after all earlier work that writes the call's operands or reads its result, and
+    before all later work that writes those or reads this.
+    """
 
-    def wait_for(self, event: cl.Event) -> None:
-        """Hold the next command until `event`, unless the queue's order does that for nothing."""
-        if not (self._in_order and event.command_queue == self.queue):
-            self._waits.append(event)
+    engine: Engine
+    queue: Any  # the runtime's own name for where the launches go
+    log: list[Launch] | None = None
+
+    @abstractmethod
+    def enqueue(
+        self, kernel: Any, groups: int, group_items: int, record: bytes, buffers: Sequence[Any]
+    ) -> None: ...
+
+    @abstractmethod
+    def mark(self) -> Event | None:
+        """Send the launches so far on their way, and return an event for their end, if any."""
+
+    @abstractmethod
+    def wait_for(self, event: Any) -> None:
+        """Hold the next launch until an event that an earlier stream on this queue has marked."""
+
+    @abstractmethod
+    def locate(self, array: Any, argument: str) -> Resident:
+        """Describe a device array, or raise if kernels cannot address it by elements."""
+
+    @abstractmethod
+    def new_result(self, shape: Shape, dtype: DType, like: Any) -> Any:
+        """Allocate the C-contiguous array that this call writes, of the same kind as `like`."""
+
+    @abstractmethod
+    def private(self) -> Stream:
+        """Return a stream on the same device that has nothing to do with the caller's work."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    def __enter__(self) -> Stream:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
 
     def launch(
-        self, kernel: cl.Kernel, items: int, group: int, record: bytes, buffers: Sequence[Any]
+        self, kernel: Kernel, items: int, group_items: int, record: bytes, buffers: Sequence[Any]
     ) -> None:
-        """Enqueue a kernel. Each takes one struct and then buffers, any of which may be None."""
-        sizes = (round_up(items, group),), (group,)
-        with self.engine.launching:
-            self.last = kernel(self.queue, *sizes, record, *buffers, wait_for=self._waits)
-        self._waits = [] if self._in_order else [self.last]
+        launch = Launch(kernel, divide_up(items, group_items), group_items, record, buffers)
+        self.enqueue(*launch)
         if self.log is not None:
-            self.log.append(Command(kernel, items, group, record, buffers))
+            self.log = [*self.log, launch] if len(self.log) < MOST_LOGGED else None
+
+    def borrow(self, size: int, *, for_upload: bool = False) -> Buffer:
+        """Lend a buffer for the launches to come. One for an upload is free at once."""
+        engine = self.engine
+        buffer, event = engine.pool.take(engine.traits, size, None if for_upload else self.queue)
+        if event is not None:
+            self.wait_for(event)
+        return buffer
+
+    def give_back(self, buffers: list[Buffer], *, idle: bool = False) -> None:
+        """Take back buffers that only the launches so far use; with `idle`, that nothing uses."""
+        engine = self.engine
+        engine.pool.give(engine.traits, buffers, self.queue, None if idle else self.mark())
 
 
 class Scratch:
-    """Buffers that a stream borrows from the pool, and returns together."""
+    """Buffers that are borrowed from a stream, and given back together."""
 
     def __init__(self, stream: Stream) -> None:
         self._stream = stream
-        self._held: list[cl.Buffer] = []
+        self._held: list[Buffer] = []
 
-    def buffer(self, size: int, *, for_upload: bool = False) -> cl.Buffer:
-        stream = self._stream
-        buffer, event = stream.engine.pool.take(size, None if for_upload else stream.queue)
-        if event is not None:
-            stream.wait_for(event)
-        self._held.append(buffer)
-        return buffer
+    def buffer(self, size: int, *, for_upload: bool = False) -> Buffer:
+        self._held.append(self._stream.borrow(size, for_upload=for_upload))
+        return self._held[-1]
 
     def view(self, layout: View, *, for_upload: bool = False) -> View:
         return View(self.buffer(_views.nbytes(layout), for_upload=for_upload), *layout[1:])
 
     def release(self, *, idle: bool = False) -> None:
-        """Return the buffers. After an error this is skipped, and the driver frees them."""
+        """Give the buffers back. After an error this is skipped, and the driver frees them."""
         if self._held:
-            stream = self._stream
-            stream.engine.pool.give(self._held, stream.queue, None if idle else stream.last)
+            self._stream.give_back(self._held, idle=idle)
             self._held = []
 
 
-@lru_cache(maxsize=_LIVE_ENGINES)
-def _engine(context: cl.Context, handle: cl.Device) -> Engine:
-    return Engine(context, handle)
+class Runtime(Protocol):
+    NAME: str  # as the argument `backend` spells it
 
+    def guarded(self) -> AbstractContextManager[None]:
+        """Check that the driver can be called, and report its failures as the documented errors."""
 
-@cache
-def _own_context(handle: cl.Device) -> cl.Context:
-    return cl.Context([handle])
+    def open_stream(self, device: Any, arrays: Mapping[str, Any]) -> Stream:
+        """Start a call on `device`, or where its device operands live.
 
-
-def open_stream(device: Any, residents: Iterable[tuple[str, Any]] = ()) -> Stream:
-    """Start a call on `device`, or where the `residents` live: arrays by their arguments' names."""
-    residents = list(residents)
-    own = (x.queue for _, x in residents if x.queue is not None)
-    queue = device if isinstance(device, cl.CommandQueue) else next(own, None)
-    named = None
-    if queue is not device or device is None:
-        named = None if device is None and residents else _devices.find(device)
-    with _creation:
-        if queue is not None:
-            engine = _engine(queue.context, queue.device)
-        elif residents:
-            context = residents[0][1].context
-            engine = _engine(context, named if named in context.devices else context.devices[0])
-        else:
-            engine = _engine(_own_context(named), named)
-    for argument, array in residents:
-        if array.context != engine.context:
-            raise ValueError(
-                f"{argument} belongs to another OpenCL context than the other operands or the "
-                "queue given as device; copy them all with to_device(x, queue) for one queue"
-            )
-    if named is not None and named != engine.handle:
-        raise ValueError(f"device={device!r}, but the operands live on {engine.traits.name}")
-    events = (event for _, array in residents for event in array.events)
-    return Stream(engine, queue or engine.queue, events)
+        They come by their arguments' names, with "out" first. The call may write only that one.
+        """

@@ -21,6 +21,7 @@ _RELAY_REUSE = 64
 # Tensor cores run at the cache's limit, and lose a quarter on rows that start inside a sector.
 _REALIGN_REUSE = 2048
 _PASS_ITEMS = 256  # in a work-group of the kernels that only pass over memory
+_ON_TRIAL = frozenset({"mma", "wgmma"})  # the families that _proof.py tries before their use
 _NO_LAYOUT = (0, 0, 0, 0)
 _NO_SCHEDULE = Schedule(0, 0, 0, 0, 0, 0)
 
@@ -55,8 +56,13 @@ class Block(NamedTuple):
 def lay(stream: Stream, source: View, target: View, verdict: object = None) -> None:
     """Copy to a row-major view, converting to its type; with a `verdict`, split into TF32 parts."""
     variant = (source.dtype, target.dtype, not _views.is_row_major(source), verdict is not None)
-    kernel = stream.engine.kernels(_programs.lay_source, *variant)["lay"]
-    side, lines = _programs.lay_geometry(stream.engine.traits, target.dtype)
+    engine, limit = stream.engine, stream.engine.traits.group_items
+    while True:
+        side, lines = _programs.lay_geometry(engine.traits, target.dtype, limit)
+        kernel = engine.kernels(_programs.lay_source, *variant, limit)["lay"]
+        if side * lines <= kernel.group_items:
+            break
+        limit = kernel.group_items
     members, rows, columns = source.shape
     groups = (
         (members if target.strides[0] else 1) * divide_up(rows, side) * divide_up(columns, side)
@@ -160,7 +166,7 @@ class _Launcher(NamedTuple):
         return job, [*(view and view.buffer for view in views), slots, self.verdict]
 
     def _pass(self, kernel: Any, items: int, record: bytes, buffers: list[Any]) -> None:
-        group = min(_PASS_ITEMS, self.stream.engine.traits.group_items)
+        group = min(_PASS_ITEMS, self.stream.engine.traits.group_items, kernel.group_items)
         self.stream.launch(kernel, items, group, record, buffers)
 
     def _prepared(self, tile: Tile, types: Types, lines: View, reuse: int) -> tuple[Reading, View]:
@@ -184,15 +190,28 @@ class _Launcher(NamedTuple):
         kernels = engine.kernels(
             _programs.product_source, tile, types.sum, types.scale, reproducible, readings, form
         )
+        group_items = min(tile.group_items(engine.traits), kernels["product"].group_items)
+        if group_items < tile.items:  # the build takes too many registers for its work-group
+            engine.failed |= {tile.name}
+            self.portable(recipe, block, cuts)
+            return
         slots = None
         if schedule.shared:
             slots = self.scratch.buffer(_schedule.slot_bytes(types, tile, schedule))
         arguments = self._arguments(recipe, block._replace(a=a, b=transposed(b)), schedule, slots)
         items = schedule.workers * tile.items
-        self.stream.launch(kernels["product"], items, tile.group_items(engine.traits), *arguments)
+        self.stream.launch(kernels["product"], items, group_items, *arguments)
         if schedule.shared:
             chunks = schedule.shared * tile.rows * tile.columns // _chunk(types)
             self._pass(kernels["gather"], chunks, *arguments)
+
+    def portable(self, recipe: Recipe, block: Block, cuts: Cuts) -> None:
+        """Run the best of the kernels that take any block and need no trial."""
+        engine = self.stream.engine
+        mode = "standard" if recipe.mode == "fast" else recipe.mode
+        task = _choice.Task(block.extent, recipe.types, mode)
+        tile = _choice.choose(engine.traits, task, None, engine.failed | _ON_TRIAL).tile
+        self.product(recipe, block, tile, cuts)
 
     def strassen(self, recipe: Recipe, block: Block, tile: Tile) -> None:
         total = recipe.types.sum
@@ -228,7 +247,7 @@ def _run_fast(launcher: _Launcher, recipe: Recipe, block: Block, choice: Choice)
     else:
         fast.product(recipe, block, choice.tile, choice.cuts)
     # Of the kernels for mode "standard", those of the chosen tile's family have proved themselves.
-    unproven = frozenset({"mma", "wgmma"} - {choice.tile.family})
+    unproven = stream.engine.failed | (_ON_TRIAL - {choice.tile.family})
     task = _choice.Task(block.extent, recipe.types, "standard")
     standard = _choice.choose(stream.engine.traits, task, None, unproven)
     fast._replace(gate=_job.EXTREME).product(recipe, block, standard.tile, standard.cuts)

@@ -7,13 +7,12 @@ from collections import deque
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-import pyopencl as cl
-
 from ..._dtypes import DType, Types
 from . import _launch, _transfer, _views
 from ._choice import Choice
 from ._engine import Scratch, Stream
 from ._launch import Block, Recipe
+from ._runtime import Event
 from ._tiles import Tile, sum_storage
 from ._views import Matrices, Triple, View, cut
 
@@ -79,7 +78,7 @@ class _Panels:
 
 
 class _InFlight(NamedTuple):
-    launched: cl.Event | None
+    launched: Event | None
     downloads: _transfer.Pending
     scratch: Scratch | None
 
@@ -139,14 +138,13 @@ class _Pipeline:
             b = self.b.get(b_slab, (0, p, column), (members, depth, n))
             block = Block(a, b, out, alphas, bias, carried, resumes=p > 0, suspends=p + depth < k)
             _launch.run(stream, recipe, block, choice)
-            stream.queue.flush()
             if uploads and (block.suspends or isinstance(target, View)):
-                self.in_flight.append(_InFlight(stream.last, [], None))
+                self.in_flight.append(_InFlight(stream.mark(), [], None))
                 self.settle(_BLOCKS_AHEAD)
         if isinstance(target, View):
             scratch.release()
             return
-        downloads = stream.engine.staging.download(out, target, stream.last, last=last)
+        downloads = stream.engine.staging.download(out, target, stream.mark(), last=last)
         self.in_flight.append(_InFlight(None, downloads, scratch))
         self.settle(0 if last else _BLOCKS_AHEAD)
 

@@ -1,16 +1,13 @@
-"""Assembles the kernels' source for each variant, and builds it."""
+"""Assembles the kernels' source for each variant."""
 
 from __future__ import annotations
 
-import re
-import warnings
 from collections.abc import Iterable
 from functools import cache
 from importlib import resources
 from typing import Any, NamedTuple
 
 import numpy as np
-import pyopencl as cl
 
 from ..._dtypes import KINDS, DType
 from . import _job, _tiles
@@ -18,7 +15,6 @@ from ._tiles import ROW_BYTES, RUN, Tile
 from ._traits import Traits
 
 _BAND = 8  # tile rows that advance together; more of them share `b`, fewer share `a`
-_HIDDEN = "//hopper "
 _FILES = {
     "direct": ("direct",),
     "tiled": ("tiled",),
@@ -98,7 +94,6 @@ def _tensor_defines(
         "WORD_REGISTER(x)": '"d"(x)' if total == "f64" else '"r"(x)',
         "NARROW_MMA": int(narrow),
         "MMA": f'"mma.sync.aligned.{shape}.row.col.{total}.{inputs}.{total}"',
-        "HIDDEN": f'"{_HIDDEN}"',
         "WGMMA": f'"wgmma.mma_async.sync.aligned.m64n{tile.columns}k{depth}.{total}.{inputs} '
         f"{{{', '.join(f'%{i}' for i in range(count))}}}, %{count}, %{count + 1}, "
         f'{_listed(flags)};"',
@@ -155,18 +150,18 @@ def verdict_source(traits: Traits) -> Source:
     return Source(_file("verdict"))
 
 
-def lay_geometry(traits: Traits, dtype: DType) -> tuple[int, int]:
+def lay_geometry(traits: Traits, dtype: DType, group_items: int) -> tuple[int, int]:
     """Return the side of the square that a work-group of `lay` copies, and its lines of items."""
     side = 64 if dtype.itemsize <= 4 else 32
-    while side > traits.group_items or 0 < traits.local_bytes < 2 * side * side * dtype.itemsize:
+    while side > group_items or 0 < traits.local_bytes < 2 * side * side * dtype.itemsize:
         side //= 2
-    return side, min(4, side, 1 << (traits.group_items // side).bit_length() - 1)
+    return side, min(4, side, 1 << (group_items // side).bit_length() - 1)
 
 
 def lay_source(
-    traits: Traits, source: DType, target: DType, transposes: bool, split: bool
+    traits: Traits, source: DType, target: DType, transposes: bool, split: bool, group_items: int
 ) -> Source:
-    side, lines = lay_geometry(traits, target)
+    side, lines = lay_geometry(traits, target, group_items)
     defines = {
         "SOURCE_TYPE": source.name.upper(),
         "SOURCE_BYTES": source.itemsize,
@@ -182,18 +177,3 @@ def lay_source(
         target = np.dtype(np.int32)
     scale = np.dtype(np.int64) if target.name == "uint64" else target
     return Source(_assemble(traits, target, scale, defines, "lay"))
-
-
-def build(context: cl.Context, handle: cl.Device, traits: Traits, source: Source) -> Any:
-    options = ["-w"]
-    if traits.capability is not None and source.registers is not None:
-        options.append(f"-cl-nv-maxrregcount={source.registers}")
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", cl.CompilerWarning)  # some drivers always print a log
-        program = cl.Program(context, source.text).build(options, [handle])
-        if "HIDDEN WGMMA" not in source.text:
-            return program
-        # NVIDIA's binaries are PTX text, and its assembler accepts what its compiler does not.
-        ptx = program.binaries[program.devices.index(handle)].replace(_HIDDEN.encode(), b"")
-        ptx = re.sub(rb"\.target sm_90\b", b".target sm_90a", ptx)
-        return cl.Program(context, [handle], [ptx]).build(options, [handle])

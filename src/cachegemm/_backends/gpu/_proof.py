@@ -1,6 +1,6 @@
 """Tries each tensor-core kernel on a small product before it is trusted with a real one.
 
-These kernels lean on behaviour that NVIDIA's OpenCL driver has but does not document.
+Under OpenCL these kernels lean on behaviour that NVIDIA's driver has but does not document.
 """
 
 from __future__ import annotations
@@ -8,18 +8,18 @@ from __future__ import annotations
 import warnings
 
 import numpy as np
-import pyopencl as cl
 
 from ..._dtypes import Types
+from ..._errors import BackendUnavailableError
 from . import _choice, _pipeline
 from ._choice import Choice, Task
-from ._engine import Engine, Stream
+from ._engine import Stream
 from ._launch import Recipe
 from ._schedule import Extent
 from ._tiles import Tile
 
 
-def _fault(engine: Engine, tile: Tile, types: Types, along_k: tuple[bool, bool]) -> str | None:
+def _fault(stream: Stream, tile: Tile, types: Types, along_k: tuple[bool, bool]) -> str | None:
     """Run a ragged product that goes round the ring of stages, and say what went wrong."""
     m, n, k = tile.rows + 3, tile.columns + 5, tile.depth * (tile.stages + 1) + 7
     random = np.random.default_rng()  # or a recycled buffer could hold the answer already
@@ -44,11 +44,10 @@ def _fault(engine: Engine, tile: Tile, types: Types, along_k: tuple[bool, bool])
     choice = Choice(tile, Extent(1, m, n, k), "none")
     operands = _pipeline.Operands(a[None], b.T[None], out[None])
     try:
-        _pipeline.run(Stream(engine, engine.queue), recipe, choice, [operands])
-    except cl.MemoryError:
-        raise
-    except cl.Error as error:
-        return str(error).splitlines()[0]
+        with stream.engine.driver.guarded(), stream.private() as own:
+            _pipeline.run(own, recipe, choice, [operands])
+    except BackendUnavailableError as error:
+        return str(error.__cause__ or error).splitlines()[0]
     return (
         None
         if np.array_equal(out, expected.astype(types.sum).astype(result))
@@ -57,10 +56,10 @@ def _fault(engine: Engine, tile: Tile, types: Types, along_k: tuple[bool, bool])
 
 
 def proven_choice(
-    engine: Engine, task: Task, named: str | None, along_k: tuple[bool, bool]
+    stream: Stream, task: Task, named: str | None, along_k: tuple[bool, bool]
 ) -> Choice:
     """Choose among the kernels that work here. `along_k` says which operands have k dense."""
-    faults = []
+    engine, faults = stream.engine, []
     while True:
         choice = _choice.choose(engine.traits, task, named, engine.failed)
         tile = choice.tile
@@ -70,7 +69,7 @@ def proven_choice(
         with engine.proving:
             if tile.family in engine.failed or variant in engine.proven:
                 continue
-            if fault := _fault(engine, *variant):
+            if fault := _fault(stream, *variant):
                 engine.failed |= {tile.family}
                 faults.append(f"{tile.name} ({fault})")
             else:

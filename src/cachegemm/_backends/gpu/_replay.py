@@ -1,90 +1,98 @@
-"""Repeats the launches of an earlier product that differed only in its buffers.
+"""Keeps the launches of products on device arrays, so that a like call need not be planned.
 
-Planning takes longer than a product of a thousand rows does on a large card.
+Checking and planning take longer than a product of a thousand rows does on a large card. So each
+runtime has a `repeat`, which gemm calls before anything else. It makes a key of all that the
+checks and the launches depend on, and replays the recording under that key if there is one.
 """
 
 from __future__ import annotations
 
+import os
+import threading
+from collections.abc import Hashable
 from typing import Any, NamedTuple
 
-from ... import _profile
-from ..._problem import Operand, Problem
-from . import _choice, _resident
-from ._engine import Command, Scratch, Stream
+import numpy as np
 
-_MOST_RECORDINGS = 256
-_MOST_COMMANDS = 16
+from ... import _options, _profile
+from ..._dtypes import DType
+from ..._problem import Shape
+from ._choice import overrides
+from ._engine import Engine, Launch, Stream
+from ._runtime import Buffer
+from ._traits import Traits
+
+_MOST_RECORDINGS = 1024
+# The kinds of alpha and beta that cannot change while they are part of a key.
+NUMBERS = frozenset({bool, int, float, complex, *(np.dtype(x).type for x in "?bBhHiIlLqQefdFD")})
 
 
-class _Recording(NamedTuple):
-    commands: list[Command]  # with buffers by number: None, the operands', then the scratch
+class Recording(NamedTuple):
+    engine: Engine
+    queue: Any
+    shape: Shape  # of the result
+    dtype: DType
+    launches: list[Launch]  # with buffers by number: None, the operands', then the scratch
     scratch_sizes: list[int]
+    traits: Traits  # this and the rest: what the plan was made for
+    profile: object
+
+    def replay(self, stream: Stream, buffers: list[Any]) -> None:
+        """Launch on other buffers: None, and then those of out, a, b, bias and alpha, if any."""
+        scratch = None
+        if self.scratch_sizes:
+            scratch = list(map(stream.borrow, self.scratch_sizes))
+            buffers += scratch
+        pick = buffers.__getitem__
+        for kernel, groups, group_items, record, numbers in self.launches:
+            stream.enqueue(kernel, groups, group_items, record, tuple(map(pick, numbers)))
+        if scratch:
+            stream.give_back(scratch)
 
 
-class Call(NamedTuple):
-    key: tuple[Any, ...]  # all that the launches depend on
-    buffers: list[Any]
+_recordings: dict[Hashable, Recording] = {}  # the oldest first
+_lock = threading.Lock()
+forget = _recordings.clear
+os.register_at_fork(after_in_child=forget)  # there, the long way says what is wrong
 
 
-def describe(stream: Stream, problem: Problem, out: Operand) -> Call | None:
-    """Return None for a product that moves host data, or may have an input that overlaps `out`."""
-    operands = [x for x in (out, problem.a, problem.b, problem.bias) if x]
-    places = [_resident.place(x.source) for x in operands]
-    buffers = [buffer for buffer, _ in places if buffer is not None]
-    if len(buffers) < len(operands) or problem.alpha.ndim:
-        return None
-    roots = [_resident.root(buffer)[0] for buffer in buffers]
-    if roots.count(roots[0]) > 1:
-        return None
-    engine = stream.engine
-    key = (
-        *(
-            (*x[1:], where, buffer.size, buffers.index(buffer))
-            for x, (buffer, where) in zip(operands, places, strict=True)
-        ),
-        problem.types,
-        problem.bias and problem.bias.source.dtype,
-        problem.alpha.tobytes(),
-        problem.beta.tobytes(),
-        problem.activation,
-        problem.mode,
-        engine.traits,
-        engine.failed,
-        _choice.overrides.get(),
-        *_profile.gpu_tiles(engine.traits.name).items(),
-    )
-    return Call(key, buffers)
+def find(operands: list[Any], options: tuple[Any, ...]) -> tuple[Hashable, Recording | None]:
+    """Return a call's key and its recording, or None for either.
+
+    `operands` is a runtime's description of the arrays. `options` are gemm's other arguments,
+    starting with alpha and beta.
+    """
+    if type(options[0]) not in NUMBERS or type(options[1]) not in NUMBERS:
+        return None, None
+    # Types too, since True and 1.0 equal 1, but are not allowed wherever it is.
+    key = (*operands, *options, *map(type, options), overrides.get(), _options.default_mode())
+    try:
+        found = _recordings.get(key)
+    except TypeError:
+        return None, None
+    if found and found.traits is found.engine.traits and found.profile is _profile.current():
+        return key, found
+    return key, None
 
 
-def record(stream: Stream, call: Call, log: list[Command]) -> None:
-    """Keep what a call has launched, but none of its buffers."""
-    if len(log) > _MOST_COMMANDS:
+def record(
+    key: Hashable, stream: Stream, buffers: list[Buffer], shape: Shape, dtype: DType
+) -> None:
+    """Keep what a stream has logged, but none of its buffers. Those given are the operands'."""
+    if stream.log is None:
         return
-    known = [None, *(buffer.int_ptr for buffer in call.buffers)]
-    commands, sizes = [], []
-    for command in log:
-        numbers = []
-        for buffer in command.buffers:
-            identity = None if buffer is None else buffer.int_ptr
-            if identity not in known:
-                known.append(identity)
+    known = [id(None), *map(id, buffers)]
+    launches, sizes = [], []
+    for launch in stream.log:
+        for buffer in launch.buffers:
+            if id(buffer) not in known:
+                known.append(id(buffer))
                 sizes.append(buffer.size)
-            numbers.append(known.index(identity))
-        commands.append(command._replace(buffers=numbers))
-    recordings = stream.engine.recordings
-    if len(recordings) >= _MOST_RECORDINGS:
-        recordings.clear()
-    recordings[call.key] = _Recording(commands, sizes)
-
-
-def repeat(stream: Stream, call: Call) -> bool:
-    """Launch a recorded product on this call's buffers, if there is one."""
-    recording = stream.engine.recordings.get(call.key)
-    if recording is None:
-        return False
-    scratch = Scratch(stream)
-    buffers = [None, *call.buffers, *map(scratch.buffer, recording.scratch_sizes)]
-    for kernel, items, group, arguments, numbers in recording.commands:
-        stream.launch(kernel, items, group, arguments, [buffers[i] for i in numbers])
-    scratch.release()
-    return True
+        launches.append(launch._replace(buffers=[known.index(id(x)) for x in launch.buffers]))
+    engine = stream.engine
+    with _lock:
+        _recordings[key] = Recording(
+            engine, stream.queue, shape, dtype, launches, sizes, engine.traits, _profile.current()
+        )
+        for old in list(_recordings)[:-_MOST_RECORDINGS]:
+            _recordings.pop(old, None)

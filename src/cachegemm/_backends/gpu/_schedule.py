@@ -25,7 +25,8 @@ _SCHEDULED_ITEMS = 128  # a unit issues for this many work-items at once, or idl
 _HIDING_ITEMS = 56  # a unit that holds this many work-items runs at half its speed
 _SCATTERED_READS = 1.3  # the rate of reads that no two workers share, over that of memory
 _SLOT_BYTES = 1 << 26  # the most memory that the slots may take
-_WEAK_FLOAT64 = 8  # how much slower float64 is than on the card that the speeds come from
+# Graphics cards run float64 at down to 1/64 of float32; the card that the speeds come from, at 1/2.
+_WEAK_FLOAT64 = 32
 
 
 class Extent(NamedTuple):
@@ -101,7 +102,7 @@ def slot_bytes(types: Types, tile: Tile, schedule: Schedule) -> int:
 def _step_seconds(traits: Traits, types: Types, tile: Tile) -> float:
     """Estimate the time that a full compute unit spends on one step of one tile."""
     rate = traits.unit_rate * tile.speed
-    if types.sum.char in "dD" and not traits.is_compute_card:
+    if types.sum.char in "dD" and not traits.fast_float64:
         rate /= _WEAK_FLOAT64
     return 2 * tile.rows * tile.columns * tile.depth / (1 + tile.split) / rate
 

@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
 
-from ..._dtypes import Types
+from ..._dtypes import DType, Types
 from ..._errors import BackendUnavailableError
-from ._devices import has_float64
 
 KIB = 1 << 10
 
@@ -20,6 +18,8 @@ _NVIDIA_HALF_WIDTH = {(6, 0), (7, 0), (7, 5), (8, 0)}  # 64 float32 lanes to a u
 
 # OpenCL does not report memory bandwidth. Across cards it stays within a few times of this.
 _OPERATIONS_PER_BYTE = 16
+# Drivers report clocks of 0, of 1, and in the wrong unit. The usual one stands in for those.
+_CREDIBLE_MEGAHERTZ, _USUAL_MEGAHERTZ = range(200, 6001), 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +34,7 @@ class Traits:
     exact_float32: bool  # denormals, infinities, rounding to nearest and a true FMA
     capability: tuple[int, int] | None  # NVIDIA's compute capability
     unit_rate: float  # peak float32 operations a second, on one compute unit
+    known_fast_float64: bool = False  # for what `capability` does not cover
 
     @property
     def bandwidth(self) -> float:
@@ -45,11 +46,24 @@ class Traits:
         return self.capability in _NVIDIA_FAST_FLOAT64
 
     @property
+    def fast_float64(self) -> bool:
+        """Whether float64 runs at about half the rate of float32."""
+        return self.is_compute_card or self.known_fast_float64
+
+    @property
     def unit_local_bytes(self) -> int:
         """The local memory that the work-groups on one compute unit share."""
         if self.capability is None or self.capability < (8, 0):
             return self.local_bytes
         return _NVIDIA_LOCAL_BYTES.get(self.capability, _NVIDIA_LEAST_LOCAL_BYTES)
+
+    def check_reads(self, dtype: DType, argument: str) -> None:
+        """Raise unless kernels can convert from this type, which an array on the device has."""
+        if not self.float64 and dtype.char in "dD":
+            raise BackendUnavailableError(
+                f"{self.name} has no float64 arithmetic, which it needs to read {argument}, a "
+                f"device array of {dtype}; pass a numpy array, or one of float32"
+            )
 
     def check_serves(self, types: Types, reproducible: bool) -> None:
         if not self.float64 and types.scale.char in "dD":
@@ -64,35 +78,10 @@ class Traits:
             )
 
 
-def _lanes(handle: Any, capability: tuple[int, int] | None) -> int:
-    """Guess how many float32 FMAs a compute unit starts in a cycle."""
-    import pyopencl as cl
-
-    if capability is not None:
-        return 64 if capability in _NVIDIA_HALF_WIDTH else 128
-    if handle.type & cl.device_type.CPU:
-        return int(handle.native_vector_width_float)
-    return 8 if "intel" in handle.vendor.lower() else 64
+def nvidia_lanes(capability: tuple[int, int]) -> int:
+    """Count the float32 FMAs that a compute unit starts in a cycle."""
+    return 64 if capability in _NVIDIA_HALF_WIDTH else 128
 
 
-def read(handle: Any) -> Traits:
-    import pyopencl as cl
-
-    capability = None
-    if "cl_nv_device_attribute_query" in handle.extensions and "NVIDIA" in handle.platform.name:
-        capability = (handle.compute_capability_major_nv, handle.compute_capability_minor_nv)
-    config = cl.device_fp_config
-    exact = config.DENORM | config.INF_NAN | config.ROUND_TO_NEAREST | config.FMA
-    has_local = handle.local_mem_type == cl.device_local_mem_type.LOCAL
-    return Traits(
-        name=handle.name.strip(),
-        units=handle.max_compute_units,
-        group_items=min(handle.max_work_group_size, handle.max_work_item_sizes[0]),
-        local_bytes=handle.local_mem_size if has_local else 0,
-        memory=handle.global_mem_size,
-        largest_buffer=handle.max_mem_alloc_size,
-        float64=has_float64(handle),
-        exact_float32=handle.single_fp_config & exact == exact,
-        capability=capability,
-        unit_rate=2e6 * (handle.max_clock_frequency or 1000) * _lanes(handle, capability),
-    )
+def unit_rate(megahertz: int, lanes: int) -> float:
+    return 2e6 * (megahertz if megahertz in _CREDIBLE_MEGAHERTZ else _USUAL_MEGAHERTZ) * lanes

@@ -7,32 +7,35 @@ are needed to copy as fast as the bus does, and their turns on the bus overlap t
 from __future__ import annotations
 
 import itertools
+import os
+import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import contextmanager
-from typing import Any, TypeAlias
+from concurrent.futures import Future, wait
+from contextlib import contextmanager, suppress
+from functools import partial
+from queue import SimpleQueue
+from typing import TypeAlias
 
 import numpy as np
-import pyopencl as cl
 
+from ... import _native
 from ..._cores import available_cores
 from ..._dtypes import Array
 from . import _views
+from ._runtime import Driver, Event
 from ._views import View
 
 _PIECE_BYTES = 1 << 23  # smaller pieces start the bus sooner, larger ones cost fewer calls
 _MOST_THREADS = 8  # in each direction
 
-_BYTE = np.dtype(np.uint8)
-
 Pending: TypeAlias = list[Future[None]]
 
 
-def _pieces(host: Array, view: View) -> Iterator[tuple[Array, View]]:
+def _pieces(host: Array, view: View, piece_bytes: int) -> Iterator[tuple[Array, View]]:
     """Cut a row-major layout into pieces that each fit a pinned buffer."""
     if not _views.is_row_major(view):
         host, view = _views.transposed(host), _views.transposed(view)
-    limit = _PIECE_BYTES // view.dtype.itemsize
+    limit = piece_bytes // view.dtype.itemsize
     axes = []
     for size, stride in zip(view.shape, view.strides, strict=True):
         stored, step = (size, max(limit // stride, 1)) if stride else (1, 1)
@@ -56,48 +59,76 @@ def abandon(pending: Pending) -> None:
     wait([future for future in pending if not future.cancel()])
 
 
-class Staging:
-    """The transfer queues, pinned buffers and threads of one device."""
+class _Movers:
+    """Threads that start when needed. An executor's would refuse work once `__main__` has ended."""
 
-    def __init__(self, context: cl.Context, handle: cl.Device) -> None:
-        self._up, self._down = cl.CommandQueue(context, handle), cl.CommandQueue(context, handle)
-        threads = min(available_cores(), _MOST_THREADS)
-        # Apart, since a download waits for its product, and must not hold up the next upload.
-        self._uploaders = ThreadPoolExecutor(threads, "cachegemm-upload")
-        self._downloaders = ThreadPoolExecutor(threads, "cachegemm-download")
-        self._free: list[Array] = []
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self._reset()
+        os.register_at_fork(after_in_child=self._reset)
 
-    def upload(self, host: Array, view: View) -> None:
-        """Fill an idle buffer, converting to its type, and return when that is done."""
-        finish(self._start(self._uploaders, self._write, list(_pieces(host, view)), alone=True))
+    def _reset(self) -> None:
+        self._count = 0
+        self._work: SimpleQueue[tuple[Future[None], Callable[[], None]]] = SimpleQueue()
+        self._starting = threading.Lock()
 
-    def download(self, view: View, host: Array, after: cl.Event | None, *, last: bool) -> Pending:
-        """Start reading a buffer once `after` has run. With `last`, the caller is free to help."""
-
-        def read(target: Array, piece: View) -> None:
-            if after is not None:
-                after.wait()
-            self._read(target, piece)
-
-        return self._start(self._downloaders, read, list(_pieces(host, view)), alone=last)
+    def _serve(self) -> None:
+        while True:
+            self._run(*self._work.get())
 
     @staticmethod
-    def _start(
-        threads: ThreadPoolExecutor,
-        move: Callable[[Array, View], None],
-        pieces: list[tuple[Array, View]],
-        alone: bool,
-    ) -> Pending:
-        if alone and len(pieces) == 1:
-            move(*pieces[0])
-            return []
+    def _run(future: Future[None], move: Callable[[], None]) -> None:
+        if future.set_running_or_notify_cancel():
+            try:
+                move()
+                future.set_result(None)
+            except BaseException as error:
+                future.set_exception(error)
+
+    def start(self, moves: list[Callable[[], None]], *, alone: bool) -> Pending:
+        """Start the moves. The caller makes a single one if `alone`, and all if no thread can."""
+        is_single = alone and len(moves) == 1
+        if not is_single and self._count < _MOST_THREADS:
+            serve = _native.in_default_float_mode(self._serve)
+            with self._starting, suppress(RuntimeError):
+                for _ in range(self._count, min(available_cores(), _MOST_THREADS)):
+                    threading.Thread(target=serve, name=self._name, daemon=True).start()
+                    self._count += 1
         pending: Pending = []
         try:
-            pending.extend(threads.submit(move, *piece) for piece in pieces)
+            for move in moves:
+                if is_single or not self._count:
+                    move()
+                else:
+                    future: Future[None] = Future()
+                    self._work.put((future, move))
+                    pending.append(future)
         except BaseException:
             abandon(pending)
             raise
         return pending
+
+
+# Apart, since a download waits for its product, and must not hold up the next upload.
+_uploaders, _downloaders = _Movers("cachegemm-upload"), _Movers("cachegemm-download")
+
+
+class Staging:
+    """The pinned buffers of one device, and the transfers that go through them."""
+
+    def __init__(self, driver: Driver, largest_buffer: int) -> None:
+        self._driver, self._piece_bytes = driver, min(_PIECE_BYTES, largest_buffer)
+        self._free: list[Array] = []
+
+    def upload(self, host: Array, view: View) -> None:
+        """Fill an idle buffer, converting to its type, and return when that is done."""
+        pieces = _pieces(host, view, self._piece_bytes)
+        finish(_uploaders.start([partial(self._write, *x) for x in pieces], alone=True))
+
+    def download(self, view: View, host: Array, after: Event | None, *, last: bool) -> Pending:
+        """Start reading a buffer once `after` has run. With `last`, the caller is free to help."""
+        pieces = _pieces(host, view, self._piece_bytes)
+        return _downloaders.start([partial(self._read, *x, after) for x in pieces], alone=last)
 
     @contextmanager
     def _pinned(self, piece: View) -> Iterator[tuple[Array, Array]]:
@@ -105,11 +136,7 @@ class Staging:
         try:
             memory = self._free.pop()
         except IndexError:
-            flags = cl.mem_flags.READ_WRITE | cl.mem_flags.ALLOC_HOST_PTR
-            buffer = cl.Buffer(self._up.context, flags, _PIECE_BYTES)
-            access: Any = cl.map_flags.READ | cl.map_flags.WRITE
-            mapped: Any = cl.enqueue_map_buffer(self._up, buffer, access, 0, (_PIECE_BYTES,), _BYTE)
-            memory = mapped[0]
+            memory = self._driver.allocate_pinned(self._piece_bytes)
         size = piece.dtype.itemsize
         span = memory[: (piece.end - piece.offset) * size]
         yield span, np.ndarray(piece.shape, piece.dtype, span, 0, [x * size for x in piece.strides])
@@ -122,15 +149,11 @@ class Staging:
             if piece.dtype.kind in "iu" and host.dtype.kind not in "biu":
                 host = host.astype(np.int64)  # a bias of whole floats, which is to wrap
             np.copyto(elements, host, casting="unsafe")
-            start = piece.offset * piece.dtype.itemsize
-            cl.enqueue_copy(
-                self._up, piece.buffer, span, dst_offset=start, is_blocking=False
-            ).wait()
+            self._driver.write(piece.buffer, piece.offset * piece.dtype.itemsize, span)
 
-    def _read(self, host: Array, piece: View) -> None:
+    def _read(self, host: Array, piece: View, after: Event | None) -> None:
+        if after is not None:
+            after.wait()
         with self._pinned(piece) as (span, elements):
-            start = piece.offset * piece.dtype.itemsize
-            cl.enqueue_copy(
-                self._down, span, piece.buffer, src_offset=start, is_blocking=False
-            ).wait()
+            self._driver.read(piece.buffer, piece.offset * piece.dtype.itemsize, span)
             np.copyto(host, elements)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ... import _dtypes
-from . import _choice, _devices, _tiles
+from . import _choice, _tiles, opencl
 
 _UNCUT = itemgetter(0)
 
@@ -32,10 +32,8 @@ def overridden(
 
 
 def _stream(device: Any) -> Any:
-    with _devices.driver():
-        from ._engine import open_stream
-
-        return open_stream(device)
+    with opencl.guarded():
+        return opencl.open_stream(device, {})
 
 
 def queue(device: Any = None) -> Any:

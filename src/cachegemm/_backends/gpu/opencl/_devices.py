@@ -3,16 +3,26 @@
 from __future__ import annotations
 
 import os
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache
 from numbers import Integral
+from pathlib import Path
 from typing import Any
 
-from ..._errors import BackendUnavailableError
+from ...._errors import BackendUnavailableError
 
 _driver_process: int | None = None  # the process in which the driver was started
+_probes: list[tuple[Any, ...]] = []  # that have not run; to release one would hang
+
+_FORKED = (
+    "OpenCL was used before this process was forked, and drivers do not survive a fork; "
+    'start workers with multiprocessing\'s "spawn" method, or use backend="cpu"'
+)
+_PROBE_SECONDS = 3
+_FORKED_WITHOUT_EXEC = 0x40  # among a Linux process's flags
 
 
 @dataclass(frozen=True)
@@ -45,15 +55,12 @@ def _pyopencl() -> Any:
         ) from error
     _driver_process = _driver_process or os.getpid()
     if _driver_process != os.getpid():
-        raise BackendUnavailableError(
-            "OpenCL was used before this process was forked, and drivers do not survive a fork; "
-            'start workers with multiprocessing\'s "spawn" method, or use backend="cpu"'
-        )
+        raise BackendUnavailableError(_FORKED)
     return pyopencl
 
 
 @contextmanager
-def driver() -> Iterator[None]:
+def guarded() -> Iterator[None]:
     """Make sure that the driver can be called, and report its failures as built-in kinds."""
     cl = _pyopencl()
     try:
@@ -62,6 +69,34 @@ def driver() -> Iterator[None]:
         raise MemoryError(f"the OpenCL device is out of memory: {error}") from error
     except cl.Error as error:
         raise BackendUnavailableError(f"the OpenCL device failed: {error}") from error
+
+
+def _is_forked() -> bool:
+    try:
+        flags = Path("/proc/self/stat").read_text().rpartition(")")[2].split()[6]
+    except OSError:
+        return False
+    return bool(int(flags) & _FORKED_WITHOUT_EXEC)
+
+
+def check_alive(context: Any, handle: Any) -> None:
+    """Raise in a forked child whose parent had started the driver through pyopencl itself.
+
+    OpenCL has no query for that. Such a driver takes commands, but has no threads to run them.
+    """
+    if not _is_forked():
+        return
+    cl = _pyopencl()
+    if not _probes:
+        queue, buffer = cl.CommandQueue(context, handle), cl.Buffer(context, 0, 4)
+        _probes.append((cl.enqueue_fill_buffer(queue, buffer, bytes(4), 0, 4), queue, buffer))
+        queue.flush()
+        deadline = time.monotonic() + _PROBE_SECONDS
+        while _probes[0][0].command_execution_status > 0 and time.monotonic() < deadline:
+            time.sleep(1e-3)
+    if _probes[0][0].command_execution_status > 0:
+        raise BackendUnavailableError(_FORKED)
+    _probes.clear()
 
 
 def _kind(cl: Any, handle: Any) -> str:
@@ -128,7 +163,8 @@ def find(device: Any) -> Any:
     if not known:
         raise BackendUnavailableError(
             "no OpenCL platform with a device was found; install your GPU's OpenCL driver, or "
-            "PoCL to run on the CPU (Debian and Ubuntu: apt install pocl-opencl-icd)"
+            "PoCL to run on the CPU (Debian and Ubuntu: apt install pocl-opencl-icd). "
+            "PoCL also hides its device if it cannot make its cache under XDG_CACHE_HOME"
         )
     for candidate in known:
         named = isinstance(device, str) and device.casefold() in candidate.name.casefold()
