@@ -7,6 +7,7 @@ import platform
 import re
 import runpy
 import shlex
+import subprocess
 import sys
 import sysconfig
 from concurrent.futures import ThreadPoolExecutor
@@ -55,6 +56,10 @@ FLAGS = [
     "-pthread",
 ]
 
+# From Skylake to Cascade Lake, a loop loses a tenth of its speed if one of its branches happens to
+# cross a 32-byte boundary. gcc and clang spell the cure differently.
+ALIGNED_BRANCHES = ["-Wa,-mbranches-within-32B-boundaries", "-mbranches-within-32B-boundaries"]
+
 # After a file's first comment: its own flags, and the architecture that it is for.
 OWN_FLAGS = re.compile(r"^/\* Flags: (.*) \*/\n(?:#if defined\(__(\w+)__\))?", re.MULTILINE)
 ARCHITECTURES = {"aarch64": "arm64", "amd64": "x86_64"}  # other names for the two
@@ -91,6 +96,7 @@ class BuildCore(build_ext):
     """Compiles the files side by side, and only those that are older than what they include."""
 
     def build_extension(self, ext: Extension) -> None:
+        self.branch_flags = [flag for flag in ALIGNED_BRANCHES if self.accepts(flag)][:1]
         sources = sorted(Path("csrc").rglob("*.c"))
         sources.sort(key=lambda path: (path.parent.name != "x86", path.parts[1] != "kernels"))
         with ThreadPoolExecutor(os.cpu_count()) as pool:  # the slow ones go first
@@ -98,11 +104,15 @@ class BuildCore(build_ext):
         ext.depends = ext.extra_objects
         super().build_extension(ext)
 
+    def accepts(self, flag: str) -> bool:
+        command = [*self.compiler.compiler_so, "-Werror", flag, "-xc", "-c", "-", "-o", os.devnull]
+        return subprocess.run(command, input=b"int x;", capture_output=True).returncode == 0
+
     def compile_file(self, source: Path) -> str:
         (target,) = self.compiler.object_filenames([str(source)], output_dir=self.build_temp)
         if self.force or not is_current(Path(target)):
             # Hidden symbols call each other directly, and cannot clash with another library's.
-            flags = [*FLAGS, "-MMD", "-fvisibility=hidden", *file_flags(source)]
+            flags = [*FLAGS, *self.branch_flags, "-MMD", "-fvisibility=hidden", *file_flags(source)]
             flags += shlex.split(os.environ.get("CFLAGS", ""))  # last, so that they win
             self.compiler.compile(
                 [str(source)],
