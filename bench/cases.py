@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import NamedTuple
 
+from .contractions import CONTRACTIONS
 from .products import Product
 
 OURS = "cachegemm"
@@ -145,3 +146,12 @@ GROUPS["half-float32"] = Group(
 )
 _against_peers("int8", _INT8, ("torch", "onnxruntime"), section="layers")
 _against_peers("bfloat16", _BFLOAT16, ("torch",), section="layers")
+_TENSOR_PEERS = ("numpy", "torch", "pytblis")
+GROUPS["contractions"] = Group(
+    ", ".join(_TENSOR_PEERS),
+    [
+        Case("contractions", Entrant(OURS, x), tuple(Entrant(peer, x) for peer in _TENSOR_PEERS))
+        for x in CONTRACTIONS
+    ],
+    section="contractions",
+)

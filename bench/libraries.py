@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes.util
+import importlib.metadata
 import importlib.util
 import math
 import sys
@@ -70,8 +71,8 @@ def set_threads(library: str, threads: int) -> None:
         _cblas(library).MKL_Set_Num_Threads(threads)
     elif library == "blis":
         _cblas(library).bli_thread_set_num_threads(threads)
-    elif library == "torch":
-        importlib.import_module("torch").set_num_threads(threads)
+    elif library in ("torch", "pytblis"):
+        importlib.import_module(library).set_num_threads(threads)
     else:
         threadpoolctl.threadpool_limits(threads, "blas")
 
@@ -82,8 +83,8 @@ def describe(library: str) -> str:
         return f"{OURS} ({cachegemm._backends.cpu.isa()})"
     if library == OTHER_BUILD:
         return f"the build in {Path(cachegemm.__file__).parent}"
-    if library in ("torch", "onnxruntime"):
-        return f"{library} {importlib.import_module(library).__version__}"
+    if library in ("torch", "onnxruntime", "pytblis"):
+        return f"{library} {importlib.metadata.version(library)}"
     if library != "numpy":
         _cblas(library)
     details = [
@@ -123,6 +124,8 @@ def _cblas_call(library: str, a: np.ndarray, b: np.ndarray, out: np.ndarray) -> 
 
 
 def _plain_call(library: str, a: np.ndarray, b: np.ndarray, out: np.ndarray) -> Call:
+    if library == "pytblis":
+        return partial(importlib.import_module(library).einsum, "ik,kj->ij", a, b)
     if library == "numpy":
         return partial(np.matmul, a, b, out)
     if library == "torch":
@@ -186,6 +189,8 @@ def _our_call(product: Product, mode: str | None, a, b, out) -> Call:
 
 def make_call(entrant: Entrant, operands: Operands) -> Call:
     library, product, mode = entrant
+    if not isinstance(product, Product):
+        return product.make_call(library, operands)
     constant = product.form == "packed"
     if library in (OURS, OTHER_BUILD):
         return _our_call(product, mode, *operands)
@@ -202,6 +207,8 @@ def run_checked(entrant: Entrant, operands: Operands, call: Call) -> float:
 
     A call that allocates its result has a `copy_out`, which takes that to `out` off the clock.
     """
+    if not isinstance(entrant.product, Product):
+        return entrant.product.run_checked(entrant.library, operands, call)
     a, b, out = operands
     start = out.copy() if entrant.product.form == "update" else None
     if start is None:

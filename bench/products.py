@@ -121,8 +121,14 @@ def _random(shape: tuple[int, ...], order: str, pool: np.ndarray, which: int) ->
     return flat.reshape(shape, order=order)
 
 
+def random_array(shape: tuple[int, ...], dtype: np.dtype, which: int) -> np.ndarray:
+    return _random(shape, "C", _pool(dtype, None, 0.5), which)
+
+
 def make_operands(product: Product) -> Operands:
     """Return random operands. `out` is random too, so a product that skips it is caught."""
+    if not isinstance(product, Product):  # another kind of work, which has methods of its own
+        return product.make_operands()
     m, n, k = product.m, product.n, product.k
 
     def matrix(which: int, rows: int, columns: int, members: int = 0) -> np.ndarray:

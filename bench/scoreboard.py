@@ -19,7 +19,7 @@ from .products import Product
 from .report import Results, Row
 
 ROOT = Path(__file__).parent.parent
-PEERS = (*BLAS, "torch", "onnxruntime")
+PEERS = (*BLAS, "torch", "onnxruntime", "pytblis")
 LIMITS = "limits"
 MOST_QUICK_OPERATIONS = 2 * 4096**3  # a larger product takes seconds a call
 

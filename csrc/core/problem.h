@@ -10,6 +10,12 @@ enum { CG_MAX_AXES = 64, CG_MAX_THREADS = 1024 };
 /* The length of a run in mode "reproducible". It is part of that mode's definition. */
 enum { CG_REPRODUCIBLE_RUN = 256 };
 
+/* One of the tensor axes that make up a matrix's rows or columns. Lists of them start with the one
+ * that varies fastest, and end with a size of 0. */
+typedef struct {
+    ptrdiff_t size, stride;
+} cg_extent;
+
 /* Element (i, j) is at data + i * row_stride + j * col_stride, at any alignment. */
 typedef struct {
     char *data;
@@ -21,6 +27,11 @@ typedef struct {
      * `panel_stride` bytes apart, and column 0 is column `panel_phase` of the first. */
     int panel_cols, panel_phase;
     ptrdiff_t panel_stride;
+    /* Where these are not NULL, the matrix is scattered over a tensor's axes: its row i is the
+     * (first_row + i)-th combination of `row_axes`, counted from `data`, and its columns likewise.
+     * Its two strides are then the least of each list that is not 0. a, b and out may be so. */
+    const cg_extent *row_axes, *col_axes;
+    ptrdiff_t first_row, first_col;
 } cg_matrix;
 
 /* One axis of a stack of products: its length, and each matrix's stride along it. */

@@ -14,12 +14,28 @@ const void *cg_one(cg_type type) {
 
 bool cg_is_gram(const cg_problem *p) {
     const cg_matrix *a = &p->a, *b = &p->b;
-    bool same = a->data == b->data && p->m == p->n && a->type == b->type && !b->panel_cols &&
-                a->swapped == b->swapped && a->row_stride == b->col_stride &&
-                a->col_stride == b->row_stride;
+    bool same = a->data && a->data == b->data && p->m == p->n && a->type == b->type &&
+                !b->panel_cols && a->swapped == b->swapped && a->row_stride == b->col_stride &&
+                a->col_stride == b->row_stride && !cg_has_scattered_input(p);
     for (int axis = 0; same && axis < p->axes; axis++)
         same = p->stack[axis].a == p->stack[axis].b;
     return same;
+}
+
+ptrdiff_t cg_depth_grain(const cg_problem *p, ptrdiff_t unit, ptrdiff_t most) {
+    const cg_extent *lists[] = {p->a.col_axes, p->b.row_axes};
+    ptrdiff_t grain = unit;
+    for (int i = 0; i < 2; i++) {
+        ptrdiff_t box = 1;
+        for (const cg_extent *axis = lists[i]; axis && axis->size && axis[1].size; axis++) {
+            box *= axis->size;
+            ptrdiff_t whole = box;
+            while (whole % unit && whole <= most)
+                whole += box;
+            grain = whole <= most ? cg_max(grain, whole) : grain;
+        }
+    }
+    return grain;
 }
 
 void cg_transpose(cg_problem *p, cg_axis *axes) {
@@ -40,6 +56,8 @@ void cg_transpose(cg_problem *p, cg_axis *axes) {
 }
 
 bool cg_join_rows(cg_problem *p, const cg_axis *axis, ptrdiff_t count) {
+    if (cg_is_scattered(&p->out))
+        return false;
     if (p->m == 1) {
         p->out.row_stride = axis->out;
         p->bias.row_stride = axis->bias;
@@ -54,7 +72,7 @@ bool cg_join_rows(cg_problem *p, const cg_axis *axis, ptrdiff_t count) {
 
 /* Members that share b are one product with more rows, if their rows are evenly spaced. */
 static void fold_shared_b(cg_problem *p, cg_axis *axes) {
-    for (int i = p->axes - 1; i >= 0; i--) {
+    for (int i = p->axes - 1; i >= 0 && !cg_is_scattered(&p->a); i--) {
         const ptrdiff_t row_stride = p->m == 1 ? axes[i].a : p->a.row_stride;
         if (axes[i].b || axes[i].a != p->m * row_stride || !cg_join_rows(p, &axes[i], axes[i].size))
             continue;

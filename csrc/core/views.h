@@ -19,6 +19,10 @@ cg_problem cg_window(const cg_problem *p, ptrdiff_t i, ptrdiff_t j, ptrdiff_t ro
 cg_problem cg_plain_sums(const cg_problem *p, cg_matrix to, cg_type sum);
 const void *cg_one(cg_type type);
 
+/* A length of at most `most` along k, and a multiple of `unit`, that cuts scattered inputs into
+ * few boxes; `unit` if there is none. */
+ptrdiff_t cg_depth_grain(const cg_problem *p, ptrdiff_t unit, ptrdiff_t most);
+
 /* Whether b is a's transpose, with or without conjugation. */
 bool cg_is_gram(const cg_problem *p);
 
@@ -27,6 +31,10 @@ CG_INLINE ptrdiff_t cg_count_members(const cg_problem *p) {
     for (int i = 0; i < p->axes; i++)
         members *= p->stack[i].size;
     return members;
+}
+
+CG_INLINE bool cg_has_scattered_input(const cg_problem *p) {
+    return cg_is_scattered(&p->a) || cg_is_scattered(&p->b);
 }
 
 CG_INLINE bool cg_has_one_alpha(const cg_problem *p) {

@@ -182,3 +182,11 @@ cg_status cg_explain(const cg_problem *problem, const cg_machine *machine, cg_re
     }
     return submit(&p, machine, report);
 }
+
+double cg_estimate_cycles(const cg_problem *problem, const cg_machine *machine) {
+    cg_axis axes[CG_MAX_AXES];
+    cg_problem p = *problem;
+    cg_simplify(&p, axes);
+    return (double)cg_count_members(&p) *
+           cg_choose_route(&p, cg_bounds_of_types(&p), machine).cycles;
+}

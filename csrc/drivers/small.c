@@ -11,13 +11,14 @@ static cg_matrix stage(cg_format format, char *buffer, cg_matrix from, ptrdiff_t
     const cg_kernel *kernel = format.kernel;
     const ptrdiff_t apart = *next, row_bytes = cols * kernel->word;
     cg_matrix to = cg_row_major(buffer, format.type, row_bytes);
+    const bool regular = !cg_is_scattered(&from);
     *next = apart ? rows * row_bytes : 0;
     if (!apart || count == 1) {
         cg_copy(kernel->loops, to, from, rows, cols);
-    } else if (rows == 1 || apart == rows * from.row_stride) {
+    } else if (regular && (rows == 1 || apart == rows * from.row_stride)) {
         from.row_stride = apart / rows;
         cg_copy(kernel->loops, to, from, count * rows, cols);
-    } else if (cols == 1 || apart == cols * from.col_stride) {
+    } else if (regular && (cols == 1 || apart == cols * from.col_stride)) {
         from.col_stride = apart / cols;
         to.row_stride = count * row_bytes;
         *next = row_bytes;

@@ -51,6 +51,8 @@ void cg_aim_c(cg_tiles *tiles, const cg_matrix *m) {
 }
 
 void cg_expect(cg_lookahead *ahead, cg_matrix m, ptrdiff_t rows, ptrdiff_t cols) {
+    if (cg_is_scattered(&m)) /* whose copy fetches ahead by itself */
+        return;
     const bool along_rows = cg_runs_along_rows(&m, rows, cols);
     ptrdiff_t bytes = along_rows ? cols * m.col_stride : rows * m.row_stride;
     ptrdiff_t stride = along_rows ? m.row_stride : m.col_stride, runs = along_rows ? rows : cols;

@@ -66,6 +66,7 @@ typedef struct {
     ptrdiff_t shortest_run, longest_run; /* short runs update the result too often */
     ptrdiff_t unreused_run; /* where no strip of a is reused, L1 does not limit a run */
     ptrdiff_t streamed_run;
+    ptrdiff_t longest_boxed_run; /* a run grows up to this, to end where a tensor's axes do */
     ptrdiff_t strided_run_parts; /* a run shrinks so, where each step of a takes a line or two */
     double run_stretch;          /* rather than one more, short, run */
     ptrdiff_t chunk_bytes;       /* rows of a that are packed and used while in the near caches */

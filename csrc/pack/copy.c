@@ -1,6 +1,8 @@
 /* Copies between matrices of any strides and types, by way of a few contiguous loops. */
 #include "pack/copy.h"
 
+#include "pack/scatter.h"
+
 /* Lines shorter than this cost more in calls and loop ends than they do in elements. */
 enum { SHORT_LINE = 16 };
 
@@ -148,6 +150,10 @@ static void copy_rows(const cg_loops *loops, const cg_matrix *to, const cg_matri
 }
 
 void cg_copy(const cg_loops *loops, cg_matrix to, cg_matrix from, ptrdiff_t rows, ptrdiff_t cols) {
+    if (cg_is_scattered(&to) || cg_is_scattered(&from)) {
+        cg_copy_scattered(loops, &to, &from, rows, cols);
+        return;
+    }
     if (from.panel_cols) {
         for (ptrdiff_t j = 0, width; j < cols; j += width) {
             cg_matrix panel = cg_from(from, 0, j), part = cg_from(to, 0, j);

@@ -18,7 +18,7 @@ _Static_assert(sizeof(word_buffer) >= (size_t)SHORT_PANEL_WORDS * CG_MAX_PANEL_B
 void cg_pack_bits(const cg_loops *loops, char *to, ptrdiff_t to_stride, cg_matrix from,
                   ptrdiff_t rows, ptrdiff_t cols, bool along_k) {
     cg_rows_fn *pack = along_k ? loops->bits_along : loops->bits_across;
-    if (from.col_stride == 1 && !from.panel_cols) {
+    if (from.col_stride == 1 && !from.panel_cols && !cg_is_scattered(&from)) {
         pack(to, to_stride, from.data, from.row_stride, rows, cols);
         return;
     }
@@ -96,7 +96,8 @@ static void transpose_words(const cg_kernel *kernel, char *to, ptrdiff_t to_stri
 void cg_pack_rows(cg_format format, char *to, ptrdiff_t row_stride, cg_matrix from, ptrdiff_t rows,
                   ptrdiff_t k) {
     const cg_kernel *kernel = format.kernel;
-    if (cg_runs_along_rows(&from, rows, k) || too_short_to_group(kernel, rows)) {
+    if (cg_runs_along_rows(&from, rows, k) || too_short_to_group(kernel, rows) ||
+        cg_is_scattered(&from)) {
         words_along_k(format, to, row_stride, from, rows, k);
         return;
     }
@@ -177,8 +178,9 @@ static void panel_from_columns(const cg_kernel *kernel, char *to, cg_matrix from
      * that read as denormals. */
     if (cols % kernel->lanes)
         memset(to, 0, (size_t)(cg_words(kernel, k) * row_bytes));
-    if (is_words(cg_format_of_b(kernel), &from)) {
-        transpose_words(kernel, to, row_bytes, from, cols, k);
+    if (is_words(cg_format_of_b(kernel), &from) || (kernel->group == 1 && cg_is_scattered(&from))) {
+        cg_copy(kernel->loops, cg_transposed(cg_row_major(to, kernel->b_type, row_bytes)), from,
+                cols, k);
         return;
     }
     word_buffer buffer;

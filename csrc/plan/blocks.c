@@ -62,8 +62,8 @@ static ptrdiff_t choose_run(const facts *f, ptrdiff_t mr) {
     } else if (route->a == CG_IN_PLACE && p->a.col_stride != kernel->word) {
         longest = f->tuning.kc / f->limits->strided_run_parts;
     }
-    return even_part(f->part->k, longest,
-                     cg_max(unit, CG_SHORTEST_TICK * (ptrdiff_t)kernel->group));
+    const ptrdiff_t step = cg_max(unit, CG_SHORTEST_TICK * (ptrdiff_t)kernel->group);
+    return even_part(f->part->k, longest, cg_depth_grain(p, step, f->limits->longest_boxed_run));
 }
 
 static ptrdiff_t row_stride_for(const facts *f, ptrdiff_t elements) {

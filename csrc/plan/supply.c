@@ -14,7 +14,7 @@ static void supply_dot(cg_route *route, const cg_problem *p) {
     const cg_kernel *kernel = route->kernel;
     const bool a_loads = kernel->dots[p->a.type] || cg_holds(&p->a, kernel->a_type);
     const bool a_ready =
-        a_loads && !p->a.swapped && !p->a.conjugate && p->a.col_stride == cg_size_of(p->a.type);
+        a_loads && cg_holds(&p->a, p->a.type) && p->a.col_stride == cg_size_of(p->a.type);
     const bool b_ready =
         cg_holds(&p->b, kernel->b_type) && p->b.row_stride == cg_size_of(p->b.type);
     route->a = a_ready && !cg_reads_bits(kernel) ? CG_IN_PLACE : CG_PACKED;

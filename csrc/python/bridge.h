@@ -40,7 +40,13 @@ typedef enum {
 bool cg_execute(cg_problem *problem, const cg_machine *machine, cg_report *report);
 PyObject *cg_call_in_default_float_mode(PyObject *function, PyObject *tuple, PyObject *dict);
 
-/* front.c: wraps gemm or matmul in a callable that tries the shortcut first. */
+/* contract.c. The first returns bytes that tell calls apart by all but their arrays' contents, or
+ * None for arguments of other kinds. The second runs the cg_problem at an address on a, b and out.
+ */
+PyObject *cg_signature(PyObject *module, PyObject *const *arguments, Py_ssize_t count);
+PyObject *cg_run_on(PyObject *module, PyObject *const *arguments, Py_ssize_t count);
+
+/* front.c: wraps gemm, matmul or dot in a callable that tries the shortcut first. */
 PyObject *cg_new_front(PyObject *module, PyObject *arguments);
 
 /* shortcut.c: `given` has NULL for what the caller left out. Returns the result; or NULL, with an

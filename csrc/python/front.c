@@ -1,6 +1,7 @@
-/* The callables that users know as gemm and matmul. Python takes longer to bind gemm's fourteen
- * arguments than the core takes over a small product, so a front binds them, tries the shortcut,
- * and calls the Python function for whatever is left. In all else it passes for that function. */
+/* The callables that users know as gemm, matmul and dot. Python takes longer to bind gemm's
+ * fourteen arguments than the core takes over a small product, so a front binds them, tries the
+ * shortcut, and calls the Python function for whatever is left. In all else it passes for that
+ * function. */
 #define NO_IMPORT_ARRAY
 #include "python/bridge.h"
 
@@ -14,7 +15,7 @@ typedef struct {
     PyObject base;
     PyObject *(*call)(PyObject *, PyObject *const *, size_t, PyObject *);
     PyObject *function, *attributes, *weak_references;
-    bool like_numpy;
+    bool like_numpy, is_dot;
 } front;
 
 static PyObject *names[CG_ARGUMENTS];
@@ -30,6 +31,19 @@ static int argument_named(PyObject *name) {
     return i;
 }
 
+static bool takes(const front *f, int argument) {
+    if (f->is_dot)
+        return argument <= CG_OUT || argument == CG_MODE || argument == CG_THREADS;
+    return !f->like_numpy || argument == CG_OUT;
+}
+
+/* dot is matmul unless b is a stack, but wants its `out` contiguous and aligned. */
+static bool is_matmul(PyObject *b, PyObject *out) {
+    return (!PyArray_Check(b) || PyArray_NDIM((PyArrayObject *)b) <= 2) &&
+           (!out || !PyArray_Check(out) ||
+            (PyArray_ISCARRAY((PyArrayObject *)out) && PyArray_NDIM((PyArrayObject *)out)));
+}
+
 static bool bind(const front *f, PyObject *const *values, Py_ssize_t positional, PyObject *keywords,
                  PyObject *given[CG_ARGUMENTS]) {
     if (positional > CG_OUT + 1)
@@ -39,11 +53,11 @@ static bool bind(const front *f, PyObject *const *values, Py_ssize_t positional,
     given[CG_OUT] = positional > CG_OUT ? values[CG_OUT] : NULL;
     for (Py_ssize_t i = keywords ? PyTuple_Size(keywords) : 0; i-- > 0;) {
         const int argument = argument_named(PyTuple_GetItem(keywords, i));
-        if (argument == CG_ARGUMENTS || given[argument] || (f->like_numpy && argument != CG_OUT))
+        if (argument == CG_ARGUMENTS || given[argument] || !takes(f, argument))
             return false;
         given[argument] = values[positional + i];
     }
-    return given[CG_A] && given[CG_B];
+    return given[CG_A] && given[CG_B] && (!f->is_dot || is_matmul(given[CG_B], given[CG_OUT]));
 }
 
 static PyObject *call_function(const front *f, PyObject *const *values, Py_ssize_t positional,
@@ -138,8 +152,8 @@ PyObject *cg_new_front(PyObject *module, PyObject *arguments) {
     (void)module;
     static PyObject *type;
     PyObject *function;
-    int like_numpy;
-    if (!PyArg_ParseTuple(arguments, "Op", &function, &like_numpy))
+    int like_numpy, is_dot;
+    if (!PyArg_ParseTuple(arguments, "Opp", &function, &like_numpy, &is_dot))
         return NULL;
     type = type ? type : new_front_type();
     front *f = type ? (front *)PyType_GenericAlloc((PyTypeObject *)type, 0) : NULL;
@@ -148,5 +162,6 @@ PyObject *cg_new_front(PyObject *module, PyObject *arguments) {
     f->call = call;
     f->function = Py_NewRef(function);
     f->like_numpy = like_numpy;
+    f->is_dot = is_dot;
     return Py_NewRef((PyObject *)f); /* one reference is kept, so a front needs no destructor */
 }

@@ -6,6 +6,7 @@ from . import _threadpoolctl
 from ._api import devices, gemm, matmul, pack, plan, to_device
 from ._backends.cpu import get_num_threads, set_num_threads
 from ._caches import CacheInfo, cache_info
+from ._contractions import dot, einsum, tensordot
 from ._errors import BackendUnavailableError
 from ._packed import Packed
 from ._padding import empty, leading_dimension, pad, zeros
@@ -32,6 +33,8 @@ __all__ = [
     "Plan",
     "cache_info",
     "devices",
+    "dot",
+    "einsum",
     "empty",
     "gemm",
     "get_num_threads",
@@ -41,6 +44,7 @@ __all__ = [
     "pad",
     "plan",
     "set_num_threads",
+    "tensordot",
     "to_device",
     "zeros",
 ]

@@ -24,6 +24,9 @@ if not lib.cg_add_python_calls(ffi.cast("void *", id(_module))):
 # From csrc/python/calls.c.
 run: Callable[[int, int, int], None] = _module.run
 address: Callable[[Array], int] = _module.address
+# From csrc/python/contract.c.
+signature: Callable[..., bytes | None] = _module.signature
+run_on: Callable[[int, Array, Array, Array], None] = _module.run_on
 
 # In the order of cg_type.
 TYPES = (
@@ -76,14 +79,15 @@ def configure(machine: int, mode: int) -> None:
     _module.configure(machine, mode, _shortcut_types, Packed)
 
 
-def with_shortcut(*, like_numpy: bool) -> Callable[[_Function], _Function]:
-    """Decorate gemm, or matmul, so that plain calls reach the core without running any Python.
+def with_shortcut(*, like_numpy: bool, is_dot: bool = False) -> Callable[[_Function], _Function]:
+    """Decorate gemm, matmul or dot, so that plain calls reach the core without running any Python.
 
     The whole call runs as under `in_default_float_mode`.
     """
 
     def decorate(function: _Function) -> _Function:
-        return cast(_Function, update_wrapper(_module.front(function, like_numpy), function))
+        front = _module.front(function, like_numpy, is_dot)
+        return cast(_Function, update_wrapper(front, function))
 
     return decorate
 

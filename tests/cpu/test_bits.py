@@ -1,8 +1,7 @@
 """What may not change a bit: threads and addresses in "standard", anything in "reproducible"."""
 
-import json
-
 import itertools
+import json
 
 import numpy as np
 import pytest

@@ -6,7 +6,7 @@ and `_packing` put them together, for gemm and for pack.
 
 from ._aliasing import without_aliases
 from ._call import Call
-from ._foreign import announce_write, as_array, check_no_gradient, is_lazy
+from ._foreign import announce_write, as_array, as_output, check_no_gradient, is_lazy
 from ._packing import may_overflow, packable, report_overflow
 from ._product import build
 
@@ -14,6 +14,7 @@ __all__ = [
     "Call",
     "announce_write",
     "as_array",
+    "as_output",
     "build",
     "check_no_gradient",
     "is_lazy",

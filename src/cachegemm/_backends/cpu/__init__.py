@@ -1,6 +1,7 @@
 """The CPU backend: hands products to the C core."""
 
 from ..._native import address, ffi, lib
+from ._contraction import prepare
 from ._packing import Panels
 from ._product import Cpu, products
 from ._settings import (
@@ -29,6 +30,7 @@ __all__ = [
     "lib",
     "overridden",
     "padded_bytes",
+    "prepare",
     "products",
     "reload",
     "set_num_threads",

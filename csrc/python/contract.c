@@ -1,0 +1,96 @@
+/* What lets a contraction that was prepared once run again at little cost. */
+#define NO_IMPORT_ARRAY
+#include "python/bridge.h"
+
+enum { MOST_NESTING = 4 };
+
+/* The GIL guards it, and nothing that writes to it runs Python. */
+static struct {
+    char bytes[64 * CG_KIB];
+    size_t used;
+} key;
+
+static bool append(const void *data, size_t size) {
+    if (size > sizeof key.bytes - key.used)
+        return false;
+    if (size)
+        memcpy(key.bytes + key.used, data, size);
+    key.used += size;
+    return true;
+}
+
+static bool mark(char kind, Py_ssize_t value) {
+    return append(&kind, 1) && append(&value, sizeof value);
+}
+
+static bool append_type(const PyArray_Descr *type) {
+    return mark(type->byteorder, type->type_num);
+}
+
+static bool append_array(PyArrayObject *array) {
+    const size_t bytes = (size_t)PyArray_NDIM(array) * sizeof(npy_intp);
+    return mark(PyArray_ISWRITEABLE(array) ? 'w' : 'r', PyArray_NDIM(array)) &&
+           append_type(PyArray_DESCR(array)) && append(PyArray_DIMS(array), bytes) &&
+           append(PyArray_STRIDES(array), bytes);
+}
+
+static bool append_plain(PyObject *object) {
+    if (PyArray_CheckExact(object))
+        return append_array((PyArrayObject *)object);
+    if (object == Py_None || object == Py_True || object == Py_False || object == Py_Ellipsis)
+        return mark('o', (Py_ssize_t)object);
+    if (PyUnicode_CheckExact(object)) {
+        Py_ssize_t size;
+        const char *text = PyUnicode_AsUTF8AndSize(object, &size);
+        return text && mark('s', size) && append(text, (size_t)size);
+    }
+    if (PyLong_CheckExact(object))
+        return mark('i', PyLong_AsSsize_t(object)) && !PyErr_Occurred();
+    if (PyArray_DescrCheck(object))
+        return append_type((PyArray_Descr *)object);
+    /* A static type, such as numpy.float32, keeps its address for good. */
+    return PyType_CheckExact(object) &&
+           !(PyType_GetFlags((PyTypeObject *)object) & Py_TPFLAGS_HEAPTYPE) &&
+           mark('o', (Py_ssize_t)object);
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): up to MOST_NESTING deep */
+static bool append_any(PyObject *object, int depth) {
+    const bool is_tuple = PyTuple_CheckExact(object), is_dict = PyDict_CheckExact(object);
+    if (!is_tuple && !is_dict && !PyList_CheckExact(object))
+        return append_plain(object);
+    const Py_ssize_t count = PyObject_Size(object);
+    bool known = depth < MOST_NESTING && mark(is_tuple ? 't' : is_dict ? 'd' : 'l', count);
+    PyObject *name, *value;
+    for (Py_ssize_t at = 0; known && is_dict && PyDict_Next(object, &at, &name, &value);)
+        known = append_plain(name) && append_any(value, depth + 1);
+    for (Py_ssize_t i = 0; known && !is_dict && i < count; i++)
+        known = append_any((is_tuple ? PyTuple_GetItem : PyList_GetItem)(object, i), depth + 1);
+    return known;
+}
+
+PyObject *cg_signature(PyObject *module, PyObject *const *arguments, Py_ssize_t count) {
+    (void)module;
+    key.used = 0;
+    for (Py_ssize_t i = 0; i < count; i++)
+        if (!append_any(arguments[i], 0)) {
+            PyErr_Clear();
+            return Py_NewRef(Py_None);
+        }
+    return PyBytes_FromStringAndSize(key.bytes, (Py_ssize_t)key.used);
+}
+
+PyObject *cg_run_on(PyObject *module, PyObject *const *arguments, Py_ssize_t count) {
+    (void)module;
+    if (count != 4 || !PyArray_Check(arguments[1]) || !PyArray_Check(arguments[2]) ||
+        !PyArray_Check(arguments[3]) || !cg_defaults.machine)
+        return PyErr_Format(PyExc_TypeError, "needs an address, three arrays and a machine");
+    cg_problem problem = *(const cg_problem *)PyLong_AsVoidPtr(arguments[0]);
+    problem.a.data = PyArray_DATA((PyArrayObject *)arguments[1]);
+    problem.b.data = PyArray_DATA((PyArrayObject *)arguments[2]);
+    problem.out.data = PyArray_DATA((PyArrayObject *)arguments[3]);
+    const uint64_t mode = cg_use_default_float_mode();
+    const bool done = cg_execute(&problem, cg_defaults.machine, NULL);
+    cg_restore_float_mode(mode);
+    return done ? Py_NewRef(Py_None) : NULL;
+}

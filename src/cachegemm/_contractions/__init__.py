@@ -1,0 +1,104 @@
+"""`dot`, `tensordot` and `einsum`, which stand in for numpy's."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .. import _native
+from .._native import signature
+from .._options import default_mode
+from . import _originals
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+# By the signature of a call: what computes it, or False where numpy does.
+_programs: dict[bytes | None, Any] = {}
+_MOST_PROGRAMS = 1024
+
+
+@_native.with_shortcut(like_numpy=True, is_dot=True)
+def dot(
+    a: ArrayLike,
+    b: ArrayLike,
+    out: Any = None,
+    *,
+    mode: str | None = None,
+    threads: int | None = None,
+) -> Any:
+    """Stand in for `numpy.dot`, with its shapes, types and errors.
+
+    `mode` and `threads` are as in `gemm`. Whatever the kernels do not serve goes to numpy.
+    """
+    key = signature("dot", a, b, out, mode, threads, default_mode())
+    program = _programs.get(key)
+    if program is None:
+        program = _remember(key, (a, b), _calls().dot(a, b, out, mode, threads))
+    if program:
+        return program((a, b), out)
+    return _originals.dot(a, b) if out is None else _originals.dot(a, b, out=out)
+
+
+def tensordot(
+    a: ArrayLike,
+    b: ArrayLike,
+    axes: Any = 2,
+    *,
+    mode: str | None = None,
+    threads: int | None = None,
+) -> Any:
+    """Stand in for `numpy.tensordot`, without its transposed copies of the operands.
+
+    `mode` and `threads` are as in `gemm`. Whatever the kernels do not serve goes to numpy.
+    """
+    key = signature("tensordot", a, b, axes, mode, threads, default_mode())
+    program = _programs.get(key)
+    if program is None:
+        program = _remember(key, (a, b), _calls().tensordot(a, b, axes, mode, threads))
+    return program((a, b), None) if program else _originals.tensordot(a, b, axes)
+
+
+def einsum(
+    *arguments: Any,
+    out: Any = None,
+    mode: str | None = None,
+    threads: int | None = None,
+    **keywords: Any,
+) -> Any:
+    """Stand in for `numpy.einsum(subscripts, *operands, out, dtype, order, casting, optimize)`.
+
+    Products run on the kernels, without transposed copies. Three or more operands are put in a good
+    order, unless `optimize` says otherwise. `mode` and `threads` are as in `gemm`. Whatever is not
+    a product goes to numpy.
+    """
+    key = signature(arguments, out, mode, threads, keywords, default_mode())
+    program = _programs.get(key)
+    if program is None:
+        calls = _calls()
+        found = calls.einsum(arguments, out, mode, threads, keywords)
+        program = _remember(key, calls.operands_of(arguments), found)
+        if not program:  # another library may take the call, and may know no `out`
+            return _originals.einsum(
+                *arguments, **keywords, **({} if out is None else {"out": out})
+            )
+    if program:
+        return program(arguments, out)
+    return _originals.einsum_of_arrays(*arguments, out=out, **keywords)
+
+
+def _calls() -> Any:
+    from . import _reading  # not at the top, to keep the package's import short
+
+    return _reading
+
+
+def _remember(key: bytes | None, operands: Sequence[Any], program: Any) -> Any:
+    """A key tells arrays by their layout, but a list of numbers only by its values."""
+    if key is not None and all(type(x) is np.ndarray for x in operands):
+        if len(_programs) >= _MOST_PROGRAMS:
+            _programs.clear()
+        _programs[key] = program or False
+    return program

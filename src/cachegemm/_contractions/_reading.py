@@ -1,0 +1,165 @@
+"""Reads a call of dot, tensordot or einsum, and returns its program, or None for numpy's turn."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from .. import _front, _native, _options
+from .._front.contraction import Network, common_type, from_axes, from_subscripts, sizes_of, spelled
+from .._homes import on_device
+from .._packed import Packed
+from . import _device, _host
+from ._host import Program
+from ._request import Request
+
+_KEYWORDS = {"dtype": None, "order": "K", "casting": "safe", "optimize": True}
+_TYPES_BY_VALUE = np.lib.NumpyVersion(np.__version__) < "2.0.0"  # for arrays without axes
+
+
+def _array(value: Any) -> Any:
+    """Return an operand as an array, or None if its own class has a say in numpy's functions."""
+    if on_device(value):
+        _front.check_no_gradient(_front.Call(value, None))
+        return _front.as_array(value, "an operand")
+    override = getattr(type(value), "__array_function__", np.ndarray.__array_function__)
+    if override is not np.ndarray.__array_function__ and not isinstance(value, Packed):
+        return None
+    try:
+        return np.asarray(value)
+    except (TypeError, ValueError, RuntimeError):
+        return None
+
+
+def _program(
+    read: Callable[[tuple[int, ...]], Network | None],
+    operands: Sequence[Any],
+    out: Any,
+    mode: Any,
+    threads: Any,
+    keywords: dict[str, Any],
+) -> Program | None:
+    """`read` makes the network, from the number of axes that each operand has."""
+    mode = _options.mode(mode)
+    threads = None if threads is None else _options.thread_count(threads, "threads")
+    arrays = list(map(_array, operands))
+    target = _array(out) if isinstance(out, np.ndarray) or on_device(out) else None
+    if any(x is None for x in arrays) or (target is None) != (out is None):
+        return None
+    resident = any(map(on_device, (*operands, out)))
+    request = _request(read, arrays, target, _KEYWORDS | keywords, mode, threads)
+    if isinstance(request, str):
+        if resident:  # numpy cannot read these, so it cannot say what is wrong either
+            shapes = ", ".join(f"{x.dtype} {tuple(x.shape)}" for x in arrays)
+            raise ValueError(f"{request}; the operands are {shapes}")
+        return None
+    if resident:
+        contract = _native.in_default_float_mode(_device.contract)
+        return lambda *_: contract(
+            request, [x if on_device(x) else y for x, y in zip(operands, arrays, strict=True)], out
+        )
+    if _TYPES_BY_VALUE and not all(x.ndim for x in arrays):
+        return None
+    program = _host.program_for(request, arrays, target)
+    if program is None or all(type(x) is np.ndarray for x in operands):
+        return program
+    return lambda *_: program(arrays, out)
+
+
+def _request(
+    read: Callable[[tuple[int, ...]], Network | None],
+    arrays: Sequence[Any],
+    out: Any,
+    keywords: dict[str, Any],
+    mode: Any,
+    threads: int | None,
+) -> Request | str:
+    """Return the request, or what stands in its way."""
+    if len(keywords) > len(_KEYWORDS):
+        return f"there is no keyword {min(keywords.keys() - _KEYWORDS.keys())!r}"
+    network = read(tuple(len(x.shape) for x in arrays))
+    if network is None:
+        return "the subscripts or axes are not valid for so many operands and axes"
+    sizes = sizes_of(network, (tuple(x.shape) for x in arrays))
+    if sizes is None:
+        return "axes that belong together differ in size"
+    out_type = None if out is None else out.dtype
+    dtype = common_type([x.dtype for x in arrays], out_type, keywords["dtype"], keywords["casting"])
+    if dtype is None:
+        return "the kernels lack these types, or the rule for casting forbids them"
+    optimize = False if keywords["optimize"] is None else keywords["optimize"]
+    request = Request(network, sizes, dtype, keywords["order"], optimize, mode, threads)
+    if out is not None and tuple(out.shape) != request.shape(network.output):
+        return f"out has shape {tuple(out.shape)}, but the result {request.shape(network.output)}"
+    return request
+
+
+def _unwrapping(program: Program) -> Program:
+    """Give a new result without axes as a scalar."""
+
+    def unwrapped(arrays: Sequence[Any], out: Any) -> Any:
+        result = program(arrays, out)
+        return result[()] if type(result) is np.ndarray and not result.ndim else result
+
+    return unwrapped
+
+
+def dot(a: Any, b: Any, out: Any, mode: Any, threads: Any) -> Program | None:
+    def read(ranks: tuple[int, ...]) -> Network | None:
+        if 0 in ranks and not any(map(on_device, (a, b))):
+            return None
+        return from_axes(0 if 0 in ranks else (-1, max(ranks[1] - 2, 0)), (ranks[0], ranks[1]))
+
+    # numpy gives the result a subclass's type, and is strict about out.
+    plain = all(type(x) in (np.ndarray, np.memmap) or not isinstance(x, np.ndarray) for x in (a, b))
+    if isinstance(out, np.ndarray):
+        arrays = [_array(a), _array(b)]
+        dtypes = [x.dtype for x in arrays if x is not None]
+        plain &= bool(out.flags.carray and out.dtype == common_type(dtypes, None, None, "safe"))
+    program = _program(read, (a, b), out, mode, threads, {"order": "C"})
+    return _unwrapping(program) if program and plain else None
+
+
+def tensordot(a: Any, b: Any, axes: Any, mode: Any, threads: Any) -> Program | None:
+    def read(ranks: tuple[int, ...]) -> Network | None:
+        return from_axes(axes, (ranks[0], ranks[1]))
+
+    return _program(read, (a, b), None, mode, threads, {"order": "C"})
+
+
+def _places(arguments: Sequence[Any]) -> slice:
+    """Say where einsum's operands are: after the subscripts, or each before its sublist."""
+    named = arguments and isinstance(arguments[0], str | bytes)
+    return slice(1, None) if named else slice(0, len(arguments) // 2 * 2, 2)
+
+
+def operands_of(arguments: Sequence[Any]) -> Sequence[Any]:
+    return arguments[_places(arguments)]
+
+
+def einsum(
+    arguments: Sequence[Any], out: Any, mode: Any, threads: Any, keywords: dict[str, Any]
+) -> Callable[[Sequence[Any], Any], Any] | None:
+    places, has_output = _places(arguments), len(arguments) % 2 == 1
+    operands = arguments[places]
+    if not operands:
+        return None
+    if places.start:
+        given = arguments[0]
+        subscripts: str | None = given.decode("latin-1") if isinstance(given, bytes) else given
+    else:
+        subscripts = spelled([*arguments[1::2], *arguments[places.stop :]], has_output)
+
+    def read(ranks: tuple[int, ...]) -> Network | None:
+        network = None if subscripts is None else from_subscripts(subscripts, ranks)
+        is_view = network and len(ranks) == 1 and not network.summed and not on_device(operands[0])
+        return None if is_view else network
+
+    program = _program(read, operands, out, mode, threads, keywords)
+    if program is None:
+        return None
+    network = read(tuple(len(_array(x).shape) for x in operands))
+    run = _unwrapping(program) if out is None and network and not network.output else program
+    return lambda given, target: run(given[places], target)

@@ -1,0 +1,1 @@
+"""dot, tensordot and einsum."""

@@ -1,0 +1,170 @@
+"""What the manual says of contractions, beyond their agreement with numpy."""
+
+import sys
+
+import dask.array
+import numpy as np
+import opt_einsum
+import pytest
+from faults.test_memory import limit, peak_of
+from ml_dtypes import bfloat16
+from support.children import in_child
+from support.data import assert_equal, assert_same_bits, mixed, normal, small, widened
+
+import cachegemm
+from cachegemm import _contractions, einsum
+from cachegemm._backends import cpu
+
+from .drawing import laid_out
+
+X, T = small((4, 4), "float64"), small((4, 4, 4), "float64")
+
+
+def test_reproducible_has_the_bits_of_gemm_on_the_reshaped_operands_in_any_layout():
+    a, b = mixed((9, 30, 5, 21), "float32", 1), mixed((21, 4, 30, 6), "float32", 2)
+    rows, columns = a.transpose(0, 2, 1, 3).reshape(45, -1), b.transpose(2, 0, 1, 3).reshape(-1, 24)
+    expected = cachegemm.gemm(rows, columns, mode="reproducible").reshape(9, 5, 4, 6)
+    rng = np.random.default_rng(0)
+    for threads in (1, 2, 3, 8):
+        x, y = laid_out(rng, a), laid_out(rng, b)
+        options = {"mode": "reproducible", "threads": threads}
+        assert_same_bits(einsum("izjy,ykzl->ijkl", x, y, **options), expected)
+        assert_same_bits(cachegemm.tensordot(x, y, ([1, 3], [2, 0]), **options), expected)
+    reversed_sum = cachegemm.tensordot(a, b, ([3, 1], [0, 2]), mode="reproducible")
+    assert reversed_sum.tobytes() != expected.tobytes()
+
+
+def test_threads_change_no_bit():
+    a, b = normal((40, 20, 24, 48), seed=1), normal((48, 20, 30, 40), seed=2)
+    with cpu.overridden(thread_work=1):
+        results = [einsum("abcd,dbea->ec", a, b, threads=threads) for threads in (1, 2, 5)]
+    assert len({result.tobytes() for result in results}) == 1
+
+
+@pytest.mark.parametrize("dtype", ["float16", bfloat16])
+def test_half_types_are_summed_in_float32_through_every_step(dtype):
+    ones, scale = np.ones((2, 3, 35_000), dtype), np.full((2, 2), 2.0**-10, dtype)
+    path = ["einsum_path", (0, 1), (0, 1)]  # the first sums pass float16's largest value
+    result = einsum("iab,jab,jk->ik", ones, ones, scale, optimize=path)
+    assert result.dtype == dtype
+    assert_equal(result, np.full((2, 2), 2 * 105_000 / 1024))
+
+
+def test_bfloat16_works_though_numpys_einsum_lacks_it():
+    x = X.astype(bfloat16)
+    for subscripts in "ij,jk", "ij,ij->ij", "ij,kl->", "i...,i...":
+        assert_equal(einsum(subscripts, x, x), np.einsum(subscripts, X, X))
+    assert_equal(cachegemm.dot(x, x), X @ X)
+
+
+def test_many_operands_are_ordered_by_default():
+    chain = [np.eye(60)] * 9  # numpy's one loop would take 60**10 steps
+    assert_equal(einsum("ab,bc,cd,de,ef,fg,gh,hi,ij->aj", *chain), chain[0])
+
+
+def test_a_state_of_qubits():
+    state, gate = small((2,) * 14, "complex64"), small((2,) * 4, "complex64")
+    state = state.transpose(np.random.default_rng(0).permutation(14))
+    for axes in ([2, 3], [0, 13]), ([2, 3], [9, 4]):
+        assert_equal(cachegemm.tensordot(gate, state, axes), np.tensordot(gate, state, axes))
+
+
+def test_sublists_and_other_forms_of_operands():
+    expected = np.einsum("ij,...kj->k...i", X, T)
+    assert_equal(einsum(X, [0, 30], T, [..., 2, 30], [2, ..., 0]), expected)
+    assert_equal(einsum(b"ij, ...kj -> k...i", X.tolist(), T), expected)
+    assert_equal(einsum("ij,...kj->k...i", cachegemm.pack(X), T), expected)
+    assert [cachegemm.tensordot([value], [2], 1) for value in (3, 3, 4)] == [6, 6, 8]
+
+
+def test_out_may_overlap_an_input_or_be_of_another_type():
+    for _ in range(2):  # the second call finds its program ready
+        t = T.copy()
+        assert einsum("ijk,lj->kil", t, X, out=t) is t
+        assert_equal(t, np.einsum("ijk,lj->kil", T, X))
+        assert_equal(einsum("ijk,lj->kil", T, X, out=np.empty_like(T)), t)
+    narrow = np.full((2, 2), 100, "int8")
+    assert_equal(einsum("ij,jk", narrow, narrow, out=np.empty((2, 2))), np.full((2, 2), 20_000))
+    assert_equal(
+        einsum("ij,jk", X + 0.5, X, dtype=int, casting="unsafe"), (X + 0.5).astype(int) @ X
+    )
+
+
+def test_other_libraries_and_subclasses_keep_their_say():
+    lazy = dask.array.from_array(X)
+    for result in einsum("ij,jk", lazy, X), cachegemm.dot(lazy, X), cachegemm.tensordot(lazy, X, 1):
+        assert isinstance(result, dask.array.Array)
+    assert type(cachegemm.dot(X.view(np.recarray), X)) is type(np.dot(X.view(np.recarray), X))
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments", "keywords"),
+    [
+        ("einsum", ("ij,jk", X, X[:3]), {}),
+        ("einsum", ("ii,ik", X[:1], X), {}),
+        ("einsum", ("ij,jk->il", X, X), {}),
+        ("einsum", ("...j,jk->k", X, X), {}),
+        ("einsum", ("ij,j$", X, X), {}),
+        ("einsum", ("ij,jk", X, X), {"dtype": "float32"}),
+        ("einsum", ("ij,jk", X, X), {"order": "Z"}),
+        ("einsum", ("ij,jk", X, X), {"casting": "maybe"}),
+        ("einsum", ("ij,jk", X, X), {"colour": 1}),
+        ("einsum", ("ij,jk", X, X), {"out": np.zeros((4, 3))}),
+        ("einsum", ("ij,jk", X, X), {"out": np.broadcast_to(0.0, (4, 4))}),
+        ("einsum", ("ij,jk", X, X), {"out": [0]}),
+        ("einsum", ("ij,jk,kl", X, X, X), {"optimize": "best"}),
+        ("einsum", (X, [0, 1], X, [1, 52]), {}),
+        ("einsum", (), {}),
+        ("dot", (T, T[:, :3]), {}),
+        ("dot", (X, X, np.zeros((4, 4), order="F")), {}),
+        ("dot", (T, T, np.zeros((4,) * 4, complex)), {}),
+        ("tensordot", (T, X[:1]), {}),
+        ("tensordot", (T, X, 3), {}),
+        ("tensordot", (T, X, ([0, 1], [0])), {}),
+        ("tensordot", (T, X, 1.5), {}),
+    ],
+)
+def test_errors_are_numpys(name, arguments, keywords):
+    with pytest.raises((TypeError, ValueError, IndexError, KeyError)) as numpys:
+        getattr(np, name)(*arguments, **keywords)
+    for _ in range(2):
+        with pytest.raises(numpys.type) as ours:
+            getattr(cachegemm, name)(*arguments, **keywords)
+        assert str(ours.value) == str(numpys.value)
+
+
+@pytest.mark.parametrize("option", [{"mode": "exact"}, {"threads": 0}, {"threads": True}], ids=str)
+def test_a_bad_option_is_named(option):
+    for call in cachegemm.dot, cachegemm.tensordot, lambda *x, **y: einsum("ij,jk", *x, **y):
+        call(X, X, threads=1)
+        with pytest.raises((TypeError, ValueError), match=next(iter(option))):
+            call(X, X, **option)
+
+
+def test_a_repeated_call_is_not_planned_again_and_the_cache_is_bounded(monkeypatch):
+    monkeypatch.setattr(_contractions, "_MOST_PROGRAMS", 5)
+    for size in range(2, 20):
+        einsum("i,i", np.ones(size), np.ones(size))
+    assert len(_contractions._programs) <= 5
+    monkeypatch.setattr(cpu, "prepare", None)
+    assert einsum("i,i", np.full(19, 2.0), np.ones(19)) == 38
+
+
+def test_opt_einsum_takes_cachegemm_as_a_backend():
+    before = cpu.products()
+    result = opt_einsum.contract("bij,jk,bkl,lm->bmi", T, X, T, X, backend="cachegemm")
+    assert cpu.products() >= before + 3
+    assert_equal(result, np.einsum("bij,jk,bkl,lm->bmi", T, X, T, X))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+@pytest.mark.parametrize("mode", ["standard", "reproducible"])
+@in_child
+def test_no_operand_and_no_result_is_copied_whole(mode):
+    large, thin = np.ones((75,) * 4, "float32"), np.ones((75, 75, 8, 75), "float32")  # 126 MB
+    assert peak_of(lambda: einsum("abcd,dbea->ec", large, thin, mode=mode, threads=2)) < limit(2)
+    a, b = np.ones((2, 75, 4, 75), "float32")
+    assert peak_of(lambda: einsum("aec,deb->abcd", a, b, out=large, mode=mode, threads=2)) < limit(
+        2
+    )
+    assert widened(large[::7, ::7, ::7, ::7]).min() == 4
