@@ -72,9 +72,14 @@ double cg_estimate(const cg_route *route, const cg_problem *p, const cg_machine 
         cycles += costs->epilogue + m * n * (scatters ? costs->gather : costs->convert);
     if (scatters && out_bytes > (double)machine->l2.size)
         cycles += costs->short_runs * out_bytes;
-    const double bytes = a_bytes + k * n * (double)cg_size_of(p->b.type) + out_bytes;
+    const double b_bytes = k * n * (double)cg_size_of(p->b.type);
+    const double bytes = a_bytes + b_bytes + out_bytes;
     if (p->axes || bytes > (double)machine->l2.size)
         cycles += costs->from_memory * bytes;
+    /* No kernel fetches a scattered operand ahead. */
+    if (cg_has_scattered_input(p) && bytes > (double)machine->l2.size)
+        cycles += costs->from_memory *
+                  ((cg_is_scattered(&p->a) ? a_bytes : 0) + (cg_is_scattered(&p->b) ? b_bytes : 0));
     /* The loops take a's rows a few at a time, which down its columns are short runs of memory. */
     if (a_bytes > (double)machine->l2.size && cg_abs(p->a.col_stride) > costs->far_stride)
         cycles += costs->short_runs * a_bytes;

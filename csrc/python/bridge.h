@@ -40,10 +40,12 @@ typedef enum {
 bool cg_execute(cg_problem *problem, const cg_machine *machine, cg_report *report);
 PyObject *cg_call_in_default_float_mode(PyObject *function, PyObject *tuple, PyObject *dict);
 
-/* contract.c. The first returns bytes that tell calls apart by all but their arrays' contents, or
- * None for arguments of other kinds. The second runs the cg_problem at an address on a, b and out.
- */
+/* contract.c: returns bytes that tell calls apart by the defaults in force and by all but their
+ * arrays' contents; or None for arguments of other kinds. */
 PyObject *cg_signature(PyObject *module, PyObject *const *arguments, Py_ssize_t count);
+/* Whether the first array's range of addresses meets another's. */
+PyObject *cg_may_share(PyObject *module, PyObject *const *arguments, Py_ssize_t count);
+/* Runs the cg_problem at an address on a, b and out. */
 PyObject *cg_run_on(PyObject *module, PyObject *const *arguments, Py_ssize_t count);
 
 /* front.c: wraps gemm, matmul or dot in a callable that tries the shortcut first. */

@@ -100,6 +100,7 @@ bool cg_add_python_calls(void *module) {
         {"run", run, METH_VARARGS, NULL},
         {"configure", cg_configure, METH_VARARGS, NULL},
         {"signature", (PyCFunction)(void (*)(void))cg_signature, METH_FASTCALL, NULL},
+        {"may_share", (PyCFunction)(void (*)(void))cg_may_share, METH_FASTCALL, NULL},
         {"run_on", (PyCFunction)(void (*)(void))cg_run_on, METH_FASTCALL, NULL},
         {"address", address, METH_O, NULL},
         {"call_in_default_float_mode", (PyCFunction)(void (*)(void))call_in_default_float_mode,

@@ -2,6 +2,8 @@
 #define NO_IMPORT_ARRAY
 #include "python/bridge.h"
 
+#include "python/spans.h"
+
 enum { MOST_NESTING = 4 };
 
 /* The GIL guards it, and nothing that writes to it runs Python. */
@@ -72,12 +74,28 @@ static bool append_any(PyObject *object, int depth) {
 PyObject *cg_signature(PyObject *module, PyObject *const *arguments, Py_ssize_t count) {
     (void)module;
     key.used = 0;
+    mark((char)cg_defaults.mode, (Py_ssize_t)cg_defaults.machine);
     for (Py_ssize_t i = 0; i < count; i++)
         if (!append_any(arguments[i], 0)) {
             PyErr_Clear();
             return Py_NewRef(Py_None);
         }
     return PyBytes_FromStringAndSize(key.bytes, (Py_ssize_t)key.used);
+}
+
+PyObject *cg_may_share(PyObject *module, PyObject *const *arguments, Py_ssize_t count) {
+    (void)module;
+    span first = {0, 0};
+    for (Py_ssize_t i = 0; i < count; i++) {
+        if (!PyArray_Check(arguments[i]))
+            return PyErr_Format(PyExc_TypeError, "needs arrays");
+        PyArrayObject *array = (PyArrayObject *)arguments[i];
+        const span own = span_of(array, PyArray_ITEMSIZE(array));
+        if (i && !are_apart(first, own))
+            return Py_NewRef(Py_True);
+        first = i ? first : own;
+    }
+    return Py_NewRef(Py_False);
 }
 
 PyObject *cg_run_on(PyObject *module, PyObject *const *arguments, Py_ssize_t count) {

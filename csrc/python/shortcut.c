@@ -6,6 +6,8 @@
 
 #include <math.h>
 
+#include "python/spans.h"
+
 enum { MAX_STACK_AXES = 6, MAX_AXES = MAX_STACK_AXES + 2 };
 
 /* A call as it is read. The result has the stack's axes, then m unless a is a vector, then n unless
@@ -115,25 +117,6 @@ static bool read_bias(reading *r, PyArrayObject *bias) {
     return PyArray_NDIM(bias) <= r->axes;
 }
 
-typedef struct {
-    uintptr_t low, high;
-} span;
-
-CG_INLINE span span_of(PyArrayObject *array, cg_type type) {
-    span bytes = {(uintptr_t)PyArray_DATA(array), (uintptr_t)PyArray_DATA(array)};
-    for (int i = 0; i < PyArray_NDIM(array); i++) {
-        const ptrdiff_t reach = (PyArray_DIMS(array)[i] - 1) * PyArray_STRIDES(array)[i];
-        bytes.low += (uintptr_t)cg_min(reach, 0);
-        bytes.high += (uintptr_t)cg_max(reach, 0);
-    }
-    bytes.high += (uintptr_t)cg_size_of(type);
-    return bytes;
-}
-
-CG_INLINE bool are_apart(span x, span y) {
-    return x.high <= y.low || y.high <= x.low;
-}
-
 /* Whether each axis steps over all that follow it, or with `reversed` all that precede it. */
 static bool axes_nest(PyArrayObject *array, cg_type type, bool reversed) {
     ptrdiff_t spanned = cg_size_of(type);
@@ -157,11 +140,12 @@ static bool read_output(reading *r, PyArrayObject *out, PyArrayObject *a, PyArra
         if (PyArray_DIMS(out)[i] != r->shape[i])
             return false;
     set_strides(r, false, PyArray_DATA(out), PyArray_STRIDES(out));
-    const span own = span_of(out, p->out.type);
+    const span own = span_of(out, cg_size_of(p->out.type));
     return (PyArray_IS_C_CONTIGUOUS(out) || axes_nest(out, p->out.type, false) ||
             axes_nest(out, p->out.type, true)) &&
-           are_apart(own, span_of(a, p->a.type)) && are_apart(own, span_of(b, p->b.type)) &&
-           (!bias || are_apart(own, span_of(bias, p->bias.type)));
+           are_apart(own, span_of(a, cg_size_of(p->a.type))) &&
+           are_apart(own, span_of(b, cg_size_of(p->b.type))) &&
+           (!bias || are_apart(own, span_of(bias, cg_size_of(p->bias.type))));
 }
 
 static bool read_factor(PyObject *object, cg_type type, cg_scalar factor[2]) {

@@ -26,6 +26,7 @@ run: Callable[[int, int, int], None] = _module.run
 address: Callable[[Array], int] = _module.address
 # From csrc/python/contract.c.
 signature: Callable[..., bytes | None] = _module.signature
+may_share: Callable[..., bool] = _module.may_share
 run_on: Callable[[int, Array, Array, Array], None] = _module.run_on
 
 # In the order of cg_type.

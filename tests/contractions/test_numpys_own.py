@@ -14,7 +14,7 @@ ON_KERNELS = ("test_einsum_sums_int32", "test_random_cases", "test_dotmatmat", "
 
 
 # In mode "reproducible" nothing is left to numpy for being small or elementwise.
-@pytest.fixture(autouse=True, params=[None, "reproducible"])
+@pytest.fixture(autouse=True, params=[None, pytest.param("reproducible", marks=pytest.mark.slow)])
 def _ours_in_numpys_place(request, monkeypatch):
     for name in ("einsum", "dot", "tensordot"):
         monkeypatch.setattr(

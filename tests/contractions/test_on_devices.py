@@ -37,6 +37,7 @@ def test_einsum_on_a_device(subscripts):
     expected = np.einsum(subscripts, *operands)
     result = einsum(subscripts, *map(to_device, operands))
     assert_equal(result.get(), expected)
+    assert_equal(einsum(subscripts, *operands[:-1], to_device(operands[-1])).get(), expected)
     out = to_device(np.ones(expected.shape[::-1], "float32"))
     view = out.T if expected.ndim else out
     assert einsum(subscripts, to_device(operands[0]), *operands[1:], out=view) is view

@@ -62,6 +62,16 @@ def test_many_operands_are_ordered_by_default():
     assert_equal(einsum("ab,bc,cd,de,ef,fg,gh,hi,ij->aj", *chain), chain[0])
 
 
+def test_by_default_the_members_of_a_stack_are_not_interleaved():
+    x, form = small((2, 5, 3, 4)), "bqhd,bkhd->bhqk"
+    numpys = np.einsum(form, x, x)
+    assert einsum(form, x, x).flags.c_contiguous
+    assert_equal(einsum(form, x, x), numpys)
+    assert einsum(form, x, x, order="K").strides == numpys.strides
+    assert einsum(form, x, x, optimize=False).strides == numpys.strides
+    assert einsum("ij,jk->ki", X, X).strides == np.einsum("ij,jk->ki", X, X).strides
+
+
 def test_a_state_of_qubits():
     state, gate = small((2,) * 14, "complex64"), small((2,) * 4, "complex64")
     state = state.transpose(np.random.default_rng(0).permutation(14))
@@ -157,6 +167,7 @@ def test_opt_einsum_takes_cachegemm_as_a_backend():
     assert_equal(result, np.einsum("bij,jk,bkl,lm->bmi", T, X, T, X))
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 @pytest.mark.parametrize("mode", ["standard", "reproducible"])
 @in_child

@@ -9,7 +9,6 @@ import numpy as np
 
 from .. import _native
 from .._native import signature
-from .._options import default_mode
 from . import _originals
 
 if TYPE_CHECKING:
@@ -33,7 +32,7 @@ def dot(
 
     `mode` and `threads` are as in `gemm`. Whatever the kernels do not serve goes to numpy.
     """
-    key = signature("dot", a, b, out, mode, threads, default_mode())
+    key = signature("dot", a, b, out, mode, threads)
     program = _programs.get(key)
     if program is None:
         program = _remember(key, (a, b), _calls().dot(a, b, out, mode, threads))
@@ -54,7 +53,7 @@ def tensordot(
 
     `mode` and `threads` are as in `gemm`. Whatever the kernels do not serve goes to numpy.
     """
-    key = signature("tensordot", a, b, axes, mode, threads, default_mode())
+    key = signature("tensordot", a, b, axes, mode, threads)
     program = _programs.get(key)
     if program is None:
         program = _remember(key, (a, b), _calls().tensordot(a, b, axes, mode, threads))
@@ -74,19 +73,26 @@ def einsum(
     order, unless `optimize` says otherwise. `mode` and `threads` are as in `gemm`. Whatever is not
     a product goes to numpy.
     """
-    key = signature(arguments, out, mode, threads, keywords, default_mode())
+    key = signature(arguments, out, mode, threads, keywords)
     program = _programs.get(key)
     if program is None:
-        calls = _calls()
-        found = calls.einsum(arguments, out, mode, threads, keywords)
-        program = _remember(key, calls.operands_of(arguments), found)
+        operands = _operands(arguments)
+        found = _calls().einsum(arguments, operands, out, mode, threads, keywords)
+        program = _remember(key, operands, found)
         if not program:  # another library may take the call, and may know no `out`
             return _originals.einsum(
                 *arguments, **keywords, **({} if out is None else {"out": out})
             )
     if program:
-        return program(arguments, out)
+        return program(arguments[1:] if type(arguments[0]) is str else _operands(arguments), out)
     return _originals.einsum_of_arrays(*arguments, out=out, **keywords)
+
+
+def _operands(arguments: Sequence[Any]) -> Sequence[Any]:
+    """They come after the subscripts, or each before its sublist."""
+    if arguments and isinstance(arguments[0], str | bytes):
+        return arguments[1:]
+    return arguments[: len(arguments) // 2 * 2 : 2]
 
 
 def _calls() -> Any:

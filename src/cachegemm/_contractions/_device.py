@@ -56,12 +56,12 @@ def _one(tensor: _Tensor) -> _Tensor:
 
 
 def _copied(request: Request, tensor: _Tensor, labels: Labels, out: _Tensor | None) -> _Tensor:
-    """Copy a tensor into the order of these labels, as a stack of rows that are multiplied by 1."""
+    """Copy a tensor into the order of these labels, as a stack of columns times 1."""
     stack = [(label,) for label in labels[:-1]]
     one = _matrices(request, _one(tensor), *stack, (), ())
-    rows = _matrices(request, tensor, *stack, (), labels[-1:])
-    target = out and _matrices(request, out, *stack, (), labels[-1:])
-    return _run(request, one, rows, target, labels, (out or tensor).source.dtype)
+    columns = _matrices(request, tensor, *stack, labels[-1:], ())
+    target = out and _matrices(request, out, *stack, labels[-1:], ())
+    return _run(request, columns, one, target, labels, (out or tensor).source.dtype)
 
 
 def _as_matrices(request: Request, tensor: _Tensor, *groups: Labels) -> Operand | None:
@@ -76,7 +76,8 @@ def _product(
 ) -> _Tensor:
     long = [label for label in labels if request.sizes[label] != 1]
     shared = tuple(label for label in long if label in a.strides and label in b.strides)
-    if next((label in b.strides for label in long if label not in shared), False):
+    b_first = next((label in b.strides for label in long if label not in shared), False)
+    if on_device(b.source) and (b_first or not on_device(a.source)):  # a result lives where a does
         a, b = b, a
     m = tuple(label for label in long if label not in b.strides)
     n = tuple(label for label in long if label not in a.strides)

@@ -141,8 +141,25 @@ def _computation(request: Request, operands: Sequence[Array], result: Array) -> 
     return _in_steps(request, tensors, _tensor(request.network.output, result), steps)
 
 
+def _result_strides(request: Request, operands: Sequence[Array]) -> Sequence[int] | None:
+    """Follow numpy, unless that would interleave the members of a stack that lie apart."""
+    network, order = request.network, "K" if request.order is None else request.order
+    steps = result_strides(network, request.sizes, operands, order)
+    if steps is None or request.order is not None or len(request.output) < 2:
+        return steps
+    inputs = list(map(strides_by_label, network.inputs, operands))
+    stack = {label for label in request.output if all(label in strides for strides in inputs)}
+    by_stride = dict(zip(network.output, steps, strict=True))
+    labels = sorted(request.output, key=lambda label: -by_stride[label])
+    if labels[-1] not in stack or any([*strides][-1] in stack for strides in inputs):
+        return steps
+    labels.sort(key=lambda label: label not in stack)
+    apart = dense_strides(request, tuple(labels), np.dtype(np.uint8))
+    return [apart.get(label, 1) for label in network.output]
+
+
 def _into_new(request: Request, operands: Sequence[Array]) -> Program | None:
-    steps = result_strides(request.network, request.sizes, operands, request.order)
+    steps = _result_strides(request, operands)
     if steps is None:
         return None
     dtype, shape = request.dtype, request.shape(request.network.output)
@@ -167,7 +184,8 @@ def _into_out(request: Request, operands: Sequence[Array], out: Array) -> Progra
     direct = apart and out.dtype.name == request.dtype.name and _computation(request, operands, out)
 
     def program(arrays: Sequence[Array], target: Array) -> Array:
-        if direct and not any(_overlap.share(x, target) for x in arrays):
+        near = _native.may_share(target, *arrays)
+        if direct and not (near and any(_overlap.share(x, target) for x in arrays)):
             direct(*arrays, target)
         elif apart:
             np.copyto(target, apart(arrays, None), "unsafe")

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from .. import _front, _native, _options
+from .._backends import cpu
 from .._front.contraction import Network, common_type, from_axes, from_subscripts, sizes_of, spelled
 from .._homes import on_device
 from .._packed import Packed
@@ -15,7 +16,7 @@ from . import _device, _host
 from ._host import Program
 from ._request import Request
 
-_KEYWORDS = {"dtype": None, "order": "K", "casting": "safe", "optimize": True}
+_KEYWORDS = {"dtype": None, "order": None, "casting": "safe", "optimize": True}
 _TYPES_BY_VALUE = np.lib.NumpyVersion(np.__version__) < "2.0.0"  # for arrays without axes
 
 
@@ -40,8 +41,14 @@ def _program(
     mode: Any,
     threads: Any,
     keywords: dict[str, Any],
+    *,
+    scalars: bool,
 ) -> Program | None:
-    """`read` makes the network, from the number of axes that each operand has."""
+    """`read` makes the network, from the number of axes that each operand has.
+
+    With `scalars`, a result without axes is a numpy scalar.
+    """
+    cpu.machine()  # reads the defaults, which are part of a call's signature
     mode = _options.mode(mode)
     threads = None if threads is None else _options.thread_count(threads, "threads")
     arrays = list(map(_array, operands))
@@ -63,9 +70,12 @@ def _program(
     if _TYPES_BY_VALUE and not all(x.ndim for x in arrays):
         return None
     program = _host.program_for(request, arrays, target)
-    if program is None or all(type(x) is np.ndarray for x in operands):
-        return program
-    return lambda *_: program(arrays, out)
+    if program is None:
+        return None
+    run = (
+        (lambda *given: program(*given)[()]) if scalars and not request.network.output else program
+    )
+    return run if all(type(x) is np.ndarray for x in operands) else lambda *_: run(arrays, out)
 
 
 def _request(
@@ -90,20 +100,11 @@ def _request(
     if dtype is None:
         return "the kernels lack these types, or the rule for casting forbids them"
     optimize = False if keywords["optimize"] is None else keywords["optimize"]
-    request = Request(network, sizes, dtype, keywords["order"], optimize, mode, threads)
+    order = "K" if keywords["order"] is None and optimize is False else keywords["order"]
+    request = Request(network, sizes, dtype, order, optimize, mode, threads)
     if out is not None and tuple(out.shape) != request.shape(network.output):
         return f"out has shape {tuple(out.shape)}, but the result {request.shape(network.output)}"
     return request
-
-
-def _unwrapping(program: Program) -> Program:
-    """Give a new result without axes as a scalar."""
-
-    def unwrapped(arrays: Sequence[Any], out: Any) -> Any:
-        result = program(arrays, out)
-        return result[()] if type(result) is np.ndarray and not result.ndim else result
-
-    return unwrapped
 
 
 def dot(a: Any, b: Any, out: Any, mode: Any, threads: Any) -> Program | None:
@@ -118,48 +119,35 @@ def dot(a: Any, b: Any, out: Any, mode: Any, threads: Any) -> Program | None:
         arrays = [_array(a), _array(b)]
         dtypes = [x.dtype for x in arrays if x is not None]
         plain &= bool(out.flags.carray and out.dtype == common_type(dtypes, None, None, "safe"))
-    program = _program(read, (a, b), out, mode, threads, {"order": "C"})
-    return _unwrapping(program) if program and plain else None
+    program = _program(read, (a, b), out, mode, threads, {"order": "C"}, scalars=True)
+    return program if plain else None
 
 
 def tensordot(a: Any, b: Any, axes: Any, mode: Any, threads: Any) -> Program | None:
     def read(ranks: tuple[int, ...]) -> Network | None:
         return from_axes(axes, (ranks[0], ranks[1]))
 
-    return _program(read, (a, b), None, mode, threads, {"order": "C"})
-
-
-def _places(arguments: Sequence[Any]) -> slice:
-    """Say where einsum's operands are: after the subscripts, or each before its sublist."""
-    named = arguments and isinstance(arguments[0], str | bytes)
-    return slice(1, None) if named else slice(0, len(arguments) // 2 * 2, 2)
-
-
-def operands_of(arguments: Sequence[Any]) -> Sequence[Any]:
-    return arguments[_places(arguments)]
+    return _program(read, (a, b), None, mode, threads, {"order": "C"}, scalars=False)
 
 
 def einsum(
-    arguments: Sequence[Any], out: Any, mode: Any, threads: Any, keywords: dict[str, Any]
-) -> Callable[[Sequence[Any], Any], Any] | None:
-    places, has_output = _places(arguments), len(arguments) % 2 == 1
-    operands = arguments[places]
+    arguments: Sequence[Any],
+    operands: Sequence[Any],
+    out: Any,
+    mode: Any,
+    threads: Any,
+    keywords: dict[str, Any],
+) -> Program | None:
     if not operands:
         return None
-    if places.start:
-        given = arguments[0]
-        subscripts: str | None = given.decode("latin-1") if isinstance(given, bytes) else given
-    else:
-        subscripts = spelled([*arguments[1::2], *arguments[places.stop :]], has_output)
+    subscripts = arguments[0].decode("latin-1") if isinstance(arguments[0], bytes) else arguments[0]
+    if not isinstance(subscripts, str):
+        output = arguments[2 * len(operands) :]
+        subscripts = spelled([*arguments[1::2], *output], bool(output))
 
     def read(ranks: tuple[int, ...]) -> Network | None:
         network = None if subscripts is None else from_subscripts(subscripts, ranks)
         is_view = network and len(ranks) == 1 and not network.summed and not on_device(operands[0])
         return None if is_view else network
 
-    program = _program(read, operands, out, mode, threads, keywords)
-    if program is None:
-        return None
-    network = read(tuple(len(_array(x).shape) for x in operands))
-    run = _unwrapping(program) if out is None and network and not network.output else program
-    return lambda given, target: run(given[places], target)
+    return _program(read, operands, out, mode, threads, keywords, scalars=out is None)

@@ -14,7 +14,7 @@ class Request(NamedTuple):
     network: Network
     sizes: Mapping[int, int]
     dtype: DType  # in which numpy would multiply
-    order: Any
+    order: Any  # None leaves some freedom
     optimize: Any
     mode: Mode
     threads: int | None

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from ._arrangement import OUT, A, Arrangement, B, arrangements, merged
 from ._settings import machine
 
 
-class Prepared:
+class _Record:
     """A cg_problem without data, which runs on any arrays of the same shapes, strides and types."""
 
     def __init__(self, contraction: Contraction, axes: Arrangement, threads: int) -> None:
@@ -42,7 +43,7 @@ class Prepared:
             "stack": self._new("cg_axis[]", [(*axis, 0) for axis in axes.stack]),
         }
         self._record = ffi.new("cg_problem *", fields)
-        self._address = pointer(self._record)
+        self.address = pointer(self._record)
 
     def _new(self, kind: str, items: list[Any]) -> Any:
         self._kept.append(ffi.new(kind, items))
@@ -63,12 +64,14 @@ class Prepared:
     def cycles(self) -> float:
         return float(lib.cg_estimate_cycles(self._record, machine()))
 
-    def __call__(self, a: Array, b: Array, out: Array) -> None:
-        machine()
-        run_on(self._address, a, b, out)
 
+def prepare(contraction: Contraction, threads: int) -> Callable[[Array, Array, Array], None]:
+    """Return what takes a, b and out, in the arrangement that the planner expects to be fastest.
 
-def prepare(contraction: Contraction, threads: int) -> Prepared:
-    """Choose the arrangement that the planner expects to be fastest. 0 threads is the default."""
-    ways = [Prepared(contraction, axes, threads) for axes in arrangements(contraction)]
-    return min(ways, key=Prepared.cycles) if len(ways) > 1 else ways[0]
+    0 threads stands for the default.
+    """
+    ways = [_Record(contraction, axes, threads) for axes in arrangements(contraction)]
+    best = min(ways, key=_Record.cycles)
+    multiply = partial(run_on, best.address)
+    vars(multiply)["keeps_alive"] = best
+    return multiply
