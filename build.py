@@ -31,6 +31,7 @@ HEADERS = [
     for name in (
         "include/cachegemm.h",
         "core/types.h",
+        "core/activation.h",
         "core/problem.h",
         "machine/machine.h",
         "kernels/catalogue.h",

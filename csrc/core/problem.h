@@ -2,6 +2,7 @@
 #ifndef CG_CORE_PROBLEM_H
 #define CG_CORE_PROBLEM_H
 
+#include "core/activation.h"
 #include "core/types.h"
 
 typedef enum { CG_STANDARD, CG_REPRODUCIBLE, CG_FAST } cg_mode;

@@ -1,4 +1,4 @@
-/* The element types, and the options that kernels know of. cffi reads this file too. */
+/* The element types. cffi reads this file too. */
 #ifndef CG_CORE_TYPES_H
 #define CG_CORE_TYPES_H
 
@@ -23,7 +23,5 @@ typedef enum {
     CG_C128,
     CG_TYPE_COUNT
 } cg_type;
-
-typedef enum { CG_NO_ACTIVATION, CG_RELU, CG_GELU, CG_ACTIVATION_COUNT } cg_activation;
 
 #endif

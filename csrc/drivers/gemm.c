@@ -5,6 +5,7 @@
 #include "drivers/strassen.h"
 #include "include/cachegemm.h"
 #include "kernels/registry.h"
+#include "output/epilogue.h"
 #include "pack/scan.h"
 #include "runtime/arena.h"
 #include "runtime/stack_room.h"
@@ -168,9 +169,12 @@ cg_status cg_gemm(const cg_problem *problem, const cg_machine *machine) {
     if (!has_elements(problem))
         return CG_OK;
     const cg_kernel *kernel = cg_kernel_without_plan(problem, machine);
-    if (!kernel)
+    const bool finishes = problem->bias.data || problem->activation;
+    if (!kernel || (finishes && !cg_has_stack_room()))
         return submit(problem, machine, NULL);
     cg_run_without_plan(kernel, problem);
+    if (finishes)
+        cg_finish(kernel->loops, problem, problem->out);
     return CG_OK;
 }
 

@@ -24,6 +24,10 @@ typedef struct cg_kernel {
      * along k, in `word` bytes. CG_BOOL stands for bits. */
     cg_type a_type, b_type;
     int group, word;
+    /* If not 0, b is a quantised matrix of so many bits, which is read where it lies. */
+    int quantised_bits;
+    /* If not NULL, a's words are what this makes of a row of floats, in whole blocks. */
+    void (*round_row)(char *to, const char *from, ptrdiff_t count);
 
     /* When it is exact. */
     cg_type sum;

@@ -2,6 +2,7 @@
 #ifndef CG_KERNELS_LOOPS_H
 #define CG_KERNELS_LOOPS_H
 
+#include "core/activation.h"
 #include "core/base.h"
 
 typedef void cg_convert_fn(void *restrict to, const void *restrict from, ptrdiff_t count);

@@ -111,8 +111,7 @@ static bool has_rows_of(const cg_matrix *m, cg_type type) {
 
 const cg_kernel *cg_kernel_without_plan(const cg_problem *p, const cg_machine *machine) {
     const cg_type type = p->sum;
-    if (p->axes || p->bias.data || p->activation || !cg_has_one_alpha(p) ||
-        (type != CG_F32 && type != CG_F64))
+    if (p->axes || !cg_has_one_alpha(p) || (type != CG_F32 && type != CG_F64))
         return NULL;
     if (!cg_holds(&p->a, type) || !has_rows_of(&p->b, type) || !has_rows_of(&p->out, type))
         return NULL;

@@ -37,7 +37,7 @@ cg_route cg_choose_route(const cg_problem *p, cg_bounds bounds, const cg_machine
 double cg_bound_to_scan_for(const cg_problem *p, const cg_machine *machine);
 
 /* Planning would take longer than a tiny product. Returns its kernel if the route would be the
- * small one with nothing copied and no epilogue, and else NULL. */
+ * small one in which nothing is copied and the kernel updates out, and else NULL. */
 const cg_kernel *cg_kernel_without_plan(const cg_problem *p, const cg_machine *machine);
 
 /* Whether the result is floats in too few vectors to keep a kernel busy, whose long sums may be

@@ -148,14 +148,24 @@ static bool read_output(reading *r, PyArrayObject *out, PyArrayObject *a, PyArra
            (!bias || are_apart(own, span_of(bias, cg_size_of(p->bias.type))));
 }
 
-static bool read_factor(PyObject *object, cg_type type, cg_scalar factor[2]) {
+/* A Python number, or one of numpy's scalars of the usual types. */
+static bool read_number(PyObject *object, double *value) {
     int overflow = 0;
-    if (!PyLong_CheckExact(object) && !PyFloat_CheckExact(object))
+    if (PyLong_CheckExact(object))
+        *value = (double)PyLong_AsLongAndOverflow(object, &overflow);
+    else if (PyFloat_CheckExact(object) || Py_IS_TYPE(object, &PyDoubleArrType_Type) ||
+             Py_IS_TYPE(object, &PyFloatArrType_Type) || Py_IS_TYPE(object, &PyLongArrType_Type) ||
+             Py_IS_TYPE(object, &PyIntArrType_Type))
+        *value = PyFloat_AsDouble(object);
+    else
         return false;
-    const double value = PyLong_CheckExact(object)
-                             ? (double)PyLong_AsLongAndOverflow(object, &overflow)
-                             : PyFloat_AsDouble(object);
-    if (overflow || (cg_is_integer(type) ? value != 0 && value != 1 : !(fabs(value) < 0x1p53)))
+    return !overflow && !(*value == -1 && PyErr_Occurred());
+}
+
+static bool read_factor(PyObject *object, cg_type type, cg_scalar factor[2]) {
+    double value;
+    if (!read_number(object, &value) ||
+        (cg_is_integer(type) ? value != 0 && value != 1 : !(fabs(value) < 0x1p53)))
         return false;
     if (value != 0 && fabs(value) < 0x1p-53) /* it might round to zero, which has other rules */
         return false;
@@ -164,14 +174,33 @@ static bool read_factor(PyObject *object, cg_type type, cg_scalar factor[2]) {
     return true;
 }
 
-static bool read_factors(reading *r, PyObject *alpha, PyObject *beta) {
+/* One value for each column, or for each row, of the type that it is applied in. */
+static bool read_alphas(reading *r, PyArrayObject *alpha, PyArrayObject *out) {
+    cg_problem *p = &r->problem;
+    const int axes = PyArray_NDIM(alpha), type = p->scale == CG_F32 ? NPY_FLOAT : NPY_DOUBLE;
+    if ((p->scale != CG_F32 && p->scale != CG_F64) || PyArray_TYPE(alpha) != type ||
+        !PyArray_ISNOTSWAPPED(alpha) || axes < 1 || axes > 2 || !r->has_n)
+        return false;
+    const npy_intp rows = axes == 2 ? PyArray_DIM(alpha, 0) : 1,
+                   cols = PyArray_DIM(alpha, axes - 1);
+    if (rows == 1 && cols == p->n && cols > 1)
+        p->alpha.col_stride = PyArray_STRIDE(alpha, axes - 1);
+    else if (rows == p->m && cols == 1 && rows > 1)
+        p->alpha.row_stride = PyArray_STRIDE(alpha, 0);
+    p->alpha.data = PyArray_DATA(alpha);
+    return !cg_has_one_alpha(p) &&
+           (!out || are_apart(span_of(out, p->out.type), span_of(alpha, p->scale)));
+}
+
+static bool read_factors(reading *r, PyObject *alpha, PyObject *beta, PyArrayObject *out) {
     cg_problem *p = &r->problem;
     memset(r->alpha, 0, sizeof r->alpha);
     memset(r->beta, 0, sizeof r->beta);
     p->alpha.type = p->scale;
     p->alpha.data = alpha ? (char *)r->alpha : (char *)cg_one(p->scale);
     p->beta = r->beta;
-    return (!alpha || read_factor(alpha, p->scale, r->alpha)) &&
+    return (!alpha || (PyArray_CheckExact(alpha) ? read_alphas(r, (PyArrayObject *)alpha, out)
+                                                 : read_factor(alpha, p->scale, r->alpha))) &&
            (!beta || read_factor(beta, p->scale, r->beta));
 }
 
@@ -184,12 +213,14 @@ static bool read_mode(cg_problem *p, PyObject *mode) {
 }
 
 static bool read_activation(cg_problem *p, PyObject *activation) {
-    static const char *const names[CG_ACTIVATION_COUNT] = {[CG_RELU] = "relu", [CG_GELU] = "gelu"};
-    p->activation = CG_ACTIVATION_COUNT - 1;
-    while (p->activation && !spells(activation, names[p->activation]))
-        p->activation--;
-    return p->activation && !cg_is_integer(p->out.type) && !cg_is_complex(p->out.type) &&
-           (p->activation == CG_RELU || p->mode != CG_REPRODUCIBLE);
+    static const char *const names[CG_ACTIVATION_COUNT] = {
+        [CG_RELU] = "relu", [CG_GELU] = "gelu",       [CG_GELU_TANH] = "gelu_tanh",
+        [CG_SILU] = "silu", [CG_SIGMOID] = "sigmoid", [CG_TANH] = "tanh"};
+    p->activation = CG_RELU;
+    while (p->activation < CG_ACTIVATION_COUNT && !spells(activation, names[p->activation]))
+        p->activation++;
+    return p->activation < CG_ACTIVATION_COUNT && !cg_is_integer(p->out.type) &&
+           !cg_is_complex(p->out.type) && (p->activation == CG_RELU || p->mode != CG_REPRODUCIBLE);
 }
 
 static bool read_threads(cg_problem *p, PyObject *threads) {
@@ -249,7 +280,7 @@ static PyObject *multiply(PyObject *const *given, PyArrayObject *b, const cg_pac
     p->sum = types->sum;
     p->scale = types->scale;
     if (!read_inputs(&r, given, b, packed) || !read_options(p, given) ||
-        !read_factors(&r, given[CG_ALPHA], given[CG_BETA]) || (bias && !read_bias(&r, bias)) ||
+        !read_factors(&r, given[CG_ALPHA], given[CG_BETA], out) || (bias && !read_bias(&r, bias)) ||
         !(out ? read_output(&r, out, a, b, bias) : cg_equals(p->scale, p->beta, 0)))
         return NULL;
     PyObject *result = out ? Py_NewRef((PyObject *)out) : new_result(&r, types->result);

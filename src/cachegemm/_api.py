@@ -50,7 +50,7 @@ def gemm(
         dtype: The result's type. By default that of `out`, else the inputs' promoted type, except
             that 8-bit integers give int32 and 16-bit integers int64.
         bias: An array that broadcasts against the result.
-        activation: "relu" or "gelu".
+        activation: "relu", "gelu", "gelu_tanh", "silu", "sigmoid" or "tanh".
         mode: "standard"; "reproducible", for the same bits on every machine; or "fast", for fewer
             or cheaper multiplications and a weaker error bound.
         backend: "cpu", "opencl" or "auto". By default OpenCL if an operand lives there.

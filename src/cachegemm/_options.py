@@ -13,7 +13,7 @@ import numpy as np
 from ._problem import Activation, Mode
 
 MODES: tuple[Mode, ...] = ("standard", "reproducible", "fast")
-ACTIVATIONS: tuple[Activation, ...] = ("relu", "gelu")
+ACTIVATIONS: tuple[Activation, ...] = ("relu", "gelu", "gelu_tanh", "silu", "sigmoid", "tanh")
 BACKENDS = ("cpu", "opencl", "auto")
 MAX_THREADS = 1024
 

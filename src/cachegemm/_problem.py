@@ -9,7 +9,7 @@ import numpy as np
 from ._dtypes import Array, DType, Types
 
 Mode: TypeAlias = Literal["standard", "reproducible", "fast"]
-Activation: TypeAlias = Literal["relu", "gelu"]
+Activation: TypeAlias = Literal["relu", "gelu", "gelu_tanh", "silu", "sigmoid", "tanh"]
 Shape: TypeAlias = tuple[int, ...]
 
 

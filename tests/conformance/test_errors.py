@@ -86,7 +86,7 @@ FAULTS = [
     ({"bias": ones(5, dtype="complex64")}, TypeError, "^bias .*complex64.*float32"),
     ({"bias": ones(3)}, ValueError, r"^bias .*\(3,\).*\(3, 5\)"),
     ({"bias": ones(2, 3, 5)}, ValueError, r"^bias .*\(2, 3, 5\)"),
-    ({"activation": "tanh"}, ValueError, "^activation .*relu.*gelu.*tanh"),
+    ({"activation": "elu"}, ValueError, "^activation .*relu.*gelu.*not 'elu'"),
     ({"activation": np.tanh}, ValueError, "^activation "),
     ({**typed("int32"), "activation": "relu"}, TypeError, "^activation .*int32"),
     ({**typed("complex64"), "activation": "relu"}, TypeError, "^activation .*complex64"),

@@ -69,6 +69,12 @@ def test_a_bias_of_every_shape_that_broadcasts():
         {"dtype": np.float64},
         {"dtype": np.dtype("d")},
         {"bias": np.arange(6), "activation": "gelu"},
+        *({"activation": name} for name in ("gelu_tanh", "silu", "sigmoid", "tanh")),
+        {"alpha": np.float32(0.1), "beta": np.float64(0.1)},
+        {"alpha": np.int64(-3), "beta": np.int32(2)},
+        {"alpha": np.arange(12.0)[::-2], "bias": np.arange(6), "activation": "relu"},
+        {"alpha": np.arange(6.0)[None], "beta": 2},
+        {"alpha": np.arange(6.0)[:, None], "mode": "reproducible"},
         {"mode": "reproducible", "backend": "cpu", "threads": 3},
         dict.fromkeys(["dtype", "bias", "activation", "mode", "backend", "device", "threads"]),
         {"".join(["al", "pha"]): 2},  # a name that is not interned
@@ -78,6 +84,12 @@ def test_a_bias_of_every_shape_that_broadcasts():
 def test_keywords(keywords):
     a, b, out = (normal((2, 6, 6), seed=seed) for seed in (1, 2, 3))
     check(gemm, a, b, out.astype("d"), **keywords)
+
+
+def test_an_alpha_that_is_part_of_out_is_read_first():
+    a, b, out = (normal((70, 70), seed=seed) for seed in (1, 2, 3))
+    expected = gemm(a, b, alpha=out[0].copy())
+    assert_same_bits(gemm(a, b, out, alpha=out[0]), expected, "alpha")
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float16", "int8"])

@@ -10,9 +10,15 @@
 
 #define REAL f32
 #define VECTOR floats
+#define BITS ints
+#include "logistic.inc"
+
 #include "additions.inc"
 #define REAL f64
 #define VECTOR doubles
+#define BITS longs
+#include "logistic.inc"
+
 #include "additions.inc"
 
 _Static_assert(VECTOR_BYTES <= 32,
@@ -46,6 +52,7 @@ static void conjugate_f64(void *to, const void *from, ptrdiff_t count) {
 INTERLEAVE(interleave_bytes, any_u8)
 INTERLEAVE(interleave_halves, any_u16)
 
+#define FLOATS(f) {[CG_F32] = f##_f32, [CG_F64] = f##_f64}
 #define REAL_SUMS(f) [CG_I32] = f##_i32, [CG_I64] = f##_i64, [CG_F32] = f##_f32, [CG_F64] = f##_f64
 #define ALL_SUMS(f) REAL_SUMS(f), [CG_C64] = f##_c64, [CG_C128] = f##_c128
 
@@ -64,8 +71,12 @@ const cg_loops LOOPS = {
     .fold = {ALL_SUMS(fold)},
     .add = {REAL_SUMS(add)},
     .additions = {[CG_F32] = &additions_f32, [CG_F64] = &additions_f64},
-    .activate = {[CG_RELU] = {[CG_F32] = relu_f32, [CG_F64] = relu_f64},
-                 [CG_GELU] = {[CG_F32] = gelu_f32, [CG_F64] = gelu_f64}},
+    .activate = {[CG_RELU] = FLOATS(relu),
+                 [CG_GELU] = FLOATS(gelu),
+                 [CG_GELU_TANH] = FLOATS(gelu_tanh),
+                 [CG_SILU] = FLOATS(silu),
+                 [CG_SIGMOID] = FLOATS(sigmoid),
+                 [CG_TANH] = FLOATS(tanh)},
     .magnitude = {REAL_SUMS(magnitude), [CG_I8] = magnitude_i8, [CG_U8] = magnitude_u8,
                   [CG_I16] = magnitude_i16, [CG_U16] = magnitude_u16, [CG_U32] = magnitude_u32,
                   [CG_U64] = magnitude_u64},

@@ -53,10 +53,10 @@ def _check_combination(problem: Problem) -> None:
     if problem.activation and _dtypes.kind(result) != Kind.FLOAT:
         raise TypeError(f"activation needs a real float result, not {result}; pass a float dtype")
     if problem.mode == "reproducible":
-        if problem.activation == "gelu":
+        if problem.activation not in (None, "relu"):
             raise ValueError(
-                'activation "gelu" is refused in mode "reproducible": its erf differs between '
-                "machines"
+                f'activation "{problem.activation}" is refused in mode "reproducible": its last '
+                "bits differ between machines"
             )
         if any(x.dtype.kind == "c" and x.imag.any() for x in (problem.alpha, problem.beta)):
             raise ValueError('alpha and beta must be real in mode "reproducible"')

@@ -10,13 +10,12 @@ from ..._dtypes import KINDS, DType
 
 NO_TYPE = -1
 UNGATED, ORDINARY, EXTREME = -1, 0, 1  # the last two are verdicts of mode "fast"'s scan
-ACTIVATIONS = {None: 0, "relu": 1, "gelu": 2}
+ACTIVATIONS = {None: 0, "relu": 1, "gelu": 2, "gelu_tanh": 3, "silu": 4, "sigmoid": 5, "tanh": 6}
 CONSTANTS = {
     "NO_TYPE": f"({NO_TYPE})",
     "UNGATED": f"({UNGATED})",
     "EXTREME": EXTREME,
-    "RELU": ACTIVATIONS["relu"],
-    "GELU": ACTIVATIONS["gelu"],
+    **{name.upper(): code for name, code in ACTIVATIONS.items() if name},
 }
 
 # Two factors, six layouts, seven integers of its own, the form and the schedule.

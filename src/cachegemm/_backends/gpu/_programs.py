@@ -127,7 +127,7 @@ def product_source(
     }
     if form is not None:
         defines["FIXED_FORM"] = _listed(form)
-        heavy = reproducible or form.activation == _job.ACTIVATIONS["gelu"]
+        heavy = reproducible or form.activation > _job.ACTIVATIONS["relu"]
         defines["UNROLLS_EPILOGUE"] = int(not heavy)
     for side, reading in zip("AB", readings or (), strict=False):
         defines[f"{side}_TYPE"] = reading.dtype.name.upper()

@@ -122,6 +122,16 @@ INLINE scale_t activate(int activation, scale_t value) {
         const real_t twice_below = erfc(-value * sqrt((real_t)0.5f));
         return twice_below == 0 ? -0.0f : 0.5f * value * twice_below; // also for minus infinity
     }
+    if (activation == TANH) // some drivers stop short of 1
+        return fabs(value) > 20 ? copysign((real_t)1, value) : tanh(value);
+    if (activation >= GELU_TANH) { // x / (1 + exp(-z)), with an exponent that is never positive
+        // Each constant is the sum of floats, since a device may have no wider literals.
+        const real_t linear = (real_t)0x1.988454p+0f - 0x1.857936p-25f;
+        const real_t cubic = (real_t)0x1.2444f2p-4f + 0x1.49b16ap-29f - 0x1.8p-54f;
+        const real_t z = activation == GELU_TANH ? value * (linear + cubic * value * value) : value;
+        const real_t x = activation == SIGMOID ? 1 : value, e = exp(-fabs(z));
+        return z < 0 ? (e == 0 ? 0 : x * e / (1 + e)) : x / (1 + e);
+    }
 #endif
     return value;
 }
