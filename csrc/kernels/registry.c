@@ -98,6 +98,8 @@ bool cg_set_up_machine(cg_machine *machine, const char *name, cg_caches caches) 
                                 .l1 = caches.l1,
                                 .l2 = caches.l2,
                                 .l3 = caches.l3};
+        machine->floats = cg_find_kernel(machine, &(cg_needs){.sum = CG_F32});
+        machine->doubles = cg_find_kernel(machine, &(cg_needs){.sum = CG_F64});
         return true;
     }
     return false;

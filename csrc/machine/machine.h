@@ -27,6 +27,8 @@ typedef struct {
 typedef struct {
     const struct cg_isa *isa;        /* whose kernels to use */
     const struct cg_microarch *arch; /* the tuned numbers */
+    const struct cg_kernel *floats,
+        *doubles; /* its usual ones, so that a tiny product need not look */
     cg_cache l1, l2, l3;
     cg_tuning tuning[CG_TYPE_COUNT]; /* by the problem's `sum` */
 } cg_machine;

@@ -105,7 +105,7 @@ double cg_bound_to_scan_for(const cg_problem *p, const cg_machine *machine) {
     return may_gain ? cg_useful_bound(p, machine) : 0;
 }
 
-static bool has_rows_of(const cg_matrix *m, cg_type type) {
+CG_INLINE bool has_rows_of(const cg_matrix *m, cg_type type) {
     return cg_holds(m, type) && m->col_stride == cg_size_of(type) && !m->panel_cols;
 }
 
@@ -117,8 +117,10 @@ const cg_kernel *cg_kernel_without_plan(const cg_problem *p, const cg_machine *m
         return NULL;
     if (!is_wide_enough(p) || !is_small(p, machine) || cg_is_empty_sum(p))
         return NULL;
-    const cg_kernel *kernel =
-        cg_find_kernel(machine, &(cg_needs){.sum = type, .fused = p->mode == CG_REPRODUCIBLE});
+    const cg_kernel *kernel = type == CG_F32 ? machine->floats : machine->doubles;
+    if (machine->tuning[type].kernel || !kernel->fused)
+        kernel =
+            cg_find_kernel(machine, &(cg_needs){.sum = type, .fused = p->mode == CG_REPRODUCIBLE});
     const cg_costs *costs = &machine->arch->costs;
     const bool dot = may_use_dot(p, kernel, machine) &&
                      cg_dot_cycles(p, kernel, costs) < cg_tile_cycles(p, kernel, costs);

@@ -17,6 +17,13 @@
 #include "pack/packed.h"
 #include "runtime/float_mode.h"
 
+/* With the size in sight, gcc would use a string instruction, whose start shows in a tiny product.
+ */
+CG_INLINE void cg_clear(void *data, size_t size) {
+    __asm__("" : "+r"(size));
+    memset(data, 0, size);
+}
+
 /* gemm's arguments, in its order. */
 typedef enum {
     CG_A,

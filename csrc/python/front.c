@@ -77,7 +77,8 @@ static PyObject *call_function(const front *f, PyObject *const *values, Py_ssize
 static PyObject *call(PyObject *self, PyObject *const *values, size_t count, PyObject *keywords) {
     const front *f = (const front *)self;
     const Py_ssize_t positional = COUNT_OF_POSITIONAL(count);
-    PyObject *given[CG_ARGUMENTS] = {NULL};
+    PyObject *given[CG_ARGUMENTS];
+    cg_clear((void *)given, sizeof given);
     const uint64_t mode = cg_use_default_float_mode();
     PyObject *result =
         bind(f, values, positional, keywords, given) ? cg_shortcut(given, f->like_numpy) : NULL;

@@ -272,7 +272,7 @@ static PyObject *multiply(PyObject *const *given, PyArrayObject *b, const cg_pac
         return NULL;
     reading r;
     cg_problem *p = &r.problem;
-    *p = (cg_problem){0};
+    cg_clear(p, sizeof *p);
     p->a.type = types->a;
     p->b.type = types->b;
     p->out.type = types->out;

@@ -79,13 +79,13 @@ def einsum(
         operands = _operands(arguments)
         found = _calls().einsum(arguments, operands, out, mode, threads, keywords)
         program = _remember(key, operands, found)
-        if not program:  # another library may take the call, and may know no `out`
-            return _originals.einsum(
-                *arguments, **keywords, **({} if out is None else {"out": out})
-            )
+    elif not program and not keywords and out is None:
+        return _originals.plain_einsum(*arguments)
     if program:
         return program(arguments[1:] if type(arguments[0]) is str else _operands(arguments), out)
-    return _originals.einsum_of_arrays(*arguments, out=out, **keywords)
+    if out is not None:  # another library may take the call, and may know no `out`
+        keywords["out"] = out
+    return _originals.einsum(*arguments, **keywords)
 
 
 def _operands(arguments: Sequence[Any]) -> Sequence[Any]:

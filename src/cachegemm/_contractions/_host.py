@@ -15,7 +15,7 @@ from .._backends import cpu
 from .._dtypes import Array, DType
 from .._front.contraction import Labels, Step, result_strides, step_types, steps_of
 from .._problem import Axis, Contraction
-from ._originals import einsum_of_arrays
+from ._originals import plain_einsum
 from ._request import Request, dense_strides, strides_by_label
 
 # Takes the operands and `out`, which may be None, and returns the result as an array.
@@ -76,7 +76,7 @@ def _by_numpy(inputs: Sequence[_Tensor], out: _Tensor, dtype: DType) -> Compute:
     def compute(*arrays: Array) -> None:
         *operands, target = (array.squeeze() for array in arrays)
         pairs = chain(*zip(operands, terms, strict=True))
-        einsum_of_arrays(*pairs, result, out=target, dtype=dtype, casting="unsafe")
+        plain_einsum(*pairs, result, out=target, dtype=dtype, casting="unsafe")
 
     return compute
 

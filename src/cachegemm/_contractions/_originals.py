@@ -1,6 +1,7 @@
 """numpy's own functions, kept from the import on, so that putting ours in their place is safe."""
 
 from collections.abc import Callable
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -8,5 +9,5 @@ import numpy as np
 dot: Callable[..., Any] = np.dot
 tensordot: Callable[..., Any] = np.tensordot
 einsum: Callable[..., Any] = np.einsum
-# This one skips the search for other libraries' overrides.
-einsum_of_arrays: Callable[..., Any] = np.einsum.__wrapped__  # type: ignore[attr-defined]
+# What einsum calls in the end, if no other library takes over and nothing is to be optimised.
+plain_einsum: Callable[..., Any] = import_module("numpy._core.multiarray").c_einsum
