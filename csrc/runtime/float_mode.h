@@ -2,7 +2,12 @@
 #ifndef CG_RUNTIME_FLOAT_MODE_H
 #define CG_RUNTIME_FLOAT_MODE_H
 
+#include <fenv.h>
+
 #include "core/base.h"
+
+/* The flags that a product can raise, and that numpy looks at after a loop. */
+enum { CG_FLOAT_ERRORS = FE_OVERFLOW | FE_UNDERFLOW | FE_INVALID };
 
 /* Other libraries switch on flush-to-zero, per thread. Results must not depend on that, so a
  * product runs in the IEEE 754 default mode, and leaves the caller's mode as it found it. */
@@ -30,7 +35,6 @@ CG_INLINE void cg_set_float_mode(uint64_t mode) {
     __asm__ volatile("msr fpcr, %0" : : "r"(mode));
 }
 #else
-#include <fenv.h>
 enum { CG_DEFAULT_FLOAT_MODE = FE_TONEAREST };
 
 CG_INLINE uint64_t cg_float_mode(void) {

@@ -28,6 +28,7 @@ enum { SEATS = 0xfff, ONE_WORKER = 1 << 12, WORKERS = SEATS << 12, HELD = 1 << 2
 /* Offers are static, so that a late worker can look at one whose caller has left. */
 typedef struct {
     _Alignas(CG_LINE) atomic_int state;
+    atomic_int float_errors; /* that its workers have raised */
     void (*work)(void *argument, int seat);
     void *argument;
 } offer;
@@ -39,6 +40,9 @@ static struct {
     _Alignas(CG_LINE) _Atomic int64_t last_skipped_wake;
     pthread_mutex_t lock;
     pthread_cond_t wake;
+    /* Before a fork, first no offer may be made, and then the workers have to end. */
+    atomic_bool closed, retiring;
+    pthread_t threads[CG_MAX_THREADS];
 } pool = {.lock = PTHREAD_MUTEX_INITIALIZER, .wake = PTHREAD_COND_INITIALIZER};
 
 static atomic_int default_threads = 1;
@@ -106,6 +110,11 @@ static void take_seat(offer *open) {
     while (state & SEATS)
         if (atomic_compare_exchange_weak(&open->state, &state, state - 1 + ONE_WORKER)) {
             open->work(open->argument, state & SEATS);
+            const int errors = fetestexcept(CG_FLOAT_ERRORS);
+            if (errors) {
+                atomic_fetch_or(&open->float_errors, errors);
+                feclearexcept(errors);
+            }
             atomic_fetch_sub(&open->state, ONE_WORKER);
             return;
         }
@@ -116,7 +125,7 @@ static void take_seat(offer *open) {
 static void sleep_until_woken(void) {
     pthread_mutex_lock(&pool.lock);
     atomic_fetch_add(&pool.sleepers, 1);
-    if (!open_offer())
+    if (!open_offer() && !pool.retiring)
         pthread_cond_wait(&pool.wake, &pool.lock);
     atomic_fetch_sub(&pool.sleepers, 1);
     pthread_mutex_unlock(&pool.lock);
@@ -135,8 +144,9 @@ static void follow_affinity(void) {
 #endif
 }
 
+/* Returns NULL when the worker has to end. */
 static offer *await_offer(void) {
-    for (;;) {
+    while (!pool.retiring) {
         const int64_t deadline = nanoseconds() + AWAKE_NS;
         for (int turn = 1; turn % 16 || nanoseconds() < deadline; turn++) {
             offer *open = open_offer();
@@ -150,14 +160,36 @@ static offer *await_offer(void) {
         sleep_until_woken();
         follow_affinity();
     }
+    return NULL;
 }
 
 static void *worker(void *unused) {
     cg_set_float_mode(CG_DEFAULT_FLOAT_MODE);
+    feclearexcept(FE_ALL_EXCEPT); /* it has inherited its starter's */
     follow_affinity();
-    for (;;)
-        take_seat(await_offer());
+    for (offer *open = await_offer(); open; open = await_offer())
+        take_seat(open);
     return unused;
+}
+
+/* Idle workers end before a fork, as OpenBLAS's do, and the next product starts new ones. Python
+ * would otherwise warn a program that has started no thread of forking with several. */
+static void retire_workers(void) {
+    if (!pool.workers || atomic_exchange(&pool.closed, true))
+        return;
+    bool idle = true;
+    for (int i = 0; i < MAX_OFFERS; i++)
+        idle &= !atomic_load(&pool.offers[i].state);
+    if (idle) {
+        pthread_mutex_lock(&pool.lock);
+        pool.retiring = true;
+        pthread_mutex_unlock(&pool.lock);
+        pthread_cond_broadcast(&pool.wake);
+        while (pool.workers)
+            pthread_join(pool.threads[--pool.workers], NULL);
+        pool.retiring = false;
+    }
+    pool.closed = false;
 }
 
 /* The child of a fork has none of the workers, and may have the lock in any state. */
@@ -169,21 +201,20 @@ static void forget_workers(void) {
 }
 
 __attribute__((constructor)) static void watch_for_forks(void) {
-    pthread_atfork(NULL, NULL, forget_workers);
+    pthread_atfork(retire_workers, NULL, forget_workers);
 }
 
 /* Where the system refuses a thread, the next call asks again: a refusal takes microseconds. */
 static void grow(int workers) {
     pthread_attr_t attributes;
     pthread_attr_init(&attributes);
-    pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
     pthread_attr_setstacksize(&attributes, WORKER_STACK);
     sigset_t all, before; /* workers inherit this mask, so signals go to the program's threads */
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
     pthread_mutex_lock(&pool.lock);
-    pthread_t thread;
-    while (pool.workers < workers && pthread_create(&thread, &attributes, worker, NULL) == 0)
+    while (pool.workers < workers &&
+           pthread_create(&pool.threads[pool.workers], &attributes, worker, NULL) == 0)
         pool.workers++;
     pthread_mutex_unlock(&pool.lock);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
@@ -216,6 +247,10 @@ static offer *hold_offer(void) {
         int state = 0, used = atomic_load(&pool.offers_used);
         if (!atomic_compare_exchange_strong(&pool.offers[i].state, &state, HELD))
             continue;
+        if (pool.closed) { /* a fork closes the pool before it looks, so one of us sees the other */
+            atomic_store(&pool.offers[i].state, 0);
+            return NULL;
+        }
         while (used <= i && !atomic_compare_exchange_weak(&pool.offers_used, &used, i + 1)) {
         }
         return &pool.offers[i];
@@ -243,6 +278,8 @@ void cg_parallel(cg_team team, void (*work)(void *argument, int seat), void *arg
     for (int turns = 0; atomic_load(&held->state) & WORKERS; cg_pause(&turns))
         if (turns >= SPIN_TURNS)
             cg_cancelled(team.watch);
+    if (atomic_load(&held->float_errors))
+        feraiseexcept(atomic_exchange(&held->float_errors, 0));
     atomic_store_explicit(&held->state, 0, memory_order_release);
 }
 

@@ -33,7 +33,8 @@ typedef struct {
 } cg_team;
 
 /* Runs work(argument, 0) here, and work(argument, seat) on whichever workers turn up before that
- * returns, each in its own seat from 1 to threads - 1. Then waits for those.
+ * returns, each in its own seat from 1 to threads - 1. Then waits for those, and raises here the
+ * floating-point errors that they have met.
  *
  * None may turn up, so the work has to be claimed from counters, not dealt out by seat. In return
  * a caller never waits for a thread to start or wake, and calls may nest and overlap freely. */

@@ -3,6 +3,8 @@
 
 #include <pthread.h>
 
+#include "runtime/float_mode.h"
+
 /* The deepest calls hold six cg_piece buffers, and a signal handler may come on top. */
 enum { NEEDED = 48 * CG_KIB, LENT = CG_MIB };
 
@@ -30,12 +32,29 @@ bool cg_has_stack_room(void) {
     return (uintptr_t)__builtin_frame_address(0) - lowest >= NEEDED;
 }
 
+typedef struct {
+    void *(*work)(void *argument);
+    void *argument;
+    int float_errors;
+} errand;
+
+static void *run_errand(void *argument) {
+    errand *e = argument;
+    e->work(e->argument);
+    e->float_errors = fetestexcept(CG_FLOAT_ERRORS);
+    return NULL;
+}
+
 bool cg_run_on_new_stack(void *(*work)(void *argument), void *argument) {
+    errand e = {work, argument, 0};
     pthread_attr_t attributes;
     pthread_t thread;
     pthread_attr_init(&attributes);
     pthread_attr_setstacksize(&attributes, LENT);
-    const bool started = pthread_create(&thread, &attributes, work, argument) == 0;
+    const bool started = pthread_create(&thread, &attributes, run_errand, &e) == 0;
     pthread_attr_destroy(&attributes);
-    return started && pthread_join(thread, NULL) == 0;
+    if (!started || pthread_join(thread, NULL) != 0)
+        return false;
+    feraiseexcept(e.float_errors);
+    return true;
 }
