@@ -11,6 +11,7 @@ from pathlib import Path
 
 from .cases import GROUPS, OTHER_BUILD, OURS, Case
 from .limits import Limit
+from .programs import PROGRAMS, Timing
 
 FLOOR = 0.95  # a case under this ratio is listed as a loss; nearer to 1, it may be noise
 KEPT_RUNS = 3  # a loss is printed with so many runs' ratios, which tell it from a disturbance
@@ -68,6 +69,7 @@ class Results:
     ceilings: dict[str, dict[str, float]] = field(default_factory=dict)  # by thread count
     rows: dict[tuple[str, str, str, int], Row] = field(default_factory=dict)
     limits: list[Limit] = field(default_factory=list)
+    programs: dict[str, list] = field(default_factory=dict)  # the fields of each Timing
 
     @classmethod
     def load(cls, file: Path) -> Results:
@@ -152,6 +154,22 @@ def limits_table(limits: Iterable[Limit]) -> str:
     return table(["Cost", "Measured"], lines)
 
 
+def programs_table(results: Results) -> str:
+    timings = {(x[0], x[1]): Timing(*x) for x in results.programs.values()}
+    counts = sorted({threads for _, threads in timings}, reverse=True)
+    lines = []
+    for name, (title, _) in PROGRAMS.items():
+        own = [timings.get((name, threads)) for threads in counts]
+        if any(own):
+            seconds = [f"{x:.2f} s" for x in (own[0].plain, own[0].ours)] if own[0] else ["", ""]
+            ratios = [
+                f"{x.ratio:.2f} ({x.lowest:.2f} to {x.highest:.2f})" if x else "" for x in own
+            ]
+            lines.append([title, *seconds, *ratios])
+    header = ["Program", "`python`", "`cachegemm run`", *(f"Ratio, {_threads(n)}" for n in counts)]
+    return table(header, lines)
+
+
 def _cases_table(results: Results) -> str:
     counts = sorted({row.threads for row in results.rows.values()})
     lines = []
@@ -208,3 +226,6 @@ def write_results(page: Path, results: Results) -> None:
     """Rewrite the sections for which there are rows. The others keep their figures and machine."""
     for section in {GROUPS[row.group].section for row in results.rows.values()}:
         write_section(page, section, markdown(results.of_section(section)))
+    if results.programs:
+        text = f"Measured on {results.machine}.\n\n{programs_table(results)}"
+        write_section(page, "programs", text)

@@ -12,7 +12,7 @@ import cachegemm
 from cachegemm import _caches
 from cachegemm.lab import _ceilings
 
-from . import libraries, limits, report
+from . import libraries, limits, programs, report
 from .cases import BLAS, GROUPS, OTHER_BUILD, OURS, Case
 from .pairing import FULL, QUICK, Arena, Outcome
 from .products import Product
@@ -20,7 +20,7 @@ from .report import Results, Row
 
 ROOT = Path(__file__).parent.parent
 PEERS = (*BLAS, "torch", "onnxruntime", "pytblis")
-LIMITS = "limits"
+LIMITS, PROGRAMS = "limits", "programs"
 MOST_QUICK_OPERATIONS = 2 * 4096**3  # a larger product takes seconds a call
 
 
@@ -34,7 +34,7 @@ def _build_folder(text: str) -> Path:
 
 def _parse(arguments: list[str] | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m bench.scoreboard", description=__doc__)
-    add, names = parser.add_argument, [*GROUPS, LIMITS]
+    add, names = parser.add_argument, [*GROUPS, LIMITS, PROGRAMS]
     add("groups", nargs="*", metavar="GROUP", help=f"of {', '.join(names)}; by default all")
     add("--case", nargs="+", default=[""], metavar="TEXT", help="cases with any TEXT in their name")
     add("--skip", nargs="+", default=[], metavar="TEXT", help="no cases with TEXT in their name")
@@ -152,6 +152,12 @@ def _measure(options: argparse.Namespace, results: Results) -> None:
     if LIMITS in options.groups and sys.platform == "linux":
         results.limits = [*limits.import_limits(), *limits.memory_limits(max(options.threads))]
         print(f"\n{report.limits_table(results.limits)}")
+    if PROGRAMS in options.groups:
+        names = [x for x in programs.PROGRAMS if any(text in x for text in options.case)]
+        for timing in programs.measure(names, options.threads, options.quick):
+            print(timing, flush=True)
+            results.programs[f"{timing.name} {timing.threads}"] = list(timing)
+        print(f"\n{report.programs_table(results)}")
     results.save(options.results)
     print(f"Rates are in GOP/s. The run took {time.perf_counter() - start:.0f} s.")
 
@@ -161,7 +167,7 @@ def main(arguments: list[str] | None = None) -> None:
     if not options.stored:
         _measure(options, Results.load(options.results))
     stored = Results.load(options.results)
-    if (options.stored or options.write) and not stored.rows:
+    if (options.stored or options.write) and not (stored.rows or stored.programs):
         sys.exit(f"{options.results} holds no results")
     if options.stored:
         rows = list(stored.rows.values())
