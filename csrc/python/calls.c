@@ -3,6 +3,7 @@
 #include "python/bridge.h"
 
 #include "kernels/catalogue.h"
+#include "python/accelerate/entries.h"
 #include "python/calls.h"
 #include "runtime/pool.h"
 
@@ -111,7 +112,8 @@ bool cg_add_python_calls(void *module) {
     pthread_atfork(NULL, NULL, become_main_thread);
     /* The main thread runs a pending call, whichever thread imports the module. */
     const bool added = Py_AddPendingCall(note_main_thread, NULL) == 0 && _import_array() == 0 &&
-                       PyModule_AddFunctions(module, calls) == 0;
+                       PyModule_AddFunctions(module, calls) == 0 &&
+                       cg_add_accelerate_calls(module) == 0;
     PyErr_Clear();
     PyGILState_Release(state);
     return added;

@@ -29,6 +29,12 @@ signature: Callable[..., bytes | None] = _module.signature
 may_share: Callable[..., bool] = _module.may_share
 run_on: Callable[[int, Array, Array, Array], None] = _module.run_on
 
+# From csrc/python/accelerate.
+set_acceleration: Callable[..., None] = _module.set_acceleration
+hook_method: Callable[[Any, str, bool], bool] = _module.hook_method
+hook_ufunc: Callable[[Any, str, bool], bool] = _module.hook_ufunc
+start_tally: Callable[..., None] = _module.start_tally
+
 # In the order of cg_type.
 TYPES = (
     "bool",

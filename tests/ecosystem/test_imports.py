@@ -19,6 +19,7 @@ LAYERS = [
     {"_front", "_backends"},
     {"_contractions", "_dask", "_padding", "_threadpoolctl", "opencl"},
     {"_api"},
+    {"_numpy"},
     {"__init__", "_npy"},
     {"lab"},
     {"cli"},

@@ -102,6 +102,8 @@ def test_the_wheel_is_abi3_and_needs_no_other_library(wheel):
 def test_from_the_wheel_without_and_with_opencl(environment, wheel):
     environment.install(wheel)
     assert "install" in environment.multiplies_on("cpu")
+    code = "import sys, numpy; print('cachegemm._numpy._hooks' in sys.modules)"
+    assert environment.command("run", "-c", code) == "True\n"
     environment.install(f"{wheel}[opencl]")
     environment.multiplies_on("cpu", "opencl")
 
@@ -117,6 +119,8 @@ def test_the_wheel_conforms_with_the_oldest_of_every_dependency(wheel, oldest_py
     environment.passes(
         "conformance/test_errors.py", "opencl/test_device_arrays.py", backend="opencl"
     )
+    environment.passes("accelerate")
+    environment.run(ROOT / "tests" / "outside.py", "numpy-products", "numpy-einsum")
     environment.command("plan", "64", "64", "64", "--plot", "plan.png")
     assert (tmp_path / "plan.png").read_bytes().startswith(b"\x89PNG")
 

@@ -8,6 +8,8 @@ import warnings
 from collections.abc import Sequence
 from importlib.metadata import version
 
+from _cachegemm_run import command as _run
+
 from .. import BackendUnavailableError
 from ..lab._verify import WrongResultError
 from . import _experiments, _info, _multiply, _process
@@ -22,6 +24,9 @@ def _parser() -> Parser:
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for module in (_info, _multiply, _experiments):
         module.add_commands(commands)
+    commands.add_parser(
+        "run", help=_run.SUMMARY
+    )  # listed only: its arguments follow Python's rules
     return parser
 
 
@@ -33,6 +38,9 @@ def _say(kind: str, message: object) -> None:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command, and return its exit status."""
+    arguments = sys.argv[1:] if arguments is None else arguments
+    if arguments and arguments[0] == "run":
+        return _run.run(list(arguments[1:]))
     with _process.usable_streams():
         options = _parser().parse_args(arguments)
         try:

@@ -1,0 +1,99 @@
+/* What the files behind `cachegemm.accelerate` share.
+ *
+ * They put hooks into numpy's tables of C functions: the loops of its ufuncs, and the method tables
+ * that hold dot, inner and einsum. A hook runs the product, or calls the function that it replaced.
+ * No Python object is replaced, since overrides compare numpy's functions by identity. */
+#ifndef CG_ACCELERATE_H
+#define CG_ACCELERATE_H
+
+#define NO_IMPORT_ARRAY
+#include "python/bridge.h"
+
+/* Who runs a product, and why. The report has words for these, in this order. */
+typedef enum {
+    CG_TAKEN,
+    CG_LEFT_AS_FAST,
+    CG_LEFT_TO_BLAS, /* which is unknown, or whose workers would compete with ours */
+    CG_LEFT_UNSERVED,
+} cg_verdict;
+
+/* hooks.c: what Python has asked for. Loops read it without the GIL, a field at a time. */
+typedef struct {
+    _Atomic bool active;
+    _Atomic cg_mode mode;
+    _Atomic bool everything; /* take products that gain nothing, too */
+    _Atomic bool tallying;
+    _Atomic bool screens; /* neither of the last two, so hooks may pass on small products unseen */
+    _Atomic bool blas_rests;           /* its idle workers leave the cores alone */
+    int (*_Atomic blas_threads)(void); /* NULL if unknown */
+    const cg_machine *_Atomic machine;
+    PyObject *einsum, *stand_ins;
+} cg_acceleration;
+extern cg_acceleration cg_accelerating;
+
+/* ufunc_loops.c */
+PyObject *cg_hook_ufunc(PyObject *module, PyObject *arguments);
+
+/* dots.c and einsum.c: each hook, with the place where it looks for the function it replaced. */
+typedef PyObject *(*cg_fast_call)(PyObject *, PyObject *const *, Py_ssize_t, PyObject *);
+typedef struct {
+    const char *name;
+    bool of_array; /* a method of ndarray, and not a function of the module */
+    int flags;
+    void (*hook)(void), (*original)(void);
+} cg_method;
+extern cg_method cg_dot, cg_array_dot, cg_inner, cg_vdot, cg_einsum, cg_einsum_of_tuple;
+
+/* choice.c: whether the kernels are clearly faster than numpy. */
+
+/* How numpy would compute a product. */
+typedef enum { CG_BY_MATRICES, CG_BY_ELEMENTS, CG_BY_EINSUM } cg_rival;
+
+typedef struct {
+    double members, m, n, k;
+    cg_type type;
+    cg_rival rival;
+    bool strided;                /* in a way that a BLAS cannot take */
+    bool joins_rows, joins_cols; /* the members share b, or a, and so form one product */
+} cg_outline;
+
+/* No product of fewer multiply-adds gains. Hooks check that first, so a small one pays nothing. */
+enum {
+    CG_LEAST_WORK = 1 << 10,
+    CG_LEAST_BLAS_WORK = 1 << 15, /* of one pair of matrices, of a type that the BLAS has */
+    CG_LEAST_EINSUM_WORK = 1 << 17,
+};
+
+CG_INLINE bool cg_is_too_small(double work, int number, bool one_pair) {
+    const bool by_blas = one_pair && number >= NPY_FLOAT && number <= NPY_CDOUBLE;
+    return work < (by_blas ? CG_LEAST_BLAS_WORK : CG_LEAST_WORK) && cg_accelerating.screens;
+}
+
+cg_verdict cg_judge(const cg_outline *product);
+/* For einsum with three or more operands: the turns of numpy's loop, and the elements of the
+ * largest operand or result. */
+cg_verdict cg_judge_chain(double turns, double largest, cg_type type);
+
+/* product.c */
+
+/* The type for one of numpy's type numbers, or CG_TYPE_COUNT. */
+cg_type cg_type_of(int number);
+int cg_threads_for_numpy(void);
+/* Computes out = a b, given the sizes, the stack, and the data, strides and one type of the three.
+ * It needs no GIL, and like numpy's own products it lets signals wait. It raises the floating-point
+ * flags that the product's own terms call for. False means no memory, and that out is untouched. */
+bool cg_multiply_for_numpy(cg_problem *p);
+
+/* float_errors.c: FE_OVERFLOW and FE_INVALID, as far as the finished product shows them. */
+int cg_errors_in_result(const cg_problem *p);
+
+/* tally.c: counts calls and seconds for the report. It needs the GIL, and runs no Python code, in
+ * which a signal handler could raise an exception that a loop has no way to pass on. */
+PyObject *cg_start_tally(PyObject *module, PyObject *arguments);
+double cg_seconds(void);
+/* `operands` is a tuple of (shape, dtype), whose reference this takes over. */
+void cg_tally(const char *function, PyObject *operands, cg_verdict verdict, double seconds);
+void cg_tally_arrays(const char *function, PyObject *const *values, Py_ssize_t count,
+                     cg_verdict verdict, double seconds);
+
+#endif

@@ -1,0 +1,96 @@
+/* The settings of `accelerate`, and the hooks in numpy's method tables. */
+#include "python/accelerate/accelerate.h"
+
+#include <unistd.h>
+
+#include "python/accelerate/entries.h"
+
+cg_acceleration cg_accelerating;
+
+/* Python keeps the two functions for good, since another thread may be about to call one. */
+static PyObject *set_acceleration(PyObject *module, PyObject *arguments) {
+    (void)module;
+    cg_acceleration *x = &cg_accelerating;
+    int active, mode, everything, blas_rests;
+    unsigned long long blas_threads, machine;
+    if (!PyArg_ParseTuple(arguments, "pippKKOO", &active, &mode, &everything, &blas_rests,
+                          &blas_threads, &machine, &x->einsum, &x->stand_ins))
+        return NULL;
+    x->mode = (cg_mode)mode;
+    x->everything = everything;
+    x->blas_rests = blas_rests;
+    x->blas_threads = (int (*)(void))blas_threads;
+    x->machine = (const cg_machine *)machine;
+    x->screens = !everything && !x->tallying;
+    x->active = active;
+    return Py_NewRef(Py_None);
+}
+
+/* numpy's tables are writable, but it does not promise so. The system tells without a fault. */
+static bool is_writable(void *place, size_t bytes) {
+    int ends[2];
+    if (pipe(ends) != 0)
+        return false;
+    const bool writable = write(ends[1], place, bytes) == (ssize_t)bytes &&
+                          read(ends[0], place, bytes) == (ssize_t)bytes;
+    close(ends[0]);
+    close(ends[1]);
+    return writable;
+}
+
+static PyMethodDef *find_entry(PyObject *owner, const cg_method *method) {
+    const PyModuleDef *definition = PyModule_Check(owner) ? PyModule_GetDef(owner) : NULL;
+    PyMethodDef *entry = NULL;
+    if (method->of_array && owner == (PyObject *)&PyArray_Type)
+        entry = PyType_GetSlot(&PyArray_Type, Py_tp_methods);
+    if (!method->of_array && definition)
+        entry = definition->m_methods;
+    for (; entry && entry->ml_name; entry++)
+        if (strcmp(entry->ml_name, method->name) == 0 && entry->ml_flags == method->flags)
+            return entry;
+    return NULL;
+}
+
+/* hook_method(owner, name, on) tells whether numpy has such a function, in a form that we know. */
+static PyObject *hook_method(PyObject *module, PyObject *arguments) {
+    (void)module;
+    static cg_method *const methods[] = {&cg_dot,  &cg_array_dot, &cg_inner,
+                                         &cg_vdot, &cg_einsum,    &cg_einsum_of_tuple};
+    enum { COUNT = sizeof methods / sizeof(cg_method *) };
+    static bool writable[COUNT], hooked[COUNT];
+    PyObject *owner;
+    const char *name;
+    int on;
+    if (!PyArg_ParseTuple(arguments, "Osp", &owner, &name, &on))
+        return NULL;
+    for (int i = 0; i < COUNT; i++) {
+        cg_method *method = methods[i];
+        PyMethodDef *entry = strcmp(method->name, name) == 0 ? find_entry(owner, method) : NULL;
+        if (!entry || !(writable[i] || is_writable(&entry->ml_meth, sizeof entry->ml_meth)))
+            continue;
+        writable[i] = true;
+        if (on && !hooked[i]) {
+            method->original = (void (*)(void))entry->ml_meth;
+            entry->ml_meth = (PyCFunction)method->hook;
+            hooked[i] = true;
+        }
+        /* Where another's hook has come on top, ours stays under it and passes every call on. */
+        if (!on && entry->ml_meth == (PyCFunction)method->hook) {
+            entry->ml_meth = (PyCFunction)method->original;
+            hooked[i] = false;
+        }
+        return Py_NewRef(Py_True);
+    }
+    return Py_NewRef(Py_False);
+}
+
+int cg_add_accelerate_calls(PyObject *module) {
+    static PyMethodDef calls[] = {
+        {"set_acceleration", set_acceleration, METH_VARARGS, NULL},
+        {"hook_method", hook_method, METH_VARARGS, NULL},
+        {"hook_ufunc", cg_hook_ufunc, METH_VARARGS, NULL},
+        {"start_tally", cg_start_tally, METH_VARARGS, NULL},
+        {NULL, NULL, 0, NULL},
+    };
+    return PyModule_AddFunctions(module, calls);
+}

@@ -1,0 +1,74 @@
+/* Runs a product in numpy's place. */
+#include "python/accelerate/accelerate.h"
+
+#include <fenv.h>
+
+#include "include/cachegemm.h"
+
+cg_type cg_type_of(int number) {
+    switch (number) {
+    case NPY_BOOL: return CG_BOOL;
+    case NPY_BYTE: return CG_I8;
+    case NPY_UBYTE: return CG_U8;
+    case NPY_SHORT: return CG_I16;
+    case NPY_USHORT: return CG_U16;
+    case NPY_INT: return CG_I32;
+    case NPY_UINT: return CG_U32;
+    case NPY_LONG:
+    case NPY_LONGLONG: return CG_I64;
+    case NPY_ULONG:
+    case NPY_ULONGLONG: return CG_U64;
+    case NPY_HALF: return CG_F16;
+    case NPY_FLOAT: return CG_F32;
+    case NPY_DOUBLE: return CG_F64;
+    case NPY_CFLOAT: return CG_C64;
+    case NPY_CDOUBLE: return CG_C128;
+    default: return CG_TYPE_COUNT;
+    }
+}
+_Static_assert(sizeof(long) == 8, "cg_type_of takes a long for 64 bits");
+
+static cg_type sum_type(cg_type type) {
+    if (cg_is_integer(type))
+        return cg_size_of(type) == 8 ? CG_I64 : CG_I32;
+    return type == CG_F16 ? CG_F32 : type;
+}
+
+/* A program that has limited its BLAS, perhaps through a variable that we do not read, means us. */
+int cg_threads_for_numpy(void) {
+    int (*const blas_threads)(void) = cg_accelerating.blas_threads;
+    const int own = cachegemm_get_num_threads();
+    return blas_threads ? (int)cg_clamp(blas_threads(), 1, own) : own;
+}
+
+/* The flags are only a hint: the zeros that pad a tile raise "invalid" when they meet an infinity,
+ * and the planner computes with floats too. Without F16C, a rounding to float16 raises none. */
+static void settle_flags(const cg_problem *p, int before) {
+    const int doubtful = fetestexcept(FE_INVALID | FE_OVERFLOW | FE_DIVBYZERO) & ~before;
+    if (!doubtful && p->out.type != CG_F16)
+        return;
+    const int found = cg_is_integer(p->out.type) ? 0 : cg_errors_in_result(p);
+    const int raised = fetestexcept(FE_INVALID | FE_OVERFLOW | FE_DIVBYZERO) & ~before;
+    if (raised & ~found)
+        feclearexcept(raised & ~found);
+    if (found & ~raised)
+        feraiseexcept(found & ~raised);
+}
+
+bool cg_multiply_for_numpy(cg_problem *p) {
+    static const double zero[2];
+    const cg_machine *machine = cg_defaults.machine;
+    machine = machine ? machine : cg_accelerating.machine;
+    p->sum = p->scale = sum_type(p->out.type);
+    p->alpha = (cg_matrix){.data = (char *)cg_one(p->scale), .type = p->scale};
+    p->beta = zero;
+    p->mode = cg_accelerating.mode;
+    p->threads = cg_threads_for_numpy();
+    const uint64_t mode = cg_use_default_float_mode();
+    const int before = fetestexcept(FE_ALL_EXCEPT);
+    const bool done = cg_gemm(p, machine) == CG_OK;
+    if (done)
+        settle_flags(p, before);
+    cg_restore_float_mode(mode);
+    return done;
+}

@@ -1,0 +1,196 @@
+/* The hooks in the loops of matmul, matvec, vecmat and vecdot. numpy has checked, converted and
+ * broadcast the operands by then, and it turns the floating-point flags into warnings afterwards.
+ */
+#include "python/accelerate/accelerate.h"
+
+#include <numpy/ufuncobject.h>
+
+enum { MATMUL, MATVEC, VECMAT, VECDOT, UFUNCS };
+enum { TYPES = NPY_HALF + 1 };
+
+/* Where a loop finds each size among its dimensions, and each stride among its steps. Both lists
+ * begin with the stack's, so 0 can stand for an axis that the ufunc lacks. */
+typedef struct {
+    const char *name;
+    int m, n, k, a_row, a_col, b_row, b_col, out_row, out_col;
+    bool conjugates;
+} loop_form;
+
+static const loop_form forms[UFUNCS] = {
+    [MATMUL] = {"matmul", 1, 3, 2, 3, 4, 5, 6, 7, 8, false},
+    [MATVEC] = {"matvec", 1, 0, 2, 3, 4, 5, 0, 6, 0, false},
+    [VECMAT] = {"vecmat", 0, 2, 1, 0, 3, 4, 5, 0, 6, true},
+    [VECDOT] = {"vecdot", 0, 0, 1, 0, 3, 4, 0, 0, 0, true},
+};
+
+static PyUFuncGenericFunction originals[UFUNCS][TYPES];
+
+typedef struct {
+    int ufunc, number;
+    char **arrays;
+    const npy_intp *sizes, *steps;
+    void *data;
+} call;
+
+static ptrdiff_t size_at(const call *c, int place) {
+    return place ? c->sizes[place] : 1;
+}
+
+static cg_matrix matrix_at(const call *c, int array, int row, int col) {
+    return (cg_matrix){.data = c->arrays[array],
+                       .row_stride = row ? c->steps[row] : 0,
+                       .col_stride = col ? c->steps[col] : 0,
+                       .type = cg_type_of(c->number)};
+}
+
+/* numpy copies an input that overlaps out, unless it is the very same array. It lets out overlap
+ * itself, as a view made by as_strided may. */
+static bool has_own_elements(const cg_problem *p) {
+    const ptrdiff_t sizes[] = {p->stack->size, p->m, p->n};
+    const ptrdiff_t strides[] = {p->stack->out, p->out.row_stride, p->out.col_stride};
+    for (int i = 0; i < 3; i++) {
+        ptrdiff_t spanned = cg_size_of(p->out.type);
+        for (int j = 0; j < 3; j++)
+            if (j != i && cg_abs(strides[j]) <= cg_abs(strides[i]))
+                spanned += (sizes[j] - 1) * cg_abs(strides[j]);
+        if (sizes[i] > 1 && cg_abs(strides[i]) < spanned)
+            return false;
+    }
+    return p->out.data != p->a.data && p->out.data != p->b.data;
+}
+
+static bool suits_blas(const cg_matrix *x, ptrdiff_t rows, ptrdiff_t cols) {
+    const ptrdiff_t size = cg_size_of(x->type);
+    return rows == 1 || cols == 1 || (x->col_stride == size && x->row_stride >= cols * size) ||
+           (x->row_stride == size && x->col_stride >= rows * size);
+}
+
+static cg_outline outline_of(const cg_problem *p) {
+    const cg_axis *axis = p->stack;
+    const bool even_rows =
+        p->m == 1 || (axis->a == p->m * p->a.row_stride && axis->out == p->m * p->out.row_stride);
+    return (cg_outline){(double)axis->size,
+                        (double)p->m,
+                        (double)p->n,
+                        (double)p->k,
+                        .type = p->out.type,
+                        .rival = CG_BY_MATRICES,
+                        .strided = !suits_blas(&p->a, p->m, p->k) || !suits_blas(&p->b, p->k, p->n),
+                        .joins_rows = !axis->b && even_rows,
+                        .joins_cols = !axis->a && p->n == 1};
+}
+
+CG_NOINLINE cg_verdict try_product(const call *c) {
+    const loop_form *form = &forms[c->ufunc];
+    if (cg_type_of(c->number) == CG_TYPE_COUNT)
+        return CG_LEFT_UNSERVED;
+    const cg_axis axis = {c->sizes[0], c->steps[0], c->steps[1], c->steps[2], 0};
+    cg_problem p = {.m = size_at(c, form->m),
+                    .n = size_at(c, form->n),
+                    .k = size_at(c, form->k),
+                    .a = matrix_at(c, 0, form->a_row, form->a_col),
+                    .b = matrix_at(c, 1, form->b_row, form->b_col),
+                    .out = matrix_at(c, 2, form->out_row, form->out_col),
+                    .axes = axis.size != 1,
+                    .stack = &axis};
+    p.a.conjugate = form->conjugates && cg_is_complex(p.a.type);
+    const cg_outline outline = outline_of(&p);
+    const cg_verdict verdict = cg_judge(&outline);
+    if (verdict != CG_TAKEN)
+        return verdict;
+    return has_own_elements(&p) && cg_multiply_for_numpy(&p) ? CG_TAKEN : CG_LEFT_UNSERVED;
+}
+
+static PyObject *describe(const call *c, int array, int rows, int cols) {
+    PyObject *type = (PyObject *)PyArray_DescrFromType(c->number);
+    if (c->sizes[0] != 1 && c->steps[array])
+        return Py_BuildValue("(nnn)N", c->sizes[0], size_at(c, rows), size_at(c, cols), type);
+    return Py_BuildValue("(nn)N", size_at(c, rows), size_at(c, cols), type);
+}
+
+static void tally(const call *c, cg_verdict verdict, double seconds) {
+    const loop_form *form = &forms[c->ufunc];
+    const PyGILState_STATE state = PyGILState_Ensure();
+    if (!PyErr_Occurred()) /* as the loop for objects may have left one */
+        cg_tally(
+            form->name,
+            Py_BuildValue("NN", describe(c, 0, form->m, form->k), describe(c, 1, form->k, form->n)),
+            verdict, seconds);
+    PyGILState_Release(state);
+}
+
+CG_NOINLINE void serve(const call *c) {
+    const bool tallying = cg_accelerating.active && cg_accelerating.tallying;
+    const double start = tallying ? cg_seconds() : 0;
+    const cg_verdict verdict = cg_accelerating.active ? try_product(c) : CG_LEFT_UNSERVED;
+    if (verdict != CG_TAKEN)
+        originals[c->ufunc][c->number](c->arrays, c->sizes, c->steps, c->data);
+    if (tallying)
+        tally(c, verdict, cg_seconds() - start);
+}
+
+CG_INLINE void run_loop(const call *c) {
+    const loop_form *form = &forms[c->ufunc];
+    const double work = (double)c->sizes[0] * (double)size_at(c, form->m) *
+                        (double)size_at(c, form->n) * (double)size_at(c, form->k);
+    if (cg_is_too_small(work, c->number, c->sizes[0] == 1))
+        originals[c->ufunc][c->number](c->arrays, c->sizes, c->steps, c->data);
+    else
+        serve(c);
+}
+
+/* A loop is not told its ufunc or its type, so each pair needs a function of its own. The types
+ * that the kernels lack are here for the report's sake. */
+// clang-format off
+#define FOR_EACH_TYPE(X, ufunc) \
+    X(ufunc, BOOL) X(ufunc, BYTE) X(ufunc, UBYTE) X(ufunc, SHORT) X(ufunc, USHORT) X(ufunc, INT) \
+    X(ufunc, UINT) X(ufunc, LONG) X(ufunc, ULONG) X(ufunc, LONGLONG) X(ufunc, ULONGLONG) \
+    X(ufunc, HALF) X(ufunc, FLOAT) X(ufunc, DOUBLE) X(ufunc, LONGDOUBLE) X(ufunc, CFLOAT) \
+    X(ufunc, CDOUBLE) X(ufunc, CLONGDOUBLE) X(ufunc, OBJECT)
+#define FOR_EACH_LOOP(X) \
+    FOR_EACH_TYPE(X, MATMUL) FOR_EACH_TYPE(X, MATVEC) FOR_EACH_TYPE(X, VECMAT) FOR_EACH_TYPE(X, VECDOT)
+#define DEFINE_HOOK(ufunc, type) \
+    static void hook_##ufunc##_##type(char **arrays, const npy_intp *sizes, const npy_intp *steps, \
+                                      void *data) { \
+        run_loop(&(call){ufunc, NPY_##type, arrays, sizes, steps, data}); \
+    }
+#define LIST_HOOK(ufunc, type) [ufunc][NPY_##type] = hook_##ufunc##_##type,
+FOR_EACH_LOOP(DEFINE_HOOK)
+static const PyUFuncGenericFunction hooks[UFUNCS][TYPES] = {FOR_EACH_LOOP(LIST_HOOK)};
+// clang-format on
+
+/* Where another's hook has come on top, ours stays under it and passes every call on. */
+static bool swap_loop(PyUFuncObject *object, int ufunc, int number, bool on) {
+    static bool hooked[UFUNCS][TYPES];
+    const int signature[] = {number, number, number};
+    PyUFuncGenericFunction *original = &originals[ufunc][number], found;
+    if (on == hooked[ufunc][number])
+        return true;
+    if (PyUFunc_ReplaceLoopBySignature(object, on ? hooks[ufunc][number] : *original, signature,
+                                       on ? original : &found) != 0)
+        return false;
+    if (on || found == hooks[ufunc][number])
+        hooked[ufunc][number] = on;
+    else
+        PyUFunc_ReplaceLoopBySignature(object, found, signature, NULL);
+    return true;
+}
+
+/* hook_ufunc(ufunc, name, on) tells whether it has a loop for each type that the kernels serve.
+ * The caller has checked its signature, on which the meaning of a loop's arguments rests. */
+PyObject *cg_hook_ufunc(PyObject *module, PyObject *arguments) {
+    (void)module;
+    PyObject *object;
+    const char *name;
+    int on, ufunc = 0;
+    if ((!PyUFunc_API && _import_umath() < 0) ||
+        !PyArg_ParseTuple(arguments, "O!sp", &PyUFunc_Type, &object, &name, &on))
+        return NULL;
+    while (ufunc < UFUNCS && strcmp(forms[ufunc].name, name) != 0)
+        ufunc++;
+    bool complete = ufunc < UFUNCS;
+    for (int number = 0; ufunc < UFUNCS && number < TYPES; number++)
+        if (hooks[ufunc][number] && !swap_loop((PyUFuncObject *)object, ufunc, number, on))
+            complete &= cg_type_of(number) == CG_TYPE_COUNT;
+    return PyBool_FromLong(complete);
+}

@@ -1,0 +1,125 @@
+"""`--report`: gathers the products of the program and its children, and prints the costliest."""
+
+from __future__ import annotations
+
+import atexit
+import contextlib
+import marshal
+import os
+import time
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
+
+from . import say
+
+ROWS = 15
+STORING_SHARE = 0.02  # of a child's time in products, at most, goes to storing its tally
+LONGEST_PLACE = 48
+
+# In the order of cg_verdict.
+RUNNERS = ("cachegemm", "numpy (as fast)", "numpy (its BLAS)", "numpy (not served)")
+
+
+class Product(NamedTuple):
+    place: str
+    function: str
+    shapes: str
+    types: str
+    runner: str
+
+
+Row = tuple[Product, int, float]  # with its calls and seconds
+
+
+def _place(file: str | None, line: int) -> str:
+    if file is None:
+        return "?"
+    file = file.rpartition(f"site-packages{os.sep}")[2]
+    with contextlib.suppress(OSError):  # the working directory may be gone
+        file = file.removeprefix(os.path.join(os.getcwd(), ""))
+    place = f"{file}:{line}"
+    return place if len(place) <= LONGEST_PLACE else f"...{place[3 - LONGEST_PLACE :]}"
+
+
+def _product(file: str | None, line: int, function: str, operands: Any, verdict: int) -> Product:
+    shapes = ", ".join("x".join(map(str, shape)) or "scalar" for shape, _ in operands)
+    types = ", ".join(dict.fromkeys(dtype.name for _, dtype in operands))
+    return Product(_place(file, line), function.strip(), shapes or "other", types, RUNNERS[verdict])
+
+
+class Tally:
+    """One process's products. Children leave theirs in `folder`, for the first process to print."""
+
+    def __init__(self, folder: str, is_first: bool) -> None:
+        self.folder, self.is_first = folder, is_first
+        self.began = time.monotonic()
+        self.entries: dict[Any, tuple[int, float]] = {}
+        self.start_counting: Callable[..., None] | None = None
+        atexit.register(self.finish)
+        os.register_at_fork(after_in_child=self.become_child)
+
+    def start(self, start_counting: Callable[..., None]) -> None:
+        self.start_counting = start_counting
+        start_counting(self.entries, None if self.is_first else self.store)
+
+    def become_child(self) -> None:
+        self.is_first, self.entries, self.began = False, {}, time.monotonic()
+        if self.start_counting:
+            self.start(self.start_counting)
+
+    def rows(self) -> list[Row]:
+        return [(_product(*key), *sums) for key, sums in self.entries.copy().items()]
+
+    def store(self) -> float:
+        start = time.thread_time()
+        file = os.path.join(self.folder, f"{os.getpid()}-{self.began}")
+        with contextlib.suppress(OSError):  # the first process has ended, and taken the folder
+            with open(f"{file}.draft", "wb") as draft:
+                marshal.dump([(tuple(product), *sums) for product, *sums in self.rows()], draft)
+            os.replace(f"{file}.draft", f"{file}.tally")
+        return (time.thread_time() - start) / STORING_SHARE
+
+    def finish(self) -> None:
+        if not self.is_first:
+            if self.entries:
+                self.store()
+            return
+        import glob
+        import shutil
+
+        rows = self.rows()
+        for name in glob.glob("*.tally", root_dir=self.folder):
+            with open(os.path.join(self.folder, name), "rb") as file:
+                rows += [(Product(*x), calls, seconds) for x, calls, seconds in marshal.load(file)]
+        shutil.rmtree(self.folder, ignore_errors=True)
+        say(report(rows, time.monotonic() - self.began))
+
+
+def _merged(rows: Iterable[Row]) -> list[Row]:
+    sums: dict[Product, tuple[int, float]] = {}
+    for product, calls, seconds in rows:
+        earlier = sums.get(product, (0, 0.0))
+        sums[product] = earlier[0] + calls, earlier[1] + seconds
+    return sorted(((product, *x) for product, x in sums.items()), key=lambda row: -row[2])
+
+
+def report(rows: list[Row], run_seconds: float) -> str:
+    rows = _merged(rows)
+    if not rows:
+        return f"cachegemm: the program ran for {run_seconds:.2f} s, and gave numpy no product."
+    total = sum(seconds for *_, seconds in rows)
+    ours = sum(seconds for product, _, seconds in rows if product.runner == RUNNERS[0])
+    table = [("seconds", "calls", "ran on", "line", "function", "types", "shapes")]
+    table += [
+        (f"{seconds:.4f}", str(calls), x.runner, x.place, x.function, x.types, x.shapes)
+        for x, calls, seconds in rows[:ROWS]
+    ]
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    lines = [
+        f"cachegemm: the program ran for {run_seconds:.2f} s. Products took {total:.2f} s:"
+        f" {ours:.2f} s on cachegemm and {total - ours:.2f} s on numpy.",
+        *("  ".join(map(format, row, map("{}{}".format, ">><<<<<", widths))) for row in table),
+    ]
+    if rest := rows[ROWS:]:
+        lines.append(f"and {len(rest)} more, which took {sum(x[2] for x in rest):.4f} s.")
+    return "\n".join(line.rstrip() for line in lines)

@@ -1,0 +1,1 @@
+"""`accelerate` and `cachegemm run`."""

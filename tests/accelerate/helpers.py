@@ -1,0 +1,53 @@
+"""Compares what a program sees of a call, with and without `accelerate`."""
+
+import contextlib
+import warnings
+
+import numpy as np
+
+import cachegemm
+from cachegemm._backends import cpu
+from cachegemm._numpy import _hooks
+
+
+@contextlib.contextmanager
+def taking_all(mode="standard"):
+    """Accelerate even the products that gain nothing."""
+    with cachegemm.accelerate(mode=mode):
+        _hooks.switch(mode, everything=True)
+        yield
+
+
+def runs_on_our_kernels(call):
+    before = cpu.products()
+    call()
+    return cpu.products() > before
+
+
+def _describe(x):
+    if not isinstance(x, np.ndarray | np.generic):
+        return type(x), x
+    strides = [stride for stride, size in zip(x.strides, x.shape, strict=True) if size > 1]
+    flags = x.flags.writeable, x.flags.owndata if x.ndim else None
+    return type(x), x.dtype.char, x.shape, strides, flags, repr(np.asarray(x).tolist())
+
+
+def seen(call):
+    """Return all that a program could tell of a call: its result or error, and its warnings."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        try:
+            outcome = _describe(call())
+        except Exception as error:
+            outcome = type(error), str(error)
+    return outcome, [(x.category, str(x.message), x.filename, x.lineno) for x in caught]
+
+
+def assert_unchanged(call, *, served=True, modes=("standard", "reproducible")):
+    """The data has to be such that no sum rounds. With `served=None`, either side may run it."""
+    expected = seen(call)
+    for mode in modes:
+        with taking_all(mode):
+            before = cpu.products()
+            assert seen(call) == expected, mode
+            assert served in (None, cpu.products() > before), mode

@@ -1,0 +1,244 @@
+"""Each function gives numpy's values, types, shapes, memory order and errors."""
+
+import itertools
+import operator
+
+import numpy as np
+import pytest
+from support.data import ALL_TYPES, assert_same_bits, full_range, mixed
+from support.formula import reproducible
+from support.layouts import LAYOUTS, laid_out
+
+import cachegemm
+
+from .helpers import assert_unchanged, runs_on_our_kernels, seen
+
+BUILT_IN = [dtype for dtype in ALL_TYPES if dtype.name != "bfloat16"] + [np.dtype("q")]
+
+
+def values(shape, dtype="float64"):
+    """Return small positive numbers, so that not even the sign of a zero is open."""
+    real, imaginary = np.random.default_rng(sum(shape)).integers(1, 3, (2, *shape))
+    kind = np.dtype(dtype).kind
+    return np.array({"c": 3 * real + 1j * imaginary, "b": real > imaginary}.get(kind, real), dtype)
+
+
+def einsum(subscripts, **keywords):
+    return lambda *operands: np.einsum(subscripts, *operands, **keywords)
+
+
+CALLS = {
+    "@": (operator.matmul, (5, 7), (7, 3)),
+    "@ of vectors": (operator.matmul, (7,), (7,)),
+    "@ of a matrix and a vector": (operator.matmul, (5, 7), (7,)),
+    "@ of stacks": (operator.matmul, (2, 1, 5, 7), (3, 7, 4)),
+    "@=": (lambda a, b: operator.imatmul(a.copy(), b), (5, 7), (7, 7)),
+    "matvec": (lambda a, b: np.matvec(a, b), (2, 5, 7), (2, 7)),
+    "vecmat": (lambda a, b: np.vecmat(a, b), (2, 7), (7, 3)),
+    "vecdot": (lambda a, b: np.vecdot(a, b), (4, 7), (4, 7)),
+    "dot": (np.dot, (5, 7), (7, 3)),
+    "dot of vectors": (np.dot, (7,), (7,)),
+    "dot of a vector and a matrix": (np.dot, (7,), (7, 3)),
+    "dot of a tensor and a vector": (np.dot, (2, 5, 7), (7,)),
+    "dot of tensors": (np.dot, (2, 5, 7), (3, 2, 7, 4)),
+    "dot by keyword": (lambda a, b: np.dot(b=b, a=a, out=None), (5, 7), (7, 3)),
+    "ndarray.dot": (np.ndarray.dot, (5, 7), (7, 3)),
+    "inner": (np.inner, (5, 7), (3, 7)),
+    "inner of tensors": (np.inner, (2, 5, 7), (4, 3, 7)),
+    "vdot": (np.vdot, (2, 7), (7, 2)),
+    "tensordot": (lambda a, b: np.tensordot(a, b, ([0, 2], [1, 0])), (2, 5, 3), (3, 2, 4)),
+    "einsum": (einsum("abc,cdb->da"), (5, 2, 3), (3, 4, 2)),
+    "einsum, optimized": (einsum("abc,cdb->da", optimize=True), (5, 2, 3), (3, 4, 2)),
+    "multi_dot": (lambda a, b: np.linalg.multi_dot([a, b, a]), (2, 3), (3, 2)),
+    "matrix_power": (lambda a, _: np.linalg.matrix_power(a, 3), (3, 3), ()),
+}
+PRESENT = [name for name in CALLS if name[:3] not in ("vec", "mat") or name == "matrix_power"]
+PRESENT += [name for name in ("matvec", "vecmat", "vecdot") if hasattr(np, name)]
+
+
+@pytest.mark.parametrize("name", PRESENT)
+def test_every_type(name):
+    function, *shapes = CALLS[name]
+    for dtype in BUILT_IN:
+        a, b = (values(shape, dtype) for shape in shapes)
+        assert_unchanged(lambda a=a, b=b: function(a, b))
+
+
+@pytest.mark.parametrize("name", PRESENT)
+def test_every_layout(name):
+    function, *shapes = CALLS[name]
+    for layout in LAYOUTS:
+        a, b = (laid_out(values(shape or (1,), "complex64"), layout) for shape in shapes)
+        assert_unchanged(lambda a=a, b=b: function(a, b))
+
+
+@pytest.mark.parametrize("function", [np.matmul, np.dot, np.inner])
+def test_every_pair_of_types(function):
+    for left, right in itertools.product(BUILT_IN, repeat=2):
+        a, b = values((3, 3), left), values((3, 3), right)
+        assert_unchanged(lambda a=a, b=b: function(a, b), modes=["standard"])
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint16", "int32", "uint64"])
+@pytest.mark.parametrize("function", [np.matmul, np.dot, einsum("ij,jk")])
+def test_integers_wrap_in_silence(function, dtype):
+    a, b = full_range((30, 50), dtype), full_range((50, 20), dtype, 1)
+    assert_unchanged(lambda: function(a, b))
+
+
+@pytest.mark.parametrize("function", [np.matmul, np.dot, np.inner, np.vdot, einsum("ij,jk")])
+@pytest.mark.parametrize("dtype", ["longdouble", "clongdouble", "object", "timedelta64[s]", "U1"])
+def test_other_types_stay_with_numpy(function, dtype):
+    a = values((3, 3), "int8").astype(dtype)
+    assert_unchanged(lambda: function(a, a), served=False)
+
+
+@pytest.mark.parametrize("function", [np.matmul, np.dot, np.inner, np.vdot, einsum("...j,jk")])
+@pytest.mark.parametrize(
+    "shapes",
+    [[(3, 0), (0, 0)], [(0, 3), (3, 3)], [(), (3, 3)], [(3, 3), ()], [(2, 3), (4, 4)]],
+    ids=str,
+)
+def test_empty_scalar_and_mismatched_operands(function, shapes):
+    assert_unchanged(lambda: function(*map(values, shapes)), served=None)
+
+
+@pytest.mark.parametrize("function", [np.matmul, np.dot, np.inner, np.vdot, einsum("ij,jk")])
+def test_lists(function):
+    assert_unchanged(lambda: function([[1, 2], [3, 4]], [[0.5, 2], [1, 4]]))
+    assert_unchanged(lambda: function([[1, 2], [3]], [[1, 2], [3, 4]]), served=False)
+
+
+OUTS = {
+    "fit": lambda: np.ones((4, 4)),
+    "Fortran": lambda: np.ones((4, 4), order="F"),
+    "stepped": lambda: np.ones((4, 8))[:, ::2],
+    "narrow": lambda: np.ones((4, 4), "float32"),
+    "integer": lambda: np.ones((4, 4), int),
+    "swapped": lambda: np.ones((4, 4), ">f8"),
+    "misshapen": lambda: np.ones((4, 5)),
+    "read-only": lambda: np.broadcast_to(np.ones((4, 4)), (4, 4)),
+    "overlapping itself": lambda: np.lib.stride_tricks.as_strided(np.ones(7), (4, 4), (8, 8)),
+    "list": list,
+}
+
+
+@pytest.mark.parametrize("kind", OUTS)
+@pytest.mark.parametrize("function", [np.matmul, np.dot, np.ndarray.dot])
+def test_out(function, kind):
+    def call():
+        out = OUTS[kind]()
+        assert function(values((4, 3)), values((3, 4)), out=out) is out
+        return out
+
+    assert_unchanged(call, served=kind == "fit" or None)
+
+
+@pytest.mark.parametrize("function", [np.matmul, np.dot])
+@pytest.mark.parametrize("shift", [0, 1])
+def test_out_may_overlap_an_input(function, shift):
+    def call():
+        x = values((41, 40))
+        function(x[:40], x[:40], x[shift : 40 + shift])
+        return x
+
+    assert_unchanged(call)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda x: np.dot(x),
+        lambda x: np.dot(x, x, None, None),
+        lambda x: np.dot(x, x, a=x),
+        lambda x: x.dot(x, mode="fast"),
+        lambda x: x.dot(),
+        lambda x: np.inner(x, x, None),
+        lambda x: np.einsum("ij,jk", x, x, threads=1),
+        lambda x: np.einsum("ij,jk->l", x, x),
+        lambda x: np.einsum("ij,j\N{DEGREE SIGN}", x, x),
+        lambda x: np.einsum("ij,jk,kl", x, x),
+        lambda x: np.einsum(x, [0, 1], x, [1, 99]),
+        lambda x: np.einsum(),
+    ],
+)
+def test_a_call_at_fault_gets_numpys_error(call):
+    x = values((80, 80))
+    assert_unchanged(lambda: call(x), served=False)
+    with cachegemm.accelerate(), pytest.raises((TypeError, ValueError)):
+        call(x)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32", "complex128"])
+def test_reproducible_gives_the_formulas_bits_by_every_route(dtype):
+    a, b = mixed((3, 600), dtype), mixed((600, 4), dtype, 1)
+    expected = reproducible(a, b, dtype=a.dtype)
+    with cachegemm.accelerate(mode="reproducible"):
+        results = [a @ b, np.dot(a, b), a.dot(b), np.inner(a, b.T), np.tensordot(a, b, 1)]
+        results += [np.einsum("ij,jk", a, b), [row @ b for row in a], np.asfortranarray(a) @ b]
+        results += [[[np.dot(row, column) for column in b.T] for row in a]]
+    for index, result in enumerate(results):
+        assert_same_bits(np.array(result), expected, index)
+
+
+@pytest.mark.parametrize("function", [np.dot, np.ndarray.dot, np.inner])
+@pytest.mark.parametrize("dtype", ["float32", "float64", ">f8"])
+def test_short_vectors_keep_numpys_bits_and_warnings(function, dtype):
+    a, b = np.random.default_rng(0).standard_normal((2, 2100)).astype(dtype)
+    pairs = [(a[:k], b[:k]) for k in (0, 1, 2, 3, 33, 1024)]
+    pairs += [
+        (a[:6:2], b[:3]),
+        (a[:3], b[:4]),
+        (a[:3], b[:3].astype("f2")),
+        (a[:3], values((3, 2))),
+    ]
+    pairs += [(np.full(3, np.finfo(dtype).max, dtype),) * 2, (a[:3], b[:3])]
+    calls = [lambda pair=pair: function(*pair) for pair in pairs]
+    expected = list(map(seen, calls))
+    with cachegemm.accelerate():
+        assert list(map(seen, calls)) == expected
+
+
+def ones(*shape, dtype="float64"):
+    return np.ones(shape, dtype)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda: ones(32, 32, dtype="float16") @ ones(32, 32, dtype="float16"),
+        lambda: np.linalg.matrix_power(ones(32, 32, dtype=int), 4),
+        lambda: ones(40, 40, dtype=bool).dot(ones(40, 40, dtype=bool)),
+        lambda: ones(1000, 3, 3) @ ones(1000, 3, 3),
+        lambda: np.dot(ones(20, 30, 40), ones(5, 40, 30)),
+        lambda: np.einsum("abcd,cdef", ones(9, 9, 9, 9), ones(9, 9, 9, 9)),
+        lambda: np.einsum("...ab, ...bc -> ...ac", ones(9, 30, 30), ones(1, 30, 30)),
+        lambda: np.einsum(ones(80, 80), [0, 1], ones(80, 80), (1, 2), [..., 2, 0]),
+        lambda: np.einsum("ab,bc,cd", *ones(3, 40, 40)),
+    ],
+)
+def test_standard_takes_what_numpy_is_slow_at(call):
+    expected = call()
+    with cachegemm.accelerate():
+        assert runs_on_our_kernels(call)
+        assert (call() == expected).all()
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda: ones(3) @ ones(3),
+        lambda: np.dot(ones(3, 3, dtype=int), ones(3, dtype=int)),
+        lambda: ones(50, 50) @ ones(50, 50),
+        lambda: ones(300, 300) @ ones(300, 300),
+        lambda: ones(2000, 2000).dot(ones(2000)),
+        lambda: ones(40, 100_000, dtype=bool) @ ones(100_000, 40, dtype=bool),
+        lambda: np.einsum("ij,ij->i", ones(1000, 300), ones(1000, 300)),
+        lambda: np.einsum("ij,ij,ij", *ones(3, 1100, 1000)),
+        lambda: np.einsum("ij,jk", ones(8, 8), ones(8, 8)),
+        lambda: np.einsum("ii", ones(800, 800)),
+    ],
+)
+def test_standard_leaves_what_numpy_does_as_fast(call):
+    with cachegemm.accelerate():
+        assert not runs_on_our_kernels(call)

@@ -1,0 +1,202 @@
+"""`cachegemm run` behaves as `python` does, reaches children, and reports."""
+
+import os
+import re
+import signal
+import subprocess
+import sys
+
+import pytest
+from support.children import TIME_LIMIT, environment
+
+import _cachegemm_run.command
+from cachegemm import _options
+from cachegemm._numpy import _blas
+
+RUN = [sys.executable, "-c", "import sys, _cachegemm_run; sys.exit(_cachegemm_run.main())", "run"]
+IS_SERVED = """
+def is_served(_=None):
+    import numpy as np
+    from cachegemm._backends import cpu
+    a, before = np.ones((2, 2)), cpu.products()
+    a @ a
+    return cpu.products() > before
+"""
+
+
+@pytest.fixture
+def start(tmp_path):
+    def start(*command, path="", stdin="", **variables):
+        own = os.environ.get("PYTHONPATH", "")
+        variables["PYTHONPATH"] = os.pathsep.join(filter(None, [str(path), own]))
+        done = subprocess.run(
+            command,
+            cwd=tmp_path,
+            env=environment(TMPDIR=str(tmp_path), **variables),
+            input=stdin,
+            capture_output=True,
+            text=True,
+            timeout=TIME_LIMIT,
+        )
+        return done.returncode, done.stdout, done.stderr
+
+    return start
+
+
+SURROUNDINGS = """import signal, sys
+print(__name__, globals().get("__file__"), __spec__ and __spec__.name, sys.argv, sys.path)
+print("numpy" in sys.modules, "sitecustomize" in sys.modules, sys.flags, sys.stdin.read())
+print([signal.getsignal(x) for x in (signal.SIGINT, signal.SIGTERM, signal.SIGPIPE)])
+"""
+
+
+@pytest.mark.parametrize(
+    "program",
+    [
+        ["folder/show.py"],
+        ["--", "folder/show.py"],
+        ["-m", "folder.show"],
+        ["-c", SURROUNDINGS],
+        ["-"],
+    ],
+    ids=["script", "after --", "module", "code", "standard input"],
+)
+def test_a_program_sees_what_it_sees_under_python(start, tmp_path, program):
+    (tmp_path / "folder").mkdir()
+    (tmp_path / "folder" / "show.py").write_text(SURROUNDINGS)
+    words = [*program, "--report", "-h", "two words"]
+    expected = start(sys.executable, *words, stdin=SURROUNDINGS)
+    assert expected[0] == 0
+    assert start(*RUN, *words, stdin=SURROUNDINGS) == expected
+
+
+@pytest.mark.parametrize(
+    ("code", "status"),
+    [
+        ("raise SystemExit(7)", 7),
+        ("import numpy; numpy.dot(numpy.ones((40, 50), int), numpy.ones((40, 50), int))", 1),
+        ("import os; os.kill(os.getpid(), 15)", -signal.SIGTERM),
+        ("import signal; signal.raise_signal(2)", -signal.SIGINT),
+    ],
+)
+def test_it_ends_as_python_does(start, code, status):
+    outcome = start(*RUN, "-c", code)
+    assert outcome[0] == status
+    assert outcome == start(sys.executable, "-c", code)
+
+
+@pytest.mark.parametrize("first", ["numpy.linalg", "cachegemm"])
+def test_it_is_in_force_once_the_program_has_imported_numpy(start, first):
+    code = f"""import os, sys
+os.environ["OMP_NUM_THREADS"] = "5"
+import {first}, numpy, cachegemm
+{IS_SERVED}
+print(is_served(), cachegemm.get_num_threads(), type(numpy.__spec__.loader).__name__)
+print([x for x in sys.meta_path if "cachegemm_run" in repr(x)])
+"""
+    printed = "True 5 SourceFileLoader\n[]\n"
+    assert start(*RUN, "--mode=REPRODUCIBLE", "-c", code) == (0, printed, "")
+
+
+def test_the_package_has_the_command_too(start):
+    command = [sys.executable, "-m", "cachegemm", "run", "--mode", "reproducible"]
+    assert start(*command, "-c", IS_SERVED + "print(is_served())") == (0, "True\n", "")
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
+def test_children_are_reached_and_reported(start, tmp_path, method):
+    (tmp_path / "pool.py").write_text(f"""import multiprocessing
+{IS_SERVED}
+if __name__ == "__main__":
+    with multiprocessing.get_context("{method}").Pool(1) as pool:
+        print(pool.map(is_served, [0]))
+""")
+    status, printed, report = start(*RUN, "--mode", "reproducible", "--report", "pool.py")
+    assert (status, printed) == (0, "[True]\n")
+    assert len(re.findall(r" 1  cachegemm  pool.py:7  matmul ", report)) == 1, report
+
+
+def test_joblibs_workers_are_reached(start):
+    pytest.importorskip("joblib")
+    code = f"import joblib{IS_SERVED}print(joblib.Parallel(2)([joblib.delayed(is_served)()]))"
+    assert start(*RUN, "--mode", "reproducible", "-c", code) == (0, "[True]\n", "")
+
+
+def test_an_existing_sitecustomize_still_runs(start, tmp_path):
+    (tmp_path / "site").mkdir()
+    (tmp_path / "site" / "sitecustomize.py").write_text("import numpy; print('mine'); x = 3")
+    code = f"import sitecustomize{IS_SERVED}print(sitecustomize.x, is_served())"
+    printed = start(*RUN, "--mode", "reproducible", "-c", code, path=tmp_path / "site")[1]
+    assert printed.split()[-3:] == ["mine", "3", "True"]
+
+
+def test_another_interpreter_is_left_alone(start):
+    code = """import subprocess, sys, venv
+venv.create("other")
+child = "import sys; print('_cachegemm_run' in sys.modules)"
+for python in ("other/bin/python", sys.executable):
+    subprocess.run([python, "-c", child])
+"""
+    assert start(*RUN, "-c", code) == (0, "False\nTrue\n", "")
+
+
+def test_a_failure_to_start_is_said_once_and_the_program_runs(start):
+    code = "import numpy as np; print(np.ones(3) @ np.ones(3))"
+    status, printed, said = start(*RUN, "-c", code, CACHEGEMM_ISA="abacus", PYTHONWARNINGS="error")
+    assert (status, printed) == (0, "3.0\n")
+    assert re.fullmatch(r"cachegemm: warning: numpy runs every product.*abacus.*\n", said)
+
+
+def test_the_report_names_lines_shapes_types_calls_and_runners(start, tmp_path):
+    (tmp_path / "work.py").write_text("""import numpy as np
+h, x = np.ones((300, 200), "float16"), np.ones(3)
+for _ in range(4):
+    np.tensordot(h, h, (0, 0))
+    x @ x
+np.einsum("ij,kj->ik", h, h)
+np.dot(x.astype(object), x)
+raise SystemExit(3)
+""")
+    status, printed, report = start(*RUN, "--report", "work.py")
+    assert (status, printed) == (3, "")
+    summary, _, *lines = report.splitlines()
+    rows = [re.split(r"  +", line.strip()) for line in lines]
+    assert sorted(row[1:] for row in rows) == [
+        ["1", "cachegemm", "work.py:6", "einsum ij,kj->ik", "float16", "300x200, 300x200"],
+        ["1", "numpy (not served)", "work.py:7", "dot", "object, float64", "3, 3"],
+        ["4", "cachegemm", "work.py:4", "dot", "float16", "200x300, 300x200"],
+        ["4", "numpy (as fast)", "work.py:5", "matmul", "float64", "1x3, 3x1"],
+    ]
+    seconds = [float(row[0]) for row in rows]
+    assert seconds == sorted(seconds, reverse=True)
+    whole, products = map(float, re.findall(r"([\d.]+) s", summary)[:2])
+    assert whole >= products == pytest.approx(sum(seconds), abs=0.006)
+    assert list(tmp_path.glob("cachegemm-report-*")) == []
+
+
+def test_the_report_stays_short_however_many_shapes_there_are(start):
+    code = "import numpy as np\nfor n in range(1, 5001): np.ones(n) @ np.ones(n)"
+    report = start(*RUN, "--report", "-c", code)[2].splitlines()
+    assert re.search(r" 904  numpy \(as fast\) .* other$", report[2])
+    assert len(report) < 20
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        ([], "SCRIPT"),
+        (["--report", "-m"], "SCRIPT"),
+        (["--mode"], "--mode must be"),
+        (["--mode", "exact", "x.py"], "'exact'"),
+        (["-I", "x.py"], "-I"),
+    ],
+)
+def test_a_mistake_gets_one_line(start, words, cause):
+    status, printed, said = start(*RUN, *words)
+    assert (status, printed, said.count("\n")) == (2, "", 1)
+    assert cause in said
+
+
+def test_the_command_agrees_with_the_package_that_it_does_not_import():
+    assert _cachegemm_run.command.MODES == _options.MODES
+    assert int(_cachegemm_run.command.BRIEF_SPINNING) == _blas.BRIEF
