@@ -75,8 +75,9 @@ def _einsum(mode: Mode, /, *arguments: Any, **keywords: Any) -> Any:
     plain = list(arguments)
     operands = slice(1, None) if isinstance(plain[0], str | bytes) else slice(0, -1, 2)
     plain[operands] = map(np.asarray, plain[operands])
+    keywords.setdefault("order", "K")
     with np.errstate(all="ignore"):
-        return einsum(*plain, **{"order": "K"} | keywords, mode=mode)
+        return einsum(*plain, **keywords, mode=mode)
 
 
 @cache  # which keeps each alive for the C side
