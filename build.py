@@ -33,6 +33,7 @@ HEADERS = [
         "core/types.h",
         "core/activation.h",
         "core/problem.h",
+        "core/search.h",
         "machine/machine.h",
         "kernels/catalogue.h",
         "plan/tuning.h",

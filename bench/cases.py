@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from .contractions import CONTRACTIONS
 from .products import Product
+from .search import SEARCHES
 
 OURS = "cachegemm"
 OTHER_BUILD = "other build"  # of cachegemm, as a rival
@@ -154,4 +155,8 @@ GROUPS["contractions"] = Group(
         for x in CONTRACTIONS
     ],
     section="contractions",
+)
+_against_peers("search", SEARCHES, ("faiss",), against="faiss's flat index", section="search")
+_against_peers(
+    "search-products", SEARCHES, NUMPY, against="numpy's products alone", section="search"
 )

@@ -67,6 +67,9 @@ def set_threads(library: str, threads: int) -> None:
         cachegemm.set_num_threads(threads)
     elif library == "onnxruntime":
         _session_threads = threads
+    elif library == "faiss":
+        importlib.import_module(library).omp_set_num_threads(threads)
+        threadpoolctl.threadpool_limits(threads, "blas")
     elif library == "mkl":
         _cblas(library).MKL_Set_Num_Threads(threads)
     elif library == "blis":
@@ -85,6 +88,8 @@ def describe(library: str) -> str:
         return f"the build in {Path(cachegemm.__file__).parent}"
     if library in ("torch", "onnxruntime", "pytblis"):
         return f"{library} {importlib.metadata.version(library)}"
+    if library == "faiss":
+        return f"faiss {importlib.import_module(library).__version__}"
     if library != "numpy":
         _cblas(library)
     details = [

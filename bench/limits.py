@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from .cases import OURS, Entrant
 from .products import Product
+from .search import Search
 from .worker import Worker
 
 MIB = 1 << 20
@@ -32,6 +33,8 @@ HUNGRY = [
     Product(64, 4096, 4096, "complex64", trans="NC"),
     Product(64, 12_000, 12_000, "bool"),
     Product(16, 16, 16, "float64", stacks=(0, 100_000)),
+    Search(1000, 100_000, 128, 10),
+    Search(1000, 20_000, 16, 500),
 ]
 
 _IMPORT = """

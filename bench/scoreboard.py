@@ -19,7 +19,7 @@ from .products import Product
 from .report import Results, Row
 
 ROOT = Path(__file__).parent.parent
-PEERS = (*BLAS, "torch", "onnxruntime", "pytblis")
+PEERS = (*BLAS, "torch", "onnxruntime", "pytblis", "faiss")
 LIMITS, PROGRAMS = "limits", "programs"
 MOST_QUICK_OPERATIONS = 2 * 4096**3  # a larger product takes seconds a call
 

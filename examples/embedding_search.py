@@ -11,26 +11,26 @@ import cachegemm
 WIDTH, QUERIES, TOP = 768, 16, 5
 
 
-def best(scores):
-    """Return each query's TOP rows, best first, and their scores."""
-    rows = np.argpartition(-scores, TOP)[:, :TOP]
-    rows = np.take_along_axis(rows, np.argsort(-np.take_along_axis(scores, rows, 1)), 1)
-    return rows, np.take_along_axis(scores, rows, 1)
+def with_numpy(queries, store, lengths):
+    """Return each query's TOP cosine distances, best first, and their rows."""
+    distances = 1 - queries @ store.T / lengths / np.linalg.norm(queries, axis=1, keepdims=True)
+    rows = np.argpartition(distances, TOP)[:, :TOP]
+    rows = np.take_along_axis(rows, np.argsort(np.take_along_axis(distances, rows, 1)), 1)
+    return np.take_along_axis(distances, rows, 1), rows
 
 
 def search(store, rng):
-    inverse_norms = 1 / np.sqrt(np.einsum("ij,ij->i", store, store, dtype=np.float32))
     wanted = rng.choice(len(store), QUERIES)
     queries = store[wanted] + 16 * rng.standard_normal((QUERIES, WIDTH), np.float32)
-    queries /= np.linalg.norm(queries, axis=1, keepdims=True)
+    lengths = np.sqrt(np.einsum("ij,ij->i", store, store, dtype=np.float32))  # for numpy alone
 
-    (rows, scores), (_, numpy_scores) = compare(
+    (distances, rows), (numpy_distances, _) = compare(
         f"{QUERIES} queries over {len(store)} rows of {store.dtype}",
-        lambda: best(cachegemm.gemm(queries, store, trans_b=True, alpha=inverse_norms)),
-        lambda: best(queries @ store.T * inverse_norms),
+        lambda: cachegemm.nearest(queries, store, TOP, metric="cosine"),
+        lambda: with_numpy(queries, store, lengths),
     )
     assert (rows[:, 0] == wanted).all()
-    assert np.abs(scores - numpy_scores).max() <= WIDTH * np.finfo(np.float32).eps
+    assert np.abs(distances - numpy_distances).max() <= WIDTH * np.finfo(np.float32).eps
 
 
 rng = np.random.default_rng(0)

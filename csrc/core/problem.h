@@ -59,6 +59,12 @@ typedef struct {
     int axes;
     const cg_axis *stack;
     struct cg_watch *watch; /* can stop the product; cg_gemm takes NULL for none */
+
+    /* If not NULL, the plain sums go there, and out has no data. There is then no stack, and one
+     * thread. The two numbers say where in the selection's product this part starts. */
+    struct cg_selection *selection;
+    ptrdiff_t first_row, first_col;
+    bool cold; /* the operands are parts of larger ones, and so not in the caches */
 } cg_problem;
 
 #endif

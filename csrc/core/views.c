@@ -143,6 +143,8 @@ cg_problem cg_window(const cg_problem *p, ptrdiff_t i, ptrdiff_t j, ptrdiff_t ro
     window.out = cg_from(p->out, i, j);
     window.bias = cg_from(p->bias, i, j);
     window.alpha = cg_from(p->alpha, i, j);
+    window.first_row += i;
+    window.first_col += j;
     return window;
 }
 

@@ -113,6 +113,21 @@ typedef struct {
     double worthwhile;
 } cg_strassen_limits;
 
+/* The search for nearest neighbours. */
+typedef struct {
+    ptrdiff_t most_queries; /* in a block: more would push its products out of the near caches */
+    ptrdiff_t own_queries;  /* with so many for each thread, threads share the queries */
+    /* Points come in about so many blocks, which are shuffled, and in blocks between these sizes.
+     * Each packs the queries again. */
+    ptrdiff_t point_blocks, fewest_points, most_points;
+    ptrdiff_t first_points; /* that show whether the products dismiss enough; then twice as many */
+    ptrdiff_t direct_share; /* they do not if one pair in so many has to be scored directly */
+    ptrdiff_t staged_bytes; /* of points that are converted, and then read while in L2 */
+    /* Reading a point costs as much as so many queries, and sifting a product as so many terms. */
+    ptrdiff_t reading_queries, sifting_terms;
+    ptrdiff_t thread_shares; /* of `thread_work` that repay a thread's own lists */
+} cg_search_limits;
+
 typedef struct cg_microarch {
     const char *name;
     cg_cpu_id cpu;    /* 0 in a field matches any */
@@ -122,6 +137,7 @@ typedef struct cg_microarch {
     cg_costs costs;
     cg_block_limits blocks;
     cg_thread_limits threads;
+    cg_search_limits search;
     cg_strassen_limits strassen;
 } cg_microarch;
 

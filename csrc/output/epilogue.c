@@ -1,6 +1,8 @@
 /* What the kernels leave to do: general alpha and beta, bias, activation, and out's own type. */
 #include "output/epilogue.h"
 
+#include "output/selection.h"
+
 /* Rows shorter than this are taken several at a time, to spread the cost of the calls. */
 enum { LONG_ROW = 64, TRANSPOSED_LINES = 16 };
 
@@ -96,6 +98,10 @@ void cg_finish(const cg_loops *loops, const cg_problem *p, cg_matrix total) {
 
 void cg_conclude(const cg_plan *plan, const cg_problem *p, ptrdiff_t i, ptrdiff_t j, ptrdiff_t rows,
                  ptrdiff_t cols, cg_matrix c) {
+    if (p->selection) {
+        cg_select(p->selection, p->first_row + i, p->first_col + j, rows, cols, c);
+        return;
+    }
     const bool direct = plan->division.direct;
     if (direct && !p->bias.data && !p->activation)
         return;

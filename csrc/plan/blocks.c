@@ -246,7 +246,8 @@ cg_blocks cg_choose_blocks(const cg_problem *p, const cg_route *route, const cg_
     const double result = (double)p->m * (double)p->n;
     const double elements =
         (double)division->members * ((double)p->k * (double)(p->m + p->n) + result);
-    blocks.look_ahead = elements * kernel->word > (double)(limits->far_l2s * machine->l2.size);
+    blocks.look_ahead =
+        p->cold || elements * kernel->word > (double)(limits->far_l2s * machine->l2.size);
     blocks.prefetch_c = route->path == CG_BLOCKED &&
                         (blocks.look_ahead || result * kernel->word > (double)machine->l1.size);
     blocks.kc = choose_run(&f, blocks.mr);

@@ -107,7 +107,7 @@ cg_division cg_divide(const cg_problem *p, const cg_route *route, const cg_machi
                           cg_ceil_div(d.members, limits->tasks * threads));
     d.member_threads = threads_across(d.members, small ? 0 : threads_fed, threads, limits);
     d.threads = small ? 1 : threads / d.member_threads;
-    if (!small && route->path != CG_SCALE)
+    if (!small && route->path != CG_SCALE && !p->selection)
         d.span = choose_span(p, route, &d, machine->arch);
     if (d.span)
         divide_spans(&d, p, route->kernel, threads_fed, limits);

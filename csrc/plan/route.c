@@ -51,7 +51,7 @@ static cg_route route_for(const cg_problem *p, const cg_kernel *kernel, bool sma
 
 static bool can_mirror(const cg_problem *p, const cg_machine *machine) {
     if (p->n < machine->arch->paths.gram_side || !cg_is_gram(p) || !cg_has_one_alpha(p) ||
-        p->bias.data || !cg_equals(p->scale, p->beta, 0))
+        p->bias.data || p->selection || !cg_equals(p->scale, p->beta, 0))
         return false;
     /* A conjugated mirror image would give an imaginary zero the other sign. */
     return p->a.conjugate == p->b.conjugate ||
@@ -89,7 +89,7 @@ cg_route cg_choose_route(const cg_problem *p, cg_bounds bounds, const cg_machine
     const cg_kernel *kernel = cg_choose_kernel(p, bounds, small, machine);
     const cg_route route = route_for(p, kernel, small, machine);
     const bool ideal = small && route.direct && route.b == CG_IN_PLACE && is_wide_enough(p);
-    if (!ideal && !p->b.panel_cols) {
+    if (!ideal && !p->b.panel_cols && !p->selection) {
         cg_axis axes[CG_MAX_AXES];
         cg_problem flipped = *p;
         cg_transpose(&flipped, axes);

@@ -7,7 +7,7 @@ static bool kernel_can_update_out(const cg_problem *p, const cg_kernel *kernel, 
     return cg_holds(&p->out, kernel->sum) && p->scale == kernel->sum &&
            (dot || p->out.col_stride == cg_size_of(kernel->sum)) && cg_has_one_alpha(p) &&
            cg_is_real(p->scale, p->alpha.data) && cg_is_real(p->scale, p->beta) &&
-           cg_is_moderate(p);
+           cg_is_moderate(p) && !p->selection;
 }
 
 static void supply_dot(cg_route *route, const cg_problem *p) {

@@ -2,6 +2,7 @@
  * They join the cffi module. */
 #include "python/bridge.h"
 
+#include "drivers/search.h"
 #include "kernels/catalogue.h"
 #include "python/accelerate/entries.h"
 #include "python/calls.h"
@@ -33,16 +34,23 @@ static bool check_signals(void *context) {
     return raised;
 }
 
+/* Lets go of the interpreter, until PyEval_RestoreThread(*thread). */
+static cg_watch start_watch(PyThreadState **thread) {
+    *thread = PyEval_SaveThread();
+    const pthread_t self = pthread_self();
+    return (cg_watch){.interrupted = pthread_equal(self, main_thread) ? check_signals : NULL,
+                      .context = (void *)thread,
+                      .caller = self};
+}
+
 bool cg_execute(cg_problem *problem, const cg_machine *machine, cg_report *report) {
     const double work = (double)problem->m * (double)problem->n * (double)(problem->k + 1);
     cg_status status;
     if (!report && work * (double)cg_count_members(problem) <= KEEP_GIL_WORK) {
         status = cg_gemm(problem, machine);
     } else {
-        PyThreadState *thread = PyEval_SaveThread();
-        cg_watch watch = {.context = (void *)&thread, .caller = pthread_self()};
-        if (pthread_equal(watch.caller, main_thread))
-            watch.interrupted = check_signals;
+        PyThreadState *thread;
+        cg_watch watch = start_watch(&thread);
         problem->watch = &watch;
         status = report ? cg_explain(problem, machine, report) : cg_gemm(problem, machine);
         problem->watch = NULL;
@@ -63,6 +71,22 @@ static PyObject *run(PyObject *module, PyObject *arguments) {
         !cg_execute((cg_problem *)problem, (const cg_machine *)machine, (cg_report *)report))
         return NULL;
     return Py_NewRef(Py_None);
+}
+
+static PyObject *run_search(PyObject *module, PyObject *arguments) {
+    (void)module;
+    unsigned long long record, machine;
+    if (!PyArg_ParseTuple(arguments, "KK", &record, &machine))
+        return NULL;
+    cg_search search = *(const cg_search *)record;
+    PyThreadState *thread;
+    cg_watch watch = start_watch(&thread);
+    search.watch = &watch;
+    const cg_status status = cg_nearest(&search, (const cg_machine *)machine);
+    PyEval_RestoreThread(thread);
+    if (status == CG_OUT_OF_MEMORY && !PyErr_Occurred())
+        PyErr_SetString(PyExc_MemoryError, "no memory for the search's workspace");
+    return status == CG_OK ? Py_NewRef(Py_None) : NULL;
 }
 
 PyObject *cg_call_in_default_float_mode(PyObject *function, PyObject *tuple, PyObject *dict) {
@@ -99,6 +123,7 @@ bool cg_add_python_calls(void *module) {
     static PyMethodDef calls[] = {
         {"front", cg_new_front, METH_VARARGS, NULL},
         {"run", run, METH_VARARGS, NULL},
+        {"run_search", run_search, METH_VARARGS, NULL},
         {"configure", cg_configure, METH_VARARGS, NULL},
         {"signature", (PyCFunction)(void (*)(void))cg_signature, METH_FASTCALL, NULL},
         {"may_share", (PyCFunction)(void (*)(void))cg_may_share, METH_FASTCALL, NULL},

@@ -8,6 +8,7 @@ from ._backends.cpu import get_num_threads, set_num_threads
 from ._caches import CacheInfo, cache_info
 from ._contractions import dot, einsum, tensordot
 from ._errors import BackendUnavailableError
+from ._nearest import nearest
 from ._numpy import accelerate
 from ._packed import Packed
 from ._padding import empty, leading_dimension, pad, zeros
@@ -42,6 +43,7 @@ __all__ = [
     "get_num_threads",
     "leading_dimension",
     "matmul",
+    "nearest",
     "pack",
     "pad",
     "plan",

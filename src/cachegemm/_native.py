@@ -23,6 +23,7 @@ if not lib.cg_add_python_calls(ffi.cast("void *", id(_module))):
 
 # From csrc/python/calls.c.
 run: Callable[[int, int, int], None] = _module.run
+run_search: Callable[[int, int], None] = _module.run_search
 address: Callable[[Array], int] = _module.address
 # From csrc/python/contract.c.
 signature: Callable[..., bytes | None] = _module.signature

@@ -115,3 +115,20 @@ class Contraction(NamedTuple):
     dtypes: tuple[DType, DType, DType]  # of a, b and out, as they are stored
     types: Types
     mode: Mode
+
+
+METRICS = ("euclidean", "cosine", "dot")  # in the order of cg_metric
+
+
+class Search(NamedTuple):
+    """Each query's `k` best points, with every argument checked.
+
+    `queries` has shape `(d,)` or `(m, d)`. `points` is a numpy array of shape `(n, d)`, or a
+    `PackedStorage` on the CPU of shape `(d, n)`. Both are real, and `k` is from 1 to `n`.
+    """
+
+    queries: Array
+    points: Any
+    k: int
+    metric: str
+    distance_type: DType

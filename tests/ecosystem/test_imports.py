@@ -17,7 +17,7 @@ LAYERS = [
     {"_caches"},
     {"_cores", "_profile"},
     {"_front", "_backends"},
-    {"_contractions", "_dask", "_padding", "_threadpoolctl", "opencl"},
+    {"_contractions", "_dask", "_nearest", "_padding", "_threadpoolctl", "opencl"},
     {"_api"},
     {"_numpy"},
     {"__init__", "_npy"},

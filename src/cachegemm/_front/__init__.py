@@ -9,6 +9,7 @@ from ._call import Call
 from ._foreign import announce_write, as_array, as_output, check_no_gradient, is_lazy
 from ._packing import may_overflow, packable, report_overflow
 from ._product import build
+from ._search import build_search
 
 __all__ = [
     "Call",
@@ -16,6 +17,7 @@ __all__ = [
     "as_array",
     "as_output",
     "build",
+    "build_search",
     "check_no_gradient",
     "is_lazy",
     "may_overflow",

@@ -4,6 +4,7 @@ from ..._native import address, ffi, lib
 from ._contraction import prepare
 from ._packing import Panels
 from ._product import Cpu, products
+from ._search import find_nearest
 from ._settings import (
     Kernel,
     default_tuning,
@@ -25,6 +26,7 @@ __all__ = [
     "address",
     "default_tuning",
     "ffi",
+    "find_nearest",
     "get_num_threads",
     "isa",
     "kernels",

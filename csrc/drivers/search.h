@@ -1,0 +1,12 @@
+/* The entry point of the search for nearest neighbours. */
+#ifndef CG_DRIVERS_SEARCH_H
+#define CG_DRIVERS_SEARCH_H
+
+#include "core/search.h"
+#include "drivers/gemm.h"
+
+/* Fills the results, in the default floating-point mode, which the caller has set. The search has
+ * a watch. */
+cg_status cg_nearest(const cg_search *search, const cg_machine *machine);
+
+#endif

@@ -1,0 +1,205 @@
+/* The loops that dismiss products, in type REAL. sieve.h has their contracts. */
+
+#define LANES ((ptrdiff_t)(VECTOR_BYTES / sizeof(REAL)))
+#define FMA CG_PASTE(fma, VECTOR)
+#define LOAD(from) (*(const CG_PASTE(any, VECTOR) *)(from))
+#define SPREAD(value) ((value) - (VECTOR){0})
+
+CG_INLINE VECTOR NAMED(widened)(const cg_type type, const char *from) {
+#ifdef HAS_WIDENING_LOADS
+    if (type == CG_F16 || type == CG_BF16)
+        return (VECTOR)(type == CG_F16 ? floats_from_f16(from) : floats_from_bf16(from));
+    if (type == CG_I8)
+        return (VECTOR)floats_from_i8(from);
+#endif
+    (void)type;
+    return LOAD(from);
+}
+
+CG_INLINE REAL NAMED(total)(VECTOR x) {
+    typedef REAL part __attribute__((vector_size(16)));
+    part parts[VECTOR_BYTES / 16];
+    memcpy(parts, &x, sizeof parts);
+    for (int half = VECTOR_BYTES / 32; half; half /= 2)
+        for (int i = 0; i < half; i++)
+            parts[i] += parts[i + half];
+    REAL total = parts[0][0];
+    for (size_t i = 1; i < 16 / sizeof(REAL); i++)
+        total += parts[0][i];
+    return total;
+}
+
+CG_INLINE void NAMED(square_rows)(const cg_type type, const int count, REAL *squares,
+                                  const char *rows, ptrdiff_t row_stride, ptrdiff_t d) {
+    const ptrdiff_t size = cg_size_of(type), rest = d % LANES * (ptrdiff_t)sizeof(REAL);
+    VECTOR sums[4] = {0};
+    for (ptrdiff_t p = 0; p + LANES <= d; p += LANES)
+        EACH (i, count) {
+            const VECTOR x = NAMED(widened)(type, rows + i * row_stride + p * size);
+            sums[i] = FMA(x, x, sums[i]);
+        }
+    if (rest)
+        EACH (i, count) {
+            const char *row = rows + i * row_stride;
+            const VECTOR x =
+                (VECTOR)(d < LANES ? load_part(row, rest)
+                                   : (ints)NAMED(widened)(type, row + (d - LANES) * size) &
+                                         last_bytes_mask(rest));
+            sums[i] = FMA(x, x, sums[i]);
+        }
+    EACH (i, count)
+        squares[i] = NAMED(total)(sums[i]);
+}
+
+CG_INLINE void NAMED(squares)(const cg_type type, REAL *squares, const char *rows,
+                              ptrdiff_t row_stride, ptrdiff_t count, ptrdiff_t d) {
+    ptrdiff_t i = 0;
+    for (; i + 4 <= count; i += 4)
+        NAMED(square_rows)(type, 4, squares + i, rows + i * row_stride, row_stride, d);
+    for (; i < count; i++)
+        NAMED(square_rows)(type, 1, squares + i, rows + i * row_stride, row_stride, d);
+}
+
+/* output/seekers.c derives these, with the queries' side. A slack is NaN only for a point that
+ * holds a NaN. */
+static void NAMED(weigh)(const cg_weights *weights, const void *values, ptrdiff_t count,
+                         cg_metric metric, const cg_rounding *rounding) {
+    REAL *restrict factors = weights->factors, *restrict terms = weights->terms;
+    REAL *restrict slacks = weights->slacks;
+    const REAL *restrict squares = values;
+    const REAL error = (REAL)rounding->error, tiny = (REAL)rounding->tiny;
+    const REAL huge = (REAL)rounding->huge, none = (REAL)NAN;
+    if (metric == CG_EUCLIDEAN)
+        for (ptrdiff_t i = 0; i < count; i++) {
+            factors[i] = squares[i] < huge ? 1 : none;
+            terms[i] = squares[i] * ((error - 1) / 2);
+            slacks[i] = squares[i] * error;
+        }
+    else if (metric == CG_DOT)
+        for (ptrdiff_t i = 0; i < count; i++) {
+            factors[i] = squares[i] < huge ? 1 : none;
+            terms[i] = SQRT(squares[i] + tiny) * error;
+            slacks[i] = 2 * terms[i];
+        }
+    else
+        for (ptrdiff_t i = 0; i < count; i++) {
+            const REAL square = squares[i] < huge ? squares[i] : none;
+            factors[i] = 1 / SQRT(square > tiny ? square : none);
+            terms[i] = error;
+            slacks[i] = squares[i] >= 0 ? 2 * error : none;
+        }
+}
+
+/* A word of bits for `vectors` whole vectors of a row, and then `rest` lanes. */
+CG_INLINE cg_hits *NAMED(sift_columns)(const int vectors, const ptrdiff_t rest, cg_hits *hits,
+                                       const cg_products_tile *tile, const cg_weights *weights,
+                                       const REAL *bars, ptrdiff_t col) {
+    const REAL *factors = weights->factors, *terms = weights->terms;
+    const char *row = tile->data + col * (ptrdiff_t)sizeof(REAL);
+    const ptrdiff_t rows = tile->rows, row_stride = tile->row_stride;
+    for (ptrdiff_t i = 0; i < rows; i++, row += row_stride) {
+        const VECTOR factor = SPREAD(factors[i]), term = SPREAD(terms[i]);
+        uint64_t bits = 0;
+        for (ptrdiff_t v = 0; v < vectors; v++)
+            bits |= (uint64_t)CG_PASTE(reach, VECTOR)(
+                        FMA(LOAD(row + v * VECTOR_BYTES), factor, term), LOAD(bars + v * LANES))
+                    << v * LANES;
+        if (rest) {
+            const VECTOR part = (VECTOR)load_part(row + (ptrdiff_t)vectors * VECTOR_BYTES,
+                                                  rest * (ptrdiff_t)sizeof(REAL));
+            const uint64_t last =
+                CG_PASTE(reach, VECTOR)(FMA(part, factor, term), LOAD(bars + vectors * LANES));
+            bits |= (last & ((1U << rest) - 1)) << vectors * LANES;
+        }
+        *hits = (cg_hits){bits, (int)i, (int)col};
+        hits += bits != 0; /* no branch: it could not be predicted */
+    }
+    return hits;
+}
+
+static ptrdiff_t NAMED(sift)(cg_hits *hits, const cg_products_tile *tile, const cg_weights *weights,
+                             const void *values) {
+    const REAL *bars = values;
+    cg_hits *end = hits;
+    ptrdiff_t col = 0;
+    for (; col + 64 <= tile->cols; col += 64)
+        end = NAMED(sift_columns)(64 / LANES, 0, end, tile, weights, bars + col, col);
+    const ptrdiff_t left = tile->cols - col;
+    if (left >= LANES)
+        end = NAMED(sift_columns)((int)(left / LANES), left % LANES, end, tile, weights, bars + col,
+                                  col);
+    else if (left)
+        end = NAMED(sift_columns)(0, left, end, tile, weights, bars + col, col);
+    return end - hits;
+}
+
+/* x where it is greater than y, else y: so never a NaN of x's. */
+CG_INLINE VECTOR NAMED(greater)(VECTOR x, VECTOR y) {
+    VECTOR z;
+    for (int lane = 0; lane < LANES; lane++)
+        z[lane] = x[lane] > y[lane] ? x[lane] : y[lane];
+    return z;
+}
+
+/* The rows form k groups, and each group's best reaches the least of those bests. */
+CG_INLINE void NAMED(assure_columns)(const int vectors, ptrdiff_t bytes, REAL *merits,
+                                     const cg_products_tile *tile, const cg_weights *weights,
+                                     ptrdiff_t k, ptrdiff_t col) {
+    const REAL *factors = weights->factors, *terms = weights->terms, *slacks = weights->slacks;
+    const char *row = tile->data + col * (ptrdiff_t)sizeof(REAL);
+    const ptrdiff_t group = tile->rows / k, row_stride = tile->row_stride;
+    VECTOR least[4], best[4];
+    EACH (v, vectors)
+        least[v] = SPREAD((REAL)INFINITY);
+    for (ptrdiff_t i = 0; i < k * group;) {
+        EACH (v, vectors)
+            best[v] = SPREAD((REAL)-INFINITY);
+        for (const ptrdiff_t end = i + group; i < end; i++, row += row_stride) {
+            const VECTOR factor = SPREAD(factors[i]), term = SPREAD(terms[i] - slacks[i]);
+            EACH (v, vectors) {
+                const char *from = row + (ptrdiff_t)v * VECTOR_BYTES;
+                const VECTOR x =
+                    (VECTOR)(bytes == VECTOR_BYTES ? (ints)LOAD(from) : load_part(from, bytes));
+                best[v] = NAMED(greater)(FMA(x, factor, term), best[v]);
+            }
+        }
+        EACH (v, vectors)
+            least[v] = -NAMED(greater)(-best[v], -least[v]);
+    }
+    memcpy(merits + col, least, (size_t)vectors * VECTOR_BYTES);
+}
+
+static void NAMED(assure)(void *merits, const cg_products_tile *tile, const cg_weights *weights,
+                          ptrdiff_t k) {
+    ptrdiff_t col = 0;
+    for (; col + 4 * LANES <= tile->cols; col += 4 * LANES)
+        NAMED(assure_columns)(4, VECTOR_BYTES, merits, tile, weights, k, col);
+    for (; col < tile->cols; col += LANES)
+        NAMED(assure_columns)(1, cg_min(tile->cols - col, LANES) * (ptrdiff_t)sizeof(REAL), merits,
+                              tile, weights, k, col);
+}
+
+static void NAMED(place)(void *values, const double *from, const double *centre, double factor,
+                         ptrdiff_t d) {
+    REAL *restrict to = values;
+    for (ptrdiff_t p = 0; p < d; p++)
+        to[p] = (REAL)((from[p] - centre[p]) * factor);
+}
+
+static void NAMED(shift)(char *rows, ptrdiff_t row_stride, ptrdiff_t count, const double *centre,
+                         ptrdiff_t d) {
+    for (ptrdiff_t i = 0; i < count; i++) {
+        REAL *restrict row = (REAL *)(rows + i * row_stride);
+        for (ptrdiff_t p = 0; p < d; p++)
+            row[p] -= (REAL)centre[p];
+    }
+}
+
+#undef LANES
+#undef FMA
+#undef LOAD
+#undef SPREAD
+#undef SUFFIX
+#undef REAL
+#undef VECTOR
+#undef SQRT

@@ -1,0 +1,46 @@
+/* The table of the search's loops, for the instruction set whose primitives came before. */
+#include <math.h>
+
+#include "kernels/sieve.h"
+
+#include "direct.inc"
+
+#define NAMED(name) CG_PASTE(name, SUFFIX)
+
+#define SUFFIX f32
+#define REAL float
+#define VECTOR floats
+#define SQRT sqrtf
+#include "filter.inc"
+
+#define SUFFIX f64
+#define REAL double
+#define VECTOR doubles
+#define SQRT sqrt
+#include "filter.inc"
+
+#define SQUARES(name, real, type)                                                                  \
+    static void squares_of_##name(void *squares, const char *rows, ptrdiff_t row_stride,           \
+                                  ptrdiff_t count, ptrdiff_t d) {                                  \
+        squares_##real(type, squares, rows, row_stride, count, d);                                 \
+    }
+SQUARES(f32, f32, CG_F32)
+SQUARES(f64, f64, CG_F64)
+#ifdef HAS_WIDENING_LOADS
+SQUARES(f16, f32, CG_F16)
+SQUARES(bf16, f32, CG_BF16)
+SQUARES(i8, f32, CG_I8)
+#define NARROW_SQUARES                                                                             \
+    [CG_F16] = squares_of_f16, [CG_BF16] = squares_of_bf16, [CG_I8] = squares_of_i8
+#else
+#define NARROW_SQUARES
+#endif
+
+#define LOOPS_FOR(real)                                                                            \
+    .weigh = weigh_##real, .sift = sift_##real, .assure = assure_##real, .place = place_##real,    \
+    .shift = shift_##real, .score = {euclidean_##real, cosine_##real, dot_##real}
+
+const cg_sieve SIEVES[2] = {
+    {LOOPS_FOR(f32), .squares = {[CG_F32] = squares_of_f32, NARROW_SQUARES}},
+    {LOOPS_FOR(f64), .squares = {[CG_F64] = squares_of_f64}},
+};

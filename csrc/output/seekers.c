@@ -1,0 +1,168 @@
+/* Prepares a block of queries for the products, and derives their side of the bounds.
+ *
+ * Let s be the computed product of a query q and a point p, and e the `error` below.
+ *
+ *   metric     q is multiplied as  merit                  the score is at least     plus at most
+ *   euclidean  it is               s - (1 - e) |p|^2 / 2  (1 - e) |q|^2 - 2 merit   2e (|q|^2 +
+ * |p|^2) dot        q / |q|             s + e |p|              -|q| merit                2e |q| |p|
+ *   cosine     q / |q|             s / |p| + e            1 - merit                 2e
+ *
+ * With a unit roundoff u, a sum of d terms in any order is off by d u |q| |p|, and so is a squared
+ * length. The direct score has sixteen partial sums, and is off by (d / 16 + 8) u of a value under
+ * 2 (|q|^2 + |p|^2). Centring, scaling and the merit round a few times more. */
+#include <float.h>
+
+#include "output/selection.h"
+#include "pack/copy.h"
+
+static cg_rounding rounding_of(cg_type type, ptrdiff_t d) {
+    const double roundings = 2.5 * (double)d + 48;
+    return type == CG_F32 ? (cg_rounding){roundings * FLT_EPSILON / 2, 0x1p-90, 0x1p120}
+                          : (cg_rounding){roundings * DBL_EPSILON / 2, 0x1p-900, 0x1p900};
+}
+
+static ptrdiff_t padded(ptrdiff_t count) {
+    return cg_round_up(count, CG_SIEVE_PADDING);
+}
+
+static void *carve(char *memory, ptrdiff_t *used, ptrdiff_t count, size_t size) {
+    const ptrdiff_t offset = *used;
+    *used += cg_round_up(count * (ptrdiff_t)size, CG_LINE);
+    return memory ? memory + offset : NULL;
+}
+
+ptrdiff_t cg_lay_out_selection(cg_selection *s, char *memory, const cg_search *search,
+                               const cg_search_plan *plan, const cg_isa *isa) {
+    const ptrdiff_t width = padded(search->d), queries = plan->queries;
+    const size_t real = sizeof(double);
+    ptrdiff_t used = 0;
+    *s = (cg_selection){.isa = isa, .clerk.capacity = plan->capacity};
+    s->clerk.judge = cg_make_judge(search, isa, carve(memory, &used, width, real));
+    s->seekers = carve(memory, &used, queries, sizeof(cg_seeker));
+    s->centre = carve(memory, &used, width, real);
+    s->repeat.values = carve(memory, &used, width, real);
+    s->bars = carve(memory, &used, padded(queries) + CG_SIEVE_PADDING, real);
+    s->weights.factors = carve(memory, &used, CG_SIFTED_POINTS, real);
+    s->weights.terms = carve(memory, &used, CG_SIFTED_POINTS, real);
+    s->weights.slacks = carve(memory, &used, CG_SIFTED_POINTS, real);
+    s->values = carve(memory, &used, cg_max(CG_SIFTED_POINTS, padded(queries)), real);
+    s->hits =
+        carve(memory, &used, CG_SIFTED_POINTS * cg_ceil_div(queries, 64) + 1, sizeof(cg_hits));
+    s->turned = carve(memory, &used, CG_SIFTED_POINTS * cg_min(queries, CG_TURNED_QUERIES), real);
+    s->exact = carve(memory, &used, queries * width, real);
+    s->queries.data = carve(memory, &used, queries * width, real);
+    s->clerk.spare = carve(memory, &used, plan->capacity, sizeof(cg_candidate));
+    s->candidates = carve(memory, &used, queries * plan->capacity, sizeof(cg_candidate));
+    return used;
+}
+
+/* The mean of the queries of moderate length, as the selection's type holds it. */
+static void find_centre(cg_selection *s, ptrdiff_t d) {
+    double count = 0;
+    for (ptrdiff_t j = 0; j < s->count; j++) {
+        const cg_query *query = &s->seekers[j].list.query;
+        if (!(query->square < s->rounding.huge))
+            continue;
+        count++;
+        for (ptrdiff_t p = 0; p < d; p++)
+            s->centre[p] += query->values[p];
+    }
+    for (ptrdiff_t p = 0; p < d && count; p++)
+        s->centre[p] = s->type == CG_F32 ? (float)(s->centre[p] / count) : s->centre[p] / count;
+}
+
+static double sum_directly(const cg_selection *s, cg_metric metric, const double *x,
+                           const double *y) {
+    double sums[2];
+    cg_find_sieve(s->isa, CG_F64)
+        ->score[metric](sums, x, (const char *)y, s->clerk.judge.search->d);
+    return sums[0];
+}
+
+static bool is_blind(const cg_query *query, cg_metric metric, ptrdiff_t d) {
+    if (query->square != 0 || metric != CG_DOT)
+        return isnan(query->square) || (query->square == 0 && metric == CG_COSINE);
+    for (ptrdiff_t p = 0; p < d; p++) /* its square may have underflowed */
+        if (query->values[p] != 0)
+            return false;
+    return true;
+}
+
+/* Returns what the query is multiplied by before the products. */
+static double derive_bounds(const cg_selection *s, cg_seeker *seeker, cg_metric metric) {
+    const cg_query *query = &seeker->list.query;
+    const cg_rounding *rounding = &s->rounding;
+    if (metric == CG_EUCLIDEAN) {
+        const double square =
+            s->centred ? sum_directly(s, metric, query->values, s->centre) : query->square;
+        seeker->kind = square < rounding->huge ? CG_BOUNDED : CG_UNBOUNDED;
+        seeker->offset = (1 - rounding->error) * square - rounding->tiny;
+        seeker->scale = 2;
+        seeker->slack = 2 * (rounding->error * square + rounding->tiny);
+        return 1;
+    }
+    const cg_rounding wide = rounding_of(CG_F64, 0);
+    const double length = sqrt(query->square);
+    seeker->kind =
+        query->square > wide.tiny && query->square < wide.huge ? CG_BOUNDED : CG_UNBOUNDED;
+    seeker->offset = metric == CG_COSINE ? 1 : 0;
+    seeker->scale = metric == CG_COSINE ? 1 : length;
+    seeker->slack = 0;
+    return 1 / length;
+}
+
+static void apply_care(cg_selection *s) {
+    const cg_search *search = s->clerk.judge.search;
+    const ptrdiff_t d = search->d;
+    s->type = s->care == CG_PRECISE ? CG_F64 : cg_filter_type(search);
+    s->sieve = cg_find_sieve(s->isa, s->type);
+    s->rounding = rounding_of(s->type, d);
+    s->centred = s->care != CG_PLAIN && search->metric == CG_EUCLIDEAN;
+    s->queries = cg_row_major(s->queries.data, s->type, d * cg_size_of(s->type));
+    s->repeat.count = 0;
+    s->crowded = true;
+    memset(s->centre, 0, (size_t)d * sizeof(double));
+    if (s->centred)
+        find_centre(s, d);
+    for (ptrdiff_t j = 0; j < s->count; j++) {
+        cg_seeker *seeker = &s->seekers[j];
+        char *row = s->queries.data + j * s->queries.row_stride;
+        const double factor = derive_bounds(s, seeker, search->metric);
+        if (is_blind(&seeker->list.query, search->metric, d))
+            seeker->kind = CG_BLIND;
+        if (seeker->kind == CG_BOUNDED)
+            s->sieve->place(row, seeker->list.query.values, s->centre, factor, d);
+        else
+            memset(row, 0, (size_t)s->queries.row_stride);
+        cg_set_value(s->type, s->bars, j, cg_bar(seeker));
+    }
+    for (ptrdiff_t j = s->count; j < s->count + CG_SIEVE_PADDING; j++)
+        cg_set_value(s->type, s->bars, j, 0);
+}
+
+void cg_start_selection(cg_selection *s, ptrdiff_t first, ptrdiff_t count, ptrdiff_t k,
+                        const cg_place *floors) {
+    const cg_search *search = s->clerk.judge.search;
+    const ptrdiff_t width = padded(search->d), row_bytes = width * (ptrdiff_t)sizeof(double);
+    s->count = count;
+    s->clerk.k = k;
+    if (width > search->d)
+        memset(s->exact, 0, (size_t)(count * row_bytes));
+    cg_copy(s->isa->loops, cg_row_major(s->exact, CG_F64, row_bytes),
+            cg_from(search->queries, first, 0), count, search->d);
+    for (ptrdiff_t j = 0; j < count; j++) {
+        const double *values = s->exact + j * width;
+        s->seekers[j].list = (cg_shortlist){
+            .items = s->candidates + j * s->clerk.capacity,
+            .limit = {CG_NAN_RANK, INT64_MAX},
+            .floor = floors[j],
+            .query = {values, sum_directly(s, CG_DOT, values, values)},
+        };
+    }
+    apply_care(s);
+}
+
+void cg_take_more_care(cg_selection *s) {
+    s->care++;
+    apply_care(s);
+}

@@ -1,0 +1,153 @@
+/* Sifts products while they are in cache, and hands the few that pass to the shortlists, with the
+ * bounds that seekers.c derives. */
+#include "output/selection.h"
+
+#include "pack/copy.h"
+
+/* Some of the product in hand, with the points in rows. */
+typedef struct {
+    cg_products_tile tile;
+    ptrdiff_t point, query; /* the first of each: among all the points, and within the block */
+} piece;
+
+/* A point loses to k copies of itself with lower indices. Copies are looked for where two points in
+ * a row have one length, which finds constant data and padding. */
+static void drop_repeats(cg_selection *s, const void *squares, ptrdiff_t first, ptrdiff_t count) {
+    const cg_judge *judge = &s->clerk.judge;
+    const cg_type type = cg_filter_type(judge->search);
+    const size_t bytes = (size_t)(judge->search->d * cg_size_of(type));
+    cg_repeat *repeat = &s->repeat;
+    for (ptrdiff_t i = 0; i < count; i++) {
+        const double square = cg_value_at(s->type, squares, i);
+        const bool alike = repeat->count && square == repeat->square;
+        const bool paired = i > 0 && square == cg_value_at(s->type, squares, i - 1);
+        if (!(alike || paired) || !(square < s->rounding.huge))
+            continue;
+        cg_read_points(judge, cg_row_major(judge->row, type, 0), first + i, 1);
+        if (!alike || memcmp(judge->row, repeat->values, bytes) != 0) {
+            if (!paired)
+                continue;
+            memcpy(repeat->values, judge->row, bytes);
+            *repeat = (cg_repeat){repeat->values, square, 1, first + i};
+        } else if (first + i <= repeat->last) {
+            if (first + i < repeat->last && repeat->count < judge->search->k)
+                *repeat = (cg_repeat){repeat->values, square, 1, first + i};
+        } else if (repeat->count < judge->search->k) {
+            repeat->count++;
+            repeat->last = first + i;
+        } else {
+            cg_set_value(s->type, s->weights.factors, i, 0);
+            cg_set_value(s->type, s->weights.terms, i, -INFINITY);
+        }
+    }
+}
+
+/* `first` counts from the start of the product in hand. */
+static void weigh_points(cg_selection *s, ptrdiff_t first, ptrdiff_t count) {
+    const cg_search *search = s->clerk.judge.search;
+    const void *squares = s->values;
+    if (s->squares)
+        squares = s->squares + first * cg_size_of(s->type);
+    else
+        s->sieve->squares[s->rows.type](s->values, cg_from(s->rows, first, 0).data,
+                                        s->rows.row_stride, count, search->d);
+    s->sieve->weigh(&s->weights, squares, count, search->metric, &s->rounding);
+    if (s->care != CG_PLAIN)
+        drop_repeats(s, squares, s->first_point + first, count);
+}
+
+/* Raises the bars to what this piece's own points assure, before any of them is listed. */
+static void raise_bars(cg_selection *s, const piece *x) {
+    s->sieve->assure(s->values, &x->tile, &s->weights, s->clerk.k);
+    for (ptrdiff_t j = 0; j < x->tile.cols; j++) {
+        cg_seeker *seeker = &s->seekers[x->query + j];
+        const double merit = cg_value_at(s->type, s->values, j);
+        if (seeker->kind != CG_BOUNDED || !isfinite(merit) ||
+            seeker->list.floor.index != CG_FIRST_PLACE.index)
+            continue;
+        const double score = seeker->offset - seeker->scale * merit + seeker->slack;
+        cg_tighten(&seeker->list, (cg_place){cg_rank_of(score), INT64_MAX});
+        cg_set_value(s->type, s->bars, x->query + j, cg_bar(seeker));
+    }
+}
+
+/* Returns how many products had passed the sieve. */
+CG_INLINE ptrdiff_t list_hits(const cg_type type, cg_selection *s, const piece *x,
+                              ptrdiff_t count) {
+    ptrdiff_t passed = 0;
+    for (const cg_hits *hits = s->hits; hits < s->hits + count; hits++) {
+        const char *row = x->tile.data + hits->row * x->tile.row_stride;
+        const double factor = cg_value_at(type, s->weights.factors, hits->row);
+        const double term = cg_value_at(type, s->weights.terms, hits->row);
+        const double slack = cg_value_at(type, s->weights.slacks, hits->row);
+        if (factor == 0) /* a repeat, which passes while there is no bar */
+            continue;
+        for (uint64_t bits = hits->bits; bits; bits &= bits - 1, passed++) {
+            const ptrdiff_t j = hits->col + __builtin_ctzll(bits);
+            cg_seeker *seeker = &s->seekers[x->query + j];
+            const double merit = cg_value_at(type, row, j) * factor + term;
+            const double low = seeker->offset - seeker->scale * merit;
+            cg_candidate candidate = {cg_rank_of(low),
+                                      cg_rank_of(low + seeker->scale * slack + seeker->slack),
+                                      x->point + hits->row};
+            if (seeker->kind != CG_BOUNDED || isnan(merit)) {
+                if (seeker->kind == CG_BLIND)
+                    continue;
+                candidate.low = isnan(slack) ? CG_NAN_RANK : cg_rank_of(-INFINITY);
+                candidate.high = CG_NAN_RANK;
+            }
+            const int64_t limit = seeker->list.limit.rank;
+            cg_consider(&s->clerk, &seeker->list, candidate);
+            if (seeker->list.limit.rank != limit)
+                cg_set_value(type, s->bars, x->query + j, cg_bar(seeker));
+        }
+    }
+    return passed;
+}
+
+static void sift(cg_selection *s, const piece *x) {
+    if (s->crowded && x->tile.rows >= 2 * s->clerk.k)
+        raise_bars(s, x);
+    const ptrdiff_t count = s->sieve->sift(s->hits, &x->tile, &s->weights,
+                                           (const char *)s->bars + x->query * cg_size_of(s->type));
+    const ptrdiff_t passed =
+        s->type == CG_F32 ? list_hits(CG_F32, s, x, count) : list_hits(CG_F64, s, x, count);
+    s->crowded = passed >= s->clerk.k * x->tile.cols;
+}
+
+void cg_select(cg_selection *s, ptrdiff_t i, ptrdiff_t j, ptrdiff_t rows, ptrdiff_t cols,
+               cg_matrix c) {
+    const ptrdiff_t first_point = s->across ? j : i, points = s->across ? cols : rows;
+    const ptrdiff_t first_query = s->across ? i : j, queries = s->across ? rows : cols;
+    const ptrdiff_t width = s->across ? CG_TURNED_QUERIES : queries;
+    for (ptrdiff_t top = 0; top < points; top += CG_SIFTED_POINTS) {
+        const ptrdiff_t high = cg_min(CG_SIFTED_POINTS, points - top);
+        weigh_points(s, first_point + top, high);
+        for (ptrdiff_t left = 0; left < queries; left += width) {
+            const ptrdiff_t wide = cg_min(width, queries - left);
+            cg_matrix products = cg_from(s->across ? cg_transposed(c) : c, top, left);
+            if (s->across && wide > 1) {
+                const cg_matrix turned = cg_row_major(s->turned, c.type, wide * c.col_stride);
+                cg_copy(s->isa->loops, turned, products, high, wide);
+                products = turned;
+            }
+            sift(s, &(piece){{products.data, products.row_stride, high, wide},
+                             s->first_point + first_point + top,
+                             first_query + left});
+        }
+    }
+}
+
+/* Points come in order, so the scan can end once k of them have the best score that there is. */
+void cg_select_blindly(cg_clerk *clerk, cg_shortlist *list) {
+    const cg_search *search = clerk->judge.search;
+    const int64_t best =
+        isnan(list->query.square) ? CG_NAN_RANK : cg_rank_of(search->metric == CG_COSINE ? 1 : 0);
+    for (ptrdiff_t i = 0, found = 0; i < search->n && found < clerk->k; i++) {
+        const int64_t rank = cg_score(&clerk->judge, &list->query, i);
+        if (search->watch->cancelled)
+            return;
+        found += rank == best && cg_precedes(list->floor, (cg_place){rank, i});
+        cg_consider(clerk, list, (cg_candidate){rank, rank, i});
+    }
+}

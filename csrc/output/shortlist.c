@@ -1,0 +1,143 @@
+/* Candidates pile up unsorted, and a full list is cut to about its better half. That takes a few
+ * cycles for each, where a heap would mispredict a branch on every level. Bounds alone usually make
+ * the cut, so that only the last survivors are scored directly. */
+#include "output/shortlist.h"
+
+enum { SHORT_RUN = 8, FETCHED_AHEAD = 4 };
+
+static int64_t median(int64_t x, int64_t y, int64_t z) {
+    return cg_max(cg_min(x, y), cg_min(cg_max(x, y), z));
+}
+
+/* Moves the values below the pivot to the front, without a branch, and returns where they end. */
+static ptrdiff_t partition(int64_t *values, ptrdiff_t from, ptrdiff_t to, int64_t pivot) {
+    for (ptrdiff_t i = from; i < to; i++) {
+        const int64_t value = values[i];
+        values[i] = values[from];
+        values[from] = value;
+        from += value < pivot;
+    }
+    return from;
+}
+
+/* Returns a value that at least k of them reach, and at most `most` lie below. Pivots come from
+ * scattered places, so that no natural order makes it slow. */
+static int64_t select_value(int64_t *values, ptrdiff_t count, ptrdiff_t k, ptrdiff_t most) {
+    uint64_t state = (uint64_t)count;
+    for (ptrdiff_t from = 0, to = count;;) {
+        int64_t picks[3];
+        for (int i = 0; i < 3; i++) {
+            state = state * 6364136223846793005U + 1442695040888963407U;
+            picks[i] = values[from + (ptrdiff_t)((state >> 32) * (uint64_t)(to - from) >> 32)];
+        }
+        const int64_t pivot = median(picks[0], picks[1], picks[2]);
+        const ptrdiff_t below = partition(values, from, to, pivot);
+        if (below > most) {
+            to = below;
+            continue;
+        }
+        if (below + 1 >= k || pivot == CG_NAN_RANK)
+            return pivot;
+        from = below > from ? below : partition(values, from, to, pivot + 1);
+        if (from >= k)
+            return pivot;
+    }
+}
+
+static void drop_losers(cg_shortlist *list) {
+    const cg_place limit = list->limit;
+    cg_candidate *kept = list->items;
+    for (const cg_candidate *x = kept, *end = x + list->count; x < end; x++) {
+        const cg_candidate candidate = *x;
+        *kept = candidate;
+        kept += !cg_precedes(limit, (cg_place){candidate.low, candidate.index});
+    }
+    list->count = kept - list->items;
+}
+
+/* Keeps those that may be among the best k, and perhaps `excess` more. */
+static void cut_by_bounds(const cg_clerk *clerk, cg_shortlist *list, ptrdiff_t excess) {
+    if (clerk->k > 1 && list->count > clerk->k) {
+        int64_t *highs = (int64_t *)clerk->spare;
+        for (ptrdiff_t i = 0; i < list->count; i++)
+            highs[i] = list->items[i].high;
+        const int64_t rank = select_value(highs, list->count, clerk->k, clerk->k - 1 + excess);
+        cg_tighten(list, (cg_place){rank, INT64_MAX});
+    }
+    drop_losers(list);
+}
+
+CG_INLINE bool comes_first(const cg_candidate *x, const cg_candidate *y) {
+    return cg_precedes((cg_place){x->low, x->index}, (cg_place){y->low, y->index});
+}
+
+/* A merge sort. `spare` has room for half of them. */
+static void sort(cg_candidate *items, ptrdiff_t count, cg_candidate *spare) {
+    if (count <= SHORT_RUN) {
+        for (ptrdiff_t i = 1, j; i < count; i++) {
+            const cg_candidate item = items[i];
+            for (j = i; j > 0 && comes_first(&item, &items[j - 1]); j--)
+                items[j] = items[j - 1];
+            items[j] = item;
+        }
+        return;
+    }
+    const ptrdiff_t half = count / 2;
+    sort(items, half, spare);
+    sort(items + half, count - half, spare);
+    memcpy(spare, items, (size_t)half * sizeof *items);
+    ptrdiff_t left = 0, right = half;
+    while (left < half && right < count) {
+        const bool from_right = comes_first(&items[right], &spare[left]);
+        const cg_candidate *sources[] = {&spare[left], &items[right]};
+        items[left + right - half] = *sources[from_right];
+        left += !from_right;
+        right += from_right;
+    }
+    memcpy(items + left + right - half, spare + left, (size_t)(half - left) * sizeof *items);
+}
+
+static void cut_by_scores(cg_clerk *clerk, cg_shortlist *list) {
+    cg_candidate *items = list->items;
+    for (ptrdiff_t i = -FETCHED_AHEAD; i < list->count; i++) {
+        const ptrdiff_t next = i + FETCHED_AHEAD;
+        if (next < list->count && items[next].low != items[next].high)
+            cg_fetch_point(&clerk->judge, items[next].index);
+        if (i >= 0 && items[i].low != items[i].high)
+            items[i].low = items[i].high = cg_score(&clerk->judge, &list->query, items[i].index);
+    }
+    sort(items, list->count, clerk->spare);
+    if (list->count >= clerk->k) {
+        list->count = clerk->k;
+        cg_tighten(list, (cg_place){items[clerk->k - 1].low, items[clerk->k - 1].index});
+    }
+}
+
+CG_NOINLINE void make_room(cg_clerk *clerk, cg_shortlist *list) {
+    cut_by_bounds(clerk, list, clerk->k / 8);
+    list->tied = 2 * list->count > clerk->k + clerk->capacity;
+    if (list->tied)
+        cut_by_scores(clerk, list);
+}
+
+void cg_consider(cg_clerk *clerk, cg_shortlist *list, cg_candidate x) {
+    if (cg_precedes(list->limit, (cg_place){x.low, x.index}) || x.high < list->floor.rank)
+        return;
+    if (x.low <= list->floor.rank || (list->tied && x.high >= list->limit.rank)) {
+        if (x.low != x.high)
+            x.low = x.high = cg_score(&clerk->judge, &list->query, x.index);
+        const cg_place place = {x.low, x.index};
+        if (cg_precedes(list->limit, place) || !cg_precedes(list->floor, place))
+            return;
+    }
+    list->items[list->count++] = x;
+    if (clerk->k == 1)
+        cg_tighten(list, (cg_place){x.high, x.index});
+    if (list->count == clerk->capacity)
+        make_room(clerk, list);
+}
+
+void cg_decide(cg_clerk *clerk, cg_shortlist *list) {
+    cut_by_bounds(clerk, list, 0);
+    cut_by_scores(clerk, list);
+}

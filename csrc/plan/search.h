@@ -1,0 +1,33 @@
+/* All that is decided about a search before it runs. Each product within it has a plan of its own.
+ */
+#ifndef CG_PLAN_SEARCH_H
+#define CG_PLAN_SEARCH_H
+
+#include "core/search.h"
+#include "machine/machine.h"
+
+/* Points whose products are sifted at a time. */
+enum { CG_SIFTED_POINTS = 256 };
+
+/* A point that may be among a query's best. Its rank lies between two bounds. */
+typedef struct {
+    int64_t low, high, index;
+} cg_candidate;
+
+typedef struct {
+    ptrdiff_t round;    /* neighbours that are found in one pass over the points */
+    ptrdiff_t capacity; /* of a query's list of candidates */
+    ptrdiff_t queries;  /* that are multiplied together */
+    ptrdiff_t points;   /* that a thread claims at once */
+    ptrdiff_t staged;   /* bytes of points that are converted at once: a row of F64 at least */
+    ptrdiff_t nest;     /* bytes of workspace for a thread's products */
+    int threads;
+    bool
+        shares_points; /* the threads take one block of queries together; else each takes its own */
+    bool brief;        /* too short to wake a sleeping thread for */
+    bool cold;         /* the points are too many to stay in L2 */
+} cg_search_plan;
+
+cg_search_plan cg_plan_search(const cg_search *search, const cg_machine *machine);
+
+#endif
