@@ -26,7 +26,8 @@
                .chunk_bytes = 32 * CG_KIB, .streamed_bytes = 512 * CG_KIB,                         \
                .scratch_bytes = 128 * CG_KIB, .slabs_bytes = 12 * CG_KIB, .thin_panels = 4,        \
                .transposed_rows = 48, .transposed_strips = 4, .rows_in_reach = 1100,               \
-               .most_cols = 4096, .short_sums = 128, .far_l2s = 2, .longest_boxed_run = 768},      \
+               .most_cols = 4096, .short_sums = 128, .far_l2s = 2, .longest_boxed_run = 768,       \
+               .few_uses = 48},                                                                    \
     .threads = {.thread_work = 100 * 1000, .work_per_cycle = 16, .float_pace = 1,                  \
                 .task_cycles = 50 * 1000, .brief_cycles = 150 * 1000, .tasks = 4, .thin_tasks = 8, \
                 .inner_surplus = 16, .moved_l2s = 4, .least_share = 1.0 / 64, .rows_for_own_b = 8, \

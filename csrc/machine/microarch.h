@@ -80,6 +80,7 @@ typedef struct {
      * of its own, and a TLB holds 1,500 or so. */
     ptrdiff_t rows_in_reach;
     ptrdiff_t most_cols;  /* of a block of b, however short its runs */
+    ptrdiff_t few_uses;   /* up to so many rows, a block of b gets half of its usual room */
     ptrdiff_t short_sums; /* up to this k, writing the result takes much of the time */
     ptrdiff_t far_l2s;    /* operands of so many times L2's size are fetched ahead */
 } cg_block_limits;

@@ -111,16 +111,19 @@ static void size_thin(cg_blocks *blocks, const facts *f) {
 /* Columns are shared out first, since then no two threads pack the same part of b; but each reads
  * all of a, so a tall product is shared out by rows. So is one with a short k, since the
  * result is written fastest in whole rows. */
-static ptrdiff_t choose_block_width(const facts *f, ptrdiff_t kc) {
+static ptrdiff_t choose_block_width(const facts *f, const cg_blocks *blocks) {
     const cg_kernel *kernel = f->kernel;
     const cg_division *part = f->part;
     if (f->route->dot)
         return part->n;
     ptrdiff_t widest = f->tuning.nc;
     if (f->asked->nc <= 0) { /* the same bytes, for this product's runs */
-        const ptrdiff_t run_bytes = cg_words(kernel, cg_min(kc, part->k)) * kernel->word;
-        widest = cg_round_up(cg_min(cg_l2_budget(f->machine) / run_bytes, f->limits->most_cols),
-                             kernel->nr);
+        const ptrdiff_t run_bytes = cg_words(kernel, cg_min(blocks->kc, part->k)) * kernel->word;
+        /* A block that few rows use is soon done with, and shares L2 with the next one's source. */
+        const bool brief =
+            blocks->look_ahead && f->route->b == CG_PACKED && part->m <= f->limits->few_uses;
+        const ptrdiff_t bytes = cg_l2_budget(f->machine) / (brief ? 2 : 1);
+        widest = cg_round_up(cg_min(bytes / run_bytes, f->limits->most_cols), kernel->nr);
     }
     ptrdiff_t count = cg_ceil_div(part->n, widest);
     const bool by_rows =
@@ -192,7 +195,7 @@ static void size_blocked(cg_blocks *blocks, const facts *f) {
     const cg_kernel *kernel = f->kernel;
     const cg_route *route = f->route;
     const cg_division *part = f->part;
-    blocks->nc = choose_block_width(f, blocks->kc);
+    blocks->nc = choose_block_width(f, blocks);
     blocks->shares_a = route->a == CG_PACKED && part->n > blocks->nc;
 
     /* A narrow block of b has room to go deeper, so a's rows are read in longer stretches. */
