@@ -23,7 +23,7 @@ BACKENDS = ("cpu", "opencl")
 
 
 def pytest_addoption(parser):
-    parser.addoption("--backend", choices=BACKENDS, help="test this backend alone")
+    parser.addoption("--backend", choices=[*BACKENDS, "cuda"], help="test this backend alone")
     parser.addoption("--device", help="the OpenCL device to test: an index, or part of a name")
     parser.addoption(
         "--thorough",
@@ -90,7 +90,7 @@ def backend(request, require):
 def where(request, backend):
     """The keywords that send a call to the backend under test."""
     device = request.config.getoption("--device")
-    if backend == "cpu" or device is None:
+    if backend != "opencl" or device is None:
         return {"backend": backend}
     return {"backend": backend, "device": int(device) if device.isdecimal() else device}
 

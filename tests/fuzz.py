@@ -12,7 +12,7 @@ import threading
 import time
 
 import numpy as np
-from support import data
+from support import cuda_arrays, data
 from support.float_modes import FLOAT_MODES, float_mode
 from support.formula import reproducible, sum_type
 from support.layouts import LAYOUTS, laid_out, only_writes
@@ -201,14 +201,34 @@ class Case:
         if "bias" in keywords:
             keywords["bias"] = self._stored(keywords["bias"])
         arguments = {"a": a, "b": b, "out": out, "trans_a": trans_a, "trans_b": trans_b, **keywords}
+        if self.options["backend"] == "cuda":
+            return self._in_cuda_memory(arguments)
         for name in ("a", "b", "out", "bias"):
             if isinstance(arguments.get(name), np.ndarray) and self._home() == "opencl":
                 arguments[name] = cachegemm.to_device(arguments[name])
         return arguments
 
+    def _in_cuda_memory(self, arguments):
+        """Move most operands to one library, or now and then to both, in their own layouts."""
+        rng = self.rng
+        libraries = rng.sample(cuda_arrays.LIBRARIES, rng.choice([1, 1, 1, 2]))
+        for name in ("a", "b", "out", "bias", "alpha"):
+            x, library = arguments.get(name), rng.choice(libraries)
+            fits = isinstance(x, np.ndarray) and x.size and cuda_arrays.can_hold(library, x)
+            if fits and (name != "alpha" or kind(x.dtype) < 3) and rng.random() < 0.85:
+                arguments[name] = cuda_arrays.on_device(library, x)
+        return arguments
+
     def _home(self):
         """Draw where an operand lives."""
-        return "opencl" if self.options["backend"] != "cpu" and self.rng.random() < 0.25 else "cpu"
+        own = self.options["backend"].replace("auto", "opencl")
+        return own if own != "cpu" and self.rng.random() < 0.25 else "cpu"
+
+
+def on_host(result):
+    if isinstance(result, np.ndarray | np.generic):
+        return np.asarray(result)
+    return result.get() if hasattr(result, "queue") else cuda_arrays.fetched(result)
 
 
 def describe(value):
@@ -228,7 +248,9 @@ def check_call(seed, backends):
             fence = only_writes(out) if isinstance(out, np.ndarray) else contextlib.nullcontext()
             with fence, float_mode(case.float_mode):
                 result = cachegemm.gemm(**arguments)
-            result = np.asarray(result.get() if hasattr(result, "queue") else result)
+                if not isinstance(result, np.ndarray | np.generic) and out is None:
+                    result = cachegemm.gemm(**arguments)  # which may replay the first
+            result = on_host(result)
             data.assert_equal(result, expected)
             if case.inexact:
                 data.assert_same_bits(result.astype(case.dtype), expected)
@@ -309,7 +331,7 @@ def main():
     parser.add_argument("--seconds", type=float, default=60)
     parser.add_argument("--cases", type=int, help="stop after this many")
     parser.add_argument("--seed", type=int, default=int(time.time()) * 10**6, help="the first seed")
-    parser.add_argument("--backend", choices=["cpu", "opencl"], help="by default, all there are")
+    parser.add_argument("--backend", choices=["cpu", "opencl", "cuda"], help="by default, not CUDA")
     parser.add_argument("--verbose", action="store_true", help="print each seed, to find a crash")
     options = parser.parse_args()
     available = ["cpu", "opencl", "auto"] if cachegemm.devices() else ["cpu"]

@@ -1,1 +1,1 @@
-"""Benchmarks of the OpenCL backend."""
+"""Benchmarks of the GPU backends."""

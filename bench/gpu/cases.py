@@ -30,50 +30,67 @@ class Case(NamedTuple):
 class Group(NamedTuple):
     title: str
     cases: list[Case]
-    rivals: list[str]  # "cuBLAS", "CLBlast", "torch" (with its copies), "standard" (our own mode)
+    rivals: list[str]  # "torch", "CuPy", "CLBlast", or "standard" for our own mode
 
 
 def _cubes(dtype: str, *sizes: int, **options: object) -> list[Case]:
     return [Case(dtype, (n, n, n), **options) for n in sizes]
 
 
+def _ordinary(dtype: str) -> list[Case]:
+    shapes = [(1, 4096, 4096), (16, 4096, 4096), (512, 3072, 768), (4096, 64, 4096)]
+    return [
+        *_cubes(dtype, 256, 512, 1024, 1536),
+        *(Case(dtype, shape) for shape in [*shapes, (128, 128, 65536)]),
+        Case(dtype, (128, 128, 64), members=64),
+    ]
+
+
 GROUPS = {
+    "ordinary": Group(
+        "ordinary sizes, `float32` and `float16`",
+        [*_ordinary("float32"), *_ordinary("float16")],
+        ["torch"],
+    ),
+    "integers": Group(
+        "`int32`, `int64`", [*_cubes("int32", 2048), *_cubes("int64", 2048)], ["CuPy"]
+    ),
     "large": Group(
         "`float32`, large",
         _cubes("float32", 2048, 3000, 4096, 4097, 8192, 8320),
-        ["cuBLAS", "CLBlast"],
+        ["torch", "CLBlast"],
     ),
     "waves": Group(
         "`float32`, 1024 to 2304",
         _cubes("float32", 1024, 1056, *sorted([1537, *range(1536, 2305, 32)])),
-        ["cuBLAS"],
+        ["torch"],
     ),
     "portable": Group(
         "`float64`, portable kernel",
         _cubes("float64", 2048, 4096, 8192, portable=True),
-        ["CLBlast"],
+        ["torch", "CLBlast"],
     ),
     "host": Group(
         "`float32`, numpy in and out",
         _cubes("float32", 8192, on_host=True),
         ["torch"],
     ),
-    "double": Group("`float64`, tensor cores", _cubes("float64", 4096, 8192), ["cuBLAS"]),
+    "double": Group("`float64`, tensor cores", _cubes("float64", 4096, 8192), ["torch"]),
     "half": Group(
         "`float16`, `bfloat16`",
         [*_cubes("float16", 4096, 8192), *_cubes("bfloat16", 4096, 8192)],
-        ["cuBLAS"],
+        ["torch"],
     ),
     "int8": Group(
         "`int8`",
         [*_cubes("int8", 4096, 8192, orders="CF"), *_cubes("int8", 4096, 8192)],
-        ["cuBLAS"],
+        ["torch"],
     ),
-    "odd": Group("`float16`, odd size", _cubes("float16", 4097), ["cuBLAS"]),
+    "odd": Group("`float16`, odd size", _cubes("float16", 4097), ["torch"]),
     "fast": Group(
         '`float32`, `"fast"`',
         _cubes("float32", 4096, 8192, mode="fast"),
-        ["cuBLAS"],
+        ["torch"],
     ),
     "reproducible": Group(
         '`float32`, `"reproducible"`',
@@ -105,6 +122,13 @@ GROUPS = {
             *_cubes("complex64", 4096),
             *_cubes("complex128", 4096),
         ],
-        ["cuBLAS"],
+        ["torch"],
     ),
 }
+
+# The types and sides of the cubes on which `backend="auto"` is judged.
+AUTO = [
+    (dtype, size)
+    for dtype in ("float16", "bfloat16", "float32", "float64")
+    for size in (256, 512, 768, 1024, 1536, 2000, 4096, 8192)
+]

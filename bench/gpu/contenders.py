@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import contextlib
 import ctypes
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -36,47 +36,60 @@ def wall_seconds(call: Callable[[], Any], wait: Callable[[], Any]) -> Callable[[
     return seconds
 
 
-def _kernel_seconds(queue: cl.CommandQueue, call: Callable[[], Any]) -> Callable[[int], float]:
-    """Time the device alone: the calls pile up behind a gate, and the clock starts as it opens."""
-
-    def seconds(calls: int) -> float:
-        gate = cl.UserEvent(queue.context)
-        cl.enqueue_barrier(queue, [gate])
-        try:
-            for _ in range(calls):
-                call()
-        finally:
-            start = time.perf_counter()
-            gate.set_status(cl.command_execution_status.COMPLETE)
-        queue.finish()
-        return time.perf_counter() - start
-
-    call()  # builds the kernels
-    queue.finish()
-    return seconds
+def _keeping(call: Callable[[], Any], wait: Callable[[], Any], fetch: Any) -> Contender:
+    """Time calls that allocate their results, as a user's loop does."""
+    return Contender(wall_seconds(call, wait), lambda: fetch(call()))
 
 
-def ours(case: Case, a: Any, b: Any, queue: cl.CommandQueue) -> Contender:
-    results = [None]
+def _torch() -> Any:
+    import torch
+
+    if not torch.cuda.is_available():
+        raise ImportError("torch has no CUDA device")
+    torch.backends.cuda.matmul.allow_tf32 = False
+    return torch
+
+
+def _tensor(x: np.ndarray) -> Any:
+    torch = _torch()
+    if x.dtype.name == "bfloat16":  # which torch does not take from numpy
+        return torch.from_numpy(x.view(np.int16)).view(torch.bfloat16).cuda()
+    return torch.from_numpy(x).cuda()
+
+
+def _from_tensor(x: Any) -> np.ndarray:
+    return (x.float() if x.element_size() == 2 else x).cpu().numpy()
+
+
+def _product(case: Case, a: Any, b: Any, queue: cl.CommandQueue, **options: Any) -> Any:
+    call = partial(cachegemm.gemm, a, b, mode=case.mode, **options)
+    if not case.portable:
+        return call
+    tile = next(name for name in _tuning.tile_names(case.dtype, queue) if "mma" not in name)
+
+    def forced() -> Any:
+        with _tuning.overridden(tile=tile):
+            return call()
+
+    return forced
+
+
+def opencl(case: Case, a: Any, b: Any, queue: cl.CommandQueue) -> Contender:
     if case.on_host:
-
-        def from_host() -> None:
-            results[0] = cachegemm.gemm(a, b, mode=case.mode, device=queue)
-
-        return Contender(wall_seconds(from_host, queue.finish), lambda: results[0])
+        return _keeping(_product(case, a, b, queue, device=queue), queue.finish, np.asarray)
     a, b = cachegemm.to_device(a, queue), cachegemm.to_device(b, queue)
-    names = _tuning.tile_names(a.dtype, queue) if case.portable else []
-    tile = next((name for name in names if "mma" not in name), None)
+    return _keeping(_product(case, a, b, queue), queue.finish, lambda x: x.get())
 
-    def call() -> None:
-        with _tuning.overridden(tile=tile) if tile else contextlib.nullcontext():
-            results[0] = cachegemm.gemm(a, b, results[0], mode=case.mode)
 
-    return Contender(_kernel_seconds(queue, call), lambda: results[0].get())
+def cuda(case: Case, a: Any, b: Any, queue: cl.CommandQueue) -> Contender:
+    wait = _torch().cuda.synchronize
+    if case.on_host:
+        return _keeping(_product(case, a, b, queue, backend="cuda"), wait, np.asarray)
+    return _keeping(_product(case, _tensor(a), _tensor(b), queue), wait, _from_tensor)
 
 
 def standard(case: Case, a: Any, b: Any, queue: cl.CommandQueue) -> Contender:
-    return ours(case._replace(mode="standard"), a, b, queue)
+    return opencl(case._replace(mode="standard"), a, b, queue)
 
 
 def clblast(case: Case, a: Any, b: Any, queue: cl.CommandQueue) -> Contender:
@@ -99,39 +112,23 @@ def clblast(case: Case, a: Any, b: Any, queue: cl.CommandQueue) -> Contender:
         if status:
             raise RuntimeError(f"CLBlast failed with status {status}")
 
-    return Contender(_kernel_seconds(queue, call), arrays[2].get)
+    return _keeping(call, queue.finish, lambda _: arrays[2].get())
 
 
-def _torch() -> Any:
-    import torch
-
-    if not torch.cuda.is_available():
-        raise ImportError("torch has no CUDA device")
-    torch.backends.cuda.matmul.allow_tf32 = False
-    return torch
-
-
-def cublas(case: Case, a: Any, b: Any, queue: cl.CommandQueue) -> Contender:
+def with_torch(case: Case, a: Any, b: Any, queue: cl.CommandQueue) -> Contender:
     torch = _torch()
-    if case.dtype == "bfloat16":  # which torch does not take from numpy
-        a, b = (torch.from_numpy(x.view(np.int16)).view(torch.bfloat16).cuda() for x in (a, b))
-    else:
-        a, b = (torch.from_numpy(x).cuda() for x in (a, b))
-    product = torch._int_mm if case.dtype == "int8" else torch.matmul
-    out = product(a, b)
-    seconds = wall_seconds(lambda: product(a, b, out=out), torch.cuda.synchronize)
-    return Contender(
-        seconds, lambda: (out.float() if out.element_size() == 2 else out).cpu().numpy()
-    )
+    product, wait = torch._int_mm if case.dtype == "int8" else torch.matmul, torch.cuda.synchronize
+    if case.on_host:
+        return _keeping(lambda: product(_tensor(a), _tensor(b)).cpu().numpy(), wait, np.asarray)
+    return _keeping(partial(product, _tensor(a), _tensor(b)), wait, _from_tensor)
 
 
-def torch_from_host(case: Case, a: Any, b: Any, queue: cl.CommandQueue) -> Contender:
-    torch, results = _torch(), [None]
+def with_cupy(case: Case, a: Any, b: Any, queue: cl.CommandQueue) -> Contender:
+    import cupy
 
-    def call() -> None:
-        results[0] = (torch.from_numpy(a).cuda() @ torch.from_numpy(b).cuda()).cpu().numpy()
-
-    return Contender(wall_seconds(call, torch.cuda.synchronize), lambda: results[0])
+    call = partial(cupy.matmul, cupy.asarray(a), cupy.asarray(b))
+    return _keeping(call, cupy.cuda.Device().synchronize, cupy.asnumpy)
 
 
-RIVALS = {"cuBLAS": cublas, "CLBlast": clblast, "torch": torch_from_host, "standard": standard}
+OURS = {"OpenCL": opencl, "CUDA": cuda}
+RIVALS = {"torch": with_torch, "CuPy": with_cupy, "CLBlast": clblast, "standard": standard}

@@ -19,14 +19,14 @@ from cachegemm._backends.gpu import _tuning
 
 from .. import report
 from . import contenders, tables
-from .cases import GROUPS, Case, Group
+from .cases import AUTO, GROUPS, Case, Group
 
 ROOT = Path(__file__).parents[2]
-ROUNDS, BURST_SECONDS = 15, 0.02
-LONG_ROUNDS, LONG_SECONDS = 5, 0.08  # for calls this long, and no warm-up in each round
-MOST_CALLS = 200  # in a burst: a driver's queue is not endless
+ROUNDS, BURST_SECONDS = 7, 0.02
+LONG_ROUNDS, LONG_SECONDS = 3, 0.08  # for calls this long, and no warm-up in each round
+MOST_CALLS = 100  # in a burst
 SAMPLES = 24  # rows and columns of a result that are checked
-EXTRAS = ("errors", "calls")
+EXTRAS = ("errors", "calls", "auto")
 
 _POOL = 8_000_009  # random values, repeated with a period that no row's length divides
 
@@ -36,7 +36,7 @@ def _pool(dtype: str) -> np.ndarray:
     normal = np.random.default_rng(0).standard_normal((_POOL, 2))
     if dtype.startswith("complex"):
         return normal.view(complex).ravel().astype(dtype)
-    return (normal[:, 0] * (25 if dtype == "int8" else 1)).astype(dtype)
+    return (normal[:, 0] * (25 if dtype.startswith("int") else 1)).astype(dtype)
 
 
 def operands(case: Case) -> tuple[np.ndarray, np.ndarray]:
@@ -75,44 +75,77 @@ def _check(name: str, case: Case, found: float) -> None:
 def _paired(entrants: dict[str, contenders.Contender]) -> dict[str, list[float]]:
     """Return each entrant's seconds a call in every round."""
     once = {name: entrant.seconds(1) for name, entrant in entrants.items()}
+    each = {name: entrants[name].seconds(5) / 5 if x < 1e-3 else x for name, x in once.items()}
     long = max(once.values()) > LONG_SECONDS
     times: dict[str, list[float]] = {name: [] for name in entrants}
     for turn in range(LONG_ROUNDS if long else ROUNDS):
         for name in list(entrants)[:: -1 if turn % 2 else 1]:
             if once[name] < LONG_SECONDS:
                 entrants[name].seconds(1)
-            each = times[name][-1] if turn else once[name]
-            calls = min(math.ceil(BURST_SECONDS / each), MOST_CALLS)
+            calls = min(math.ceil(BURST_SECONDS / each[name]), MOST_CALLS)
             times[name].append(entrants[name].seconds(calls) / calls)
     return times
 
 
+def _entrants(case: Case, a: Any, b: Any, queue: Any, rivals: list[str]) -> dict[str, Any]:
+    entrants = {}
+    for name, make in (contenders.OURS | {x: contenders.RIVALS[x] for x in rivals}).items():
+        try:
+            entrants[name] = make(case, a, b, queue)
+        except (ImportError, OSError) as absence:
+            print(f"no {name}: {absence}", file=sys.stderr)
+    return entrants
+
+
+def _ratio(own: list[float], theirs: list[float]) -> float:
+    return statistics.median(y / x for x, y in zip(own, theirs, strict=True))
+
+
 def measure(case: Case, group: Group, queue: Any) -> dict[str, Any]:
     a, b = operands(case)
-    entrants = {"ours": contenders.ours(case, a, b, queue)}
-    for rival in group.rivals:
-        try:
-            entrants[rival] = contenders.RIVALS[rival](case, a, b, queue)
-        except (ImportError, OSError) as absence:
-            print(f"no {rival}: {absence}", file=sys.stderr)
-    errors = {}
+    entrants, errors = _entrants(case, a, b, queue, group.rivals), {}
     for name, entrant in entrants.items():
-        entrant.seconds(1)
         errors[name] = error(a, b, entrant.result())
         _check(name, case, errors[name])
     times = _paired(entrants)
-    own = times["ours"]
     return {
         "name": case.name,
         "dtype": case.dtype,
         "operations": case.operations,
         "seconds": {name: statistics.median(x) for name, x in times.items()},
         "ratios": {
-            name: statistics.median(theirs / ours for theirs, ours in zip(x, own, strict=True))
-            for name, x in times.items()
-            if name != "ours"
+            own: {name: _ratio(times[own], x) for name, x in times.items() if name != own}
+            for own in contenders.OURS
+            if own in times
         },
         "errors": errors,
+    }
+
+
+def auto_choice(dtype: str, size: int) -> dict[str, Any]:
+    """Time `backend="auto"` on numpy arrays beside both backends, unless one is far behind."""
+    a, b = operands(Case(dtype, (size,) * 3))
+    entrants, once = {}, {}
+    for name in ("auto", "opencl", "cpu"):
+        call = functools.partial(cachegemm.gemm, a, b, backend=name)
+        entrants[name] = contenders.Contender(contenders.wall_seconds(call, lambda: None), call)
+        once[name] = entrants[name].seconds(1)
+        if once[name] < LONG_SECONDS or name != "cpu":  # a first call may build kernels
+            once[name] = entrants[name].seconds(1)
+    close = {x: entrants[x] for x in once if x == "auto" or once[x] < 3 * once["auto"]}
+    times = _paired(close)
+    seconds = once | {name: statistics.median(x) for name, x in times.items()}
+    ratios = [
+        _ratio(times["auto"], times[x]) if x in times else once[x] / seconds["auto"]
+        for x in ("opencl", "cpu")
+    ]
+    chosen = cachegemm.plan(a, b, backend="auto").backend
+    return {
+        "dtype": dtype,
+        "size": size,
+        "chosen": chosen,
+        "seconds": seconds,
+        "ratio": min(ratios),
     }
 
 
@@ -132,17 +165,14 @@ def fast_errors(queue: Any) -> list[dict[str, Any]]:
 
 def call_costs(queue: Any) -> dict[str, float]:
     """Measure whole calls on tiny operands, Python included."""
-    host = np.ones((8, 8), np.float32)
-    a, out = (cachegemm.to_device(host, queue) for _ in range(2))
-    calls = {
-        "device arrays and `out`": lambda: cachegemm.gemm(a, a, out),
-        "device arrays": lambda: cachegemm.gemm(a, a),
-        "numpy arrays": lambda: cachegemm.gemm(host, host, device=queue),
-    }
-    timers = {name: contenders.wall_seconds(call, queue.finish) for name, call in calls.items()}
-    return {
-        name: statistics.median(x(50) / 50 for _ in range(ROUNDS)) for name, x in timers.items()
-    }
+    case = Case("float32", (8, 8, 8))
+    labels = {"OpenCL": "pyopencl arrays", "CUDA": "torch tensors", "torch": "torch's own product"}
+    entrants = _entrants(case, *operands(case), queue, ["torch"])
+    named = {labels[name]: x for name, x in entrants.items()}
+    named["numpy arrays"] = contenders.opencl(case._replace(on_host=True), *operands(case), queue)
+    for entrant in named.values():
+        entrant.result()
+    return {name: statistics.median(x) for name, x in _paired(named).items()}
 
 
 def run(names: list[str], queue: Any) -> dict[str, Any]:
@@ -160,6 +190,8 @@ def run(names: list[str], queue: Any) -> dict[str, Any]:
         results["errors"] = fast_errors(queue)
     if "calls" in names:
         results["calls"] = call_costs(queue)
+    if "auto" in names:
+        results["auto"] = [auto_choice(dtype, size) for dtype, size in AUTO]
     return results
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from . import _backends, _dtypes, _front, _native, _options, _packed
 from ._front import Call
+from ._homes import home
 from ._packed import Packed
 from ._problem import PackedStorage, Problem
 
@@ -42,7 +43,7 @@ def gemm(
 
     Args:
         a, b: Vectors, matrices or stacks, shaped as for `numpy.matmul`, with any strides. They may
-            be torch, pyopencl or dask arrays, and `b` may be a `Packed`.
+            be torch, CuPy, pyopencl or dask arrays, and `b` may be a `Packed`.
         out: The array to update in place; it may overlap the inputs. By default, a new one.
         alpha: A scalar, one value per column `(n,)`, or one per row `(m, 1)`.
         beta: A scalar. With 0, `out` is not read.
@@ -53,7 +54,7 @@ def gemm(
         activation: "relu", "gelu", "gelu_tanh", "silu", "sigmoid" or "tanh".
         mode: "standard"; "reproducible", for the same bits on every machine; or "fast", for fewer
             or cheaper multiplications and a weaker error bound.
-        backend: "cpu", "opencl" or "auto". By default OpenCL if an operand lives there.
+        backend: "cpu", "opencl", "cuda" or "auto". By default, where the operands live.
         device: An index into `devices()`, part of a name, or a `pyopencl.CommandQueue`.
         threads: The most CPU threads to use, in place of `get_num_threads()`.
 
@@ -61,15 +62,24 @@ def gemm(
         ValueError, TypeError: An argument is at fault; `out` is untouched.
         BackendUnavailableError: The backend or device asked for cannot serve.
     """
-    b, key = _unwrap(b), None
-    if repeat := _backends.repeaters.get(type(a)):
-        options = (alpha, beta, trans_a, trans_b, dtype, activation, mode, backend, device, threads)
-        result, key = repeat(out, a, b, bias, options)
+    right, key = _unwrap(b), None
+    options = (alpha, beta, trans_a, trans_b, dtype, activation, mode, backend, device, threads)
+    if type(a) is np.ndarray and type(backend) is str and backend == "auto":
+        key = _backends.auto_key(out, a, right, bias, options)
+        if key in _backends.kept_on_cpu:
+            return gemm(
+                a, b, out, alpha=alpha, beta=beta, trans_a=trans_a, trans_b=trans_b, dtype=dtype,
+                bias=bias, activation=activation, mode=mode, threads=threads,
+            )  # fmt: skip
+    elif repeat := _backends.repeaters.get(type(a)):
+        result, key = repeat(out, a, right, bias, options)
         if result is not None:
+            if result is out:
+                _front.announce_write(out)
             return result
     call = Call(
-        a, b, out, alpha, beta, trans_a, trans_b, dtype, bias, activation, mode, backend, device,
-        threads,
+        a, right, out, alpha, beta, trans_a, trans_b, dtype, bias, activation, mode, backend,
+        device, threads,
     )  # fmt: skip
     _front.check_no_gradient(call)
     if _front.is_lazy(call):
@@ -137,8 +147,8 @@ def pack(
     """Copy a 2-D right-hand operand into the kernels' layout, for use in many products.
 
     The copy has `trans_b` applied and is stored as `dtype`, by default the type of `b`. With
-    `backend="opencl"` or a `device`, it lives on the device. A value that overflows `dtype` warns,
-    as in `astype`.
+    a GPU `backend`, a `device` or a device array, it lives on the device. A value that overflows
+    `dtype` warns, as in `astype`.
     """
     matrix, stored = _front.packable(b, trans_b, dtype)
     chosen = _backends.for_operands(backend, device, None, matrix)
@@ -164,7 +174,10 @@ def to_device(a: ArrayLike, device: Any = None) -> Any:
     """Copy an array to an OpenCL device, and return it as a `pyopencl.array.Array`."""
     from ._backends import gpu
 
-    return gpu.to_device(_front.as_array(a, "a"), device)
+    array = _front.as_array(a, "a")
+    if home(array) == "cuda":
+        raise ValueError("a is in CUDA memory, where gemm takes it as it is; it needs no to_device")
+    return gpu.to_device(array, device)
 
 
 _numpy_matmul = np.matmul  # kept, so that `numpy.matmul = cachegemm.matmul` does not recurse

@@ -115,9 +115,10 @@ def _checked(value: Any, argument: str) -> Any:
         return value
     if isinstance(value, PackedStorage):
         return value.to_numpy()
-    if _homes.on_device(value):
-        raise TypeError(f"{argument} lives on an OpenCL device, out of dask's reach; use .get()")
-    return _front.as_array(value, argument)
+    array = _front.as_array(value, argument)
+    if _homes.on_device(array):
+        raise TypeError(f"{argument} lives on a device, out of dask's reach; use .get() or .cpu()")
+    return array
 
 
 def _stand_in(x: Any) -> Any:

@@ -6,6 +6,7 @@ import sys
 
 import numpy as np
 
+from ._cuda_arrays import CudaArray
 from ._problem import PackedStorage
 
 
@@ -17,9 +18,16 @@ def is_instance(value: object, module: str, *classes: str) -> bool:
     )
 
 
-def on_device(value: object) -> bool:
+def home(value: object) -> str:
+    """Name the backend in whose memory an operand lives, once the front has read it."""
     if type(value) is np.ndarray:
-        return False
+        return "cpu"
     if isinstance(value, PackedStorage):
-        return value.on_device
-    return is_instance(value, "pyopencl.array", "Array")
+        return value.backend
+    if isinstance(value, CudaArray):
+        return "cuda"
+    return "opencl" if is_instance(value, "pyopencl.array", "Array") else "cpu"
+
+
+def on_device(value: object) -> bool:
+    return home(value) != "cpu"

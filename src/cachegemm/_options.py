@@ -14,7 +14,7 @@ from ._problem import Activation, Mode
 
 MODES: tuple[Mode, ...] = ("standard", "reproducible", "fast")
 ACTIVATIONS: tuple[Activation, ...] = ("relu", "gelu", "gelu_tanh", "silu", "sigmoid", "tanh")
-BACKENDS = ("cpu", "opencl", "auto")
+BACKENDS = ("cpu", "opencl", "cuda", "auto")
 MAX_THREADS = 1024
 
 _Word = TypeVar("_Word", bound=str)

@@ -105,8 +105,7 @@ class Packed:
         return _calls.pack, (self._storage.to_numpy(),)
 
     def __repr__(self) -> str:
-        backend = "opencl" if self._storage.on_device else "cpu"
-        return f"Packed(shape={self.shape}, dtype={self.dtype}, backend={backend!r})"
+        return f"Packed(shape={self.shape}, dtype={self.dtype}, backend={self._storage.backend!r})"
 
 
 class _Absent:

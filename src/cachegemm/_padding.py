@@ -71,7 +71,7 @@ def pad(a: ArrayLike) -> Array:
     """Copy `a` into an array from `empty`. Fortran order is kept."""
     source = _front.as_array(a, "a")
     if not isinstance(source, np.ndarray):
-        raise TypeError("a lives on an OpenCL device, but pad takes host arrays; use a.get()")
+        raise TypeError("a lives on a device, but pad takes host arrays; use a.get() or a.cpu()")
     by_columns = source.ndim > 1 and source.strides[0] == source.itemsize != source.strides[-1]
     dtype = _dtypes.supported(source.dtype, "a")
     padded = empty(source.shape, dtype, "F" if by_columns else "C")

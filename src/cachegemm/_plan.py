@@ -14,7 +14,7 @@ class Plan:
 
     __module__ = "cachegemm"
 
-    backend: str  # "cpu" or "opencl"
+    backend: str  # "cpu", "opencl" or "cuda"
     kernel: str
     path: str  # the loops around the kernel
     mode: str

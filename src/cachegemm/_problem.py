@@ -19,7 +19,7 @@ class PackedStorage:
     shape: tuple[int, int]
     dtype: DType
     nbytes: int
-    on_device: bool
+    backend = "cpu"  # where it lives
     for_shortcut: tuple[Array, int] | None = None  # on the CPU: its memory, its cg_packed
 
     def to_numpy(self) -> Array:
@@ -30,7 +30,7 @@ class PackedStorage:
 class Operand(NamedTuple):
     """An array seen as a stack of matrices: transposed, given missing axes and broadcast.
 
-    `source` is a numpy array, a pyopencl array or a `PackedStorage`. `shape` is the problem's stack
+    `source` is a numpy array, a device array or a `PackedStorage`. `shape` is the problem's stack
     followed by rows and columns. `strides` count bytes from the source's first element, and are 0
     along broadcast and added axes; all of a `PackedStorage`'s are 0.
     """
@@ -56,7 +56,8 @@ class Problem(NamedTuple):
     has the shape of `out`, and any supported type. Where `out` is None the backend allocates a
     C-contiguous array of `shape`, which lacks the axes that 1-D operands do not have. `beta` has
     shape `()` and type `types.scale`. So has `alpha`, or else it is a host array of shape `(n,)` or
-    `(m, 1)`, of any supported type, with a stride that is not 0.
+    `(m, 1)`, of any supported type, with a stride that is not 0. For the CUDA backend alone, it
+    may also be a `CudaArray` of one of these two shapes, with any stride.
     """
 
     a: Operand

@@ -99,7 +99,7 @@ FAULTS = [
     ({"mode": "reproducible", "activation": "gelu"}, ValueError, "gelu.*reproducible"),
     ({**typed("complex64"), "mode": "reproducible", "alpha": 1j}, ValueError, "alpha.*real"),
     ({**typed("complex64"), "mode": "reproducible", "beta": 1j}, ValueError, "beta.*real"),
-    ({"backend": "cuda"}, ValueError, "^backend .*cpu.*opencl.*auto.*cuda"),
+    ({"backend": "metal"}, ValueError, "^backend .*cpu.*opencl.*cuda.*auto.*metal"),
     ({"backend": "cpu", "device": 0}, ValueError, "^device.*cpu"),
     ({"threads": 0}, ValueError, "^threads "),
     ({"threads": -1}, ValueError, "^threads "),

@@ -5,7 +5,7 @@ import pytest
 
 import cachegemm
 
-CASES = {"cpu": 1000, "opencl": 5}
+CASES = {"cpu": 1000, "opencl": 5, "cuda": 5}
 
 
 @pytest.mark.slow_on_opencl

@@ -4,6 +4,7 @@ import inspect
 import re
 
 import pytest
+from support import cuda_arrays
 from support.children import ROOT, python
 
 import cachegemm
@@ -19,7 +20,10 @@ def name(page):
 @pytest.mark.parametrize("page", [p for p in PAGES if PYTHON_BLOCK.search(p.read_text())], ids=name)
 def test_a_pages_code_runs_from_top_to_bottom(page, tmp_path, require):
     code = "".join(PYTHON_BLOCK.findall(page.read_text()))
-    if "opencl" in code or "to_device" in code:
+    if ".cuda(" in code or '"cuda"' in code:
+        if not cuda_arrays.has_device():
+            pytest.skip("needs a CUDA device")
+    elif "opencl" in code or "to_device" in code:
         require(cachegemm.devices(), "an OpenCL platform")
     python(code, cwd=tmp_path)
 

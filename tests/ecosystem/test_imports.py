@@ -11,7 +11,7 @@ SOURCE = ROOT / "src"
 # From the bottom up. A part may import from earlier layers only, so not from its own neighbours.
 LAYERS = [
     {"_dtypes", "_errors", "_files", "_plan"},
-    {"_overlap", "_problem"},
+    {"_cuda_arrays", "_overlap", "_problem"},
     {"_homes", "_options", "_packed"},
     {"_native"},
     {"_caches"},

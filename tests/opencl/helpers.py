@@ -3,7 +3,7 @@
 import dataclasses
 
 import numpy as np
-from support.layouts import laid_out, only_writes
+from support.layouts import allocation, laid_out, only_writes
 
 from cachegemm._backends.gpu._traits import Traits
 
@@ -25,18 +25,12 @@ def card(**traits):
     return dataclasses.replace(H100, **traits)
 
 
-def _allocation(view):
-    while view.base is not None:
-        view = view.base
-    return view
-
-
 def on_device(queue, view):
     """Copy a view's whole allocation to the device, and return the same view of the copy."""
     import pyopencl as cl
     import pyopencl.array
 
-    memory = _allocation(view)
+    memory = allocation(view)
     flags = cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR
     buffer = cl.Buffer(queue.context, flags, hostbuf=memory.ravel("K").view(np.uint8))
     offset = view.ctypes.data - memory.ctypes.data
@@ -54,7 +48,7 @@ def read_back(array, view):
     import pyopencl as cl
 
     with only_writes(view):
-        memory = _allocation(view).ravel("K").view(np.uint8)
+        memory = allocation(view).ravel("K").view(np.uint8)
         cl.enqueue_copy(array.queue, memory, array.base_data, wait_for=array.events)
     return view
 

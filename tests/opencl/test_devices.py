@@ -178,3 +178,17 @@ def test_a_device_describes_itself(queue):
         handle.max_compute_units,
         bool(handle.double_fp_config),
     )
+
+
+def test_auto_weighs_a_kind_of_call_once_if_it_stays_on_the_cpu(monkeypatch):
+    weighed = []
+    monkeypatch.setattr(gpu.Gpu, "seconds", lambda *x: weighed.append(x) or np.inf)
+    monkeypatch.setattr(cachegemm._backends, "kept_on_cpu", set())
+    (a, b), bias = data.operands(5, 6, 7), data.small(6)
+    options = {"alpha": 2, "beta": 3, "trans_a": True, "bias": bias, "activation": "relu"}
+    for sign in (1, -1, 1):
+        out = gemm(sign * a.T.copy(), b, np.ones((5, 6), "f"), backend="auto", **options)
+        data.assert_equal(out, np.maximum(2 * sign * data.exact(a, b) + 3 + bias, 0))
+    assert len(weighed) == 1
+    gemm(a.T.copy(), b[:, :5], trans_a=True, backend="auto")
+    assert len(weighed) == 2

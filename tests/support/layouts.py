@@ -59,12 +59,16 @@ def laid_out(values, layout):
     return view
 
 
+def allocation(view):
+    while view.base is not None:
+        view = view.base
+    return view
+
+
 @contextlib.contextmanager
 def only_writes(view):
     """Assert that the block changes no byte of `view`'s allocation, save the view's own."""
-    memory = view
-    while memory.base is not None:
-        memory = memory.base
+    memory = allocation(view)
     before, own = memory.tobytes(), view.copy()
     yield
     written = view.copy()

@@ -6,36 +6,50 @@ import math
 from collections.abc import Hashable
 from typing import Any
 
+import numpy as np
+
 from .. import _options
-from .._homes import on_device
+from .._homes import home, on_device
 from .._problem import Operand, Problem
 from . import cpu
 from ._protocol import Backend, repeaters
 
-__all__ = ["Backend", "for_operands", "for_problem", "repeaters"]
+__all__ = ["Backend", "auto_key", "for_operands", "for_problem", "kept_on_cpu", "repeaters"]
+
+_PLACES = {"opencl": "on an OpenCL device", "cuda": "in CUDA memory"}
+_MOST_KEPT = 1024
+_NUMBERS = (int, float, complex, np.number)
+
+kept_on_cpu: set[Hashable] = set()  # the keys of calls for which "auto" has chosen the CPU
 
 
-def _name(backend: Any, device: Any, *operands: Operand | None) -> str:
-    """Return "cpu", "opencl", or "auto" if the choice is still open."""
+def _name(backend: Any, device: Any, *sources: Any) -> str:
+    """Return a backend's name, or "auto" if the choice is still open."""
     name = None if backend is None else _options.choice(backend, _options.BACKENDS, "backend")
-    resident = any(x is not None and on_device(x.source) for x in operands)
-    if name == "cpu" and device is not None:
-        raise ValueError(f'device={device!r} names an OpenCL device, but backend is "cpu"')
-    if name == "cpu" and resident:
-        raise ValueError('an operand lives on an OpenCL device, but backend is "cpu"')
-    return "opencl" if resident or device is not None else name or "cpu"
+    homes = set(map(home, sources)) - {"cpu"}
+    if len(homes) > 1:
+        raise ValueError("one operand lives in CUDA memory and another on an OpenCL device")
+    own = homes.pop() if homes else None
+    if device is not None and name in ("cpu", "cuda"):
+        raise ValueError(f'device={device!r} names an OpenCL device, but backend is "{name}"')
+    if device is not None and own == "cuda":
+        raise ValueError(f"device={device!r} names an OpenCL device, but an operand is CUDA's")
+    if own and name not in (None, "auto", own):
+        raise ValueError(f'an operand lives {_PLACES[own]}, but backend is "{name}"')
+    return own or ("opencl" if device is not None else name or "cpu")
 
 
-def _gpu(device: Any, key: Hashable = None) -> Backend:
+def _gpu(name: str, device: Any, key: Hashable = None) -> Backend:
     from .gpu import Gpu
 
-    return Gpu(device, key=key)
+    return Gpu(device, name, key)
 
 
 def for_operands(backend: Any, device: Any, threads: Any, *operands: Operand | None) -> Backend:
     """Check the three options, and return the backend that they and the operands call for."""
     host = cpu.Cpu(cpu.thread_count(threads))
-    return _gpu(device) if _name(backend, device, *operands) == "opencl" else host
+    name = _name(backend, device, *(x and x.source for x in operands))
+    return _gpu(name, device) if name in _PLACES else host
 
 
 def for_problem(
@@ -43,11 +57,40 @@ def for_problem(
 ) -> Backend:
     """The same for a whole product, where "auto" can weigh one backend against the other."""
     host = cpu.Cpu(cpu.thread_count(threads))
-    name = _name(backend, device, problem.a, problem.b, problem.out, problem.bias)
+    operands = (problem.a, problem.b, problem.out, problem.bias)
+    name = _name(backend, device, problem.alpha, *(x and x.source for x in operands))
     if name == "cpu":
         return host
-    card = _gpu(device, key)
     if name != "auto":
+        return _gpu(name, device, key if on_device(problem.a.source) else None)
+    card, limit = _gpu("opencl", device), host.seconds(problem, math.inf)
+    if card.seconds(problem, limit) < limit:
         return card
-    limit = host.seconds(problem, math.inf)
-    return card if card.seconds(problem, limit) < limit else host
+    if key is not None:
+        if len(kept_on_cpu) >= _MOST_KEPT:
+            kept_on_cpu.clear()
+        kept_on_cpu.add(key)
+    return host
+
+
+def auto_key(out: Any, a: Any, b: Any, bias: Any, options: tuple[Any, ...]) -> Hashable:
+    """Return all that "auto" weighs in a call on numpy arrays; None for any other call.
+
+    The arguments are those of a repeater. Weighing takes longer than a cube of 300 on a large CPU.
+    """
+    described: list[Any] = [cpu.get_num_threads()]
+    for x in (out, a, b, bias):
+        if type(x) is np.ndarray:
+            described += (x.shape, x.strides, x.dtype)
+        elif x is None:
+            described.append(None)
+        elif type(x) is cpu.Panels:
+            described += (x.shape, x.dtype)
+        else:
+            return None
+    key = (*described, *options)
+    try:
+        hash(key)
+    except TypeError:
+        return None
+    return key if isinstance(options[0], _NUMBERS) and isinstance(options[1], _NUMBERS) else None

@@ -28,7 +28,7 @@ def without_aliases(problem: Problem) -> Problem:
     a, b = _separate(problem.a, out), _separate(problem.b, out)
     bias = problem.bias and _separate(problem.bias, out)
     alpha = problem.alpha
-    if alpha.ndim and share(alpha, out):
+    if isinstance(alpha, np.ndarray) and alpha.ndim and share(alpha, out):
         alpha = alpha.copy()
     if a is problem.a and b is problem.b and bias is problem.bias and alpha is problem.alpha:
         return problem

@@ -7,29 +7,24 @@ from typing import Any
 
 import numpy as np
 
+from .._cuda_arrays import CudaArray
 from .._dtypes import Array, DType, Kind, Types, kind, supported
-from .._homes import on_device
-from ._foreign import as_array
+from .._problem import Shape
+from ._foreign import as_array, on_host
 from ._pieces import PIECE_ELEMENTS, pieces
 
 
-def alpha(value: Any, types: Types, m: int, n: int, *, has_columns: bool) -> Array:
+def alpha(value: Any, types: Types, m: int, n: int, *, has_columns: bool) -> Any:
     """Return alpha as a `Problem` holds it. Only a short vector is converted."""
     if type(value) in (int, float):
         return _from_number(value, types, "alpha")
-    values = _on_host(value, "alpha")
-    if values.shape in ((), (1,), (1, 1)):
-        return _from_array(values.reshape(()), types, "alpha")
-    if values.shape in ((n,), (1, n)):
-        values = values.reshape(n)
-    elif values.shape == (m, 1) or (values.shape == (m,) and not has_columns):
-        values = values.reshape(m, 1)
-    else:
-        raise ValueError(
-            f"alpha has shape {values.shape}, but must be a scalar, one value per column {(n,)} "
-            f"or one per row {(m, 1)}"
-        )
-    if values.size and not values.strides[0]:
+    given = as_array(value, "alpha")
+    supported(given.dtype, "alpha")
+    shape = _alpha_shape(given.shape, m, n, has_columns)
+    if isinstance(given, CudaArray):
+        return _in_cuda_memory(given, types, shape or (n,))
+    values = on_host(given, "alpha").reshape(shape)
+    if shape and values.size and not values.strides[0]:
         return _from_array(values[:1].reshape(()), types, "alpha")
     if values.size <= PIECE_ELEMENTS:
         return _from_array(values, types, "alpha")
@@ -39,19 +34,37 @@ def alpha(value: Any, types: Types, m: int, n: int, *, has_columns: bool) -> Arr
     return values.real if values.dtype.kind == "c" and types.scale.kind != "c" else values
 
 
+def _alpha_shape(given: Shape, m: int, n: int, has_columns: bool) -> Shape:
+    if given in ((), (1,), (1, 1)):
+        return ()
+    if given in ((n,), (1, n)):
+        return (n,)
+    if given == (m, 1) or (given == (m,) and not has_columns):
+        return (m, 1)
+    raise ValueError(
+        f"alpha has shape {given}, but must be a scalar, one value per column {(n,)} "
+        f"or one per row {(m, 1)}"
+    )
+
+
 def beta(value: Any, types: Types) -> Array:
     if type(value) in (int, float):
         return _from_number(value, types, "beta")
-    values = _on_host(value, "beta")
+    values = on_host(value, "beta")
     if values.ndim:
         raise ValueError(f"beta must be a scalar, but has shape {values.shape}")
     return _from_array(values, types, "beta")
 
 
-def _on_host(value: Any, argument: str) -> Array:
-    values = as_array(value, argument)
-    supported(values.dtype, argument)
-    return np.asarray(values.get() if on_device(values) else values)
+def _in_cuda_memory(values: CudaArray, types: Types, shape: Shape) -> CudaArray:
+    """Leave alpha where it is: to look at its values, the host would have to wait for them."""
+    if kind(supported(values.dtype, "alpha")) > kind(types.result):
+        raise TypeError(
+            f"alpha is a CUDA array of {values.dtype}, which a result of type {types.result} "
+            "cannot hold; pass a wider dtype"
+        )
+    steps = (step for size, step in zip(values.shape, values.strides, strict=True) if size != 1)
+    return values._replace(shape=shape, strides=(next(steps, 0), 0)[: len(shape)])
 
 
 @lru_cache(maxsize=256, typed=True)

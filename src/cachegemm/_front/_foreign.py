@@ -8,13 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from .. import _dtypes, _overlap
+from .. import _cuda_arrays, _dtypes, _overlap
 from .._dtypes import Array
 from .._homes import is_instance, on_device
 from .._problem import PackedStorage
 from ._call import Call
 
 _NESTS = (list, tuple, deque)
+_ARRAYS = ("out", "a", "b", "bias", "alpha")
+_DLPACK_CUDA = (2, 13)  # the codes of device memory and of managed memory
 
 
 def is_lazy(call: Call) -> bool:
@@ -28,7 +30,8 @@ def is_lazy(call: Call) -> bool:
 def as_array(value: Any, argument: str) -> Any:
     """Return a numpy array, on the same memory if possible.
 
-    A device array or packed storage passes through. A tensor leaves autograd's graph.
+    A pyopencl array or packed storage passes through, and an array in CUDA memory becomes a
+    `CudaArray`. A tensor leaves autograd's graph.
     """
     if type(value) is np.ndarray or isinstance(value, PackedStorage) or on_device(value):
         return value
@@ -39,6 +42,8 @@ def as_array(value: Any, argument: str) -> Any:
     if is_instance(value, "scipy.sparse", "spmatrix", "sparray"):
         raise TypeError(f"{argument} is a sparse matrix; make it dense with .toarray()")
     try:
+        if _cuda_arrays.library_of(value):
+            return _cuda_arrays.describe(value)
         if _is_tensor(value):
             return _from_torch(value)
         if is_instance(value, "pandas", "DataFrame", "Series", "Index") or is_instance(
@@ -51,6 +56,43 @@ def as_array(value: Any, argument: str) -> Any:
         raise refusal(f"{argument} cannot be read as an array: {error}") from error
 
 
+def with_dlpack_inputs(call: Call) -> Call:
+    """Let the library of a torch or CuPy operand borrow the other libraries' CUDA arrays.
+
+    With no such operand they stay as they are, for `numpy.asarray` to fetch.
+    """
+    lent = [name for name in _ARRAYS[1:] if _offers_cuda_memory(getattr(call, name))]
+    libraries = (_cuda_arrays.library_of(getattr(call, name)) for name in _ARRAYS)
+    for library in filter(None, libraries) if lent else ():
+        borrowed: Any = {name: _borrowed(getattr(call, name), library, name) for name in lent}
+        return call._replace(**borrowed)
+    return call
+
+
+def _offers_cuda_memory(value: Any) -> bool:
+    if type(value) is np.ndarray or not hasattr(type(value), "__dlpack_device__"):
+        return False
+    is_known = _is_tensor(value) or _cuda_arrays.library_of(value)
+    return not is_known and value.__dlpack_device__()[0] in _DLPACK_CUDA
+
+
+def _borrowed(value: Any, library: str, argument: str) -> _cuda_arrays.CudaArray:
+    try:
+        return _cuda_arrays.borrow(value, library)
+    except (BufferError, ValueError, TypeError, RuntimeError) as error:
+        raise TypeError(f"{argument} cannot be taken by DLPack: {error}") from error
+
+
+def on_host(value: Any, argument: str) -> Array:
+    """Like `as_array`, but wait for a device array and fetch it."""
+    array = as_array(value, argument)
+    _dtypes.supported(array.dtype, argument)
+    if isinstance(array, _cuda_arrays.CudaArray):
+        own = array.array
+        return _from_torch(own.cpu()) if array.library == "torch" else np.asarray(own.get())
+    return np.asarray(array.get() if on_device(array) else array)
+
+
 def as_output(out: Any) -> Any:
     """Return an array whose elements are `out`'s own, and may all be written."""
     if _is_tensor(out):
@@ -59,8 +101,10 @@ def as_output(out: Any) -> Any:
                 "out is a tensor that is conjugated or negated lazily, so it cannot be written; "
                 "use .resolve_conj().resolve_neg()"
             )
-    elif not (isinstance(out, np.ndarray) or on_device(out)):
-        raise TypeError(f"out must be a numpy, torch or pyopencl array, not {type(out).__name__}")
+    elif not (isinstance(out, np.ndarray) or on_device(out) or _cuda_arrays.library_of(out)):
+        raise TypeError(
+            f"out must be a numpy, torch, CuPy or pyopencl array, not {type(out).__name__}"
+        )
     target = as_array(out, "out")
     if isinstance(target, np.ndarray):
         if _overlap.overlaps_itself(target):

@@ -7,15 +7,17 @@ import sys
 
 from .. import _dtypes, _options
 from .._dtypes import Kind, Types
+from .._homes import on_device
 from .._problem import Problem
 from . import _factors
 from ._call import Call
-from ._foreign import as_array, as_output
+from ._foreign import as_array, as_output, with_dlpack_inputs
 from ._operands import broadcast, common_stack, like_result, matrix
 
 
 def build(call: Call, types: Types | None = None) -> Problem:
     """Check all but the options that choose a backend. `types` replaces gemm's type rules."""
+    call = with_dlpack_inputs(call)
     a, b = as_array(call.a, "a"), as_array(call.b, "b")
     out = None if call.out is None else as_output(call.out)
     out_type = None if out is None else out.dtype
@@ -58,5 +60,6 @@ def _check_combination(problem: Problem) -> None:
                 f'activation "{problem.activation}" is refused in mode "reproducible": its last '
                 "bits differ between machines"
             )
-        if any(x.dtype.kind == "c" and x.imag.any() for x in (problem.alpha, problem.beta)):
+        factors = (x for x in (problem.alpha, problem.beta) if x.dtype.kind == "c")
+        if any(on_device(x) or x.imag.any() for x in factors):
             raise ValueError('alpha and beta must be real in mode "reproducible"')

@@ -19,8 +19,6 @@ _BLOCK_ELEMENTS = 1 << 17  # converted at a time: they stay in L2, and Ctrl-C co
 class Panels(PackedStorage):
     """A cg_packed, and the memory that it points to."""
 
-    on_device = False
-
     def __init__(self, matrix: Array, dtype: DType, conjugate: bool) -> None:
         k, n = matrix.shape
         self.shape, self.dtype = (k, n), dtype

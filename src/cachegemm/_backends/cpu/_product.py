@@ -17,7 +17,9 @@ if TYPE_CHECKING:
     from ..._plan import Plan
 
 _ACTIVATIONS = (None, *_options.ACTIVATIONS)  # in the order of cg_activation
-_NOMINAL_HERTZ = 3e9  # turns the planner's cycles into a time that a device's can be set against
+# Turns the planner's cycles into a time that a device's can be set against. It is low for a clock,
+# since the planner counts no stalls, and threads often share a core.
+_NOMINAL_HERTZ = 2.05e9
 
 
 def _matrix(operand: Operand) -> Any:

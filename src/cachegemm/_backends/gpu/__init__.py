@@ -13,7 +13,7 @@ from ..._dtypes import DType
 from ..._errors import BackendUnavailableError
 from ..._plan import Plan
 from ..._problem import Operand, PackedStorage, Problem
-from . import opencl
+from . import cuda, opencl
 from .opencl import Device, devices, to_device
 
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 __all__ = ["Device", "Gpu", "devices", "to_device"]
 
-_RUNTIMES: dict[str, Runtime] = {opencl.NAME: opencl}
+_RUNTIMES: dict[str, Runtime] = {opencl.NAME: opencl, cuda.NAME: cuda}
 
 # No device returns a result sooner than this, so `backend="auto"` need not wake a driver for less.
 _SHORTEST_CALL_SECONDS = 5e-4
@@ -30,7 +30,7 @@ _SHORTEST_CALL_SECONDS = 5e-4
 def _with_plain_b(problem: Problem) -> Problem:
     """Replace a `b` that was packed for the CPU with the plain matrix."""
     b = problem.b
-    if not isinstance(b.source, PackedStorage) or b.source.on_device:
+    if not isinstance(b.source, PackedStorage) or b.source.backend != "cpu":
         return problem
     plain = b.source.to_numpy()
     return problem._replace(b=Operand(plain, b.shape, b.strides[:-2] + plain.strides))

@@ -15,6 +15,7 @@ from ..._plan import Plan
 from ..._problem import Operand, PackedStorage, Problem
 from . import (
     _choice,
+    _digits,
     _launch,
     _pipeline,
     _proof,
@@ -23,6 +24,7 @@ from . import (
     _schedule,
     _stacks,
     _tiles,
+    _transfer,
     _views,
 )
 from ._choice import Choice, Task
@@ -36,9 +38,7 @@ from ._views import Matrices, View, transposed
 _INT32 = np.dtype(np.int32)
 _EXACT_BYTE_TERMS = 1 << 15  # this many products of 8-bit integers cannot overflow int32
 
-# For `backend="auto"`: the cost of a call with host operands, and a modest rate for them.
-_CALL_SECONDS = 7e-4
-_BUS_BYTES_PER_SECOND = 8e9
+_CALL_SECONDS = 4.5e-4  # for `backend="auto"`: what a call with host operands costs at any size
 
 
 class _Work(NamedTuple):
@@ -61,9 +61,13 @@ def _opened(runtime: Runtime, problem: Problem, device: Any) -> Iterator[tuple[S
     """Start a call, and check it against its device. Device arrays become `Resident`s."""
     given = {"out": problem.out, "a": problem.a, "b": problem.b, "bias": problem.bias}
     arrays = _device_arrays(given)
+    if not isinstance(problem.alpha, np.ndarray):
+        arrays["alpha"] = problem.alpha
     with runtime.open_stream(device, arrays) as stream:
         if arrays:
             located: Any = {k: _resident.located(stream, x, k) for k, x in given.items() if x}
+            if "alpha" in arrays:
+                located["alpha"] = stream.locate(problem.alpha, "alpha")
             problem = problem._replace(**located, shape=tuple(map(int, problem.shape)))
         out = problem.out and problem.out.source
         if isinstance(out, Resident) and _resident.overlaps_itself(out):
@@ -102,7 +106,7 @@ def _work(problem: Problem, out: Operand) -> _Work:
     columns = map(_stacks.matrices, _stacks.simplified(list(given.values())))
     stacks = [Operands(**dict(zip(given, x, strict=True))) for x in zip(*columns, strict=True)]
     members, m, n = stacks[0].out.shape
-    k = problem.k if (alpha.any() if alpha.ndim else alpha) else 0
+    k = problem.k if isinstance(alpha, Resident) or alpha.any() else 0
     types, mode = _arithmetic(problem, k)
     if not k:  # neither input is read, and not even an infinite alpha counts
         unread_a = View(None, _tiles.sum_storage(types), (members, m, 0), (0, 0, 0))
@@ -153,9 +157,12 @@ def _without_aliases(
     if problem.out is None or not isinstance(problem.out.source, Resident):
         return stacks
     a, b = (problem.b, problem.a) if work.swapped else (problem.a, problem.b)
-    inputs = {"bias": problem.bias} | ({"a": a, "b": b} if work.task.extent.k else {})
+    inputs: dict[str, Any] = {"bias": problem.bias and problem.bias.source}
+    if work.task.extent.k:
+        inputs |= {"a": a.source, "b": b.source, "alphas": problem.alpha}
     for name, x in inputs.items():
-        if x and isinstance(x.source, Resident) and _resident.overlap(x.source, problem.out.source):
+        if isinstance(x, Resident) and _resident.overlap(x, problem.out.source):
+            stream.log = None  # a like call need not overlap
             stacks = [
                 y._replace(**{name: _resident.snapshot(stream, scratch, getattr(y, name))})
                 for y in stacks
@@ -183,8 +190,9 @@ def multiply(runtime: Runtime, problem: Problem, device: Any, key: Hashable) -> 
             stream.log = None if key is None else []
             _compute(stream, problem, out)
         if stream.log:
-            operands = (out, problem.a, problem.b, problem.bias)
-            buffers = [_resident.buffer_of(x.source) for x in operands if x]
+            sources = [x.source for x in (out, problem.a, problem.b, problem.bias) if x]
+            sources += [problem.alpha] if isinstance(problem.alpha, Resident) else []
+            buffers = list(map(_resident.buffer_of, sources))
             _replay.record(key, stream, buffers, shape, dtype)
         return out.source.array if isinstance(out.source, Resident) else out.source
 
@@ -216,6 +224,9 @@ def _route(work: _Work, choice: Choice, lines: Matrices, size: int, reuse: int) 
     if choice.strassen:
         room = _launch.room_for_sums(lines, types.sum)
         steps.append("summed")
+    elif choice.digits:
+        room = _launch.room_for_digits(lines, _digits.count(lines.dtype, types.sum))
+        steps.append("split into bytes")
     elif room is not None:
         steps.append("split" if choice.tile.split else "re-laid")
     elif not reading.in_chunks:
@@ -236,9 +247,9 @@ def _plan(backend: str, stream: Stream, problem: Problem) -> Plan:
     work = _unallocated_work(problem)
     choice = _choose(stream, work)
     tile, block = choice.tile, choice.block
-    extent = _choice.seven_halves(block) if choice.strassen else block
-    schedule = _choice.schedule(traits, work.task.types, tile, extent, choice.cuts)
-    waves, utilisation = _schedule.waves(traits, work.task.types, tile, schedule)
+    types, extent = _choice.launched(work.task.types, choice)
+    schedule = _choice.schedule(traits, types, tile, extent, choice.cuts)
+    waves, utilisation = _schedule.waves(traits, types, tile, schedule)
     first = work.stacks[0]
     routes = [
         _route(work, choice, first.a, block.m, block.n),
@@ -275,8 +286,8 @@ def expected_seconds(runtime: Runtime, problem: Problem) -> float:
     if not members * m * n:
         return math.inf
     task = Task(extent, *_arithmetic(problem, k), on_host=True)
-    moved = members * m * n * problem.types.result.itemsize * (2 if problem.beta else 1)
-    for x in (problem.a, problem.b, problem.bias):
-        moved += math.prod(x.source.shape) * x.source.dtype.itemsize if x else 0
+    moved = [members * m * n * problem.types.result.itemsize] * (2 if problem.beta else 1)
+    inputs = (x.source for x in (problem.a, problem.b, problem.bias) if x)
+    moved += [math.prod(x.shape) * x.dtype.itemsize for x in inputs]
     seconds = _choice.choose(engine.traits, task, None, engine.failed).seconds
-    return _CALL_SECONDS + seconds + moved / _BUS_BYTES_PER_SECOND
+    return _CALL_SECONDS + seconds + sum(map(_transfer.seconds, moved))

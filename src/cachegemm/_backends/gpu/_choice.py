@@ -12,7 +12,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from ..._dtypes import Types
-from . import _schedule, _tiles
+from . import _digits, _schedule, _tiles
 from ._schedule import Cuts, Extent, Schedule, divide_up, round_up
 from ._tiles import RUN, Tile
 from ._traits import Traits
@@ -21,6 +21,7 @@ _LAUNCH_LIMIT_SECONDS = 0.25  # well inside the two seconds that display watchdo
 _LONGEST_CHAIN = 1 << 22  # terms in one launch: a float32 sum of ones stalls at 2**24
 _BLOCK_ELEMENTS = 1 << 30  # kernels count rows, columns and tiles in 32 bits
 _STRASSEN_MARGIN = 1.02  # it has to win by this much to be worth its error and memory
+_DIGITS_MARGIN = 1.1  # the same for wide integers as bytes, which only cost memory
 _BLOCKS_IN_MEMORY = 24  # no block of one operand is larger than this fraction of the device's
 
 # Host operands are cut up so that transfers and products overlap: until a block moves this few
@@ -45,6 +46,7 @@ class Choice(NamedTuple):
     cuts: Cuts
     strassen: bool = False
     seconds: float = 0.0  # expected on the device, for all blocks
+    digits: bool = False  # whether `tile` multiplies the bytes of wider integers
 
 
 class Overrides(NamedTuple):
@@ -143,13 +145,47 @@ def block_count(extent: Extent, block: Extent) -> int:
     return math.prod(divide_up(x, y) for x, y in zip(extent, block, strict=True) if y)
 
 
+def _usable(traits: Traits, task: Task, failed: frozenset[str]) -> list[Tile]:
+    tiles = _tiles.candidates(traits, task.types, task.mode)
+    return [x for x in tiles if failed.isdisjoint((x.family, x.name))]
+
+
+def _by_digits(traits: Traits, task: Task, block: Extent, failed: frozenset[str]) -> list[Choice]:
+    """List the ways to multiply integers byte by byte. Only tensor cores make that pay."""
+    types, inner = task.types, Task(block, _digits.BYTES, "standard")
+    if types.sum.itemsize > _digits.BYTES.sum.itemsize:
+        block = block._replace(k=min(block.k, _digits.LONGEST_K))
+    width = 4 * types.sum.itemsize  # bytes of sums for each element of the result
+    while width * _areas(block)[2] > min(traits.largest_buffer, traits.memory // _BLOCKS_IN_MEMORY):
+        block = _halved(block, along_k=False)
+    parts = [block._replace(k=x.length) for x in _digits.diagonals(types, block.k)]
+    of_a, of_b, of_out = _areas(block)
+    traffic = 2 * (of_a + of_b) * types.sum.itemsize + of_out * (
+        4 * len(parts) + types.sum.itemsize
+    )
+    around = traffic / traits.bandwidth + (3 + len(parts)) * _schedule.LAUNCH_SECONDS
+    tiles, choices = _usable(traits, inner, failed), []
+    for tile in [x for x in tiles if x.on_tensor_cores] or tiles[-1:]:
+        seconds = around + sum(_seconds(traits, inner, tile, x) for x in parts)
+        seconds *= block_count(task.extent, block)
+        choices.append(Choice(tile, block, "anywhere", seconds=seconds, digits=True))
+    return choices
+
+
+def launched(types: Types, choice: Choice) -> tuple[Types, Extent]:
+    """Return the types and the extent of the largest product that a choice's tile runs."""
+    if choice.digits:
+        longest = max(x.length for x in _digits.diagonals(types, choice.block.k))
+        return _digits.BYTES, choice.block._replace(k=longest)
+    return types, seven_halves(choice.block) if choice.strassen else choice.block
+
+
 @lru_cache(maxsize=1024)
 def choose(
     traits: Traits, task: Task, named: str | None = None, failed: frozenset[str] = frozenset()
 ) -> Choice:
     """Pick the fastest kernel, or the one `named`, leaving out tiles and families that `failed`."""
-    tiles = _tiles.candidates(traits, task.types, task.mode)
-    tiles = [x for x in tiles if failed.isdisjoint((x.family, x.name))]
+    tiles = _usable(traits, task, failed)
     if not task.extent.k:
         tiles = tiles[-1:]  # there is only the epilogue to run
     tiles = [tile for tile in tiles if tile.name == named] or tiles
@@ -159,4 +195,8 @@ def choose(
         ways += [(_strassen_seconds(traits, task, tile, block), tile, True) for tile in tiles]
     seconds, tile, strassen = min(ways, key=lambda way: way[0])
     seconds *= block_count(task.extent, block)
-    return Choice(tile, block, "anywhere" if strassen else _cuts(task, block), strassen, seconds)
+    best = Choice(tile, block, "anywhere" if strassen else _cuts(task, block), strassen, seconds)
+    if task.types.sum.kind in "iu" and task.extent.k and tile.name != named:
+        others = _by_digits(traits, task, block, failed)
+        return min([best, *others], key=lambda x: x.seconds * (_DIGITS_MARGIN if x.digits else 1))
+    return best

@@ -13,68 +13,20 @@ from ..._problem import Shape
 from . import _views
 from ._programs import Source
 from ._runtime import Buffer, Driver, Event, Kernel, Resident
-from ._schedule import divide_up, round_up
-from ._traits import Traits
+from ._schedule import divide_up
 from ._transfer import Staging
 from ._views import View
 
 IDLE_SHARE = 16  # each pool keeps at most this fraction of the device's memory unused
-_IDLE_BUFFERS = 256
-MOST_LOGGED = 16  # launches: a product that takes more has no need to save its planning
-
-
-class _Idle(NamedTuple):
-    buffer: Buffer
-    size: int
-    queue: object
-    last_use: Event | None
-
-
-class Pool:
-    """Scratch buffers. One may come back while a kernel that uses it is still queued."""
-
-    def __init__(self, driver: Driver) -> None:
-        self._driver = driver
-        self._idle: list[_Idle] = []  # the oldest first
-        self._idle_bytes = 0
-        self._lock = threading.Lock()
-
-    def take(self, traits: Traits, size: int, queue: object) -> tuple[Buffer, Event | None]:
-        """Return a buffer, and an event on `queue` to wait for. With no queue it is free now."""
-        step = 1 << max(size.bit_length() - 3, 8)  # four sizes to each doubling
-        size = max(size, min(round_up(size, step), traits.largest_buffer))
-        with self._lock:
-            for index in reversed(range(len(self._idle))):
-                buffer, own_size, own_queue, event = self._idle[index]
-                if own_size != size:
-                    continue
-                same = queue is not None and own_queue == queue
-                if same or event is None or self._driver.is_done(event):
-                    del self._idle[index]
-                    self._idle_bytes -= size
-                    return buffer, event if same else None
-        return self._driver.allocate(size), None
-
-    def give(
-        self, traits: Traits, buffers: list[Buffer], queue: object, event: Event | None
-    ) -> None:
-        with self._lock:
-            idle = self._idle
-            for buffer in buffers:
-                size = buffer.size
-                idle.append(_Idle(buffer, size, queue, event))
-                self._idle_bytes += size
-            while self._idle_bytes > traits.memory // IDLE_SHARE or len(idle) > _IDLE_BUFFERS:
-                self._idle_bytes -= idle.pop(0).size
+MOST_LOGGED = 20  # launches: a product that takes more has no need to save its planning
 
 
 class Engine:
-    """One device's built programs, pooled buffers, and what is known of its kernels."""
+    """One device's built programs, its pinned buffers, and what is known of its kernels."""
 
     def __init__(self, driver: Driver) -> None:
         self.driver: Any = driver  # a runtime's stream knows more of it than the protocol says
         self.traits = driver.read_traits()
-        self.pool = Pool(driver)
         self.staging = Staging(driver, self.traits.largest_buffer)
         self.proven: set[object] = set()
         self.failed: frozenset[str] = frozenset()  # the names of families and of single tiles
@@ -111,6 +63,19 @@ class Launch(NamedTuple):
     buffers: Sequence[Any]
 
 
+class Recording(NamedTuple):
+    """One call's launches, with numbers in place of their buffers.
+
+    Number 0 is None. Then come those of out, a, b, bias and alpha that exist, and then the scratch.
+    """
+
+    shape: Shape  # of the result
+    dtype: DType
+    launches: list[Launch]
+    operand_sizes: list[int]  # of their buffers
+    scratch_sizes: list[int]
+
+
 class Stream(ABC):
     """One call's launches, which run in order. It is closed by leaving a `with` block.
 
@@ -132,8 +97,12 @@ class Stream(ABC):
         """Send the launches so far on their way, and return an event for their end, if any."""
 
     @abstractmethod
-    def wait_for(self, event: Any) -> None:
-        """Hold the next launch until an event that an earlier stream on this queue has marked."""
+    def borrow(self, size: int, *, for_upload: bool = False) -> Buffer:
+        """Lend a buffer for the launches to come. One for an upload is free at once."""
+
+    @abstractmethod
+    def give_back(self, buffers: list[Buffer], *, idle: bool = False) -> None:
+        """Take back buffers that only the launches so far use; with `idle`, that nothing uses."""
 
     @abstractmethod
     def locate(self, array: Any, argument: str) -> Resident:
@@ -142,6 +111,10 @@ class Stream(ABC):
     @abstractmethod
     def new_result(self, shape: Shape, dtype: DType, like: Any) -> Any:
         """Allocate the C-contiguous array that this call writes, of the same kind as `like`."""
+
+    @abstractmethod
+    def prepare(self, recording: Recording) -> Any:
+        """Return whatever lets this runtime repeat the call soonest."""
 
     @abstractmethod
     def private(self) -> Stream:
@@ -164,19 +137,6 @@ class Stream(ABC):
         if self.log is not None:
             self.log = [*self.log, launch] if len(self.log) < MOST_LOGGED else None
 
-    def borrow(self, size: int, *, for_upload: bool = False) -> Buffer:
-        """Lend a buffer for the launches to come. One for an upload is free at once."""
-        engine = self.engine
-        buffer, event = engine.pool.take(engine.traits, size, None if for_upload else self.queue)
-        if event is not None:
-            self.wait_for(event)
-        return buffer
-
-    def give_back(self, buffers: list[Buffer], *, idle: bool = False) -> None:
-        """Take back buffers that only the launches so far use; with `idle`, that nothing uses."""
-        engine = self.engine
-        engine.pool.give(engine.traits, buffers, self.queue, None if idle else self.mark())
-
 
 class Scratch:
     """Buffers that are borrowed from a stream, and given back together."""
@@ -193,7 +153,7 @@ class Scratch:
         return View(self.buffer(_views.nbytes(layout), for_upload=for_upload), *layout[1:])
 
     def release(self, *, idle: bool = False) -> None:
-        """Give the buffers back. After an error this is skipped, and the driver frees them."""
+        """Give the buffers back. After an error this is skipped, and the runtime frees them."""
         if self._held:
             self._stream.give_back(self._held, idle=idle)
             self._held = []

@@ -20,7 +20,7 @@ CONSTANTS = {
 
 # Two factors, six layouts, seven integers of its own, the form and the schedule.
 JOB = struct.Struct("=16s16s 24q 7i 7i 6i")
-MOVE = struct.Struct("=8q 2i")
+MOVE = struct.Struct("=8q q 2i")
 SPREAD = struct.Struct("=8q 4i")
 RESET = struct.pack("=i", ORDINARY)
 
@@ -28,8 +28,8 @@ RESET = struct.pack("=i", ORDINARY)
 class Form(NamedTuple):
     result_type: int
     bias_type: int
+    alphas_type: int
     reads_out: bool
-    alpha_varies: bool
     activation: int
     resumes: bool
     suspends: bool

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._dtypes import DType, Types
-from . import _choice, _job, _programs, _schedule, _views
+from . import _choice, _digits, _job, _programs, _schedule, _views
 from ._choice import Choice
 from ._engine import Scratch, Stream
-from ._programs import Reading
+from ._programs import Laying, Reading
 from ._schedule import Cuts, Extent, Schedule, divide_up, round_up
 from ._tiles import CHUNK_BYTES, Tile, sum_storage
 from ._views import View, transposed
@@ -55,11 +55,18 @@ class Block(NamedTuple):
 
 def lay(stream: Stream, source: View, target: View, verdict: object = None) -> None:
     """Copy to a row-major view, converting to its type; with a `verdict`, split into TF32 parts."""
-    variant = (source.dtype, target.dtype, not _views.is_row_major(source), verdict is not None)
+    transposes = not _views.is_row_major(source)
+    laying = Laying(source.dtype, target.dtype, transposes, verdict is not None)
+    _lay(stream, laying, source, target, 0, verdict)
+
+
+def _lay(
+    stream: Stream, laying: Laying, source: View, target: View, apart: int, verdict: object
+) -> None:
     engine, limit = stream.engine, stream.engine.traits.group_items
     while True:
-        side, lines = _programs.lay_geometry(engine.traits, target.dtype, limit)
-        kernel = engine.kernels(_programs.lay_source, *variant, limit)["lay"]
+        side, lines = _programs.lay_geometry(engine.traits, laying.target, limit)
+        kernel = engine.kernels(_programs.lay_source, laying, limit)["lay"]
         if side * lines <= kernel.group_items:
             break
         limit = kernel.group_items
@@ -67,7 +74,7 @@ def lay(stream: Stream, source: View, target: View, verdict: object = None) -> N
     groups = (
         (members if target.strides[0] else 1) * divide_up(rows, side) * divide_up(columns, side)
     )
-    move = _job.MOVE.pack(*source.layout, *target.layout, rows, columns)
+    move = _job.MOVE.pack(*source.layout, *target.layout, apart, rows, columns)
     items = side * lines
     stream.launch(kernel, groups * items, items, move, (source.buffer, target.buffer, verdict))
 
@@ -76,6 +83,10 @@ def _room_for(source: View, dtype: DType, columns: int) -> View:
     """Lay out a row-major copy. A stack broadcast from one matrix is stored once."""
     room = _views.padded((*source.shape[:2], columns), dtype)
     return room if source.strides[0] else room._replace(strides=(0, *room.strides[1:]))
+
+
+def room_for_digits(lines: View, count: int) -> View:
+    return _room_for(lines, _digits.BYTES.a, count * round_up(lines.shape[2], _digits.GROUP))
 
 
 def _same_bits(x: DType, y: DType) -> bool:
@@ -130,8 +141,8 @@ def _form(recipe: Recipe, block: Block) -> _job.Form:
     return _job.Form(
         result_type=_job.type_code(recipe.types.result),
         bias_type=_job.NO_TYPE if block.bias is None else _job.type_code(block.bias.dtype),
+        alphas_type=_job.NO_TYPE if block.alphas is None else _job.type_code(block.alphas.dtype),
         reads_out=recipe.reads_out,
-        alpha_varies=block.alphas is not None,
         activation=_job.ACTIVATIONS[recipe.activation],
         resumes=block.resumes,
         suspends=block.suspends,
@@ -203,7 +214,8 @@ class _Launcher(NamedTuple):
         self.stream.launch(kernels["product"], items, group_items, *arguments)
         if schedule.shared:
             chunks = schedule.shared * tile.rows * tile.columns // _chunk(types)
-            self._pass(kernels["gather"], chunks, *arguments)
+            job, (_, _, *rest) = arguments  # each buffer that it is given costs the driver time
+            self._pass(kernels["gather"], chunks, job, [None, None, *rest])
 
     def portable(self, recipe: Recipe, block: Block, cuts: Cuts) -> None:
         """Run the best of the kernels that take any block and need no trial."""
@@ -231,6 +243,35 @@ class _Launcher(NamedTuple):
         arguments = self._arguments(recipe, block._replace(a=products), _NO_SCHEDULE)
         self._pass(kernels["assemble"], m * divide_up(n, _chunk(recipe.types)), *arguments)
 
+    def _in_digits(self, lines: View, own: DType, total: DType, *, backwards: bool) -> View:
+        count = _digits.count(own, total)
+        copy = self.scratch.view(room_for_digits(lines, count))
+        part = copy.shape[2] // count
+        lowest = copy._replace(offset=(count - 1) * part * backwards)
+        laying = Laying(lines.dtype, total, not _views.is_row_major(lines), digits=count)
+        _lay(self.stream, laying, lines, lowest, -part if backwards else part, None)
+        return copy
+
+    def by_digits(self, recipe: Recipe, block: Block, tile: Tile) -> None:
+        types, (members, m, n, k) = recipe.types, block.extent
+        a = self._in_digits(block.a, types.a, types.sum, backwards=False)
+        b = self._in_digits(transposed(block.b), types.b, types.sum, backwards=True)
+        diagonals = _digits.diagonals(types, k)
+        count, plain = len(diagonals), Recipe(_digits.BYTES, "standard", np.int32(1).tobytes())
+        sums = self.scratch.view(_views.padded((members * count, m, n), plain.types.sum))
+        apart = sums.strides[0]
+        for index, (a_start, b_start, length) in enumerate(diagonals):
+            left = _views.cut(a, (0, 0, a_start), (members, m, length))
+            right = transposed(_views.cut(b, (0, 0, b_start), (members, n, length)))
+            strides = (count * apart, *sums.strides[1:])
+            out = sums._replace(shape=(members, m, n), strides=strides, offset=index * apart)
+            self.product(plain, Block(left, right, out), tile, "anywhere")
+        variant = (types.sum, types.scale, _form(recipe, block), count)
+        kernel = self.stream.engine.kernels(_programs.digits_source, *variant)["assemble"]
+        schedule = _NO_SCHEDULE._replace(whole=members)
+        arguments = self._arguments(recipe, block._replace(a=sums), schedule)
+        self._pass(kernel, members * m * divide_up(n, _chunk(types)), *arguments)
+
 
 def _run_fast(launcher: _Launcher, recipe: Recipe, block: Block, choice: Choice) -> None:
     """Enqueue the fast product and the standard one; the device runs the one that suits.
@@ -257,6 +298,8 @@ def run(stream: Stream, recipe: Recipe, block: Block, choice: Choice) -> None:
     launcher = _Launcher(stream, Scratch(stream))
     if choice.tile.split or choice.strassen:
         _run_fast(launcher, recipe, block, choice)
+    elif choice.digits:
+        launcher.by_digits(recipe, block, choice.tile)
     else:
         launcher.product(recipe, block, choice.tile, choice.cuts)
     launcher.scratch.release()

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._dtypes import KINDS, DType
+from ..._dtypes import KINDS, DType, Types
 from . import _job, _tiles
 from ._tiles import ROW_BYTES, RUN, Tile
 from ._traits import Traits
@@ -41,9 +41,20 @@ class Reading(NamedTuple):
     in_chunks: bool
 
 
+class Laying(NamedTuple):
+    """What the kernel `lay` does to each value: convert it, and then perhaps take it apart."""
+
+    source: DType
+    target: DType
+    transposes: bool
+    split: bool = False  # into two TF32 parts
+    digits: int = 0  # into this many bytes
+
+
 class Source(NamedTuple):
     text: str
     registers: int | None = None
+    large_local_bytes: int = 0  # of the LARGE_LOCAL_ARRAY in the kernel `product`
 
 
 @cache
@@ -136,14 +147,25 @@ def product_source(
     if tile.on_tensor_cores and readings:
         defines |= _tensor_defines(traits, tile, total, *readings)
     files = ("job", "epilogue", *_FILES[tile.family])
-    return Source(_assemble(traits, total, scale, defines, *files), tile.registers)
+    large = tile.local_bytes(Types(*[total] * 5)) if tile.on_tensor_cores else 0
+    return Source(_assemble(traits, total, scale, defines, *files), tile.registers, large)
+
+
+def _untiled(form: _job.Form) -> dict[str, Any]:
+    sizes = dict.fromkeys(("TILE_ROWS", "TILE_COLUMNS", "TILE_DEPTH", "BAND"), 4)
+    return {**sizes, "REPRODUCIBLE": 0, "FIXED_FORM": _listed(form)}
 
 
 def strassen_source(traits: Traits, total: DType, form: _job.Form) -> Source:
-    """Return the program with the kernels `spread` and `assemble`, which has no tiles."""
-    defines = dict.fromkeys(("TILE_ROWS", "TILE_COLUMNS", "TILE_DEPTH", "BAND"), 4)
-    fixed = {"REPRODUCIBLE": 0, "FIXED_FORM": _listed(form)}
-    return Source(_assemble(traits, total, total, defines | fixed, "job", "epilogue", "strassen"))
+    """Return the program with the kernels `spread` and `assemble`."""
+    return Source(_assemble(traits, total, total, _untiled(form), "job", "epilogue", "strassen"))
+
+
+def digits_source(
+    traits: Traits, total: DType, scale: DType, form: _job.Form, diagonals: int
+) -> Source:
+    defines = _untiled(form) | {"DIAGONALS": diagonals}
+    return Source(_assemble(traits, total, scale, defines, "job", "epilogue", "digits"))
 
 
 def verdict_source(traits: Traits) -> Source:
@@ -158,9 +180,8 @@ def lay_geometry(traits: Traits, dtype: DType, group_items: int) -> tuple[int, i
     return side, min(4, side, 1 << (group_items // side).bit_length() - 1)
 
 
-def lay_source(
-    traits: Traits, source: DType, target: DType, transposes: bool, split: bool, group_items: int
-) -> Source:
+def lay_source(traits: Traits, laying: Laying, group_items: int) -> Source:
+    source, target, transposes, split, digits = laying
     side, lines = lay_geometry(traits, target, group_items)
     defines = {
         "SOURCE_TYPE": source.name.upper(),
@@ -169,8 +190,9 @@ def lay_source(
         "LINES": lines,
         "TRANSPOSES": int(transposes and traits.local_bytes > 0),
         "SPLIT": int(split),
+        "DIGITS": digits,
     }
-    if source == target and not split:
+    if source == target and not split and not digits:
         defines["RAW"] = {1: "uchar", 2: "ushort", 4: "uint", 8: "uint2", 16: "uint4"}[
             source.itemsize
         ]

@@ -11,7 +11,7 @@ import numpy as np
 
 from ..._dtypes import Types
 from ..._errors import BackendUnavailableError
-from . import _choice, _pipeline
+from . import _choice, _digits, _pipeline
 from ._choice import Choice, Task
 from ._engine import Stream
 from ._launch import Recipe
@@ -63,7 +63,9 @@ def proven_choice(
     while True:
         choice = _choice.choose(engine.traits, task, named, engine.failed)
         tile = choice.tile
-        variant = (tile, task.types, along_k)
+        variant = (
+            (tile, _digits.BYTES, (True, True)) if choice.digits else (tile, task.types, along_k)
+        )
         if not tile.on_tensor_cores or variant in engine.proven:
             break
         with engine.proving:

@@ -18,7 +18,7 @@ from ... import _options, _profile
 from ..._dtypes import DType
 from ..._problem import Shape
 from ._choice import overrides
-from ._engine import Engine, Launch, Stream
+from ._engine import IDLE_SHARE, Engine, Recording, Stream
 from ._runtime import Buffer
 from ._traits import Traits
 
@@ -27,51 +27,39 @@ _MOST_RECORDINGS = 1024
 NUMBERS = frozenset({bool, int, float, complex, *(np.dtype(x).type for x in "?bBhHiIlLqQefdFD")})
 
 
-class Recording(NamedTuple):
+class _Entry(NamedTuple):
+    replay: Any
     engine: Engine
-    queue: Any
-    shape: Shape  # of the result
-    dtype: DType
-    launches: list[Launch]  # with buffers by number: None, the operands', then the scratch
-    scratch_sizes: list[int]
-    traits: Traits  # this and the rest: what the plan was made for
+    traits: Traits  # this and the next: what the plan was made for
     profile: object
 
-    def replay(self, stream: Stream, buffers: list[Any]) -> None:
-        """Launch on other buffers: None, and then those of out, a, b, bias and alpha, if any."""
-        scratch = None
-        if self.scratch_sizes:
-            scratch = list(map(stream.borrow, self.scratch_sizes))
-            buffers += scratch
-        pick = buffers.__getitem__
-        for kernel, groups, group_items, record, numbers in self.launches:
-            stream.enqueue(kernel, groups, group_items, record, tuple(map(pick, numbers)))
-        if scratch:
-            stream.give_back(scratch)
 
-
-_recordings: dict[Hashable, Recording] = {}  # the oldest first
+_recordings: dict[Hashable, _Entry] = {}  # the oldest first
 _lock = threading.Lock()
 forget = _recordings.clear
 os.register_at_fork(after_in_child=forget)  # there, the long way says what is wrong
 
 
-def find(operands: list[Any], options: tuple[Any, ...]) -> tuple[Hashable, Recording | None]:
-    """Return a call's key and its recording, or None for either.
+def find(operands: Hashable, options: tuple[Any, ...]) -> tuple[Hashable, Any]:
+    """Return a call's key, and what `Stream.prepare` made of its recording; or None for either.
 
     `operands` is a runtime's description of the arrays. `options` are gemm's other arguments,
     starting with alpha and beta.
     """
-    if type(options[0]) not in NUMBERS or type(options[1]) not in NUMBERS:
+    alpha, beta, trans_a, trans_b, _, _, _, _, device, threads = options
+    if type(alpha) not in NUMBERS or type(beta) not in NUMBERS:
         return None, None
-    # Types too, since True and 1.0 equal 1, but are not allowed wherever it is.
-    key = (*operands, *options, *map(type, options), overrides.get(), _options.default_mode())
+    # True and 1.0 equal 1, but are not allowed wherever it is.
+    kinds = (type(alpha), type(beta), type(trans_a), type(trans_b), type(device), type(threads))
+    key: Any = (operands, options, kinds, overrides.get(), _options.default_mode())
     try:
-        found = _recordings.get(key)
+        entry = _recordings.get(key)
     except TypeError:
         return None, None
-    if found and found.traits is found.engine.traits and found.profile is _profile.current():
-        return key, found
+    if entry is not None:
+        replay, engine, traits, profile = entry
+        if traits is engine.traits and profile is _profile.current():
+            return key, replay
     return key, None
 
 
@@ -89,10 +77,11 @@ def record(
                 known.append(id(buffer))
                 sizes.append(buffer.size)
         launches.append(launch._replace(buffers=[known.index(id(x)) for x in launch.buffers]))
-    engine = stream.engine
+    engine, own_sizes = stream.engine, [0 if x is None else x.size for x in buffers]
+    if sum(sizes) > engine.traits.memory // IDLE_SHARE:  # a replay holds all its scratch at once
+        return
+    replay = stream.prepare(Recording(shape, dtype, launches, own_sizes, sizes))
     with _lock:
-        _recordings[key] = Recording(
-            engine, stream.queue, shape, dtype, launches, sizes, engine.traits, _profile.current()
-        )
-        for old in list(_recordings)[:-_MOST_RECORDINGS]:
-            _recordings.pop(old, None)
+        _recordings[key] = _Entry(replay, engine, engine.traits, _profile.current())
+        while len(_recordings) > _MOST_RECORDINGS:
+            del _recordings[next(iter(_recordings))]

@@ -16,8 +16,6 @@ from ._views import View
 class DevicePacked(PackedStorage):
     """A matrix with padded lines in a buffer of its own, which is never written once filled."""
 
-    on_device = True
-
     def __init__(self, runtime: str, engine: Engine, shape: Shape, dtype: DType) -> None:
         self.backend, self.engine = runtime, engine
         self.shape, self.dtype = (shape[0], shape[1]), dtype

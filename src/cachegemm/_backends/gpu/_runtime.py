@@ -29,8 +29,12 @@ class Event(Protocol):
 
 
 class Kernel(Protocol):
-    name: str
-    group_items: int  # the largest work-group that this build can run
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def group_items(self) -> int:
+        """The largest work-group that this build can run."""
 
 
 class Resident(NamedTuple):
@@ -44,6 +48,10 @@ class Resident(NamedTuple):
     offset: int  # of the first element, in `buffer`
     address: int  # of the same, in `space`
     space: object  # arrays can overlap only if this is equal
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
 
 
 class Driver(Protocol):
@@ -67,5 +75,3 @@ class Driver(Protocol):
 
     def read(self, buffer: Buffer, start: int, pinned: Array) -> None:
         """The same from the device."""
-
-    def is_done(self, event: Any) -> bool: ...

@@ -24,6 +24,8 @@ _SLOT_SECONDS = 5e-8  # for `gather` to add one more slot to a tile
 _SCHEDULED_ITEMS = 128  # a unit issues for this many work-items at once, or idles in part
 _HIDING_ITEMS = 56  # a unit that holds this many work-items runs at half its speed
 _SCATTERED_READS = 1.3  # the rate of reads that no two workers share, over that of memory
+# The host takes this long over a call with two launches, however soon the device is done with them.
+_TWO_LAUNCH_SECONDS = 2.2e-5
 _SLOT_BYTES = 1 << 26  # the most memory that the slots may take
 # Graphics cards run float64 at down to 1/64 of float32; the card that the speeds come from, at 1/2.
 _WEAK_FLOAT64 = 32
@@ -146,7 +148,8 @@ def seconds(traits: Traits, types: Types, tile: Tile, schedule: Schedule, k: int
             )
         total += sharing + LAUNCH_SECONDS + schedule.k_splits * _SLOT_SECONDS
         traffic += (2 * pieces + schedule.shared) * tile_bytes
-    return total + traffic / traits.bandwidth
+    total += traffic / traits.bandwidth
+    return max(total, _TWO_LAUNCH_SECONDS + total / 8) if schedule.shared else total
 
 
 def options(traits: Traits, types: Types, tile: Tile, extent: Extent, cuts: Cuts) -> list[Schedule]:

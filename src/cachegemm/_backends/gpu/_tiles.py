@@ -133,7 +133,9 @@ _PORTABLE = {
 def _narrow(depth: int, scale: float) -> tuple[Tile, ...]:
     return (
         Tile("wgmma", 128, 256, depth, (16, 256), 255, 11.9 * scale, stages=4),
+        Tile("wgmma", 128, 192, depth, (16, 192), 255, 11.3 * scale, stages=5),
         Tile("wgmma", 128, 128, depth, (16, 128), 255, 11.1 * scale, stages=6),
+        Tile("wgmma", 64, 64, depth, (16, 64), 128, 5.4 * scale, stages=6),
         Tile("mma", 128, 128, depth, (64, 64), 255, 6.7 * scale, stages=3),
         Tile("mma", 64, 64, depth, (32, 32), 128, 4.9 * scale, stages=4),
     )

@@ -27,8 +27,15 @@ from ._views import View
 
 _PIECE_BYTES = 1 << 23  # smaller pieces start the bus sooner, larger ones cost fewer calls
 _MOST_THREADS = 8  # in each direction
+# Bytes a second between numpy and a card on PCIe 5: for one thread's piece, and for all together.
+_PIECE_RATE, _BUS_RATE = 7.8e9, 24e9
 
 Pending: TypeAlias = list[Future[None]]
+
+
+def seconds(size: int) -> float:
+    """Estimate a transfer. Pieces after the first overlap it."""
+    return min(size, _PIECE_BYTES) / _PIECE_RATE + max(size - _PIECE_BYTES, 0) / _BUS_RATE
 
 
 def _pieces(host: Array, view: View, piece_bytes: int) -> Iterator[tuple[Array, View]]:

@@ -49,7 +49,7 @@ def transposed(x: Any) -> Any:
     return View(x.buffer, x.dtype, (members, columns, rows), (member, column, row), x.offset)
 
 
-def cut(x: Matrices, start: Triple, shape: Triple) -> Matrices:
+def cut(x: Matrices, start: Triple, shape: Triple) -> Any:
     if shape == x.shape:
         return x
     if isinstance(x, View):

@@ -25,7 +25,7 @@ typedef struct {
 
 INLINE Form form_of(const Epilogue *e) {
 #ifdef FIXED_FORM
-    return (Form){FIXED_FORM};
+    return MAKE(Form){FIXED_FORM};
 #else
     return e->job->form;
 #endif
@@ -39,7 +39,8 @@ INLINE long index_at(Layout layout, Place place) {
 INLINE Place inside(const Epilogue *e, Place place) {
     if (e->is_inside)
         return place;
-    return (Place){place.member, min(place.row, e->job->m - 1), min(place.column, e->job->n - 1)};
+    const Job *job = e->job;
+    return MAKE(Place){place.member, min(place.row, job->m - 1), min(place.column, job->n - 1)};
 }
 
 // Returns `factor * value + addend`. A real factor does not mix the parts of a complex value,
@@ -49,25 +50,26 @@ INLINE scale_t scale_add(scale_t factor, scale_t value, scale_t addend) {
     return factor * value + addend;
 #elif IS_COMPLEX(SCALE_TYPE)
     if (factor.y != 0)
-        addend = fma((scale_t)(-factor.y, factor.y), value.yx, addend);
-    return fma(factor.xx, value, addend);
+        addend =
+            fma(MAKE(scale_t)(-factor.y, factor.y), MAKE(scale_t)(value.y, value.x), addend);
+    return fma((scale_t)factor.x, value, addend);
 #else
     return fma(factor, value, addend);
 #endif
 }
 
 INLINE scale_t alpha_at(const Epilogue *e, Place place) {
-    if (!form_of(e).alpha_varies)
+    if (form_of(e).alphas_type == NO_TYPE)
         return e->job->alpha.value;
-    return load_scale(e->alphas, SCALE_TYPE, index_at(e->job->alphas, place));
+    return load_scale(e->alphas, form_of(e).alphas_type, index_at(e->job->alphas, place));
 }
 
 // Where its own alpha is zero an element takes no run, so that no infinity or NaN reaches it.
 INLINE bool takes_no_run(const Epilogue *e, scale_t alpha) {
 #if IS_COMPLEX(SCALE_TYPE)
-    return form_of(e).alpha_varies && alpha.x == 0 && alpha.y == 0;
+    return form_of(e).alphas_type != NO_TYPE && alpha.x == 0 && alpha.y == 0;
 #else
-    return form_of(e).alpha_varies && alpha == 0;
+    return form_of(e).alphas_type != NO_TYPE && alpha == 0;
 #endif
 }
 
@@ -108,7 +110,7 @@ INLINE scale_t to_scale(sum_t total) {
     const sum_t value = total;
 #endif
 #if IS_COMPLEX(SCALE_TYPE) && IS_INTEGER(SUM_TYPE)
-    return (scale_t)((real_t)value, 0);
+    return MAKE(scale_t)((real_t)value, 0);
 #else
     return value;
 #endif
@@ -153,9 +155,9 @@ INLINE scale_t result_at(const Epilogue *e, Place place, sum_t total) {
 #define STORE_VECTOR(type, to, from) UNROLL for (int i = 0; i < CHUNK; i++) to[i] = from[i]
 #elif CHUNK == 4
 #define STORE_VECTOR(type, to, from)                                                               \
-    *(global type##4 *)to = (type##4)(from[0], from[1], from[2], from[3])
+    *(global type##4 *)to = MAKE(type##4)(from[0], from[1], from[2], from[3])
 #else
-#define STORE_VECTOR(type, to, from) *(global type##2 *)to = (type##2)(from[0], from[1])
+#define STORE_VECTOR(type, to, from) *(global type##2 *)to = MAKE(type##2)(from[0], from[1])
 #endif
 
 // Stores the first `count` of CHUNK values, `stride` elements apart, or all as one vector.
@@ -238,7 +240,7 @@ INLINE void finish(const Epilogue *e, Place place, const Chunk *runs) {
 // register bank with its factor, and every FMA would wait a cycle.
 INLINE vector_t swapped(vector_t sums) {
 #if CHUNK == 4
-    return sums.yxwz;
+    return MAKE(vector_t)(sums.y, sums.x, sums.w, sums.z);
 #else
     return sums;
 #endif

@@ -13,8 +13,8 @@
 
 // The parts of the epilogue that apply. Fixed at build time where FIXED_FORM is defined.
 typedef struct {
-    int result_type, bias_type; // bias_type is NO_TYPE without a bias
-    int reads_out, alpha_varies, activation;
+    int result_type, bias_type, alphas_type; // NO_TYPE without a bias, and for a scalar alpha
+    int reads_out, activation;
     int resumes, suspends; // whether an earlier or a later launch has other blocks of k
 } Form;
 
@@ -41,7 +41,7 @@ typedef struct {
 } Job;
 
 #define JOB_ARGUMENTS                                                                              \
-    const Job job, Source a, Source b, Target out, Source alphas, Source bias,                     \
+    RECORD Job job, Source a, Source b, Target out, Source alphas, Source bias,                    \
         global sum_t *carried, global vector_t *slots, global const int *verdict
 
 // NVIDIA's assembler ignores the limit on registers if a kernel states its work-group's size.
@@ -71,15 +71,16 @@ INLINE bool is_gated_off(const Job *job, global const int *verdict) {
 
 INLINE Piece first_piece(Schedule schedule, int worker) {
     if (worker < schedule.whole)
-        return (Piece){worker, 0, schedule.span, NO_SLOT};
+        return MAKE(Piece){worker, 0, schedule.span, NO_SLOT};
     const int sharer = worker - schedule.whole, start = sharer * schedule.share;
     const int tile = start / schedule.span;
     const int left = min(schedule.share, schedule.shared * schedule.span - start);
-    return (Piece){schedule.whole + tile, start - tile * schedule.span, left, sharer + tile};
+    return MAKE(Piece){schedule.whole + tile, start - tile * schedule.span, left, sharer + tile};
 }
 
 INLINE Piece next_piece(Schedule schedule, Piece piece) {
-    return (Piece){piece.tile + 1, 0, piece.left - (schedule.span - piece.first), piece.slot + 1};
+    const int left = piece.left - (schedule.span - piece.first);
+    return MAKE(Piece){piece.tile + 1, 0, left, piece.slot + 1};
 }
 
 // Returns the index along k at which a piece ends.
@@ -95,9 +96,10 @@ INLINE Place corner_of(Schedule schedule, int tile) {
     const int top = in_member / (BAND * schedule.tiles_across) * BAND;
     const int in_band = in_member - top * schedule.tiles_across;
     const int height = min(BAND, schedule.tiles_down - top);
-    return (Place){member, (top + in_band % height) * TILE_ROWS, in_band / height * TILE_COLUMNS};
+    return MAKE(Place){member, (top + in_band % height) * TILE_ROWS,
+                       in_band / height * TILE_COLUMNS};
 }
 
 INLINE Place moved(Place place, int rows, int columns) {
-    return (Place){place.member, place.row + rows, place.column + columns};
+    return MAKE(Place){place.member, place.row + rows, place.column + columns};
 }

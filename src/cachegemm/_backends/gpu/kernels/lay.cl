@@ -2,7 +2,7 @@
 //
 // The source has SOURCE_TYPE and any strides; the target's columns are adjacent. What is written
 // is the same bits (with RAW, an unsigned type of their size), the two parts of a split float32
-// (with SPLIT), or else the value in the sum's type.
+// (with SPLIT), an integer's signed bytes (with DIGITS), or else the value in the sum's type.
 //
 // A work-group of SIDE x LINES work-items takes SIDE x SIDE elements. With TRANSPOSES, where the
 // source's rows are its fast axis, they pass through local memory.
@@ -19,6 +19,7 @@ typedef sum_t value_t;
 
 #if SPLIT
 #define GROUP 16 // values whose high parts, and then low parts, fill a row of a stage
+typedef float target_t;
 
 INLINE float nearest_tf32(float value) {
     return as_float((as_uint(value) + 0x1000) & ~0x1fff);
@@ -29,17 +30,27 @@ INLINE bool can_split(float value) {
     return value == 0 || (fabs(value) >= 0x1p-100f && fabs(value) <= 0x1p126f);
 }
 
-INLINE void put(global float *high, float value, global int *verdict) {
+INLINE void put(global float *high, long apart, float value, global int *verdict) {
     const float rounded = nearest_tf32(value);
     high[0] = rounded;
     high[GROUP] = nearest_tf32(value - rounded);
     if (!can_split(value))
         *verdict = EXTREME;
 }
+#elif DIGITS
+#define GROUP 32
+typedef uchar target_t;
+
+// Adding 128 to every digit makes them the plain bytes of the sum.
+INLINE void put(global uchar *lowest, long apart, value_t value, global int *verdict) {
+    const value_t halves = (value_t)0x8080808080808080, digits = (value + halves) ^ halves;
+    UNROLL for (int i = 0; i < DIGITS; i++) lowest[i * apart] = digits >> 8 * i;
+}
 #else
 #define GROUP 1
+typedef value_t target_t;
 
-INLINE void put(global value_t *target, value_t value, global int *verdict) {
+INLINE void put(global value_t *target, long apart, value_t value, global int *verdict) {
     *target = value;
 }
 #endif
@@ -51,11 +62,12 @@ INLINE int turns_within(int lanes_left, int lines_left) {
 
 typedef struct {
     Layout from, to;
+    long apart; // from one digit to the next
     int rows, columns;
 } Move;
 
 kernel __attribute__((reqd_work_group_size(SIDE * LINES, 1, 1))) void
-lay(const Move move, Source source, global value_t *target, global int *verdict) {
+lay(RECORD Move move, Source source, global target_t *target, global int *verdict) {
     const uint across = (move.columns + SIDE - 1) / SIDE, down = (move.rows + SIDE - 1) / SIDE;
     const uint group = get_group_id(0), member = group / across / down;
     const int top = group / across % down * SIDE, left = group % across * SIDE;
@@ -74,19 +86,20 @@ lay(const Move move, Source source, global value_t *target, global int *verdict)
         UNROLL for (int i = 0; i < TURNS; i++, source += step) values[i] =
             i < loads ? LOAD(source) : (value_t)0;
 #if TRANSPOSES
-    local value_t square[SIDE][SIDE + (sizeof(value_t) < 4 ? 4 / sizeof(value_t) : 1)];
+    LOCAL_ARRAY value_t square[SIDE][SIDE + (sizeof(value_t) < 4 ? 4 / sizeof(value_t) : 1)];
     UNROLL for (int i = 0; i < TURNS; i++) square[lane][line + i * LINES] = values[i];
     barrier(CLK_LOCAL_MEM_FENCE);
     UNROLL for (int i = 0; i < TURNS; i++) values[i] = square[line + i * LINES][lane];
 #endif
-    // The last group of a split is filled up with zeros.
+    // The last group of a split or of digits is filled up with zeros.
     const int group_start = (left + lane) / GROUP * GROUP;
     const int stores = turns_within(move.columns - group_start, move.rows - top - line);
     const long stride = LINES * move.to.row;
     target += index_of(move.to, member, top + line, 0) + left + lane + SPLIT * group_start;
     if (stores >= TURNS)
-        UNROLL for (int i = 0; i < TURNS; i++, target += stride) put(target, values[i], verdict);
+        UNROLL for (int i = 0; i < TURNS; i++, target += stride)
+            put(target, move.apart, values[i], verdict);
     else
         UNROLL for (int i = 0; i < TURNS; i++, target += stride) if (i < stores)
-            put(target, values[i], verdict);
+            put(target, move.apart, values[i], verdict);
 }

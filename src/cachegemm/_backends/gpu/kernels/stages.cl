@@ -66,15 +66,15 @@ typedef struct {
 INLINE Distance distance_of(bool along_k, uint chunk) {
     const uint row = chunk / 8, fast = chunk % 8 * (16 / ELEMENT_BYTES);
     if (along_k)
-        return (Distance){row, fast};
-    return (Distance){row % TILE_DEPTH, row / TILE_DEPTH * TILE_DEPTH + fast};
+        return MAKE(Distance){row, fast};
+    return MAKE(Distance){row % TILE_DEPTH, row / TILE_DEPTH * TILE_DEPTH + fast};
 }
 
 INLINE Stream open_stream(bool along_k, Source data, long corner, long pitch, int lines_left) {
     const Distance own = distance_of(along_k, item_id());
     Source first = data + ((corner + own.slow * pitch) * PARTS + own.fast) * ELEMENT_BYTES;
     lines_left = lines_left * PARTS - (along_k ? own.slow : own.fast);
-    return (Stream){along_k, first, pitch * PARTS * ELEMENT_BYTES, lines_left};
+    return MAKE(Stream){along_k, first, pitch * PARTS * ELEMENT_BYTES, lines_left};
 }
 
 // Starts one copy into a stage. Lines past the edge are left out, since they only feed elements

@@ -24,7 +24,7 @@ INLINE bool is_ordinary(sum_t value) {
 }
 
 // Writes the seven sums of an operand's quarters, and scans it. A work-item takes one of each.
-kernel void spread(const Spread job, Source source, global sum_t *target, global int *verdict) {
+kernel void spread(RECORD Spread job, Source source, global sum_t *target, global int *verdict) {
     const uint rows = (job.rows + 1) / 2, columns = (job.columns + 1) / 2, id = get_global_id(0);
     if (id >= rows * columns)
         return;
@@ -69,6 +69,6 @@ kernel void assemble(JOB_ARGUMENTS) {
         Epilogue within = e;
         within.job = &quarter;
         const Chunk chunk = {sums[i]};
-        finish(&within, (Place){0, row + i / 2 * rows, column + i % 2 * columns}, &chunk);
+        finish(&within, MAKE(Place){0, row + i / 2 * rows, column + i % 2 * columns}, &chunk);
     }
 }

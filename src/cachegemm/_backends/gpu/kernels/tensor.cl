@@ -63,25 +63,30 @@ INLINE Chunk read_sums(const Job *job, local const part_t *first) {
     const sum_t by_real = conjugate_if(job->conjugate_b, vload2(0, first));
     sum_t by_imaginary = conjugate_if(job->conjugate_b, vload2(0, first + SUMS_PITCH));
     by_imaginary = job->conjugate_a ? -by_imaginary : by_imaginary;
-    return (Chunk){value_of((run_t){by_real.x, by_imaginary.y, by_real.y, by_imaginary.x})};
+    return MAKE(Chunk){value_of(MAKE(run_t){by_real.x, by_imaginary.y, by_real.y, by_imaginary.x})};
 #else
-    return (Chunk){*(local const vector_t *)first};
+    return MAKE(Chunk){*(local const vector_t *)first};
 #endif
 }
+
+#define STRIP_CHUNKS (ROW_CHUNKS & -ROW_CHUNKS) // a power of two, so that it divides ITEMS
 
 // Sends a tile's sums on from local memory. The flags are constants, so that the usual cases get
 // loops without branches: the tensor cores stand idle meanwhile.
 INLINE void empty_tile(Epilogue e, Place corner, int slot, local const part_t *tile, bool is_shared,
                        bool is_inside, bool is_aligned) {
-    const int first = item_id() / ROW_CHUNKS, column = item_id() % ROW_CHUNKS * CHUNK;
+    const int first = item_id() / STRIP_CHUNKS;
     e.is_inside = is_inside, e.is_aligned = is_aligned;
-    tile += (first * SUMS_PITCH + column) * PARTS;
-    _Pragma("unroll 8") for (int row = 0; row < TILE_ROWS; row += ITEMS / ROW_CHUNKS) {
-        const Chunk chunk = read_sums(e.job, tile + row * SUMS_PITCH * PARTS);
-        if (is_shared)
-            fill_slot(&e, slot, first + row, column, &chunk);
-        else
-            finish(&e, moved(corner, first + row, column), &chunk);
+    tile += first * SUMS_PITCH * PARTS;
+    ROLLED for (int strip = 0; strip < ROW_CHUNKS; strip += STRIP_CHUNKS) {
+        const int column = (strip + item_id() % STRIP_CHUNKS) * CHUNK;
+        _Pragma("unroll 8") for (int row = 0; row < TILE_ROWS; row += ITEMS / STRIP_CHUNKS) {
+            const Chunk chunk = read_sums(e.job, tile + (row * SUMS_PITCH + column) * PARTS);
+            if (is_shared)
+                fill_slot(&e, slot, first + row, column, &chunk);
+            else
+                finish(&e, moved(corner, first + row, column), &chunk);
+        }
     }
 }
 
@@ -94,7 +99,8 @@ INLINE void deliver(const Epilogue *e, Place corner, int slot, const part_t *sum
     UNROLL for (int i = 0; i < SUMS; i += 2) {
         const int block = i / 4, across = WARP_COLUMNS / 8;
         const int row = block / across * 16 + i % 4 * 4, column = block % across * 8;
-        *(local SUM_PAIR *)(own + row * SUMS_PITCH + column) = (SUM_PAIR)(sums[i], sums[i + 1]);
+        *(local SUM_PAIR *)(own + row * SUMS_PITCH + column) =
+            MAKE(SUM_PAIR)(sums[i], sums[i + 1]);
     }
     barrier(CLK_LOCAL_MEM_FENCE);
     const bool is_inside =
@@ -111,11 +117,11 @@ INLINE void deliver(const Epilogue *e, Place corner, int slot, const part_t *sum
 }
 
 kernel GROUP_OF(ITEMS) void product(JOB_ARGUMENTS) {
-    local uint4 memory[(LARGER(RING_BYTES, SUMS_BYTES) + ALIGNMENT) / 16];
+    LARGE_LOCAL_ARRAY(memory, LARGER(RING_BYTES, SUMS_BYTES) + ALIGNMENT);
     if (is_gated_off(&job, verdict))
         return;
     const Epilogue e = EPILOGUE;
-    const uint ring = ((uint)(size_t)memory + ALIGNMENT - 1) & -ALIGNMENT;
+    const uint ring = (LOCAL_ADDRESS(memory) + ALIGNMENT - 1) & -ALIGNMENT;
     Piece piece = first_piece(job.schedule, get_group_id(0));
     ROLLED for (; piece.left > 0; piece = next_piece(job.schedule, piece)) {
         const Place corner = corner_of(job.schedule, piece.tile);

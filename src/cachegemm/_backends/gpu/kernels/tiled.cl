@@ -40,16 +40,17 @@ typedef struct {
 
 INLINE Spot spot_of(const Side *side, uint chunk) {
     if (side->along_k) // two neighbours share 32 bytes of a line, the unit that memory moves
-        return (Spot){chunk / 2 % side->outer, (chunk % 2 + chunk / (2 * side->outer) * 2) * CHUNK};
+        return MAKE(Spot){chunk / 2 % side->outer,
+                          (chunk % 2 + chunk / (2 * side->outer) * 2) * CHUNK};
     const uint per_row = side->outer / CHUNK;
-    return (Spot){chunk % per_row * CHUNK, chunk / per_row};
+    return MAKE(Spot){chunk % per_row * CHUNK, chunk / per_row};
 }
 
 // Where in the panel this work-item's nth load starts. The sum lets the compiler see that loads
 // lie a constant distance apart.
 INLINE Spot nth_spot(const Side *side, int nth) {
     const Spot own = spot_of(side, get_local_id(0) % ITEMS), offset = spot_of(side, nth * ITEMS);
-    return (Spot){own.outer + offset.outer, own.k + offset.k};
+    return MAKE(Spot){own.outer + offset.outer, own.k + offset.k};
 }
 
 INLINE int offset_of(const Side *side, Spot spot) {
@@ -112,7 +113,7 @@ INLINE void stash(const Side *side, int nth, const Load *load, local sum_t *own)
 INLINE void stage_remainder(const Side *side, int start, int depth, local sum_t *panel) {
     for (int i = get_local_id(0); i < depth * side->outer; i += ITEMS) {
         const int outer = i % side->outer, k = i / side->outer;
-        panel[offset_of(side, (Spot){outer, k})] =
+        panel[offset_of(side, MAKE(Spot){outer, k})] =
             conjugate_if(side->conjugate, element(side, outer, start + k));
     }
 }
@@ -138,7 +139,7 @@ typedef struct {
 } Cursor;
 
 INLINE Cursor shifted(Cursor cursor, int by) {
-    return (Cursor){cursor.a + by, cursor.b + by};
+    return MAKE(Cursor){cursor.a + by, cursor.b + by};
 }
 
 // All that a work-item holds while it sums one piece.
@@ -290,17 +291,18 @@ INLINE void start_item(Item *item, const Job *job, Source a, Source b, Place cor
     const int down = id % 2 + id / (2 * width) % (ITEMS_DOWN / 2) * 2;
     const int across = id / 2 % width + id / (width * ITEMS_DOWN) * width;
     // clang-format off
-    item->a = (Side){A_TYPE, A_ALONG_K, A_IN_CHUNKS, TILE_ROWS, ITEM_ROWS, job->conjugate_a, a,
-                     index_of(job->a, corner.member, corner.row, 0), job->a.row, job->a.column,
-                     job->m - 1 - corner.row, down};
-    item->b = (Side){B_TYPE, B_ALONG_K, B_IN_CHUNKS, TILE_COLUMNS, ITEM_COLUMNS, job->conjugate_b, b,
-                     index_of(job->b, corner.member, 0, corner.column), job->b.column, job->b.row,
-                     job->n - 1 - corner.column, across};
+    item->a = MAKE(Side){A_TYPE, A_ALONG_K, A_IN_CHUNKS, TILE_ROWS, ITEM_ROWS, job->conjugate_a, a,
+                         index_of(job->a, corner.member, corner.row, 0), job->a.row, job->a.column,
+                         job->m - 1 - corner.row, down};
+    item->b = MAKE(Side){B_TYPE, B_ALONG_K, B_IN_CHUNKS, TILE_COLUMNS, ITEM_COLUMNS,
+                         job->conjugate_b, b, index_of(job->b, corner.member, 0, corner.column),
+                         job->b.column, job->b.row, job->n - 1 - corner.column, across};
     // clang-format on
     item->corner = corner;
-    item->reads = (Cursor){pairs + down * CHUNK, pairs + B_PANEL + across * CHUNK};
-    item->writes = (Cursor){pairs + PAIR + offset_of(&item->a, nth_spot(&item->a, 0)),
-                            pairs + PAIR + B_PANEL + offset_of(&item->b, nth_spot(&item->b, 0))};
+    item->reads = MAKE(Cursor){pairs + down * CHUNK, pairs + B_PANEL + across * CHUNK};
+    item->writes = MAKE(Cursor){
+        pairs + PAIR + offset_of(&item->a, nth_spot(&item->a, 0)),
+        pairs + PAIR + B_PANEL + offset_of(&item->b, nth_spot(&item->b, 0))};
     item->to_other = PAIR;
     UNROLL for (int i = 0; i < ITEM_ROWS; i++) {
         UNROLL for (int j = 0; j < ITEM_COLUMNS; j++) item->runs[i][j] = empty_run();
@@ -331,7 +333,7 @@ INLINE void deliver(const Epilogue *e, Item *item, Totals totals, int slot) {
 }
 
 kernel GROUP_OF(ITEMS) void product(JOB_ARGUMENTS) {
-    local vector_t memory[2 * PAIR / CHUNK];
+    LOCAL_ARRAY vector_t memory[2 * PAIR / CHUNK];
     local sum_t *pairs = (local sum_t *)memory;
     const Epilogue e = EPILOGUE;
     Piece piece = first_piece(job.schedule, get_group_id(0));

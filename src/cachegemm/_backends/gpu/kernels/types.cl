@@ -3,6 +3,17 @@
 // The host defines a code for each type (BOOL, INT8 ... COMPLEX128, in that order), and sets
 // SUM_TYPE and SCALE_TYPE to two of them. A function that takes a code folds to one case where the
 // code is a constant.
+//
+// The kernels are in the part of OpenCL C that a header can also make valid CUDA. Each runtime puts
+// its own prelude first, which defines the few things that the two spell differently (vectors have
+// no swizzles in CUDA, so none are used):
+//
+//     MAKE(type)                      goes before a vector's (elements) or a struct's {fields}
+//     LOCAL_ARRAY                     goes before the declaration of an array in local memory
+//     LARGE_LOCAL_ARRAY(name, bytes)  declares one that may pass 48 KiB
+//     LOCAL_ADDRESS(pointer)          an address in local memory, as PTX takes it
+//     RECORD                          goes before the struct that a kernel takes
+//     HIDDEN                          goes before an instruction that only Hopper has
 
 #pragma OPENCL FP_CONTRACT OFF
 
@@ -85,7 +96,7 @@ INLINE long index_of(Layout layout, int member, int row, int column) {
 INLINE long load_integer(Source data, int type, long index) {
     switch (type) {
     case BOOL: return data[index] != 0;
-    case INT8: return ((global const char *)data)[index];
+    case INT8: return ((global const signed char *)data)[index];
     case UINT8: return data[index];
     case INT16: return ((global const short *)data)[index];
     case UINT16: return ((global const ushort *)data)[index];
@@ -113,9 +124,10 @@ INLINE scale_t load_scale(Source data, int type, long index) {
     return load_integer(data, type, index);
 #elif IS_COMPLEX(SCALE_TYPE)
     if (!IS_COMPLEX(type))
-        return (complex_t)(load_real(data, type, index), 0);
+        return MAKE(complex_t)(load_real(data, type, index), 0);
     const int part = type == COMPLEX64 ? FLOAT32 : FLOAT64;
-    return (complex_t)(load_real(data, part, 2 * index), load_real(data, part, 2 * index + 1));
+    const real_t real = load_real(data, part, 2 * index);
+    return MAKE(complex_t)(real, load_real(data, part, 2 * index + 1));
 #else
     return load_real(data, type, index);
 #endif
@@ -152,20 +164,20 @@ typedef struct {
 } run_t;
 
 INLINE run_t empty_run(void) {
-    return (run_t){0, 0, 0, 0};
+    return MAKE(run_t){0, 0, 0, 0};
 }
 
 INLINE run_t extend(run_t run, sum_t a, sum_t b) {
-    return (run_t){fma(a.x, b.x, run.rr), fma(a.y, b.y, run.ii), fma(a.x, b.y, run.ri),
+    return MAKE(run_t){fma(a.x, b.x, run.rr), fma(a.y, b.y, run.ii), fma(a.x, b.y, run.ri),
                    fma(a.y, b.x, run.ir)};
 }
 
 INLINE sum_t value_of(run_t run) {
-    return (sum_t)(run.rr - run.ii, run.ri + run.ir);
+    return MAKE(sum_t)(run.rr - run.ii, run.ri + run.ir);
 }
 
 INLINE sum_t conjugate_if(bool wanted, sum_t value) {
-    return (sum_t)(value.x, wanted ? -value.y : value.y);
+    return MAKE(sum_t)(value.x, wanted ? -value.y : value.y);
 }
 #else
 typedef sum_t run_t;

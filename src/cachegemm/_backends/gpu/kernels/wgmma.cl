@@ -1,8 +1,8 @@
 // Multiplies one stage with `wgmma`, four warps at a time and asynchronously: Hopper only.
 //
-// The OpenCL compiler refuses these instructions, so they are written as comments that start with
-// HIDDEN, which _programs.py uncovers in the compiled PTX. The host also spells out WGMMA, the
-// instruction with its SUMS accumulators, and WGMMA_SUMS, their operands.
+// The OpenCL compiler refuses these instructions, so there HIDDEN makes comments of them, which
+// that runtime uncovers in the compiled PTX. The host spells out WGMMA, the instruction with its
+// SUMS accumulators, and WGMMA_SUMS, their operands.
 
 #define STAGES_IN_USE 1 // by products still running after `release_stage`
 

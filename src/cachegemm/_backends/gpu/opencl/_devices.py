@@ -68,7 +68,8 @@ def guarded() -> Iterator[None]:
     except cl.MemoryError as error:
         raise MemoryError(f"the OpenCL device is out of memory: {error}") from error
     except cl.Error as error:
-        raise BackendUnavailableError(f"the OpenCL device failed: {error}") from error
+        hint = f"; perhaps {_FORKED}" if _is_forked() else ""  # as NVIDIA's driver shows it
+        raise BackendUnavailableError(f"the OpenCL device failed: {error}{hint}") from error
 
 
 def _is_forked() -> bool:

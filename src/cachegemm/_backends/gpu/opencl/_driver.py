@@ -18,9 +18,17 @@ from .._engine import IDLE_SHARE
 from .._programs import Source
 from .._traits import Traits
 from . import _devices
+from ._pool import Pool
 
 _HIDDEN = "//hopper "
-_PRELUDE = f'#define HIDDEN "{_HIDDEN}"\n'
+_PRELUDE = f"""\
+#define MAKE(type) (type)
+#define LOCAL_ARRAY local
+#define LARGE_LOCAL_ARRAY(name, bytes) local uint4 name[(bytes) / 16]
+#define LOCAL_ADDRESS(pointer) (uint)(size_t)(pointer)
+#define RECORD const
+#define HIDDEN "{_HIDDEN}"
+"""
 _BYTE = np.dtype(np.uint8)
 _FAST_FLOAT64_AMD = ("gfx906", "gfx908", "gfx90a", "gfx94", "gfx95")  # the data-centre cards
 
@@ -31,7 +39,8 @@ class Kernel:
         query: Any = cl.kernel_work_group_info.WORK_GROUP_SIZE
         self.group_items: int = handle.get_work_group_info(query, device)
         self.lock = threading.Lock()  # it holds one set of arguments at a time
-        self.record: bytes | None = None  # the struct among them
+        self.arguments = handle.num_args
+        self.used: object = None  # which of them were last given buffers
 
 
 def _lanes(handle: Any) -> int:
@@ -71,6 +80,7 @@ class Driver:
     def __init__(self, context: cl.Context, handle: cl.Device) -> None:
         self.context, self.handle = context, handle
         self.queue, self._up, self._down = (cl.CommandQueue(context, handle) for _ in range(3))
+        self.scratch = Pool(self.allocate)
         self._results = pyopencl.tools.MemoryPool(pyopencl.tools.ImmediateAllocator(self.queue))
 
     def read_traits(self) -> Traits:
@@ -123,6 +133,3 @@ class Driver:
 
     def read(self, buffer: Any, start: int, pinned: Array) -> None:
         cl.enqueue_copy(self._down, pinned, buffer, src_offset=start, is_blocking=False).wait()
-
-    def is_done(self, event: Any) -> bool:
-        return bool(event.command_execution_status <= 0)

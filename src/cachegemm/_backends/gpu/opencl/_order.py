@@ -10,6 +10,7 @@ pyopencl's arithmetic waits for a whole list, so it too leaves a reader time to 
 from __future__ import annotations
 
 from collections import deque
+from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import pyopencl as cl
@@ -23,7 +24,8 @@ _TIDY_LENGTH = 4  # a list that has grown longer is searched for finished work
 # An event that is not found here counts as a write, so forgetting is always safe.
 _readers: dict[int, tuple[Events, dict[Any, Any]]] = {}
 forget = _readers.clear
-_kept: deque[tuple[Any, object]] = deque()
+# Pooled memory, each with the event before which it may not go back to its pool of one queue.
+kept: deque[tuple[Any, object]] = deque()
 
 
 def _drop(events: Events, event: Any) -> None:
@@ -34,13 +36,14 @@ def _drop(events: Events, event: Any) -> None:
 
 
 def before(
-    queue: Any, in_order: bool, written: Events | None, read: list[Events]
+    queue: Any, in_order: bool, written: Events | None, read: Sequence[Any]
 ) -> tuple[Events, list[tuple[Events, dict[Any, Any], Any]], Events]:
     """Return the events that a product on `queue` waits for, and two arguments for `after`."""
     waits, readings = [], []
     seen = written[:] if written else []
     candidates = seen[:]
-    for events in read:
+    for array in read:
+        events = array.events
         if events is written:
             continue
         known = _readers.get(id(events))
@@ -51,6 +54,8 @@ def before(
         readers = known[1]
         previous = readers.get(queue)
         readings.append((events, readers, previous))
+        if previous is not None and events == [previous]:  # the usual case in a loop
+            continue
         is_long = len(events) > _TIDY_LENGTH
         for event in events[:]:
             if event is previous:
@@ -98,18 +103,13 @@ def after(
             _drop(written, event)
 
 
-def keep_until(event: Any, pooled: object) -> None:
-    """Keep memory from going back to its pool, which knows only one queue, before an event."""
-    _kept.append((event, pooled))
-
-
 def let_go() -> None:
-    """Drop the memory that `keep_until` holds for finished work."""
-    for _ in range(len(_kept)):
+    """Drop the memory that is kept for finished work."""
+    for _ in range(len(kept)):
         try:
-            entry = _kept.popleft()
+            entry = kept.popleft()
         except IndexError:  # another thread came first
             return
         if entry[0].command_execution_status > 0:
-            _kept.append(entry)  # behind the others, which it would otherwise hold up
+            kept.append(entry)  # behind the others, which it would otherwise hold up
             return

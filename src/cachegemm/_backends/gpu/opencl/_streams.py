@@ -2,45 +2,31 @@
 
 from __future__ import annotations
 
-import math
 import threading
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache, lru_cache
 from typing import Any
 
 import pyopencl as cl
 from pyopencl.array import Array
-from pyopencl.tools import PooledBuffer
 
 from .... import _dtypes
 from ...._dtypes import DType
 from ...._problem import Shape
 from ..._protocol import repeaters
 from .. import _engine, _replay
-from .._engine import Engine
+from .._engine import Engine, Recording
 from .._resident import DevicePacked
 from .._runtime import Resident
 from .._views import View
-from . import _devices, _order
+from . import _devices, _order, _pool
 from ._driver import Driver
+from ._lane import Lane, dense, root_of
+from ._repeat import Replay, repeat
 
 _LIVE_ENGINES = 16  # callers' contexts are kept alive until this many newer ones have been used
-_OUT_OF_ORDER = cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE
-_PARENT = cl.mem_info.ASSOCIATED_MEMOBJECT
-_enqueue = cl.enqueue_nd_range_kernel
 _creation = threading.Lock()
-
-
-@lru_cache(maxsize=1024)
-def _dense(shape: Shape, itemsize: int) -> tuple[Shape, int]:
-    """Return the strides that pyopencl gives a C-contiguous array, and its size."""
-    strides = (math.prod(max(x, 1) for x in shape[i + 1 :]) * itemsize for i in range(len(shape)))
-    return tuple(strides), math.prod(shape)
-
-
-def _root(buffer: Any) -> Any:
-    """Return a sub-buffer's parent; any other buffer is its own."""
-    return buffer.get_info(_PARENT) or buffer
+repeaters[Array] = repeat
 
 
 class Stream(_engine.Stream):
@@ -48,40 +34,36 @@ class Stream(_engine.Stream):
 
     def __init__(self, engine: Engine, queue: Any, out: Any = None, inputs: Sequence[Any] = ()):
         self.engine, self.queue = engine, queue
-        self._is_own = queue is engine.driver.queue or queue == engine.driver.queue
-        self._in_order = self._is_own or not queue.properties & _OUT_OF_ORDER
+        self._lane = lane = Lane(engine, queue)
         self._arrays = [*inputs] if out is None else [out, *inputs]
         self._written = None if out is None else out.events
         self._waits, self._readings, self._seen = _order.before(
-            queue, self._in_order, self._written, [x.events for x in inputs]
+            queue, lane.in_order, self._written, inputs
         )
         self._last: Any = None
 
     def enqueue(
         self, kernel: Any, groups: int, group_items: int, record: bytes, buffers: Sequence[Any]
     ) -> None:
-        handle = kernel.handle
-        set_arg = handle.set_arg
-        with kernel.lock:
-            # A replay passes the very same record, and has None for the same buffers.
-            is_new, kernel.record = kernel.record is not record, None
-            if is_new:
-                set_arg(0, record)
-            for index, buffer in enumerate(buffers, 1):
-                if is_new or buffer is not None:
-                    set_arg(index, buffer)
-            kernel.record = record
-            items, group = (groups * group_items,), (group_items,)
-            self._last = _enqueue(self.queue, handle, items, group, None, self._waits or None)
-        self._waits = [] if self._in_order else [self._last]
+        used = [(i + 1, i) for i, buffer in enumerate(buffers) if buffer is not None]
+        launch = (kernel, (groups * group_items,), (group_items,), record, used)
+        self._last = self._lane.run([launch], buffers, self._waits)
+        self._waits = [] if self._lane.in_order else [self._last]
 
     def mark(self) -> Any:
         self.queue.flush()
         return self._last
 
-    def wait_for(self, event: Any) -> None:
-        if not self._in_order:
+    def borrow(self, size: int, *, for_upload: bool = False) -> Any:
+        queue, engine = None if for_upload else self.queue, self.engine
+        buffer, event = engine.driver.scratch.take(_pool.rounded(engine.traits, size), queue)
+        if event is not None and not self._lane.in_order:
             self._waits.append(event)
+        return buffer
+
+    def give_back(self, buffers: list[Any], *, idle: bool = False) -> None:
+        engine = self.engine
+        engine.driver.scratch.give(engine.traits, buffers, self.queue, None if idle else self._last)
 
     def locate(self, array: Any, argument: str) -> Resident:
         size, buffer, offset = array.dtype.itemsize, array.base_data, int(array.offset)
@@ -98,44 +80,26 @@ class Stream(_engine.Stream):
             raise TypeError(
                 f"{argument} is in shared virtual memory; make it with cachegemm.to_device"
             )
-        root = _root(buffer)
+        root = root_of(buffer)
         address = offset + (0 if root is buffer else buffer.offset)
         return Resident(array, array.dtype, shape, strides, buffer, offset, address, root.int_ptr)
 
     def new_result(self, shape: Shape, dtype: DType, like: Any) -> Any:
-        """Allocate as pyopencl would for an operation on `like`, or else from the pool."""
-        engine, allocator, data = self.engine, like.allocator, None
-        strides, size = _dense(shape, dtype.itemsize)
-        if allocator is None and self._is_own and size:
-            data = engine.driver.allocate_result(engine.traits, size * dtype.itemsize)
-        # As pyopencl makes its own results: checking the shape would take longer than a launch.
-        result = Array(
-            *(None, shape, dtype, "C", allocator, data, 0, strides),
-            _fast=True,
-            _size=size,
-            _context=engine.driver.context,
-            _queue=self.queue,
-        )
+        result = self._lane.new_result(dense(shape, dtype), like.allocator)
         self._written = result.events
         self._arrays.append(result)
         return result
+
+    def prepare(self, recording: Recording) -> Replay:
+        return Replay(self._lane, recording)
 
     def private(self) -> Stream:
         driver = self.engine.driver
         return Stream(self.engine, cl.CommandQueue(driver.context, driver.handle))
 
     def close(self) -> None:
-        last, queue = self._last, self.queue
-        if last is None:
-            return
-        _order.after(queue, self._in_order, last, self._written, self._readings, self._seen)
-        queue.flush()
-        _order.let_go()
-        for array in self._arrays:
-            if type(array.base_data) is PooledBuffer:
-                is_ours = array.allocator is None
-                if not (self._is_own if is_ours else self._in_order and array.queue == queue):
-                    _order.keep_until(last, array.base_data)
+        if self._last is not None:
+            self._lane.end(self._last, self._written, self._readings, self._seen, self._arrays)
 
 
 @lru_cache(maxsize=_LIVE_ENGINES)
@@ -195,53 +159,3 @@ def to_device(a: Any, device: Any) -> Any:
         flat = View(array.base_data, dtype, (1, 1, a.size), (0, 0, 1))
         stream.engine.staging.upload(a.ravel(order)[None, None], flat)
     return array
-
-
-def _repeat(out: Any, a: Any, b: Any, bias: Any, options: tuple[Any, ...]) -> tuple[Any, Hashable]:
-    described: list[Any] = []
-    inputs, buffers = [], []
-    for x in (a, b, bias, out):
-        if type(x) is Array:
-            buffer: Any = x.base_data
-            if not isinstance(buffer, cl.MemoryObjectHolder):
-                return None, None
-            described += (x.shape, x.strides, x.dtype, x.offset, buffer.size, x.queue or x.context)
-            inputs.append(x)
-        elif x is None:
-            described.append(None)
-            continue
-        elif type(x) is DevicePacked and x is b:
-            buffer = x.view.buffer
-            described += (x.shape, x.dtype, x.engine)
-        else:
-            return None, None
-        buffers.append(buffer)
-    if b is None:
-        return None, None
-    if out is not None:
-        inputs.pop()
-        target = buffers.pop()
-        if None in buffers or _root(target) in map(_root, buffers):  # an input may overlap it
-            return None, None
-    left, right, last = buffers[0], buffers[1], buffers[-1]
-    described += (left is right, left == right, last is left, last is right)
-    key, recording = _replay.find(described, options)
-    if recording is None:
-        return None, key
-    try:
-        stream = Stream(recording.engine, recording.queue, out, inputs)
-        try:
-            if out is None:
-                out = stream.new_result(recording.shape, recording.dtype, a)
-                if not isinstance(out.base_data, cl.MemoryObjectHolder):
-                    return None, None
-            recording.replay(stream, [None, out.base_data, *buffers])
-        finally:
-            stream.close()
-    except cl.Error:
-        with _devices.guarded():
-            raise
-    return out, key
-
-
-repeaters[Array] = _repeat

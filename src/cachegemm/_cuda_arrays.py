@@ -1,0 +1,52 @@
+"""Describes torch and CuPy arrays in CUDA memory, without importing either library."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any, NamedTuple
+
+from . import _dtypes
+from ._dtypes import DType
+
+
+class CudaArray(NamedTuple):
+    """An array that stays where it is. The front reads it as it would a numpy array."""
+
+    array: Any
+    library: str  # "torch" or "cupy"
+    device: int
+    address: int  # of the first element
+    dtype: DType
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]  # in bytes
+    is_borrowed: bool = False  # whether a third library owns the memory, and lent it by DLPack
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+
+def library_of(value: Any) -> str | None:
+    """Name the library of a torch or CuPy array in CUDA memory; for all else return None."""
+    tensor: Any = getattr(sys.modules.get("torch"), "Tensor", ())
+    if isinstance(value, tensor):
+        return "torch" if value.is_cuda else None
+    return "cupy" if isinstance(value, getattr(sys.modules.get("cupy"), "ndarray", ())) else None
+
+
+def describe(array: Any) -> CudaArray:
+    """Describe an array that `library_of` knows. A lazily conjugated tensor is resolved first."""
+    if library_of(array) == "cupy":
+        place = ("cupy", array.device.id, array.data.ptr)
+        return CudaArray(array, *place, array.dtype, array.shape, array.strides)
+    array = array.resolve_conj().resolve_neg()
+    dtype, address = _dtypes.named(array.dtype), array.data_ptr()
+    if array.numel() and not address:
+        raise TypeError(f"this {type(array).__name__} has no memory of its own")
+    strides = tuple(x * dtype.itemsize for x in array.stride())
+    return CudaArray(array, "torch", array.get_device(), address, dtype, (*array.shape,), strides)
+
+
+def borrow(value: Any, library: str) -> CudaArray:
+    """Take another library's array by DLPack, which orders it on `library`'s current stream."""
+    return describe(sys.modules[library].from_dlpack(value))._replace(is_borrowed=True)

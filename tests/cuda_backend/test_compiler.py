@@ -1,0 +1,167 @@
+"""NVRTC compiles every kernel, and the disk cache never gives a wrong one. This needs no GPU."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from opencl.helpers import H100, card
+from support import children, data
+
+from cachegemm import BackendUnavailableError, _dtypes
+from cachegemm._backends.gpu import _job, _programs, _tiles
+
+CAPABILITY = H100.capability
+ELF = b"\x7fELF"
+F32, F64, C64, I64 = map(np.dtype, "fdFl")
+
+
+@pytest.fixture
+def compiler(require, monkeypatch, tmp_path):
+    if sys.platform != "linux":
+        pytest.skip("NVRTC is for Linux")
+    try:
+        from cachegemm._backends.gpu.cuda import _compiler
+    except ImportError:
+        require(False, "cuda-bindings")
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    return _compiler
+
+
+def product(traits, types, tile, mode, turn):
+    """Return a kernel's source. Kernels take turns at the operands' orders and the epilogues."""
+    size = tile.operand_type(types.a, types).itemsize
+    fixed = {1: True, 4: True, 16: False}.get(size) if tile.on_tensor_cores else None
+    readings = tuple(
+        _programs.Reading(
+            tile.operand_type(own, types),
+            bool(turn >> bit & 1) if fixed is None else fixed,
+            tile.on_tensor_cores or turn % 3 > 0,
+        )
+        for bit, own in enumerate(types[:2])
+    )
+    result, whole = _job.type_code(types.result), tile.rows <= 32
+    extra = result if whole else _job.NO_TYPE
+    form = _job.Form(result, extra, extra, whole, turn % 7 * whole, False, False)
+    arguments = (types.sum, types.scale, mode == "reproducible", readings, form)
+    return _programs.product_source(traits, tile, *arguments)
+
+
+def kernels():
+    """Every tile of the table, and then the smallest ones for the other types and modes."""
+    seen = set()
+    for dtype, mode in [*((x, "fast") for x in "fdFDeb"), (data.bfloat16, "standard")]:
+        types = _dtypes.resolve(np.dtype(dtype), np.dtype(dtype), None)
+        for tile in _tiles.candidates(H100, types, mode):
+            if tile not in seen or (dtype is data.bfloat16 and tile.rows == 64 and tile.stages > 2):
+                seen.add(tile)
+                yield H100, types, tile, mode
+    ampere, doubles = card(capability=(8, 0)), _dtypes.resolve(F64, F64, None)
+    yield ampere, doubles, _tiles.candidates(ampere, doubles, "standard")[0], "standard"
+    for a, result, mode in [
+        *(("?", "?", "standard"), ("h", "h", "standard"), ("q", "q", "standard")),
+        *(("b", "d", "standard"), ("Q", "D", "standard"), ("D", "F", "standard")),
+        *(("d", "e", "reproducible"), ("f", "f", "reproducible"), ("F", "F", "reproducible")),
+    ]:
+        types = _dtypes.resolve(np.dtype(a), np.dtype(a), np.dtype(result))
+        tiles = _tiles.candidates(H100, types, mode)
+        yield card(capability=(7, 5)), types, tiles[-2 if mode == "reproducible" else -1], mode
+
+
+def name(case):
+    traits, types, tile, mode = case
+    return f"{tile.name}-{types.a}-{types.result}-{mode}-{traits.capability[0]}"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("turn", "case"), [*enumerate(kernels())], ids=map(name, kernels()))
+def test_every_product_kernel_compiles(compiler, turn, case):
+    traits, types, tile, mode = case
+    code = compiler.machine_code(traits.capability, product(traits, types, tile, mode, turn))
+    assert code.startswith(ELF)
+    assert b".text.product" in code
+    assert b".text.gather" in code
+
+
+def lay(*arguments, **keywords):
+    return _programs.lay_source(H100, _programs.Laying(*arguments, **keywords), 1024)
+
+
+FORM = _job.Form(_job.type_code(C64), _job.NO_TYPE, _job.NO_TYPE, False, 0, False, False)
+PASSES = {
+    "raw": (b"lay", lay(C64, C64, True)),
+    "widening": (b"lay", lay(np.dtype("e"), C64, False)),
+    "split": (b"lay", lay(F32, F32, True, split=True)),
+    "digits": (b"lay", lay(np.dtype("h"), I64, True, digits=3)),
+    "diagonals": (b"assemble", _programs.digits_source(H100, I64, C64, FORM, 5)),
+    "strassen": (b"assemble", _programs.strassen_source(H100, C64, FORM)),
+    "verdict": (b"reset", _programs.verdict_source(H100)),
+}
+
+
+@pytest.mark.parametrize("case", PASSES)
+def test_every_other_kernel_compiles(compiler, case):
+    kernel, source = PASSES[case]
+    assert b".text." + kernel in compiler.machine_code(CAPABILITY, source)
+
+
+def test_a_fault_in_a_kernel_comes_with_the_compilers_words(compiler):
+    with pytest.raises(BackendUnavailableError, match=r"NVRTC .*\"nonsense\" is undefined"):
+        compiler.machine_code(CAPABILITY, _programs.Source("kernel void f() { nonsense; }"))
+
+
+@pytest.fixture
+def compilations(compiler, monkeypatch):
+    seen = []
+    monkeypatch.setattr(compiler, "_compile", lambda *x: seen.append(x) or repr(x).encode())
+    return seen
+
+
+def test_the_cache_tells_sources_cards_and_compilers_apart(compiler, compilations, monkeypatch):
+    source = _programs.Source("a")
+    variants = [
+        (CAPABILITY, source),
+        ((8, 0), source),
+        (CAPABILITY, source._replace(text="b")),
+        (CAPABILITY, source._replace(registers=64)),
+    ]
+    first = [compiler.machine_code(*x) for x in variants]
+    assert [compiler.machine_code(*x) for x in variants] == first
+    assert len(set(first)) == len(compilations) == 4
+    monkeypatch.setattr(compiler, "_version", lambda: (99, 0))
+    compiler.machine_code(*variants[0])
+    assert len(compilations) == 5
+
+
+@pytest.mark.parametrize("damage", ["empty", "cut", "flipped", "another's"])
+def test_a_damaged_file_is_compiled_again_and_mended(compiler, compilations, tmp_path, damage):
+    code = compiler.machine_code(CAPABILITY, _programs.Source("a"))
+    (file,) = tmp_path.glob("cachegemm/cuda/*")
+    compiler.machine_code(CAPABILITY, _programs.Source("b"))
+    (other,) = set(file.parent.iterdir()) - {file}
+    whole = file.read_bytes()
+    wrong = {"empty": b"", "cut": whole[:-1], "flipped": whole[:-1] + b"?"}
+    file.write_bytes(wrong.get(damage, other.read_bytes()))
+    assert compiler.machine_code(CAPABILITY, _programs.Source("a")) == code
+    assert (len(compilations), file.read_bytes()) == (3, whole)
+
+
+def test_a_cache_that_cannot_be_written_only_costs_time(compiler, compilations, tmp_path):
+    (tmp_path / "cachegemm").touch()
+    codes = {compiler.machine_code(CAPABILITY, _programs.Source("a")) for _ in range(2)}
+    assert (len(codes), len(compilations)) == (1, 2)
+
+
+@pytest.mark.slow
+def test_processes_share_the_cache(compiler, tmp_path):
+    code = """
+from cachegemm._backends.gpu import _programs
+from cachegemm._backends.gpu.cuda import _compiler
+_compiler._compile = lambda text, options: text[-3:] * 100_000
+for text in map(str, range(100, 140)):
+    assert _compiler.machine_code((9, 0), _programs.Source(text)) == text.encode() * 100_000
+"""
+    command, environment = [sys.executable, "-c", code], children.environment()
+    running = [subprocess.Popen(command, env=environment) for _ in range(4)]
+    assert [x.wait(children.TIME_LIMIT) for x in running] == [0] * 4
+    assert len(list(tmp_path.glob("cachegemm/cuda/*"))) == 40

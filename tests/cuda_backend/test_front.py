@@ -1,0 +1,119 @@
+"""How CUDA arrays are read and refused before a device is needed, with a stand-in for CuPy."""
+
+import sys
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from support import children, cuda_arrays
+
+import cachegemm
+from cachegemm import _front, gemm
+
+
+class Array:
+    def __init__(self, shape, dtype="f", device=0):
+        like = np.empty(shape, dtype)
+        self.shape, self.strides, self.dtype = like.shape, like.strides, like.dtype
+        self.data, self.device = SimpleNamespace(ptr=1 << 40), SimpleNamespace(id=device)
+
+
+class Foreign:
+    """A third library's array."""
+
+    def __dlpack_device__(self):
+        return 2, 0
+
+    def __array__(self, dtype=None, copy=None):
+        return np.ones((3, 3), "f")
+
+
+@pytest.fixture(autouse=True)
+def _stand_in(monkeypatch):
+    module = SimpleNamespace(ndarray=Array, from_dlpack=lambda value: Array((3, 3)))
+    monkeypatch.setitem(sys.modules, "cupy", module)
+
+
+@pytest.mark.parametrize("role", ["a", "b", "out", "bias", "alpha"])
+@pytest.mark.parametrize(
+    ("option", "message"),
+    [
+        ({"backend": "cpu"}, 'in CUDA memory, but backend is "cpu"'),
+        ({"backend": "opencl"}, 'in CUDA memory, but backend is "opencl"'),
+        ({"device": 0}, "device=0 names an OpenCL device"),
+    ],
+)
+def test_a_cuda_array_goes_with_no_other_backend(role, option, message):
+    arguments = {name: np.ones((3, 3), "f") for name in ("a", "b", "out")}
+    arguments[role] = Array((3,) if role == "alpha" else (3, 3))
+    with pytest.raises(ValueError, match=message):
+        gemm(**arguments, **option)
+
+
+def test_cuda_and_opencl_do_not_mix(require):
+    require(cachegemm.devices(), "an OpenCL platform")
+    host = np.ones((3, 3), "f")
+    for other in (cachegemm.to_device(host), cachegemm.pack(host, backend="opencl")):
+        with pytest.raises(ValueError, match="in CUDA memory and another on an OpenCL device"):
+            gemm(Array((3, 3)), other)
+        with pytest.raises(ValueError, match='on an OpenCL device, but backend is "cuda"'):
+            gemm(host, other, backend="cuda")
+    with pytest.raises(ValueError, match='names an OpenCL device, but backend is "cuda"'):
+        gemm(host, host, backend="cuda", device=0)
+    with pytest.raises(ValueError, match="needs no to_device"):
+        cachegemm.to_device(Array((3, 3)))
+
+
+def test_operands_on_two_devices_are_named(monkeypatch):
+    calls = pytest.importorskip("cachegemm._backends.gpu.cuda._calls")
+    monkeypatch.setattr(calls, "starting_process", calls.os.getpid)
+    with pytest.raises(ValueError, match=r"different CUDA devices \(a on 0, b on 1\)"):
+        gemm(Array((3, 3)), Array((3, 3), device=1))
+
+
+def test_a_third_librarys_array_is_borrowed_only_beside_a_cuda_array():
+    problem = _front.build(_front.Call(Foreign(), Array((3, 3)), bias=Foreign()))
+    assert [x.source.is_borrowed for x in (problem.a, problem.b, problem.bias)] == [1, 0, 1]
+    assert (gemm(Foreign(), Foreign()) == 3).all()
+
+
+@pytest.mark.parametrize(
+    ("given", "shape", "strides"),
+    [((), (5,), (0,)), ((1, 5), (5,), (4,)), ((5,), (5,), (4,)), ((3, 1), (3, 1), (4, 0))],
+)
+def test_alpha_stays_in_cuda_memory(given, shape, strides):
+    alpha = _front.build(_front.Call(Array((3, 4)), Array((4, 5)), alpha=Array(given))).alpha
+    assert (alpha.address, alpha.shape, alpha.strides) == (1 << 40, shape, strides)
+
+
+def test_an_alpha_whose_values_would_need_a_look_is_refused():
+    whole, both = Array((3, 3), "i"), Array((3, 3), "F")
+    with pytest.raises(TypeError, match="alpha is a CUDA array of float32"):
+        gemm(whole, whole, alpha=Array(3))
+    with pytest.raises(ValueError, match="alpha and beta must be real"):
+        gemm(both, both, alpha=Array(3, "F"), mode="reproducible")
+
+
+WITHOUT = """
+import numpy as np, cachegemm
+a, out = np.ones((3, 3)), np.zeros((3, 3))
+for call in (lambda: cachegemm.gemm(a, a, out, backend="cuda"),
+             lambda: cachegemm.pack(a, backend="cuda")):
+    try:
+        call()
+    except cachegemm.BackendUnavailableError as error:
+        print(error)
+assert not out.any() and cachegemm.gemm(a, a)[0, 0] == 3
+"""
+
+
+def test_without_the_extra():
+    printed = children.python("import sys; sys.modules['cuda'] = None" + WITHOUT)
+    assert printed.count('pip install "cachegemm[cuda]"') == 2
+
+
+def test_without_a_driver_or_a_device():
+    pytest.importorskip("cuda.bindings")
+    printed = children.python(WITHOUT, CUDA_VISIBLE_DEVICES="")
+    expected = "no CUDA-capable device" if cuda_arrays.has_device() else "no CUDA driver was found"
+    assert printed.count(expected) == 2

@@ -1,0 +1,59 @@
+"""Every kernel in the table as NVRTC compiles it, and the same bits as the CPU and OpenCL."""
+
+import itertools
+
+import numpy as np
+import pytest
+from opencl.helpers import cut_unevenly, uncut
+from opencl.test_kernels import KERNELS, ROW_MAJOR, orders_to_try, sizes_around
+from support import data
+from support.cuda_arrays import fetched, on_device, read_back
+from support.layouts import laid_out
+
+import cachegemm
+from cachegemm import _dtypes, gemm
+from cachegemm._backends.gpu import _tiles, cuda
+from cachegemm._backends.gpu._tuning import overridden
+
+
+@pytest.mark.parametrize(("dtype", "tile", "mode", "turn"), KERNELS)
+def test_ragged_ranged_and_stepped(request, cupy, monkeypatch, dtype, tile, mode, turn):
+    monkeypatch.setattr("cachegemm._backends.gpu._launch._RELAY_REUSE", 0)
+    types = _dtypes.resolve(dtype, dtype, None)
+    with cuda.open_stream(None, {}) as stream:
+        if tile not in _tiles.candidates(stream.engine.traits, types, mode):
+            pytest.skip("this device has no such kernel")
+    for of_a, of_b in orders_to_try(request, turn):
+        layouts = zip(*map(itertools.cycle, (of_a, of_b, ROW_MAJOR[:5])), strict=False)
+        for (m, n, k), pick in itertools.product(sizes_around(tile), (uncut, cut_unevenly)):
+            a, b = data.operands(m, n, k, dtype)
+            hosts = list(map(laid_out, (a, b, np.ones((m, n), types.result)), next(layouts)))
+            arrays = [on_device("cupy", x) for x in hosts]
+            with overridden(tile=tile.name, pick=pick):
+                gemm(*arrays, mode=mode)
+                assert cachegemm.plan(*arrays, mode=mode).kernel == tile.name
+            data.assert_equal(read_back(arrays[2], hosts[2]), data.exact(a, b), (m, n, k))
+
+
+@data.each("dtype", data.INEXACT)
+@pytest.mark.parametrize("shape", [(2100, 2200, 777), (3, 1500, 2000), (40, 30, 30_000)], ids=str)
+def test_the_same_bits_as_the_cpu(torch, dtype, shape):
+    m, n, k = shape
+    a, b, old = (data.mixed(x, dtype, seed) for seed, x in enumerate([(m, k), (k, n), (m, n)]))
+    keywords = {"alpha": 0.3, "beta": -1.1, "bias": old[0], "mode": "reproducible"}
+    expected = gemm(a, b, old.copy(), backend="cpu", **keywords)
+    resident = gemm(*(on_device("torch", x) for x in (a, b, old)), **keywords)
+    data.assert_same_bits(fetched(resident), expected)
+
+
+@data.each("dtype", ["float16", "float32", "float64"])
+@pytest.mark.parametrize("mode", ["standard", "fast"])
+def test_the_same_plan_and_bits_as_opencl_on_this_card(torch, dtype, mode):
+    a, b = data.normal((1100, 2000), dtype, 1), data.normal((2000, 1300), dtype, 2)
+    tensors = on_device("torch", a), on_device("torch", b)
+    plan = cachegemm.plan(*tensors, mode=mode)
+    if plan.device not in [x.name for x in cachegemm.devices()]:
+        pytest.skip("OpenCL does not reach this card")
+    arrays = [cachegemm.to_device(x, plan.device) for x in (a, b)]
+    assert vars(cachegemm.plan(*arrays, mode=mode)) == vars(plan) | {"backend": "opencl"}
+    data.assert_same_bits(fetched(gemm(*tensors, mode=mode)), gemm(*arrays, mode=mode).get())

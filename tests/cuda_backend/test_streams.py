@@ -1,0 +1,154 @@
+"""Products keep their place among a caller's work: streams, threads, DLPack and graphs."""
+
+import gc
+import threading
+import weakref
+
+import numpy as np
+import pytest
+from support import data
+from support.cuda_arrays import fetched, on_device
+
+import cachegemm
+from cachegemm import gemm
+
+DELAY = 1 << 29  # cycles for which a stream is held up: about a quarter of a second
+SHAPES = [(64, 64, 64), (30, 30, 20_000), (300, 301, 303)]  # plain, with shared tiles, re-laid
+
+
+@pytest.mark.parametrize("shape", SHAPES, ids=str)
+def test_the_current_stream_orders_a_product_and_the_host_does_not_wait(torch, shape):
+    a, b = data.operands(*shape)
+    late, right = on_device("torch", a), on_device("torch", b)
+    one = torch.ones(shape[1], device="cuda")
+    gemm(late.clone().zero_(), right, alpha=one, bias=one).clone()  # loads the kernels
+    torch.cuda.synchronize()
+    for mode in ("standard", "STANDARD", None):  # planned anew, twice, and then replayed
+        with torch.cuda.stream(stream := torch.cuda.Stream()):
+            left = torch.zeros_like(late)
+            torch.cuda._sleep(DELAY)
+            left.copy_(late)
+            result = gemm(left, right, alpha=one, bias=one, mode=mode)
+            left.zero_()
+            assert not stream.query()
+            data.assert_equal(fetched(result), data.exact(a, b) + 1)
+
+
+def test_cupys_current_stream(cupy, torch):
+    late = cupy.ones((64, 64), "f")
+    gemm(late, late), cupy.zeros_like(late).fill(1), torch.cuda._sleep(1)
+    for _ in range(2):
+        with cupy.cuda.Stream(non_blocking=True) as stream:
+            x = cupy.zeros_like(late)
+            with torch.cuda.stream(torch.cuda.ExternalStream(stream.ptr)):
+                torch.cuda._sleep(DELAY)
+            x.fill(1)
+            result = gemm(x, x)
+            assert not stream.done
+            assert (fetched(result) == 64).all()
+
+
+@pytest.mark.parametrize("late", ["the writer", "the product"])
+def test_the_other_librarys_stream_is_joined_before_and_after(torch, cupy, late):
+    ones, x = torch.ones(64, 64, device="cuda"), cupy.zeros((64, 64), "f")
+    gemm(ones, x), x.fill(2), torch.cuda._sleep(1), torch.cuda.synchronize()
+    with (
+        torch.cuda.stream(own := torch.cuda.Stream()),
+        cupy.cuda.Stream(non_blocking=True) as other,
+    ):
+        with torch.cuda.stream(torch.cuda.ExternalStream(other.ptr) if "writer" in late else own):
+            torch.cuda._sleep(DELAY)
+        x.fill(1)
+        result = gemm(ones, x)
+        x.fill(5)
+        assert (result == 64).all()
+    torch.cuda.synchronize()
+
+
+class Lent:
+    """An array of a library that cachegemm does not know."""
+
+    def __init__(self, array):
+        self.__dlpack__, self._array = array.__dlpack__, array
+
+    def __dlpack_device__(self):
+        return self._array.__dlpack_device__()
+
+
+def test_a_dlpack_array_is_an_input_and_lives_until_it_has_been_read(torch, cupy):
+    a, b = data.operands(9, 13, 20)
+    right, owned = on_device("torch", b), cupy.asarray(a)
+    data.assert_equal(
+        fetched(gemm(Lent(right.T), Lent(owned.T), cupy.empty((13, 9), "f"))).T, a @ b
+    )
+    gemm(Lent(owned), right), torch.cuda.synchronize()
+    alive = weakref.ref(owned)
+    torch.cuda._sleep(DELAY)
+    result = gemm(Lent(owned), right)
+    del owned
+    gc.collect()
+    assert alive() is not None
+    data.assert_equal(result.cpu().numpy(), a @ b)
+    gemm(right.T, right)
+    assert alive() is None
+
+
+def test_calls_from_new_threads(library):
+    outcomes = {}
+
+    def work(seed, left, right, expected):
+        results = [gemm(left, right) for _ in range(50)]
+        outcomes[seed] = all(np.array_equal(fetched(x), expected) for x in results)
+
+    threads = []
+    for seed in range(8):
+        a, b = data.small((30, 20_000), seed=seed), data.small((20_000, 20), seed=seed)
+        arguments = (seed, on_device(library, a), on_device(library, b), data.exact(a, b))
+        threads.append(threading.Thread(target=work, args=arguments))
+    for step in (threading.Thread.start, threading.Thread.join):
+        list(map(step, threads))
+    assert outcomes == dict.fromkeys(range(8), True)
+
+
+@data.each("dtype", ["float32", "float16"])
+@pytest.mark.parametrize("shape", SHAPES, ids=str)
+def test_a_torch_graph_captures_a_product(torch, dtype, shape):
+    a, b = data.operands(*shape, dtype)
+    left, right = on_device("torch", a), on_device("torch", b)
+    packed = cachegemm.pack(right)
+    gemm(left, right), gemm(left, packed)
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        results = gemm(left, right), gemm(left, packed, mode="STANDARD")  # replayed, and planned
+    for factor in (-1, 1):
+        left.neg_()
+        graph.replay()
+        gemm(left, right)
+        for result in results:
+            data.assert_equal(fetched(result), factor * data.exact(a, b))
+
+
+def test_a_cupy_graph_captures_a_product(cupy):
+    a, b = data.operands(*SHAPES[1])
+    left, right = on_device("cupy", a), on_device("cupy", b)
+    out = gemm(left, right)
+    cupy.cuda.Device().synchronize()
+    with cupy.cuda.Stream(non_blocking=True) as stream:
+        stream.begin_capture()
+        gemm(left, right, out, beta=1)
+        graph = stream.end_capture()
+        graph.launch(), graph.launch()
+        data.assert_equal(fetched(out), 3 * data.exact(a, b))
+
+
+def test_what_a_graph_cannot_capture_is_refused_and_the_capture_goes_on(torch):
+    x = torch.ones(64, 64, device="cuda")
+    host, doomed = np.ones((64, 64), "f"), cachegemm.pack(x)
+    gemm(x, x)
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        for call in (lambda: gemm(x, host), lambda: gemm(x, x, host), lambda: cachegemm.pack(x)):
+            with pytest.raises(RuntimeError, match="a CUDA graph cannot capture"):
+                call()
+        del doomed
+        result = gemm(x, x)
+    graph.replay()
+    assert (result == 64).all()
