@@ -181,7 +181,7 @@ def _like_numpy(function: Any, a: Array, b: Packed, out: Any = None) -> Any:
         and (out.shape, out.dtype) == (a.shape[:-1] + b.shape[1:], dtype)
         and (function is _matmul or out.flags.carray)
     )
-    if not fits or a.shape[-1] != b.shape[0]:
+    if not fits or a.shape[-1] != b.shape[0] or dtype.kind == "O":  # some mixes with bfloat16
         return function(a, plain(b), out)
     if "bfloat16" in (a.dtype.name, b.dtype.name):  # which matmul would hand back to numpy
         return _calls.gemm(a, b, out, dtype=dtype)
