@@ -19,6 +19,7 @@ static void multiply(cg_scanner *s, const cg_problem *p) {
     cg_plan plan;
     cg_make_plan(&plan, p, NULL, (cg_bounds){0, 0}, s->machine);
     if (plan.layout.bytes <= s->plan->nest) {
+        s->selection.fetch_ahead = plan.blocks.interleave && !s->selection.across && p->cold;
         cg_run_stack(&plan, s->nest);
         return;
     }
@@ -114,12 +115,20 @@ void cg_scan_points(cg_scanner *s, ptrdiff_t first, ptrdiff_t count) {
             cg_take_more_care(&s->selection);
             s->points = s->pairs = s->selection.clerk.judge.scored = 0;
         }
-        const ptrdiff_t trusted = cg_max(s->points, s->machine->arch->search.first_points);
+        const ptrdiff_t trusted =
+            cg_round_up(cg_max(s->points, s->machine->arch->search.first_points),
+                        cg_max(s->search->points.panel_cols, 1));
         const ptrdiff_t taken = scan_some(s, first, cg_min(end - first, trusted));
         first += taken;
         s->points += taken;
         s->pairs += taken * s->selection.count;
     }
+}
+
+void cg_aim_scanner(cg_scanner *s, const cg_search *search, ptrdiff_t k) {
+    s->search = s->selection.clerk.judge.search = search;
+    s->selection.clerk.k = k;
+    s->selection.clerk.capacity = cg_capacity_for(k);
 }
 
 void cg_measure_points(const cg_scanner *s, ptrdiff_t first, ptrdiff_t count) {
@@ -132,6 +141,6 @@ void cg_measure_points(const cg_scanner *s, ptrdiff_t first, ptrdiff_t count) {
                                    ? cg_transposed(cg_from(search->points, 0, first))
                                    : stage(s, type, first, &count);
         sieve->squares[rows.type]((char *)search->squares + first * cg_size_of(type), rows.data,
-                                  rows.row_stride, count, search->d);
+                                  rows.row_stride, count, search->d, NULL);
     }
 }

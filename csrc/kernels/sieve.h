@@ -35,8 +35,9 @@ typedef struct {
     int row, col;
 } cg_hits;
 
+/* Meanwhile it fetches half as many bytes as it reads, from `ahead` on, unless that is NULL. */
 typedef void cg_squares_fn(void *squares, const char *rows, ptrdiff_t row_stride, ptrdiff_t count,
-                           ptrdiff_t d);
+                           ptrdiff_t d, const char *ahead);
 
 /* The loops for one type, F32 or F64. */
 typedef struct {

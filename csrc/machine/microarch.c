@@ -36,7 +36,8 @@
     .search = {.most_queries = 384, .own_queries = 64, .point_blocks = 48, .fewest_points = 1024,  \
                .most_points = 8192, .first_points = 128, .direct_share = 24,                       \
                .staged_bytes = 256 * CG_KIB, .reading_queries = 16, .sifting_terms = 8,            \
-               .thread_shares = 10},                                                               \
+               .thread_shares = 10, .sampled_k = 64, .sample_step = 17, .sampled_terms = 3e5,      \
+               .sample_margin = 4},                                                                \
     .strassen = {.side = 1024, .cold_share = 0.1, .worthwhile = 0.97}
 
 /* Vectors as wide as a cache line double the arithmetic, but not the traffic. */

@@ -123,10 +123,15 @@ typedef struct {
     ptrdiff_t point_blocks, fewest_points, most_points;
     ptrdiff_t first_points; /* that show whether the products dismiss enough; then twice as many */
     ptrdiff_t direct_share; /* they do not if one pair in so many has to be scored directly */
-    ptrdiff_t staged_bytes; /* of points that are converted, and then read while in L2 */
+    ptrdiff_t staged_bytes; /* of points that are read a second time while in L2 */
     /* Reading a point costs as much as so many queries, and sifting a product as so many terms. */
     ptrdiff_t reading_queries, sifting_terms;
     ptrdiff_t thread_shares; /* of `thread_work` that repay a thread's own lists */
+    /* A sample pays from this k on, while a query has at most so many terms for each neighbour. Its
+     * step is a prime, so as to miss the data's own periods; its margin is in standard deviations.
+     */
+    ptrdiff_t sampled_k, sample_step;
+    double sampled_terms, sample_margin;
 } cg_search_limits;
 
 typedef struct cg_microarch {

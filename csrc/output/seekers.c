@@ -36,15 +36,19 @@ ptrdiff_t cg_lay_out_selection(cg_selection *s, char *memory, const cg_search *s
     const ptrdiff_t width = padded(search->d), queries = plan->queries;
     const size_t real = sizeof(double);
     ptrdiff_t used = 0;
-    *s = (cg_selection){.isa = isa, .clerk.capacity = plan->capacity};
+    *s = (cg_selection){.isa = isa};
     s->clerk.judge = cg_make_judge(search, isa, carve(memory, &used, width, real));
     s->seekers = carve(memory, &used, queries, sizeof(cg_seeker));
     s->centre = carve(memory, &used, width, real);
-    s->repeat.values = carve(memory, &used, width, real);
+    s->repeats.row = carve(memory, &used, width, real);
+    s->repeats.table = carve(memory, &used, 1, sizeof(cg_repeat) << CG_REPEAT_BITS);
     s->bars = carve(memory, &used, padded(queries) + CG_SIEVE_PADDING, real);
     s->weights.factors = carve(memory, &used, CG_SIFTED_POINTS, real);
     s->weights.terms = carve(memory, &used, CG_SIFTED_POINTS, real);
     s->weights.slacks = carve(memory, &used, CG_SIFTED_POINTS, real);
+    if (memory) /* the sieve reads past the last point, and leftovers may be slow denormals */
+        memset(s->weights.factors, 0,
+               (size_t)((char *)s->weights.slacks - (char *)s->weights.factors));
     s->values = carve(memory, &used, cg_max(CG_SIFTED_POINTS, padded(queries)), real);
     s->hits =
         carve(memory, &used, CG_SIFTED_POINTS * cg_ceil_div(queries, 64) + 1, sizeof(cg_hits));
@@ -119,7 +123,8 @@ static void apply_care(cg_selection *s) {
     s->rounding = rounding_of(s->type, d);
     s->centred = s->care != CG_PLAIN && search->metric == CG_EUCLIDEAN;
     s->queries = cg_row_major(s->queries.data, s->type, d * cg_size_of(s->type));
-    s->repeat.count = 0;
+    if (s->care != CG_PLAIN)
+        memset(s->repeats.table, 0, sizeof(cg_repeat) << CG_REPEAT_BITS);
     s->crowded = true;
     memset(s->centre, 0, (size_t)d * sizeof(double));
     if (s->centred)
@@ -140,12 +145,10 @@ static void apply_care(cg_selection *s) {
         cg_set_value(s->type, s->bars, j, 0);
 }
 
-void cg_start_selection(cg_selection *s, ptrdiff_t first, ptrdiff_t count, ptrdiff_t k,
-                        const cg_place *floors) {
+void cg_start_selection(cg_selection *s, ptrdiff_t first, ptrdiff_t count, const cg_range *ranges) {
     const cg_search *search = s->clerk.judge.search;
     const ptrdiff_t width = padded(search->d), row_bytes = width * (ptrdiff_t)sizeof(double);
     s->count = count;
-    s->clerk.k = k;
     if (width > search->d)
         memset(s->exact, 0, (size_t)(count * row_bytes));
     cg_copy(s->isa->loops, cg_row_major(s->exact, CG_F64, row_bytes),
@@ -154,8 +157,8 @@ void cg_start_selection(cg_selection *s, ptrdiff_t first, ptrdiff_t count, ptrdi
         const double *values = s->exact + j * width;
         s->seekers[j].list = (cg_shortlist){
             .items = s->candidates + j * s->clerk.capacity,
-            .limit = {CG_NAN_RANK, INT64_MAX},
-            .floor = floors[j],
+            .limit = ranges[j].limit,
+            .floor = ranges[j].floor,
             .query = {values, sum_directly(s, CG_DOT, values, values)},
         };
     }

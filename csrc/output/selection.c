@@ -10,32 +10,11 @@ typedef struct {
     ptrdiff_t point, query; /* the first of each: among all the points, and within the block */
 } piece;
 
-/* A point loses to k copies of itself with lower indices. Copies are looked for where two points in
- * a row have one length, which finds constant data and padding. */
 static void drop_repeats(cg_selection *s, const void *squares, ptrdiff_t first, ptrdiff_t count) {
-    const cg_judge *judge = &s->clerk.judge;
-    const cg_type type = cg_filter_type(judge->search);
-    const size_t bytes = (size_t)(judge->search->d * cg_size_of(type));
-    cg_repeat *repeat = &s->repeat;
     for (ptrdiff_t i = 0; i < count; i++) {
         const double square = cg_value_at(s->type, squares, i);
-        const bool alike = repeat->count && square == repeat->square;
-        const bool paired = i > 0 && square == cg_value_at(s->type, squares, i - 1);
-        if (!(alike || paired) || !(square < s->rounding.huge))
-            continue;
-        cg_read_points(judge, cg_row_major(judge->row, type, 0), first + i, 1);
-        if (!alike || memcmp(judge->row, repeat->values, bytes) != 0) {
-            if (!paired)
-                continue;
-            memcpy(repeat->values, judge->row, bytes);
-            *repeat = (cg_repeat){repeat->values, square, 1, first + i};
-        } else if (first + i <= repeat->last) {
-            if (first + i < repeat->last && repeat->count < judge->search->k)
-                *repeat = (cg_repeat){repeat->values, square, 1, first + i};
-        } else if (repeat->count < judge->search->k) {
-            repeat->count++;
-            repeat->last = first + i;
-        } else {
+        if (square < s->rounding.huge &&
+            cg_is_surplus(&s->repeats, &s->clerk.judge, first + i, square)) {
             cg_set_value(s->type, s->weights.factors, i, 0);
             cg_set_value(s->type, s->weights.terms, i, -INFINITY);
         }
@@ -43,14 +22,14 @@ static void drop_repeats(cg_selection *s, const void *squares, ptrdiff_t first, 
 }
 
 /* `first` counts from the start of the product in hand. */
-static void weigh_points(cg_selection *s, ptrdiff_t first, ptrdiff_t count) {
+static void weigh_points(cg_selection *s, ptrdiff_t first, ptrdiff_t count, const char *ahead) {
     const cg_search *search = s->clerk.judge.search;
     const void *squares = s->values;
     if (s->squares)
         squares = s->squares + first * cg_size_of(s->type);
     else
         s->sieve->squares[s->rows.type](s->values, cg_from(s->rows, first, 0).data,
-                                        s->rows.row_stride, count, search->d);
+                                        s->rows.row_stride, count, search->d, ahead);
     s->sieve->weigh(&s->weights, squares, count, search->metric, &s->rounding);
     if (s->care != CG_PLAIN)
         drop_repeats(s, squares, s->first_point + first, count);
@@ -86,18 +65,17 @@ CG_INLINE ptrdiff_t list_hits(const cg_type type, cg_selection *s, const piece *
             const ptrdiff_t j = hits->col + __builtin_ctzll(bits);
             cg_seeker *seeker = &s->seekers[x->query + j];
             const double merit = cg_value_at(type, row, j) * factor + term;
-            const double low = seeker->offset - seeker->scale * merit;
-            cg_candidate candidate = {cg_rank_of(low),
-                                      cg_rank_of(low + seeker->scale * slack + seeker->slack),
-                                      x->point + hits->row};
+            const double score = seeker->offset - seeker->scale * merit;
+            int64_t low = cg_rank_of(score);
+            int64_t high = cg_rank_of(score + seeker->scale * slack + seeker->slack);
             if (seeker->kind != CG_BOUNDED || isnan(merit)) {
                 if (seeker->kind == CG_BLIND)
                     continue;
-                candidate.low = isnan(slack) ? CG_NAN_RANK : cg_rank_of(-INFINITY);
-                candidate.high = CG_NAN_RANK;
+                low = isnan(slack) ? CG_NAN_RANK : cg_rank_of(-INFINITY);
+                high = CG_NAN_RANK;
             }
             const int64_t limit = seeker->list.limit.rank;
-            cg_consider(&s->clerk, &seeker->list, candidate);
+            cg_consider(&s->clerk, &seeker->list, low, high, x->point + hits->row);
             if (seeker->list.limit.rank != limit)
                 cg_set_value(type, s->bars, x->query + j, cg_bar(seeker));
         }
@@ -122,7 +100,9 @@ void cg_select(cg_selection *s, ptrdiff_t i, ptrdiff_t j, ptrdiff_t rows, ptrdif
     const ptrdiff_t width = s->across ? CG_TURNED_QUERIES : queries;
     for (ptrdiff_t top = 0; top < points; top += CG_SIFTED_POINTS) {
         const ptrdiff_t high = cg_min(CG_SIFTED_POINTS, points - top);
-        weigh_points(s, first_point + top, high);
+        const ptrdiff_t next = first_point + points + top / 2;
+        weigh_points(s, first_point + top, high,
+                     s->fetch_ahead ? s->rows.data + next * s->rows.row_stride : NULL);
         for (ptrdiff_t left = 0; left < queries; left += width) {
             const ptrdiff_t wide = cg_min(width, queries - left);
             cg_matrix products = cg_from(s->across ? cg_transposed(c) : c, top, left);
@@ -148,6 +128,6 @@ void cg_select_blindly(cg_clerk *clerk, cg_shortlist *list) {
         if (search->watch->cancelled)
             return;
         found += rank == best && cg_precedes(list->floor, (cg_place){rank, i});
-        cg_consider(clerk, list, (cg_candidate){rank, rank, i});
+        cg_consider(clerk, list, rank, rank, i);
     }
 }

@@ -3,6 +3,7 @@
 #define CG_OUTPUT_SELECTION_H
 
 #include "core/matrix.h"
+#include "output/repeats.h"
 #include "output/shortlist.h"
 
 /* How hard a thread tries to make products tell points apart. It changes no answer. */
@@ -24,11 +25,10 @@ typedef struct {
     } kind;
 } cg_seeker;
 
-/* A point that has come more than once. */
+/* The places in which a query's points are sought: after the floor, and up to the limit. */
 typedef struct {
-    double *values, square;
-    ptrdiff_t count, last; /* copies so far, and the index of the last of those */
-} cg_repeat;
+    cg_place floor, limit;
+} cg_range;
 
 /* One thread's state, for one block of queries. */
 typedef struct cg_selection {
@@ -55,9 +55,10 @@ typedef struct cg_selection {
     bool across;
     const char *squares;
     cg_matrix rows;
+    bool fetch_ahead; /* the kernel does not, so memory would idle while rows are measured */
 
     bool crowded; /* so many products passed the sieve last time that the bars may be far too low */
-    cg_repeat repeat;
+    cg_repeats repeats;
     cg_weights weights;
     void *values, *turned;
     cg_hits *hits;
@@ -66,9 +67,8 @@ typedef struct cg_selection {
 /* Lays a selection out in `memory`, and returns the bytes that it takes; with NULL, only those. */
 ptrdiff_t cg_lay_out_selection(cg_selection *s, char *memory, const cg_search *search,
                                const cg_search_plan *plan, const cg_isa *isa);
-/* Starts on `count` queries, to find the k points that follow each one's floor. */
-void cg_start_selection(cg_selection *s, ptrdiff_t first, ptrdiff_t count, ptrdiff_t k,
-                        const cg_place *floors);
+/* Starts on `count` queries, to find the clerk's k best points within each one's range. */
+void cg_start_selection(cg_selection *s, ptrdiff_t first, ptrdiff_t count, const cg_range *ranges);
 /* Takes the next degree of care, and keeps what has been found. */
 void cg_take_more_care(cg_selection *s);
 /* Takes the finished sums `c`: rows by cols of the product in hand, from (i, j) on. */

@@ -113,31 +113,28 @@ static void cut_by_scores(cg_clerk *clerk, cg_shortlist *list) {
     }
 }
 
-CG_NOINLINE void make_room(cg_clerk *clerk, cg_shortlist *list) {
+void cg_make_room(cg_clerk *clerk, cg_shortlist *list) {
     cut_by_bounds(clerk, list, clerk->k / 8);
     list->tied = 2 * list->count > clerk->k + clerk->capacity;
     if (list->tied)
         cut_by_scores(clerk, list);
 }
 
-void cg_consider(cg_clerk *clerk, cg_shortlist *list, cg_candidate x) {
-    if (cg_precedes(list->limit, (cg_place){x.low, x.index}) || x.high < list->floor.rank)
+void cg_consider_closely(cg_clerk *clerk, cg_shortlist *list, int64_t low, int64_t high,
+                         int64_t index) {
+    if (high < list->floor.rank)
         return;
-    if (x.low <= list->floor.rank || (list->tied && x.high >= list->limit.rank)) {
-        if (x.low != x.high)
-            x.low = x.high = cg_score(&clerk->judge, &list->query, x.index);
-        const cg_place place = {x.low, x.index};
-        if (cg_precedes(list->limit, place) || !cg_precedes(list->floor, place))
-            return;
-    }
-    list->items[list->count++] = x;
-    if (clerk->k == 1)
-        cg_tighten(list, (cg_place){x.high, x.index});
-    if (list->count == clerk->capacity)
-        make_room(clerk, list);
+    const cg_place place = {low == high ? low : cg_score(&clerk->judge, &list->query, index),
+                            index};
+    if (!cg_precedes(list->limit, place) && cg_precedes(list->floor, place))
+        cg_append(clerk, list, place.rank, place.rank, index);
+}
+
+void cg_bound(const cg_clerk *clerk, cg_shortlist *list) {
+    cut_by_bounds(clerk, list, 0);
 }
 
 void cg_decide(cg_clerk *clerk, cg_shortlist *list) {
-    cut_by_bounds(clerk, list, 0);
+    cg_bound(clerk, list);
     cut_by_scores(clerk, list);
 }

@@ -143,6 +143,8 @@ static ptrdiff_t choose_chunk(const cg_blocks *blocks, const facts *f, bool alon
     const ptrdiff_t row_bytes = cg_words(f->kernel, cg_min(blocks->depth, part->k)) * word;
     const bool streamed = blocks->interleave;
     ptrdiff_t rows = (streamed ? limits->streamed_bytes : limits->chunk_bytes) / row_bytes;
+    if (streamed && f->p->selection) /* which reads the rows again, for their lengths */
+        rows = f->machine->arch->search.staged_bytes / row_bytes;
     rows = along_k ? rows : cg_max(rows, limits->transposed_rows);
     rows =
         cg_min(rows, (streamed && part->direct ? limits->streamed_bytes : limits->scratch_bytes) /
@@ -207,8 +209,8 @@ static void size_blocked(cg_blocks *blocks, const facts *f) {
     blocks->depth = deepen ? cg_round_down(fitting * kernel->group, blocks->kc) : blocks->kc;
     blocks->keeps_sums = !part->direct && part->k > blocks->depth;
     blocks->interleave = route->a == CG_IN_PLACE && along_k && blocks->look_ahead &&
-                         (route->dot || part->n <= kernel->nr) && !part->triangle &&
-                         !cg_are_points(p->sum, part->n, part->k);
+                         (route->dot || (part->n <= kernel->nr && !p->selection)) &&
+                         !part->triangle && !cg_are_points(p->sum, part->n, part->k);
     blocks->chunk = choose_chunk(blocks, f, along_k);
     blocks->threads = count_busy_threads(blocks, f);
 

@@ -1,6 +1,8 @@
 /* Sizes a search's blocks, and divides it among threads. */
 #include "plan/search.h"
 
+#include <math.h>
+
 #include "kernels/sieve.h"
 #include "plan/sizes.h"
 
@@ -10,7 +12,6 @@ enum {
     SEAT_BUDGET = 3 * CG_MIB + 512 * CG_KIB,
     NEST_BYTES = CG_MIB + 512 * CG_KIB,
     QUERY_RECORDS = 256, /* bytes of a query's state, beside its values and its candidates */
-    SPARE_CANDIDATES = 8,
 };
 
 static int count_threads(const cg_search *s, double work, const cg_machine *machine) {
@@ -28,6 +29,17 @@ static ptrdiff_t even_block(const cg_search *s, const cg_search_plan *plan, ptrd
     return cg_min(cg_round_up(cg_ceil_div(s->m, blocks), unit), cg_min(most, s->m));
 }
 
+/* A sample holds about k / step of the k best, and is asked for some standard deviations more. */
+static ptrdiff_t choose_sample_k(const cg_search *s, const cg_search_limits *limits) {
+    const double expected = (double)s->k / (double)limits->sample_step;
+    const double terms = (double)s->n * (double)(s->d + limits->sifting_terms) *
+                         (1 + (double)limits->reading_queries / (double)s->m);
+    if (s->k < limits->sampled_k || s->n < limits->sample_step * s->k || s->points.panel_cols ||
+        terms > limits->sampled_terms * (double)s->k)
+        return 0;
+    return (ptrdiff_t)(expected + limits->sample_margin * (sqrt(expected) + 1));
+}
+
 cg_search_plan cg_plan_search(const cg_search *s, const cg_machine *machine) {
     const cg_search_limits *limits = &machine->arch->search;
     const cg_kernel *kernel = cg_usual_kernel(machine, cg_filter_type(s));
@@ -42,12 +54,15 @@ cg_search_plan cg_plan_search(const cg_search *s, const cg_machine *machine) {
         .points = cg_clamp(s->n / limits->point_blocks, limits->fewest_points, limits->most_points),
         .staged = cg_max(limits->staged_bytes, row_bytes),
         .nest = NEST_BYTES,
+        .sample_step = limits->sample_step,
         .threads = count_threads(s, work, machine),
         .brief =
             work<machine->arch->threads.work_per_cycle *(double)machine->arch->threads.brief_cycles,
                  .cold = (double)s->n * point_bytes>(double) machine->l2.size,
     };
-    plan.capacity = 2 * plan.round + SPARE_CANDIDATES;
+    plan.points = cg_round_up(plan.points, cg_max(s->points.panel_cols, 1));
+    plan.sample_k = plan.round == s->k ? choose_sample_k(s, limits) : 0;
+    plan.capacity = cg_capacity_for(plan.round);
 
     /* A thread holds each query twice, and beside them a list to sort in and a few rows. */
     const ptrdiff_t list_bytes = plan.capacity * (ptrdiff_t)sizeof(cg_candidate);

@@ -3,6 +3,7 @@
 #ifndef CG_PLAN_SEARCH_H
 #define CG_PLAN_SEARCH_H
 
+#include "core/base.h"
 #include "core/search.h"
 #include "machine/machine.h"
 
@@ -14,6 +15,12 @@ typedef struct {
     int64_t low, high, index;
 } cg_candidate;
 
+/* The room in a list for the k best. More would let a bar lag further; less would cut more often.
+ */
+CG_INLINE ptrdiff_t cg_capacity_for(ptrdiff_t k) {
+    return 2 * k + 8;
+}
+
 typedef struct {
     ptrdiff_t round;    /* neighbours that are found in one pass over the points */
     ptrdiff_t capacity; /* of a query's list of candidates */
@@ -21,6 +28,9 @@ typedef struct {
     ptrdiff_t points;   /* that a thread claims at once */
     ptrdiff_t staged;   /* bytes of points that are converted at once: a row of F64 at least */
     ptrdiff_t nest;     /* bytes of workspace for a thread's products */
+    /* If not 0, every `sample_step`-th point is searched first, for so many neighbours. The last of
+     * those almost surely loses to k of all the points, so that few are listed in vain. */
+    ptrdiff_t sample_k, sample_step;
     int threads;
     bool
         shares_points; /* the threads take one block of queries together; else each takes its own */

@@ -9,6 +9,7 @@
 #include "kernels/catalogue.h"
 #include "machine/microarch.h"
 #include "runtime/pool.h"
+#include "search.h"
 #include "trial.h"
 
 #define COUNT(array) (sizeof(array) / sizeof *(array))
@@ -199,6 +200,13 @@ static void interrupt(const char *isa, ptrdiff_t size, int threads) {
     free(out);
 }
 
+static void walk_searches(uint64_t seed, const char *isa) {
+    enum { SEARCHES = 24 };
+    const cg_machine machine = machine_for(isa, (cg_tuning){.thread_work = 1});
+    for (int i = 0; i < SEARCHES; i++)
+        expect(run_search(&seed, &machine, PICK(&seed, thread_counts)), "a wrong search", isa);
+}
+
 static void test_instruction_set(const char *isa, long rounds) {
     coverage seen = {.split = false};
     uint64_t seed = strlen(isa);
@@ -206,6 +214,7 @@ static void test_instruction_set(const char *isa, long rounds) {
     for (long round = 0; round < rounds; round++) {
         walk_kernels(&seed, isa, &seen);
         walk_types(&seed, isa, &seen);
+        walk_searches(seed, isa);
     }
     check_coverage(isa, &seen);
     call_concurrently(isa);

@@ -103,7 +103,7 @@ def test_awkward_data(name, dtype, metric):
     queries, points = data[:6], data[6:]
     distances, indices = directly(queries, points, len(points), metric)
     for store in (points, cachegemm.pack(points, trans_b=True)):
-        for k in (1, 12, len(points)):
+        for k in (1, 12, 70, len(points)):
             found = cachegemm.nearest(queries, store, k, metric=metric)
             assert_same(found, (distances[:, :k], indices[:, :k]))
     found = in_little_memory(queries, points, 50, metric, threads=1, memory=1500)
@@ -126,6 +126,16 @@ def test_threads_share_the_work_and_change_nothing(m, n, metric):
             found = cachegemm.nearest(queries, points, 20, metric=metric, threads=threads)
             assert_same(found, expected)
             assert_same(in_little_memory(queries, points, 20, metric, threads, 700), expected)
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize("period", [1, 17, 34])
+def test_a_sample_that_misleads_changes_nothing(period, threads):
+    """A large k starts from every 17th point, and here those are the nearest."""
+    queries, points = normal(3, 5), normal(40_000, 5)
+    points[::period] /= 4
+    with cpu.overridden(thread_work=1):
+        check(queries, points, 150, "euclidean", threads=threads)
 
 
 @pytest.mark.parametrize("blocks", [{"kc": 8, "nc": 1, "mc": 1}, {"kc": 4096, "nc": 4096}], ids=str)

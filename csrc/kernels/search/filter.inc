@@ -16,48 +16,58 @@ CG_INLINE VECTOR NAMED(widened)(const cg_type type, const char *from) {
     return LOAD(from);
 }
 
-CG_INLINE REAL NAMED(total)(VECTOR x) {
+/* Stores the totals of the first `count` of four vectors. */
+CG_INLINE void NAMED(store_totals)(const int count, REAL *totals, const VECTOR *sums) {
     typedef REAL part __attribute__((vector_size(16)));
-    part parts[VECTOR_BYTES / 16];
-    memcpy(parts, &x, sizeof parts);
-    for (int half = VECTOR_BYTES / 32; half; half /= 2)
-        for (int i = 0; i < half; i++)
-            parts[i] += parts[i + half];
-    REAL total = parts[0][0];
-    for (size_t i = 1; i < 16 / sizeof(REAL); i++)
-        total += parts[0][i];
-    return total;
+    part folded[4];
+    EACH (i, 4) {
+        part parts[VECTOR_BYTES / 16];
+        memcpy(parts, &sums[i], sizeof parts);
+        for (int half = VECTOR_BYTES / 32; half; half /= 2)
+            for (int j = 0; j < half; j++)
+                parts[j] += parts[j + half];
+        folded[i] = parts[0];
+    }
+    for (size_t left = 2; left >= sizeof(REAL) / 4; left /= 2)
+        for (size_t i = 0; i < left; i++)
+            folded[i] = __builtin_shufflevector(folded[2 * i], folded[2 * i + 1], EVENS) +
+                        __builtin_shufflevector(folded[2 * i], folded[2 * i + 1], ODDS);
+    memcpy(totals, folded, (size_t)count * sizeof(REAL));
 }
 
 CG_INLINE void NAMED(square_rows)(const cg_type type, const int count, REAL *squares,
-                                  const char *rows, ptrdiff_t row_stride, ptrdiff_t d) {
+                                  const char *rows, ptrdiff_t row_stride, ptrdiff_t d,
+                                  const char *ahead) {
     const ptrdiff_t size = cg_size_of(type), rest = d % LANES * (ptrdiff_t)sizeof(REAL);
     VECTOR sums[4] = {0};
-    for (ptrdiff_t p = 0; p + LANES <= d; p += LANES)
+    for (ptrdiff_t p = 0; p + LANES <= d; p += LANES) {
+        for (ptrdiff_t at = 0; ahead && at < 2 * LANES * size; at += CG_LINE)
+            __builtin_prefetch(ahead + 2 * p * size + at, 0, 2);
         EACH (i, count) {
             const VECTOR x = NAMED(widened)(type, rows + i * row_stride + p * size);
             sums[i] = FMA(x, x, sums[i]);
         }
+    }
     if (rest)
         EACH (i, count) {
             const char *row = rows + i * row_stride;
-            const VECTOR x =
-                (VECTOR)(d < LANES ? load_part(row, rest)
-                                   : (ints)NAMED(widened)(type, row + (d - LANES) * size) &
-                                         last_bytes_mask(rest));
-            sums[i] = FMA(x, x, sums[i]);
+            const ints x = d < LANES ? load_part(row, rest)
+                                     : ((ints)NAMED(widened)(type, row + (d - LANES) * size) &
+                                        last_bytes_mask(rest));
+            sums[i] = FMA((VECTOR)x, (VECTOR)x, sums[i]);
         }
-    EACH (i, count)
-        squares[i] = NAMED(total)(sums[i]);
+    NAMED(store_totals)(count, squares, sums);
 }
 
 CG_INLINE void NAMED(squares)(const cg_type type, REAL *squares, const char *rows,
-                              ptrdiff_t row_stride, ptrdiff_t count, ptrdiff_t d) {
+                              ptrdiff_t row_stride, ptrdiff_t count, ptrdiff_t d,
+                              const char *ahead) {
     ptrdiff_t i = 0;
     for (; i + 4 <= count; i += 4)
-        NAMED(square_rows)(type, 4, squares + i, rows + i * row_stride, row_stride, d);
+        NAMED(square_rows)(type, 4, squares + i, rows + i * row_stride, row_stride, d,
+                           ahead ? ahead + i / 2 * row_stride : NULL);
     for (; i < count; i++)
-        NAMED(square_rows)(type, 1, squares + i, rows + i * row_stride, row_stride, d);
+        NAMED(square_rows)(type, 1, squares + i, rows + i * row_stride, row_stride, d, NULL);
 }
 
 /* output/seekers.c derives these, with the queries' side. A slack is NaN only for a point that
@@ -117,9 +127,31 @@ CG_INLINE cg_hits *NAMED(sift_columns)(const int vectors, const ptrdiff_t rest, 
     return hits;
 }
 
+/* A lone query's products are contiguous, so the lanes run down them. The weights have room for a
+ * whole number of vectors. */
+static ptrdiff_t NAMED(sift_line)(cg_hits *hits, const cg_products_tile *tile,
+                                  const cg_weights *weights, REAL bar) {
+    const REAL *products = (const REAL *)tile->data;
+    const REAL *factors = weights->factors, *terms = weights->terms;
+    ptrdiff_t count = 0;
+    for (ptrdiff_t i = 0; i < tile->rows; i += LANES) {
+        const ptrdiff_t lanes = cg_min(tile->rows - i, LANES);
+        const ints x = lanes == LANES ? (ints)LOAD(products + i)
+                                      : load_part((const char *)(products + i),
+                                                  lanes * (ptrdiff_t)sizeof(REAL));
+        const VECTOR merits = FMA((VECTOR)x, LOAD(factors + i), LOAD(terms + i));
+        for (unsigned bits = CG_PASTE(reach, VECTOR)(merits, SPREAD(bar)) & ((1U << lanes) - 1);
+             bits; bits &= bits - 1)
+            hits[count++] = (cg_hits){1, (int)i + __builtin_ctz(bits), 0};
+    }
+    return count;
+}
+
 static ptrdiff_t NAMED(sift)(cg_hits *hits, const cg_products_tile *tile, const cg_weights *weights,
                              const void *values) {
     const REAL *bars = values;
+    if (tile->cols == 1 && tile->row_stride == sizeof(REAL))
+        return NAMED(sift_line)(hits, tile, weights, *bars);
     cg_hits *end = hits;
     ptrdiff_t col = 0;
     for (; col + 64 <= tile->cols; col += 64)
@@ -203,3 +235,5 @@ static void NAMED(shift)(char *rows, ptrdiff_t row_stride, ptrdiff_t count, cons
 #undef REAL
 #undef VECTOR
 #undef SQRT
+#undef EVENS
+#undef ODDS

@@ -11,18 +11,22 @@
 #define REAL float
 #define VECTOR floats
 #define SQRT sqrtf
+#define EVENS 0, 2, 4, 6
+#define ODDS 1, 3, 5, 7
 #include "filter.inc"
 
 #define SUFFIX f64
 #define REAL double
 #define VECTOR doubles
 #define SQRT sqrt
+#define EVENS 0, 2
+#define ODDS 1, 3
 #include "filter.inc"
 
 #define SQUARES(name, real, type)                                                                  \
     static void squares_of_##name(void *squares, const char *rows, ptrdiff_t row_stride,           \
-                                  ptrdiff_t count, ptrdiff_t d) {                                  \
-        squares_##real(type, squares, rows, row_stride, count, d);                                 \
+                                  ptrdiff_t count, ptrdiff_t d, const char *ahead) {               \
+        squares_##real(type, squares, rows, row_stride, count, d, ahead);                          \
     }
 SQUARES(f32, f32, CG_F32)
 SQUARES(f64, f64, CG_F64)

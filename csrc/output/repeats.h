@@ -1,0 +1,27 @@
+/* Finds points that cannot win, because k copies of them have lower indices. */
+#ifndef CG_OUTPUT_REPEATS_H
+#define CG_OUTPUT_REPEATS_H
+
+#include "output/judge.h"
+
+/* A point that may come again. */
+typedef struct {
+    double square;
+    ptrdiff_t count, last; /* copies so far, and the index of the last of those */
+    ptrdiff_t credit;      /* other points that it outlasts */
+} cg_repeat;
+
+/* The most frequent points, by a hash of their squared lengths. The others are too rare to matter.
+ */
+enum { CG_REPEAT_BITS = 8 };
+typedef struct {
+    cg_repeat *table; /* all zeros at first */
+    double *row;      /* room for a point */
+} cg_repeats;
+
+/* Takes note of a point with this squared length, and returns whether it cannot win. Points may
+ * come in any order, and more than once. */
+bool cg_is_surplus(const cg_repeats *repeats, const cg_judge *judge, ptrdiff_t index,
+                   double square);
+
+#endif
