@@ -70,6 +70,8 @@ class Contraction:
         began = time.perf_counter()
         result = np.asarray(call())
         seconds = time.perf_counter() - began
+        if result.shape != self.shapes[2]:
+            raise WrongResultError(f"{library} gave a wrong result for {self.name}")
         *inputs, output = self.terms
         summed = ",".join("".join(x for x in term if x not in output) for term in inputs) + "->"
         tolerance = np.finfo(self.dtype).eps * (math.sqrt(math.prod(self.sides) / result.size) + 4)

@@ -57,6 +57,38 @@ def test_bfloat16_works_though_numpys_einsum_lacks_it():
     assert_equal(cachegemm.dot(x, x), X @ X)
 
 
+def test_a_sum_of_one_half_operand_is_rounded_once_too():
+    assert_equal(einsum("ij->j", np.ones((20_000, 2), "float16")), [20_000, 20_000])
+
+
+@pytest.mark.parametrize("optimize", [True, "greedy", "optimal", False])
+def test_optimize_changes_only_the_order(optimize):
+    narrow, small_ints = np.full((3, 50), 200, "uint8"), np.full((5, 5), 100, "int8")
+    for subscripts, *operands in [
+        ("ij,i->i", narrow, np.ones(3)),
+        ("ij,k->ik", narrow > 0, np.ones(2000)),
+        ("ij,jk,kl", small_ints, small_ints, np.ones((5, 5))),
+        ("ij,j->", X, X[0]),
+    ]:
+        result, numpys = (
+            einsum(subscripts, *operands, optimize=optimize),
+            np.einsum(subscripts, *operands),
+        )
+        assert type(result) is type(numpys)
+        assert_equal(result, numpys)
+
+
+@pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")
+def test_dot_of_subclasses_has_numpys_class_and_the_modes_bits(tmp_path):
+    a, b = mixed((5, 700), "float32", 1), mixed((700, 4), "float32", 2)
+    mapped = np.memmap(tmp_path / "b", b.dtype, "w+", shape=b.shape)
+    mapped[:] = b
+    for x, y in (np.matrix(a), b), (a, mapped), (mapped.T, mapped), (a[0], np.matrix(b)):
+        result, numpys = cachegemm.dot(x, y, mode="reproducible"), np.dot(x, y)
+        assert (type(result), result.shape) == (type(numpys), numpys.shape)
+        assert result.tobytes() == cachegemm.gemm(x, y, mode="reproducible").tobytes()
+
+
 def test_many_operands_are_ordered_by_default():
     chain = [np.eye(60)] * 9  # numpy's one loop would take 60**10 steps
     assert_equal(einsum("ab,bc,cd,de,ef,fg,gh,hi,ij->aj", *chain), chain[0])
@@ -84,6 +116,8 @@ def test_sublists_and_other_forms_of_operands():
     assert_equal(einsum(X, [0, 30], T, [..., 2, 30], [2, ..., 0]), expected)
     assert_equal(einsum(b"ij, ...kj -> k...i", X.tolist(), T), expected)
     assert_equal(einsum("ij,...kj->k...i", cachegemm.pack(X), T), expected)
+    assert_equal(einsum(X, iter([0, 1]), X, iter([0, 1]), iter([0, 1])), X * X)
+    assert einsum("ij,jk", X, X, dtype=">f8").dtype == np.einsum("ij,jk", X, X, dtype=">f8").dtype
     assert [cachegemm.tensordot([value], [2], 1) for value in (3, 3, 4)] == [6, 6, 8]
 
 
@@ -158,6 +192,7 @@ def test_a_repeated_call_is_not_planned_again_and_the_cache_is_bounded(monkeypat
     assert len(_contractions._programs) <= 5
     monkeypatch.setattr(cpu, "prepare", None)
     assert einsum("i,i", np.full(19, 2.0), np.ones(19)) == 38
+    assert einsum("i,i", [3.0] * 19, np.ones(19).view(np.recarray)) == 57
 
 
 def test_opt_einsum_takes_cachegemm_as_a_backend():

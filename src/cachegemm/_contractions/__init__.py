@@ -10,6 +10,7 @@ import numpy as np
 from .. import _native
 from .._native import signature
 from . import _originals
+from ._converting import like_dots, plain_arrays
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 # By the signature of a call: what computes it, or False where numpy does.
 _programs: dict[bytes | None, Any] = {}
 _MOST_PROGRAMS = 1024
+_NAMED = slice(1, None)  # einsum's operands, after its subscripts
 
 
 @_native.with_shortcut(like_numpy=True, is_dot=True)
@@ -34,7 +36,10 @@ def dot(
     """
     key = signature("dot", a, b, out, mode, threads)
     program = _programs.get(key)
-    if program is None:
+    if program is None and not (np.isscalar(a) or np.isscalar(b)):
+        if arrays := plain_arrays((a, b)):
+            result = dot(arrays[0], arrays[1], out, mode=mode, threads=threads)
+            return like_dots(result, a, b) if out is None else result
         program = _remember(key, (a, b), _calls().dot(a, b, out, mode, threads))
     if program:
         return program((a, b), out)
@@ -56,6 +61,8 @@ def tensordot(
     key = signature("tensordot", a, b, axes, mode, threads)
     program = _programs.get(key)
     if program is None:
+        if arrays := plain_arrays((a, b)):
+            return tensordot(arrays[0], arrays[1], axes, mode=mode, threads=threads)
         program = _remember(key, (a, b), _calls().tensordot(a, b, axes, mode, threads))
     return program((a, b), None) if program else _originals.tensordot(a, b, axes)
 
@@ -76,23 +83,26 @@ def einsum(
     key = signature(arguments, out, mode, threads, keywords)
     program = _programs.get(key)
     if program is None:
-        operands = _operands(arguments)
+        operands = arguments[_places(arguments)]
+        if arrays := plain_arrays(operands):
+            converted = list(arguments)
+            converted[_places(arguments)] = arrays
+            return einsum(*converted, out=out, mode=mode, threads=threads, **keywords)
         found = _calls().einsum(arguments, operands, out, mode, threads, keywords)
         program = _remember(key, operands, found)
     elif not program and not keywords and out is None:
         return _originals.plain_einsum(*arguments)
     if program:
-        return program(arguments[1:] if type(arguments[0]) is str else _operands(arguments), out)
+        return program(arguments[_NAMED if type(arguments[0]) is str else _places(arguments)], out)
     if out is not None:  # another library may take the call, and may know no `out`
         keywords["out"] = out
     return _originals.einsum(*arguments, **keywords)
 
 
-def _operands(arguments: Sequence[Any]) -> Sequence[Any]:
-    """They come after the subscripts, or each before its sublist."""
-    if arguments and isinstance(arguments[0], str | bytes):
-        return arguments[1:]
-    return arguments[: len(arguments) // 2 * 2 : 2]
+def _places(arguments: Sequence[Any]) -> slice:
+    """Say where einsum's operands are. Without subscripts, each comes before its sublist."""
+    named = arguments and isinstance(arguments[0], str | bytes)
+    return _NAMED if named else slice(0, len(arguments) // 2 * 2, 2)
 
 
 def _calls() -> Any:

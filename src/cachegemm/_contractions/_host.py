@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeAlias, cast
 
 import numpy as np
 
-from .. import _dtypes, _native, _overlap
+from .. import _native, _overlap
 from .._backends import cpu
 from .._dtypes import Array, DType
 from .._front.contraction import Labels, Step, result_strides, step_types, steps_of
@@ -55,6 +55,11 @@ def _contraction(request: Request, a: _Tensor, b: _Tensor, out: _Tensor) -> Cont
     )
 
 
+def _is_half(dtype: DType) -> bool:
+    """These are summed in float32, through every step, which numpy would not do by itself."""
+    return dtype.name in ("float16", "bfloat16")
+
+
 def _is_elementwise(contraction: Contraction) -> bool:
     """Tell whether nothing is summed, or whether tiny products lie side by side in memory."""
     axes = contraction.kept + contraction.summed
@@ -63,10 +68,7 @@ def _is_elementwise(contraction: Contraction) -> bool:
     if not contraction.summed or m * n >= _USES_FOR_A_GATHER * (m + n):
         return not contraction.summed
     nearest = min(axes, key=lambda axis: abs(axis.a if m >= n else axis.b) or math.inf)
-    is_half = (
-        contraction.types.result != contraction.types.sum and contraction.types.sum.kind == "f"
-    )
-    return bool(nearest.a and nearest.b and nearest.out) and not is_half
+    return bool(nearest.a and nearest.b and nearest.out) and not _is_half(contraction.types.result)
 
 
 def _by_numpy(inputs: Sequence[_Tensor], out: _Tensor, dtype: DType) -> Compute:
@@ -76,7 +78,11 @@ def _by_numpy(inputs: Sequence[_Tensor], out: _Tensor, dtype: DType) -> Compute:
     def compute(*arrays: Array) -> None:
         *operands, target = (array.squeeze() for array in arrays)
         pairs = chain(*zip(operands, terms, strict=True))
-        plain_einsum(*pairs, result, out=target, dtype=dtype, casting="unsafe")
+        if target.dtype == dtype:
+            plain_einsum(*pairs, result, out=target, dtype=dtype, casting="unsafe")
+            return
+        with np.errstate(all="ignore"):  # numpy's buffers would round partial sums to out's type
+            target[...] = plain_einsum(*pairs, result, dtype=dtype, casting="unsafe")
 
     return compute
 
@@ -99,10 +105,8 @@ def _by_kernels(request: Request, inputs: Sequence[_Tensor], out: _Tensor) -> Co
 
 def _in_steps(request: Request, tensors: list[_Tensor], result: _Tensor, steps: list[Step]) -> Any:
     """Return what computes the steps, or None if numpy may as well have all of it."""
-    wide = request.dtype
-    if _dtypes.kind(wide) == _dtypes.Kind.FLOAT and wide.itemsize == 2:
-        wide = np.dtype(np.float32)  # so that the result is rounded once
-    work, any_ours = [], request.dtype.name == "bfloat16"
+    wide = np.dtype(np.float32) if _is_half(request.dtype) else request.dtype
+    work, any_ours = [], len(steps) > 1 or _is_half(request.dtype)
     for step in steps:
         inputs = [tensors[place] for place in step.places]
         between = _Tensor(step.output, dense_strides(request, step.output, wide), wide)
@@ -112,7 +116,7 @@ def _in_steps(request: Request, tensors: list[_Tensor], result: _Tensor, steps: 
         work.append(
             (ours or _by_numpy(inputs, tensors[-1], wide), step.places, request.shape(step.output))
         )
-    if not any_ours or len(work) == 1:
+    if len(work) == 1:
         return work[0][0] if any_ours else None
 
     @_native.in_default_float_mode
@@ -126,17 +130,22 @@ def _in_steps(request: Request, tensors: list[_Tensor], result: _Tensor, steps: 
     return compute
 
 
+def steps_for(request: Request, operands: Sequence[Array]) -> list[Step] | None:
+    """Return None if `optimize` is at fault."""
+    terms = [tuple(x) for x in map(strides_by_label, request.network.inputs, operands)]
+    pairs = request.mode == "reproducible"
+    return steps_of(terms, request.output, request.sizes, request.optimize, pairs)
+
+
 def _computation(request: Request, operands: Sequence[Array], result: Array) -> Any:
     if 0 in request.sizes.values():
         return lambda *arrays: arrays[-1].fill(0)
     tensors = list(map(_tensor, request.network.inputs, operands))
-    terms = [tuple(tensor.strides) for tensor in tensors]
-    promised = request.mode == "reproducible"
-    steps = steps_of(terms, request.output, request.sizes, request.optimize, promised)
+    steps = steps_for(request, operands)
     if steps is None:
         return None
     tiny = len(steps) > 1 and math.prod(request.sizes.values()) <= _TINY_WORK
-    if tiny and not promised and request.dtype.name != "bfloat16":
+    if tiny and request.mode != "reproducible" and not _is_half(request.dtype):
         return None
     return _in_steps(request, tensors, _tensor(request.network.output, result), steps)
 
@@ -188,7 +197,8 @@ def _into_out(request: Request, operands: Sequence[Array], out: Array) -> Progra
         if direct and not (near and any(_overlap.share(x, target) for x in arrays)):
             direct(*arrays, target)
         elif apart:
-            np.copyto(target, apart(arrays, None), "unsafe")
+            with np.errstate(all="ignore"):
+                np.copyto(target, apart(arrays, None), "unsafe")
         return target
 
     return program if apart else None

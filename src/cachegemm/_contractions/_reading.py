@@ -12,7 +12,8 @@ from .._backends import cpu
 from .._front.contraction import Network, common_type, from_axes, from_subscripts, sizes_of, spelled
 from .._homes import on_device
 from .._packed import Packed
-from . import _device, _host
+from . import _device, _host, _originals
+from ._converting import has_a_say
 from ._host import Program
 from ._request import Request
 
@@ -25,8 +26,7 @@ def _array(value: Any) -> Any:
     if on_device(value):
         _front.check_no_gradient(_front.Call(value, None))
         return _front.as_array(value, "an operand")
-    override = getattr(type(value), "__array_function__", np.ndarray.__array_function__)
-    if override is not np.ndarray.__array_function__ and not isinstance(value, Packed):
+    if has_a_say(value) and not isinstance(value, Packed):
         return None
     try:
         return np.asarray(value)
@@ -43,10 +43,12 @@ def _program(
     keywords: dict[str, Any],
     *,
     scalars: bool,
+    one_loop: Program | None = None,
 ) -> Program | None:
     """`read` makes the network, from the number of axes that each operand has.
 
-    With `scalars`, a result without axes is a numpy scalar.
+    With `scalars`, a result without axes is a numpy scalar. `one_loop` is returned for a valid call
+    that is left to numpy, which must not order it: its steps would sum in the operands' own types.
     """
     cpu.machine()  # reads the defaults, which are part of a call's signature
     mode = _options.mode(mode)
@@ -71,7 +73,7 @@ def _program(
         return None
     program = _host.program_for(request, arrays, target)
     if program is None:
-        return None
+        return one_loop if _host.steps_for(request, arrays) else None
     run = (
         (lambda *given: program(*given)[()]) if scalars and not request.network.output else program
     )
@@ -96,9 +98,13 @@ def _request(
     if sizes is None:
         return "axes that belong together differ in size"
     out_type = None if out is None else out.dtype
-    dtype = common_type([x.dtype for x in arrays], out_type, keywords["dtype"], keywords["casting"])
+    stored, asked, casting = [x.dtype for x in arrays], keywords["dtype"], keywords["casting"]
+    dtype = common_type(stored, out_type, asked, casting)
     if dtype is None:
-        return "the kernels lack these types, or the rule for casting forbids them"
+        dtype = common_type(stored, out_type, asked, "unsafe")
+        if dtype is None:
+            return f"the kernels have no common type for these, with dtype={asked!r}"
+        return f"casting={casting!r} forbids computing in {dtype}"
     optimize = False if keywords["optimize"] is None else keywords["optimize"]
     order = "K" if keywords["order"] is None and optimize is False else keywords["order"]
     request = Request(network, sizes, dtype, order, optimize, mode, threads)
@@ -113,14 +119,12 @@ def dot(a: Any, b: Any, out: Any, mode: Any, threads: Any) -> Program | None:
             return None
         return from_axes(0 if 0 in ranks else (-1, max(ranks[1] - 2, 0)), (ranks[0], ranks[1]))
 
-    # numpy gives the result a subclass's type, and is strict about out.
-    plain = all(type(x) in (np.ndarray, np.memmap) or not isinstance(x, np.ndarray) for x in (a, b))
-    if isinstance(out, np.ndarray):
+    if isinstance(out, np.ndarray):  # numpy is strict about it
         arrays = [_array(a), _array(b)]
         dtypes = [x.dtype for x in arrays if x is not None]
-        plain &= bool(out.flags.carray and out.dtype == common_type(dtypes, None, None, "safe"))
-    program = _program(read, (a, b), out, mode, threads, {"order": "C"}, scalars=True)
-    return program if plain else None
+        if not (out.flags.carray and out.dtype == common_type(dtypes, None, None, "safe")):
+            return None
+    return _program(read, (a, b), out, mode, threads, {"order": "C"}, scalars=True)
 
 
 def tensordot(a: Any, b: Any, axes: Any, mode: Any, threads: Any) -> Program | None:
@@ -150,4 +154,13 @@ def einsum(
         is_view = network and len(ranks) == 1 and not network.summed and not on_device(operands[0])
         return None if is_view else network
 
-    return _program(read, operands, out, mode, threads, keywords, scalars=out is None)
+    others = {name: value for name, value in keywords.items() if name != "optimize"}
+
+    def one_loop(arrays: Sequence[Any], target: Any) -> Any:
+        given = others if target is None else others | {"out": target}
+        return _originals.plain_einsum(subscripts, *arrays, **given)
+
+    loop = one_loop if "optimize" in keywords else None
+    return _program(
+        read, operands, out, mode, threads, keywords, scalars=out is None, one_loop=loop
+    )

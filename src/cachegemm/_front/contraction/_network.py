@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Sized
 from functools import lru_cache
 from itertools import chain
 from typing import Any, NamedTuple, TypeAlias
@@ -35,6 +35,8 @@ def spelled(sublists: Sequence[Any], has_output: bool) -> str | None:
             raise IndexError(item)
         return LETTERS[operator.index(item)]
 
+    if not all(isinstance(sublist, Sized) for sublist in sublists):  # which reading would use up
+        return None
     try:
         terms = ["".join(map(letter, sublist)) for sublist in sublists]
     except (TypeError, IndexError):

@@ -24,7 +24,8 @@ def common_type(operands: Sequence[DType], out: DType | None, dtype: Any, castin
     except (TypeError, ValueError):
         return None
     served = allowed and all(x.name in _dtypes.KINDS for x in (common, *stored))
-    return (common if common.isnative else common.newbyteorder("=")) if served else None
+    keeps_order = common.isnative or dtype is not None
+    return (common if keeps_order else common.newbyteorder("=")) if served else None
 
 
 def step_types(a: DType, b: DType, result: DType) -> Types:
