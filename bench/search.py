@@ -13,12 +13,14 @@ from itertools import product
 import numpy as np
 
 import cachegemm
+from cachegemm.lab._timing import burst
 from cachegemm.lab._verify import WrongResultError
 
 from .layers import Call
 from .products import random_array
 
 BLOCK = 1024  # queries and points in each of numpy's products
+SURELY_BLAS = 1000  # queries, from which faiss is not tried without its BLAS
 SAMPLES = 2  # queries whose answers are checked
 RIVALS_TOLERANCE = 1e-4  # of a distance: faiss subtracts sums in float32
 
@@ -58,11 +60,7 @@ class Search:
         if library == "numpy":
             return partial(_products_alone, _blocks(queries, points))
         if library == "faiss":
-            import faiss
-
-            index = faiss.IndexFlatL2(self.d)
-            index.add(points)
-            return partial(index.search, queries, self.k)
+            return _faiss_call(queries, points, self.k)
         return partial(cachegemm.nearest, queries, points, self.k)
 
     def run_checked(self, library: str, operands: list[np.ndarray], call: Call) -> float:
@@ -80,6 +78,23 @@ class Search:
             if not np.allclose(squares[result[1][i]], np.sort(squares)[: self.k], RIVALS_TOLERANCE):
                 return False
         return True
+
+
+def _faiss_call(queries: np.ndarray, points: np.ndarray, k: int) -> Call:
+    """Search with faiss's BLAS or without, whichever is faster. Its own choice can lose tenfold."""
+    import faiss
+
+    index = faiss.IndexFlatL2(points.shape[1])
+    index.add(points)
+
+    def search(threshold: int):
+        faiss.cvar.distance_compute_blas_threshold = threshold
+        return index.search(queries, k)
+
+    with_blas, without = partial(search, 0), partial(search, queries.size + 1)
+    if len(queries) >= SURELY_BLAS:
+        return with_blas
+    return min(with_blas, without, key=lambda call: min(burst(call, 0.02) for _ in range(2)))
 
 
 def _blocks(queries: np.ndarray, points: np.ndarray) -> list[tuple[np.ndarray, ...]]:

@@ -29,9 +29,5 @@ bool cg_is_surplus(const cg_repeats *repeats, const cg_judge *judge, ptrdiff_t i
         return false;
     }
     known->credit++;
-    if (index > known->last && known->count == judge->search->k)
-        return true;
-    known->count = index > known->last ? known->count + 1 : 1;
-    known->last = index;
-    return false;
+    return cg_count_copy(known, index, judge->search->k);
 }

@@ -11,6 +11,15 @@ typedef struct {
     ptrdiff_t credit;      /* other points that it outlasts */
 } cg_repeat;
 
+/* Counts a copy, or returns true if k with lower indices have been counted. */
+CG_INLINE bool cg_count_copy(cg_repeat *repeat, ptrdiff_t index, ptrdiff_t k) {
+    if (index > repeat->last && repeat->count == k)
+        return true;
+    repeat->count = index > repeat->last ? repeat->count + 1 : 1;
+    repeat->last = index;
+    return false;
+}
+
 /* The most frequent points, by a hash of their squared lengths. The others are too rare to matter.
  */
 enum { CG_REPEAT_BITS = 8 };

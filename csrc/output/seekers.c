@@ -125,6 +125,7 @@ static void apply_care(cg_selection *s) {
     s->queries = cg_row_major(s->queries.data, s->type, d * cg_size_of(s->type));
     if (s->care != CG_PLAIN)
         memset(s->repeats.table, 0, sizeof(cg_repeat) << CG_REPEAT_BITS);
+    s->spoiled = (cg_repeat){.count = 0};
     s->crowded = true;
     memset(s->centre, 0, (size_t)d * sizeof(double));
     if (s->centred)

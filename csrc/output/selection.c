@@ -61,6 +61,9 @@ CG_INLINE ptrdiff_t list_hits(const cg_type type, cg_selection *s, const piece *
         const double slack = cg_value_at(type, s->weights.slacks, hits->row);
         if (factor == 0) /* a repeat, which passes while there is no bar */
             continue;
+        if (isnan(slack) &&
+            cg_count_copy(&s->spoiled, x->point + hits->row, s->clerk.judge.search->k))
+            continue;
         for (uint64_t bits = hits->bits; bits; bits &= bits - 1, passed++) {
             const ptrdiff_t j = hits->col + __builtin_ctzll(bits);
             cg_seeker *seeker = &s->seekers[x->query + j];

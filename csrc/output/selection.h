@@ -59,6 +59,7 @@ typedef struct cg_selection {
 
     bool crowded; /* so many products passed the sieve last time that the bars may be far too low */
     cg_repeats repeats;
+    cg_repeat spoiled; /* points that hold a NaN, which all score alike */
     cg_weights weights;
     void *values, *turned;
     cg_hits *hits;
