@@ -97,10 +97,14 @@ GROUPS = {
         _cubes("float32", 2048, 4096, 8192, mode="reproducible"),
         ["standard"],
     ),
+    "residues": Group(
+        '`float64`, `"fast"`', _cubes("float64", 8192, 16384, mode="fast"), ["torch"]
+    ),
+    "complex": Group('`complex128`, `"fast"`', _cubes("complex128", 6144, mode="fast"), ["torch"]),
     "strassen": Group(
         '`"fast"` by Strassen',
         [
-            *_cubes("float64", 8192, 12288, mode="fast"),
+            *_cubes("float64", 8192, mode="fast", portable=True),
             *_cubes("complex64", 4096, mode="fast"),
             *_cubes("float32", 8192, mode="fast", portable=True),
         ],

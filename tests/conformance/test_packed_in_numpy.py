@@ -32,9 +32,11 @@ def test_the_operator_has_gemms_types_and_numpys_functions_have_numpys(right):
     for left in ALL_TYPES:
         a = small((3, 9), left, 1)
         assert_same_bits(a @ packed, gemm(a, b), left)
+        # Some versions of numpy give objects for bfloat16 beside another type; no kernel does.
+        for_dot = cachegemm.pack(b) if np.dot(a, b).dtype == object else packed
         for result, expected in [
             (np.matmul(a, for_matmul), np.matmul(a, b)),
-            (np.dot(a, packed), np.dot(a, b)),
+            (np.dot(a, for_dot), np.dot(a, b)),
         ]:
             assert result.dtype == expected.dtype, left
             assert_equal(result, expected, left)

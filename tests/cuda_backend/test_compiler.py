@@ -13,7 +13,7 @@ from cachegemm._backends.gpu import _job, _programs, _tiles
 
 CAPABILITY = H100.capability
 ELF = b"\x7fELF"
-F32, F64, C64, I64 = map(np.dtype, "fdFl")
+F32, F64, C64, C128, I64 = map(np.dtype, "fdFDl")
 
 
 @pytest.fixture
@@ -94,6 +94,8 @@ PASSES = {
     "split": (b"lay", lay(F32, F32, True, split=True)),
     "digits": (b"lay", lay(np.dtype("h"), I64, True, digits=3)),
     "diagonals": (b"assemble", _programs.digits_source(H100, I64, C64, FORM, 5)),
+    "residues": (b"lay", lay(C128, C128, True, residues=(True, True))),
+    "remainders": (b"measure", _programs.residues_source(H100, C128, F32, FORM)),
     "strassen": (b"assemble", _programs.strassen_source(H100, C64, FORM)),
     "verdict": (b"reset", _programs.verdict_source(H100)),
 }

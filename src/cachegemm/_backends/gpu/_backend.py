@@ -21,6 +21,7 @@ from . import (
     _proof,
     _replay,
     _resident,
+    _residues,
     _schedule,
     _stacks,
     _tiles,
@@ -227,6 +228,10 @@ def _route(work: _Work, choice: Choice, lines: Matrices, size: int, reuse: int) 
     elif choice.digits:
         room = _launch.room_for_digits(lines, _digits.count(lines.dtype, types.sum))
         steps.append("split into bytes")
+    elif choice.residues:
+        _, m, _, k = _residues.extent(choice.block, types.sum)
+        room = _views.padded((1, m, k), _residues.BYTES.a)
+        steps.append("split into residues")
     elif room is not None:
         steps.append("split" if choice.tile.split else "re-laid")
     elif not reading.in_chunks:

@@ -12,7 +12,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from ..._dtypes import Types
-from . import _digits, _schedule, _tiles
+from . import _digits, _residues, _schedule, _tiles
 from ._schedule import Cuts, Extent, Schedule, divide_up, round_up
 from ._tiles import RUN, Tile
 from ._traits import Traits
@@ -22,6 +22,8 @@ _LONGEST_CHAIN = 1 << 22  # terms in one launch: a float32 sum of ones stalls at
 _BLOCK_ELEMENTS = 1 << 30  # kernels count rows, columns and tiles in 32 bits
 _STRASSEN_MARGIN = 1.02  # it has to win by this much to be worth its error and memory
 _DIGITS_MARGIN = 1.1  # the same for wide integers as bytes, which only cost memory
+_RESIDUES_MARGIN = 1.05  # and for float64 as residues
+_SCRATCH_SHARE = 17  # the residues take less of the device's memory than a pool keeps
 _BLOCKS_IN_MEMORY = 24  # no block of one operand is larger than this fraction of the device's
 
 # Host operands are cut up so that transfers and products overlap: until a block moves this few
@@ -47,6 +49,7 @@ class Choice(NamedTuple):
     strassen: bool = False
     seconds: float = 0.0  # expected on the device, for all blocks
     digits: bool = False  # whether `tile` multiplies the bytes of wider integers
+    residues: bool = False  # whether it multiplies the residues of scaled floats
 
 
 class Overrides(NamedTuple):
@@ -150,6 +153,32 @@ def _usable(traits: Traits, task: Task, failed: frozenset[str]) -> list[Tile]:
     return [x for x in tiles if failed.isdisjoint((x.family, x.name))]
 
 
+def _byte_tiles(traits: Traits, task: Task, failed: frozenset[str]) -> list[Tile]:
+    tiles = _usable(traits, task, failed)
+    return [x for x in tiles if x.on_tensor_cores] or tiles[-1:]
+
+
+def _by_residues(traits: Traits, task: Task, block: Extent, failed: frozenset[str]) -> list[Choice]:
+    """List the ways to multiply float64 or complex128 by residues."""
+    if task.extent.members > 1 or not block.k or traits.group_items < 256:
+        return []
+    block = block._replace(k=min(block.k, _residues.LONGEST_K))
+    room = min(traits.largest_buffer, traits.memory // _SCRATCH_SHARE)
+    while sum(_residues.scratch_bytes(block, task.types)) > room:
+        if block == (block := _halved(block, along_k=True)):
+            return []
+    extent, (of_a, of_b, of_out) = _residues.extent(block, task.types.sum), _areas(block)
+    traffic = (2 * (of_a + of_b) + of_out) * task.types.sum.itemsize
+    traffic += sum(_residues.scratch_bytes(block, task.types))
+    # These passes compute as much as they move, and run at half of memory's speed.
+    around = 2 * traffic / traits.bandwidth + 8 * _schedule.LAUNCH_SECONDS
+    inner, count = Task(extent, _residues.BYTES, "standard"), block_count(task.extent, block)
+    times = {
+        x: around + _seconds(traits, inner, x, extent) for x in _byte_tiles(traits, inner, failed)
+    }
+    return [Choice(x, block, "anywhere", seconds=count * times[x], residues=True) for x in times]
+
+
 def _by_digits(traits: Traits, task: Task, block: Extent, failed: frozenset[str]) -> list[Choice]:
     """List the ways to multiply integers byte by byte. Only tensor cores make that pay."""
     types, inner = task.types, Task(block, _digits.BYTES, "standard")
@@ -164,8 +193,8 @@ def _by_digits(traits: Traits, task: Task, block: Extent, failed: frozenset[str]
         4 * len(parts) + types.sum.itemsize
     )
     around = traffic / traits.bandwidth + (3 + len(parts)) * _schedule.LAUNCH_SECONDS
-    tiles, choices = _usable(traits, inner, failed), []
-    for tile in [x for x in tiles if x.on_tensor_cores] or tiles[-1:]:
+    choices = []
+    for tile in _byte_tiles(traits, inner, failed):
         seconds = around + sum(_seconds(traits, inner, tile, x) for x in parts)
         seconds *= block_count(task.extent, block)
         choices.append(Choice(tile, block, "anywhere", seconds=seconds, digits=True))
@@ -174,6 +203,8 @@ def _by_digits(traits: Traits, task: Task, block: Extent, failed: frozenset[str]
 
 def launched(types: Types, choice: Choice) -> tuple[Types, Extent]:
     """Return the types and the extent of the largest product that a choice's tile runs."""
+    if choice.residues:
+        return _residues.BYTES, _residues.extent(choice.block, types.sum)
     if choice.digits:
         longest = max(x.length for x in _digits.diagonals(types, choice.block.k))
         return _digits.BYTES, choice.block._replace(k=longest)
@@ -199,4 +230,9 @@ def choose(
     if task.types.sum.kind in "iu" and task.extent.k and tile.name != named:
         others = _by_digits(traits, task, block, failed)
         return min([best, *others], key=lambda x: x.seconds * (_DIGITS_MARGIN if x.digits else 1))
+    if task.mode == "fast" and task.types.sum.char in "dD" and tile.name != named:
+        others = _by_residues(traits, task, block, failed)
+        return min(
+            [best, *others], key=lambda x: x.seconds * (_RESIDUES_MARGIN if x.residues else 1)
+        )
     return best

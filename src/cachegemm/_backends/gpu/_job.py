@@ -11,6 +11,7 @@ from ..._dtypes import KINDS, DType
 NO_TYPE = -1
 UNGATED, ORDINARY, EXTREME = -1, 0, 1  # the last two are verdicts of mode "fast"'s scan
 ACTIVATIONS = {None: 0, "relu": 1, "gelu": 2, "gelu_tanh": 3, "silu": 4, "sigmoid": 5, "tanh": 6}
+ACTIVATIONS["residue"] = -1  # what becomes of a sum of residues
 CONSTANTS = {
     "NO_TYPE": f"({NO_TYPE})",
     "UNGATED": f"({UNGATED})",
@@ -22,6 +23,7 @@ CONSTANTS = {
 JOB = struct.Struct("=16s16s 24q 7i 7i 6i")
 MOVE = struct.Struct("=8q q 2i")
 SPREAD = struct.Struct("=8q 4i")
+MEASURE = struct.Struct("=4q 3i 4x")
 RESET = struct.pack("=i", ORDINARY)
 
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._dtypes import DType, Types
-from . import _choice, _digits, _job, _programs, _schedule, _views
+from . import _choice, _digits, _job, _programs, _residues, _schedule, _views
 from ._choice import Choice
 from ._engine import Scratch, Stream
 from ._programs import Laying, Reading
@@ -21,6 +21,7 @@ _RELAY_REUSE = 64
 # Tensor cores run at the cache's limit, and lose a quarter on rows that start inside a sector.
 _REALIGN_REUSE = 2048
 _PASS_ITEMS = 256  # in a work-group of the kernels that only pass over memory
+_MEASURED_LINES = 16  # by a work-group of its square, as in kernels/residues.cl
 _ON_TRIAL = frozenset({"mma", "wgmma"})  # the families that _proof.py tries before their use
 _NO_LAYOUT = (0, 0, 0, 0)
 _NO_SCHEDULE = Schedule(0, 0, 0, 0, 0, 0)
@@ -272,6 +273,42 @@ class _Launcher(NamedTuple):
         arguments = self._arguments(recipe, block._replace(a=sums), schedule)
         self._pass(kernel, members * m * divide_up(n, _chunk(types)), *arguments)
 
+    def _in_residues(
+        self, recipe: Recipe, form: _job.Form, lines: View, room: View, is_b: bool
+    ) -> tuple[View, View]:
+        """Return the residues of an operand's lines, and the exponents that scaled them."""
+        total, (_, count, k), along_k = recipe.types.sum, lines.shape, _views.is_row_major(lines)
+        copy = self.scratch.view(room)
+        exponents = self.scratch.view(_views.padded((1, 1, count), np.dtype(np.int32)))
+        kernels = self.stream.engine.kernels(_programs.residues_source, total, lines.dtype, form)
+        self.stream.launch(
+            kernels["measure"],
+            count * _MEASURED_LINES,
+            _MEASURED_LINES**2,
+            _job.MEASURE.pack(*lines.layout, count, k, along_k),
+            [lines.buffer, exponents.buffer, self.verdict],
+        )
+        variant = (is_b, recipe.conjugates[is_b]) if total.kind == "c" else (False, False)
+        laying = Laying(lines.dtype, total, not along_k, residues=variant)
+        _lay(self.stream, laying, lines, copy, copy.strides[0], exponents.buffer)
+        return copy, exponents
+
+    def by_residues(self, recipe: Recipe, block: Block, tile: Tile) -> None:
+        types, form, inner = recipe.types, _form(recipe, block), _residues.BYTES
+        count, m, n, k = _residues.extent(block.extent, types.sum)
+        rooms = (_views.padded((count, lines, k), inner.a) for lines in (m, n))
+        a, of_a = self._in_residues(recipe, form, block.a, next(rooms), False)
+        b, of_b = self._in_residues(recipe, form, transposed(block.b), next(rooms), True)
+        sums = self.scratch.view(_views.padded((count, m, n), inner.result))
+        plain = Recipe(inner, "standard", np.int32(1).tobytes(), activation="residue")
+        self.product(plain, Block(a, transposed(b), sums), tile, "anywhere")
+        job, buffers = self._arguments(recipe, block._replace(a=sums), _NO_SCHEDULE, of_a.buffer)
+        buffers[1] = of_b.buffer
+        kernels = self.stream.engine.kernels(
+            _programs.residues_source, types.sum, block.a.dtype, form
+        )
+        self._pass(kernels["assemble"], m * divide_up(block.extent.n, _chunk(types)), job, buffers)
+
 
 def _run_fast(launcher: _Launcher, recipe: Recipe, block: Block, choice: Choice) -> None:
     """Enqueue the fast product and the standard one; the device runs the one that suits.
@@ -285,10 +322,14 @@ def _run_fast(launcher: _Launcher, recipe: Recipe, block: Block, choice: Choice)
     fast = launcher._replace(verdict=verdict, gate=_job.ORDINARY)
     if choice.strassen:
         fast.strassen(recipe, block, choice.tile)
+    elif choice.residues:
+        fast.by_residues(recipe, block, choice.tile)
     else:
         fast.product(recipe, block, choice.tile, choice.cuts)
     # Of the kernels for mode "standard", those of the chosen tile's family have proved themselves.
-    unproven = stream.engine.failed | (_ON_TRIAL - {choice.tile.family})
+    # For residues, whose tile is one for bytes, the standard kernel has had a trial of its own.
+    proven = _ON_TRIAL if choice.residues else {choice.tile.family}
+    unproven = stream.engine.failed | (_ON_TRIAL - proven)
     task = _choice.Task(block.extent, recipe.types, "standard")
     standard = _choice.choose(stream.engine.traits, task, None, unproven)
     fast._replace(gate=_job.EXTREME).product(recipe, block, standard.tile, standard.cuts)
@@ -296,7 +337,7 @@ def _run_fast(launcher: _Launcher, recipe: Recipe, block: Block, choice: Choice)
 
 def run(stream: Stream, recipe: Recipe, block: Block, choice: Choice) -> None:
     launcher = _Launcher(stream, Scratch(stream))
-    if choice.tile.split or choice.strassen:
+    if choice.tile.split or choice.strassen or choice.residues:
         _run_fast(launcher, recipe, block, choice)
     elif choice.digits:
         launcher.by_digits(recipe, block, choice.tile)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._dtypes import KINDS, DType, Types
-from . import _job, _tiles
+from . import _job, _residues, _tiles
 from ._tiles import ROW_BYTES, RUN, Tile
 from ._traits import Traits
 
@@ -49,6 +49,7 @@ class Laying(NamedTuple):
     transposes: bool
     split: bool = False  # into two TF32 parts
     digits: int = 0  # into this many bytes
+    residues: tuple[bool, bool] | None = None  # whether they are those of `b`, and of conjugates
 
 
 class Source(NamedTuple):
@@ -140,6 +141,8 @@ def product_source(
         defines["FIXED_FORM"] = _listed(form)
         heavy = reproducible or form.activation > _job.ACTIVATIONS["relu"]
         defines["UNROLLS_EPILOGUE"] = int(not heavy)
+    if form is None or form.activation == _job.ACTIVATIONS["residue"]:
+        defines |= _residues.defines()
     for side, reading in zip("AB", readings or (), strict=False):
         defines[f"{side}_TYPE"] = reading.dtype.name.upper()
         defines[f"{side}_ALONG_K"] = int(reading.along_k)
@@ -168,6 +171,12 @@ def digits_source(
     return Source(_assemble(traits, total, scale, defines, "job", "epilogue", "digits"))
 
 
+def residues_source(traits: Traits, total: DType, source: DType, form: _job.Form) -> Source:
+    """Return the program with the kernels `measure`, for this source, and `assemble`."""
+    defines = _untiled(form) | _residues.defines() | {"SOURCE_TYPE": source.name.upper()}
+    return Source(_assemble(traits, total, total, defines, "job", "epilogue", "residues"))
+
+
 def verdict_source(traits: Traits) -> Source:
     return Source(_file("verdict"))
 
@@ -181,9 +190,9 @@ def lay_geometry(traits: Traits, dtype: DType, group_items: int) -> tuple[int, i
 
 
 def lay_source(traits: Traits, laying: Laying, group_items: int) -> Source:
-    source, target, transposes, split, digits = laying
+    source, target, transposes, split, digits, residues = laying
     side, lines = lay_geometry(traits, target, group_items)
-    defines = {
+    defines: dict[str, Any] = {
         "SOURCE_TYPE": source.name.upper(),
         "SOURCE_BYTES": source.itemsize,
         "SIDE": side,
@@ -192,7 +201,9 @@ def lay_source(traits: Traits, laying: Laying, group_items: int) -> Source:
         "SPLIT": int(split),
         "DIGITS": digits,
     }
-    if source == target and not split and not digits:
+    if residues:
+        defines |= _residues.defines() | {"IS_B": int(residues[0]), "CONJUGATES": int(residues[1])}
+    elif source == target and not split and not digits:
         defines["RAW"] = {1: "uchar", 2: "ushort", 4: "uint", 8: "uint2", 16: "uint4"}[
             source.itemsize
         ]

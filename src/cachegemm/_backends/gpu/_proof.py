@@ -63,9 +63,9 @@ def proven_choice(
     while True:
         choice = _choice.choose(engine.traits, task, named, engine.failed)
         tile = choice.tile
-        variant = (
-            (tile, _digits.BYTES, (True, True)) if choice.digits else (tile, task.types, along_k)
-        )
+        variant = (tile, task.types, along_k)
+        if choice.digits or choice.residues:
+            variant = (tile, _digits.BYTES, (True, True))
         if not tile.on_tensor_cores or variant in engine.proven:
             break
         with engine.proving:
@@ -83,4 +83,6 @@ def proven_choice(
             RuntimeWarning,
             stacklevel=2,
         )
+    if choice.residues:  # its fallback
+        proven_choice(stream, task._replace(mode="standard"), None, along_k)
     return choice

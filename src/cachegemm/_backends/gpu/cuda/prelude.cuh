@@ -79,6 +79,8 @@ inline void vstore_half_rte(double value, int index, half *first) {
 #define convert_float2(value) float2((value).x, (value).y)
 #define as_float __uint_as_float
 #define as_uint __float_as_uint
+#define as_ulong (ulong) __double_as_longlong
+#define mul_hi __mulhi
 #define as_int (int)
 #define as_long (long)
 #define clamp(value, low, high) min(max(value, low), high)

@@ -148,6 +148,11 @@ INLINE scale_t result_at(const Epilogue *e, Place place, sum_t total) {
 #endif
     if (form_of(e).bias_type != NO_TYPE)
         value += load_scale(e->bias, form_of(e).bias_type, index_at(e->job->bias, place));
+#if defined(MODULI) && SCALE_TYPE == INT32
+    if (form_of(e).activation == RESIDUE) // nearly reduced: from -0.3 to 1.3 times the modulus
+        return value - MODULUS(place.member) *
+                           mul_hi(as_int(value), (int)(0xffffffffu / MODULUS(place.member)));
+#endif
     return activate(form_of(e).activation, value);
 }
 
