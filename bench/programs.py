@@ -27,7 +27,7 @@ CLEAR_RATIO = 2  # beyond this, a few rounds tell enough
 # Each workload's title, and how far rounding may move its figure.
 PROGRAMS = {
     "float16_layers": ("`float16` layers, 512 wide", 1e-3),
-    "integer_matrix_power": ("`matrix_power` of an 700x700 `int64` matrix", 0),
+    "integer_matrix_power": ("`matrix_power` of a 700x700 `int64` matrix", 0),
     "einsum_contractions": ("plain `einsum` of 4-axis tensors, 36 a side", 1e-9),
     "stacks_of_3x3": ("stacks of 20,000 3x3 matrices", 1e-9),
     "nmf": ("scikit-learn's NMF (`mu`), 4000x1500, 10 components", 1e-9),

@@ -42,9 +42,11 @@ SUITES = {
         *_modules("scipy.signal.tests", "test_ltisys test_cont2discrete"),
         *_modules("scipy.stats.tests", "test_kdeoth"),
     ],
-    "scikit-learn": [
+    "sklearn-decomposition": [
         *_modules("sklearn.decomposition.tests", "test_nmf test_pca test_truncated_svd"),
         *_modules("sklearn.decomposition.tests", "test_fastica test_factor_analysis"),
+    ],
+    "sklearn-models": [
         *_modules("sklearn", "cross_decomposition covariance neural_network"),
         *_modules("sklearn", "utils.tests.test_extmath tests.test_discriminant_analysis"),
         *_modules("sklearn", "mixture.tests.test_gaussian_mixture linear_model.tests.test_bayes"),

@@ -47,6 +47,11 @@ def run(arguments: list[str]) -> int:
             mode = given.lower()
             if mode not in MODES:
                 return _refuse(f"--mode must be one of {', '.join(MODES)}, not {given!r}")
+        elif not option.startswith("--"):  # Python's own, such as -u
+            if option[1] not in "WX" and set(option) & set("IES"):
+                return _refuse(f"with {option}, Python would not load cachegemm")
+            rest.insert(0, option)
+            break
         else:
             return _refuse(f"unrecognized option {option}")
     if rest in ([], ["-m"], ["-c"]):

@@ -14,6 +14,7 @@ from . import say
 
 ROWS = 15
 STORING_SHARE = 0.02  # of a child's time in products, at most, goes to storing its tally
+PROMPT_STORES = 200  # but so many times, it stores after each product
 LONGEST_PLACE = 48
 
 # In the order of cg_verdict.
@@ -31,20 +32,17 @@ class Product(NamedTuple):
 Row = tuple[Product, int, float]  # with its calls and seconds
 
 
-def _place(file: str | None, line: int) -> str:
-    if file is None:
-        return "?"
-    file = file.rpartition(f"site-packages{os.sep}")[2]
-    with contextlib.suppress(OSError):  # the working directory may be gone
-        file = file.removeprefix(os.path.join(os.getcwd(), ""))
-    place = f"{file}:{line}"
+def _shortened(place: str, directory: str) -> str:
+    place = place.rpartition(f"site-packages{os.sep}")[2]
+    place = place.removeprefix(directory + os.sep)
     return place if len(place) <= LONGEST_PLACE else f"...{place[3 - LONGEST_PLACE :]}"
 
 
 def _product(file: str | None, line: int, function: str, operands: Any, verdict: int) -> Product:
     shapes = ", ".join("x".join(map(str, shape)) or "scalar" for shape, _ in operands)
     types = ", ".join(dict.fromkeys(dtype.name for _, dtype in operands))
-    return Product(_place(file, line), function.strip(), shapes or "other", types, RUNNERS[verdict])
+    place = f"{file}:{line}" if file else "?"
+    return Product(place, function.strip(), shapes or "other", types, RUNNERS[verdict])
 
 
 class Tally:
@@ -52,7 +50,10 @@ class Tally:
 
     def __init__(self, folder: str, is_first: bool) -> None:
         self.folder, self.is_first = folder, is_first
-        self.began = time.monotonic()
+        self.began, self.stores = time.monotonic(), 0
+        self.directory = os.curdir
+        with contextlib.suppress(OSError):  # it may have been removed
+            self.directory = os.getcwd()
         self.entries: dict[Any, tuple[int, float]] = {}
         self.start_counting: Callable[..., None] | None = None
         atexit.register(self.finish)
@@ -77,7 +78,8 @@ class Tally:
             with open(f"{file}.draft", "wb") as draft:
                 marshal.dump([(tuple(product), *sums) for product, *sums in self.rows()], draft)
             os.replace(f"{file}.draft", f"{file}.tally")
-        return (time.thread_time() - start) / STORING_SHARE
+        self.stores += 1
+        return 0 if self.stores < PROMPT_STORES else (time.thread_time() - start) / STORING_SHARE
 
     def finish(self) -> None:
         if not self.is_first:
@@ -92,6 +94,7 @@ class Tally:
             with open(os.path.join(self.folder, name), "rb") as file:
                 rows += [(Product(*x), calls, seconds) for x, calls, seconds in marshal.load(file)]
         shutil.rmtree(self.folder, ignore_errors=True)
+        rows = [(x._replace(place=_shortened(x.place, self.directory)), n, s) for x, n, s in rows]
         say(report(rows, time.monotonic() - self.began))
 
 

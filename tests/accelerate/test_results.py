@@ -199,6 +199,13 @@ def test_short_vectors_keep_numpys_bits_and_warnings(function, dtype):
         assert list(map(seen, calls)) == expected
 
 
+@pytest.mark.parametrize("scales", [(1e19, 1e19, 1e-19), (1e30, 1e-25, 1e-25), (np.inf, 1, 1)])
+def test_a_chain_whose_steps_could_leave_the_range_stays_with_numpy(scales):
+    a, b, c = (np.full((100, n), x, "float32") for n, x in zip((100, 100, 2), scales, strict=True))
+    b[:, 0] = 0
+    assert_unchanged(lambda: np.einsum("ij,jk,kl", a, b, c), served=False, modes=["standard"])
+
+
 def ones(*shape, dtype="float64"):
     return np.ones(shape, dtype)
 

@@ -54,12 +54,12 @@ print([signal.getsignal(x) for x in (signal.SIGINT, signal.SIGTERM, signal.SIGPI
     "program",
     [
         ["folder/show.py"],
-        ["--", "folder/show.py"],
+        ["-u", "-O", "--", "folder/show.py"],
         ["-m", "folder.show"],
         ["-c", SURROUNDINGS],
         ["-"],
     ],
-    ids=["script", "after --", "module", "code", "standard input"],
+    ids=["script", "after options", "module", "code", "standard input"],
 )
 def test_a_program_sees_what_it_sees_under_python(start, tmp_path, program):
     (tmp_path / "folder").mkdir()
@@ -109,11 +109,12 @@ def test_children_are_reached_and_reported(start, tmp_path, method):
 {IS_SERVED}
 if __name__ == "__main__":
     with multiprocessing.get_context("{method}").Pool(1) as pool:
-        print(pool.map(is_served, [0]))
+        print(all(pool.map(is_served, range(9))))
+    import os; os.chdir("/")
 """)
     status, printed, report = start(*RUN, "--mode", "reproducible", "--report", "pool.py")
-    assert (status, printed) == (0, "[True]\n")
-    assert len(re.findall(r" 1  cachegemm  pool.py:7  matmul ", report)) == 1, report
+    assert (status, printed) == (0, "True\n")
+    assert len(re.findall(r" 9  cachegemm  pool.py:7  matmul ", report)) == 1, report
 
 
 def test_joblibs_workers_are_reached(start):

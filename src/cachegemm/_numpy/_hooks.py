@@ -63,6 +63,19 @@ def _candidates() -> dict[str, Hook]:
     }
 
 
+def _stays_in_range(operands: list[Array]) -> bool:
+    """Tell whether no order of multiplying these can overflow, underflow or meet an infinity."""
+    dtype = np.result_type(*operands)
+    if dtype.kind not in "fc":
+        return True
+    limits, highest, lowest = np.finfo(np.promote_types(dtype, np.float32)), 0.0, 0.0
+    for operand in operands:
+        sizes = np.abs(operand, dtype=limits.dtype if operand.dtype.kind != "c" else None)
+        highest += np.log2(float(sizes.max(initial=1)) * max(sizes.size, 1))
+        lowest += np.log2(float(sizes.min(initial=1, where=sizes > 0)))
+    return bool(highest < limits.maxexp - 1 and lowest > limits.minexp)
+
+
 def _einsum(mode: Mode, /, *arguments: Any, **keywords: Any) -> Any:
     """Stand in for c_einsum, which knows fewer keywords than ours, and never warns.
 
@@ -77,6 +90,9 @@ def _einsum(mode: Mode, /, *arguments: Any, **keywords: Any) -> Any:
     plain[operands] = map(np.asarray, plain[operands])
     keywords.setdefault("order", "K")
     with np.errstate(all="ignore"):
+        in_steps = len(plain[operands]) > 2 and mode != "reproducible"
+        if in_steps and not _stays_in_range(plain[operands]):
+            return _core.c_einsum(*arguments, **keywords)
         return einsum(*plain, **keywords, mode=mode)
 
 
