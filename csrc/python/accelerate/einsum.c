@@ -184,6 +184,8 @@ static PyObject *call_ours(PyObject *tuple, PyObject *dict, cg_verdict *verdict)
 
 static void tally(PyObject *const *values, Py_ssize_t count, cg_verdict verdict, double start) {
     const double seconds = cg_seconds() - start;
+    if (count < 3) /* one operand: no product */
+        return;
     const char *text = PyUnicode_Check(values[0]) ? PyUnicode_AsUTF8AndSize(values[0], NULL) : "";
     char name[80];
     if (snprintf(name, sizeof name, "einsum %s", text ? text : "") > 0)

@@ -45,11 +45,14 @@ static kind worst(cg_type type, const char *first, ptrdiff_t stride, ptrdiff_t c
 static int errors_in_row(const cg_problem *p, ptrdiff_t i, char *columns) {
     const cg_type type = p->out.type;
     const char *row = p->out.data + i * p->out.row_stride;
-    if (worst(type, row, p->out.col_stride, p->n) == FINITE)
+    const kind of_row = worst(type, row, p->out.col_stride, p->n);
+    if (of_row == FINITE)
         return 0;
     const kind of_a = worst(type, p->a.data + i * p->a.row_stride, p->a.col_stride, p->k);
+    if (of_a >= of_row) /* it accounts for all that is in the row */
+        return 0;
     int errors = 0;
-    for (ptrdiff_t j = 0; j < p->n && of_a != NOT_A_NUMBER; j++) {
+    for (ptrdiff_t j = 0; j < p->n; j++) {
         const kind own = worst(type, row + j * p->out.col_stride, 0, 1);
         if (own == FINITE)
             continue;
