@@ -22,7 +22,17 @@ typedef union {
     double f64;
 } real;
 
+static ptrdiff_t offset_along(const cg_extent *axes, ptrdiff_t index) {
+    ptrdiff_t offset = 0;
+    for (; axes->size; index /= axes++->size)
+        offset += index % axes->size * axes->stride;
+    return offset;
+}
+
 char *address_of(const cg_matrix *matrix, ptrdiff_t i, ptrdiff_t j) {
+    if (matrix->row_axes)
+        return matrix->data +
+               (offset_along(matrix->row_axes, i) + offset_along(matrix->col_axes, j));
     ptrdiff_t panel = 0;
     if (matrix->panel_cols) {
         panel = (j + matrix->panel_phase) / matrix->panel_cols;

@@ -13,6 +13,7 @@ typedef struct {
     cg_matrix matrix;
     ptrdiff_t rows, cols, members, member_stride, bytes;
     char *memory;
+    cg_extent axes[2][3]; /* if it is scattered */
 } operand;
 
 static uint64_t random_bits(uint64_t *seed) { /* SplitMix64 */
@@ -67,6 +68,23 @@ static operand lay_out(uint64_t *seed, cg_type type, ptrdiff_t members, ptrdiff_
         matrix->col_stride *= -1;
     }
     return x;
+}
+
+/* Now and then sees the rows, and the columns, as two axes each, of which the outer is nearer. */
+static void maybe_scatter(uint64_t *seed, operand *x) {
+    if (!one_in(seed, 5) || !x->rows || !x->cols)
+        return;
+    const ptrdiff_t sizes[] = {x->rows, x->cols};
+    const ptrdiff_t strides[] = {x->matrix.row_stride, x->matrix.col_stride};
+    for (int side = 0; side < 2; side++) {
+        ptrdiff_t inner = 2 + (ptrdiff_t)draw(seed, 12);
+        while (sizes[side] % inner)
+            inner--;
+        x->axes[side][0] = (cg_extent){inner, sizes[side] / inner * strides[side]};
+        x->axes[side][1] = (cg_extent){sizes[side] / inner, strides[side]};
+    }
+    x->matrix.row_axes = x->axes[0];
+    x->matrix.col_axes = x->axes[1];
 }
 
 static operand in_panels(cg_type type, ptrdiff_t rows, ptrdiff_t cols, int width) {
@@ -163,6 +181,8 @@ typedef struct {
 static void draw_inputs(uint64_t *seed, const trial *t, range r, product *p) {
     trial_shape s = t->shape;
     p->a = lay_out(seed, t->a, one_in(seed, 5) ? 1 : s.members, s.m, s.k);
+    if (!s.gram)
+        maybe_scatter(seed, &p->a);
     fill(seed, &p->a, r);
     if (s.gram) {
         p->b = (operand){.matrix = p->a.matrix, .member_stride = p->a.member_stride};
@@ -172,6 +192,8 @@ static void draw_inputs(uint64_t *seed, const trial *t, range r, product *p) {
         static const int widths[] = {4, 8, 16, 24, 48};
         p->b = one_in(seed, 6) ? in_panels(t->b, s.k, s.n, widths[draw(seed, 5)])
                                : lay_out(seed, t->b, one_in(seed, 5) ? 1 : s.members, s.k, s.n);
+        if (!p->b.matrix.panel_cols)
+            maybe_scatter(seed, &p->b);
         fill(seed, &p->b, r);
     }
     p->a.matrix.conjugate = cg_is_complex(t->a) && one_in(seed, 3);
@@ -209,6 +231,7 @@ static void draw_product(const trial *t, product *p) {
     draw_inputs(&seed, t, r, p);
     draw_epilogue(&seed, t, r, p);
     p->out = lay_out(&seed, t->out, s.members, s.m, s.n);
+    maybe_scatter(&seed, &p->out);
     fill(&seed, &p->out, r);
     p->stack = (cg_axis){s.members, p->a.member_stride, p->b.member_stride, p->out.member_stride,
                          p->bias.member_stride};
