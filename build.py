@@ -32,6 +32,7 @@ HEADERS = [
         "include/cachegemm.h",
         "core/types.h",
         "core/activation.h",
+        "core/quantised.h",
         "core/problem.h",
         "core/search.h",
         "machine/machine.h",

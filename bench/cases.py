@@ -115,6 +115,7 @@ _INT8 = [
     *_cubes(1024, types=("int8",), result="int32"),
 ]
 _BFLOAT16 = _shapes(_LAYERS, ("bfloat16",), form="packed") + _cubes(1024, types=("bfloat16",))
+_QUANTISED = [Product(*x, "float32", "quantised", bits=bits) for bits in (4, 8) for x in _LAYERS]
 _CAST = "cast to float32, BLAS, cast back"
 
 _against_peers("large", _LARGE, BLAS)
@@ -147,6 +148,15 @@ GROUPS["half-float32"] = Group(
 )
 _against_peers("int8", _INT8, ("torch", "onnxruntime"), section="layers")
 _against_peers("bfloat16", _BFLOAT16, ("torch",), section="layers")
+_against_peers("quantised", _QUANTISED, ("onnxruntime", "numpy"), section="quantised")
+GROUPS["quantised-fast"] = Group(
+    "onnxruntime",
+    [
+        Case("quantised-fast", Entrant(OURS, x, "fast"), (Entrant("onnxruntime", x, "fast"),))
+        for x in _QUANTISED
+    ],
+    section="quantised",
+)
 _TENSOR_PEERS = ("numpy", "torch", "pytblis")
 GROUPS["contractions"] = Group(
     ", ".join(_TENSOR_PEERS),

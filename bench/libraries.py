@@ -23,7 +23,7 @@ from cachegemm.lab._timing import burst
 from . import layers
 from .cases import OTHER_BUILD, OURS, Entrant
 from .layers import Call
-from .products import Operands, Product, apply_trans
+from .products import GROUP, Operands, Product, apply_trans, quantised_parts
 
 TRIAL_SECONDS = 0.02  # for each of a library's ways to compute one product
 _session_threads = 1  # ONNX Runtime takes its thread count when a session is made
@@ -189,6 +189,9 @@ def _our_call(product: Product, mode: str | None, a, b, out) -> Call:
         keywords |= {"alpha": -1, "beta": 1}
     if product.form == "packed":
         b = cachegemm.pack(b)
+    if product.form == "quantised":
+        q, scale = quantised_parts(b, product.bits)
+        b = cachegemm.pack(q, scale=scale, bits=product.bits, group=GROUP)
     return partial(cachegemm.gemm, a, b, out, **keywords)
 
 
@@ -199,6 +202,8 @@ def make_call(entrant: Entrant, operands: Operands) -> Call:
     constant = product.form == "packed"
     if library in (OURS, OTHER_BUILD):
         return _our_call(product, mode, *operands)
+    if library == "onnxruntime" and product.bits:
+        return layers.n_bits_call(*operands, product.bits, mode == "fast", _session_threads)
     if library == "onnxruntime":
         calls = layers.onnxruntime_calls(*operands, constant, _session_threads)
         return _fastest(calls, entrant, operands)

@@ -24,7 +24,9 @@ Form = Literal[
     "packed",  # b is prepared beforehand, by the libraries that have a way to
     "cast",  # peers convert to float32, multiply and convert back
     "store",  # a is float32; peers get a ready float32 copy of b
+    "quantised",  # b is whole numbers of `bits` bits, times one scale for each GROUP of them
 ]
+GROUP = 32
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,7 @@ class Product:
     trans: str = "NN"  # gemm's trans_a and trans_b
     stacks: tuple[int, int] = (0, 0)  # members of a and of b; 0 for a single matrix
     limit: int | None = None  # integers lie within this of zero; by default, anywhere
+    bits: int = 0  # of a quantised b
     density: float = 0.5  # the share of booleans that are true
 
     @property
@@ -54,7 +57,8 @@ class Product:
         a = 0 if self.form == "gram" else self.m * self.k * max(self.stacks[0], 1)
         b = self.k * self.n * max(self.stacks[1], 1)
         out = self.m * self.n * max(*self.stacks, 1)
-        return a * a_type.itemsize + b * b_type.itemsize + out * out_type.itemsize
+        b_bytes = b * self.bits // 8 or b * b_type.itemsize
+        return a * a_type.itemsize + b_bytes + out * out_type.itemsize
 
     @property
     def types(self) -> tuple[np.dtype, np.dtype, np.dtype]:
@@ -73,6 +77,8 @@ class Product:
         words += [f"{x}:F" for x, order in zip("abc", self.orders, strict=True) if order == "F"]
         if self.trans != "NN":
             words.append(self.trans)
+        if self.bits:
+            words.append(f"{self.bits}-bit")
         if self.dtype == "bool":
             words.append(f"{self.density:.0%}")
         return " ".join(words)
@@ -82,6 +88,12 @@ class Operands(NamedTuple):
     a: np.ndarray  # as stored: before `Product.trans` is applied
     b: np.ndarray
     out: np.ndarray
+
+
+def quantised_parts(b: np.ndarray, bits: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return the signed integers and the scales of a b of that form."""
+    (k, n), steps = b.shape, 2 ** (bits - 1)
+    return (b * steps).astype(np.int8), np.full((-(-k // GROUP), n), 1 / steps, np.float32)
 
 
 def apply_trans(x: np.ndarray, trans: str) -> np.ndarray:
@@ -141,6 +153,14 @@ def make_operands(product: Product) -> Operands:
         x = matrix(0, k + m, k + n)
         return Operands(x[k:, :k], x[:k, k:], x[k:, k:])
     out = matrix(2, m, n, max(product.stacks))
+    if product.form == "quantised":
+        # Rounding a to bytes then loses nothing, so every library's result can be checked closely.
+        a, b = matrix(0, m, k), matrix(1, k, n)
+        np.rint(a * 127, out=a)
+        a[:, ::GROUP] = 127
+        steps = 2 ** (product.bits - 1)
+        np.divide(np.floor(b * (steps - 1)), steps, out=b)
+        return Operands(a, b, out)
     if product.form == "stepped":
         return Operands(matrix(0, 2 * m, 2 * k)[::2, ::2], matrix(1, 2 * k, 2 * n)[::2, ::2], out)
     b = matrix(1, k, n, product.stacks[1])

@@ -48,7 +48,7 @@ CG_INLINE cg_matrix cg_transposed(cg_matrix m) {
 /* Whether m's elements can be used where they lie, as values of `type`. */
 CG_INLINE bool cg_holds(const cg_matrix *m, cg_type type) {
     return cg_signed_of(m->type) == cg_signed_of(type) && !m->swapped && !m->conjugate &&
-           !cg_is_scattered(m);
+           !m->quantised && !cg_is_scattered(m);
 }
 
 /* Whether memory is better walked along m's rows than down its columns. */

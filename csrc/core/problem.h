@@ -3,6 +3,7 @@
 #define CG_CORE_PROBLEM_H
 
 #include "core/activation.h"
+#include "core/quantised.h"
 #include "core/types.h"
 
 typedef enum { CG_STANDARD, CG_REPRODUCIBLE, CG_FAST } cg_mode;
@@ -28,6 +29,8 @@ typedef struct {
      * `panel_stride` bytes apart, and column 0 is column `panel_phase` of the first. */
     int panel_cols, panel_phase;
     ptrdiff_t panel_stride;
+    /* If not NULL, b has this form and panels, and `data` only marks a place in it. */
+    const cg_quantised *quantised;
     /* Where these are not NULL, the matrix is scattered over a tensor's axes: its row i is the
      * (first_row + i)-th combination of `row_axes`, counted from `data`, and its columns likewise.
      * Its two strides are then the least of each list that is not 0. a, b and out may be so. */

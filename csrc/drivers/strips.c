@@ -39,6 +39,9 @@ void cg_aim_b(const cg_plan *plan, cg_tiles *tiles, const cg_matrix *m, const ch
     tiles->b = packed ? packed : m->data;
     tiles->b_padded = packed || plan->route.b == CG_PREPACKED;
     tiles->b_k = packed ? panel_cols * packed_step(plan) : m->row_stride;
+    tiles->quantised = m->quantised;
+    if (m->quantised && !packed) /* its rows are counted in a's words */
+        tiles->b_k <<= plan->blocks.k_shift;
     tiles->b_panel = packed          ? plan->blocks.b_stride
                      : m->panel_cols ? m->panel_stride
                                      : panel_cols * m->col_stride;

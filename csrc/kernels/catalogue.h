@@ -9,7 +9,8 @@ typedef struct {
     const char *isa;
     cg_type sum;
     int mr, nr;
-    bool available; /* on this CPU */
+    int quantised_bits; /* of the b that it reads, or 0; such kernels come last */
+    bool available;     /* on this CPU */
 } cg_kernel_info;
 
 /* Kernels come in order of preference. Returns false past the last. */

@@ -4,6 +4,7 @@
 
 #include "core/activation.h"
 #include "core/base.h"
+#include "core/quantised.h"
 
 typedef void cg_convert_fn(void *restrict to, const void *restrict from, ptrdiff_t count);
 /* Reads rows by cols elements, whose rows are contiguous. */
@@ -26,6 +27,9 @@ typedef struct cg_loops {
      * k or across it. */
     void (*interleave[3])(void *restrict to, const char *rows, ptrdiff_t apart, ptrdiff_t count);
     cg_rows_fn *bits_along, *bits_across;
+    /* Whole blocks of a quantised panel as rows of floats, from the block at `place` on. */
+    void (*expand)(char *to, ptrdiff_t to_stride, const cg_quantised *from, const char *place,
+                   ptrdiff_t blocks);
     /* Whether 64 bits, in two halves, share a bit with each of `count` others. */
     bool (*all_meet)(uint32_t low, uint32_t high, const uint32_t *lows, const uint32_t *highs,
                      ptrdiff_t count);

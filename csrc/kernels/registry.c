@@ -10,18 +10,24 @@
  * that order too. */
 #if defined(__x86_64__)
 #define NATIVE(F) F(avx512_vnni) F(avx512) F(avx512_integer) F(avx_vnni) F(avx2)
+#define QUANTISED(F)                                                                               \
+    F(avx512_vnni_quantised) F(avx512_quantised) F(avx_vnni_quantised) F(avx2_quantised)
 #elif defined(__aarch64__)
 #define NATIVE(F) F(neon)
+#define QUANTISED(F) F(neon_quantised)
 #else
 #define NATIVE(F)
+#define QUANTISED(F)
 #endif
 #define LISTS(F) NATIVE(F) F(portable) F(portable_fma)
 
 #define DECLARED(name) extern const cg_kernel *const cg_##name##_kernels[];
 #define LISTED(name) cg_##name##_kernels,
 LISTS(DECLARED)
-static const cg_kernel *const *const lists[] = {LISTS(LISTED)};
-enum { LIST_COUNT = sizeof lists / sizeof *lists };
+QUANTISED(DECLARED)
+static const cg_kernel *const *const lists[] = {LISTS(LISTED) QUANTISED(LISTED)};
+#define NUMBERED(name) LIST_##name,
+enum { LISTS(NUMBERED) PLAIN_LISTS, LIST_COUNT = sizeof lists / sizeof *lists };
 
 static const cg_kernel *kernel_at(int index) {
     for (int list = 0; list < LIST_COUNT; list++)
@@ -59,10 +65,11 @@ static int terms_per_instruction(const cg_kernel *kernel) {
 const cg_kernel *cg_find_kernel(const cg_machine *machine, const cg_needs *needs) {
     int preferred = machine->tuning[needs->sum].kernel;
     const cg_kernel *best = preferred > 0 ? kernel_at(preferred - 1) : NULL;
-    if (best && best->isa == machine->isa && cg_cpu_has(best->features) && serves(best, needs))
+    if (best && !best->quantised_bits && best->isa == machine->isa && cg_cpu_has(best->features) &&
+        serves(best, needs))
         return best;
     best = NULL;
-    for (int list = 0; list < LIST_COUNT; list++) {
+    for (int list = 0; list < PLAIN_LISTS; list++) {
         if (lists[list][0]->isa != machine->isa || !cg_cpu_has(lists[list][0]->features))
             continue;
         const cg_kernel *const *kernel = lists[list];
@@ -74,6 +81,22 @@ const cg_kernel *cg_find_kernel(const cg_machine *machine, const cg_needs *needs
     return best;
 }
 
+static bool reads(const cg_kernel *kernel, const cg_machine *machine, int bits, bool rounded) {
+    return kernel && kernel->isa == machine->isa && kernel->quantised_bits == bits &&
+           (kernel->round_row != NULL) == rounded && cg_cpu_has(kernel->features);
+}
+
+const cg_kernel *cg_find_quantised_kernel(const cg_machine *machine, int bits, bool rounded) {
+    const int preferred = machine->tuning[CG_F32].kernel;
+    if (preferred > 0 && reads(kernel_at(preferred - 1), machine, bits, rounded))
+        return kernel_at(preferred - 1);
+    for (int list = PLAIN_LISTS; list < LIST_COUNT; list++)
+        for (const cg_kernel *const *kernel = lists[list]; *kernel; kernel++)
+            if (reads(*kernel, machine, bits, rounded))
+                return *kernel;
+    return NULL;
+}
+
 bool cg_describe_kernel(int index, cg_kernel_info *info) {
     const cg_kernel *kernel = kernel_at(index);
     if (!kernel)
@@ -82,6 +105,7 @@ bool cg_describe_kernel(int index, cg_kernel_info *info) {
                              .sum = cg_reads_bits(kernel) ? CG_BOOL : kernel->sum,
                              .mr = kernel->mr,
                              .nr = kernel->nr,
+                             .quantised_bits = kernel->quantised_bits,
                              .available = cg_cpu_has(kernel->features)};
     (void)snprintf(info->name, sizeof info->name, "%s_%s_%dx%d", kernel->arithmetic,
                    kernel->variant, kernel->mr, kernel->nr);

@@ -17,6 +17,9 @@ typedef struct {
 
 /* The kernel that the tuning prefers if it serves, else the fastest that does. */
 const cg_kernel *cg_find_kernel(const cg_machine *machine, const cg_needs *needs);
+/* One that reads quantised weights where they lie, and rounds a or does not; NULL if there is none.
+ */
+const cg_kernel *cg_find_quantised_kernel(const cg_machine *machine, int bits, bool rounded);
 int cg_kernel_index(const cg_kernel *kernel);
 
 #endif

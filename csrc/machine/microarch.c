@@ -10,7 +10,8 @@
     .paths = {.small_side = 128, .small_converted_work = 32 * 32 * 32, .slight_work = 16 * 1024,   \
               .large_member_work = INFINITY, .gram_side = 40, .most_dot_cols = 16,                 \
               .pack_rows = 17, .prepacked_rows = 64, .scan_side = 32, .group_side = 16,            \
-              .bit_group_side = 8, .reshaped_panels = 0},                                          \
+              .bit_group_side = 8, .reshaped_panels = 0, .expanding_rows = 24,                     \
+              .widening_rows = 5},                                                                 \
     .packing = {.shallow = 24, .shallow_rows = 4, .few_strips = 3, .near_share = 1.25,             \
                 .short_strip = 64, .few_panels = 4, .row_bytes = 2 * CG_KIB,                       \
                 .stride_bytes = 2 * CG_KIB, .dense_bytes = 2 * CG_LINE, .dense_rows = 4,           \
@@ -20,7 +21,8 @@
               .lone_gain = 3, .vector_step = 0.5, .lone_vector_step = 0.7, .dot_step = 0.5,        \
               .grouped_dot_step = 0.75, .crossing_dot_step = 0.75, .tall = 128, .dot_end = 1.5,    \
               .dot_end_byte8 = 0.047, .dot_end_byte = 0.023, .stack_dot_end = 6,                   \
-              .point_step = 1.5, .many_points = 128, .gram_share = 0.6, .far_stride = CG_KIB},     \
+              .point_step = 1.5, .many_points = 128, .gram_share = 0.6, .far_stride = CG_KIB,      \
+              .expand = 0.12},                                                                     \
     .blocks = {.shortest_run = 256, .longest_run = 512, .unreused_run = 4096,                      \
                .streamed_run = 1024, .strided_run_parts = 3, .run_stretch = 1.25,                  \
                .chunk_bytes = 32 * CG_KIB, .streamed_bytes = 512 * CG_KIB,                         \
@@ -32,7 +34,8 @@
                 .task_cycles = 50 * 1000, .brief_cycles = 150 * 1000, .tasks = 4, .thin_tasks = 8, \
                 .inner_surplus = 16, .moved_l2s = 4, .least_share = 1.0 / 64, .rows_for_own_b = 8, \
                 .stream_bytes = 16 * CG_KIB, .part_bytes = 512, .block_bytes = 256,                \
-                .wanted_parts = 32, .shortest_span = 2048, .shortest_thin_span = 512},             \
+                .wanted_parts = 32, .shortest_span = 2048, .shortest_thin_span = 512,              \
+                .quantised_tasks = 2},                                                             \
     .search = {.most_queries = 384, .own_queries = 64, .point_blocks = 48, .fewest_points = 1024,  \
                .most_points = 8192, .first_points = 128, .direct_share = 24,                       \
                .staged_bytes = 256 * CG_KIB, .reading_queries = 16, .sifting_terms = 8,            \

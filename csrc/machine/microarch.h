@@ -15,7 +15,11 @@ typedef struct {
     ptrdiff_t most_dot_cols;  /* with more, a tile wins even if b has to be transposed for it */
     ptrdiff_t pack_rows;      /* with fewer, b's elements are used too seldom to repay packing */
     ptrdiff_t prepacked_rows; /* up to here a stays in L2 while prepacked panels stream past */
-    ptrdiff_t scan_side;      /* with fewer uses of each element, a scan costs more than it saves */
+    ptrdiff_t
+        expanding_rows; /* with more, a quantised b is better expanded once than by each strip */
+    ptrdiff_t
+        widening_rows; /* with more, a kernel that widens rounded bytes is no faster than floats */
+    ptrdiff_t scan_side; /* with fewer uses of each element, a scan costs more than it saves */
     /* Rows or columns that repay grouping integers, or bits, element by element. */
     ptrdiff_t group_side, bit_group_side;
     ptrdiff_t reshaped_panels; /* a result up to so wide may take the kernel's other tile */
@@ -42,10 +46,10 @@ typedef struct {
 typedef struct {
     double call, epilogue; /* once */
     double copy, from_memory, short_runs,
-        sharing;                       /* for a byte; `sharing` moves it between cores */
-    double convert, transpose, gather; /* for an element */
-    double latency;                    /* of one step of a chain */
-    double lone_gain;                  /* from splitting a tiny result's chains */
+        sharing;                               /* for a byte; `sharing` moves it between cores */
+    double convert, transpose, gather, expand; /* for an element */
+    double latency;                            /* of one step of a chain */
+    double lone_gain;                          /* from splitting a tiny result's chains */
     double vector_step,
         lone_vector_step; /* of a tile's row: for each vector, or for its only one */
     /* One step of a dot kernel's column: with one group of columns, with several, and with several
@@ -89,16 +93,17 @@ typedef struct {
 typedef struct {
     ptrdiff_t
         thread_work; /* with fewer multiply-adds, handing work over costs more than it saves */
-    double work_per_cycle;    /* the pace at which that is reckoned */
-    ptrdiff_t float_pace;     /* how many times faster than that this CPU's float kernels are */
-    ptrdiff_t task_cycles;    /* a claim's cost disappears in this much work */
-    ptrdiff_t brief_cycles;   /* about what it takes a sleeping thread to get to work */
-    ptrdiff_t tasks;          /* for each thread, so that a slow one holds up little */
-    ptrdiff_t thin_tasks;     /* the same for prepacked panels on the thin path */
-    double inner_surplus;     /* threads work within items that could feed so many times as many */
-    ptrdiff_t moved_l2s;      /* a result up to so many times L2's size moves between cores */
-    double least_share;       /* of a product's cycles that count, whatever that move costs */
-    ptrdiff_t rows_for_own_b; /* a thread with fewer spends longer copying b again than it saves */
+    double work_per_cycle;     /* the pace at which that is reckoned */
+    ptrdiff_t float_pace;      /* how many times faster than that this CPU's float kernels are */
+    ptrdiff_t task_cycles;     /* a claim's cost disappears in this much work */
+    ptrdiff_t brief_cycles;    /* about what it takes a sleeping thread to get to work */
+    ptrdiff_t tasks;           /* for each thread, so that a slow one holds up little */
+    ptrdiff_t thin_tasks;      /* the same for prepacked panels on the thin path */
+    ptrdiff_t quantised_tasks; /* and for quantised ones, where each task has to pack a again */
+    double inner_surplus;      /* threads work within items that could feed so many times as many */
+    ptrdiff_t moved_l2s;       /* a result up to so many times L2's size moves between cores */
+    double least_share;        /* of a product's cycles that count, whatever that move costs */
+    ptrdiff_t rows_for_own_b;  /* a thread with fewer spends longer copying b again than it saves */
     /* The least of a row that is worth a thread: on the thin path, as a part, and as a block. */
     ptrdiff_t stream_bytes, part_bytes, block_bytes;
     ptrdiff_t wanted_parts; /* a product with fewer independent parts has its k cut up */

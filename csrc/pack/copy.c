@@ -149,6 +149,30 @@ static void copy_rows(const cg_loops *loops, const cg_matrix *to, const cg_matri
         }
 }
 
+/* Whole blocks go straight to rows of floats. The rest takes a block at a time through a buffer. */
+CG_NOINLINE void expand_panel(const cg_loops *loops, cg_matrix to, cg_matrix from, ptrdiff_t rows,
+                              ptrdiff_t cols) {
+    const cg_quantised *q = from.quantised;
+    const bool direct = cols == CG_QUANTISED_COLS && cg_holds(&to, CG_F32) && to.col_stride == 4;
+    const ptrdiff_t top = (from.data - q->data) % q->panel_stride / from.row_stride;
+    for (ptrdiff_t i = 0, high; i < rows; i += high) {
+        const ptrdiff_t skipped = (top + i) % CG_BLOCK;
+        const char *place = from.data + (i - skipped) * from.row_stride;
+        const cg_matrix part = cg_from(to, i, 0);
+        if (direct && !skipped && rows - i >= CG_BLOCK) {
+            high = cg_round_down(rows - i, CG_BLOCK);
+            loops->expand(part.data, part.row_stride, q, place, high / CG_BLOCK);
+            continue;
+        }
+        float block[CG_BLOCK][CG_QUANTISED_COLS];
+        const cg_matrix expanded =
+            cg_row_major(&block[skipped][from.panel_phase], CG_F32, sizeof *block);
+        high = cg_min(CG_BLOCK - skipped, rows - i);
+        loops->expand((char *)block, sizeof *block, q, place, 1);
+        copy_rows(loops, &part, &expanded, high, cols);
+    }
+}
+
 void cg_copy(const cg_loops *loops, cg_matrix to, cg_matrix from, ptrdiff_t rows, ptrdiff_t cols) {
     if (cg_is_scattered(&to) || cg_is_scattered(&from)) {
         cg_copy_scattered(loops, &to, &from, rows, cols);
@@ -159,7 +183,10 @@ void cg_copy(const cg_loops *loops, cg_matrix to, cg_matrix from, ptrdiff_t rows
             cg_matrix panel = cg_from(from, 0, j), part = cg_from(to, 0, j);
             width = cg_min(cols - j, panel.panel_cols - panel.panel_phase);
             panel.panel_cols = 0;
-            copy_rows(loops, &part, &panel, rows, width);
+            if (from.quantised)
+                expand_panel(loops, part, panel, rows, width);
+            else
+                copy_rows(loops, &part, &panel, rows, width);
         }
         return;
     }

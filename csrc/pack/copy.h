@@ -12,8 +12,8 @@ typedef struct {
     _Alignas(CG_LINE) char bytes[CG_PIECE];
 } cg_piece;
 
-/* Copies rows by cols elements, converting type, byte order and conjugation. The two matrices do
- * not overlap, `to` has no panels, and at most one is scattered. */
+/* Copies rows by cols elements, converting type, byte order and conjugation, and expanding what is
+ * quantised. The two matrices do not overlap, `to` has no panels, and at most one is scattered. */
 void cg_copy(const cg_loops *loops, cg_matrix to, cg_matrix from, ptrdiff_t rows, ptrdiff_t cols);
 
 /* Returns rows by cols of m as one line of `type`: m's own memory if it is that, else `buffer`. */

@@ -10,14 +10,26 @@ typedef struct {
     cg_matrix matrix; /* k by n; the caller sets `data`, to `bytes` of zeros */
     ptrdiff_t k, n;
     ptrdiff_t bytes, alignment;
+    cg_quantised quantised; /* if the matrix is */
 } cg_packed;
 
 cg_packed cg_lay_out_packed(const cg_machine *machine, cg_type type, ptrdiff_t k, ptrdiff_t n);
 
-/* Stores rows by cols of `from`, which has the same type, from element (i, j) on. */
+/* Stores rows by cols of `from`, from element (i, j) on. */
 void cg_fill_packed(const cg_machine *machine, const cg_packed *packed, cg_matrix from, ptrdiff_t i,
                     ptrdiff_t j, ptrdiff_t rows, ptrdiff_t cols);
 /* Copies all of it to a plain matrix of the same type. */
 void cg_unpack(const cg_machine *machine, const cg_packed *packed, cg_matrix to);
+
+/* Lays out a quantised matrix. The caller has set k and n, and in `quantised` the fields that are
+ * no places: bits, zero, group_blocks, groups, side_type and has_offsets. */
+void cg_lay_out_quantised(const cg_machine *machine, cg_packed *packed);
+/* Gives it `bytes` of zeros. It then points into itself, and may not be moved. */
+void cg_place_quantised(cg_packed *packed, char *memory);
+/* Its scales or its offsets, to be filled or unpacked like any matrix. */
+cg_packed cg_sides_of(const cg_packed *packed, bool offsets);
+/* Copies its integers from or to rows by cols of a matrix of bytes, from element (i, j) on. */
+void cg_exchange_integers(const cg_packed *packed, cg_matrix plain, bool storing, ptrdiff_t i,
+                          ptrdiff_t j, ptrdiff_t rows, ptrdiff_t cols);
 
 #endif

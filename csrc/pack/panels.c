@@ -93,9 +93,26 @@ static void transpose_words(const cg_kernel *kernel, char *to, ptrdiff_t to_stri
     cg_copy(kernel->loops, cg_transposed(cg_row_major(to, from.type, to_stride)), from, rows, cols);
 }
 
+CG_NOINLINE void round_rows(const cg_kernel *kernel, char *to, ptrdiff_t row_stride, cg_matrix from,
+                            ptrdiff_t rows, ptrdiff_t k) {
+    cg_piece buffer;
+    const ptrdiff_t room = CG_PIECE / sizeof(float);
+    for (ptrdiff_t i = 0; i < rows; i++)
+        for (ptrdiff_t p = 0; p < k; p += room) {
+            const ptrdiff_t count = cg_min(room, k - p);
+            kernel->round_row(
+                to + i * row_stride + cg_words(kernel, p) * kernel->word,
+                cg_read(kernel->loops, &buffer, CG_F32, cg_from(from, i, p), 1, count), count);
+        }
+}
+
 void cg_pack_rows(cg_format format, char *to, ptrdiff_t row_stride, cg_matrix from, ptrdiff_t rows,
                   ptrdiff_t k) {
     const cg_kernel *kernel = format.kernel;
+    if (kernel->round_row) {
+        round_rows(kernel, to, row_stride, from, rows, k);
+        return;
+    }
     if (cg_runs_along_rows(&from, rows, k) || too_short_to_group(kernel, rows) ||
         cg_is_scattered(&from)) {
         words_along_k(format, to, row_stride, from, rows, k);
@@ -197,8 +214,24 @@ static void panel_from_columns(const cg_kernel *kernel, char *to, cg_matrix from
         }
 }
 
+static void expand_panels(const cg_kernel *kernel, char *to, ptrdiff_t panel_stride, cg_matrix from,
+                          ptrdiff_t k, ptrdiff_t cols) {
+    const ptrdiff_t row_bytes = (ptrdiff_t)kernel->nr * kernel->word;
+    for (ptrdiff_t j = 0; j < cols; j += kernel->nr, to += panel_stride) {
+        const ptrdiff_t wide = cg_min(kernel->nr, cols - j);
+        if (wide % kernel->lanes) /* as in panel_from_columns */
+            memset(to, 0, (size_t)(k * row_bytes));
+        cg_copy(kernel->loops, cg_row_major(to, kernel->b_type, row_bytes), cg_from(from, 0, j), k,
+                wide);
+    }
+}
+
 void cg_pack_panels(const cg_kernel *kernel, char *to, ptrdiff_t panel_stride, cg_matrix from,
                     ptrdiff_t k, ptrdiff_t cols) {
+    if (from.quantised) {
+        expand_panels(kernel, to, panel_stride, from, k, cols);
+        return;
+    }
     if (from.panel_cols ||
         (cg_runs_along_rows(&from, k, cols) && !too_short_to_group(kernel, cols))) {
         panels_from_rows(kernel, to, panel_stride, from, k, cols);

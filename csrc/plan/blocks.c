@@ -43,12 +43,15 @@ static ptrdiff_t choose_run(const facts *f, ptrdiff_t mr) {
     const cg_problem *p = f->p;
     const cg_kernel *kernel = f->kernel;
     const cg_route *route = f->route;
-    const ptrdiff_t unit = (route->dot ? kernel->lanes : 1) * (ptrdiff_t)kernel->group;
+    const ptrdiff_t unit =
+        p->b.quantised ? CG_BLOCK : (route->dot ? kernel->lanes : 1) * (ptrdiff_t)kernel->group;
     const ptrdiff_t n = f->part->n;
     if (cg_has_fixed_runs(p))
         return CG_REPRODUCIBLE_RUN;
     if (f->asked->kc > 0)
         return cg_round_up(f->tuning.kc, unit);
+    if (kernel->quantised_bits)
+        return even_part(f->part->k, f->limits->streamed_run, unit);
     if (route->stream)
         return even_part(f->part->k, f->limits->streamed_run * unit, CG_SLAB * unit);
     ptrdiff_t longest = (ptrdiff_t)((double)f->tuning.kc * f->limits->run_stretch);
@@ -67,6 +70,8 @@ static ptrdiff_t choose_run(const facts *f, ptrdiff_t mr) {
 }
 
 static ptrdiff_t row_stride_for(const facts *f, ptrdiff_t elements) {
+    if (f->kernel->round_row)
+        elements = cg_round_up(elements, CG_BLOCK);
     return cg_packed_stride(f->machine, f->p->sum, cg_words(f->kernel, elements) * f->kernel->word);
 }
 
@@ -79,13 +84,17 @@ static void size_thin(cg_blocks *blocks, const facts *f) {
     const cg_route *route = f->route;
     const cg_division *part = f->part;
     const cg_thread_limits *sharing = &f->machine->arch->threads;
-    const ptrdiff_t word = kernel->word, wide = f->limits->thin_panels * kernel->nr;
+    const ptrdiff_t word = kernel->word,
+                    wide = (kernel->quantised_bits ? 1 : f->limits->thin_panels) * kernel->nr;
     const ptrdiff_t column_bytes = part->m * word * kernel->parts;
     /* Whole rows make the longest streams, but the sums, and a packed slab, have to stay in L2. */
     ptrdiff_t widest = 2 * f->limits->scratch_bytes / column_bytes;
     if (route->b == CG_PACKED)
         widest = cg_min(widest, sharing->stream_bytes / word);
-    const ptrdiff_t tasks = route->b == CG_PREPACKED && part->threads > 1 ? sharing->thin_tasks : 1;
+    const ptrdiff_t most_tasks = kernel->quantised_bits && route->a == CG_PACKED
+                                     ? sharing->quantised_tasks
+                                     : sharing->thin_tasks;
+    const ptrdiff_t tasks = route->b == CG_PREPACKED && part->threads > 1 ? most_tasks : 1;
     const ptrdiff_t share = cg_ceil_div(part->n, part->threads * tasks);
     blocks->block_cols = even_part(part->n, cg_round_up(cg_min(widest, share), wide), wide);
     blocks->nc = route->b == CG_PREPACKED ? wide : blocks->block_cols;

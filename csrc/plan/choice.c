@@ -22,8 +22,22 @@ static bool too_narrow_to_group(const cg_problem *p, const cg_path_limits *limit
     return p->m < least && p->n < least && (a_across || b_across);
 }
 
+/* NULL where b is to be expanded while it is packed, for an ordinary kernel. */
+static const cg_kernel *quantised_kernel(const cg_problem *p, const cg_machine *machine) {
+    const int bits = p->b.quantised->bits;
+    const cg_kernel *rounding =
+        p->mode == CG_FAST ? cg_find_quantised_kernel(machine, bits, true) : NULL;
+    const cg_path_limits *limits = &machine->arch->paths;
+    if (rounding && (rounding->input_bits == 8 || p->m <= limits->widening_rows))
+        return rounding;
+    return p->m <= limits->expanding_rows ? cg_find_quantised_kernel(machine, bits, false) : NULL;
+}
+
 const cg_kernel *cg_choose_kernel(const cg_problem *p, cg_bounds bounds, bool small,
                                   const cg_machine *machine) {
+    const cg_kernel *own = p->b.quantised && p->sum == CG_F32 ? quantised_kernel(p, machine) : NULL;
+    if (own)
+        return own;
     cg_needs needs = {.sum = p->sum, .fused = p->mode == CG_REPRODUCIBLE};
     if (!cg_is_integer(p->sum))
         return cg_find_kernel(machine, &needs);

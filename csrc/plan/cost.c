@@ -60,7 +60,9 @@ double cg_estimate(const cg_route *route, const cg_problem *p, const cg_machine 
         m * (route->dot ? cg_dot_cycles(p, kernel, costs) : cg_tile_cycles(p, kernel, costs));
     if (route->a != CG_IN_PLACE)
         cycles += m * k * packing(&p->a, p->m, p->k, kernel->a_type, kernel, costs);
-    if (route->b == CG_PACKED) {
+    if (p->b.quantised) {
+        cycles += k * n * costs->expand;
+    } else if (route->b == CG_PACKED) {
         const cg_matrix columns = cg_transposed(p->b);
         cycles += k * n *
                   (route->dot ? packing(&columns, p->n, p->k, kernel->b_type, kernel, costs)
@@ -72,7 +74,8 @@ double cg_estimate(const cg_route *route, const cg_problem *p, const cg_machine 
         cycles += costs->epilogue + m * n * (scatters ? costs->gather : costs->convert);
     if (scatters && out_bytes > (double)machine->l2.size)
         cycles += costs->short_runs * out_bytes;
-    const double b_bytes = k * n * (double)cg_size_of(p->b.type);
+    const double b_bytes =
+        k * n * (p->b.quantised ? p->b.quantised->bits / 8.0 : (double)cg_size_of(p->b.type));
     const double bytes = a_bytes + b_bytes + out_bytes;
     if (p->axes || bytes > (double)machine->l2.size)
         cycles += costs->from_memory * bytes;

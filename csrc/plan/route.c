@@ -16,6 +16,8 @@ static bool is_slight(const cg_problem *p, const cg_path_limits *limits) {
 
 static bool is_small(const cg_problem *p, const cg_machine *machine) {
     const cg_path_limits *limits = &machine->arch->paths;
+    if (p->b.quantised)
+        return false;
     if (p->m > limits->small_side || p->n > limits->small_side || p->k > limits->small_side)
         return is_slight(p, limits);
     const double work = (double)(p->m * p->n * p->k) * (double)cg_reals_in(p->sum);

@@ -96,12 +96,29 @@ static void supply_tiles(cg_route *route, const cg_problem *p, const cg_machine 
     route->b = prepacked ? CG_PREPACKED : b_ready && b_stays ? CG_IN_PLACE : CG_PACKED;
 }
 
+static void supply_quantised(cg_route *route, const cg_problem *p, const cg_machine *machine) {
+    const cg_kernel *kernel = route->kernel;
+    bool a_stays = cg_holds(&p->a, kernel->a_type) && !kernel->round_row;
+    if (kernel->quantised_bits) {
+        route->path = p->m <= machine->arch->paths.prepacked_rows ? CG_THIN : CG_BLOCKED;
+        route->b = CG_PREPACKED;
+        /* Rows that fall in one set of L1 have to leave room there for b's streams. */
+        a_stays &= p->a.col_stride == kernel->word && 2 * p->m <= machine->l1.ways;
+    } else {
+        route->b = CG_PACKED;
+        a_stays = a_stays && a_can_stay(p, kernel, machine);
+    }
+    route->a = a_stays ? CG_IN_PLACE : CG_PACKED;
+}
+
 cg_route cg_route_with(const cg_problem *p, const cg_kernel *kernel, bool small, bool dot,
                        const cg_machine *machine) {
     cg_route route = {.kernel = kernel, .path = small ? CG_SMALL : CG_BLOCKED, .dot = dot};
     route.direct = kernel_can_update_out(p, kernel, dot);
     if (dot)
         supply_dot(&route, p);
+    else if (p->b.quantised)
+        supply_quantised(&route, p, machine);
     else
         supply_tiles(&route, p, machine);
     route.cycles = cg_estimate(&route, p, machine);

@@ -3,7 +3,8 @@
 import typing as _typing
 
 from . import _threadpoolctl
-from ._api import devices, gemm, matmul, pack, plan, to_device
+from ._api import _restore_quantised as _restore_quantised  # for pickles
+from ._api import devices, gemm, matmul, pack, plan, quantize, to_device
 from ._backends.cpu import get_num_threads, set_num_threads
 from ._caches import CacheInfo, cache_info
 from ._contractions import dot, einsum, tensordot
@@ -47,6 +48,7 @@ __all__ = [
     "pack",
     "pad",
     "plan",
+    "quantize",
     "set_num_threads",
     "tensordot",
     "to_device",

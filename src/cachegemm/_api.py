@@ -143,13 +143,32 @@ def pack(
     dtype: DTypeLike | None = None,
     backend: str | None = None,
     device: Any = None,
+    scale: ArrayLike | None = None,
+    offset: ArrayLike | None = None,
+    bits: int = 8,
+    group: int | None = None,
 ) -> Packed:
     """Copy a 2-D right-hand operand into the kernels' layout, for use in many products.
 
     The copy has `trans_b` applied and is stored as `dtype`, by default the type of `b`. With
     a GPU `backend`, a `device` or a device array, it lives on the device. A value that overflows
     `dtype` warns, as in `astype`.
+
+    With `scale`, `b` holds integers of 4 or 8 `bits`, and the result stands for the float32 matrix
+    `scale[p // group, j] * b[p, j] + offset[p // group, j]`. `group` is a multiple of 32, or None
+    for whole columns. `trans_b` transposes `scale` and `offset` too.
     """
+    if scale is not None:
+        if dtype is not None:
+            raise ValueError("dtype does not go with scale: a quantised matrix stands for float32")
+        on_cpu = isinstance(_backends.for_operands(backend, device, None), _backends.cpu.Cpu)
+        parts = _front.quantised(b, trans_b, scale, offset, bits, group)
+        storage = _backends.cpu.QuantisedPanels(parts)
+        return (
+            Packed(storage) if on_cpu else pack(storage.to_numpy(), backend=backend, device=device)
+        )
+    if offset is not None or bits != 8 or group is not None:
+        raise ValueError("offset, bits and group need a scale; quantize finds one for floats")
     matrix, stored = _front.packable(b, trans_b, dtype)
     chosen = _backends.for_operands(backend, device, None, matrix)
     values, own = matrix.source, _dtypes.supported(matrix.source.dtype, "b")
@@ -159,7 +178,27 @@ def pack(
     return _packed.wrap(chosen.pack(matrix, stored))
 
 
-pack.__module__ = "cachegemm"  # the name under which pickles of a Packed find it
+@_native.in_default_float_mode
+def quantize(
+    b: ArrayLike, bits: int = 8, *, group: int | None = 32, trans_b: bool | str = False
+) -> Packed:
+    """Round a 2-D matrix of finite floats to 4 or 8 bits, and pack it.
+
+    Every `group` values down a column (a multiple of 32, or None for all) share a scale.
+    `numpy.asarray` of the result gives the float32 matrix that it stands for.
+    """
+    return Packed(_backends.cpu.QuantisedPanels(_front.rounded(b, trans_b, bits, group)))
+
+
+def _restore_quantised(
+    squeezed: Any, shape: tuple[int, int], scale: Any, offset: Any, bits: int, group: int | None
+) -> Packed:
+    q = _packed.unsqueezed(squeezed, shape, bits)
+    return pack(q, scale=scale, offset=offset, bits=bits, group=group)
+
+
+# The name under which pickles of a Packed find them.
+pack.__module__ = _restore_quantised.__module__ = "cachegemm"
 
 
 def devices() -> list[Device]:
@@ -192,7 +231,9 @@ def _unpack(storage: PackedStorage, dtype: DTypeLike) -> Any:
     return storage.to_numpy().astype(dtype, copy=False)
 
 
-_packed.connect(gemm=gemm, matmul=matmul, pack=pack, unpack=_unpack)
+_packed.connect(
+    gemm=gemm, matmul=matmul, pack=pack, unpack=_unpack, restore_quantised=_restore_quantised
+)
 
 
 def _matmul_problem(a: Any, b: Any, out: Any) -> Problem | None:

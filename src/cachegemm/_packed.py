@@ -30,7 +30,7 @@ class Packed:
     """A snapshot of a 2-D right-hand operand, in the kernels' own layout. `pack` makes one.
 
     Multiply with `gemm(x, packed)` or `x @ packed`; `numpy.asarray` gives the matrix back. It never
-    changes, so threads may share it. Its pickle holds the plain matrix, and opens on the CPU.
+    changes, so threads may share it. Its pickle is the same everywhere, and opens on the CPU.
     """
 
     __module__ = "cachegemm"
@@ -101,11 +101,30 @@ class Packed:
         return function(*plain(arguments), **{name: plain(x) for name, x in keywords.items()})
 
     def __reduce__(self) -> tuple[Any, ...]:
-        # A stored pickle names only `cachegemm.pack`, which every release keeps.
+        # A stored pickle names only one of these two functions, which every release keeps.
+        if parts := self._storage.to_quantised():
+            q, *others = parts
+            return _calls.restore_quantised, (_squeezed(q, parts.bits), q.shape, *others)
         return _calls.pack, (self._storage.to_numpy(),)
 
     def __repr__(self) -> str:
         return f"Packed(shape={self.shape}, dtype={self.dtype}, backend={self._storage.backend!r})"
+
+
+def _squeezed(q: Array, bits: int) -> Array:
+    """Put two 4-bit rows in each byte: the first half of the rows low, and the second high."""
+    if bits == 8:
+        return q
+    half = (len(q) + 1) // 2
+    squeezed: Array = q[:half] & 15
+    squeezed[: len(q) - half] |= q[half:] << 4
+    return squeezed
+
+
+def unsqueezed(squeezed: Array, shape: tuple[int, int], bits: int) -> Array:
+    if bits == 8:
+        return squeezed
+    return np.concatenate([squeezed << 4 >> 4, squeezed[: shape[0] // 2] >> 4])
 
 
 class _Absent:

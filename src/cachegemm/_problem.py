@@ -13,6 +13,20 @@ Activation: TypeAlias = Literal["relu", "gelu", "gelu_tanh", "silu", "sigmoid", 
 Shape: TypeAlias = tuple[int, ...]
 
 
+class Quantised(NamedTuple):
+    """The float32 matrix `fma(scale[p // group, j], q[p, j], offset[p // group, j])`, checked.
+
+    `q` is of any integer type, and fits in `bits`. `scale` and `offset` are both float32, or both
+    float16. A `group` of None is a whole column.
+    """
+
+    q: Array
+    scale: Array
+    offset: Array | None
+    bits: int
+    group: int | None
+
+
 class PackedStorage:
     """A backend's private copy of a right-hand operand; `Packed` is its public face."""
 
@@ -25,6 +39,10 @@ class PackedStorage:
     def to_numpy(self) -> Array:
         """Return the plain matrix, as a new array."""
         raise NotImplementedError
+
+    def to_quantised(self) -> Quantised | None:
+        """Return what it was made from, as new arrays, if it is stored so."""
+        return None
 
 
 class Operand(NamedTuple):

@@ -8,6 +8,7 @@
 #include "core/base.h"
 #include "kernels/catalogue.h"
 #include "machine/microarch.h"
+#include "quantised.h"
 #include "runtime/pool.h"
 #include "search.h"
 #include "trial.h"
@@ -102,7 +103,7 @@ static trial draw_types(uint64_t *seed, cg_type sum) {
 static void walk_kernels(uint64_t *seed, const char *isa, coverage *seen) {
     cg_kernel_info kernel;
     for (int index = 0; cg_describe_kernel(index, &kernel); index++) {
-        if (strcmp(kernel.isa, isa) != 0 || !kernel.available)
+        if (strcmp(kernel.isa, isa) != 0 || !kernel.available || kernel.quantised_bits)
             continue;
         for (size_t shape = 0; shape < COUNT(shapes); shape++)
             for (size_t count = 0; count < COUNT(thread_counts); count++) {
@@ -134,6 +135,25 @@ static void walk_types(uint64_t *seed, const char *isa, coverage *seen) {
             while (!holds(t.out, a) || !holds(t.out, b));
             run(seed, t, isa, -1, seen);
         }
+}
+
+/* Emulation gives the CPU every feature, so each of these kernels that a lesser CPU would choose
+ * has to be asked for. */
+static void walk_quantised(uint64_t *seed, const char *isa, coverage *seen) {
+    cg_kernel_info kernel;
+    for (int index = 0; cg_describe_kernel(index, &kernel); index++) {
+        if (strcmp(kernel.isa, isa) != 0 || !kernel.available)
+            continue;
+        const bool expands_first = kernel.sum == CG_F32 && !kernel.quantised_bits;
+        for (int i = 0; i < (kernel.quantised_bits ? 60 : 20 * expands_first); i++) {
+            const cg_machine machine = machine_for(isa, draw_tuning(seed, index));
+            const int bits = kernel.quantised_bits ? kernel.quantised_bits : 4 + i % 2 * 4;
+            cg_report report;
+            expect(run_quantised_trial(seed, &machine, bits, PICK(seed, thread_counts), &report),
+                   "wrong result with quantised weights", kernel.name);
+            seen->kernels[report.kernel] = true;
+        }
+    }
 }
 
 static void check_coverage(const char *isa, const coverage *seen) {
@@ -215,6 +235,7 @@ static void test_instruction_set(const char *isa, long rounds) {
         walk_kernels(&seed, isa, &seen);
         walk_types(&seed, isa, &seen);
         walk_searches(seed, isa);
+        walk_quantised(&seed, isa, &seen);
     }
     check_coverage(isa, &seen);
     call_concurrently(isa);

@@ -6,6 +6,7 @@
 
 #include "arithmetic.inc"
 #include "convert.inc"
+#include "expand.inc"
 #include "transpose.inc"
 
 #define REAL f32
@@ -66,6 +67,7 @@ const cg_loops LOOPS = {
     .interleave = {[1] = interleave_bytes, [2] = interleave_halves},
     .bits_along = bits_along,
     .bits_across = bits_across,
+    .expand = expand,
     .all_meet = all_meet,
     .scale = {ALL_SUMS(scale)},
     .fold = {ALL_SUMS(fold)},

@@ -9,6 +9,7 @@ from ._call import Call
 from ._foreign import announce_write, as_array, as_output, check_no_gradient, is_lazy
 from ._packing import may_overflow, packable, report_overflow
 from ._product import build
+from ._quantising import quantised, rounded
 from ._search import build_search
 
 __all__ = [
@@ -22,6 +23,8 @@ __all__ = [
     "is_lazy",
     "may_overflow",
     "packable",
+    "quantised",
     "report_overflow",
+    "rounded",
     "without_aliases",
 ]

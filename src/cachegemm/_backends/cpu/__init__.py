@@ -2,7 +2,7 @@
 
 from ..._native import address, ffi, lib
 from ._contraction import prepare
-from ._packing import Panels
+from ._packing import Panels, QuantisedPanels
 from ._product import Cpu, products
 from ._search import find_nearest
 from ._settings import (
@@ -23,6 +23,7 @@ __all__ = [
     "Cpu",
     "Kernel",
     "Panels",
+    "QuantisedPanels",
     "address",
     "default_tuning",
     "ffi",

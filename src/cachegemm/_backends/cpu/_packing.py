@@ -10,7 +10,7 @@ import numpy as np
 
 from ..._dtypes import Array, DType
 from ..._native import address, ffi, lib, matrix_fields, pointer, type_code
-from ..._problem import PackedStorage
+from ..._problem import PackedStorage, Quantised
 from ._settings import machine
 
 _BLOCK_ELEMENTS = 1 << 17  # converted at a time: they stay in L2, and Ctrl-C comes in between
@@ -39,6 +39,49 @@ class Panels(PackedStorage):
         plain = np.empty(self.shape, self.dtype)
         lib.cg_unpack(machine(), self.record, _matrix(plain))
         return plain
+
+
+class QuantisedPanels(Panels):
+    """The same for a quantised matrix, which stays so."""
+
+    def __init__(self, parts: Quantised) -> None:
+        q, scale, offset, bits, self._group = parts
+        k, n = q.shape
+        self.shape, self.dtype = (k, n), np.dtype(np.float32)
+        self._bytes, self._sides = np.dtype(f"{q.dtype.kind}1"), scale.dtype
+        form = {
+            "bits": bits,
+            "zero": 1 << bits - 1 if q.dtype.kind == "i" else 0,
+            "group_blocks": -(-(self._group or k or 1) // lib.CG_BLOCK),
+            "groups": len(scale),
+            "side_type": type_code(scale.dtype),
+            "has_offsets": offset is not None,
+        }
+        self.record = ffi.new("cg_packed *", {"k": k, "n": n, "quantised": form})
+        lib.cg_lay_out_quantised(machine(), self.record)
+        self.nbytes = self.record.bytes
+        memory = _aligned_zeros(self.nbytes, self.record.alignment)
+        lib.cg_place_quantised(self.record, ffi.cast("char *", address(memory)))
+        self.for_shortcut = memory.view(self.dtype), pointer(self.record)
+        for i, j, block in _blocks(q):
+            values = block.astype(self._bytes, copy=False)
+            lib.cg_exchange_integers(self.record, _matrix(values), True, i, j, *values.shape)
+        for record, sides in zip(self._side_records(), (scale, offset), strict=False):
+            assert sides is not None
+            lib.cg_fill_packed(machine(), record, _matrix(sides), 0, 0, *sides.shape)
+
+    def _side_records(self) -> list[Any]:
+        kinds = range(1 + self.record.quantised.has_offsets)
+        return [ffi.new("cg_packed *", lib.cg_sides_of(self.record, x)) for x in kinds]
+
+    def to_quantised(self) -> Quantised:
+        q, sides = np.empty(self.shape, self._bytes), []
+        lib.cg_exchange_integers(self.record, _matrix(q), False, 0, 0, *self.shape)
+        for record in self._side_records():
+            sides.append(np.empty((record.k, record.n), self._sides))
+            lib.cg_unpack(machine(), record, _matrix(sides[-1]))
+        offset = sides[1] if len(sides) > 1 else None
+        return Quantised(q, sides[0], offset, self.record.quantised.bits, self._group)
 
 
 def _matrix(array: Array, conjugate: bool = False) -> Any:

@@ -1,0 +1,23 @@
+/* The AVX-512 VNNI kernels that read quantised weights. */
+/* Flags: -mavx2 -mfma -mf16c -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni */
+#if defined(__x86_64__)
+#define WITH_VNNI
+#include "avx512.h"
+
+#include "quads.h"
+
+#define VARIANT "avx512vnni"
+#define FEATURES CG_HAS_AVX512_VNNI
+
+#define ARITHMETIC q4i8
+#define BITS 4
+#define ROUNDED 1
+#include "kernels/templates/quantised.inc"
+
+#define ARITHMETIC q8i8
+#define BITS 8
+#define ROUNDED 1
+#include "kernels/templates/quantised.inc"
+
+const cg_kernel *const cg_avx512_vnni_quantised_kernels[] = {&q4i8_kernel, &q8i8_kernel, NULL};
+#endif
