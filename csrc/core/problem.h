@@ -40,7 +40,7 @@ typedef struct {
 
 /* One axis of a stack of products: its length, and each matrix's stride along it. */
 typedef struct {
-    ptrdiff_t size, a, b, out, bias;
+    ptrdiff_t size, a, b, out, bias, alpha;
 } cg_axis;
 
 /* out = activation(alpha * a b + beta * out + bias), where a is m by k and b is k by n.
@@ -52,9 +52,10 @@ typedef struct {
 typedef struct {
     ptrdiff_t m, n, k;
     cg_matrix a, b, out;
-    cg_matrix bias;   /* m by n; data is NULL for none */
-    cg_matrix alpha;  /* m by n; one stride is 0, or else both are and its type is `scale` */
-    const void *beta; /* one value of type `scale` */
+    cg_matrix bias;       /* m by n; data is NULL for none */
+    cg_matrix alpha;      /* m by n; if all of its strides are 0, its type is `scale` */
+    bool alpha_by_member; /* it has a stride along the stack, or along the one that this is from */
+    const void *beta;     /* one value of type `scale` */
     cg_type sum, scale;
     cg_activation activation;
     cg_mode mode;

@@ -50,7 +50,7 @@ void cg_transpose(cg_problem *p, cg_axis *axes) {
     p->alpha = cg_transposed(p->alpha);
     for (int i = 0; i < p->axes; i++) {
         const cg_axis axis = p->stack[i];
-        axes[i] = (cg_axis){axis.size, axis.b, axis.a, axis.out, axis.bias};
+        axes[i] = (cg_axis){axis.size, axis.b, axis.a, axis.out, axis.bias, axis.alpha};
     }
     p->stack = axes;
 }
@@ -61,8 +61,8 @@ bool cg_join_rows(cg_problem *p, const cg_axis *axis, ptrdiff_t count) {
     if (p->m == 1) {
         p->out.row_stride = axis->out;
         p->bias.row_stride = axis->bias;
-        p->alpha.row_stride = 0;
-    } else if (axis->out != p->m * p->out.row_stride || p->alpha.row_stride ||
+        p->alpha.row_stride = axis->alpha;
+    } else if (axis->out != p->m * p->out.row_stride || axis->alpha != p->m * p->alpha.row_stride ||
                (p->bias.data && axis->bias != p->m * p->bias.row_stride)) {
         return false;
     }
@@ -99,10 +99,11 @@ void cg_simplify(cg_problem *p, cg_axis axes[CG_MAX_AXES]) {
         const cg_axis *outer = kept ? &axes[kept - 1] : NULL;
         const bool continues =
             outer && outer->a == inner.size * inner.a && outer->b == inner.size * inner.b &&
-            outer->out == inner.size * inner.out && outer->bias == inner.size * inner.bias;
+            outer->out == inner.size * inner.out && outer->bias == inner.size * inner.bias &&
+            outer->alpha == inner.size * inner.alpha;
         const ptrdiff_t size = continues ? outer->size * inner.size : inner.size;
         kept += !continues;
-        axes[kept - 1] = (cg_axis){size, inner.a, inner.b, inner.out, inner.bias};
+        axes[kept - 1] = (cg_axis){size, inner.a, inner.b, inner.out, inner.bias, inner.alpha};
     }
     p->axes = kept;
     p->stack = axes;
@@ -127,6 +128,7 @@ cg_problem cg_member(const cg_problem *p, ptrdiff_t index) {
         member.a.data += place * axis->a;
         member.b.data += place * axis->b;
         member.out.data += place * axis->out;
+        member.alpha.data += place * axis->alpha;
         if (member.bias.data)
             member.bias.data += place * axis->bias;
     }
@@ -154,6 +156,7 @@ cg_problem cg_plain_sums(const cg_problem *p, cg_matrix to, cg_type sum) {
     plain.out = to;
     plain.sum = plain.scale = sum;
     plain.alpha = (cg_matrix){.data = (char *)cg_one(sum), .type = sum};
+    plain.alpha_by_member = false;
     plain.beta = zero;
     plain.bias.data = NULL;
     plain.activation = CG_NO_ACTIVATION;

@@ -38,7 +38,7 @@ CG_INLINE bool cg_has_scattered_input(const cg_problem *p) {
 }
 
 CG_INLINE bool cg_has_one_alpha(const cg_problem *p) {
-    return !p->alpha.row_stride && !p->alpha.col_stride;
+    return !p->alpha.row_stride && !p->alpha.col_stride && !p->alpha_by_member;
 }
 
 CG_INLINE bool cg_is_empty_sum(const cg_problem *p) {

@@ -38,6 +38,7 @@ static void conclude_members(const cg_plan *plan, cg_problem p, const cg_axis *a
     }
     for (ptrdiff_t i = 0; i < count; i++, c.data += c_next, p.out.data += axis->out) {
         cg_conclude(plan, &p, 0, 0, p.m, p.n, c);
+        p.alpha.data += axis->alpha;
         if (p.bias.data)
             p.bias.data += axis->bias;
     }

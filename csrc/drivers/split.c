@@ -54,6 +54,7 @@ static void run_block(const cg_plan *plan, const cg_problem *p, char *workspace)
     const bool scale_as_we_go = cg_has_fixed_runs(p);
     if (scale_as_we_go) {
         b.totals.alpha = p->alpha;
+        b.totals.alpha_by_member = p->alpha_by_member;
         b.totals.beta = p->beta;
         if (!cg_equals(p->scale, p->beta, 0))
             cg_copy(loops, total, p->out, p->m, p->n);

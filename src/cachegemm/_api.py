@@ -45,7 +45,7 @@ def gemm(
         a, b: Vectors, matrices or stacks, shaped as for `numpy.matmul`, with any strides. They may
             be torch, CuPy, pyopencl or dask arrays, and `b` may be a `Packed`.
         out: The array to update in place; it may overlap the inputs. By default, a new one.
-        alpha: A scalar, one value per column `(n,)`, or one per row `(m, 1)`.
+        alpha: A scalar, or an array that broadcasts against the result.
         beta: A scalar. With 0, `out` is not read.
         trans_a, trans_b: `False` or "N", `True` or "T", or "C" for the conjugate transpose.
         dtype: The result's type. By default that of `out`, else the inputs' promoted type, except

@@ -202,9 +202,9 @@ def _product(gemm: Callable[..., Array], problem: Problem, a: Any, b: Any, bias:
     pair_bytes = sum(math.prod(x.chunksize) * x.itemsize for x in (a, b))
     terms = min(len(blocks) * len(depth) // _FEWEST_TASKS, _TASK_BYTES // max(pair_bytes, 1))
     graph = _Graph(f"gemm-{uuid.uuid4().hex}", a, b, bias, max(terms, 1))
-    alphas, last = _alphas(problem.alpha.copy(), rows, columns), _scales_last(problem)
-    for index in blocks:
-        alpha = alphas[index[-2:]]
+    snapshot, last = problem._replace(alpha=problem.alpha.copy()), _scales_last(problem)
+    for index, part in zip(blocks, da.core.slices_from_chunks(chunks), strict=True):
+        alpha = snapshot.alpha_part(part)
         steps = _Steps(gemm, problem.types, alpha, last, problem.activation, problem.mode)
         graph.add_block(index, steps)
     inputs = [x for x in (a, b, bias) if x is not None]
@@ -221,16 +221,6 @@ def _scales_last(problem: Problem) -> bool:
         return False
     with np.errstate(all="ignore"):
         return not (np.abs(problem.alpha.astype(types.scale)) <= _LARGEST_EARLY_ALPHA).all()
-
-
-def _alphas(alpha: Array, rows: Shape, columns: Shape) -> dict[Shape, Array]:
-    """Return alpha's part for each row and column of blocks."""
-    pairs = list(itertools.product(range(len(rows)), range(len(columns))))
-    if not alpha.ndim:
-        return dict.fromkeys(pairs, alpha)
-    by_row = alpha.ndim == 2
-    parts = np.split(alpha, np.cumsum(rows if by_row else columns)[:-1])
-    return {(i, j): parts[i if by_row else j] for i, j in pairs}
 
 
 @dataclass

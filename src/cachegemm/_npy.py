@@ -56,12 +56,11 @@ def _multiply_piece(
     *stack, rows, columns = index
     a, trans_a = _part(problem.a, (*stack, rows, WHOLE))
     b, trans_b = _part(problem.b, (*stack, WHOLE, columns))
-    alpha = problem.alpha
     _api.gemm(
         a,
         b,
         out[index],
-        alpha=alpha[columns if alpha.ndim == 1 else rows] if alpha.ndim else alpha,
+        alpha=problem.alpha_part(index),
         bias=None if problem.bias is None else problem.bias.view()[index],
         activation=problem.activation,
         mode=problem.mode,

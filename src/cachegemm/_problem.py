@@ -73,9 +73,9 @@ class Problem(NamedTuple):
     `a`, `b` and `out` have shapes `stack + (m, k)`, `stack + (k, n)` and `stack + (m, n)`; `bias`
     has the shape of `out`, and any supported type. Where `out` is None the backend allocates a
     C-contiguous array of `shape`, which lacks the axes that 1-D operands do not have. `beta` has
-    shape `()` and type `types.scale`. So has `alpha`, or else it is a host array of shape `(n,)` or
-    `(m, 1)`, of any supported type, with a stride that is not 0. For the CUDA backend alone, it
-    may also be a `CudaArray` of one of these two shapes, with any stride.
+    shape `()` and type `types.scale`. So has `alpha`, or else it is a host array of any supported
+    type that broadcasts against `out`. It has several values, and no stride of 0 repeats them.
+    For the CUDA backend alone, it may also be a `CudaArray` that broadcasts so, with any strides.
     """
 
     a: Operand
@@ -104,6 +104,22 @@ class Problem(NamedTuple):
     @property
     def k(self) -> int:
         return self.a.shape[-1]
+
+    def alpha_operand(self) -> Operand:
+        """See alpha in the shape of `out`."""
+        shape, own = (
+            (*self.stack, self.m, self.n),
+            zip(self.alpha.shape, self.alpha.strides, strict=True),
+        )
+        strides = tuple(stride if size > 1 else 0 for size, stride in own)
+        return Operand(self.alpha, shape, (0,) * (len(shape) - len(strides)) + strides)
+
+    def alpha_part(self, index: tuple[slice, ...]) -> Array:
+        """Return the alpha for a part of `out`, given a slice of each axis."""
+        own = zip(index[len(index) - self.alpha.ndim :], self.alpha.shape, strict=True)
+        parts: Any = (*(part if size > 1 else slice(None) for part, size in own), ...)
+        alpha: Array = self.alpha[parts]
+        return alpha
 
     def result_operand(self, result: Any) -> Operand:
         """Describe a C-contiguous array of `shape`, which the backend allocated, as `out`."""

@@ -233,8 +233,12 @@ static void draw_product(const trial *t, product *p) {
     p->out = lay_out(&seed, t->out, s.members, s.m, s.n);
     maybe_scatter(&seed, &p->out);
     fill(&seed, &p->out, r);
-    p->stack = (cg_axis){s.members, p->a.member_stride, p->b.member_stride, p->out.member_stride,
-                         p->bias.member_stride};
+    p->stack = (cg_axis){s.members,
+                         p->a.member_stride,
+                         p->b.member_stride,
+                         p->out.member_stride,
+                         p->bias.member_stride,
+                         0};
     problem->a = p->a.matrix, problem->b = p->b.matrix, problem->out = p->out.matrix;
     problem->bias = p->bias.matrix, problem->alpha = p->alpha.matrix;
     problem->beta = p->beta.memory;

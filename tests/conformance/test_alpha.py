@@ -1,5 +1,6 @@
 """Zeros in alpha, large values of it, and vectors too long to copy."""
 
+import itertools
 import tracemalloc
 
 import numpy as np
@@ -8,6 +9,46 @@ from support.data import assert_equal, assert_same_bits, each, exact, normal, sm
 from support.layouts import laid_out
 
 LONG = 70_000  # more than the front converts at once
+
+
+@pytest.mark.parametrize(
+    ("left", "right"),
+    [
+        ((2, 3, 4, 5), (2, 3, 5, 6)),
+        ((2, 3, 4, 5), (5, 6)),
+        ((4, 5), (3, 5, 6)),
+        ((3, 1, 5), (5, 6)),
+        ((5,), (3, 5, 6)),
+        ((3, 4, 5), (5,)),
+        ((2, 40, 300), (2, 300, 150)),
+        ((2, 3, 5000), (2, 5000, 4)),
+    ],
+    ids=str,
+)
+@pytest.mark.slow_on_opencl
+def test_an_alpha_of_every_shape_that_broadcasts(gemm, backend, left, right):
+    a, b = small(left, seed=1), small(right, seed=2)
+    product = exact(a, b)
+    before = small(product.shape, seed=3)
+    modes = ["standard", "reproducible"] if backend == "cpu" else ["standard"]
+    for dropped in range(product.ndim):
+        sizes = [(1, size) for size in product.shape[dropped:]]
+        for shape, mode, order in itertools.product(itertools.product(*sizes), modes, "CF"):
+            alpha = np.asarray(small(shape, seed=4) + 1, order=order)
+            result = gemm(a, b, before.copy(order), alpha=alpha, beta=1, mode=mode)
+            assert_equal(result, alpha * product + before, (shape, mode, order))
+
+
+@pytest.mark.parametrize("shape", [(LONG, 1, 1), (LONG // 2, 2, 2)], ids=str)
+@pytest.mark.slow_on_opencl
+def test_a_long_alpha_along_a_stack_keeps_its_own_type(gemm, shape):
+    a, alpha = small((shape[0], 2, 2)), small(shape, "int8", seed=1)
+    assert_equal(gemm(a, a, alpha=alpha), alpha * exact(a, a))
+
+
+def test_a_column_keeps_its_meaning_where_b_is_a_vector(gemm):
+    a, b, alpha = small((4, 4, 5)), small((5,)), np.arange(4, dtype="float32")
+    assert_equal(gemm(a, b, alpha=alpha[:, None]), alpha * exact(a, b))
 
 
 @pytest.mark.parametrize("layout", ["C", "reversed", "swapped", "unaligned"])

@@ -256,3 +256,10 @@ def test_faults_are_raised_before_anything_is_computed(arguments, error, message
 def test_plan_does_not_compute_a_dask_array():
     with pytest.raises(TypeError, match="dask"):
         cachegemm.plan(X, X)
+
+
+@pytest.mark.parametrize("shape", [(4, 1, 1), (6, 5), (4, 6, 1), (4, 6, 5)], ids=str)
+def test_an_alpha_that_broadcasts(shape):
+    a, b, alpha = small((4, 6, 8)), small((8, 5)), small(shape, seed=1)
+    result = gemm(da.from_array(a, (3, 4, 4)), da.from_array(b, (4, 2)), alpha=alpha)
+    assert_equal(result.compute(), alpha * (a @ b))

@@ -84,7 +84,7 @@ CG_NOINLINE cg_verdict try_product(const call *c) {
     const loop_form *form = &forms[c->ufunc];
     if (cg_type_of(c->number) == CG_TYPE_COUNT)
         return CG_LEFT_UNSERVED;
-    const cg_axis axis = {c->sizes[0], c->steps[0], c->steps[1], c->steps[2], 0};
+    const cg_axis axis = {c->sizes[0], c->steps[0], c->steps[1], c->steps[2], 0, 0};
     cg_problem p = {.m = size_at(c, form->m),
                     .n = size_at(c, form->n),
                     .k = size_at(c, form->k),

@@ -11,40 +11,36 @@ from .._cuda_arrays import CudaArray
 from .._dtypes import Array, DType, Kind, Types, kind, supported
 from .._problem import Shape
 from ._foreign import as_array, on_host
+from ._operands import like_result
 from ._pieces import PIECE_ELEMENTS, pieces
 
 
-def alpha(value: Any, types: Types, m: int, n: int, *, has_columns: bool) -> Any:
-    """Return alpha as a `Problem` holds it. Only a short vector is converted."""
+def alpha(value: Any, types: Types, m: int, n: int, shape: Shape, kept: tuple[bool, bool]) -> Any:
+    """Return alpha as a `Problem` holds it; `shape` is the result's. A long one is not copied."""
     if type(value) in (int, float):
         return _from_number(value, types, "alpha")
     given = as_array(value, "alpha")
     supported(given.dtype, "alpha")
-    shape = _alpha_shape(given.shape, m, n, has_columns)
+    # These shapes stand for rows and columns even where the result lacks one of those axes.
+    if given.shape in ((), (1,), (1, 1), (n,), (1, n), (m, 1)):
+        shape, kept = (m, n), (True, True)
+    whole = like_result(given, shape, kept, "alpha")
     if isinstance(given, CudaArray):
-        return _in_cuda_memory(given, types, shape or (n,))
-    values = on_host(given, "alpha").reshape(shape)
-    if shape and values.size and not values.strides[0]:
-        return _from_array(values[:1].reshape(()), types, "alpha")
+        return _in_cuda_memory(given._replace(shape=whole.shape, strides=whole.strides), types)
+    values = on_host(given, "alpha")
+    values = values if kept[1] else values[..., None]
+    values = values if kept[0] else values[..., None, :]
+    values = values[(*(slice(None if stride else 1) for stride in values.strides), ...)]
+    if values.size <= 1:
+        return _from_array(
+            values.reshape(()) if values.size else np.ones((), values.dtype), types, "alpha"
+        )
     if values.size <= PIECE_ELEMENTS:
         return _from_array(values, types, "alpha")
     if values.dtype != types.scale:
-        for start in range(0, len(values), PIECE_ELEMENTS):
-            _from_array(values[start : start + PIECE_ELEMENTS], types, "alpha")
+        for piece in pieces(values, supported(values.dtype, "alpha")):
+            _from_array(piece, types, "alpha")
     return values.real if values.dtype.kind == "c" and types.scale.kind != "c" else values
-
-
-def _alpha_shape(given: Shape, m: int, n: int, has_columns: bool) -> Shape:
-    if given in ((), (1,), (1, 1)):
-        return ()
-    if given in ((n,), (1, n)):
-        return (n,)
-    if given == (m, 1) or (given == (m,) and not has_columns):
-        return (m, 1)
-    raise ValueError(
-        f"alpha has shape {given}, but must be a scalar, one value per column {(n,)} "
-        f"or one per row {(m, 1)}"
-    )
 
 
 def beta(value: Any, types: Types) -> Array:
@@ -56,15 +52,14 @@ def beta(value: Any, types: Types) -> Array:
     return _from_array(values, types, "beta")
 
 
-def _in_cuda_memory(values: CudaArray, types: Types, shape: Shape) -> CudaArray:
+def _in_cuda_memory(values: CudaArray, types: Types) -> CudaArray:
     """Leave alpha where it is: to look at its values, the host would have to wait for them."""
     if kind(supported(values.dtype, "alpha")) > kind(types.result):
         raise TypeError(
             f"alpha is a CUDA array of {values.dtype}, which a result of type {types.result} "
             "cannot hold; pass a wider dtype"
         )
-    steps = (step for size, step in zip(values.shape, values.strides, strict=True) if size != 1)
-    return values._replace(shape=shape, strides=(next(steps, 0), 0)[: len(shape)])
+    return values
 
 
 @lru_cache(maxsize=256, typed=True)

@@ -39,7 +39,7 @@ def build(call: Call, types: Types | None = None) -> Problem:
         bias=None if bias is None else like_result(bias, shape, kept, "bias"),
         shape=shape,
         types=types,
-        alpha=_factors.alpha(call.alpha, types, m, n, has_columns=kept[1]),
+        alpha=_factors.alpha(call.alpha, types, m, n, shape, kept),
         beta=_factors.beta(call.beta, types),
         activation=_options.activation(call.activation),
         mode=_options.mode(call.mode),

@@ -30,12 +30,12 @@ def _matrix(operand: Operand) -> Any:
 
 def _call(problem: Problem, result: Any, threads: int, report: int = 0) -> None:
     out, bias = problem.out or problem.result_operand(result), problem.bias
-    alpha, beta = problem.alpha, problem.beta
+    alpha, beta = problem.alpha_operand(), problem.beta
     total, scale = sum_and_scale(problem.types)
     if beta.dtype.kind == "b":
-        alpha, beta = alpha if alpha.ndim else alpha.astype(np.int32), beta.astype(np.int32)
-    step = alpha.strides[0] if alpha.ndim else 0
-    alpha_strides = (step * (alpha.ndim == 2), step * (alpha.ndim == 1))
+        beta = beta.astype(np.int32)
+        if not problem.alpha.ndim:
+            alpha = alpha._replace(source=problem.alpha.astype(np.int32))
     axes = [
         (
             size,
@@ -43,6 +43,7 @@ def _call(problem: Problem, result: Any, threads: int, report: int = 0) -> None:
             problem.b.strides[i],
             out.strides[i],
             bias.strides[i] if bias else 0,
+            alpha.strides[i],
         )
         for i, size in enumerate(problem.stack)
     ]
@@ -55,7 +56,8 @@ def _call(problem: Problem, result: Any, threads: int, report: int = 0) -> None:
         "b": _matrix(problem.b),
         "out": _matrix(out),
         "bias": _matrix(bias) if bias else (),
-        "alpha": _matrix(Operand(alpha, (), alpha_strides)),
+        "alpha": _matrix(alpha),
+        "alpha_by_member": any(alpha.strides[:-2]),
         "beta": ffi.cast("char *", address(beta)),
         "sum": total,
         "scale": scale,

@@ -101,8 +101,7 @@ def _work(problem: Problem, out: Operand) -> _Work:
     a, b, alpha = problem.a, problem.b, problem.alpha
     extras = {"bias": problem.bias}
     if alpha.ndim:
-        steps = (alpha.strides[0], 0) if alpha.ndim == 2 else (0, alpha.strides[0])
-        extras["alphas"] = Operand(alpha, out.shape, (0,) * len(problem.stack) + steps)
+        extras["alphas"] = problem.alpha_operand()
     given = {"b": b, "a": a, "out": out} | {name: x for name, x in extras.items() if x}
     columns = map(_stacks.matrices, _stacks.simplified(list(given.values())))
     stacks = [Operands(**dict(zip(given, x, strict=True))) for x in zip(*columns, strict=True)]
