@@ -20,7 +20,7 @@ LAYERS = [
     {"_contractions", "_dask", "_nearest", "_padding", "_threadpoolctl", "opencl"},
     {"_api"},
     {"_numpy"},
-    {"__init__", "_npy"},
+    {"__init__", "_npy", "torch"},
     {"lab"},
     {"cli"},
     {"__main__"},
