@@ -113,6 +113,7 @@ CG_INLINE void move_listed(const size_t size, char *to, const char *from, const 
                            int count) {
 #pragma GCC unroll 4
     for (int i = 0; i < count; i++)
+        /* NOLINTNEXTLINE(clang-analyzer-core.NonNullParamChecker): both have data */
         memcpy(to + table[i].to, from + table[i].from, size);
 }
 

@@ -53,7 +53,8 @@ static cg_route route_for(const cg_problem *p, const cg_kernel *kernel, bool sma
 
 static bool can_mirror(const cg_problem *p, const cg_machine *machine) {
     if (p->n < machine->arch->paths.gram_side || !cg_is_gram(p) || !cg_has_one_alpha(p) ||
-        p->bias.data || p->selection || !cg_equals(p->scale, p->beta, 0))
+        p->bias.data || p->selection || !cg_equals(p->scale, p->beta, 0) ||
+        cg_is_scattered(&p->out))
         return false;
     /* A conjugated mirror image would give an imaginary zero the other sign. */
     return p->a.conjugate == p->b.conjugate ||

@@ -21,8 +21,8 @@ static bool append(const void *data, size_t size) {
     return true;
 }
 
-static bool mark(char kind, Py_ssize_t value) {
-    return append(&kind, 1) && append(&value, sizeof value);
+static bool mark(int kind, Py_ssize_t value) {
+    return append(&kind, sizeof kind) && append(&value, sizeof value);
 }
 
 static bool append_type(const PyArray_Descr *type) {
@@ -74,7 +74,7 @@ static bool append_any(PyObject *object, int depth) {
 PyObject *cg_signature(PyObject *module, PyObject *const *arguments, Py_ssize_t count) {
     (void)module;
     key.used = 0;
-    mark((char)cg_defaults.mode, (Py_ssize_t)cg_defaults.machine);
+    mark((int)cg_defaults.mode, (Py_ssize_t)cg_defaults.machine);
     for (Py_ssize_t i = 0; i < count; i++)
         if (!append_any(arguments[i], 0)) {
             PyErr_Clear();

@@ -104,6 +104,11 @@ def test_by_default_the_members_of_a_stack_are_not_interleaved():
     assert einsum("ij,jk->ki", X, X).strides == np.einsum("ij,jk->ki", X, X).strides
 
 
+def test_a_tensor_times_itself_may_have_a_scattered_result():
+    x = small((20, 15, 40))
+    assert_equal(einsum("abk,cdk->acbd", x, x, order="C"), np.einsum("abk,cdk->acbd", x, x))
+
+
 def test_a_state_of_qubits():
     state, gate = small((2,) * 14, "complex64"), small((2,) * 4, "complex64")
     state = state.transpose(np.random.default_rng(0).permutation(14))

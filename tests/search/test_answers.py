@@ -61,6 +61,16 @@ def test_a_mapped_file_and_a_broadcast_row(tmp_path):
     check(normal(3, 20), np.broadcast_to(normal(20), (500, 20)), 5, "dot")
 
 
+@each_metric
+@pytest.mark.parametrize("bits", [4, 8])
+def test_quantised_points(bits, metric):
+    for m, n, d, k, offset in [(1, 1200, 70, 5, 0), (45, 300, 40, 3, 0), (5, 700, 64, 20, 1e4)]:
+        packed = cachegemm.quantize(normal(n, d) + offset, bits, trans_b=True)
+        queries = normal(m, d) + offset
+        found = cachegemm.nearest(queries, packed, k, metric=metric)
+        assert_same(found, directly(queries, np.asarray(packed).T, k, metric))
+
+
 def spoiled(points, *values):
     rng, points = np.random.default_rng(0), points.copy()
     for value in values:

@@ -23,7 +23,7 @@ CG_INLINE void round_block(char *restrict to, const any_f32 *restrict x) {
         ((int8_t *)to)[p] = value;
         sum += value;
     }
-    const float scale = largest / INT8_MAX + (largest - largest);
+    const float scale = largest / INT8_MAX + 0 * largest; /* an infinity becomes NaN */
     *(any_f32 *)(to + offsetof(rounded_block, scale)) = scale;
     *(any_f32 *)(to + offsetof(rounded_block, sum)) = scale * (float)sum;
 }
