@@ -14,15 +14,16 @@ static void *zeros(ptrdiff_t count, size_t size) {
 }
 
 /* Fills the scales or the offsets with -2 to 2, and returns them. */
-static int8_t *fill_sides(uint64_t *seed, const cg_machine *machine, const cg_packed *b,
-                          bool offsets) {
+static float *fill_sides(uint64_t *seed, const cg_machine *machine, const cg_packed *b,
+                         bool offsets) {
     const cg_packed sides = cg_sides_of(b, offsets);
-    int8_t *values = zeros(sides.k * sides.n, 1);
+    float *values = zeros(sides.k * sides.n, sizeof *values);
     if (offsets && !b->quantised.has_offsets)
         return values;
     for (ptrdiff_t i = 0; i < sides.k * sides.n; i++)
-        values[i] = (int8_t)((int)draw(seed, 5) - 2);
-    cg_fill_packed(machine, &sides, cg_row_major(values, CG_I8, sides.n), 0, 0, sides.k, sides.n);
+        values[i] = (float)draw(seed, 5) - 2;
+    cg_fill_packed(machine, &sides, cg_row_major(values, CG_F32, 4 * sides.n), 0, 0, sides.k,
+                   sides.n);
     return values;
 }
 
@@ -37,15 +38,15 @@ static int *make_weights(uint64_t *seed, const cg_machine *machine, cg_packed *b
     form->has_offsets = draw(seed, 2);
     cg_lay_out_quantised(machine, b);
     cg_place_quantised(b, zeros(b->bytes, 1));
-    int8_t *scales = fill_sides(seed, machine, b, false),
-           *offsets = fill_sides(seed, machine, b, true);
+    float *scales = fill_sides(seed, machine, b, false),
+          *offsets = fill_sides(seed, machine, b, true);
     uint8_t *bytes = zeros(b->k * b->n, 1);
     int *w = zeros(b->k * b->n, sizeof *w);
     for (ptrdiff_t i = 0; i < b->k * b->n; i++) {
         const ptrdiff_t side = i / b->n / (form->group_blocks * CG_BLOCK) * b->n + i % b->n;
         const int q = (int)draw(seed, 1U << bits) - form->zero;
         bytes[i] = (uint8_t)q;
-        w[i] = scales[side] * q + offsets[side];
+        w[i] = (int)scales[side] * q + (int)offsets[side];
     }
     cg_exchange_integers(b, cg_row_major(bytes, CG_U8, b->n), true, 0, 0, b->k, b->n);
     free(scales), free(offsets), free(bytes);
