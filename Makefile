@@ -30,7 +30,8 @@ demo: $(VENV)/.package
 test: $(VENV)/.package $(VENV)/.tools | system
 	$(PYTEST) -m "not slow" $(PYTEST_FLAGS)
 
-test-all: test test-c test-slow test-install
+# The installs take longest and use one core, so they start early.
+test-all: test test-install test-slow test-c
 
 test-slow: $(VENV)/.package $(VENV)/.tools | system
 	$(PYTEST) -m slow $(PYTEST_FLAGS)

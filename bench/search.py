@@ -67,7 +67,8 @@ class Search:
         began = time.perf_counter()
         result = call()
         seconds = time.perf_counter() - began
-        if not (_last_block_is_right if library == "numpy" else self._finds)(*operands, result):
+        is_right = _last_block_is_right if library == "numpy" else self._finds
+        if result is None or not is_right(*operands, result):
             raise WrongResultError(f"{library} gave a wrong result for {self.name}")
         return seconds
 

@@ -158,7 +158,9 @@ static cg_status submit(const cg_problem *problem, const cg_machine *machine, cg
          * again. */
         if (!report && !cg_equals(problem->scale, problem->beta, 0))
             return CG_FORKED;
-        watch->orphaned = watch->cancelled = watch->shared = false;
+        watch->orphaned = false;
+        watch->cancelled = false;
+        watch->shared = false;
     }
 }
 

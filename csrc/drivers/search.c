@@ -231,6 +231,8 @@ cg_status cg_nearest(const cg_search *search, const cg_machine *machine) {
             cg_run_on_new_stack(serve, &h);
         if (!watch->orphaned) /* else this is a fork's child, which starts again */
             return h.status;
-        watch->orphaned = watch->cancelled = watch->shared = false;
+        watch->orphaned = false;
+        watch->cancelled = false;
+        watch->shared = false;
     }
 }

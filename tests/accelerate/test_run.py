@@ -70,13 +70,17 @@ def test_a_program_sees_what_it_sees_under_python(start, tmp_path, program):
     assert start(*RUN, *words, stdin=SURROUNDINGS) == expected
 
 
+# A job in a shell's background inherits a SIGINT that is ignored.
+CTRL_C = "from signal import *; signal(SIGINT, default_int_handler); raise_signal(SIGINT)"
+
+
 @pytest.mark.parametrize(
     ("code", "status"),
     [
         ("raise SystemExit(7)", 7),
         ("import numpy; numpy.dot(numpy.ones((40, 50), int), numpy.ones((40, 50), int))", 1),
         ("import os; os.kill(os.getpid(), 15)", -signal.SIGTERM),
-        ("import signal; signal.raise_signal(2)", -signal.SIGINT),
+        (CTRL_C, -signal.SIGINT),
     ],
 )
 def test_it_ends_as_python_does(start, code, status):

@@ -9,12 +9,14 @@ from numpy._core.tests import test_einsum, test_multiarray, test_numeric
 import cachegemm
 from cachegemm._backends import cpu
 
+pytestmark = pytest.mark.slow
+
 # These reach the kernels, so the substitution is known to work.
 ON_KERNELS = ("test_einsum_sums_int32", "test_random_cases", "test_dotmatmat", "test_dot_3args")
 
 
 # In mode "reproducible" nothing is left to numpy for being small or elementwise.
-@pytest.fixture(autouse=True, params=[None, pytest.param("reproducible", marks=pytest.mark.slow)])
+@pytest.fixture(autouse=True, params=[None, "reproducible"])
 def _ours_in_numpys_place(request, monkeypatch):
     for name in ("einsum", "dot", "tensordot"):
         monkeypatch.setattr(

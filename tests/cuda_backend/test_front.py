@@ -78,12 +78,13 @@ def test_a_third_librarys_array_is_borrowed_only_beside_a_cuda_array():
 
 
 @pytest.mark.parametrize(
-    ("given", "shape", "strides"),
-    [((), (5,), (0,)), ((1, 5), (5,), (4,)), ((5,), (5,), (4,)), ((3, 1), (3, 1), (4, 0))],
+    ("given", "strides"),
+    [((), (0, 0)), ((1, 5), (0, 4)), ((5,), (0, 4)), ((3, 1), (4, 0)), ((3, 5), (20, 4))],
 )
-def test_alpha_stays_in_cuda_memory(given, shape, strides):
-    alpha = _front.build(_front.Call(Array((3, 4)), Array((4, 5)), alpha=Array(given))).alpha
-    assert (alpha.address, alpha.shape, alpha.strides) == (1 << 40, shape, strides)
+def test_alpha_stays_in_cuda_memory(given, strides):
+    problem = _front.build(_front.Call(Array((3, 4)), Array((4, 5)), alpha=Array(given)))
+    alpha = problem.alpha_operand()
+    assert (alpha.source.address, alpha.shape, alpha.strides) == (1 << 40, (3, 5), strides)
 
 
 def test_an_alpha_whose_values_would_need_a_look_is_refused():

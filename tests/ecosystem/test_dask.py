@@ -244,7 +244,7 @@ X = da.ones((4, 4), chunks=2)
         ({"dtype": "int32"}, TypeError, "^dtype "),
         ({"mode": "exact"}, ValueError, "^mode "),
         ({"mode": "reproducible", "activation": "gelu"}, ValueError, "gelu"),
-        ({"backend": "cuda"}, ValueError, "^backend "),
+        ({"backend": "metal"}, ValueError, "^backend "),
         ({"threads": 0}, ValueError, "^threads "),
     ],
 )

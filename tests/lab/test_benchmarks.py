@@ -14,6 +14,9 @@ from bench import cliffs, libraries, report, scoreboard
 from bench.cases import GROUPS, OTHER_BUILD
 from bench.products import make_operands
 
+# torch takes seconds to import, and the others' threads would stay in this process.
+KEPT_OUT = ("torch", "mkl", "onnxruntime", "pytblis", "faiss")
+
 
 def run_python(*arguments):
     return children.run([sys.executable, "-m", *arguments], cwd=children.ROOT)
@@ -22,6 +25,8 @@ def run_python(*arguments):
 def shrunk(product):
     if product.form == "contraction":
         return replace(product, sides=tuple(2 + side % 5 for side in product.sides))
+    if product.form == "search":
+        return replace(product, m=min(product.m, 7), n=600)
     m, n, k = (side if side < 20 else 20 + side % 13 for side in (product.m, product.n, product.k))
     return replace(product, m=m, n=n, k=k, stacks=tuple(min(x, 5) for x in product.stacks))
 
@@ -29,13 +34,7 @@ def shrunk(product):
 @pytest.mark.parametrize("group", GROUPS)
 def test_every_entrant_computes_its_product(group):
     for entrant in (x for case in GROUPS[group].cases for x in (case.ours, *case.rivals)):
-        # torch takes seconds to import, and the others' threads would stay in this process.
-        if entrant.library not in (
-            "torch",
-            "mkl",
-            "onnxruntime",
-            "pytblis",
-        ) and libraries.installed(entrant.library):
+        if entrant.library not in KEPT_OUT and libraries.installed(entrant.library):
             entrant = entrant._replace(product=shrunk(entrant.product))
             operands = make_operands(entrant.product)
             libraries.run_checked(entrant, operands, libraries.make_call(entrant, operands))
