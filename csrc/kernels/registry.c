@@ -27,7 +27,8 @@ LISTS(DECLARED)
 QUANTISED(DECLARED)
 static const cg_kernel *const *const lists[] = {LISTS(LISTED) QUANTISED(LISTED)};
 #define NUMBERED(name) LIST_##name,
-enum { LISTS(NUMBERED) PLAIN_LISTS, LIST_COUNT = sizeof lists / sizeof *lists };
+enum { LISTS(NUMBERED) PLAIN_LISTS };
+enum { LIST_COUNT = sizeof lists / sizeof *lists };
 
 static const cg_kernel *kernel_at(int index) {
     for (int list = 0; list < LIST_COUNT; list++)
