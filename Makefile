@@ -55,7 +55,7 @@ include tests/c/core.mk
 
 ALL_C := $(shell find csrc tests/c -name '*.[ch]' -o -name '*.inc')
 TIDY_SOURCES := $(filter %.c,$(ALL_C))
-TIDY_TARGET = $(if $(findstring neon,$*),--target=aarch64-linux-gnu) \
+TIDY_TARGET = $(if $(findstring neon,$*),--target=aarch64-linux-gnu $(call flags_of,$*)) \
 	$(if $(findstring avx,$*),--target=x86_64-linux-gnu -march=sapphirerapids)
 TIDY_FLAGS = $(C_LANGUAGE) -Wall -Wextra $(shell $(BIN)/python -c "import numpy, sysconfig; \
 	print('-isystem', sysconfig.get_path('include'), '-isystem', numpy.get_include())")

@@ -25,7 +25,12 @@ CG_INLINE cg_matrix cg_from(cg_matrix m, ptrdiff_t i, ptrdiff_t j) {
         const ptrdiff_t column = m.panel_phase + j;
         m.data += column / m.panel_cols * m.panel_stride;
         j = column % m.panel_cols - m.panel_phase;
-        m.panel_phase += (int)j;
+        m.panel_phase = (short)(m.panel_phase + j);
+        if (m.row_group > 1) {
+            i += m.row_phase;
+            m.row_phase = (unsigned char)(i & (m.row_group - 1));
+            i -= m.row_phase;
+        }
     }
     if (m.data)
         m.data += i * m.row_stride + j * m.col_stride;

@@ -26,8 +26,12 @@ typedef struct {
     bool swapped;   /* stored in the other byte order */
     bool conjugate; /* to be conjugated when read */
     /* Only b may have panels. Then every `panel_cols` columns form a matrix as above, these lie
-     * `panel_stride` bytes apart, and column 0 is column `panel_phase` of the first. */
-    int panel_cols, panel_phase;
+     * `panel_stride` bytes apart, and column 0 is column `panel_phase` of the first. If `row_group`
+     * is above 1, a column's elements of so many rows are adjacent. `data` is then at the start of
+     * a group, and row 0 is its row `row_phase`. */
+    unsigned char row_group, row_phase;
+    short panel_cols, panel_phase;
+    float bound; /* if not 0, what cg_scan would find */
     ptrdiff_t panel_stride;
     /* If not NULL, b has this form and panels, and `data` only marks a place in it. */
     const cg_quantised *quantised;

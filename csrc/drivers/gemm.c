@@ -43,7 +43,7 @@ CG_INLINE void begin_call(call *c, const cg_problem *problem) {
 /* The planner reads no data, so where a scan could prove a faster kernel exact, it comes first. */
 static cg_bounds find_bounds(const cg_problem *p, const cg_machine *machine) {
     const cg_bounds of_types = cg_bounds_of_types(p);
-    const double enough = cg_is_integer(p->sum) ? cg_bound_to_scan_for(p, machine) : 0;
+    const double enough = p->a.type < CG_F32 ? cg_bound_to_scan_for(p, machine) : 0;
     if (!enough)
         return of_types;
     cg_bounds found = of_types;

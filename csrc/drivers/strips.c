@@ -40,7 +40,8 @@ void cg_aim_b(const cg_plan *plan, cg_tiles *tiles, const cg_matrix *m, const ch
     tiles->b_padded = packed || plan->route.b == CG_PREPACKED;
     tiles->b_k = packed ? panel_cols * packed_step(plan) : m->row_stride;
     tiles->quantised = m->quantised;
-    if (m->quantised && !packed) /* its rows are counted in a's words */
+    tiles->b_unsigned = m->type == CG_U8;
+    if (m->panel_cols && !packed) /* its rows are counted in a's words */
         tiles->b_k <<= plan->blocks.k_shift;
     tiles->b_panel = packed          ? plan->blocks.b_stride
                      : m->panel_cols ? m->panel_stride

@@ -2,6 +2,7 @@
 #ifndef CG_KERNELS_KERNEL_H
 #define CG_KERNELS_KERNEL_H
 
+#include "core/matrix.h"
 #include "kernels/tiles.h"
 
 /* Kernels that are used together, and the name by which CACHEGEMM_ISA asks for them. */
@@ -24,6 +25,9 @@ typedef struct cg_kernel {
      * along k, in `word` bytes. CG_BOOL stands for bits. */
     cg_type a_type, b_type;
     int group, word;
+    int b_group; /* rows of b whose elements lie together in a panel */
+    /* It has `tiles` alone, which takes b only in panels, and a only with adjacent words. */
+    bool narrow;
     /* If not 0, b is a quantised matrix of so many bits, which is read where it lies. */
     int quantised_bits;
     /* If not NULL, a's words are what this makes of a row of floats, in whole blocks. */
@@ -54,6 +58,24 @@ typedef struct cg_kernel {
 /* Words that hold so many elements along k. */
 CG_INLINE ptrdiff_t cg_words(const cg_kernel *kernel, ptrdiff_t elements) {
     return (elements + kernel->group - 1) >> __builtin_ctz((unsigned)kernel->group);
+}
+
+/* The multiply-adds of one instruction. */
+CG_INLINE int cg_terms_at_once(const cg_kernel *kernel) {
+    return kernel->lanes * kernel->group / kernel->parts;
+}
+
+/* Runs and spans start at multiples of this along k. */
+CG_INLINE ptrdiff_t cg_depth_unit(const cg_kernel *kernel) {
+    return cg_max(kernel->group, kernel->b_group);
+}
+
+/* Whether b is in the panels that the kernel reads. Signs matter only to a kernel that widens. */
+CG_INLINE bool cg_is_prepacked(const cg_matrix *b, const cg_kernel *kernel) {
+    const bool widens = cg_size_of(kernel->b_type) < cg_size_of(kernel->a_type);
+    return b->panel_cols == kernel->nr && !b->panel_phase && !b->row_phase &&
+           cg_max(b->row_group, 1) == kernel->b_group && cg_holds(b, kernel->b_type) &&
+           (!widens || b->type == kernel->b_type);
 }
 
 CG_INLINE bool cg_reads_bits(const cg_kernel *kernel) {

@@ -27,6 +27,9 @@ typedef struct cg_loops {
      * k or across it. */
     void (*interleave[3])(void *restrict to, const char *rows, ptrdiff_t apart, ptrdiff_t count);
     cg_rows_fn *bits_along, *bits_across;
+    /* Makes dense rows of `lines` of `cols` groups each. By the elements' size, and the group's. */
+    void (*ungroup[3][5])(void *restrict to, const char *from, ptrdiff_t from_stride,
+                          ptrdiff_t lines, ptrdiff_t cols);
     /* Whole blocks of a quantised panel as rows of floats, from the block at `place` on. */
     void (*expand)(char *to, ptrdiff_t to_stride, const cg_quantised *from, const char *place,
                    ptrdiff_t blocks);
@@ -41,7 +44,9 @@ typedef struct cg_loops {
     void (*add[CG_C64])(void *restrict total, const void *x, ptrdiff_t count);
     const struct cg_additions *additions[CG_C64];
     void (*activate[CG_ACTIVATION_COUNT][CG_C64])(void *total, ptrdiff_t count);
-    /* A bound on |x| that is at most twice too large; infinity where there is a NaN. */
+    /* A bound on |x| that is at most twice too large; infinity where there is a NaN. For
+     * bfloat16 it is one on 1 / |x| over all but the zeros, and infinity where there is a denormal.
+     */
     double (*magnitude[CG_C64])(const void *x, ptrdiff_t count);
 } cg_loops;
 

@@ -12,12 +12,16 @@
 #define NATIVE(F) F(avx512_vnni) F(avx512) F(avx512_integer) F(avx_vnni) F(avx2)
 #define QUANTISED(F)                                                                               \
     F(avx512_vnni_quantised) F(avx512_quantised) F(avx_vnni_quantised) F(avx2_quantised)
+#define NARROW(F)                                                                                  \
+    F(avx512_vnni_bytes) F(avx512_bf16) F(avx512_widening) F(avx_vnni_bytes) F(avx2_widening)
 #elif defined(__aarch64__)
 #define NATIVE(F) F(neon)
 #define QUANTISED(F) F(neon_quantised)
+#define NARROW(F) F(neon_i8mm) F(neon_dot) F(neon_bf16) F(neon_widening)
 #else
 #define NATIVE(F)
 #define QUANTISED(F)
+#define NARROW(F)
 #endif
 #define LISTS(F) NATIVE(F) F(portable) F(portable_fma)
 
@@ -25,7 +29,8 @@
 #define LISTED(name) cg_##name##_kernels,
 LISTS(DECLARED)
 QUANTISED(DECLARED)
-static const cg_kernel *const *const lists[] = {LISTS(LISTED) QUANTISED(LISTED)};
+NARROW(DECLARED)
+static const cg_kernel *const *const lists[] = {LISTS(LISTED) QUANTISED(LISTED) NARROW(LISTED)};
 #define NUMBERED(name) LIST_##name,
 enum { LISTS(NUMBERED) PLAIN_LISTS };
 enum { LIST_COUNT = sizeof lists / sizeof *lists };
@@ -45,7 +50,7 @@ int cg_kernel_index(const cg_kernel *kernel) {
     return index;
 }
 
-static bool serves(const cg_kernel *kernel, const cg_needs *needs) {
+bool cg_serves(const cg_kernel *kernel, const cg_needs *needs) {
     if (!cg_is_integer(needs->sum))
         return kernel->sum == needs->sum && (kernel->fused || !needs->fused);
     if (!cg_is_integer(kernel->sum) || (needs->ungrouped && kernel->group > 1))
@@ -59,24 +64,20 @@ static bool serves(const cg_kernel *kernel, const cg_needs *needs) {
            kernel->input_bits == 8 * cg_size_of(kernel->sum);
 }
 
-static int terms_per_instruction(const cg_kernel *kernel) {
-    return kernel->lanes * kernel->group / kernel->parts;
-}
-
 const cg_kernel *cg_find_kernel(const cg_machine *machine, const cg_needs *needs) {
     int preferred = machine->tuning[needs->sum].kernel;
     const cg_kernel *best = preferred > 0 ? kernel_at(preferred - 1) : NULL;
-    if (best && !best->quantised_bits && best->isa == machine->isa && cg_cpu_has(best->features) &&
-        serves(best, needs))
+    if (best && best->stream && best->isa == machine->isa && cg_cpu_has(best->features) &&
+        cg_serves(best, needs))
         return best;
     best = NULL;
     for (int list = 0; list < PLAIN_LISTS; list++) {
         if (lists[list][0]->isa != machine->isa || !cg_cpu_has(lists[list][0]->features))
             continue;
         const cg_kernel *const *kernel = lists[list];
-        while (*kernel && !serves(*kernel, needs))
+        while (*kernel && !cg_serves(*kernel, needs))
             kernel++;
-        if (*kernel && (!best || terms_per_instruction(*kernel) > terms_per_instruction(best)))
+        if (*kernel && (!best || cg_terms_at_once(*kernel) > cg_terms_at_once(best)))
             best = *kernel;
     }
     return best;
@@ -98,6 +99,25 @@ const cg_kernel *cg_find_quantised_kernel(const cg_machine *machine, int bits, b
     return NULL;
 }
 
+static bool takes(const cg_kernel *kernel, const cg_machine *machine, cg_type a, cg_type b,
+                  int b_group) {
+    return kernel && kernel->narrow && kernel->a_type == a && kernel->b_type == b &&
+           (!b_group || kernel->b_group == b_group) && kernel->isa == machine->isa &&
+           cg_cpu_has(kernel->features);
+}
+
+const cg_kernel *cg_find_narrow_kernel(const cg_machine *machine, cg_type a, cg_type b,
+                                       int b_group) {
+    const int preferred = machine->tuning[cg_is_integer(a) ? CG_I32 : CG_F32].kernel;
+    if (preferred > 0 && takes(kernel_at(preferred - 1), machine, a, b, b_group))
+        return kernel_at(preferred - 1);
+    for (int list = PLAIN_LISTS; list < LIST_COUNT; list++)
+        for (const cg_kernel *const *kernel = lists[list]; *kernel && (*kernel)->narrow; kernel++)
+            if (takes(*kernel, machine, a, b, b_group))
+                return *kernel;
+    return NULL;
+}
+
 bool cg_describe_kernel(int index, cg_kernel_info *info) {
     const cg_kernel *kernel = kernel_at(index);
     if (!kernel)
@@ -106,6 +126,10 @@ bool cg_describe_kernel(int index, cg_kernel_info *info) {
                              .sum = cg_reads_bits(kernel) ? CG_BOOL : kernel->sum,
                              .mr = kernel->mr,
                              .nr = kernel->nr,
+                             .a_type = kernel->a_type,
+                             .b_type = kernel->b_type,
+                             .b_group = kernel->b_group,
+                             .general = kernel->stream != NULL,
                              .quantised_bits = kernel->quantised_bits,
                              .available = cg_cpu_has(kernel->features)};
     (void)snprintf(info->name, sizeof info->name, "%s_%s_%dx%d", kernel->arithmetic,

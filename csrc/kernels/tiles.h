@@ -36,6 +36,7 @@ typedef struct {
     bool prefetch_c;
     bool b_padded; /* the last panel of b may be read in its whole width */
     bool lone;     /* a strip is all of a tiny result, and may split its sums among more chains */
+    bool b_unsigned;
     char *carry;
     const struct cg_quantised *quantised; /* what b points into, for a kernel that reads such */
     cg_lookahead ahead;

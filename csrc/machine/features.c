@@ -13,7 +13,7 @@ static bool all(unsigned bits, unsigned wanted) {
 }
 
 static unsigned detect(void) {
-    enum { SAVES_YMM = 0x6, SAVES_ZMM = 0xe6, AVX_VNNI = 1 << 4 };
+    enum { SAVES_YMM = 0x6, SAVES_ZMM = 0xe6, AVX_VNNI = 1 << 4, AVX512_BF16 = 1 << 5 };
     unsigned a, b, c, d, saved;
     if (!__get_cpuid(1, &a, &b, &c, &d) || !all(c, bit_OSXSAVE | bit_AVX | bit_FMA | bit_F16C))
         return 0;
@@ -26,10 +26,12 @@ static unsigned detect(void) {
     unsigned features = CG_HAS_AVX2;
     if (all(saved, SAVES_ZMM) && all(b, bit_AVX512F | bit_AVX512BW | bit_AVX512DQ | bit_AVX512VL))
         features |= CG_HAS_AVX512 | (all(c, bit_AVX512VNNI) ? CG_HAS_AVX512_VNNI : 0);
-    if (a >= 1 && __get_cpuid_count(7, 1, &a, &b, &c, &d) && all(a, AVX_VNNI))
-        features |= CG_HAS_AVX_VNNI;
+    if (a >= 1 && __get_cpuid_count(7, 1, &a, &b, &c, &d)) {
+        features |= all(a, AVX_VNNI) ? CG_HAS_AVX_VNNI : 0;
+        features |= features & CG_HAS_AVX512 && all(a, AVX512_BF16) ? CG_HAS_AVX512_BF16 : 0;
+    }
 #ifdef CG_SIMDE /* the tests' build, in which AVX2 emulates the rest */
-    features |= CG_HAS_AVX_VNNI | CG_HAS_AVX512 | CG_HAS_AVX512_VNNI;
+    features |= CG_HAS_AVX_VNNI | CG_HAS_AVX512 | CG_HAS_AVX512_VNNI | CG_HAS_AVX512_BF16;
 #endif
     return features;
 }
@@ -45,8 +47,20 @@ cg_cpu_id cg_identify_cpu(void) {
                        (int)((a >> 4 & 0xf) | (a >> 12 & 0xf0))};
 }
 #else
+#if defined(__aarch64__) && defined(__linux__)
+#include <sys/auxv.h>
+#endif
+
 static unsigned detect(void) {
-#if defined(__aarch64__)
+#if defined(__aarch64__) && defined(__linux__)
+    enum { DOT = 1 << 20, I8MM = 1 << 13, BF16 = 1 << 14 }; /* which old headers lack */
+    const unsigned long first = getauxval(AT_HWCAP), second = getauxval(AT_HWCAP2);
+    return CG_HAS_NEON | (first & DOT ? CG_HAS_NEON_DOT : 0) |
+           (second & I8MM ? CG_HAS_NEON_I8MM : 0) | (second & BF16 ? CG_HAS_NEON_BF16 : 0);
+#elif defined(__aarch64__) && defined(__APPLE__)
+    /* Apple's cores are reported to gain nothing from the matrix and bfloat16 instructions. */
+    return CG_HAS_NEON | (cg_sysctl("hw.optional.arm.FEAT_DotProd") ? CG_HAS_NEON_DOT : 0);
+#elif defined(__aarch64__)
     return CG_HAS_NEON;
 #else
     return 0;

@@ -9,7 +9,11 @@ typedef enum {
     CG_HAS_AVX_VNNI = 1 << 1,
     CG_HAS_AVX512 = 1 << 2, /* F, BW, DQ and VL */
     CG_HAS_AVX512_VNNI = 1 << 3,
-    CG_HAS_NEON = 1 << 4,
+    CG_HAS_AVX512_BF16 = 1 << 4,
+    CG_HAS_NEON = 1 << 5,
+    CG_HAS_NEON_DOT = 1 << 6,
+    CG_HAS_NEON_I8MM = 1 << 7,
+    CG_HAS_NEON_BF16 = 1 << 8,
 } cg_feature;
 
 /* Whether the CPU has all of these. */

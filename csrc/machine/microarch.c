@@ -11,7 +11,7 @@
               .large_member_work = INFINITY, .gram_side = 40, .most_dot_cols = 16,                 \
               .pack_rows = 17, .prepacked_rows = 64, .scan_side = 32, .group_side = 16,            \
               .bit_group_side = 8, .reshaped_panels = 0, .expanding_rows = 24,                     \
-              .widening_rows = 5},                                                                 \
+              .bfloat_rows = 3},                                                                   \
     .packing = {.shallow = 24, .shallow_rows = 4, .few_strips = 3, .near_share = 1.25,             \
                 .short_strip = 64, .few_panels = 4, .row_bytes = 2 * CG_KIB,                       \
                 .stride_bytes = 2 * CG_KIB, .dense_bytes = 2 * CG_LINE, .dense_rows = 4,           \
@@ -22,7 +22,7 @@
               .grouped_dot_step = 0.75, .crossing_dot_step = 0.75, .tall = 128, .dot_end = 1.5,    \
               .dot_end_byte8 = 0.047, .dot_end_byte = 0.023, .stack_dot_end = 6,                   \
               .point_step = 1.5, .many_points = 128, .gram_share = 0.6, .far_stride = CG_KIB,      \
-              .expand = 0.12},                                                                     \
+              .expand = 0.12, .repack = 0.5},                                                      \
     .blocks = {.shortest_run = 256, .longest_run = 512, .unreused_run = 4096,                      \
                .streamed_run = 1024, .strided_run_parts = 3, .run_stretch = 1.25,                  \
                .chunk_bytes = 32 * CG_KIB, .streamed_bytes = 512 * CG_KIB,                         \
@@ -48,11 +48,15 @@
     USUAL, .paths.large_member_work = 1e6, .paths.reshaped_panels = 4,                             \
     .costs.crossing_dot_step = 1.1, .threads.float_pace = 2, .strassen.side = 1700
 
-/* The named CPUs are those on which the numbers were measured. The last two rows serve the rest. */
+/* Intel's cores are reported to multiply pairs of bfloat16 no faster than they do floats. */
+#define INTEL WIDE, .paths.bfloat_rows = PTRDIFF_MAX
+
+/* The named CPUs are those on which the numbers were measured. The last three rows serve the rest. */
 static const cg_microarch rows[] = {
     {"Zen 3", {CG_AMD, 0x19, 0}, 32, USUAL},
     {"Zen 5", {CG_AMD, 0x1a, 0}, 64, WIDE},
-    {"Ice Lake", {CG_INTEL, 6, 0x6a}, 64, WIDE},
+    {"Ice Lake", {CG_INTEL, 6, 0x6a}, 64, INTEL},
+    {"Intel with 64-byte vectors", {CG_INTEL, 0, 0}, 64, INTEL},
     {"any with 64-byte vectors", {CG_OTHER_VENDOR, 0, 0}, 64, WIDE},
     {"any", {CG_OTHER_VENDOR, 0, 0}, 0, USUAL},
 };

@@ -17,9 +17,8 @@ typedef struct {
     ptrdiff_t prepacked_rows; /* up to here a stays in L2 while prepacked panels stream past */
     ptrdiff_t
         expanding_rows; /* with more, a quantised b is better expanded once than by each strip */
-    ptrdiff_t
-        widening_rows; /* with more, a kernel that widens rounded bytes is no faster than floats */
-    ptrdiff_t scan_side; /* with fewer uses of each element, a scan costs more than it saves */
+    ptrdiff_t bfloat_rows; /* from here on, bfloat16 is faster in pairs than widened */
+    ptrdiff_t scan_side;   /* with fewer uses of each element, a scan costs more than it saves */
     /* Rows or columns that repay grouping integers, or bits, element by element. */
     ptrdiff_t group_side, bit_group_side;
     ptrdiff_t reshaped_panels; /* a result up to so wide may take the kernel's other tile */
@@ -46,10 +45,10 @@ typedef struct {
 typedef struct {
     double call, epilogue; /* once */
     double copy, from_memory, short_runs,
-        sharing;                               /* for a byte; `sharing` moves it between cores */
-    double convert, transpose, gather, expand; /* for an element */
-    double latency;                            /* of one step of a chain */
-    double lone_gain;                          /* from splitting a tiny result's chains */
+        sharing; /* for a byte; `sharing` moves it between cores */
+    double convert, transpose, gather, expand, repack; /* for an element */
+    double latency;                                    /* of one step of a chain */
+    double lone_gain;                                  /* from splitting a tiny result's chains */
     double vector_step,
         lone_vector_step; /* of a tile's row: for each vector, or for its only one */
     /* One step of a dot kernel's column: with one group of columns, with several, and with several

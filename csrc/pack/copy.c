@@ -173,6 +173,23 @@ CG_NOINLINE void expand_panel(const cg_loops *loops, cg_matrix to, cg_matrix fro
     }
 }
 
+CG_NOINLINE void ungroup_panel(const cg_loops *loops, cg_matrix to, cg_matrix from, ptrdiff_t rows,
+                               ptrdiff_t cols) {
+    const ptrdiff_t size = cg_size_of(from.type), group = from.row_group;
+    const ptrdiff_t room = cg_round_down(CG_PIECE / (cols * size), group);
+    cg_piece plain;
+    for (ptrdiff_t top = -from.row_phase; top < rows; top += room) {
+        const ptrdiff_t high = cg_min(room, rows - top), first = cg_max(top, 0);
+        const cg_matrix part = cg_from(to, first, 0);
+        const cg_matrix source =
+            cg_from(cg_row_major(plain.bytes, from.type, cols * size), first - top, 0);
+        loops->ungroup[size][group](plain.bytes,
+                                    from.data + (top + from.row_phase) * from.row_stride,
+                                    group * from.row_stride, cg_ceil_div(high, group), cols);
+        cg_copy(loops, part, source, top + high - first, cols);
+    }
+}
+
 void cg_copy(const cg_loops *loops, cg_matrix to, cg_matrix from, ptrdiff_t rows, ptrdiff_t cols) {
     if (cg_is_scattered(&to) || cg_is_scattered(&from)) {
         cg_copy_scattered(loops, &to, &from, rows, cols);
@@ -185,8 +202,10 @@ void cg_copy(const cg_loops *loops, cg_matrix to, cg_matrix from, ptrdiff_t rows
             panel.panel_cols = 0;
             if (from.quantised)
                 expand_panel(loops, part, panel, rows, width);
+            else if (from.row_group > 1)
+                ungroup_panel(loops, part, panel, rows, width);
             else
-                copy_rows(loops, &part, &panel, rows, width);
+                cg_copy(loops, part, panel, rows, width);
         }
         return;
     }

@@ -1,12 +1,15 @@
 /* The one definition of a Packed's layout.
  *
- * Types that a kernel takes as they are lie in that kernel's panels. The others lie in columns,
- * which can be widened as they are loaded. Panels and columns are spaced by the padding rule.
+ * It lies in the panels of the kernel that would multiply two operands of its type. Bools lie in
+ * columns, and so does a narrow type that has no such kernel or is better served by a dot kernel.
+ * Panels and columns are spaced by the padding rule.
  * core/quantised.h describes the panels of a quantised matrix. */
 #include "pack/packed.h"
 
-#include "pack/copy.h"
-#include "plan/sizes.h"
+#include <math.h>
+
+#include "pack/scan.h"
+#include "plan/choice.h"
 
 enum {
     HUGE_PAGE = 2 * CG_MIB,
@@ -19,47 +22,79 @@ static void set_size(cg_packed *packed, ptrdiff_t bytes, const cg_machine *machi
     packed->alignment = bytes >= 2 * HUGE_PAGE ? HUGE_PAGE : machine->l1.line;
 }
 
-cg_packed cg_lay_out_packed(const cg_machine *machine, cg_type type, ptrdiff_t k, ptrdiff_t n) {
+cg_packed cg_lay_out_panels(const cg_machine *machine, cg_type type, ptrdiff_t k, ptrdiff_t n,
+                            int width, int group) {
     const ptrdiff_t size = cg_size_of(type);
-    const ptrdiff_t width = type < CG_F32 ? 1 : cg_clamp(n, 1, cg_usual_kernel(machine, type)->nr);
-    const ptrdiff_t spacing = cg_padded_bytes(machine, k * width * size);
+    const ptrdiff_t spacing = cg_padded_bytes(machine, cg_round_up(k, group) * width * size);
     cg_packed packed = {.matrix = cg_row_major(NULL, type, width * size), .k = k, .n = n};
     set_size(&packed, cg_ceil_div(n, width) * spacing, machine);
     if (width == 1) {
         packed.matrix.col_stride = spacing;
-    } else if (n > width) {
-        packed.matrix.panel_cols = (int)width;
+    } else if (n > width || type < CG_F32) {
+        packed.matrix.panel_cols = (short)width;
         packed.matrix.panel_stride = spacing;
+        packed.matrix.row_group = (unsigned char)group;
+        packed.matrix.col_stride *= group;
     }
     return packed;
 }
 
-/* Copies between a plain matrix and as much of `stored`, one way or the other. */
-static void exchange(const cg_loops *loops, cg_matrix stored, cg_matrix plain, bool storing,
-                     ptrdiff_t rows, ptrdiff_t cols) {
-    for (ptrdiff_t i = 0; i < rows; i += BAND)
-        for (ptrdiff_t j = 0, wide; j < cols; j += wide) {
-            cg_matrix panel = cg_from(stored, i, j);
-            const cg_matrix part = cg_from(plain, i, j);
-            wide = cg_min(cols - j, panel.panel_cols ? panel.panel_cols - panel.panel_phase : BAND);
-            panel.panel_cols = 0;
-            cg_copy(loops, storing ? panel : part, storing ? part : panel, cg_min(BAND, rows - i),
-                    wide);
+cg_packed cg_lay_out_packed(const cg_machine *machine, cg_type type, ptrdiff_t k, ptrdiff_t n) {
+    const cg_kernel *kernel = cg_storing_kernel(machine, type);
+    if (type >= CG_F32)
+        return cg_lay_out_panels(machine, type, k, n, (int)cg_clamp(n, 1, kernel->nr), 1);
+    if (!kernel || n <= machine->arch->paths.most_dot_cols)
+        return cg_lay_out_panels(machine, type, k, n, 1, 1);
+    return cg_lay_out_panels(machine, type, k, n, kernel->nr, kernel->b_group);
+}
+
+/* Every group's first rows form a plain matrix, and so do its second ones. */
+static void fill_panel(const cg_loops *loops, cg_matrix panel, cg_matrix from, ptrdiff_t rows,
+                       ptrdiff_t cols) {
+    const ptrdiff_t group = cg_max(panel.row_group, 1);
+    for (ptrdiff_t first = 0; first < cg_min(group, rows); first++) {
+        const cg_matrix place = cg_from(panel, first, 0);
+        cg_matrix to = cg_row_major(place.data + place.row_phase * cg_size_of(place.type),
+                                    place.type, group * place.row_stride);
+        cg_matrix source = cg_from(from, first, 0);
+        to.col_stride = place.col_stride;
+        source.row_stride *= group;
+        cg_copy(loops, to, source, cg_ceil_div(rows - first, group), cols);
+    }
+}
+
+/* What a scan would find is noted once, so that no product has to scan the matrix. */
+static void note_bound(const cg_loops *loops, cg_matrix *stored, cg_matrix from, ptrdiff_t rows,
+                       ptrdiff_t cols) {
+    const cg_type type = stored->type;
+    if (type == CG_BOOL || (!cg_is_integer(type) && type != CG_BF16) || !rows || !cols)
+        return;
+    const double found = cg_runs_along_rows(&from, rows, cols)
+                             ? cg_scan_block(loops, from, type, rows, cols)
+                             : cg_scan_block(loops, cg_transposed(from), type, cols, rows);
+    const float nearest = (float)found;
+    stored->bound = fmaxf(stored->bound, nearest < found ? nextafterf(nearest, INFINITY) : nearest);
+}
+
+void cg_fill_packed(const cg_machine *machine, cg_packed *packed, cg_matrix from, ptrdiff_t i,
+                    ptrdiff_t j, ptrdiff_t rows, ptrdiff_t cols) {
+    const cg_loops *loops = machine->isa->loops;
+    note_bound(loops, &packed->matrix, from, rows, cols);
+    for (ptrdiff_t top = 0; top < rows; top += BAND)
+        for (ptrdiff_t left = 0, wide; left < cols; left += wide) {
+            const cg_matrix panel = cg_from(packed->matrix, i + top, j + left);
+            wide =
+                cg_min(cols - left, panel.panel_cols ? panel.panel_cols - panel.panel_phase : BAND);
+            fill_panel(loops, panel, cg_from(from, top, left), cg_min(BAND, rows - top), wide);
         }
 }
 
-void cg_fill_packed(const cg_machine *machine, const cg_packed *packed, cg_matrix from, ptrdiff_t i,
-                    ptrdiff_t j, ptrdiff_t rows, ptrdiff_t cols) {
-    exchange(machine->isa->loops, cg_from(packed->matrix, i, j), from, true, rows, cols);
-}
-
 void cg_unpack(const cg_machine *machine, const cg_packed *packed, cg_matrix to) {
-    if (packed->matrix.quantised)
-        for (ptrdiff_t i = 0; i < packed->k; i += BAND)
-            cg_copy(machine->isa->loops, cg_from(to, i, 0), cg_from(packed->matrix, i, 0),
-                    cg_min(BAND, packed->k - i), packed->n);
-    else
-        exchange(machine->isa->loops, packed->matrix, to, false, packed->k, packed->n);
+    const ptrdiff_t width = packed->matrix.panel_cols ? packed->n : BAND;
+    for (ptrdiff_t i = 0; i < packed->k; i += BAND)
+        for (ptrdiff_t j = 0; j < packed->n; j += width)
+            cg_copy(machine->isa->loops, cg_from(to, i, j), cg_from(packed->matrix, i, j),
+                    cg_min(BAND, packed->k - i), cg_min(width, packed->n - j));
 }
 
 void cg_lay_out_quantised(const cg_machine *machine, cg_packed *packed) {

@@ -14,9 +14,12 @@ typedef struct {
 } cg_packed;
 
 cg_packed cg_lay_out_packed(const cg_machine *machine, cg_type type, ptrdiff_t k, ptrdiff_t n);
+/* The same for panels of a given width, in which `group` rows lie together. */
+cg_packed cg_lay_out_panels(const cg_machine *machine, cg_type type, ptrdiff_t k, ptrdiff_t n,
+                            int width, int group);
 
-/* Stores rows by cols of `from`, from element (i, j) on. */
-void cg_fill_packed(const cg_machine *machine, const cg_packed *packed, cg_matrix from, ptrdiff_t i,
+/* Stores rows by cols of `from`, which is not scattered, from element (i, j) on. */
+void cg_fill_packed(const cg_machine *machine, cg_packed *packed, cg_matrix from, ptrdiff_t i,
                     ptrdiff_t j, ptrdiff_t rows, ptrdiff_t cols);
 /* Copies all of it to a plain matrix of the same type. */
 void cg_unpack(const cg_machine *machine, const cg_packed *packed, cg_matrix to);

@@ -153,8 +153,10 @@ static void panels_from_rows(const cg_kernel *kernel, char *to, ptrdiff_t panel_
     }
     word_buffer buffer;
     const ptrdiff_t room = (ptrdiff_t)sizeof buffer / kernel->word;
-    const ptrdiff_t width = cg_min(cols, cg_round_down(room / 2, kernel->nr)),
-                    stride = width * kernel->word;
+    /* A source with panels is read down each of them, and any other along its rows. */
+    const ptrdiff_t widest =
+        cg_round_down(from.panel_cols ? from.panel_cols : room / 2, kernel->nr);
+    const ptrdiff_t width = cg_min(cols, widest), stride = width * kernel->word;
     const ptrdiff_t depth = room / width * kernel->group,
                     row_bytes = (ptrdiff_t)kernel->nr * kernel->word;
     for (ptrdiff_t p = 0; p < k; p += depth)

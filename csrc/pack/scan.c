@@ -14,10 +14,28 @@ typedef struct {
     _Atomic double largest;
 } scan;
 
+double cg_scan_block(const cg_loops *loops, cg_matrix m, cg_type type, ptrdiff_t rows,
+                     ptrdiff_t cols) {
+    const ptrdiff_t room = CG_PIECE / cg_size_of(type);
+    const ptrdiff_t width = cg_min(cols, room),
+                    height = cg_is_dense(&m, rows, cols) || width < 64 ? room / width : 1;
+    cg_piece buffer;
+    double largest = 0;
+    for (ptrdiff_t i = 0; i < rows; i += height)
+        for (ptrdiff_t j = 0; j < cols; j += width) {
+            const ptrdiff_t high = cg_min(height, rows - i), wide = cg_min(width, cols - j);
+            const char *values = cg_read(loops, &buffer, type, cg_from(m, i, j), high, wide);
+            const double found =
+                loops->magnitude[cg_real_of(type)](values, high * wide * cg_reals_in(type));
+            largest = found > largest ? found : largest;
+        }
+    return largest;
+}
+
 static void scan_task(void *argument, int seat, ptrdiff_t index) {
     (void)seat;
     scan *s = argument;
-    double known = atomic_load(&s->largest), largest = 0;
+    double known = atomic_load(&s->largest);
     if (known > s->enough)
         return;
     const ptrdiff_t left = index % s->tasks_across * s->task_cols, line = index / s->tasks_across;
@@ -25,23 +43,14 @@ static void scan_task(void *argument, int seat, ptrdiff_t index) {
     const cg_matrix m = cg_from(cg_member(&s->stack, line / s->tasks_down).a, top, left);
     const ptrdiff_t rows = cg_min(s->task_rows, s->stack.m - top);
     const ptrdiff_t cols = cg_min(s->task_cols, s->stack.k - left);
-    const ptrdiff_t room = CG_PIECE / cg_size_of(s->type);
-    const ptrdiff_t width = cg_min(cols, room),
-                    height = cg_is_dense(&m, rows, cols) || width < 64 ? room / width : 1;
-    cg_piece buffer;
-    for (ptrdiff_t i = 0; i < rows; i += height)
-        for (ptrdiff_t j = 0; j < cols; j += width) {
-            const ptrdiff_t high = cg_min(height, rows - i), wide = cg_min(width, cols - j);
-            const char *values = cg_read(s->loops, &buffer, s->type, cg_from(m, i, j), high, wide);
-            const double found = s->loops->magnitude[cg_real_of(s->type)](
-                values, high * wide * cg_reals_in(s->type));
-            largest = found > largest ? found : largest;
-        }
+    const double largest = cg_scan_block(s->loops, m, s->type, rows, cols);
     while (largest > known && !atomic_compare_exchange_weak(&s->largest, &known, largest)) {
     }
 }
 
 double cg_scan(const cg_problem *p, bool of_b, cg_type type, double enough, const cg_loops *loops) {
+    if (of_b && p->b.bound && type == p->b.type)
+        return p->b.bound;
     cg_axis axes[CG_MAX_AXES];
     scan s = {.stack = *p, .type = type, .loops = loops, .enough = enough};
     s.stack.stack = axes;

@@ -7,5 +7,8 @@
 
 /* A bound on the magnitudes in a or b, read as `type`. It stops early above `enough`. */
 double cg_scan(const cg_problem *p, bool of_b, cg_type type, double enough, const cg_loops *loops);
+/* The same for rows by cols of one matrix, which runs along its rows, on this thread. */
+double cg_scan_block(const cg_loops *loops, cg_matrix m, cg_type type, ptrdiff_t rows,
+                     ptrdiff_t cols);
 
 #endif

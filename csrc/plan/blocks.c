@@ -44,7 +44,7 @@ static ptrdiff_t choose_run(const facts *f, ptrdiff_t mr) {
     const cg_kernel *kernel = f->kernel;
     const cg_route *route = f->route;
     const ptrdiff_t unit =
-        p->b.quantised ? CG_BLOCK : (route->dot ? kernel->lanes : 1) * (ptrdiff_t)kernel->group;
+        p->b.quantised ? CG_BLOCK : (route->dot ? kernel->lanes : 1) * cg_depth_unit(kernel);
     const ptrdiff_t n = f->part->n;
     if (cg_has_fixed_runs(p))
         return CG_REPRODUCIBLE_RUN;

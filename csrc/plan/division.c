@@ -64,9 +64,10 @@ static ptrdiff_t choose_span(const cg_problem *p, const cg_route *route, const c
     if (fixed_runs) /* any split gives the same bits here, so it is made only for threads */
         return d->threads > 1 ? CG_REPRODUCIBLE_RUN : 0;
     const ptrdiff_t unit = (ptrdiff_t)(route->stream ? CG_SLAB : CG_TICK) * kernel->group;
-    const ptrdiff_t grain = cg_depth_grain(p, kernel->group, arch->blocks.longest_boxed_run);
+    const ptrdiff_t grain =
+        cg_depth_grain(p, cg_depth_unit(kernel), arch->blocks.longest_boxed_run);
     return cg_round_up(cg_ceil_div(p->k, spans),
-                       route->stream || grain == kernel->group ? unit : grain);
+                       route->stream || grain == cg_depth_unit(kernel) ? unit : grain);
 }
 
 /* Narrows the division to one span of one part of the result. */

@@ -16,8 +16,8 @@ static bool is_slight(const cg_problem *p, const cg_path_limits *limits) {
 
 static bool is_small(const cg_problem *p, const cg_machine *machine) {
     const cg_path_limits *limits = &machine->arch->paths;
-    if (p->b.quantised)
-        return false;
+    if (p->b.quantised || (p->b.panel_cols && cg_size_of(p->b.type) < 4))
+        return false; /* their own kernels are on the other paths */
     if (p->m > limits->small_side || p->n > limits->small_side || p->k > limits->small_side)
         return is_slight(p, limits);
     const double work = (double)(p->m * p->n * p->k) * (double)cg_reals_in(p->sum);
@@ -34,7 +34,8 @@ static bool is_small(const cg_problem *p, const cg_machine *machine) {
 }
 
 static bool may_use_dot(const cg_problem *p, const cg_kernel *kernel, const cg_machine *machine) {
-    if (p->n > machine->arch->paths.most_dot_cols || p->b.panel_cols || cg_has_fixed_runs(p))
+    if (p->n > machine->arch->paths.most_dot_cols || p->b.panel_cols || kernel->narrow ||
+        cg_has_fixed_runs(p))
         return false;
     const bool whole_words = kernel->group == 1 && cg_holds(&p->a, kernel->a_type);
     if (p->k < (ptrdiff_t)kernel->lanes * kernel->group && !whole_words)
@@ -104,7 +105,7 @@ cg_route cg_choose_route(const cg_problem *p, cg_bounds bounds, const cg_machine
 }
 
 double cg_bound_to_scan_for(const cg_problem *p, const cg_machine *machine) {
-    const bool may_gain = cg_is_integer(p->sum) && !cg_is_empty_sum(p) && !is_small(p, machine);
+    const bool may_gain = p->a.type < CG_F32 && !cg_is_empty_sum(p) && !is_small(p, machine);
     return may_gain ? cg_useful_bound(p, machine) : 0;
 }
 

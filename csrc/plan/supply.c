@@ -72,16 +72,18 @@ static void supply_tiles(cg_route *route, const cg_problem *p, const cg_machine 
     const cg_kernel *kernel = route->kernel;
     const cg_packing_limits *limits = &machine->arch->packing;
     const cg_matrix *b = &p->b;
-    const bool a_ready = kernel->group == 1 && cg_holds(&p->a, kernel->a_type);
+    const bool a_ready = kernel->group == 1 && cg_holds(&p->a, kernel->a_type) &&
+                         (!kernel->narrow || p->a.col_stride == kernel->word);
     const bool b_ready =
         kernel->group == 1 && cg_holds(b, kernel->b_type) && b->col_stride == kernel->word;
-    const bool prepacked = b_ready && b->panel_cols == kernel->nr && !b->panel_phase;
+    const bool prepacked = cg_is_prepacked(b, kernel);
     bool a_stays = true, b_stays = !b->panel_cols;
     if (route->path == CG_BLOCKED) {
         const ptrdiff_t few_rows = cg_pack_rows_from(machine, p->sum) - 1;
         const bool b_is_near = b_ready && !b->panel_cols && is_near(p, kernel, machine);
+        const bool can_stream = !kernel->narrow && !b->panel_cols;
         const bool thin = prepacked ? p->m <= machine->arch->paths.prepacked_rows
-                                    : has_few_rows(p, kernel, few_rows, limits);
+                                    : can_stream && has_few_rows(p, kernel, few_rows, limits);
         if (thin && !b_is_near && p->n > 2 * (ptrdiff_t)kernel->nr &&
             cg_runs_along_rows(b, p->k, p->n)) {
             route->path = CG_THIN;

@@ -14,6 +14,9 @@ C_LANGUAGE := -std=c11 -D_GNU_SOURCE -ffp-contract=off -Icsrc -Itests/c
 # Kernels that are neither unrolled nor inlined build in seconds under a sanitizer, not in minutes.
 C_FLAGS := $(C_LANGUAGE) -pthread -Wall -Wextra -Werror -Wno-psabi -g1 -Og -DCG_UNROLL= -Dalways_inline=unused
 AVX2_FLAGS := -mavx2 -mfma -mf16c
+# The flags that a file asks for in its "Flags:" comment.
+flags_of = $(shell sed -n 's|^/\* Flags: \(.*\) \*/|\1|p' $1)
+isa_flags = $(if $(findstring /x86/,$1),$(AVX2_FLAGS),$(if $(findstring /arm/,$1),$(call flags_of,$1)))
 
 ifeq ($(shell uname -m),x86_64)
 C_VARIANTS := address thread neon
@@ -42,7 +45,7 @@ thread_RUNNER := $(address_RUNNER)
 define c_variant
 $(C_BUILD)/$1/%.o: %.c | system
 	@mkdir -p $$(@D)
-	@$($1_CC) $(C_FLAGS) $$(if $$(findstring /x86/,$$<),$(AVX2_FLAGS)) $$(OWN_FLAGS) -MMD -MP -c $$< -o $$@
+	@$($1_CC) $(C_FLAGS) $$(call isa_flags,$$<) $$(OWN_FLAGS) -MMD -MP -c $$< -o $$@
 
 $(C_BUILD)/$1/tests/c/reference.o: OWN_FLAGS := -O2 -fno-sanitize=all
 

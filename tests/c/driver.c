@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 #include "core/base.h"
+#include "denormals.h"
 #include "kernels/catalogue.h"
 #include "machine/microarch.h"
 #include "quantised.h"
@@ -56,6 +57,11 @@ static cg_machine machine_for(const char *isa, cg_tuning tuning) {
     }
     for (int type = 0; type < CG_TYPE_COUNT; type++)
         machine.tuning[type] = tuning;
+    static _Thread_local cg_microarch
+        row; /* so that no CPU's own row keeps a kernel from running */
+    row = *machine.arch;
+    row.paths.bfloat_rows = 2;
+    machine.arch = &row;
     return machine;
 }
 
@@ -103,7 +109,7 @@ static trial draw_types(uint64_t *seed, cg_type sum) {
 static void walk_kernels(uint64_t *seed, const char *isa, coverage *seen) {
     cg_kernel_info kernel;
     for (int index = 0; cg_describe_kernel(index, &kernel); index++) {
-        if (strcmp(kernel.isa, isa) != 0 || !kernel.available || kernel.quantised_bits)
+        if (strcmp(kernel.isa, isa) != 0 || !kernel.available || !kernel.general)
             continue;
         for (size_t shape = 0; shape < COUNT(shapes); shape++)
             for (size_t count = 0; count < COUNT(thread_counts); count++) {
@@ -112,6 +118,32 @@ static void walk_kernels(uint64_t *seed, const char *isa, coverage *seen) {
                 t.threads = thread_counts[count];
                 run(seed, t, isa, index, seen);
             }
+    }
+}
+
+/* These kernels read only panels, so most trials pack b for them. Bytes may have either sign. */
+static void walk_narrow_kernels(uint64_t *seed, const char *isa, coverage *seen) {
+    cg_kernel_info kernel;
+    for (int index = 0; cg_describe_kernel(index, &kernel); index++) {
+        if (strcmp(kernel.isa, isa) != 0 || !kernel.available || kernel.general ||
+            kernel.quantised_bits)
+            continue;
+        for (size_t shape = 0; shape < COUNT(shapes); shape++) {
+            trial t = {.a = kernel.a_type, .b = kernel.b_type, .out = kernel.sum};
+            if (cg_size_of(t.a) == 1 && draw(seed, 2))
+                t.b = CG_U8;
+            if (cg_is_integer(t.a) && cg_size_of(t.a) > 1)
+                t.a = t.b;
+            t.shape = shapes[shape];
+            t.threads = PICK(seed, thread_counts);
+            t.packed = draw(seed, 4);
+            t.panel_cols = kernel.nr, t.row_group = kernel.b_group;
+            run(seed, t, isa, index, seen);
+        }
+        if (kernel.a_type == CG_BF16) {
+            const cg_machine machine = machine_for(isa, (cg_tuning){.kernel = index + 1});
+            expect(keeps_denormals(&machine, index), "denormals are lost", kernel.name);
+        }
     }
 }
 
@@ -130,6 +162,7 @@ static void walk_types(uint64_t *seed, const char *isa, coverage *seen) {
             trial t = {.a = a, .b = b};
             t.shape = PICK(seed, shapes);
             t.threads = PICK(seed, thread_counts);
+            t.packed = !draw(seed, 3);
             do
                 t.out = (cg_type)draw(seed, CG_TYPE_COUNT);
             while (!holds(t.out, a) || !holds(t.out, b));
@@ -144,7 +177,7 @@ static void walk_quantised(uint64_t *seed, const char *isa, coverage *seen) {
     for (int index = 0; cg_describe_kernel(index, &kernel); index++) {
         if (strcmp(kernel.isa, isa) != 0 || !kernel.available)
             continue;
-        const bool expands_first = kernel.sum == CG_F32 && !kernel.quantised_bits;
+        const bool expands_first = kernel.sum == CG_F32 && kernel.general;
         for (int i = 0; i < (kernel.quantised_bits ? 60 : 20 * expands_first); i++) {
             const cg_machine machine = machine_for(isa, draw_tuning(seed, index));
             const int bits = kernel.quantised_bits ? kernel.quantised_bits : 4 + i % 2 * 4;
@@ -233,6 +266,7 @@ static void test_instruction_set(const char *isa, long rounds) {
     interrupt(isa, 1, 3), interrupt(isa, 100, 1), interrupt(isa, 100, 8);
     for (long round = 0; round < rounds; round++) {
         walk_kernels(&seed, isa, &seen);
+        walk_narrow_kernels(&seed, isa, &seen);
         walk_types(&seed, isa, &seen);
         walk_searches(seed, isa);
         walk_quantised(&seed, isa, &seen);
@@ -242,8 +276,10 @@ static void test_instruction_set(const char *isa, long rounds) {
 }
 
 static void test_the_table_of_microarchitectures(void) {
-    const cg_cpu_id zen_5 = {CG_AMD, 0x1a, 2}, unknown = {CG_INTEL, 99, 1};
+    const cg_cpu_id zen_5 = {CG_AMD, 0x1a, 2}, unknown = {CG_AMD, 99, 1};
     expect(strcmp(cg_find_microarch(zen_5, 64)->name, "Zen 5") == 0, "no row of its own", "Zen 5");
+    expect(cg_find_microarch((cg_cpu_id){CG_INTEL, 99, 1}, 64)->cpu.vendor == CG_INTEL,
+           "no row of its vendor", "Intel");
     for (int bytes = 16; bytes <= 128; bytes *= 2) {
         const cg_microarch *row = cg_find_microarch(unknown, bytes);
         expect(row->cpu.vendor == CG_OTHER_VENDOR && row->threads.float_pace == 1 + (bytes == 64),

@@ -16,7 +16,7 @@ static void *zeros(ptrdiff_t count, size_t size) {
 /* Fills the scales or the offsets with -2 to 2, and returns them. */
 static float *fill_sides(uint64_t *seed, const cg_machine *machine, const cg_packed *b,
                          bool offsets) {
-    const cg_packed sides = cg_sides_of(b, offsets);
+    cg_packed sides = cg_sides_of(b, offsets);
     float *values = zeros(sides.k * sides.n, sizeof *values);
     if (offsets && !b->quantised.has_offsets)
         return values;

@@ -2,11 +2,14 @@
  */
 #include "trial.h"
 
+#include "core/matrix.h"
+
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "core/base.h"
+#include "pack/packed.h"
 #include "reference.h"
 
 typedef struct {
@@ -91,7 +94,7 @@ static operand in_panels(cg_type type, ptrdiff_t rows, ptrdiff_t cols, int width
     ptrdiff_t size = cg_size_of(type);
     operand x = {.rows = rows, .cols = cols, .members = 1};
     x.matrix = (cg_matrix){.type = type, .row_stride = width * size, .col_stride = size};
-    x.matrix.panel_cols = width;
+    x.matrix.panel_cols = (short)width;
     x.matrix.panel_stride = rows * width * size;
     allocate(&x, cg_ceil_div(cols, width) * x.matrix.panel_stride, 0);
     return x;
@@ -188,6 +191,9 @@ static void draw_inputs(uint64_t *seed, const trial *t, range r, product *p) {
         p->b = (operand){.matrix = p->a.matrix, .member_stride = p->a.member_stride};
         p->b.matrix.row_stride = p->a.matrix.col_stride;
         p->b.matrix.col_stride = p->a.matrix.row_stride;
+    } else if (t->packed) {
+        p->b = lay_out(seed, t->b, 1, s.k, s.n);
+        fill(seed, &p->b, r);
     } else {
         static const int widths[] = {4, 8, 16, 24, 48};
         p->b = one_in(seed, 6) ? in_panels(t->b, s.k, s.n, widths[draw(seed, 5)])
@@ -247,6 +253,23 @@ static void draw_product(const trial *t, product *p) {
     problem->stack = &p->stack;
 }
 
+/* Replaces b by a Packed, which is filled in two parts so that one starts within a group of rows.
+ */
+static void pack_b(const trial *t, product *p) {
+    const ptrdiff_t k = t->shape.k, n = t->shape.n, top = k / 3;
+    cg_packed packed = t->panel_cols
+                           ? cg_lay_out_panels(&t->machine, t->b, k, n, t->panel_cols, t->row_group)
+                           : cg_lay_out_packed(&t->machine, t->b, k, n);
+    packed.matrix.data = calloc((size_t)cg_max(packed.bytes, 1), 1);
+    if (!packed.matrix.data)
+        abort();
+    cg_fill_packed(&t->machine, &packed, p->b.matrix, 0, 0, top, n);
+    cg_fill_packed(&t->machine, &packed, cg_from(p->b.matrix, top, 0), top, 0, k - top, n);
+    free(p->b.memory);
+    p->b.memory = packed.matrix.data;
+    p->problem.b = packed.matrix;
+}
+
 static void release(product *p) {
     operand *all[] = {&p->a, &p->b, &p->out, &p->bias, &p->alpha, &p->beta};
     for (size_t i = 0; i < sizeof all / sizeof(operand *); i++)
@@ -293,6 +316,8 @@ bool run_trial(const trial *t, cg_report *report) {
     product got, wanted;
     draw_product(t, &got);
     draw_product(t, &wanted);
+    if (t->packed && !t->shape.gram)
+        pack_b(t, &got);
     const cg_problem *problem = &got.problem;
     *report = (cg_report){.path = "none"};
     bool right = cg_explain(problem, &t->machine, report) == CG_OK &&

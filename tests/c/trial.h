@@ -17,6 +17,10 @@ typedef struct {
     cg_type a, b, out;
     cg_mode mode;
     int threads;
+    /* If `packed`, b is stored as a Packed is: in these panels, or if they are 0, in the usual
+     * ones. */
+    bool packed;
+    int panel_cols, row_group;
     cg_machine machine;
 } trial;
 

@@ -43,7 +43,7 @@ def test_whole_numbers_are_exact(isa, form):
                 gemm(a, packed, out, alpha=-1, beta=2, mode=mode)
             assert_equal(out, 2 * before - a.astype("float64") @ w, (m, n, k, mode))
             used.add(plan(a, packed, mode=mode).kernel.split("_")[0])
-    own = [x for x in cpu.kernels(quantised=True) if x.available and x.isa == isa]
+    own = [x for x in cpu.kernels(special=True) if x.available and x.isa == isa]
     assert used == {"f32"} | {x.name.split("_")[0] for x in own if x.name[:2] == f"q{form.bits}"}
 
 

@@ -66,6 +66,16 @@ CG_INLINE floats floats_from_i8(const char *from) {
     return (floats)vcvtq_f32_s32(vmovl_s16(vget_low_s16(vmovl_s8(bytes))));
 }
 
+CG_INLINE longs longs_from_i16(const char *from) {
+    const int16x4_t two = vreinterpret_s16_u32(vdup_n_u32(*(const any_u32 *)from));
+    return (longs)vmovl_s32(vget_low_s32(vmovl_s16(two)));
+}
+
+CG_INLINE longs longs_from_u16(const char *from) {
+    const uint16x4_t two = vreinterpret_u16_u32(vdup_n_u32(*(const any_u32 *)from));
+    return (longs)vmovl_u32(vget_low_u32(vmovl_u16(two)));
+}
+
 CG_INLINE ints pairs_from_i8(const char *from) {
     return (ints)vmovl_s8(vld1_s8((const int8_t *)from));
 }

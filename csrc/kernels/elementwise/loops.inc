@@ -53,6 +53,30 @@ static void conjugate_f64(void *to, const void *from, ptrdiff_t count) {
 INTERLEAVE(interleave_bytes, any_u8)
 INTERLEAVE(interleave_halves, any_u16)
 
+#define UNGROUP(name, type, group)                                                                 \
+    static void name(void *restrict to, const char *from, ptrdiff_t from_stride, ptrdiff_t lines,  \
+                     ptrdiff_t cols) {                                                             \
+        for (type *rows = to; lines > 0; lines--, from += from_stride, rows += (group) * cols)     \
+            for (ptrdiff_t j = 0; j < cols; j++)                                                   \
+                EACH (p, group)                                                                    \
+                    rows[p * cols + j] = ((const type *)from)[(group) * j + p];                    \
+    }
+UNGROUP(ungroup_byte_pairs, any_u8, 2)
+UNGROUP(ungroup_byte_quads, any_u8, 4)
+UNGROUP(ungroup_half_pairs, any_u16, 2)
+
+/* Less one, a zero's magnitude wraps round to the largest. */
+static double fineness_bf16(const void *values, ptrdiff_t count) {
+    enum { FRACTION_BITS = 7, BIAS = 127, LARGEST = 0x7f7e };
+    uint16_t least = LARGEST;
+    for (const any_u16 *x = values; count > 0; count--, x++) {
+        const uint16_t below = (uint16_t)((*x & 0x7fff) - 1);
+        least = below < least ? below : least;
+    }
+    const int exponent = (least + 1) >> FRACTION_BITS;
+    return exponent ? ldexp(1, BIAS - exponent) : INFINITY;
+}
+
 #define FLOATS(f) {[CG_F32] = f##_f32, [CG_F64] = f##_f64}
 #define REAL_SUMS(f) [CG_I32] = f##_i32, [CG_I64] = f##_i64, [CG_F32] = f##_f32, [CG_F64] = f##_f64
 #define ALL_SUMS(f) REAL_SUMS(f), [CG_C64] = f##_c64, [CG_C128] = f##_c128
@@ -65,6 +89,8 @@ const cg_loops LOOPS = {
     .alternate4 = alternate4,
     .alternate8 = alternate8,
     .interleave = {[1] = interleave_bytes, [2] = interleave_halves},
+    .ungroup = {[1] = {[2] = ungroup_byte_pairs, [4] = ungroup_byte_quads},
+                [2] = {[2] = ungroup_half_pairs}},
     .bits_along = bits_along,
     .bits_across = bits_across,
     .expand = expand,
@@ -81,5 +107,5 @@ const cg_loops LOOPS = {
                  [CG_TANH] = FLOATS(tanh)},
     .magnitude = {REAL_SUMS(magnitude), [CG_I8] = magnitude_i8, [CG_U8] = magnitude_u8,
                   [CG_I16] = magnitude_i16, [CG_U16] = magnitude_u16, [CG_U32] = magnitude_u32,
-                  [CG_U64] = magnitude_u64},
+                  [CG_U64] = magnitude_u64, [CG_BF16] = fineness_bf16},
 };

@@ -148,6 +148,36 @@ DESCRIBE(i32wide, longs, u64, CG_I64, CG_I64, CG_I64, 8, 1, 1, 32);
 #define i32wide_fold WRAPPING_FOLD
 #endif
 
+#ifdef QUAD_SIGNS_DIFFER
+/* A word is four bytes, which in a are signed for i8 and unsigned for u8. Those of b may be either:
+ * the tile turns them into the kind that the instruction takes. */
+DESCRIBE(i8, ints, u32, CG_I8, CG_I8, CG_I32, 4, 4, 1, 8);
+#define i8_spread i32_spread
+#define i8_madd(a, b, sum, part) add_signed_quads(a, b, sum)
+#define i8_join i32_join
+#define i8_fold WRAPPING_FOLD
+
+DESCRIBE(u8, ints, u32, CG_U8, CG_I8, CG_I32, 4, 4, 1, 8);
+#define u8_spread i32_spread
+#define u8_madd(a, b, sum, part) add_unsigned_quads(a, b, sum)
+#define u8_join i32_join
+#define u8_fold WRAPPING_FOLD
+
+#define TAKES_UNSIGNED_B(a_type) (((a_type) == CG_U8) != QUAD_SIGNS_DIFFER)
+#else
+#define TAKES_UNSIGNED_B(a_type) false
+#endif
+
+#ifdef HAS_BFLOAT_PAIRS
+/* A word is two bfloat16 values. The instructions take denormals for zero, in inputs and in sums.
+ */
+DESCRIBE(bf16, floats, f32, CG_BF16, CG_BF16, CG_F32, 4, 2, 1, 0);
+#define bf16_spread(a, part) ((floats)i32_spread(a, part))
+#define bf16_madd(a, b, sum, part) add_bfloat_pairs((ints)(a), (ints)(b), sum)
+#define bf16_join f32_join
+#define bf16_fold fma_floats
+#endif
+
 /* For the templates: a name from the arithmetic in hand, and that arithmetic's vectors. */
 #define X(name) CG_PASTE(ARITHMETIC, name)
 #define LOAD(from) ((X(vec))(*(const X(any_vec) *)(from)))

@@ -104,6 +104,18 @@ typedef uint32_t any_u32 CG_ANYWHERE;
 typedef int64_t any_i64 CG_ANYWHERE;
 typedef uint64_t any_u64 CG_ANYWHERE;
 
+CG_INLINE uint32_t add_lanes(ints lanes) {
+    typedef uint32_t quad __attribute__((vector_size(16)));
+    const union {
+        ints whole;
+        quad quads[VECTOR_BYTES / 16];
+    } split = {lanes};
+    quad total = {0};
+    EACH (i, VECTOR_BYTES / 16)
+        total += split.quads[i];
+    return total[0] + total[1] + total[2] + total[3];
+}
+
 /* All ones in the last `bytes` bytes, zeros before. */
 CG_INLINE ints last_bytes_mask(ptrdiff_t bytes) {
     static const int64_t ramp[16] = {0, 0, 0, 0, 0, 0, 0, 0, -1, -1, -1, -1, -1, -1, -1, -1};

@@ -104,6 +104,14 @@ CG_INLINE floats floats_from_i8(const char *from) {
     return _mm256_cvtepi32_ps(_mm256_cvtepi8_epi32(_mm_loadu_si64(from)));
 }
 
+CG_INLINE longs longs_from_i16(const char *from) {
+    return (longs)_mm256_cvtepi16_epi64(_mm_loadu_si64(from));
+}
+
+CG_INLINE longs longs_from_u16(const char *from) {
+    return (longs)_mm256_cvtepu16_epi64(_mm_loadu_si64(from));
+}
+
 CG_INLINE ints pairs_from_i8(const char *from) {
     return (ints)_mm256_cvtepi8_epi16(_mm_loadu_si128((const __m128i_u *)from));
 }

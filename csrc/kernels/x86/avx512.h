@@ -104,6 +104,14 @@ CG_INLINE floats floats_from_i8(const char *from) {
     return (floats)_mm512_cvtepi32_ps(_mm512_cvtepi8_epi32(bytes));
 }
 
+CG_INLINE longs longs_from_i16(const char *from) {
+    return (longs)_mm512_cvtepi16_epi64(_mm_loadu_si128((const __m128i_u *)from));
+}
+
+CG_INLINE longs longs_from_u16(const char *from) {
+    return (longs)_mm512_cvtepu16_epi64(_mm_loadu_si128((const __m128i_u *)from));
+}
+
 CG_INLINE ints pairs_from_i8(const char *from) {
     return (ints)_mm512_cvtepi8_epi16(load_half(from));
 }

@@ -33,6 +33,11 @@ CG_INLINE ints add_quad_products(ints u, ints s, ints sum, int bits) {
 
 #define join_quad_products(sum, bits) (sum)
 
+/* The same by the sign of a, which b's has to differ from. */
+#define QUAD_SIGNS_DIFFER true
+#define add_signed_quads(a, b, sum) add_quad_products(b, a, sum, QUAD_BITS)
+#define add_unsigned_quads(a, b, sum) add_quad_products(a, b, sum, QUAD_BITS)
+
 #else
 /* Each half of a lane takes sixteen products of a block, and 16 * 15 * 127 fits in it. */
 #define QUAD_BITS 4

@@ -84,7 +84,7 @@ def _plan(problem: Problem, threads: int) -> Plan:
     report = _explain(problem, threads)
     return Plan(
         backend="cpu",
-        kernel=kernels(quantised=True)[report.kernel].name,
+        kernel=kernels(special=True)[report.kernel].name,
         path=ffi.string(report.path).decode(),
         mode=problem.mode,
         transposed=report.transposed,

@@ -26,11 +26,11 @@ class Kernel(NamedTuple):
 
 
 @cache
-def kernels(*, quantised: bool = False) -> list[Kernel]:
-    """List the kernels by their index. Those for quantised weights come last, if asked for."""
+def kernels(*, special: bool = False) -> list[Kernel]:
+    """List the kernels by their index. Those for one kind of operand come last, if asked for."""
     found: list[Kernel] = []
     info = ffi.new("cg_kernel_info *")
-    while lib.cg_describe_kernel(len(found), info) and (quantised or not info.quantised_bits):
+    while lib.cg_describe_kernel(len(found), info) and (special or info.general):
         name, family = ffi.string(info.name).decode(), ffi.string(info.isa).decode()
         found.append(Kernel(name, family, TYPES[info.sum], info.mr, info.nr, info.available))
     return found

@@ -1,0 +1,11 @@
+/* The AVX-512 kernels that widen a Packed as they load it. */
+/* Flags: -mavx2 -mfma -mf16c -mavx512f -mavx512bw -mavx512dq -mavx512vl */
+#if defined(__x86_64__)
+#include "avx512.h"
+
+#define VARIANT "avx512"
+#define FEATURES CG_HAS_AVX512
+#include "kernels/templates/widening.inc"
+
+const cg_kernel *const cg_avx512_widening_kernels[] = {WIDENING_KERNELS, NULL};
+#endif
