@@ -33,10 +33,9 @@ static const cg_kernel *quantised_kernel(const cg_problem *p, const cg_machine *
     const int bits = p->b.quantised->bits;
     const cg_kernel *rounding =
         p->mode == CG_FAST ? cg_find_quantised_kernel(machine, bits, true) : NULL;
-    const cg_path_limits *limits = &machine->arch->paths;
-    if (rounding && (rounding->input_bits == 8 || p->m <= limits->widening_rows))
+    if (rounding)
         return rounding;
-    return p->m <= limits->expanding_rows ? cg_find_quantised_kernel(machine, bits, false) : NULL;
+    return p->m <= machine->arch->paths.expanding_rows ? cg_find_quantised_kernel(machine, bits, false) : NULL;
 }
 
 /* The kernel that widens b's type as it loads, for sums of this kind; NULL if there is none. */

@@ -7,6 +7,8 @@
 
 #include <structmember.h>
 
+#include "runtime/openmp.h"
+
 /* Part of the stable ABI from Python 3.12 on, and the same in 3.11. */
 #define HAVE_VECTORCALL (1UL << 11)
 #define COUNT_OF_POSITIONAL(count) ((Py_ssize_t)((count) << 1 >> 1))
@@ -16,6 +18,7 @@ typedef struct {
     PyObject *(*call)(PyObject *, PyObject *const *, size_t, PyObject *);
     PyObject *function, *attributes, *weak_references;
     bool like_numpy, is_dot;
+    cg_openmp *openmp; /* whose threads its products run on; usually NULL */
 } front;
 
 static PyObject *names[CG_ARGUMENTS];
@@ -88,6 +91,14 @@ static PyObject *call(PyObject *self, PyObject *const *values, size_t count, PyO
     return result;
 }
 
+static PyObject *call_in_openmp(PyObject *self, PyObject *const *values, size_t count,
+                                PyObject *keywords) {
+    cg_openmp *before = cg_use_openmp(((const front *)self)->openmp);
+    PyObject *result = call(self, values, count, keywords);
+    cg_use_openmp(before);
+    return result;
+}
+
 static PyObject *call_with_tuple(PyObject *self, PyObject *tuple, PyObject *dict) {
     return cg_call_in_default_float_mode(((front *)self)->function, tuple, dict);
 }
@@ -154,13 +165,15 @@ PyObject *cg_new_front(PyObject *module, PyObject *arguments) {
     static PyObject *type;
     PyObject *function;
     int like_numpy, is_dot;
-    if (!PyArg_ParseTuple(arguments, "Opp", &function, &like_numpy, &is_dot))
+    unsigned long long openmp = 0;
+    if (!PyArg_ParseTuple(arguments, "Opp|K", &function, &like_numpy, &is_dot, &openmp))
         return NULL;
     type = type ? type : new_front_type();
     front *f = type ? (front *)PyType_GenericAlloc((PyTypeObject *)type, 0) : NULL;
     if (!f)
         return NULL;
-    f->call = call;
+    f->call = openmp ? call_in_openmp : call;
+    f->openmp = (cg_openmp *)openmp;
     f->function = Py_NewRef(function);
     f->like_numpy = like_numpy;
     f->is_dot = is_dot;

@@ -9,6 +9,7 @@
 #include "include/cachegemm.h"
 #include "machine/system.h"
 #include "runtime/float_mode.h"
+#include "runtime/openmp.h"
 
 enum {
     /* An idle worker stays awake this long: enough for Python to make its next call, and so short
@@ -259,6 +260,8 @@ static offer *hold_offer(void) {
 }
 
 void cg_parallel(cg_team team, void (*work)(void *argument, int seat), void *argument) {
+    if (team.threads > 1 && cg_parallel_in_openmp(team, work, argument))
+        return;
     offer *held = team.threads > 1 ? hold_offer() : NULL;
     if (!held) {
         work(argument, 0);

@@ -100,6 +100,11 @@ def with_shortcut(*, like_numpy: bool, is_dot: bool = False) -> Callable[[_Funct
     return decorate
 
 
+def in_openmp(gemm: _Function, parallel: int) -> _Function:
+    """Return a gemm that runs on OpenMP's threads, given the address of `GOMP_parallel`."""
+    return cast(_Function, _module.front(vars(gemm)["__wrapped__"], False, False, parallel))
+
+
 def in_default_float_mode(function: _Function) -> _Function:
     """Make a function run in IEEE 754's default mode, whatever its caller has switched to.
 

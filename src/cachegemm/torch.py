@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import ctypes
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from . import _dtypes, _front, _options
+from . import _dtypes, _front, _native, _options
 from ._api import gemm, pack, quantize
 from ._packed import Packed
 
@@ -22,6 +23,17 @@ except ModuleNotFoundError as error:
 __all__ = ["convert"]
 
 _Model = TypeVar("_Model", bound=nn.Module)
+
+
+def _gemm_on_torchs_threads() -> Any:
+    """Borrow torch's OpenMP threads, if it has such: they spin on the cores that ours would need."""
+    parallel = getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", None)
+    if parallel is None or not torch.backends.openmp.is_available():
+        return gemm
+    return _native.in_openmp(gemm, ctypes.cast(parallel, ctypes.c_void_p).value or 0)
+
+
+_gemm = _gemm_on_torchs_threads()
 
 
 def convert(
@@ -146,7 +158,7 @@ class _PackedLinear(nn.Linear):
         if not (input.is_floating_point() or input.is_complex()):
             raise TypeError(f"a linear layer needs a float input, not {input.dtype}")
         x, bias = _view(input, "input"), self._parameters["bias"]
-        y = gemm(
+        y = _gemm(
             x,
             self.packed,
             dtype=x.dtype,

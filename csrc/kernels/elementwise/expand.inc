@@ -13,7 +13,8 @@ CG_INLINE floats weights_of(floats scale, floats integers, floats offset, bool h
 CG_INLINE void expand_blocks(const int bits, char *to, ptrdiff_t to_stride, const cg_quantised *q,
                              block_walk walk, ptrdiff_t blocks) {
     enum { VECTORS = CG_QUANTISED_COLS / FLOAT_LANES };
-    const float zero = (float)q->zero;
+    extraction e;
+    start_extraction(&e, bits, q->zero);
     for (; blocks > 0; blocks--, next_block(&walk, q, bits)) {
         floats scale[VECTORS], offset[VECTORS];
         EACH (v, VECTORS) {
@@ -28,7 +29,7 @@ CG_INLINE void expand_blocks(const int bits, char *to, ptrdiff_t to_stride, cons
             EACH (row, 32 / bits) {
                 EACH (v, VECTORS)
                     ((any_floats *)to)[v] =
-                        weights_of(scale[v], integers_of(words[v], bits, row, zero), offset[v],
+                        weights_of(scale[v], integers_of(&e, words[v], row), offset[v],
                                    q->has_offsets);
                 to += to_stride;
             }

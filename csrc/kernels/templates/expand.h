@@ -48,13 +48,29 @@ CG_INLINE floats offsets_at(const cg_quantised *q, const char *sides, ptrdiff_t 
     return q->has_offsets ? sides_at(q, sides, CG_QUANTISED_COLS + column) : (floats){0};
 }
 
-/* u - zero for one row of a line. The bits stay where they are, in the fraction of a float whose
- * exponent makes their last place 1. That takes fewer instructions than shifts and a conversion. */
-CG_INLINE floats integers_of(ints words, int bits, int row, float zero) {
-    const int place = row % 4 * 8 + row / 4 * 4, shift = place % 16;
-    const float lead = (float)(1 << (23 - shift));
-    const ints own = (place < 16 ? words : words >> 16) & (((1U << bits) - 1) << shift);
-    return (floats)(own | bits_of_float(lead)) - (lead + zero);
+/* An integer's bits stay where they are, in the fraction of a float whose exponent makes their last
+ * place 1. That takes fewer instructions than shifts and a conversion. A word's exponent is first
+ * filled with ones, so that one mask picks both. These are for each nibble of half a word. */
+typedef struct {
+    ints ones, mask[4];
+    floats excess[4];
+} extraction;
+
+CG_INLINE void start_extraction(extraction *e, int bits, int zero) {
+    e->ones = (ints){0} + 0x7f800000;
+    EACH (i, 4) {
+        const float lead = (float)(1 << (23 - 4 * i));
+        e->mask[i] = (ints){0} + (((1U << bits) - 1) << 4 * i | bits_of_float(lead));
+        e->excess[i] = (floats){0} + (lead + (float)zero);
+    }
+    __asm__("" : "+m"(*e)); /* gcc would undo the sharing of the ones, and rebuild each constant */
+}
+
+/* u - zero for one row of a line. */
+CG_INLINE floats integers_of(const extraction *e, ints words, int row) {
+    const int nibble = row % 4 * 2 + row / 4;
+    const ints filled = (nibble < 4 ? words : words >> 16) | e->ones;
+    return (floats)(filled & e->mask[nibble % 4]) - e->excess[nibble % 4];
 }
 
 #endif

@@ -16,10 +16,11 @@ enum { TALL = VECTOR_BYTES == 64 ? 8 : 4, WIDE = 4, NARROW = 2 };
 _Static_assert(WIDE *FLOAT_LANES % CG_QUANTISED_COLS == 0, "calls start at a panel");
 
 typedef struct {
-    int rows, vectors, bits;
+    int rows, vectors, bits, group;
     ptrdiff_t panel[WIDE]; /* bytes from the walk's panel to each vector's */
     ptrdiff_t column;      /* the first vector's, in its panel */
     ptrdiff_t ahead;       /* bytes to the same place in a later tile, which is fetched meanwhile */
+    const extraction *extraction;
 } tile_shape;
 typedef floats tile_sums[TALL][WIDE];
 
@@ -34,17 +35,24 @@ CG_INLINE ints words_at(const tile_shape *s, const char *line, int v) {
     return *(const any_ints *)from;
 }
 
-CG_INLINE void load_sides(const tile_shape *s, const cg_quantised *q, const char *sides,
-                          floats scale[WIDE], floats offset[WIDE]) {
+CG_INLINE void load_scales(const tile_shape *s, const cg_quantised *q, const char *sides,
+                           floats scale[WIDE]) {
     EACH (v, s->vectors) {
-        __builtin_prefetch(sides + s->panel[v] + s->ahead, 0, 2);
+        if (v * FLOAT_LANES % CG_QUANTISED_COLS == 0)
+            __builtin_prefetch(sides + s->panel[v] + s->ahead, 0, 2);
         scale[v] = sides_at(q, sides + s->panel[v], column_of(s, v));
-        offset[v] = offsets_at(q, sides + s->panel[v], column_of(s, v));
     }
 }
 
-CG_INLINE void add_expanded_row(const tile_shape *s, tile_sums sum, const row_walk *a, int a_offset,
-                                const floats weights[WIDE]) {
+CG_INLINE void load_offsets(const tile_shape *s, const cg_quantised *q, const char *sides,
+                            floats offset[WIDE]) {
+    EACH (v, s->vectors)
+        offset[v] = offsets_at(q, sides + s->panel[v], column_of(s, v));
+}
+
+/* Adds the product of a row of weights and a float from each row of a. */
+CG_INLINE void add_row(const tile_shape *s, tile_sums sum, const row_walk *a, int a_offset,
+                       const floats weights[WIDE]) {
     EACH (i, s->rows) {
         const floats value = *(const any_f32 *)(row_at(a, i) + a_offset) - (floats){0};
         EACH (v, s->vectors)
@@ -56,9 +64,9 @@ CG_INLINE void add_expanded_row(const tile_shape *s, tile_sums sum, const row_wa
 CG_INLINE void add_expanded_block(const tile_shape *s, tile_sums sum, row_walk *a,
                                   const cg_quantised *q, const block_walk *b, ptrdiff_t depth) {
     const int line_rows = 32 / s->bits;
-    const float zero = (float)q->zero;
     floats scale[WIDE], offset[WIDE], weights[WIDE];
-    load_sides(s, q, b->sides, scale, offset);
+    load_scales(s, q, b->sides, scale);
+    load_offsets(s, q, b->sides, offset);
     const char *line = b->words;
     for (; depth >= line_rows; depth -= line_rows, line += CG_LINE) {
         ints words[WIDE];
@@ -67,18 +75,18 @@ CG_INLINE void add_expanded_block(const tile_shape *s, tile_sums sum, row_walk *
         EACH (row, line_rows) {
             EACH (v, s->vectors)
                 weights[v] =
-                    fma_floats(scale[v], integers_of(words[v], s->bits, row, zero), offset[v]);
+                    fma_floats(scale[v], integers_of(s->extraction, words[v], row), offset[v]);
             hide_offsets(a);
-            add_expanded_row(s, sum, a, 4 * row, weights);
+            add_row(s, sum, a, 4 * row, weights);
         }
         advance_rows(a, 4 * line_rows);
     }
 #pragma GCC unroll 1
     for (int row = 0; row < depth; row++, advance_rows(a, 4)) {
         EACH (v, s->vectors)
-            weights[v] = fma_floats(scale[v], integers_of(words_at(s, line, v), s->bits, row, zero),
+            weights[v] = fma_floats(scale[v], integers_of(s->extraction, words_at(s, line, v), row),
                                     offset[v]);
-        add_expanded_row(s, sum, a, 0, weights);
+        add_row(s, sum, a, 0, weights);
     }
 }
 
@@ -107,13 +115,13 @@ CG_NOINLINE void update_tile(const cg_tiles *t, char *c, tile_sums sum, ptrdiff_
 
 CG_INLINE void quantised_tile(const tile_shape *s, const bool rounded, const cg_tiles *t,
                               const char *a, block_walk b, tile_sums to) {
-    const cg_quantised *q = t->quantised;
+    const cg_quantised form = *t->quantised, *q = &form; /* which no store can seem to change */
     tile_sums sum;
     EACH (i, s->rows)
         EACH (v, s->vectors)
             sum[i][v] = (floats){0};
     row_walk rows = start_rows(a, t->a_row, s->rows);
-    for (ptrdiff_t left = rounded ? 2 * t->k : t->k; left > 0; left -= CG_BLOCK) {
+    for (ptrdiff_t left = t->k * s->group; left > 0; left -= CG_BLOCK) {
 #ifdef QUAD_BITS
         if (rounded)
             add_rounded_block(s, sum, &rows, q, &b);
@@ -128,9 +136,12 @@ CG_INLINE void quantised_tile(const tile_shape *s, const bool rounded, const cg_
 }
 
 CG_INLINE void quantised_strips(const cg_tiles *t, const int rows, const int bits,
-                                const bool rounded) {
+                                const int group, const bool rounded) {
     const int vectors = 2 * rows * WIDE <= MOST_SUMS ? WIDE : NARROW, width = vectors * FLOAT_LANES;
-    tile_shape s = {.rows = rows, .vectors = vectors, .bits = bits};
+    extraction e;
+    if (!rounded)
+        start_extraction(&e, bits, t->quantised->zero);
+    tile_shape s = {.rows = rows, .vectors = vectors, .bits = bits, .group = group, .extraction = &e};
     s.ahead = cg_ceil_div(width, CG_QUANTISED_COLS) * t->b_panel;
     const block_walk first = start_blocks(t->quantised, t->b);
     for (ptrdiff_t strip = 0; strip < t->count; strip++)
@@ -152,10 +163,20 @@ CG_INLINE void quantised_strips(const cg_tiles *t, const int rows, const int bit
 #endif
 
 #define K(name) CG_PASTE(ARITHMETIC, name)
+
+#if ROUNDED
+#define GROUP ROUNDED_GROUP(BITS)
+static void K(round_row)(char *to, const char *from, ptrdiff_t count) {
+    round_row(BITS, to, from, count);
+}
+#else
+#define GROUP 1
+#endif
+
 #define STRIPS(rows)                                                                               \
     static void K(rows_##rows)(cg_tiles * t) {                                                     \
         if ((rows) <= TALL)                                                                        \
-            quantised_strips(t, rows, BITS, ROUNDED);                                              \
+            quantised_strips(t, rows, BITS, GROUP, ROUNDED);                                              \
     }
 STRIPS(1)
 STRIPS(2)
@@ -179,12 +200,11 @@ static const cg_kernel K(kernel) = {
     .features = FEATURES,
     .a_type = CG_F32,
     .b_type = CG_F32,
-    .group = ROUNDED ? 2 : 1,
+    .group = GROUP,
     .word = 4,
     .quantised_bits = BITS,
 #if ROUNDED
-    .round_row = round_row,
-    .input_bits = BITS > QUAD_BITS ? 16 : 8,
+    .round_row = K(round_row),
 #endif
     .sum = CG_F32,
     .fused = FUSED,
@@ -197,6 +217,7 @@ static const cg_kernel K(kernel) = {
 };
 
 #undef K
+#undef GROUP
 #undef STRIPS
 #undef ARITHMETIC
 #undef BITS

@@ -2,86 +2,126 @@
 #ifndef CG_ROUNDED_H
 #define CG_ROUNDED_H
 
-/* A block of a row of a, which stands for scale * values. The planner sees it as sixteen words of
- * two elements each. */
+/* A block of a row of a, which stands for scale * values. */
 typedef struct {
-    _Alignas(CG_LINE) int8_t values[CG_BLOCK];
-    float scale, sum; /* the sum of what it stands for */
+    _Alignas(CG_LINE) float scale;
+    float sum;         /* of what it stands for */
+    int32_t excess[2]; /* of values . u over values . (u - zero), for an unsigned and a signed b */
+    int8_t values[CG_BLOCK];
 } rounded_block;
-_Static_assert(sizeof(rounded_block) == CG_BLOCK / 2 * 4, "the descriptor's group is 2");
+
+/* Where b's bytes are too large for the byte instructions, the values take 16 bits each. The middle
+ * two of every four then change places, so that pairs match the even and the odd bytes of a word. */
+CG_INLINE bool is_widened(int bits) {
+    return bits > QUAD_BITS;
+}
+
+/* The planner sees a block as a word for each element, or for every two. */
+#define ROUNDED_GROUP(bits) ((bits) > QUAD_BITS ? 1 : 2)
+_Static_assert(sizeof(rounded_block) == CG_BLOCK / 2 * 4, "two elements make a word");
+
+CG_INLINE ptrdiff_t block_bytes(int bits) {
+    return CG_BLOCK / ROUNDED_GROUP(bits) * 4;
+}
+
+#define FIELD(block, type, name) ((type *)((block) + offsetof(rounded_block, name)))
 
 /* A block with a value that is not finite gets a NaN for its scale. */
-CG_INLINE void round_block(char *restrict to, const any_f32 *restrict x) {
-    int32_t top = 0, sum = 0;
+CG_INLINE void round_block(const int bits, char *restrict to, const any_f32 *restrict x) {
+    int32_t top = 0, sum = 0, whole[CG_BLOCK];
     for (int p = 0; p < CG_BLOCK; p++) {
         const int32_t size = (int32_t)(bits_of_float(x[p]) & 0x7fffffff);
         top = size > top ? size : top;
     }
     const float largest = float_of_bits((uint32_t)top), divisor = top ? largest : 1;
     for (int p = 0; p < CG_BLOCK; p++) { /* the addition rounds, and leaves the integer's bits */
-        const int8_t value = (int8_t)bits_of_float(x[p] / divisor * INT8_MAX + 0x1.8p23F);
-        ((int8_t *)to)[p] = value;
-        sum += value;
+        whole[p] = (int32_t)(bits_of_float(x[p] / divisor * INT8_MAX + 0x1.8p23F) << 24) >> 24;
+        sum += whole[p];
     }
+    if (is_widened(bits))
+        for (int p = 0; p < CG_BLOCK; p += 4)
+            EACH (i, 4)
+                FIELD(to, any_i16, values)[p + i] = (int16_t)whole[p + i % 2 * 2 + i / 2];
+    else
+        for (int p = 0; p < CG_BLOCK; p++)
+            FIELD(to, any_i8, values)[p] = (int8_t)whole[p];
     const float scale = largest / INT8_MAX + 0 * largest; /* an infinity becomes NaN */
-    *(any_f32 *)(to + offsetof(rounded_block, scale)) = scale;
-    *(any_f32 *)(to + offsetof(rounded_block, sum)) = scale * (float)sum;
+    *FIELD(to, any_f32, scale) = scale;
+    *FIELD(to, any_f32, sum) = scale * (float)sum;
+    FIELD(to, any_i32, excess)[0] = 0;
+    FIELD(to, any_i32, excess)[1] = sum * (1 << (bits - 1));
 }
 
-static void round_row(char *to, const char *from, ptrdiff_t count) {
+CG_INLINE void round_row(const int bits, char *to, const char *from, ptrdiff_t count) {
     float last[CG_BLOCK];
-    for (; count > 0; count -= CG_BLOCK, from += sizeof last, to += sizeof(rounded_block)) {
+    for (; count > 0; count -= CG_BLOCK, from += sizeof last, to += block_bytes(bits)) {
         if (count < CG_BLOCK) {
             memset(last, 0, sizeof last);
             memcpy(last, from, (size_t)count * sizeof *last);
         }
-        round_block(to, count < CG_BLOCK ? last : (const any_f32 *)from);
+        round_block(bits, to, count < CG_BLOCK ? last : (const any_f32 *)from);
     }
 }
 
-/* With w = scale u + shift, a block adds a.scale * scale * (a.values . u) + a.sum * shift. */
+/* The part of b's words that meets one word of a: four bytes, or two widened ones. */
+CG_INLINE ints part_of(ints words, int bits, int part) {
+    typedef uint16_t shorts __attribute__((vector_size(VECTOR_BYTES)));
+    if (is_widened(bits))
+        return part ? (ints)((shorts)words >> 8) : words & 0x00ff00ff;
+    return bits == 8 ? words : words >> 4 * part & 0x0f0f0f0f;
+}
+
+CG_INLINE void add_rounded_line(const tile_shape *s, ints dot[TALL][WIDE], row_walk *a,
+                                const block_walk *b, int line) {
+    const int parts = s->bits == 4 || is_widened(s->bits) ? 2 : 1;
+    ints words[WIDE], u[WIDE];
+    EACH (v, s->vectors)
+        words[v] = words_at(s, b->words + line * CG_LINE, v);
+    EACH (part, parts) {
+        EACH (v, s->vectors)
+            u[v] = part_of(words[v], s->bits, part);
+        hide_offsets(a);
+        EACH (i, s->rows) {
+            const ints x =
+                FIELD(row_at(a, i), const any_u32, values)[line * parts + part] + (ints){0};
+            EACH (v, s->vectors) {
+                dot[i][v] = is_widened(s->bits) ? add_pair_products(u[v], x, dot[i][v], 0)
+                                                : add_quad_products(u[v], x, dot[i][v], s->bits);
+                KEEP_ORDER(dot[i][v]);
+            }
+        }
+    }
+}
+
+/* A block adds a.scale * scale * (a.values . (u - zero)) + a.sum * offset. */
 CG_INLINE void add_rounded_block(const tile_shape *s, tile_sums sum, row_walk *a,
                                  const cg_quantised *q, const block_walk *b) {
     typedef int32_t signed_ints __attribute__((vector_size(VECTOR_BYTES)));
-    const int halves = 8 / s->bits;
     ints dot[TALL][WIDE];
     EACH (i, s->rows)
         EACH (v, s->vectors)
             dot[i][v] = (ints){0};
-    EACH (line, s->bits) {
-        ints words[WIDE], bytes[WIDE];
-        EACH (v, s->vectors)
-            words[v] = words_at(s, b->words + line * CG_LINE, v);
-        EACH (half, halves) {
-            EACH (v, s->vectors)
-                bytes[v] = halves == 1 ? words[v] : words[v] >> 4 * half & 0x0f0f0f0f;
-            hide_offsets(a);
-            EACH (i, s->rows) {
-                const ints four = ((const any_u32 *)row_at(a, i))[line * halves + half] + (ints){0};
-                EACH (v, s->vectors) {
-                    dot[i][v] = add_quad_products(bytes[v], four, dot[i][v], s->bits);
-                    KEEP_ORDER(dot[i][v]);
-                }
-            }
-        }
-    }
-    floats scale[WIDE], shift[WIDE];
-    load_sides(s, q, b->sides, scale, shift);
-    EACH (v, s->vectors)
-        shift[v] = fma_floats(scale[v], (float)-q->zero - (floats){0}, shift[v]);
+    EACH (line, s->bits)
+        add_rounded_line(s, dot, a, b, line);
+    floats side[WIDE];
+    load_scales(s, q, b->sides, side);
     EACH (i, s->rows) {
         const char *row = row_at(a, i);
-        const floats a_scale =
-            *(const any_f32 *)(row + offsetof(rounded_block, scale)) - (floats){0};
-        const floats a_sum = *(const any_f32 *)(row + offsetof(rounded_block, sum)) - (floats){0};
+        const floats a_scale = *FIELD(row, const any_f32, scale) - (floats){0};
+        const ints excess = FIELD(row, const any_u32, excess)[q->zero != 0] + (ints){0};
         EACH (v, s->vectors) {
-            const floats whole = __builtin_convertvector(
-                (signed_ints)join_quad_products(dot[i][v], s->bits), floats);
-            sum[i][v] =
-                fma_floats(whole, a_scale * scale[v], fma_floats(a_sum, shift[v], sum[i][v]));
+            const ints whole =
+                is_widened(s->bits) ? dot[i][v] : join_quad_products(dot[i][v], s->bits);
+            sum[i][v] = fma_floats(__builtin_convertvector((signed_ints)(whole - excess), floats),
+                                   a_scale * side[v], sum[i][v]);
         }
     }
-    advance_rows(a, sizeof(rounded_block));
+    if (q->has_offsets) {
+        load_offsets(s, q, b->sides, side);
+        add_row(s, sum, a, offsetof(rounded_block, sum), side);
+    }
+    advance_rows(a, block_bytes(s->bits));
 }
 
+#undef FIELD
 #endif

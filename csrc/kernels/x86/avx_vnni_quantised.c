@@ -8,16 +8,7 @@
 
 #define VARIANT "avxvnni"
 #define FEATURES CG_HAS_AVX_VNNI
-
-#define ARITHMETIC q4i8
-#define BITS 4
-#define ROUNDED 1
-#include "kernels/templates/quantised.inc"
-
-#define ARITHMETIC q8i8
-#define BITS 8
-#define ROUNDED 1
-#include "kernels/templates/quantised.inc"
-
-const cg_kernel *const cg_avx_vnni_quantised_kernels[] = {&q4i8_kernel, &q8i8_kernel, NULL};
+#define LIST cg_avx_vnni_quantised_kernels
+#define ONLY_ROUNDED
+#include "kernels/templates/weights.inc"
 #endif

@@ -1,0 +1,42 @@
+/* Seats the threads of an OpenMP team in a product. */
+#include "runtime/openmp.h"
+
+#include "runtime/float_mode.h"
+
+static _Thread_local cg_openmp *chosen;
+
+cg_openmp *cg_use_openmp(cg_openmp *runtime) {
+    cg_openmp *before = chosen;
+    chosen = runtime;
+    return before;
+}
+
+typedef struct {
+    void (*work)(void *argument, int seat);
+    void *argument;
+    pthread_t caller;
+    int seats;
+    atomic_int taken;
+} region;
+
+static void take_seat(void *argument) {
+    region *r = argument;
+    const int seat = pthread_equal(pthread_self(), r->caller) ? 0 : ++r->taken;
+    if (seat >= r->seats)
+        return;
+    const uint64_t mode = cg_use_default_float_mode();
+    r->work(r->argument, seat);
+    cg_restore_float_mode(mode);
+}
+
+bool cg_parallel_in_openmp(cg_team team, void (*work)(void *argument, int seat), void *argument) {
+    cg_openmp *runtime = chosen;
+    if (!runtime)
+        return false;
+    region r = {work, argument, pthread_self(), team.threads, 0};
+    chosen = NULL; /* a team within this one comes from the pool */
+    /* All of the usual team is called, since GNU's runtime ends the threads that a region omits. */
+    runtime(take_seat, &r, 0, 0);
+    chosen = runtime;
+    return true;
+}
