@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from .contractions import CONTRACTIONS
-from .products import Product
+from .products import MIXED, Product
 from .search import SEARCHES
 
 OURS = "cachegemm"
@@ -33,6 +33,11 @@ class Case(NamedTuple):
     ours: Entrant
     rivals: tuple[Entrant, ...]
     all_threads_only: bool = False
+
+    def runs_on(self, threads: int, cores: int) -> bool:
+        if self.rivals[0].library == "xsmm":  # which has no threads
+            return threads == 1
+        return threads >= cores or not self.all_threads_only
 
 
 class Group(NamedTuple):
@@ -82,17 +87,39 @@ _THIN = [
     *_shapes(_FEW_ROWS),
     *_shapes(_FEW_ROWS, orders="CFC"),
     *_shapes([(4096, 8, 4096), (200_000, 16, 32), (32, 32, 200_000), (2000, 2000, 32)]),
+    *_shapes([(1760, 16, 1760), (18, 128, 300), (2, 1, 8_000_000)]),
+    *_shapes([(x, x, 1_000_000) for x in (2, 3, 5, 8)] + [(4, 4, 10_000)], trans="TN"),
 ]
 _VECTOR = [
     *_shapes([(1, 4096, 4096), (4096, 1, 4096)]),
     *_shapes([(1, 4096, 4096)], orders="CFC"),
     *_shapes([(4096, 1, 4096)], orders="FCC"),
+    *_shapes([(1, 3000, 3000)], ("float64",)),
 ]
 _STACKS = [
     *_cubes(3, 4, stacks=(200_000, 200_000)),
     *_cubes(9, 16, stacks=(10_000, 10_000)),
     *_shapes([(128, 128, 64)], stacks=(96, 96)),
     *_shapes([(64, 1, 64)], stacks=(0, 4096)),
+]
+_INNERMOST = [
+    *_cubes(3, stacks=(400_000, 400_000), orders="FFF"),
+    *_cubes(3, stacks=(400_000, 400_000), orders="FFC"),
+    *_cubes(2, 4, stacks=(4000, 4000), orders="FFF"),
+    *_cubes(8, stacks=(50_000, 50_000), orders="FFF"),
+    *_shapes([(6, 1, 6)], stacks=(100_000, 100_000), orders="FFF"),
+]
+_CACHED = [  # 0.4 MB in all
+    replace(x, stacks=(400_000 // x.nbytes,) * 2) for x in _cubes(2, 3, 4, 5, 6, 8, 12, 16, 23, 32)
+]
+_MIXED = [
+    product
+    for form in MIXED
+    for product in _shapes(
+        [(128, 128, 128), (1024, 1024, 1024), (1, 2048, 2048), (2048, 1, 2048), (100_000, 16, 16)],
+        ("complex64", "complex128"),
+        form=form,
+    )
 ]
 _COMPLEX = _cubes(256, 1024, types=("complex64", "complex128"))
 _GRAM = _shapes([(100, 100, 1_000_000), (2000, 2000, 2000)], form="gram")
@@ -124,6 +151,9 @@ _against_peers("tiny", _cubes(4, 8, 16, 32), NUMPY)
 _against_peers("thin", _THIN, BLAS)
 _against_peers("vector", _VECTOR, BLAS)
 _against_peers("stacks", _STACKS, NUMPY_AND_TORCH)
+_against_peers("innermost", _INNERMOST, NUMPY_AND_TORCH, against="numpy, einsum, torch")
+_against_peers("cached-stacks", _CACHED, ("xsmm",), against="libxsmm, from C")
+_against_peers("mixed", _MIXED, BLAS, against="two real products")
 _against_peers("complex", _COMPLEX, NUMPY_AND_TORCH)
 _against_peers("gram", _GRAM, NUMPY)
 _against_peers("views", _VIEWS, NUMPY)

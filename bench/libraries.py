@@ -20,10 +20,10 @@ import cachegemm
 from cachegemm.lab import _verify
 from cachegemm.lab._timing import burst
 
-from . import layers
+from . import layers, xsmm
 from .cases import OTHER_BUILD, OURS, Entrant
 from .layers import Call
-from .products import GROUP, Operands, Product, apply_trans, quantised_parts
+from .products import GROUP, MIXED, Operands, Product, apply_trans, quantised_parts
 
 TRIAL_SECONDS = 0.02  # for each of a library's ways to compute one product
 _session_threads = 1  # ONNX Runtime takes its thread count when a session is made
@@ -44,8 +44,8 @@ ffi.cdef(CBLAS + "void MKL_Set_Num_Threads(int); void bli_thread_set_num_threads
 
 @cache
 def _shared_object(library: str) -> str | None:
-    if library == "blis":
-        return ctypes.util.find_library("blis")
+    if library in ("blis", "xsmm"):
+        return ctypes.util.find_library(library)
     from_pip = sorted(Path(sys.prefix, "lib").glob("libmkl_rt.*"))
     return str(from_pip[0]) if from_pip else ctypes.util.find_library("mkl_rt")
 
@@ -56,7 +56,7 @@ def _cblas(library: str):
 
 
 def installed(library: str) -> bool:
-    if library in ("mkl", "blis"):
+    if library in ("mkl", "blis", "xsmm"):
         return _shared_object(library) is not None
     return importlib.util.find_spec(library) is not None
 
@@ -88,6 +88,8 @@ def describe(library: str) -> str:
         return f"the build in {Path(cachegemm.__file__).parent}"
     if library in ("torch", "onnxruntime", "pytblis"):
         return f"{library} {importlib.metadata.version(library)}"
+    if library == "xsmm":
+        return xsmm.describe()
     if library == "faiss":
         return f"faiss {importlib.import_module(library).__version__}"
     if library != "numpy":
@@ -133,6 +135,8 @@ def _plain_call(library: str, a: np.ndarray, b: np.ndarray, out: np.ndarray) -> 
         return partial(importlib.import_module(library).einsum, "ik,kj->ij", a, b)
     if library == "numpy":
         return partial(np.matmul, a, b, out)
+    if library == "xsmm":
+        return xsmm.stack_call(a, b, out)
     if library == "torch":
         import torch
 
@@ -153,6 +157,24 @@ def _cast_call(library: str, a: np.ndarray, b: np.ndarray, out: np.ndarray) -> C
     return call
 
 
+def _two_real_calls(library: str, a: np.ndarray, b: np.ndarray, out: np.ndarray) -> Call:
+    def parts(x: np.ndarray) -> list[np.ndarray]:
+        return [x.real.copy("K"), x.imag.copy("K")] if x.dtype.kind == "c" else [x, x]
+
+    results = parts(out)
+    first, second = map(partial(_plain_call, library), parts(a), parts(b), results)
+
+    def call() -> None:
+        first()
+        second()
+
+    def copy_out(_: None) -> None:
+        out.real, out.imag = results
+
+    call.copy_out = copy_out
+    return call
+
+
 def _fastest(calls: Iterable[Call], entrant: Entrant, operands: Operands) -> Call:
     """Choose among the calls that are right: without VNNI, some of ONNX Runtime's saturate."""
 
@@ -169,6 +191,8 @@ def _fastest(calls: Iterable[Call], entrant: Entrant, operands: Operands) -> Cal
 def _peer_call(library: str, product: Product, a, b, out) -> Call:
     if product.form == "cast":
         return _cast_call(library, a, b, out)
+    if product.form in MIXED:
+        return _two_real_calls(library, a, b, out)
     if product.form == "update":
         scratch = np.empty(out.shape, out.dtype)
         return lambda: np.subtract(out, np.matmul(a, b, scratch), out)
@@ -209,7 +233,11 @@ def make_call(entrant: Entrant, operands: Operands) -> Call:
         return _fastest(calls, entrant, operands)
     if library == "torch" and product.dtype in ("int8", "bfloat16"):
         return _fastest(layers.torch_calls(*operands, constant), entrant, operands)
-    return _peer_call(library, product, *operands)
+    call = _peer_call(library, product, *operands)
+    if library == "numpy" and any(product.stacks) and "F" in product.orders:
+        einsum = partial(np.einsum, "...ik,...kj->...ij", operands.a, operands.b, out=operands.out)
+        return _fastest([call, einsum], entrant, operands)
+    return call
 
 
 def run_checked(entrant: Entrant, operands: Operands, call: Call) -> float:

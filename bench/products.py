@@ -24,9 +24,12 @@ Form = Literal[
     "packed",  # b is prepared beforehand, by the libraries that have a way to
     "cast",  # peers convert to float32, multiply and convert back
     "store",  # a is float32; peers get a ready float32 copy of b
+    "complex-real",  # b is real; peers get a's two parts ready, and make two real products
+    "real-complex",  # the reverse
     "quantised",  # b is whole numbers of `bits` bits, times one scale for each GROUP of them
 ]
 GROUP = 32
+MIXED = ("real-complex", "complex-real")  # by which operand is real
 
 
 @dataclass(frozen=True)
@@ -37,7 +40,7 @@ class Product:
     dtype: str
     form: Form = "plain"
     result: str | None = None  # the type of out, if not `dtype`
-    orders: str = "CCC"  # of a, b and out, as stored
+    orders: str = "CCC"  # of a, b and out, as stored; "F" makes a stack's axis the innermost
     trans: str = "NN"  # gemm's trans_a and trans_b
     stacks: tuple[int, int] = (0, 0)  # members of a and of b; 0 for a single matrix
     limit: int | None = None  # integers lie within this of zero; by default, anywhere
@@ -47,7 +50,7 @@ class Product:
     @property
     def operations(self) -> int:
         """Count as the schoolbook method does, whatever a library saves."""
-        per_term = 8 if self.dtype.startswith("complex") else 2
+        per_term = 2 * math.prod(2 if x.kind == "c" else 1 for x in self.types[:2])
         return per_term * self.m * self.n * self.k * max(*self.stacks, 1)
 
     @property
@@ -65,14 +68,17 @@ class Product:
         if self.dtype == "bfloat16":
             import ml_dtypes  # noqa: F401  (teaches numpy the name)
         a = "float32" if self.form == "store" else self.dtype
-        return np.dtype(a), np.dtype(self.dtype), np.dtype(self.result or a)
+        types = [np.dtype(a), np.dtype(self.dtype), np.dtype(self.result or a)]
+        if self.form in MIXED:
+            types[MIXED.index(self.form)] = np.finfo(self.dtype).dtype
+        return tuple(types)
 
     @property
     def name(self) -> str:
         words = [f"{self.m}x{self.n}x{self.k}"]
         if any(self.stacks):
             words.insert(0, f"{max(self.stacks)} of")
-        if self.form in ("stepped", "update"):
+        if self.form in ("stepped", "update", *MIXED):
             words.append(self.form)
         words += [f"{x}:F" for x, order in zip("abc", self.orders, strict=True) if order == "F"]
         if self.trans != "NN":

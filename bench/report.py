@@ -118,7 +118,7 @@ def _group_cell(name: str, ratios: list[float], threads: int, worst: bool) -> st
     if not ratios:
         return ""
     figure = min(ratios) if worst else statistics.geometric_mean(ratios)
-    expected = sum(threads > 1 or not case.all_threads_only for case in GROUPS[name].cases)
+    expected = sum(case.runs_on(threads, 2) for case in GROUPS[name].cases)
     note = f" ({len(ratios)} of {expected} cases)" if len(ratios) < expected else ""
     return f"{figure:.2f}{note}"
 

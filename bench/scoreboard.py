@@ -19,7 +19,7 @@ from .products import Product
 from .report import Results, Row
 
 ROOT = Path(__file__).parent.parent
-PEERS = (*BLAS, "torch", "onnxruntime", "pytblis", "faiss")
+PEERS = (*BLAS, "torch", "onnxruntime", "pytblis", "faiss", "xsmm")
 LIMITS, PROGRAMS = "limits", "programs"
 MOST_QUICK_OPERATIONS = 2 * 4096**3  # a larger product takes seconds a call
 
@@ -90,7 +90,7 @@ def _matches(options: argparse.Namespace, stored: Results) -> dict[Product, dict
         if product.dtype == "bfloat16" and not libraries.installed("ml_dtypes"):
             continue
         for threads in options.threads:
-            if case.all_threads_only and threads < cachegemm.get_num_threads():
+            if not case.runs_on(threads, cachegemm.get_num_threads()):
                 continue
             row = stored.rows.get(report.key(case, threads))
             if not options.losers or (row and row.losing):

@@ -126,6 +126,17 @@ static cg_status plan_and_report(const cg_problem *problem, const cg_machine *ma
         .threads = cg_count_threads(plan),
         .workspace = plan->layout.bytes,
         .cycles = (double)c.plan.division.members * c.plan.route.cycles,
+        .m = plan->division.m,
+        .n = plan->division.n,
+        .k = plan->division.k,
+        .members = plan->division.members,
+        .grain = plan->division.grain,
+        .span_batch = plan->division.span_batch,
+        .chunk = blocks->chunk,
+        .block_cols = blocks->block_cols,
+        .row_groups = blocks->row_groups,
+        .member_threads = plan->division.member_threads,
+        .span_threads = plan->division.span_threads,
     };
     return c.problem.watch->cancelled ? CG_INTERRUPTED : CG_OK;
 }

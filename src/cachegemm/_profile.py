@@ -125,7 +125,8 @@ def check_tuning(settings: Any, where: str) -> None:
         if key == "kernel":
             _check_name(value, f"{where}.kernel")
         elif key not in LIMITS:
-            raise ValueError(f"{where} has the unknown setting {key!r}")
+            known = ", ".join(["kernel", *LIMITS])
+            raise ValueError(f"{where} has the unknown setting {key!r}, not one of {known}")
         elif type(value) is not int or not LIMITS[key][0] <= value <= LIMITS[key][1]:
             low, high = LIMITS[key]
             raise ValueError(
@@ -133,21 +134,38 @@ def check_tuning(settings: Any, where: str) -> None:
             )
 
 
+def _member(stored: dict[str, Any], key: str, where: str) -> Any:
+    if key not in stored:
+        others = f", only {', '.join(map(repr, stored))}" if stored else ""
+        raise ValueError(f"{where} has no key {key!r}{others}")
+    return stored[key]
+
+
+def _check_machine(stored: dict[str, Any]) -> None:
+    """Compare what this release knows of a machine. Further keys are notes, and harmless."""
+    for key, here in machine().items():
+        if stored.get(key, here) != here:
+            raise ValueError(
+                f"it was made on other hardware (machine.{key} is {stored[key]!r}; here, {here!r})"
+            )
+    for key in machine():
+        _member(stored, key, "machine")
+
+
 def read(file: Path) -> Profile:
     """Return the profile in `file`. Raise ValueError or OSError if it cannot be used here."""
     import json
 
     stored = _table(json.loads(file.read_bytes(), parse_float=_number), "the file")
-    if stored.get("version") != VERSION:
-        raise ValueError(f"its version is {stored.get('version')!r}; this release reads {VERSION}")
-    if stored.get("machine") != machine():
-        raise ValueError("it was made on other hardware")
+    if _member(stored, "version", "the file") != VERSION:
+        raise ValueError(f"its version is {stored['version']!r}; this release reads {VERSION}")
     profile = Profile(_by_type(stored.get("cpu", {}), "cpu"), _table(stored.get("gpu", {}), "gpu"))
     for name, settings in profile.cpu.items():
         check_tuning(settings, f"cpu.{name}")
     for device, tiles in profile.gpu.items():
         for name, tile in _by_type(tiles, f"gpu.{device}").items():
             _check_name(tile, f"gpu.{device}.{name}")
+    _check_machine(_table(_member(stored, "machine", "the file"), "machine"))
     return profile
 
 

@@ -4,7 +4,7 @@ import json
 from typing import NamedTuple
 
 import pytest
-from lab.conftest import _hurry, profile_file  # noqa: F401 (fixtures)
+from lab.conftest import _hurry, busy_machine, profile_file  # noqa: F401 (fixtures)
 
 from cachegemm.cli import main
 

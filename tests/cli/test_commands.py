@@ -4,6 +4,7 @@ import csv
 import json
 import re
 import sys
+from importlib.metadata import version
 from pathlib import Path
 
 import pytest
@@ -13,7 +14,7 @@ import cachegemm
 from cachegemm import _profile
 from cachegemm._backends import cpu
 from cachegemm.cli import _parser
-from cachegemm.lab import _bench
+from cachegemm.lab import _bench, _steps
 
 EXPERIMENTS = {
     "pad --size 64": ["plain loop", "blocked", "gemm", "numpy", "*80", "misaligned"],
@@ -21,7 +22,7 @@ EXPERIMENTS = {
     "sweep --sizes 56:72:8": ["56", "64", "72", "numpy"],
     "plan 8 8 8 --capacity 16": ["kernel", "roofline", "1,024", "576", "640", "256"],
     "probe": ["L1", "ways", "latency", "cpuinfo", "FMA peak", "DRAM stride"],
-    "tune --budget 0.3 --dtype float32": ["float32", "result", "profile.json"],
+    "tune --budget 0.3 --dtype float32": ["float32", "result", "Nothing was written"],
 }
 
 
@@ -70,7 +71,10 @@ def test_an_experiment_prints_a_table_and_writes_its_files(cli, line):
         ("sweep --sizes 1:1000000000000:1", ["sizes", "1000"]),
         ("sweep --sizes 9:1:1", ["sizes"]),
         ("sweep --sizes 1:9:0", ["--sizes"]),
-        ("plan 8 8", ["K"]),
+        ("ladder --size 256x256x128", ["cube"]),
+        ("plan 8 8", ["M N K", "2 sides"]),
+        ("plan 8x8x8 8", ["MxNxK", "4 sides"]),
+        ("plan 8xx8", ["8xx8"]),
         ("plan 1000000 1000000 1000000", ["memory"]),
         ("plan 8 0 8", ["n must"]),
         ("plan 8 8 8 --tile 4x4", ["capacity"]),
@@ -92,6 +96,46 @@ def test_an_experiment_prints_a_table_and_writes_its_files(cli, line):
 def test_a_mistake_gets_one_line_before_any_timing(cli, line, words, monkeypatch):
     monkeypatch.setattr("cachegemm.lab._guards.get_num_threads", lambda: 1)
     cli(line).assert_refused(*words)
+
+
+@pytest.mark.parametrize(
+    ("size", "expected"),
+    [
+        ("5x6x7", [5, 6, 7]),
+        ("5X6X7", [5, 6, 7]),
+        ("5 --dtype int8 6 7", [5, 6, 7]),
+        ("5", [5, 5, 5]),
+    ],
+)
+def test_plan_takes_every_form_of_size(cli, size, expected):
+    settings = cli(f"plan {size} --json").json()["settings"]
+    assert [settings[x] for x in "mnk"] == expected
+
+
+@pytest.mark.usefixtures("busy_machine")
+@pytest.mark.parametrize(
+    "line", ["bench --size 16", "pad --size 64", "ladder --size 128", "sweep --sizes 56:72:8"]
+)
+def test_a_busy_machine_gets_no_figure_for_a_verdict(cli, line):
+    report = cli(f"{line} --json").json()
+    assert {x["verdict"] for x in report["records"]} - {"baseline"} == {"too noisy to tell"}
+    assert re.search("too noisy to tell.* used 1.5 CPUs", report["finding"])
+
+
+@pytest.mark.parametrize("line", ["pad --size 128x128x128", "ladder --size 128"])
+def test_a_time_that_was_scaled_up_is_marked(cli, line, monkeypatch):
+    monkeypatch.setattr(_steps, "affordable_rows", lambda *_: 128)
+    assert "~" not in cli(line).out
+    monkeypatch.setattr(_steps, "affordable_rows", lambda x, *_: 8 if x is _steps.PLAIN else 128)
+    out = cli(line).out
+    assert re.search(r"plain loop[^~]{,200}~\d", out)
+    assert "the 128 rows: 8 for plain loop." in out
+
+
+def test_pad_explains_its_sets(cli):
+    l1 = cli("pad --size 64 --json").json()["records"][0]["l1_sets"]
+    words = " ".join(cli("pad --size 64").out.split())
+    assert f"{l1} of L1's {cachegemm.cache_info().l1.sets}" in words
 
 
 def test_a_chart_without_matplotlib_says_what_to_install(cli, monkeypatch):
@@ -146,6 +190,7 @@ def test_both_entry_points():
     module = children.run([sys.executable, "-m", "cachegemm", "--version"])
     assert module == children.run([script, "--version"])
     assert json.loads(children.run([script, "info", "--json"]))["version"] in module
+    assert module == f"cachegemm {cachegemm.__version__}" == f"cachegemm {version('cachegemm')}"
 
 
 def test_a_bad_environment_value_gets_one_line():

@@ -4,7 +4,7 @@ import pytest
 
 from cachegemm import _profile
 from cachegemm._backends import cpu
-from cachegemm.lab import _ceilings, _ladder, _memory, _pad, _probe, _sweep, _timing
+from cachegemm.lab import _ceilings, _ladder, _load, _memory, _pad, _probe, _sweep, _timing
 
 
 @pytest.fixture(autouse=True)
@@ -13,6 +13,7 @@ def _hurry(monkeypatch):
     monkeypatch.setattr(_timing, "BURST_SECONDS", 1e-5)
     monkeypatch.setattr(_timing, "BUDGET_SECONDS", 1e-9)
     monkeypatch.setattr(_timing, "settle", lambda: None)
+    monkeypatch.setattr(_load, "_allowed_cpus", set)  # so other tests do not count as a load
     monkeypatch.setattr(_ceilings, "TRIES", 2)
     monkeypatch.setattr(_ceilings, "FMA_STEPS", 1000)
     monkeypatch.setattr(_ceilings, "READ_BYTES", 1 << 16)
@@ -23,6 +24,11 @@ def _hurry(monkeypatch):
     monkeypatch.setattr(_sweep, "SLAB_TERMS", 10_000)
     for module in (_pad, _ladder):
         monkeypatch.setattr(module, "SLAB_SECONDS", 1e-3)
+
+
+@pytest.fixture
+def busy_machine(monkeypatch):
+    monkeypatch.setattr(_load.Watch, "crowding", lambda _: 1.5)
 
 
 @pytest.fixture

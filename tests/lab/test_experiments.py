@@ -124,6 +124,28 @@ def test_plan_takes_any_type_and_shape(dtype, shape, mode):
     assert "x".join(map(str, shape)) in lab.plan(*shape, dtype=dtype, mode=mode).finding
 
 
+@pytest.mark.parametrize(
+    ("shape", "path", "sizes"),
+    [
+        ((8, 8, 8), "small", ["kc"]),
+        ((3, 4096, 4096), "thin-stream", ["kc", "nc"]),
+        ((4096, 1, 4096), "blocked-dot", ["kc"]),
+        ((999, 999, 999), "blocked", ["kc", "nc", "mc"]),
+    ],
+)
+def test_plan_explains_cache_blocks_only_where_there_are_any(shape, path, sizes):
+    choices = {x.name: x for x in lab.plan(*shape, mode="standard") if x.section == "choice"}
+    assert choices["path"].value == path
+    assert [name for name in choices if name in ("kc", "nc", "mc")] == sizes
+    assert any("% of L" in x.note for x in choices.values()) == (path == "blocked")
+
+
+def test_plan_streams_b_once_past_any_number_of_rows():
+    report = lab.plan(13, 4096, 4096, mode="standard")
+    assert all(", b 64 MiB," in x.note for x in report if x.section == "traffic")
+    assert all(x.value.startswith("13x") for x in report if x.name == "whole tiles")
+
+
 def test_probe_marks_the_table_that_disagrees(monkeypatch):
     monkeypatch.setattr(
         "cachegemm._caches.system_report", lambda: {1: {"size": 48 << 10, "ways": 8}}

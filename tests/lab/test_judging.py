@@ -1,11 +1,13 @@
 """How times are taken and judged, and how a result is checked. The times here are made up."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from support.data import ALL_TYPES, small
 
 import cachegemm
-from cachegemm.lab import _memory, _timing, _verify
+from cachegemm.lab import _load, _memory, _timing, _verify
 from cachegemm.lab._report import silent
 
 
@@ -28,6 +30,41 @@ def test_a_steady_one_percent_or_too_few_rounds_is_no_difference():
     assert _timing.compare([1.01] * 15, [1] * 15).verdict == "no difference"
     assert _timing.compare([2] * 5, [1] * 5).verdict == "no difference"
     assert _timing.compare([2] * 6, [1] * 6).verdict == "2.00x faster"
+
+
+@pytest.mark.parametrize("times", [[1, 1, 77, 77, 90, 150], [0.5, 0.6, 1, 1, 1.7, 2]])
+def test_rounds_that_disagree_get_no_verdict(times):
+    assert _timing.compare(times, [1] * 6).verdict == "too noisy to tell"
+    assert _timing.compare([1] * 6, times).verdict == "too noisy to tell"
+
+
+def test_one_stray_round_does_not_spoil_a_verdict():
+    assert _timing.compare([2] * 5 + [77], [1] * 6).verdict == "2.00x faster"
+
+
+@pytest.mark.parametrize(
+    ("threads", "others", "expected"), [(4, 0.3, 0), (4, 1, 1), (2, 2, 0), (2, 3, 3), (9, 0, 0)]
+)
+def test_other_programs_count_once_they_take_cpus_that_we_need(
+    threads, others, expected, tmp_path, monkeypatch
+):
+    def after(seconds):
+        """We use one CPU of four. A fifth is full, but not ours to use."""
+        ticks = round(100 * seconds * (1 + others) / 8)
+        lines = [f"cpu{x} {ticks} 0 {ticks} 7777 0 0 0 0" for x in range(4)]
+        (tmp_path / "stat").write_text("\n".join([*lines, f"cpu4 {100 * seconds} 0 0 0", "intr 1"]))
+        clock = SimpleNamespace(monotonic=lambda: seconds, process_time=lambda: seconds)
+        monkeypatch.setattr(_load, "time", clock)
+
+    monkeypatch.setattr(_load, "STATISTICS", tmp_path / "stat")
+    monkeypatch.setattr(_load, "_allowed_cpus", lambda: {0, 1, 2, 3})
+    monkeypatch.setattr(_load, "get_num_threads", lambda: threads)
+    after(10)
+    watch = _load.Watch()
+    after(12)
+    assert watch.crowding() == pytest.approx(expected)
+    (tmp_path / "stat").unlink()
+    assert _load.Watch().crowding() == 0
 
 
 def test_calls_are_interleaved_in_alternating_order(monkeypatch):

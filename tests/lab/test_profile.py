@@ -34,6 +34,7 @@ def test_version_1_still_opens_and_sets_the_blocks(profile_file, monkeypatch):
 
 def test_a_profile_that_an_editor_saved_again_is_the_same(profile_file):
     stored = json.loads(profile_file.read_text()) | {"cpu": {"float32": {"kc": 96.0}}, "note": "x"}
+    stored["machine"]["owner"] = "x"
     profile_file.write_text(json.dumps(stored, indent=4), "utf-8-sig", newline="\r\n")
     cpu.reload()
     assert blocks()[1] == 96
@@ -73,7 +74,12 @@ def with_float32(**settings):
         (b"[]", "JSON object"),
         (b"[" * 100_000, "recursion"),
         ({"version": 2}, "version is 2"),
-        ({"machine": {"cpu": "another"}}, "other hardware"),
+        ({"machine": {"cpu": "another"}}, "other hardware .machine.cpu is 'another'"),
+        (b'{"version": 1, "machien": {}}', "no key 'machine', only 'version', 'machien'"),
+        (b'{"colour": 1}', "no key 'version', only 'colour'"),
+        (b'{"version": 1, "cpu": {"float32": {"colour": 1}}}', "unknown setting 'colour'"),
+        ({"machine": {"colour": 1}}, "machine has no key 'architecture'"),
+        ({"machine": 3}, "machine must be"),
         ({"cpu": []}, "cpu must be"),
         ({"cpu": {"wood": {}}}, "wood"),
         ({"gpu": {"card": {"float32": 3}}}, "must be a name"),

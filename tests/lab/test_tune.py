@@ -67,6 +67,20 @@ def test_noise_alone_changes_nothing():
     assert stored == [{}] * 50
 
 
+@pytest.mark.usefixtures("busy_machine")
+def test_a_busy_machine_changes_nothing():
+    best, records = search(bowl(1024), old={"kc": 4})
+    assert (best, records[0].verdict) == ({"kc": 4}, "too noisy to tell")
+
+
+def test_only_what_reaches_the_profile_is_called_stored():
+    best, records = search(bowl(1024), start={"kc": 16})
+    assert {x.candidate for x in records if x.stored} == {"kc=1024"} == {_search.describe(best)}
+    records = search(bowl(), start={"kc": 4, "nc": 16})[1]
+    assert (any(x.kept for x in records), any(x.stored for x in records)) == (True, False)
+    assert not records[-1].kept
+
+
 def test_a_gain_that_costs_one_shape_is_refused():
     def cost(trial, kc, nc):
         return 1 if kc == 256 else 0.3 if trial.m == 1 else 1.1
@@ -131,6 +145,31 @@ def test_a_devices_tile_is_timed_and_stored(profile_file, require, monkeypatch):
 def test_a_named_profile_that_is_yet_to_be_made_is_no_fault(profile_file):
     profile_file.unlink()
     lab.tune(0.01)
+    assert _profile.read(profile_file) == _profile.EMPTY
+
+
+def test_a_run_that_changes_nothing_writes_nothing(profile_file, monkeypatch):
+    monkeypatch.setattr(_search.Search, "run", lambda _, old, start: old)
+    _profile.write(Profile({"float32": {"kc": 96}}, {}), profile_file)
+    before = profile_file.stat().st_ino
+    finding = lab.tune(1).finding
+    assert "float32 stays with kc=96" in finding
+    assert finding.endswith("Nothing was written.")
+    assert profile_file.stat().st_ino == before
+
+    profile_file.unlink()
+    with monkeypatch.context() as patch:
+        patch.delenv("CACHEGEMM_PROFILE")
+        patch.setattr(_profile, "path", lambda: profile_file)
+        assert not lab.tune(1).settings["written"]
+    assert not profile_file.exists()
+
+
+def test_an_unusable_profile_is_replaced_even_by_the_defaults(profile_file):
+    profile_file.write_text("{")
+    cachegemm._backends.cpu.reload()
+    with pytest.warns(RuntimeWarning, match="profile.json"):
+        assert "now holds no settings" in lab.tune(0.01).finding
     assert _profile.read(profile_file) == _profile.EMPTY
 
 

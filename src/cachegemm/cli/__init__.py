@@ -6,11 +6,10 @@ import signal
 import sys
 import warnings
 from collections.abc import Sequence
-from importlib.metadata import version
 
 from _cachegemm_run import command as _run
 
-from .. import BackendUnavailableError
+from .. import BackendUnavailableError, __version__
 from ..lab._verify import WrongResultError
 from . import _experiments, _info, _multiply, _process
 from ._arguments import Parser
@@ -20,7 +19,7 @@ FAILURES = (ValueError, TypeError, OSError, MemoryError, BackendUnavailableError
 
 def _parser() -> Parser:
     parser = Parser(prog="cachegemm", description="Cache-aware matrix multiplication.")
-    parser.add_argument("--version", action="version", version=f"cachegemm {version('cachegemm')}")
+    parser.add_argument("--version", action="version", version=f"cachegemm {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for module in (_info, _multiply, _experiments):
         module.add_commands(commands)

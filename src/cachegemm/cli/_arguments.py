@@ -67,3 +67,11 @@ def sides(text: str) -> list[int]:
         return [int(word) for word in text.lower().split("x")]
     except ValueError:
         raise argparse.ArgumentTypeError(f"{text!r} is not a shape such as 4x4x2") from None
+
+
+def cube(text: str) -> int:
+    """Read "64" or "64x64x64"."""
+    numbers = sides(text)
+    if len(numbers) not in (1, 3) or len(set(numbers)) > 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a cube such as 512 or 512x512x512")
+    return numbers[0]

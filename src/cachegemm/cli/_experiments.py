@@ -73,7 +73,7 @@ def _add_bench(commands: Any) -> None:
 
 def _add_pad(commands: Any) -> None:
     parser = _add(commands, lab.pad, "time one product with different leading dimensions")
-    parser.add_argument("--size", type=int, metavar="N", help="the matrices' side; by default 1024")
+    parser.add_argument("--size", type=_arguments.cube, metavar="N", help="by default 1024")
     help = "elements to add to each row, such as 0,16,32"
     parser.add_argument("--pads", type=_arguments.integers, metavar="LIST", help=help)
     add_choice(parser, "--operand", _pad.OPERANDS, "the matrix to pad; by default all")
@@ -81,7 +81,8 @@ def _add_pad(commands: Any) -> None:
 
 def _add_ladder(commands: Any) -> None:
     parser = _add(commands, lab.ladder, "time one product at each step from a plain loop upward")
-    parser.add_argument("--size", type=int, metavar="N", help="by default 1024; on a GPU 4096")
+    help = "by default 1024; on a GPU 4096"
+    parser.add_argument("--size", type=_arguments.cube, metavar="N", help=help)
 
 
 def _add_sweep(commands: Any) -> None:
@@ -93,11 +94,23 @@ def _add_sweep(commands: Any) -> None:
     add_choice(parser, "--dtype", _sweep.TYPES, "by default float32")
 
 
+def _run_plan(parser: Parser, options: Options) -> None:
+    shape = [*options.m, *(x for x in (options.n, options.k) if x is not None)]
+    if len(shape) not in (1, 3):
+        parser.error(f"a size is M N K, MxNxK or a cube's N, but this has {len(shape)} sides")
+    options.m, options.n, options.k = (shape * 3)[:3]
+    _run(lab.plan, options)
+
+
 def _add_plan(commands: Any) -> None:
     parser = _add(commands, lab.plan, "explain how a product would be computed, and what bounds it")
     add = parser.add_argument
-    for name, meaning in {"m": "rows of a", "n": "columns of b", "k": "terms in a sum"}.items():
-        add(name, type=int, metavar=name.upper(), help=meaning)
+    parser.usage = "%(prog)s (M N K | MxNxK | N) [options]"
+    parser.set_defaults(run=partial(_run_plan, parser))
+    add("m", type=_arguments.sides, metavar="M", help="rows of a")
+    # With nargs="?", no option could stand between the sides.
+    add("n", type=int, metavar="N", help="columns of b").required = False
+    add("k", type=int, metavar="K", help="terms in a sum").required = False
     add("--dtype", type=str.lower, help="the operands' type; by default float32")
     add_choice(parser, "--mode", _options.MODES, "by default standard")
     add("--capacity", type=int, metavar="N", help="count fetches into a memory that holds N inputs")

@@ -9,7 +9,8 @@ from typing import Any
 from rich.table import Table
 
 from ..lab._charts import groups
-from ..lab._report import Report, in_bytes, in_figures
+from ..lab._report import Report, in_bytes, in_figures, listing
+from ..lab._timing import TOO_NOISY
 from ._output import bar, table
 
 
@@ -37,44 +38,56 @@ def _bench(report: Report[Any]) -> Table:
     header = ["m x n x k", "type", ">GOP/s", ">spread", ">numpy", "against numpy", "(log scale)"]
     rows = (
         [x.shape, x.dtype, _number(x.gops), _spread(x.spread), _number(x.numpy_gops), x.verdict]
-        + [_log_bar(x.speedup, speedups)]
+        + ["" if x.verdict == TOO_NOISY else _log_bar(x.speedup, speedups)]
         + [_number(x.resident_gops)] * resident
         for x in report
     )
     return table(header + [">GOP/s, operands on the device"] * resident, [rows])
 
 
+def _whole_time(record: Any, report: Report[Any]) -> str:
+    return "~" * (record.rows_timed < report.settings["size"]) + _duration(record.seconds)
+
+
+def _estimates(report: Report[Any], field: str) -> list[str]:
+    """Explain the mark on times that were scaled up, if there are any."""
+    size = report.settings["size"]
+    rows = {getattr(x, field): x.rows_timed for x in report if x.rows_timed < size}
+    timed = listing([f"{count:,} for {name}" for name, count in rows.items()])
+    return [f"~ An estimate, scaled up from the first of the {size:,} rows: {timed}."] * bool(rows)
+
+
 def _pad(report: Report[Any]) -> Table:
+    totals = dict(zip(("L1", "L2", "L3"), report.settings["sets"], strict=False))
+
+    def sets(record: Any) -> list[int | None]:
+        return [record.l1_sets, record.l2_sets, record.l3_sets][: len(totals)]
+
     def rows(own: list[Any]) -> Iterator[list[Any]]:
         yield [f"{own[0].kernel}:"]
         for x in own:
-            sets = "/".join(str(count) for count in (x.l1_sets, x.l2_sets, x.l3_sets) if count)
             yield [
                 x.layout,
                 f"{'*' * x.recommended}{x.leading_dimension}",
-                sets,
-                _duration(x.seconds),
+                *sets(x),
+                _whole_time(x, report),
                 _spread(x.spread),
                 _number(x.gflops),
                 bar(x.gflops, max(y.gflops for y in own)),
                 x.verdict,
             ]
 
-    header = [
-        "layout",
-        ">ld",
-        ">sets",
-        ">time",
-        ">spread",
-        ">GFLOP/s",
-        "",
-        "against first",
-    ]
+    header = ["layout", ">ld", *(f">{level}\nsets" for level in totals)]
+    header += [">time", ">spread", ">GFLOP/s", "", "against first"]
     result = table(header, map(rows, groups(report, "kernel").values()))
-    total = "/".join(map(str, report.settings["sets"]))
-    result.caption = (
-        f"* recommended. Sets: those of each cache level that a column touches, of {total}."
-    )
+    shares = zip(sets(report[0]), totals.items(), strict=True)
+    first = listing([f"{count} of {level}'s {total:,}" for count, (level, total) in shares])
+    notes = [
+        "ld: the leading dimension, in elements from one row to the next. * is recommended.",
+        "sets: a cache keeps each line in one of its sets, which holds only a few. These are the "
+        f"sets predicted for one column: in the first row, {first}. More is better.",
+    ]
+    result.caption = "\n".join(notes + _estimates(report, "kernel"))
     return result
 
 
@@ -93,7 +106,7 @@ def _ladder(report: Report[Any]) -> Table:
         [
             x.step,
             x.rows_timed,
-            _duration(x.seconds),
+            _whole_time(x, report),
             _spread(x.spread),
             _number(x.gflops),
             _log_bar(x.gflops, rates),
@@ -101,7 +114,9 @@ def _ladder(report: Report[Any]) -> Table:
         ]
         for x in report
     )
-    return table(header, [rows])
+    result = table(header, [rows])
+    result.caption = "\n".join(_estimates(report, "step"))
+    return result
 
 
 def _sweep(report: Report[Any]) -> Table:
@@ -121,6 +136,8 @@ def _sweep(report: Report[Any]) -> Table:
             columns[">waves"] = [f"{x.waves:.2f}" for x in own]
     result = table(list(columns), [zip(*columns.values(), strict=True)])
     result.caption = "Rates are in GFLOP/s."
+    if "plain loop" in series:
+        result.caption += " In a large product, the plain loop is timed on the first rows alone."
     return result
 
 
@@ -175,10 +192,14 @@ def _tune(report: Report[Any]) -> Table:
         for x in own:
             first = x.dtype if x is own[0] else ""
             figures = [_number(x.speedup), _spread(x.spread), bar(x.speedup or 0, largest)]
-            yield [first, x.stage, x.candidate, *figures, x.verdict, "kept" * x.kept]
+            fate = "stored" if x.stored else "followed up" if x.kept else ""
+            yield [first, x.stage, x.candidate, *figures, x.verdict, fate]
 
     header = ["type", "step", "best candidate", ">speed", ">spread", "", "verdict", ""]
-    return table(header, map(rows, groups(report, "dtype").values()))
+    result = table(header, map(rows, groups(report, "dtype").values()))
+    if any(x.kept and not x.stored for x in report):
+        result.caption = "followed up: the search went on from there, but did not store it."
+    return result
 
 
 TABLES: dict[str, Callable[[Report[Any]], Table]] = {

@@ -11,7 +11,7 @@ import numpy as np
 
 from .. import _dtypes, gemm, plan
 from .._native import in_default_float_mode
-from . import _guards, _steps, _timing, _verify
+from . import _guards, _load, _steps, _timing, _verify
 from ._gpu import Gpu, open_gpu
 from ._report import Progress, Report, machine_name, part, silent
 
@@ -105,7 +105,7 @@ def _calls(case: Case, gpu: Gpu | None, mode: str | None) -> dict[str, _timing.C
     return calls
 
 
-def _record(case: Case, times: dict[tuple[str, Case], list[float]]) -> BenchRecord:
+def _record(case: Case, times: dict[tuple[str, Case], _timing.Rounds]) -> BenchRecord:
     m, n, k, dtype, stack = case
     operations = (8 if dtype.startswith("complex") else 2) * m * n * k * int(np.prod(stack))
     ours, numpy, resident = times["gemm", case], times["numpy", case], times.get(("resident", case))
@@ -122,6 +122,7 @@ def _record(case: Case, times: dict[tuple[str, Case], list[float]]) -> BenchReco
     )
 
 
+@_load.watched
 @in_default_float_mode
 def bench(
     shapes: Sequence[Sequence[int]] | None = None,
@@ -144,13 +145,7 @@ def bench(
         stage(f"checking {case.m}x{case.n}x{case.k} {case.dtype}", 0)
         calls = {(name, case): call for name, call in _calls(case, gpu, mode).items()}
         records.append(_record(case, _timing.interleave(calls, stage, BUDGET_SECONDS / len(cases))))
-    faster, slower = (
-        sum(x.verdict.endswith(word) for x in records) for word in ("faster", "slower")
-    )
-    finding = (
-        f"Every result passed its check; cachegemm is faster than numpy in {faster} of "
-        f"{len(records)} cases and slower in {slower}, with {_timing.NO_DIFFERENCE} in "
-        f"{len(records) - faster - slower}."
-    )
+    tally = _timing.tally([x.verdict for x in records], "cases")
+    finding = f"Every result passed its check; {tally}."
     settings = {"mode": mode, "numpy": np.__version__}
     return Report("bench", machine_name(gpu), settings, records, finding)

@@ -169,7 +169,7 @@ def _tune(figure: Any, report: Report[Any]) -> str:
     )
     axes.axvline(1, color=GREY, linestyle=":")
     axes.set_ylabel("candidate")
-    return "Tuning: the best candidate of each step; orange was kept"
+    return "Tuning: the best candidate of each step; the search went on from the orange ones"
 
 
 _CHARTS = {

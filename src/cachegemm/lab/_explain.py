@@ -14,12 +14,21 @@ from .._backends import cpu
 from .._dtypes import DType
 from .._native import in_default_float_mode
 from .._plan import Plan
-from . import _ceilings, _guards, _steps, _traffic
+from . import _ceilings, _guards, _load, _steps, _traffic
 from ._gpu import Gpu, open_gpu
-from ._report import Progress, Report, in_bytes, in_figures, listing, machine_name, silent
+from ._report import Progress, Report, in_bytes, in_figures, machine_name, silent
 from ._traffic import Loop
 
 WAVE_SUGGESTIONS = 3
+SLAB_ROWS = 6  # of b, that the streaming kernel takes at a time
+CPU_PATHS = {
+    "small": "the operands fit in the near caches, so there are no blocks",
+    "small-dot": "there are no blocks, and vector lanes run along k",
+    "thin-stream": "with so few rows b is read once, as it lies, so there are no cache blocks",
+    "thin": "with so few rows each panel of b is read once, so there are no cache blocks",
+    "blocked": "blocks of a and b stay in the caches while they are reused",
+    "blocked-dot": "with so few columns a is read once, and vector lanes run along k",
+}
 
 
 @dataclass(frozen=True)
@@ -53,15 +62,25 @@ class Flow(NamedTuple):
     bandwidth: float | None  # bytes a second
 
 
+def _is_dot(plan: Plan) -> bool:
+    return plan.backend == "cpu" and plan.path.endswith("-dot")
+
+
 def _kernel_choices(plan: Plan, dtype: DType) -> Iterator[tuple[str, float | str, str]]:
     tuned = _profile.gpu_tiles(plan.device) if plan.device else _profile.cpu_tuning()
     reuse = plan.mr * plan.nr / max(plan.mr + plan.nr, 1)
     note = f"holds {plan.mr}x{plan.nr} results, so a load serves {reuse:.3g} multiply-adds"
+    if plan.path == "thin-stream":
+        note = f"its streaming form adds {SLAB_ROWS} rows of b at a time to each row's sums"
+    elif _is_dot(plan):
+        note = f"its dot form takes {plan.mr} rows of a at a time, with a vector for each sum"
     yield "kernel", plan.kernel, note + ("; a profile is in force" if dtype.name in tuned else "")
-    levels = f"Strassen's method, {plan.strassen_levels} deep" if plan.strassen_levels else ""
+    levels = f"Strassen's method, {plan.strassen_levels} deep, whose sub-products follow"
     splits = f"k is split {plan.k_splits} ways" if plan.k_splits > 1 else ""
     swap = "a and b swap roles below, as (b.T @ a.T).T" if plan.transposed else ""
-    yield "path", plan.path, listing([x for x in (levels, splits, swap) if x])
+    method = CPU_PATHS.get(plan.path, "") if plan.backend == "cpu" else ""
+    notes = (levels if plan.strassen_levels else "", method, splits, swap)
+    yield "path", plan.path, "; ".join(filter(None, notes))
     for name, route, spacing in (
         ("a", plan.pack_a, plan.leading_dimension_a),
         ("b", plan.pack_b, plan.leading_dimension_b),
@@ -88,17 +107,20 @@ def _cpu_choices(plan: Plan, shape: Shape, dtype: DType) -> Iterator[tuple[str, 
         share = f", {nbytes / cache.size:.0%} of {level}" if cache else ""
         return f"{what} takes {in_bytes(nbytes)}{share}"
 
-    yield "kc", plan.kc, fills("an mr x kc strip of a", plan.mr, "L1")
-    if plan.nc:
-        yield "nc", plan.nc, fills("a kc x nc block of b", min(plan.nc, shape.n), "L2")
-    if plan.mc:
-        yield "mc", plan.mc, fills("an mc x kc block of a", min(plan.mc, shape.m), "L3")
+    if plan.path == "blocked":
+        yield "kc", plan.kc, fills("an mr x kc strip of a", min(plan.mr, shape.m), "L1")
+        yield "nc", plan.nc or 0, fills("a kc x nc block of b", min(plan.nc or 0, shape.n), "L2")
+        yield "mc", plan.mc or 0, fills("an mc x kc block of a", min(plan.mc or 0, shape.m), "L3")
+    else:
+        yield "kc", plan.kc, "terms that are summed before the result is updated"
+    if plan.path.startswith("thin"):
+        yield "nc", plan.nc or 0, "columns whose sums a thread has in hand"
     threads, allowed = plan.threads or 1, cpu.get_num_threads()
     note = f"{math.prod(shape) / threads:,.0f} multiply-adds each"
     yield (
         "threads",
         threads,
-        note + (f"; too little work for {allowed}" if threads < allowed else ""),
+        note + (f"; {allowed} would not pay" if threads < allowed else ""),
     )
 
 
@@ -109,7 +131,10 @@ def _gpu_choices(plan: Plan) -> Iterator[tuple[str, float | str, str]]:
 
 
 def cpu_loops(plan: Plan, shape: Shape) -> list[Loop]:
-    """Describe the packed loop nest. A path without blocks is the same nest with whole ones."""
+    """Describe the path's loops. A small product has the packed nest, with whole blocks."""
+    if plan.path == "thin-stream":
+        slabs = [Loop("n", plan.nc or shape.n), Loop("k", SLAB_ROWS)]
+        return [*slabs, Loop("n", plan.nr), Loop("m", 1)]
     blocks = [Loop("m", plan.mc or shape.m), Loop("k", plan.kc), Loop("n", plan.nc or shape.n)]
     return [*blocks, Loop("m", plan.mr), Loop("n", plan.nr), Loop("k", 1)]
 
@@ -118,6 +143,8 @@ def _cpu_flows(plan: Plan, shape: Shape, dtype: DType, progress: Progress) -> It
     caches, threads = cache_info(), plan.threads or 1
     levels = {"L1": caches.l1, "L2": caches.l2, "L3": caches.l3}
     target, capacity = "registers", plan.mr * plan.nr + plan.mr + plan.nr
+    if plan.path == "thin-stream":  # a piece of a slab, and one row's terms and sums
+        capacity = SLAB_ROWS * plan.nr + SLAB_ROWS + plan.nr
     for done, (source, cache) in enumerate(
         [*((x, y) for x, y in levels.items() if y), ("memory", None)]
     ):
@@ -161,8 +188,10 @@ def _roofline(
 
 
 def _whole_tiles(plan: Plan, shape: Shape) -> Iterator[PlanRecord]:
+    rows = 1 if plan.path == "thin-stream" else plan.mr  # that kernel takes any number
+
     def rounded(rounding: Any) -> Shape:
-        sides = zip(shape[:2], (plan.mr, plan.nr)[:: -1 if plan.transposed else 1], strict=True)
+        sides = zip(shape[:2], (rows, plan.nr)[:: -1 if plan.transposed else 1], strict=True)
         m, n = (max(rounding(side / tile), 1) * tile for side, tile in sides)
         return Shape(m, n, shape.k)
 
@@ -238,6 +267,7 @@ def _finding(records: list[PlanRecord], shape: Shape, plan: Plan, capacity: int 
     )
 
 
+@_load.watched
 @in_default_float_mode
 def plan(
     m: int,

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import statistics
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
+from operator import mul
 from typing import Any
 
 from .. import gemm, get_num_threads, plan
 from .._backends import cpu
 from .._dtypes import Array
 from .._native import in_default_float_mode
-from . import _guards, _steps, _timing
+from . import _guards, _load, _steps, _timing
 from ._gpu import open_gpu
 from ._report import Progress, Report, in_figures, machine_name, part, silent
 from ._steps import FLOAT_BYTES, Product, Step
@@ -67,7 +69,7 @@ def _cpu_steps() -> list[Step]:
 
 
 def _records(
-    product: Product, rows: dict[str, int], times: dict[str, list[float]]
+    product: Product, rows: dict[str, int], times: dict[str, _timing.Rounds]
 ) -> list[LadderRecord]:
     records = []
     names = list(times)
@@ -98,12 +100,15 @@ def _finding(records: list[LadderRecord]) -> str:
         max(records, key=lambda x: x.gflops),
         max(leaps, key=leaps.__getitem__),
     )
+    if any(x.step == leap and x.verdict == _timing.TOO_NOISY for x in records):
+        return f"It is {_timing.TOO_NOISY} which step gains most."
     return (
         f"The rate rises {top.speedup:,.0f} times, from {in_figures(first.gflops)} GFLOP/s "
         f"({first.step}) to {in_figures(top.gflops)} ({top.step}), and the largest step is {leap}."
     )
 
 
+@_load.watched
 @in_default_float_mode
 def ladder(
     size: int | None = None,
@@ -134,7 +139,7 @@ def ladder(
         rows[step.name] = _steps.affordable_rows(step, product, SLAB_SECONDS)
         calls[step.name, None] = _steps.checked(step, product.top(rows[step.name]))
     times = _timing.interleave(calls, part(progress, 0.2, 1))
-    whole = {name: [x * size / rows[name] for x in own] for (name, _), own in times.items()}
+    whole = {name: own.each(partial(mul, size / rows[name])) for (name, _), own in times.items()}
 
     records = _records(product, rows, whole)
     settings = {"size": size, "dtype": "float32"}

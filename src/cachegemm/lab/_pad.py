@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from .. import _options, cache_info, leading_dimension
 from .._native import in_default_float_mode
-from . import _guards, _steps, _timing, _traffic
+from . import _guards, _load, _steps, _timing, _traffic
 from ._gpu import Gpu, open_gpu
 from ._report import Progress, Report, listing, machine_name, part, silent
 from ._steps import FLOAT_BYTES, Matrix, Product, Step
@@ -81,7 +81,7 @@ def _sets(size: int, layout: Layout) -> list[int | None]:
     ]
 
 
-def _finding(size: int, times: dict[tuple[str, Layout], list[float]], best: Layout) -> str:
+def _finding(size: int, times: dict[tuple[str, Layout], _timing.Rounds], best: Layout) -> str:
     layouts = list(dict.fromkeys(layout for _, layout in times))
     others = [x for x in layouts if x != best]
     if not others:
@@ -105,6 +105,7 @@ def _check_cost(size: int, layouts: int, elements: int, gpu: Gpu | None) -> None
     _guards.ends(what, layouts * seconds)
 
 
+@_load.watched
 @in_default_float_mode
 def pad(
     size: int = 1024,

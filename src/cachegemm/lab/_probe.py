@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from .. import _caches, cache_info, get_num_threads
 from .._native import in_default_float_mode
-from . import _ceilings, _guards, _memory, _timing
+from . import _ceilings, _guards, _load, _memory, _timing
 from ._memory import HUGE_PAGE, MOST_WAYS, Memory
 from ._report import Progress, Report, in_bytes, listing, machine_name, part, silent
 
@@ -119,6 +119,7 @@ def _finding(records: list[ProbeRecord]) -> str:
     return f"One core can use {listing(sizes)}; {'; '.join(faults) or 'no table disagrees'}."
 
 
+@_load.watched
 @in_default_float_mode
 def probe(*, progress: Progress = silent) -> Report[ProbeRecord]:
     """Measure each cache's size, ways, latency and bandwidth, DRAM's strides, and the FMA peak."""

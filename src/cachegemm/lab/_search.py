@@ -6,11 +6,11 @@ import math
 import statistics
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from .._profile import Tuning
-from . import _steps, _timing
+from . import _load, _steps, _timing
 from ._spaces import Space, Trial
 from ._timing import Call, Comparison
 from ._verify import WrongResultError
@@ -29,9 +29,10 @@ class TuneRecord:
     candidate: str
     against: str
     verdict: str
-    kept: bool
+    kept: bool  # the search went on from it
     speedup: float | None = None  # over the trials whose plans differ
     spread: float | None = None
+    stored: bool = False  # it is part of what the search changes in the profile
 
 
 class Duel(NamedTuple):
@@ -40,14 +41,18 @@ class Duel(NamedTuple):
     harms: bool  # whether any one trial is slower beyond the noise
 
     @property
+    def faster(self) -> bool:
+        return self.overall.faster and not self.overall.noisy
+
+    @property
     def won(self) -> bool:
-        return self.overall.faster and not self.harms
+        return self.faster and not self.harms
 
     @property
     def verdict(self) -> str:
         if self.overall.high == math.inf:  # too few rounds to judge
             return "screened out"
-        mixed = self.overall.faster and self.harms
+        mixed = self.faster and self.harms
         return self.overall.verdict + (", but slower on a shape" if mixed else "")
 
 
@@ -67,7 +72,7 @@ def _judge(base: list[list[float]], other: list[list[float]]) -> tuple[Duel, boo
     routed = len(ratios) >= ROUT_ROUNDS and (min(ratios) > ROUT or max(ratios) < 1 / ROUT)
     overall = _timing.compare(*means)
     if routed:
-        overall = overall._replace(low=min(ratios), high=max(ratios))
+        overall = overall._replace(low=min(ratios), high=max(ratios), noisy=False)
     harms = any(_timing.compare(x, y).slower for x, y in trials)
     return Duel(overall, _timing.spread(ratios), harms), routed
 
@@ -133,6 +138,7 @@ class Search:
         """Compare in alternating rounds. A rout ends them early, but not the `last` rerun's: it
         takes them all to see harm to a single trial."""
         sides: tuple[list[list[float]], ...] = ([], [])
+        watch = _load.Watch()
         for done in range(rounds):
             turns = [(base, sides[0]), (other, sides[1])][:: -1 if done % 2 else 1]
             try:
@@ -145,7 +151,10 @@ class Search:
                 side.append(list(times))
             if done and not last and _judge(*sides)[1]:
                 break
-        return _judge(*sides)[0]
+        duel = _judge(*sides)[0]
+        if watch.crowding():  # what suits a busy machine need not suit an idle one
+            return duel._replace(overall=duel.overall._replace(noisy=True))
+        return duel
 
     def rerun(self, base: Tuning, other: Tuning, *, last: bool = False) -> Duel | None:
         """Compare afresh on every trial that differs. None if there is none."""
@@ -237,12 +246,12 @@ class Search:
                 self.record("result", best, found, "out of time", kept=False)
                 break
             if duel is None:
-                self.record("result", best, found, "the same plans", kept=True)
+                self.record("result", best, found, "the same plans", kept=False)
                 break
             self.record("result", best, found, duel, duel.won)
             if duel.won:
                 return found
-            if not duel.overall.faster:  # then neither are the settings before these
+            if not duel.faster:  # then neither are the settings before these
                 break
         return best
 
@@ -253,7 +262,11 @@ class Search:
         except OutOfTimeError:
             self.record("profile", old, {}, "out of time", kept=False)
             return old
-        best = {} if duel and duel.overall.faster else old
+        best = {} if duel and duel.faster else old
         if duel:
-            self.record("profile", old, {}, duel, duel.overall.faster)
-        return self._confirm(best, self.climb(start, best))
+            self.record("profile", old, {}, duel, duel.faster)
+        chosen = self._confirm(best, self.climb(start, best))
+        if chosen != old:
+            parts = {describe(chosen), *(describe({key: x}) for key, x in chosen.items())}
+            self.records = [replace(x, stored=x.kept and x.candidate in parts) for x in self.records]
+        return chosen

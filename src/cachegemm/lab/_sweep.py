@@ -5,7 +5,9 @@ from __future__ import annotations
 import statistics
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import pairwise
+from operator import truediv
 from typing import Any
 
 import numpy as np
@@ -14,7 +16,7 @@ from .. import _dtypes, _options, plan
 from .._dtypes import DType
 from .._native import in_default_float_mode
 from .._plan import Plan
-from . import _guards, _steps, _timing
+from . import _guards, _load, _steps, _timing
 from ._gpu import Gpu, open_gpu
 from ._report import Progress, Report, listing, machine_name, part, silent
 from ._steps import Product, Step
@@ -26,7 +28,7 @@ EMULATED_SIZES = range(64, 641, 32)  # for an OpenCL device that is a CPU
 SLAB_TERMS = 4_000_000  # multiply-adds of the plain loop that are timed at each size
 NEIGHBOUR = 1.3  # sizes within this factor of a power of two are its neighbours
 ONE_TILE = "one tile"
-Rates = dict[str, dict[int, list[float]]]  # by series and size, one for each round
+Rates = dict[str, dict[int, _timing.Rounds]]  # by series and size
 
 
 @dataclass(frozen=True)
@@ -72,16 +74,18 @@ def _with_waves(records: list[SweepRecord], plans: Sequence[Plan]) -> list[Sweep
     ]
 
 
-def _dip(rates: dict[int, list[float]]) -> str | None:
+def _dip(rates: dict[int, _timing.Rounds]) -> str | None:
     """Describe the deepest dip at a power of two below both neighbours, if any has neighbours."""
     sizes, dips = sorted(rates), {}
     for below, size, above in zip(sizes, sizes[1:], sizes[2:], strict=False):
         if size.bit_count() == 1 and size <= NEIGHBOUR * below and above <= NEIGHBOUR * size:
             both = [_timing.compare(rates[size], rates[x]) for x in (below, above)]
-            dips[size] = max(both, key=lambda x: (not x.slower, x.speedup))
-    if real := {size: x.speedup for size, x in dips.items() if x.slower}:
+            dips[size] = max(both, key=lambda x: (not x.slower, x.noisy, x.speedup))
+    if real := {size: x.speedup for size, x in dips.items() if x.slower and not x.noisy}:
         deepest = min(real, key=real.__getitem__)
         return f"a dip of {1 - real[deepest]:.0%} at {deepest}"
+    if any(x.noisy for x in dips.values()):
+        return _timing.TOO_NOISY
     return _timing.NO_DIFFERENCE if dips else None
 
 
@@ -105,7 +109,8 @@ def _waves_finding(records: list[SweepRecord], rates: Rates) -> str | None:
 
     def change(series: str) -> str:
         found = _timing.compare(rates[series][step[1].size], rates[series][step[0].size])
-        return f"{found.speedup - 1:+.0%}" if found.faster or found.slower else found.verdict
+        clear = (found.faster or found.slower) and not found.noisy
+        return f"{found.speedup - 1:+.0%}" if clear else found.verdict
 
     return (
         f"The steepest predicted step is {predicted(step) - 1:+.0%}, from {step[0].size} "
@@ -116,9 +121,8 @@ def _waves_finding(records: list[SweepRecord], rates: Rates) -> str | None:
 
 
 def _finding(records: list[SweepRecord], rates: Rates) -> str:
-    ours = [x for x in records if x.series == "gemm"]
-    faster, slower = (sum(x.verdict.endswith(word) for x in ours) for word in ("faster", "slower"))
-    tally = f"Of {len(ours)} sizes, gemm is faster than numpy at {faster} and slower at {slower}."
+    verdicts = [x.verdict for x in records if x.series == "gemm"]
+    tally = f"Over this sweep, {_timing.tally(verdicts, 'sizes')}."
     return _waves_finding(records, rates) or _dips_finding(rates) or tally
 
 
@@ -145,6 +149,7 @@ def _records(series: str, rates: Rates, shapes: dict[int, list[int]]) -> list[Sw
     return records
 
 
+@_load.watched
 @in_default_float_mode
 def sweep(
     sizes: Iterable[int] | None = None,
@@ -211,5 +216,5 @@ def _measure(steps: dict[Step, dict[int, Product]], progress: Progress) -> Rates
             operations[step.name, size] = product.operations
     rates: Rates = {step.name: {} for step in steps}
     for (name, size), times in _timing.interleave(calls, part(progress, 0.1, 1)).items():
-        rates[name][size] = [operations[name, size] / x / 1e9 for x in times]
+        rates[name][size] = times.each(partial(truediv, operations[name, size] / 1e9))
     return rates

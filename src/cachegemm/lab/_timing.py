@@ -5,11 +5,12 @@ from __future__ import annotations
 import math
 import statistics
 import time
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import repeat
 from typing import NamedTuple, TypeAlias, TypeVar
 
+from . import _load
 from ._report import Progress
 
 Call: TypeAlias = Callable[[], object]
@@ -22,7 +23,19 @@ MOST_QUEUED = 20  # calls that may wait in a device's queue, far from where a dr
 BUDGET_SECONDS = 15.0  # rounds beyond the least stop after this long
 CONFIDENCE = 0.95
 NOISE_FLOOR = 0.02  # where data happens to lie moves a time this much, the same in every round
-NO_DIFFERENCE = "no difference"
+DISAGREEMENT = 1.3  # the most by which the rounds' upper quartile may exceed their lower one
+NO_DIFFERENCE, TOO_NOISY = "no difference", "too noisy to tell"
+
+
+class Rounds(list[float]):
+    """A figure for each round, and whether other programs were in the way."""
+
+    def __init__(self, values: Iterable[float] = (), busy: bool = False) -> None:
+        super().__init__(values)
+        self.busy = busy
+
+    def each(self, function: Callable[[float], float]) -> Rounds:
+        return Rounds(map(function, self), self.busy)
 
 
 @dataclass(frozen=True)
@@ -70,10 +83,10 @@ def settle() -> None:
 
 def interleave(
     calls: Mapping[tuple[str, Variant], Call], progress: Progress, seconds: float | None = None
-) -> dict[tuple[str, Variant], list[float]]:
+) -> dict[tuple[str, Variant], Rounds]:
     """Time each call once a round, in alternating order. A key is a kernel's name and a variant."""
     budget = BUDGET_SECONDS if seconds is None else seconds
-    times: dict[tuple[str, Variant], list[float]] = {key: [] for key in calls}
+    times, watch = {key: Rounds() for key in calls}, _load.Watch()
     start, previous = time.perf_counter(), "numpy"
     for done in range(MOST_ROUNDS):
         if done >= LEAST_ROUNDS and time.perf_counter() - start > budget:
@@ -86,6 +99,9 @@ def interleave(
             rounds = done + (position + 1) / len(calls)
             by_clock = min((time.perf_counter() - start) / budget, rounds / LEAST_ROUNDS, 1)
             progress(f"round {done + 1}", max(rounds / MOST_ROUNDS, by_clock))
+    busy = bool(watch.crowding())
+    for key, rounds_timed in times.items():
+        rounds_timed.busy = busy and not isinstance(calls[key], DeviceCall)
     return times
 
 
@@ -105,6 +121,7 @@ class Comparison(NamedTuple):
     speedup: float
     low: float
     high: float
+    noisy: bool = False  # the rounds disagree, or the machine was busy
 
     @property
     def faster(self) -> bool:
@@ -116,6 +133,8 @@ class Comparison(NamedTuple):
 
     @property
     def verdict(self) -> str:
+        if self.noisy:
+            return TOO_NOISY
         if self.faster:
             return f"{_factor(self.speedup)} faster"
         return f"{_factor(1 / self.speedup)} slower" if self.slower else NO_DIFFERENCE
@@ -135,4 +154,20 @@ def compare(base: Sequence[float], other: Sequence[float]) -> Comparison:
     while (tail := tail + math.comb(count, outside) / 2**count) <= (1 - CONFIDENCE) / 2:
         outside += 1
     low, high = (ratios[outside - 1], ratios[-outside]) if outside else (0, math.inf)
-    return Comparison(statistics.median(ratios), low, high)
+    lower, middle, upper = statistics.quantiles(ratios, method="inclusive")
+    busy = any(isinstance(x, Rounds) and x.busy for x in (base, other))
+    return Comparison(middle, low, high, busy or upper > DISAGREEMENT * lower)
+
+
+def tally(verdicts: Sequence[str], things: str) -> str:
+    """Count the verdicts, as in "faster than numpy in 3 of 5 cases and slower in 1, ..."."""
+    faster, slower, level, noisy = (
+        sum(x.endswith(word) for x in verdicts)
+        for word in ("faster", "slower", NO_DIFFERENCE, TOO_NOISY)
+    )
+    if noisy == len(verdicts):
+        return f"it is {TOO_NOISY} whether cachegemm or numpy is faster"
+    return (
+        f"cachegemm is faster than numpy in {faster} of {len(verdicts)} {things} and slower in "
+        f"{slower}, with {NO_DIFFERENCE} in {level}"
+    ) + (f"; in {noisy} it is {TOO_NOISY}" if noisy else "")

@@ -11,11 +11,13 @@ from typing import Any
 from .. import _dtypes, _files, _options, _profile
 from .._backends import cpu
 from .._native import in_default_float_mode
-from .._profile import Tuning
+from .._profile import Profile, Tuning
+from . import _load
 from ._gpu import open_gpu
 from ._report import Progress, Report, machine_name, silent
 from ._search import Search, TuneRecord, describe
 from ._spaces import CpuSpace, GpuSpace
+from ._timing import TOO_NOISY
 
 TYPES = ("float32", "float64", "complex64", "complex128")
 LONGEST_BUDGET = 86_400
@@ -33,12 +35,35 @@ def _profile_file() -> Path:
     return file
 
 
+def _needs_writing(profile: Profile, file: Path) -> bool:
+    """Say whether the file holds anything else, or would cause a warning as it is."""
+    try:
+        return _profile.read(file) != profile
+    except FileNotFoundError:
+        return profile != _profile.EMPTY or bool(_options.environment(_profile.VARIABLE))
+    except (OSError, ValueError, RecursionError):
+        return True
+
+
+def _outcome(dtype: str, old: Tuning, best: Tuning, records: list[TuneRecord]) -> str:
+    name = describe(best) if best else "the defaults"
+    if best != old:
+        gains = [x.verdict for x in records if x.stored and x.stage in ("profile", "result")]
+        return f"{dtype} now has {name}" + "".join(f" ({x})" for x in gains[-1:])
+    if any(x.verdict == "out of time" for x in records):
+        return f"{dtype} stays with {name}, since the budget was too short to confirm others"
+    if any(x.verdict == TOO_NOISY and x.stage == "result" for x in records):
+        return f"{dtype} stays with {name}, since the last comparison was {TOO_NOISY}"
+    return f"{dtype} stays with {name}, since nothing proved faster"
+
+
 def _reload() -> None:
     threads = cpu.get_num_threads()  # which the caller may have set
     cpu.reload()
     cpu.set_num_threads(threads)
 
 
+@_load.watched
 @in_default_float_mode
 def tune(
     budget: float = 50,
@@ -52,7 +77,7 @@ def tune(
     """Search for `budget` seconds at most, and store what beats the present settings.
 
     The search starts from the model's values, with those of `start` in their place. The profile
-    is written once, at the end, so an interrupt leaves the old one.
+    is written at the end, if it changes, so an interrupt leaves the old one.
     """
     if not isinstance(budget, Real) or not 0 < float(budget) <= LONGEST_BUDGET:
         raise ValueError(
@@ -78,18 +103,17 @@ def tune(
         old = space.stored(profile)
         best = search.run(old, start)
         profile, records = space.store(profile, best), records + search.records
-        gain = next(
-            (
-                f" ({x.verdict})"
-                for x in reversed(search.records)
-                if x.kept and x.speedup and x.stage not in space.keys
-            ),
-            "",
-        )
-        change = f"keeps {describe(old)}" if best == old else f"now has {describe(best)}{gain}"
-        outcomes.append(f"{space.dtype} {change}")
-    _profile.write(profile, file)
+        outcomes.append(_outcome(space.dtype, old, best, search.records))
+    written = _needs_writing(profile, file)
+    if written:
+        _profile.write(profile, file)
     _reload()
-    settings = {"budget": budget, "start": start, "profile": str(file)}
-    finding = f"After {time.monotonic() - begun:.0f} s, in {file}, {'; '.join(outcomes)}."
+    if not written:
+        ending = "Nothing was written"
+    elif profile == _profile.EMPTY:
+        ending = f"The profile {file} now holds no settings"
+    else:
+        ending = f"The profile was written to {file}"
+    settings = {"budget": budget, "start": start, "profile": str(file), "written": written}
+    finding = f"After {time.monotonic() - begun:.0f} s, {'; '.join(outcomes)}. {ending}."
     return Report("tune", machine_name(gpu), settings, records, finding)
