@@ -1,6 +1,7 @@
 # Each target does its own set-up, in a virtual environment. `make -j2` uses two cores.
 #
 #   make demo      install, then multiply, check the result and print its speed beside numpy's
+#   make install   build the C library, and install it under PREFIX; this needs no Python
 #   make test      the everyday suite: every Python test that is not marked slow
 #   make test-all  those, the slow ones, the C core under sanitizers and emulators, and the installs
 #   make bench     the scoreboard, which rewrites the tables in docs/performance.md
@@ -47,8 +48,10 @@ fuzz: $(VENV)/.package $(VENV)/.tools | system
 	$(BIN)/python tests/fuzz.py --seconds $(FUZZ_SECONDS)
 
 clean:
-	rm -rf build dist $(VENV)/.package src/*.egg-info src/cachegemm/*.so
+	rm -rf build dist $(VENV)/.package src/*.egg-info src/cachegemm/*.so src/cachegemm/lib \
+		src/cachegemm/include
 
+include csrc/library/library.mk
 include tests/c/core.mk
 
 # Linting

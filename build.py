@@ -1,4 +1,4 @@
-"""Builds the C core as a cffi extension, with each kernel file's own instruction-set flags."""
+"""Builds the C core as a cffi extension, and links the same objects into the C library."""
 
 from __future__ import annotations
 
@@ -29,7 +29,6 @@ from setuptools.command.build_ext import build_ext
 HEADERS = [
     Path("csrc", name)
     for name in (
-        "include/cachegemm.h",
         "core/types.h",
         "core/activation.h",
         "core/quantised.h",
@@ -44,6 +43,21 @@ HEADERS = [
         "python/calls.h",
     )
 ]
+
+PUBLIC_HEADER = Path("csrc/include/cachegemm.h")
+THREAD_COUNT = "int cachegemm_get_num_threads(void); void cachegemm_set_num_threads(int);"
+
+# The folders of csrc that only the extension has, and those that only the C library has.
+FOR_PYTHON, FOR_C = ("python", "lab"), ("library", "blas")
+if sys.platform == "darwin":
+    LIBRARY = "libcachegemm.dylib"
+    LIBRARY_FLAGS = ["-dynamiclib", "-install_name", f"@rpath/{LIBRARY}"]
+    LIBRARY_FLAGS += [f"-Wl,-U,_{name}" for name in ("xerbla_", "cblas_xerbla", "RowMajorStrg")]
+else:
+    LIBRARY = "libcachegemm.so"
+    # nodelete: dlclose must not unmap the code in which idle workers wait.
+    LIBRARY_FLAGS = ["-shared", f"-Wl,-soname,{LIBRARY},-z,nodelete"]
+SHIPPED = [Path("lib", LIBRARY), Path("include", PUBLIC_HEADER.name)]  # within the package
 
 # One abi3 build serves every Python from 3.11 on, but for free-threaded ones, which lack that ABI.
 STABLE_ABI = not sysconfig.get_config_var("Py_GIL_DISABLED")
@@ -103,9 +117,35 @@ class BuildCore(build_ext):
         sources = sorted(Path("csrc").rglob("*.c"))
         sources.sort(key=lambda path: (path.parent.name != "x86", path.parts[1] != "kernels"))
         with ThreadPoolExecutor(os.cpu_count()) as pool:  # the slow ones go first
-            ext.extra_objects = list(pool.map(self.compile_file, sources))
-        ext.depends = ext.extra_objects
+            objects = dict(zip(sources, pool.map(self.compile_file, sources), strict=True))
+        ext.depends = ext.extra_objects = [x for s, x in objects.items() if s.parts[1] not in FOR_C]
         super().build_extension(ext)
+        self.link_library([x for s, x in objects.items() if s.parts[1] not in FOR_PYTHON])
+
+    def link_library(self, objects: list[str]) -> None:
+        """Link with the compiler's own command: Python's would add its search paths, or libpython."""
+        library, header = self.shipped()
+        for path in (library, header):
+            self.mkpath(os.path.dirname(path))
+        flags = [*LIBRARY_FLAGS, "-pthread", *shlex.split(os.environ.get("LDFLAGS", ""))]
+        self.spawn([*self.compiler.compiler_so, *flags, *objects, "-lm", "-o", library])
+        self.copy_file(str(PUBLIC_HEADER), header)
+
+    def shipped(self) -> dict[str, str]:
+        """Map the library and its header from where they are built to where they go in place."""
+        return {str(Path(self.build_lib, "cachegemm", x)): f"src/cachegemm/{x}" for x in SHIPPED}
+
+    def copy_extensions_to_source(self) -> None:
+        super().copy_extensions_to_source()
+        for built, in_place in self.shipped().items():
+            self.mkpath(os.path.dirname(in_place))
+            self.copy_file(built, in_place)
+
+    def get_outputs(self) -> list[str]:
+        return sorted({*super().get_outputs(), *self.shipped()})
+
+    def get_output_mapping(self) -> dict[str, str]:
+        return super().get_output_mapping() | (self.shipped() if self.inplace else {})
 
     def accepts(self, flag: str) -> bool:
         command = [*self.compiler.compiler_so, "-Werror", flag, "-xc", "-c", "-", "-o", os.devnull]
@@ -127,12 +167,13 @@ class BuildCore(build_ext):
 
 
 ffibuilder = cffi.FFI()
+ffibuilder.cdef(THREAD_COUNT)
 for header in HEADERS:
     lines = header.read_text().splitlines()
     ffibuilder.cdef("\n".join(line for line in lines if not line.startswith("#")))
 ffibuilder.set_source(
     "cachegemm._cachegemm_core",
-    "\n".join(f'#include "{header}"' for header in [*HEADERS, "csrc/python/keep_gil.h"]),
+    "\n".join(f'#include "{header}"' for header in [PUBLIC_HEADER, *HEADERS, "csrc/python/keep_gil.h"]),
     include_dirs=[".", "csrc"],
     libraries=["m"],
     extra_compile_args=["-g0"],

@@ -7,6 +7,7 @@
 #include "core/types.h"
 
 typedef enum { CG_STANDARD, CG_REPRODUCIBLE, CG_FAST } cg_mode;
+typedef enum { CG_WHOLE, CG_UPPER, CG_LOWER } cg_triangle;
 enum { CG_MAX_AXES = 64, CG_MAX_THREADS = 1024 };
 
 /* The length of a run in mode "reproducible". It is part of that mode's definition. */
@@ -69,10 +70,13 @@ typedef struct {
     struct cg_watch *watch; /* can stop the product; cg_gemm takes NULL for none */
 
     /* If not NULL, the plain sums go there, and out has no data. There is then no stack, and one
-     * thread. The two numbers say where in the selection's product this part starts. */
+     * thread. */
     struct cg_selection *selection;
-    ptrdiff_t first_row, first_col;
+    ptrdiff_t first_row, first_col; /* where this part starts in the whole product */
     bool cold; /* the operands are parts of larger ones, and so not in the caches */
+    /* The part of out that is computed, the whole product's diagonal included. The rest is neither
+     * read nor written. A triangle has float or complex sums, and no stack. */
+    cg_triangle triangle;
 } cg_problem;
 
 #endif

@@ -40,9 +40,13 @@ ptrdiff_t cg_depth_grain(const cg_problem *p, ptrdiff_t unit, ptrdiff_t most) {
 
 void cg_transpose(cg_problem *p, cg_axis *axes) {
     const cg_matrix a = p->a;
-    const ptrdiff_t m = p->m;
+    const ptrdiff_t m = p->m, first_row = p->first_row;
     p->m = p->n;
     p->n = m;
+    p->first_row = p->first_col;
+    p->first_col = first_row;
+    if (p->triangle)
+        p->triangle = p->triangle == CG_UPPER ? CG_LOWER : CG_UPPER;
     p->a = cg_transposed(p->b);
     p->b = cg_transposed(a);
     p->out = cg_transposed(p->out);

@@ -26,6 +26,13 @@ ptrdiff_t cg_depth_grain(const cg_problem *p, ptrdiff_t unit, ptrdiff_t most);
 /* Whether b is a's transpose, with or without conjugation. */
 bool cg_is_gram(const cg_problem *p);
 
+/* With the size in sight, gcc would use a string instruction, whose start shows in a tiny product.
+ */
+CG_INLINE void cg_clear(void *data, size_t size) {
+    __asm__("" : "+r"(size));
+    memset(data, 0, size);
+}
+
 CG_INLINE ptrdiff_t cg_count_members(const cg_problem *p) {
     ptrdiff_t members = 1;
     for (int i = 0; i < p->axes; i++)

@@ -13,6 +13,7 @@
  * number of threads can join at any time, and a slow core holds up one chunk at most. */
 #include "drivers/drivers.h"
 #include "drivers/strips.h"
+#include "drivers/triangle.h"
 #include "output/epilogue.h"
 #include "pack/panels.h"
 
@@ -150,36 +151,17 @@ static void look_ahead(const nest *n, const task *t, ptrdiff_t nth, cg_lookahead
         expect_a(n, &next, 0, ahead);
 }
 
-/* Skips, strip by strip, the vectors that lie wholly below the diagonal. */
-static void multiply_triangle(const nest *n, const task *t, cg_tiles *tiles, ptrdiff_t i,
-                              ptrdiff_t rows) {
-    const cg_plan *plan = n->plan;
-    const ptrdiff_t nr = plan->route.kernel->nr, lanes = plan->route.kernel->lanes;
-    const ptrdiff_t unit = nr > 2 * lanes ? lanes : nr; /* half of a narrow tile is no faster */
-    const char *a = tiles->a, *b = tiles->b;
-    char *c = tiles->c;
-    for (ptrdiff_t top = 0, high; top < rows; top += high) {
-        const ptrdiff_t below = n->diagonal + i + top - t->j;
-        if (below >= t->cols)
-            break;
-        ptrdiff_t j = cg_max(below, 0) / unit * unit;
-        high = cg_min(cg_round_up(j + unit - below, plan->blocks.mr), rows - top);
-        for (; j < t->cols; j += tiles->cols) { /* the rest of a panel, and then the others */
-            tiles->a = a + top * tiles->a_row;
-            tiles->b = b + j / nr * tiles->b_panel + j % nr * plan->route.kernel->word;
-            tiles->c = c + top * tiles->c_row + j * tiles->c_col;
-            tiles->cols = j % nr ? cg_min(nr - j % nr, t->cols - j) : t->cols - j;
-            cg_multiply_rows(plan, tiles, high, t->depth, t->step == 0);
-        }
-    }
-    tiles->b = b;
+/* Whether these rows of the block have no element to compute in a task's columns. */
+static bool is_skipped(const nest *n, const task *t, ptrdiff_t i, ptrdiff_t rows) {
+    const ptrdiff_t diagonal = n->diagonal + i - t->j;
+    return n->triangle && (n->p->triangle == CG_LOWER ? diagonal + rows <= 0 : diagonal >= t->cols);
 }
 
 static void multiply_chunk(const nest *n, const task *t, ptrdiff_t nth, cg_tiles *tiles,
                            char *seat) {
     const cg_plan *plan = n->plan;
     const ptrdiff_t i = chunk_start(n, t, nth), rows = cg_min(plan->blocks.chunk, n->p->m - i);
-    if (rows <= 0 || (n->triangle && n->diagonal + i >= t->j + t->cols))
+    if (rows <= 0 || is_skipped(n, t, i, rows))
         return;
     const cg_matrix a = cg_from(n->p->a, i, t->p);
     cg_aim_a(plan, tiles, &a, supply_a(n, t, &a, i, rows, seat));
@@ -197,7 +179,7 @@ static void multiply_chunk(const nest *n, const task *t, ptrdiff_t nth, cg_tiles
         cg_pace(plan, tiles, n->triangle ? cg_ceil_div(rows, 2) : rows, t->depth);
     }
     if (n->triangle)
-        multiply_triangle(n, t, tiles, i, rows);
+        cg_multiply_triangle(plan, tiles, n->diagonal + i - t->j, rows, t->depth, t->step == 0);
     else
         cg_multiply_rows(plan, tiles, rows, t->depth, t->step == 0);
     if (t->step == n->steps - 1)
@@ -215,7 +197,8 @@ static bool work_on(nest *n, ptrdiff_t step, ptrdiff_t track_index, ptrdiff_t wo
     const cg_matrix b = cg_from(n->p->b, t.p, t.j);
     cg_tiles tiles;
     cg_start_tiles(n->plan, &tiles);
-    cg_aim_b(n->plan, &tiles, &b, supply_b(n, &t, &b, seat));
+    if (!is_skipped(n, &t, 0, n->p->m))
+        cg_aim_b(n->plan, &tiles, &b, supply_b(n, &t, &b, seat));
     for (ptrdiff_t claim = atomic_load(&own->claimed); claim < end;) {
         if (!atomic_compare_exchange_weak(&own->claimed, &claim, claim + 1))
             continue;
@@ -275,14 +258,13 @@ static void take_tasks(void *argument, int seat_index) {
     }
 }
 
-static void run_block(const cg_plan *plan, const cg_problem *block, ptrdiff_t diagonal,
-                      char *workspace) {
+static void run_block(const cg_plan *plan, const cg_problem *block, char *workspace) {
     nest n = {.plan = plan,
               .p = block,
               .workspace = workspace,
               .tracks = (track *)(workspace + plan->layout.product.tracks),
               .triangle = plan->division.triangle,
-              .diagonal = diagonal,
+              .diagonal = block->first_row - block->first_col,
               .steps = cg_ceil_div(block->k, plan->blocks.depth),
               .column_blocks = cg_ceil_div(block->n, plan->blocks.nc),
               .chunks =
@@ -301,6 +283,6 @@ void cg_run_blocked(const cg_plan *plan, const cg_problem *p, char *workspace) {
              j += plan->blocks.block_cols) {
             const cg_problem block = cg_window(p, i, j, cg_min(plan->blocks.mc, p->m - i),
                                                cg_min(plan->blocks.block_cols, p->n - j));
-            run_block(plan, &block, i - j, workspace);
+            run_block(plan, &block, workspace);
         }
 }

@@ -13,6 +13,10 @@
 void cg_run_without_plan(const cg_kernel *kernel, const cg_problem *p);
 void cg_run_stack(const cg_plan *plan, char *workspace);
 
+/* For a product that could get no workspace or no stack: computes it in parts, on this thread, in
+ * the arena's reserve. out's type has to be that of the sums, with no bias and no activation. */
+void cg_run_in_reserve(const cg_problem *p, const cg_machine *machine);
+
 /* These take members of the stack, one member, or a part of it. */
 void cg_run_small(const cg_plan *plan, const cg_problem *first, ptrdiff_t members, char *seat);
 void cg_run_split(const cg_plan *plan, const cg_problem *p, char *workspace);

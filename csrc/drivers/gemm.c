@@ -10,12 +10,6 @@
 #include "runtime/arena.h"
 #include "runtime/stack_room.h"
 
-static atomic_size_t products;
-
-size_t cg_products(void) {
-    return atomic_load(&products);
-}
-
 typedef struct {
     cg_problem problem; /* with a thread count, a watch, and a simplified stack */
     cg_axis axes[CG_MAX_AXES];
@@ -176,12 +170,9 @@ static cg_status submit(const cg_problem *problem, const cg_machine *machine, cg
 }
 
 cg_status cg_gemm(const cg_problem *problem, const cg_machine *machine) {
-    /* Not one atomic addition, whose lock would show in a tiny product. */
-    atomic_store_explicit(&products, atomic_load_explicit(&products, memory_order_relaxed) + 1,
-                          memory_order_relaxed);
     if (!has_elements(problem))
         return CG_OK;
-    const cg_kernel *kernel = cg_kernel_without_plan(problem, machine);
+    const cg_kernel *kernel = problem->triangle ? NULL : cg_kernel_without_plan(problem, machine);
     const bool finishes = problem->bias.data || problem->activation;
     if (!kernel || (finishes && !cg_has_stack_room()))
         return submit(problem, machine, NULL);

@@ -36,7 +36,4 @@ cg_status cg_explain(const cg_problem *problem, const cg_machine *machine, cg_re
 /* The report's `cycles`, from the types alone: the problem needs no data but alpha and beta. */
 double cg_estimate_cycles(const cg_problem *problem, const cg_machine *machine);
 
-/* How many times cg_gemm has been called; exact only without concurrent callers. */
-size_t cg_products(void);
-
 #endif

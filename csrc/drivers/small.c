@@ -1,6 +1,7 @@
 /* Products that fit in L1, alone or by the thousand: no blocking, and one kernel call for many. */
 #include "drivers/drivers.h"
 #include "drivers/strips.h"
+#include "drivers/triangle.h"
 #include "output/epilogue.h"
 #include "pack/panels.h"
 
@@ -74,8 +75,9 @@ void cg_run_small(const cg_plan *plan, const cg_problem *first, ptrdiff_t member
     /* Also for a batch of one: the threads cut the batches, and the kernels round differently. */
     const bool by_members = plan->problem.axes && plan->route.kernel->members &&
                             plan->first.overwrite && !plan->route.dot && !b.panel_cols;
-    if (by_members ||
-        m <= plan->blocks.mr) { /* if a member is one strip, any kernel can walk the stack */
+    if (first->triangle) {
+        cg_multiply_triangle(plan, &tiles, first->first_row - first->first_col, m, k, true);
+    } else if (by_members || m <= plan->blocks.mr) { /* any kernel can walk a stack of strips */
         tiles.rows = m;
         tiles.k = k;
         tiles.count = members;

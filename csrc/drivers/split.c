@@ -57,7 +57,7 @@ static void run_block(const cg_plan *plan, const cg_problem *p, char *workspace)
         b.totals.alpha_by_member = p->alpha_by_member;
         b.totals.beta = p->beta;
         if (!cg_equals(p->scale, p->beta, 0))
-            cg_copy(loops, total, p->out, p->m, p->n);
+            cg_finish(loops, &b.totals, p->out); /* a copy, of the triangle alone if there is one */
     }
     const ptrdiff_t spans = cg_ceil_div(p->k, plan->division.span);
     for (; b.first < spans; b.first += b.count) {

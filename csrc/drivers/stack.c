@@ -46,7 +46,7 @@ static void run_member(const cg_plan *plan, const cg_problem *p, char *workspace
         cg_run_split(plan, p, workspace);
     else
         cg_run_product(plan, p, workspace + plan->layout.member.products);
-    if (plan->division.triangle)
+    if (plan->division.triangle && !p->triangle)
         cg_for_each(team, cg_ceil_div(p->m, MIRROR_SIDE), mirror_band, &w);
 }
 

@@ -58,7 +58,7 @@ static void settle_piece(const cg_loops *loops, const cg_problem *p, const piece
 }
 
 /* With `scaled`, the sums already include alpha and beta. */
-static void settle(const cg_loops *loops, const cg_problem *p, cg_matrix sums, bool scaled) {
+static void settle_all(const cg_loops *loops, const cg_problem *p, cg_matrix sums, bool scaled) {
     if (scaled && !p->bias.data && !p->activation &&
         (sums.type == p->scale || cg_holds(&p->out, p->scale))) {
         if (sums.data != p->out.data)
@@ -85,6 +85,32 @@ static void settle(const cg_loops *loops, const cg_problem *p, cg_matrix sums, b
                              cg_min(height, all.rows - i), cg_min(width, all.cols - j)};
             settle_piece(loops, p, &x, scaled);
         }
+}
+
+/* Takes the lines of out that the diagonal crosses one by one, and the whole ones together. */
+CG_NOINLINE void settle_triangle(const cg_loops *loops, cg_problem p, cg_matrix sums, bool scaled) {
+    if (!cg_runs_along_rows(&p.out, p.m, p.n)) {
+        cg_transpose(&p, NULL);
+        sums = cg_transposed(sums);
+    }
+    const bool upper = p.triangle == CG_UPPER;
+    for (ptrdiff_t i = 0, rows; i < p.m; i += rows) {
+        const ptrdiff_t diagonal = p.first_row - p.first_col + i;
+        const ptrdiff_t from = upper ? cg_max(diagonal, 0) : 0;
+        const ptrdiff_t to = upper ? p.n : cg_min(diagonal + 1, p.n);
+        rows = to - from < p.n ? 1 : upper ? cg_min(1 - diagonal, p.m - i) : p.m - i;
+        if (from < to) {
+            const cg_problem part = cg_window(&p, i, from, rows, to - from);
+            settle_all(loops, &part, cg_from(sums, i, from), scaled);
+        }
+    }
+}
+
+CG_INLINE void settle(const cg_loops *loops, const cg_problem *p, cg_matrix sums, bool scaled) {
+    if (p->triangle)
+        settle_triangle(loops, *p, sums, scaled);
+    else
+        settle_all(loops, p, sums, scaled);
 }
 
 void cg_settle(const cg_loops *loops, const cg_problem *p, cg_matrix sums) {

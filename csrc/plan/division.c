@@ -79,7 +79,7 @@ static void divide_spans(cg_division *d, const cg_problem *p, const cg_kernel *k
     d->m = cg_min(p->m, elements / d->n);
     d->k = d->span;
     d->direct = true;
-    d->triangle &= d->m == p->m && d->n == p->n;
+    d->triangle &= p->triangle || (d->m == p->m && d->n == p->n);
     const ptrdiff_t room =
         PARTIALS_BUDGET / d->member_threads / cg_max(cg_partial_bytes(d, kernel), 1);
     d->span_batch =

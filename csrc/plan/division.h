@@ -17,7 +17,7 @@ typedef struct {
      */
     ptrdiff_t m, n, k;
     bool direct;   /* the kernel updates that product's result itself */
-    bool triangle; /* one triangle is computed, and mirrored */
+    bool triangle; /* only a triangle is computed, as the route has it */
 } cg_division;
 
 cg_division cg_divide(const cg_problem *p, const cg_route *route, const cg_machine *machine);

@@ -71,7 +71,7 @@ static cg_route refined(cg_route route, const cg_problem *p, bool transposed,
         if (kernel != route.kernel)
             route = cg_route_with(p, kernel, false, false, machine);
     }
-    if (route.path == CG_BLOCKED && can_mirror(p, machine)) {
+    if (route.path == CG_BLOCKED && (p->triangle || can_mirror(p, machine))) {
         route.gram = true;
         route.cycles *= machine->arch->costs.gram_share;
     }

@@ -84,7 +84,7 @@ static void supply_tiles(cg_route *route, const cg_problem *p, const cg_machine 
         const bool can_stream = !kernel->narrow && !b->panel_cols;
         const bool thin = prepacked ? p->m <= machine->arch->paths.prepacked_rows
                                     : can_stream && has_few_rows(p, kernel, few_rows, limits);
-        if (thin && !b_is_near && p->n > 2 * (ptrdiff_t)kernel->nr &&
+        if (thin && !b_is_near && !p->triangle && p->n > 2 * (ptrdiff_t)kernel->nr &&
             cg_runs_along_rows(b, p->k, p->n)) {
             route->path = CG_THIN;
             route->stream = !prepacked;

@@ -17,13 +17,6 @@
 #include "pack/packed.h"
 #include "runtime/float_mode.h"
 
-/* With the size in sight, gcc would use a string instruction, whose start shows in a tiny product.
- */
-CG_INLINE void cg_clear(void *data, size_t size) {
-    __asm__("" : "+r"(size));
-    memset(data, 0, size);
-}
-
 /* gemm's arguments, in its order. */
 typedef enum {
     CG_A,
@@ -45,6 +38,7 @@ typedef enum {
 
 /* calls.c: runs a product, or with a report only plans it. On failure an exception is set. */
 bool cg_execute(cg_problem *problem, const cg_machine *machine, cg_report *report);
+cg_status cg_counted_gemm(const cg_problem *problem, const cg_machine *machine);
 PyObject *cg_call_in_default_float_mode(PyObject *function, PyObject *tuple, PyObject *dict);
 
 /* contract.c: returns bytes that tell calls apart by the defaults in force and by all but their

@@ -43,16 +43,29 @@ static cg_watch start_watch(PyThreadState **thread) {
                       .caller = self};
 }
 
+static atomic_size_t products;
+
+size_t cg_products(void) {
+    return atomic_load(&products);
+}
+
+cg_status cg_counted_gemm(const cg_problem *problem, const cg_machine *machine) {
+    /* Not one atomic addition, whose lock would show in a tiny product. */
+    atomic_store_explicit(&products, atomic_load_explicit(&products, memory_order_relaxed) + 1,
+                          memory_order_relaxed);
+    return cg_gemm(problem, machine);
+}
+
 bool cg_execute(cg_problem *problem, const cg_machine *machine, cg_report *report) {
     const double work = (double)problem->m * (double)problem->n * (double)(problem->k + 1);
     cg_status status;
     if (!report && work * (double)cg_count_members(problem) <= KEEP_GIL_WORK) {
-        status = cg_gemm(problem, machine);
+        status = cg_counted_gemm(problem, machine);
     } else {
         PyThreadState *thread;
         cg_watch watch = start_watch(&thread);
         problem->watch = &watch;
-        status = report ? cg_explain(problem, machine, report) : cg_gemm(problem, machine);
+        status = report ? cg_explain(problem, machine, report) : cg_counted_gemm(problem, machine);
         problem->watch = NULL;
         PyEval_RestoreThread(thread);
     }

@@ -10,4 +10,7 @@ bool cg_add_python_calls(void *module);
 /* Sets up a machine that is never freed, since a daemon thread's product may outlive Python. */
 cg_machine *cg_new_machine(const char *isa, cg_caches caches);
 
+/* How many products Python has had computed; exact only without concurrent callers. */
+size_t cg_products(void);
+
 #endif

@@ -1,9 +1,11 @@
-/* Keeps a few workspaces for reuse. It takes no lock, so a fork cannot leave one held. */
+/* Keeps a few workspaces for reuse. That takes no lock, so a fork cannot leave one held. */
 #include "runtime/arena.h"
 
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+
+#include "runtime/pool.h"
 
 enum {
     PAGE = 4 * CG_KIB, /* the first page of an allocation holds its size */
@@ -76,4 +78,22 @@ void cg_give_back(char *workspace) {
     }
     shelved -= bytes;
     free(block);
+}
+
+static atomic_bool reserve_held;
+
+char *cg_hold_reserve(void) {
+    static _Alignas(PAGE) char reserve[CG_RESERVE_BYTES];
+    for (int turns = 0; atomic_exchange(&reserve_held, true);)
+        cg_pause(&turns);
+    return reserve;
+}
+
+void cg_release_reserve(void) {
+    atomic_store(&reserve_held, false);
+}
+
+/* The child of a fork lacks the thread that may have held it. */
+__attribute__((constructor)) static void watch_for_forks(void) {
+    pthread_atfork(NULL, NULL, cg_release_reserve);
 }

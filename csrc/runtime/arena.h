@@ -11,4 +11,9 @@ enum { CG_MAX_SPARE = 384 * CG_MIB };
 char *cg_borrow(ptrdiff_t bytes);
 void cg_give_back(char *workspace);
 
+/* A workspace that is always there. Callers wait for their turn, and then release it. */
+enum { CG_RESERVE_BYTES = 512 * CG_KIB };
+char *cg_hold_reserve(void);
+void cg_release_reserve(void);
+
 #endif

@@ -7,6 +7,7 @@
 
 #include "core/problem.h"
 #include "include/cachegemm.h"
+#include "machine/machine.h"
 #include "machine/system.h"
 #include "runtime/float_mode.h"
 #include "runtime/openmp.h"
@@ -46,15 +47,24 @@ static struct {
     pthread_t threads[CG_MAX_THREADS];
 } pool = {.lock = PTHREAD_MUTEX_INITIALIZER, .wake = PTHREAD_COND_INITIALIZER};
 
-static atomic_int default_threads = 1;
+static atomic_int default_threads; /* 0 until it is set or first needed */
 static int forks; /* that lie between the first process and this one */
 
-/* These two are exported: threadpoolctl knows the library by them. */
-__attribute__((visibility("default"))) int cachegemm_get_num_threads(void) {
-    return atomic_load_explicit(&default_threads, memory_order_relaxed);
+CG_NOINLINE int find_default_threads(void) {
+    const int asked = cg_threads_in_environment();
+    int unset = 0;
+    atomic_compare_exchange_strong(&default_threads, &unset,
+                                   asked > 0 ? asked : cg_cpus_within_quota("", cg_allowed_cpus()));
+    return default_threads;
 }
 
-__attribute__((visibility("default"))) void cachegemm_set_num_threads(int threads) {
+/* Python's extension exports these two as well: threadpoolctl knows it by them. */
+int cachegemm_get_num_threads(void) {
+    const int threads = atomic_load_explicit(&default_threads, memory_order_relaxed);
+    return threads ? threads : find_default_threads();
+}
+
+void cachegemm_set_num_threads(int threads) {
     atomic_store(&default_threads, (int)cg_clamp(threads, 1, CG_MAX_THREADS));
 }
 
@@ -132,21 +142,28 @@ static void sleep_until_woken(void) {
     pthread_mutex_unlock(&pool.lock);
 }
 
-/* A worker runs where the process may, not where the thread that started it was pinned. */
-static void follow_affinity(void) {
 #ifdef __linux__
-    static _Thread_local cg_cpu_mask followed;
+typedef cg_cpu_mask affinity;
+#else
+typedef int affinity;
+#endif
+
+/* A worker runs where the process may, not where the thread that started it was pinned. */
+static void follow_affinity(affinity *followed) {
+#ifdef __linux__
     cg_cpu_mask mask;
     cg_process_affinity(&mask);
-    if (!CPU_EQUAL_S(sizeof mask, mask.sets, followed.sets)) {
-        followed = mask;
+    if (!CPU_EQUAL_S(sizeof mask, mask.sets, followed->sets)) {
+        *followed = mask;
         sched_setaffinity(0, sizeof mask, mask.sets);
     }
+#else
+    (void)followed;
 #endif
 }
 
 /* Returns NULL when the worker has to end. */
-static offer *await_offer(void) {
+static offer *await_offer(affinity *followed) {
     while (!pool.retiring) {
         const int64_t deadline = nanoseconds() + AWAKE_NS;
         for (int turn = 1; turn % 16 || nanoseconds() < deadline; turn++) {
@@ -159,7 +176,7 @@ static offer *await_offer(void) {
                 sched_yield(); /* in case the thread with the work is waiting for this core */
         }
         sleep_until_woken();
-        follow_affinity();
+        follow_affinity(followed);
     }
     return NULL;
 }
@@ -167,8 +184,10 @@ static offer *await_offer(void) {
 static void *worker(void *unused) {
     cg_set_float_mode(CG_DEFAULT_FLOAT_MODE);
     feclearexcept(FE_ALL_EXCEPT); /* it has inherited its starter's */
-    follow_affinity();
-    for (offer *open = await_offer(); open; open = await_offer())
+    affinity followed;
+    memset(&followed, 0, sizeof followed);
+    follow_affinity(&followed);
+    for (offer *open = await_offer(&followed); open; open = await_offer(&followed))
         take_seat(open);
     return unused;
 }

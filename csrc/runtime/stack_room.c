@@ -24,11 +24,23 @@ static uintptr_t lowest_address(void) {
 #endif
 }
 
+/* Not _Thread_local: in a library that dlopen loaded, a thread's first use of such a variable
+ * allocates, and ends the process if memory is short. */
+static pthread_key_t lowest_key;
+static bool has_key;
+
+__attribute__((constructor)) static void make_key(void) {
+    has_key = pthread_key_create(&lowest_key, NULL) == 0;
+}
+
 /* On a coroutine's stack, which lies elsewhere, the difference is large and the answer is yes. */
 bool cg_has_stack_room(void) {
-    static _Thread_local uintptr_t lowest;
-    if (!lowest)
+    uintptr_t lowest = has_key ? (uintptr_t)pthread_getspecific(lowest_key) : 0;
+    if (!lowest) {
         lowest = lowest_address();
+        if (has_key)
+            pthread_setspecific(lowest_key, (void *)lowest);
+    }
     return (uintptr_t)__builtin_frame_address(0) - lowest >= NEEDED;
 }
 

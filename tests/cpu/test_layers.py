@@ -10,7 +10,8 @@ from support.children import ROOT
 CORE = ROOT / "csrc"
 # A file may include from its own folder, and from those before it.
 LAYERS = ["include", "core", "machine", "runtime", "kernels", "plan", "pack", "output", "drivers"]
-CALLERS = ["python", "lab"]
+# The callers, and what else they may include from.
+CALLERS = {"python": [], "lab": [], "library": [], "blas": ["library"]}
 FILES = sorted(path.relative_to(CORE) for path in CORE.rglob("*") if path.is_file())
 
 
@@ -28,7 +29,7 @@ def test_includes_point_one_way():
     assert {path.parts[0] for path in FILES} == {*LAYERS, *CALLERS}
     for path in FILES:
         own = path.parts[0]
-        allowed = [*LAYERS, own] if own in CALLERS else LAYERS[: LAYERS.index(own) + 1]
+        allowed = [*LAYERS, *CALLERS[own], own] if own in CALLERS else LAYERS[: LAYERS.index(own) + 1]
         for name in includes(path):
             assert name.split("/")[0] in allowed, f"{path} includes {name}"
 

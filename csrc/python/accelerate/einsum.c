@@ -6,6 +6,8 @@
 #include <math.h>
 #include <stdio.h>
 
+#include "python/calls.h"
+
 /* The labels are 52 letters, and then the axes under an ellipsis, from the last to the first. */
 enum { LETTERS = 52, LABELS = 64, ELLIPSIS = LABELS, MOST_OPERANDS = 32 };
 

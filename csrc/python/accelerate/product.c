@@ -66,7 +66,7 @@ bool cg_multiply_for_numpy(cg_problem *p) {
     p->threads = cg_threads_for_numpy();
     const uint64_t mode = cg_use_default_float_mode();
     const int before = fetestexcept(FE_ALL_EXCEPT);
-    const bool done = cg_gemm(p, machine) == CG_OK;
+    const bool done = cg_counted_gemm(p, machine) == CG_OK;
     if (done)
         settle_flags(p, before);
     cg_restore_float_mode(mode);

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import dataclasses
+import sys
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
 from .. import _caches, _profile, cache_info, devices, get_num_threads, plan
@@ -29,7 +31,22 @@ BLOCKS = ("kernel", "mr", "nr", "mc", "kc", "nc")
 
 
 def add_commands(commands: Any) -> None:
-    add_command(commands, "info", _run, "show the CPU, caches, kernels, blocks and OpenCL devices")
+    summary = "show the CPU, caches, kernels, blocks and OpenCL devices"
+    paths = add_command(commands, "info", _run, summary).add_mutually_exclusive_group()
+    paths.add_argument("--library", action="store_true", help="print only the C library's path")
+    paths.add_argument("--include", action="store_true", help="print only its header's folder")
+
+
+def _print_path(options: Options) -> None:
+    package = Path(_caches.__file__).parent
+    library = package / "lib" / f"libcachegemm.{'dylib' if sys.platform == 'darwin' else 'so'}"
+    name, path = ("library", library) if options.library else ("include", package / "include")
+    if not path.exists():
+        raise FileNotFoundError(f"{path} is missing; install cachegemm again")
+    if options.json:
+        _output.print_json({name: str(path)})
+    else:
+        print(path)
 
 
 def _facts() -> dict[str, Any]:
@@ -47,6 +64,9 @@ def _facts() -> dict[str, Any]:
 
 
 def _run(options: Options) -> None:
+    if options.library or options.include:
+        _print_path(options)
+        return
     facts = _facts()
     if options.json:
         _output.print_json(facts)

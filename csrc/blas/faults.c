@@ -1,0 +1,113 @@
+/* The reference BLAS's rules for arguments, and its way to report a bad one. */
+#include "blas/faults.h"
+
+#include <stdio.h>
+
+#include "blas/tally.h"
+#include "library/matrices.h"
+
+/* The program's handlers, or those of its BLAS. To define them here would, once preloaded, hide the
+ * ones by which R and Octave raise their own errors. */
+#define THEIRS extern __attribute__((weak, visibility("default")))
+THEIRS void xerbla_(const char *name, const int *position, size_t name_length);
+THEIRS void cblas_xerbla(int position, const char *name, const char *format, ...);
+/* While this is set, netlib's cblas_xerbla takes a position to be that of the transposed call. */
+THEIRS int RowMajorStrg;
+
+static bool is_short(const cg_blas_call *call, int ld, int trans, int rows, int cols) {
+    return ld < cg_max(cg_lies_by_rows(call->layout, trans) ? cols : rows, 1);
+}
+
+static bool takes_trans(const cg_entry *entry, int trans) {
+    const int refused = entry->routine == CG_HERK                                 ? CG_TRANS
+                        : entry->routine == CG_SYRK && cg_is_complex(entry->type) ? CG_CONJ_TRANS
+                                                                                  : 0;
+    return cg_is_trans(trans) && trans != refused;
+}
+
+cg_fault cg_check_gemm(const cg_blas_call *call) {
+    const cg_routine routine = call->entry.routine;
+    if (!cg_is_layout(call->layout))
+        return CG_BAD_LAYOUT;
+    if (routine >= CG_SYRK && routine <= CG_GEMMTR && call->uplo != CG_UPLO_UPPER &&
+        call->uplo != CG_UPLO_LOWER)
+        return CG_BAD_UPLO;
+    if (!takes_trans(&call->entry, call->trans_a))
+        return CG_BAD_TRANS_A;
+    if (!cg_is_trans(call->trans_b))
+        return CG_BAD_TRANS_B;
+    if ((call->m | call->n | call->k) < 0)
+        return call->m < 0 ? CG_BAD_M : call->n < 0 ? CG_BAD_N : CG_BAD_K;
+    if (is_short(call, call->lda, call->trans_a, call->m, call->k))
+        return CG_BAD_LDA;
+    if (is_short(call, call->ldb, call->trans_b, call->k, call->n))
+        return CG_BAD_LDB;
+    return is_short(call, call->ldc, CG_NO_TRANS, call->m, call->n) ? CG_BAD_LDC : CG_NO_FAULT;
+}
+
+cg_fault cg_check_gemv(const cg_blas_call *call) {
+    if (!cg_is_layout(call->layout))
+        return CG_BAD_LAYOUT;
+    if (!cg_is_trans(call->trans_a))
+        return CG_BAD_TRANS_A;
+    if ((call->m | call->n) < 0)
+        return call->m < 0 ? CG_BAD_M : CG_BAD_N;
+    if (is_short(call, call->lda, CG_NO_TRANS, call->m, call->n))
+        return CG_BAD_LDA;
+    return !call->ldb ? CG_BAD_LDB : !call->ldc ? CG_BAD_LDC : CG_NO_FAULT;
+}
+
+bool cg_results_lie_apart(const cg_blas_call *call, const cg_blas_strides *strides) {
+    const bool by_rows = call->layout == CG_ROW_MAJOR;
+    const cg_extent axes[] = {{by_rows ? call->n : call->m, 1},
+                              {by_rows ? call->m : call->n, call->ldc},
+                              {strides->count, strides->c}};
+    return !call->m || !call->n || !strides->count || cg_lie_apart(1, axes);
+}
+
+cg_fault cg_check_strides(const cg_blas_call *call, const cg_blas_strides *strides) {
+    if (strides->a < 0 || strides->b < 0)
+        return strides->a < 0 ? CG_BAD_STRIDE_A : CG_BAD_STRIDE_B;
+    if (strides->c < 0 || (strides->count > 1 && !cg_results_lie_apart(call, strides)))
+        return CG_BAD_STRIDE_C;
+    return strides->count < 0 ? CG_BAD_COUNT : CG_NO_FAULT;
+}
+
+/* In Fortran's list, from 1. CBLAS's has the layout before it. */
+static int position_of(cg_routine routine, cg_fault fault) {
+    /* clang-format off */
+    static const int8_t positions[CG_ROUTINE_COUNT][CG_FAULT_COUNT] = {
+        /*                               uplo  trans  m  n  k  lda ldb ldc  strides  counts */
+        [CG_GEMM] =               {0, 0,  0,   1, 2,  3, 4, 5,  8, 10, 13},
+        [CG_GEMV] =               {0, 0,  0,   1, 0,  2, 3, 0,  6,  8, 11},
+        [CG_SYRK] =               {0, 0,  1,   2, 2,  3, 3, 4,  7,  7, 10},
+        [CG_HERK] =               {0, 0,  1,   2, 2,  3, 3, 4,  7,  7, 10},
+        [CG_GEMMT] =              {0, 0,  1,   2, 3,  4, 4, 5,  8, 10, 13},
+        [CG_GEMMTR] =             {0, 0,  1,   2, 3,  4, 4, 5,  8, 10, 13},
+        [CG_GEMM_BATCH] =         {0, 0,  0,   1, 2,  3, 4, 5,  8, 10, 13, 0,  0,  0, 14, 15},
+        [CG_GEMM_BATCH_STRIDED] = {0, 0,  0,   1, 2,  3, 4, 5,  8, 11, 15, 9, 12, 16, 17},
+    };
+    /* clang-format on */
+    return positions[routine][fault];
+}
+
+void cg_call_xerbla(cg_entry entry, cg_fault fault) {
+    enum { FORTRAN_NAME = 6 }; /* shorter ones are padded, as old handlers expect */
+    const int position = position_of(entry.routine, fault) + entry.cblas;
+    char name[CG_NAME_BYTES];
+    cg_name_entry(entry, name);
+    if (entry.cblas && cblas_xerbla) {
+        if (&RowMajorStrg)
+            RowMajorStrg = 0;
+        cblas_xerbla(position, name, "");
+    } else if (xerbla_) {
+        for (char *letter = name; !entry.cblas && *letter; letter++)
+            *letter = (char)(*letter == '_' ? '_' : *letter - 'a' + 'A');
+        char padded[CG_NAME_BYTES];
+        const int length = snprintf(padded, sizeof padded, "%-*s", FORTRAN_NAME, name);
+        xerbla_(padded, &position, (size_t)length);
+    } else {
+        (void)fprintf(stderr, "cachegemm: argument %d of %s has an illegal value\n", position,
+                      name);
+    }
+}

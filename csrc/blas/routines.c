@@ -1,0 +1,135 @@
+/* Makes each of BLAS's routines a problem for the core. */
+#include "blas/faults.h"
+#include "blas/tally.h"
+#include "drivers/drivers.h"
+#include "drivers/gemm.h"
+#include "runtime/float_mode.h"
+
+CG_INLINE void set_matrix(cg_matrix *m, const void *data, cg_type type, bool by_rows, int ld) {
+    const ptrdiff_t size = cg_size_of(type);
+    m->data = (char *)data;
+    m->type = type;
+    m->row_stride = by_rows ? ld * size : size;
+    m->col_stride = by_rows ? size : ld * size;
+}
+
+CG_INLINE void start_problem(cg_problem *p, const cg_blas_call *call) {
+    cg_clear(p, sizeof *p);
+    p->sum = p->scale = p->alpha.type = call->entry.type;
+    p->alpha.data = (char *)call->alpha;
+    p->beta = call->beta;
+    p->mode = atomic_load_explicit(&cg_settings_in_force.mode, memory_order_relaxed);
+}
+
+CG_NOINLINE void make_diagonal_real(const cg_problem *p) {
+    const ptrdiff_t part = cg_size_of(p->sum) / 2, step = p->out.row_stride + p->out.col_stride;
+    for (ptrdiff_t i = 0; i < p->n; i++)
+        memset(p->out.data + i * step + part, 0, (size_t)part);
+}
+
+CG_INLINE void run(cg_problem *p, bool hermitian) {
+    const cg_machine *machine = &cg_settings_in_force.machine;
+    const uint64_t float_mode = cg_use_default_float_mode();
+    if (!cg_equals(p->scale, p->beta, 1) || !cg_is_empty_sum(p)) {
+        cg_status status = cg_gemm(p, machine);
+        if (status != CG_OK && p->mode == CG_FAST) { /* which needs far more memory */
+            p->mode = CG_STANDARD;
+            status = cg_gemm(p, machine);
+        }
+        if (status != CG_OK)
+            cg_run_in_reserve(p, machine);
+        if (hermitian)
+            make_diagonal_real(p);
+    }
+    cg_restore_float_mode(float_mode);
+}
+
+/* The kernels write along rows, so a result that lies by columns is computed as c' = b' a'. */
+void cg_blas_multiply(const cg_blas_call *call, const cg_blas_strides *strides) {
+    const cg_type type = call->entry.type;
+    const bool flipped = call->layout == CG_COL_MAJOR;
+    cg_problem p;
+    start_problem(&p, call);
+    cg_matrix *a = flipped ? &p.b : &p.a, *b = flipped ? &p.a : &p.b;
+    p.m = flipped ? call->n : call->m;
+    p.n = flipped ? call->m : call->n;
+    p.k = call->k;
+    set_matrix(a, call->a, type, call->trans_a == CG_NO_TRANS, call->lda);
+    set_matrix(b, call->b, type, call->trans_b == CG_NO_TRANS, call->ldb);
+    set_matrix(&p.out, call->c, type, true, call->ldc);
+    a->conjugate = call->trans_a == CG_CONJ_TRANS && cg_is_complex(type);
+    b->conjugate = call->trans_b == CG_CONJ_TRANS && cg_is_complex(type);
+    if (call->uplo)
+        p.triangle = (call->uplo == CG_UPLO_UPPER) != flipped ? CG_UPPER : CG_LOWER;
+    cg_axis axis;
+    if (strides && strides->count != 1) {
+        const ptrdiff_t size = cg_size_of(type);
+        axis = (cg_axis){.size = strides->count,
+                         .a = (flipped ? strides->b : strides->a) * size,
+                         .b = (flipped ? strides->a : strides->b) * size,
+                         .out = strides->c * size};
+        p.axes = 1;
+        p.stack = &axis;
+    }
+    run(&p, call->entry.routine == CG_HERK);
+}
+
+void cg_blas_gemm(const cg_blas_call *call) {
+    cg_note_call(call->entry);
+    const cg_fault fault = cg_check_gemm(call);
+    if (fault)
+        cg_call_xerbla(call->entry, fault);
+    else
+        cg_blas_multiply(call, NULL);
+}
+
+void cg_blas_gemm_strided(const cg_blas_call *call, const cg_blas_strides *strides) {
+    cg_note_call(call->entry);
+    cg_fault fault = cg_check_gemm(call);
+    fault = fault ? fault : cg_check_strides(call, strides);
+    if (fault)
+        cg_call_xerbla(call->entry, fault);
+    else
+        cg_blas_multiply(call, strides);
+}
+
+void cg_blas_syrk(cg_blas_call *call) {
+    const int adjoint = call->entry.routine == CG_HERK ? CG_CONJ_TRANS : CG_TRANS;
+    call->trans_b = call->trans_a == CG_NO_TRANS ? adjoint : CG_NO_TRANS;
+    call->m = call->n;
+    call->b = call->a;
+    call->ldb = call->lda;
+    cg_blas_gemm(call);
+}
+
+/* With a negative increment, a vector starts at its end in memory. */
+CG_INLINE void set_vector(cg_matrix *m, const void *data, cg_type type, bool is_row,
+                          ptrdiff_t length, int increment) {
+    set_matrix(m, data, type, !is_row, increment);
+    if (increment < 0)
+        m->data -= (length - 1) * increment * cg_size_of(type);
+}
+
+/* The matrix goes to whichever side has its rows contiguous: y = a x, or y' = x' a'. */
+void cg_blas_gemv(const cg_blas_call *call) {
+    cg_note_call(call->entry);
+    const cg_fault fault = cg_check_gemv(call);
+    if (fault)
+        cg_call_xerbla(call->entry, fault);
+    if (fault || !call->m || !call->n)
+        return;
+    const cg_type type = call->entry.type;
+    const bool flipped = !cg_lies_by_rows(call->layout, call->trans_a);
+    const ptrdiff_t length = call->trans_a == CG_NO_TRANS ? call->m : call->n;
+    cg_problem p;
+    start_problem(&p, call);
+    cg_matrix *matrix = flipped ? &p.b : &p.a;
+    p.m = flipped ? 1 : length;
+    p.n = flipped ? length : 1;
+    p.k = call->trans_a == CG_NO_TRANS ? call->n : call->m;
+    set_matrix(matrix, call->a, type, true, call->lda);
+    matrix->conjugate = call->trans_a == CG_CONJ_TRANS && cg_is_complex(type);
+    set_vector(flipped ? &p.a : &p.b, call->b, type, flipped, p.k, call->ldb);
+    set_vector(&p.out, call->c, type, flipped, length, call->ldc);
+    run(&p, false);
+}

@@ -1,0 +1,51 @@
+/* The native interface's views of matrices. */
+#include "library/matrices.h"
+
+_Static_assert(CACHEGEMM_BOOL - 1 == CG_BOOL && CACHEGEMM_FLOAT16 - 1 == CG_F16 &&
+                   CACHEGEMM_COMPLEX128 - 1 == CG_C128,
+               "the public types are the core's, counted from 1");
+
+bool cg_read_type(cachegemm_type given, cg_type *type) {
+    const bool known = given >= CACHEGEMM_BOOL && given <= CACHEGEMM_COMPLEX128;
+    *type = known ? (cg_type)(given - 1) : CG_BOOL;
+    return known;
+}
+
+cachegemm_matrix cachegemm_row_major(const void *data, cachegemm_type type, ptrdiff_t rows,
+                                     ptrdiff_t cols) {
+    cg_type own;
+    const ptrdiff_t size = cg_read_type(type, &own) ? cg_size_of(own) : 0;
+    return (cachegemm_matrix){data, type, 0, rows, cols, cols * size, size, 0};
+}
+
+cachegemm_matrix cachegemm_transposed(cachegemm_matrix m) {
+    return (cachegemm_matrix){m.data, m.type,       m.conjugate,  m.cols,
+                              m.rows, m.col_stride, m.row_stride, m.stack_stride};
+}
+
+cachegemm_status cg_read_matrix(const cachegemm_matrix *given, cg_matrix *to) {
+    if (!given)
+        return CACHEGEMM_NULL_POINTER;
+    if (!cg_read_type(given->type, &to->type))
+        return CACHEGEMM_BAD_TYPE;
+    if (given->rows < 0 || given->cols < 0)
+        return CACHEGEMM_BAD_SHAPE;
+    to->data = (char *)given->data;
+    to->row_stride = given->row_stride;
+    to->col_stride = given->col_stride;
+    to->conjugate = given->conjugate && cg_is_complex(to->type);
+    return given->data || !given->rows || !given->cols ? CACHEGEMM_OK : CACHEGEMM_NULL_POINTER;
+}
+
+bool cg_lie_apart(ptrdiff_t size, const cg_extent axes[3]) {
+    for (int i = 0; i < 3; i++) {
+        const ptrdiff_t stride = cg_abs(axes[i].stride);
+        ptrdiff_t spanned = size;
+        for (int other = 0; other < 3; other++)
+            if (other != i && cg_abs(axes[other].stride) <= stride)
+                spanned += (axes[other].size - 1) * cg_abs(axes[other].stride);
+        if (axes[i].size > 1 && stride < spanned)
+            return false;
+    }
+    return true;
+}

@@ -1,0 +1,218 @@
+/* The native interface's product: checks a call, and makes it a problem for the core. Its rules are
+ * those of Python's gemm. */
+#include <math.h>
+
+#include "drivers/gemm.h"
+#include "library/matrices.h"
+#include "library/settings.h"
+#include "runtime/float_mode.h"
+
+_Static_assert((int)CACHEGEMM_TANH == (int)CG_TANH && (int)CACHEGEMM_GELU == (int)CG_GELU,
+               "the public activations are the core's");
+
+typedef struct {
+    cg_problem problem;
+    cg_axis stack;
+    cg_scalar alpha[2], beta[2];
+} call;
+
+static cachegemm_status read_options(cg_problem *p, const cachegemm_options *options) {
+    if (options->size < sizeof *options || (unsigned)options->mode > CACHEGEMM_FAST ||
+        (unsigned)options->activation > CACHEGEMM_TANH || options->threads < 0 ||
+        options->threads > CG_MAX_THREADS || options->stack < 0)
+        return CACHEGEMM_BAD_OPTION;
+    /* A later release's header has more fields, whose defaults are zeros. */
+    for (size_t i = sizeof *options; i < options->size; i++)
+        if (((const char *)options)[i])
+            return CACHEGEMM_BAD_OPTION;
+    p->mode = options->mode ? (cg_mode)(options->mode - 1) : cg_get_settings()->mode;
+    p->activation = (cg_activation)options->activation;
+    p->threads = (int)options->threads;
+    if (p->activation && cg_kind_of(p->out.type) != CG_KIND_FLOAT)
+        return CACHEGEMM_BAD_TYPE;
+    return p->mode == CG_REPRODUCIBLE && p->activation > CG_RELU ? CACHEGEMM_NOT_REPRODUCIBLE
+                                                                 : CACHEGEMM_OK;
+}
+
+static bool needs_double(cg_type type) {
+    return cg_is_integer(type) ? cg_size_of(type) > 2 : cg_real_of(type) == CG_F64;
+}
+
+static bool is_signed(cg_type type) {
+    return type != CG_BOOL && cg_signed_of(type) == type;
+}
+
+static cachegemm_status choose_types(cg_problem *p) {
+    const cg_type a = p->a.type, b = p->b.type, out = p->out.type;
+    if (!cg_can_hold(out, a) || !cg_can_hold(out, b) || p->out.conjugate)
+        return CACHEGEMM_BAD_TYPE;
+    if (cg_is_integer(out)) {
+        p->sum = p->scale = cg_size_of(out) <= 4 ? CG_I32 : CG_I64;
+        return CACHEGEMM_OK;
+    }
+    const bool exact = cg_is_integer(a) && cg_is_integer(b);
+    const bool wide = needs_double(out) || (!exact && (needs_double(a) || needs_double(b)));
+    p->scale = cg_is_complex(out) ? (wide ? CG_C128 : CG_C64) : wide ? CG_F64 : CG_F32;
+    p->sum = !exact ? p->scale : is_signed(a) || is_signed(b) ? CG_I64 : CG_U64;
+    return CACHEGEMM_OK;
+}
+
+static cachegemm_status read_factor(const cg_problem *p, const double given[2], cg_scalar to[2]) {
+    if (given[1] != 0 && !cg_is_complex(p->scale))
+        return CACHEGEMM_BAD_FACTOR;
+    if (given[1] != 0 && p->mode == CG_REPRODUCIBLE)
+        return CACHEGEMM_NOT_REPRODUCIBLE;
+    if (cg_is_integer(p->scale)) {
+        if (!(fabs(given[0]) < 0x1p63) || (double)(int64_t)given[0] != given[0] ||
+            (p->out.type == CG_BOOL && given[0] != 0 && given[0] != 1))
+            return CACHEGEMM_BAD_FACTOR;
+        const uint64_t whole = (uint64_t)(int64_t)given[0];
+        *to = p->scale == CG_I32 ? (cg_scalar){.i32 = (uint32_t)whole} : (cg_scalar){.i64 = whole};
+    } else if (cg_real_of(p->scale) == CG_F32) {
+        const float parts[2] = {(float)given[0], (float)given[1]};
+        if ((isinf(parts[0]) && !isinf(given[0])) || (isinf(parts[1]) && !isinf(given[1])))
+            return CACHEGEMM_BAD_FACTOR;
+        memcpy(to, parts, sizeof parts);
+    } else {
+        memcpy(to, given, 2 * sizeof *given);
+    }
+    return CACHEGEMM_OK;
+}
+
+/* Reads bias or alphas. */
+static cachegemm_status read_repeated(const cg_problem *p, const cachegemm_matrix *given,
+                                      cg_matrix *to, ptrdiff_t *stack_stride) {
+    const cachegemm_status status = cg_read_matrix(given, to);
+    if (status)
+        return status;
+    if ((given->rows != 1 && given->rows != p->m) || (given->cols != 1 && given->cols != p->n))
+        return CACHEGEMM_BAD_SHAPE;
+    if (to->type == CG_BOOL || cg_kind_of(to->type) > cg_kind_of(p->out.type))
+        return CACHEGEMM_BAD_TYPE;
+    to->row_stride *= given->rows > 1;
+    to->col_stride *= given->cols > 1;
+    *stack_stride = p->axes ? given->stack_stride : 0;
+    return CACHEGEMM_OK;
+}
+
+static cachegemm_status read_alphas(call *c, const cachegemm_matrix *given) {
+    cg_problem *p = &c->problem;
+    const cachegemm_status status = read_repeated(p, given, &p->alpha, &c->stack.alpha);
+    if (status)
+        return status;
+    if (p->mode == CG_REPRODUCIBLE && cg_is_complex(p->alpha.type))
+        return CACHEGEMM_NOT_REPRODUCIBLE;
+    p->alpha_by_member = c->stack.alpha != 0;
+    if (cg_has_one_alpha(p) && given->rows && given->cols) { /* the core wants it in `scale` */
+        cg_packed one = {.matrix = cg_row_major(c->alpha, p->scale, 0), .k = 1, .n = 1};
+        cg_fill_packed(&cg_get_settings()->machine, &one, p->alpha, 0, 0, 1, 1);
+        p->alpha = (cg_matrix){.data = (char *)c->alpha, .type = p->scale};
+    }
+    return CACHEGEMM_OK;
+}
+
+static cachegemm_status read_epilogue(call *c, const cachegemm_options *options) {
+    cg_problem *p = &c->problem;
+    p->alpha.data = (char *)c->alpha;
+    p->alpha.type = p->scale;
+    p->beta = c->beta;
+    cachegemm_status status = read_factor(p, options->beta, c->beta);
+    if (!status)
+        status = options->alphas ? read_alphas(c, options->alphas)
+                                 : read_factor(p, options->alpha, c->alpha);
+    if (!status && options->bias)
+        status = read_repeated(p, options->bias, &p->bias, &c->stack.bias);
+    return status;
+}
+
+/* Only the plain cases are caught: blocks of one array may well lie between each other's rows. */
+static bool overlaps(const call *c) {
+    const cg_problem *p = &c->problem;
+    const cg_extent axes[] = {
+        {p->m, p->out.row_stride}, {p->n, p->out.col_stride}, {c->stack.size, c->stack.out}};
+    const char *out = p->out.data;
+    return !cg_lie_apart(cg_size_of(p->out.type), axes) || out == p->bias.data ||
+           out == p->alpha.data || (p->k && (out == p->a.data || out == p->b.data));
+}
+
+/* b has been read, and its shape is in k and n. */
+static cachegemm_status read_and_run(call *c, const cachegemm_matrix *a,
+                                     const cachegemm_matrix *out,
+                                     const cachegemm_options *options) {
+    cg_problem *p = &c->problem;
+    cachegemm_status status = cg_read_matrix(a, &p->a);
+    status = status ? status : cg_read_matrix(out, &p->out);
+    status = status ? status : read_options(p, options);
+    status = status ? status : choose_types(p);
+    if (status)
+        return status;
+    p->m = a->rows;
+    if (a->cols != p->k || out->rows != p->m || out->cols != p->n)
+        return CACHEGEMM_BAD_SHAPE;
+    c->stack.size = options->stack;
+    c->stack.a = a->stack_stride;
+    c->stack.out = out->stack_stride;
+    p->stack = &c->stack;
+    p->axes = options->stack != 1;
+    status = read_epilogue(c, options);
+    if (status || !p->m || !p->n || !options->stack)
+        return status;
+    if (overlaps(c))
+        return CACHEGEMM_OVERLAP;
+    return cg_gemm(p, &cg_get_settings()->machine) == CG_OK ? CACHEGEMM_OK : CACHEGEMM_NO_MEMORY;
+}
+
+static cachegemm_status multiply(call *c, const cachegemm_matrix *a, const cachegemm_matrix *out,
+                                 const cachegemm_options *options) {
+    static const cachegemm_options defaults = CACHEGEMM_DEFAULT_OPTIONS;
+    const uint64_t float_mode = cg_use_default_float_mode();
+    const cachegemm_status status = read_and_run(c, a, out, options ? options : &defaults);
+    cg_restore_float_mode(float_mode);
+    return status;
+}
+
+cachegemm_status cachegemm_gemm(const cachegemm_matrix *a, const cachegemm_matrix *b,
+                                const cachegemm_matrix *out, const cachegemm_options *options) {
+    call c;
+    cg_clear(&c, sizeof c);
+    const cachegemm_status status = cg_read_matrix(b, &c.problem.b);
+    if (status)
+        return status;
+    c.problem.k = b->rows;
+    c.problem.n = b->cols;
+    c.stack.b = b->stack_stride;
+    return multiply(&c, a, out, options);
+}
+
+cachegemm_status cachegemm_gemm_packed(const cachegemm_matrix *a, const cachegemm_packed *b,
+                                       const cachegemm_matrix *out,
+                                       const cachegemm_options *options) {
+    if (!b)
+        return CACHEGEMM_NULL_POINTER;
+    call c;
+    cg_clear(&c, sizeof c);
+    c.problem.b = b->stored.matrix;
+    c.problem.k = b->stored.k;
+    c.problem.n = b->stored.n;
+    return multiply(&c, a, out, options);
+}
+
+const char *cachegemm_status_text(cachegemm_status status) {
+    static const char *const texts[] = {
+        [CACHEGEMM_OK] = "no error",
+        [CACHEGEMM_NO_MEMORY] = "not enough memory",
+        [CACHEGEMM_NULL_POINTER] = "a pointer that is needed is null",
+        [CACHEGEMM_BAD_SHAPE] = "a size is negative, or the shapes do not fit each other",
+        [CACHEGEMM_BAD_TYPE] = "a type is unknown, or the result's does not suit the inputs, the "
+                               "bias or the activation",
+        [CACHEGEMM_BAD_OPTION] = "an option is out of range, or the options did not start from "
+                                 "CACHEGEMM_DEFAULT_OPTIONS",
+        [CACHEGEMM_BAD_FACTOR] = "alpha or beta has a value that the result's type cannot take",
+        [CACHEGEMM_OVERLAP] = "out overlaps itself or an input",
+        [CACHEGEMM_NOT_REPRODUCIBLE] =
+            "the reproducible mode takes no activation but relu, and no complex alpha or beta",
+        [CACHEGEMM_BAD_QUANTISATION] =
+            "bits is not 4 or 8, group is no multiple of 32, or a value does not fit in the bits",
+    };
+    return (unsigned)status < sizeof texts / sizeof *texts ? texts[status] : "unknown status";
+}
