@@ -4,10 +4,14 @@
 #include "runtime/float_mode.h"
 
 static _Thread_local cg_openmp *chosen;
+/* Keeps the C library away from `chosen`, whose first use allocates, and aborts if that fails. */
+static atomic_bool ever_chosen;
 
 cg_openmp *cg_use_openmp(cg_openmp *runtime) {
     cg_openmp *before = chosen;
     chosen = runtime;
+    if (!ever_chosen)
+        ever_chosen = true;
     return before;
 }
 
@@ -30,7 +34,7 @@ static void take_seat(void *argument) {
 }
 
 bool cg_parallel_in_openmp(cg_team team, void (*work)(void *argument, int seat), void *argument) {
-    cg_openmp *runtime = chosen;
+    cg_openmp *runtime = ever_chosen ? chosen : NULL;
     if (!runtime)
         return false;
     region r = {work, argument, pthread_self(), team.threads, 0};

@@ -48,7 +48,7 @@ static struct {
 } pool = {.lock = PTHREAD_MUTEX_INITIALIZER, .wake = PTHREAD_COND_INITIALIZER};
 
 static atomic_int default_threads; /* 0 until it is set or first needed */
-static int forks; /* that lie between the first process and this one */
+static int forks;                  /* that lie between the first process and this one */
 
 CG_NOINLINE int find_default_threads(void) {
     const int asked = cg_threads_in_environment();

@@ -65,7 +65,14 @@ def test_bytes_of_either_sign_never_saturate(types, packing):
             for x, y in itertools.product(*ends)
         ]
         for a, b in pairs:
-            assert_equal(gemm(a, packing(b), dtype="int32"), wrapped(a, b), (m, k))
+            for left in a, np.asfortranarray(a):  # which may have the product transposed
+                assert_equal(gemm(left, packing(b), dtype="int32"), wrapped(a, b), (m, k))
+
+
+@pytest.mark.parametrize("dtype", ["bool", "int16", "uint16", "int32", "uint32", "int64", "uint64"])
+def test_wider_types_with_small_values_may_become_bytes(dtype):
+    a, b = operands(40, 70, 50, dtype)
+    assert_equal(gemm(a, b, dtype="int64"), wrapped(a, b))
 
 
 @pytest.mark.parametrize("dtype", ["int16", "uint16", "int32", "int64"])

@@ -11,6 +11,7 @@
 
 /* Every integer type becomes every type that a kernel takes. */
 #define FROM_INTEGER(name, type, value)                                                            \
+    CONVERTER(name##_to_i8, any_u8, type, value)                                                   \
     CONVERTER(name##_to_i16, any_u16, type, value)                                                 \
     CONVERTER(name##_to_i32, any_u32, type, value)                                                 \
     CONVERTER(name##_to_i64, any_u64, type, value)                                                 \
@@ -39,7 +40,6 @@ FROM_FLOAT(f64, any_f64, x)
 
 /* Sums become narrow results. */
 CONVERTER(i32_to_flag, any_u8, any_i32, x != 0)
-CONVERTER(i32_to_i8, any_u8, any_i32, x)
 CONVERTER(f32_to_f16, any_u16, any_f32, f16_of_float(x))
 CONVERTER(f32_to_bf16, any_u16, any_f32, bf16_of_float(x))
 CONVERTER(f64_to_f16, any_u16, any_f64, f16_of_float(odd_float_of_double(x)))
@@ -68,7 +68,7 @@ static void narrow_f16(void *restrict to, const void *restrict from, ptrdiff_t c
 
 #define TO_WIDE(name) [CG_I32] = name##_to_i32, [CG_I64] = name##_to_i64, [CG_F64] = name##_to_f64
 #define TO_FLOAT(name) TO_WIDE(name), [CG_F32] = name##_to_f32
-#define TO_ALL(name) TO_FLOAT(name), [CG_I16] = name##_to_i16
+#define TO_ALL(name) TO_FLOAT(name), [CG_I8] = name##_to_i8, [CG_I16] = name##_to_i16
 #define CONVERTERS                                                                                 \
     {                                                                                              \
         [CG_BOOL] = {TO_ALL(flag)},                                                                \
@@ -76,7 +76,7 @@ static void narrow_f16(void *restrict to, const void *restrict from, ptrdiff_t c
         [CG_U8] = {TO_ALL(u8)},                                                                    \
         [CG_I16] = {TO_ALL(i16)},                                                                  \
         [CG_U16] = {TO_ALL(u16)},                                                                  \
-        [CG_I32] = {TO_ALL(i32), [CG_BOOL] = i32_to_flag, [CG_I8] = i32_to_i8},                    \
+        [CG_I32] = {TO_ALL(i32), [CG_BOOL] = i32_to_flag},                                         \
         [CG_U32] = {TO_ALL(u32)},                                                                  \
         [CG_I64] = {TO_ALL(i64)},                                                                  \
         [CG_U64] = {TO_ALL(u64)},                                                                  \

@@ -11,7 +11,8 @@ typedef struct {
 } rounded_block;
 
 /* Where b's bytes are too large for the byte instructions, the values take 16 bits each. The middle
- * two of every four then change places, so that pairs match the even and the odd bytes of a word. */
+ * two of every four then change places, so that pairs match the even and the odd bytes of a word.
+ */
 CG_INLINE bool is_widened(int bits) {
     return bits > QUAD_BITS;
 }
@@ -86,7 +87,7 @@ CG_INLINE void add_rounded_line(const tile_shape *s, ints dot[TALL][WIDE], row_w
                 FIELD(row_at(a, i), const any_u32, values)[line * parts + part] + (ints){0};
             EACH (v, s->vectors) {
                 dot[i][v] = is_widened(s->bits) ? add_pair_products(u[v], x, dot[i][v], 0)
-                                                : add_quad_products(u[v], x, dot[i][v], s->bits);
+                                                : add_quad_products(u[v], x, dot[i][v]);
                 KEEP_ORDER(dot[i][v]);
             }
         }
@@ -110,8 +111,7 @@ CG_INLINE void add_rounded_block(const tile_shape *s, tile_sums sum, row_walk *a
         const floats a_scale = *FIELD(row, const any_f32, scale) - (floats){0};
         const ints excess = FIELD(row, const any_u32, excess)[q->zero != 0] + (ints){0};
         EACH (v, s->vectors) {
-            const ints whole =
-                is_widened(s->bits) ? dot[i][v] : join_quad_products(dot[i][v], s->bits);
+            const ints whole = is_widened(s->bits) ? dot[i][v] : join_quad_products(dot[i][v]);
             sum[i][v] = fma_floats(__builtin_convertvector((signed_ints)(whole - excess), floats),
                                    a_scale * side[v], sum[i][v]);
         }

@@ -110,7 +110,8 @@ CG_INLINE void prefetch_b(tile_form form, const char *b, ptrdiff_t b_k, int step
     b += step * b_k;
     if (is_packed(form.layout)) {
         const ptrdiff_t lead = PACKED_LEAD * cg_max(b_k, CG_LINE);
-        EACH (line, step * b_k % CG_LINE < b_k ? (b_k + CG_LINE - 1) / CG_LINE : 0)
+        const ptrdiff_t lines = step * b_k % CG_LINE < b_k ? (b_k + CG_LINE - 1) / CG_LINE : 0;
+        EACH (line, lines)
             __builtin_prefetch(b + lead + line * CG_LINE, 0, 3);
     } else if (form.ragged && form.vectors > 1 && VECTOR_BYTES == CG_LINE) {
         EACH (line, form.vectors)
@@ -330,8 +331,8 @@ CG_INLINE void K(strips)(cg_tiles *restrict t, const int rows, const tile_layout
              cols -= LANES, b += SHARED_STEPS * B_BYTES, c += VECTOR_BYTES)
             K(tile)((tile_form){rows, 1, edge_layout, true}, t, a, b, c,
                     cg_min(cols, LANES) * X(word), &signs);
-        EACH (whole, by_vectors ? 0 : edge_panels * VECTORS)
-            if (edge_vectors == whole + 1)
+        EACH (whole, edge_panels * VECTORS)
+            if (!by_vectors && edge_vectors == whole + 1)
                 K(tile)((tile_form){rows, whole + 1, edge_layout, true}, t, a, b, c, last_bytes,
                         &signs);
     }
