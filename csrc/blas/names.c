@@ -1,5 +1,15 @@
 /* Exports BLAS's routines in its four types. */
-#include "blas/blas.h"
+#include "blas/shortcut.h"
+
+CG_INLINE void gemm_or_shortcut(const cg_blas_call call) {
+    if (!cg_try_shortcut(&call))
+        cg_blas_gemm((cg_blas_call[]){call}); /* a copy, so that the shortcut needs none */
+}
+
+CG_INLINE void gemv_or_shortcut(const cg_blas_call call) {
+    if (!cg_try_shortcut(&call))
+        cg_blas_gemv((cg_blas_call[]){call});
+}
 
 #define PASTED(before, letter, after) before##letter##after
 #define NAMED(before, letter, after) PASTED(before, letter, after)

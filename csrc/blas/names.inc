@@ -16,28 +16,28 @@
 /* clang-format off */
 CBLAS(gemm)(int layout, int trans_a, int trans_b, int m, int n, int k, SCALAR alpha, const void *a,
             int lda, const void *b, int ldb, SCALAR beta, void *c, int ldc) {
-    cg_blas_gemm(&(cg_blas_call){FROM_C(CG_GEMM), 0, trans_a, trans_b, m, n, k, AT(alpha), a, b,
+    gemm_or_shortcut((cg_blas_call){FROM_C(CG_GEMM), 0, trans_a, trans_b, m, n, k, AT(alpha), a, b,
                                  AT(beta), c, lda, ldb, ldc});
 }
 
 FORTRAN(gemm)(const char *trans_a, const char *trans_b, const int *m, const int *n, const int *k,
               const void *alpha, const void *a, const int *lda, const void *b, const int *ldb,
               const void *beta, void *c, const int *ldc) {
-    cg_blas_gemm(&(cg_blas_call){FROM_FORTRAN(CG_GEMM), 0, cg_trans_of(*trans_a),
+    gemm_or_shortcut((cg_blas_call){FROM_FORTRAN(CG_GEMM), 0, cg_trans_of(*trans_a),
                                  cg_trans_of(*trans_b), *m, *n, *k, alpha, a, b, beta, c, *lda,
                                  *ldb, *ldc});
 }
 
 CBLAS(gemv)(int layout, int trans, int m, int n, SCALAR alpha, const void *a, int lda,
             const void *x, int incx, SCALAR beta, void *y, int incy) {
-    cg_blas_gemv(&(cg_blas_call){FROM_C(CG_GEMV), 0, trans, 0, m, n, 0, AT(alpha), a, x, AT(beta),
+    gemv_or_shortcut((cg_blas_call){FROM_C(CG_GEMV), 0, trans, 0, m, n, 0, AT(alpha), a, x, AT(beta),
                                  y, lda, incx, incy});
 }
 
 FORTRAN(gemv)(const char *trans, const int *m, const int *n, const void *alpha, const void *a,
               const int *lda, const void *x, const int *incx, const void *beta, void *y,
               const int *incy) {
-    cg_blas_gemv(&(cg_blas_call){FROM_FORTRAN(CG_GEMV), 0, cg_trans_of(*trans), 0, *m, *n, 0, alpha,
+    gemv_or_shortcut((cg_blas_call){FROM_FORTRAN(CG_GEMV), 0, cg_trans_of(*trans), 0, *m, *n, 0, alpha,
                                  a, x, beta, y, *lda, *incx, *incy});
 }
 

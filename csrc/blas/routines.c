@@ -1,9 +1,12 @@
 /* Makes each of BLAS's routines a problem for the core. */
 #include "blas/faults.h"
+#include "blas/shortcut.h"
 #include "blas/tally.h"
 #include "drivers/drivers.h"
 #include "drivers/gemm.h"
 #include "runtime/float_mode.h"
+
+cg_ready_table cg_ready_calls;
 
 CG_INLINE void set_matrix(cg_matrix *m, const void *data, cg_type type, bool by_rows, int ld) {
     const ptrdiff_t size = cg_size_of(type);
@@ -27,10 +30,27 @@ CG_NOINLINE void make_diagonal_real(const cg_problem *p) {
         memset(p->out.data + i * step + part, 0, (size_t)part);
 }
 
-CG_INLINE void run(cg_problem *p, bool hermitian) {
+/* Leaves the call's plan for the shortcut, and returns whether that plan has computed it. */
+CG_INLINE bool try_to_remember(const cg_blas_call *call, const cg_problem *p,
+                               const cg_machine *machine) {
+    uint64_t key[CG_CALL_KEY_WORDS];
+    cg_ready ready;
+    if (p->axes || p->triangle || !cg_key_of_call(call, key))
+        return false;
+    cg_ready_entry *entry = cg_entry_of_call(key);
+    const bool known = cg_recall(entry, key, CG_CALL_KEY_WORDS, &ready) ||
+                       cg_make_ready(entry, key, CG_CALL_KEY_WORDS, p, machine, &ready);
+    if (!known || !ready.kernel || !ready.direct)
+        return false;
+    cg_run_call(&ready, call);
+    return true;
+}
+
+CG_INLINE void run(const cg_blas_call *call, cg_problem *p) {
     const cg_machine *machine = &cg_settings_in_force.machine;
     const uint64_t float_mode = cg_use_default_float_mode();
-    if (!cg_equals(p->scale, p->beta, 1) || !cg_is_empty_sum(p)) {
+    const bool idle = cg_equals(p->scale, p->beta, 1) && cg_is_empty_sum(p);
+    if (!idle && !try_to_remember(call, p, machine)) {
         cg_status status = cg_gemm(p, machine);
         if (status != CG_OK && p->mode == CG_FAST) { /* which needs far more memory */
             p->mode = CG_STANDARD;
@@ -38,16 +58,15 @@ CG_INLINE void run(cg_problem *p, bool hermitian) {
         }
         if (status != CG_OK)
             cg_run_in_reserve(p, machine);
-        if (hermitian)
+        if (call->entry.routine == CG_HERK)
             make_diagonal_real(p);
     }
     cg_restore_float_mode(float_mode);
 }
 
-/* The kernels write along rows, so a result that lies by columns is computed as c' = b' a'. */
 void cg_blas_multiply(const cg_blas_call *call, const cg_blas_strides *strides) {
     const cg_type type = call->entry.type;
-    const bool flipped = call->layout == CG_COL_MAJOR;
+    const bool flipped = cg_is_flipped(call);
     cg_problem p;
     start_problem(&p, call);
     cg_matrix *a = flipped ? &p.b : &p.a, *b = flipped ? &p.a : &p.b;
@@ -71,7 +90,7 @@ void cg_blas_multiply(const cg_blas_call *call, const cg_blas_strides *strides) 
         p.axes = 1;
         p.stack = &axis;
     }
-    run(&p, call->entry.routine == CG_HERK);
+    run(call, &p);
 }
 
 void cg_blas_gemm(const cg_blas_call *call) {
@@ -110,7 +129,6 @@ CG_INLINE void set_vector(cg_matrix *m, const void *data, cg_type type, bool is_
         m->data -= (length - 1) * increment * cg_size_of(type);
 }
 
-/* The matrix goes to whichever side has its rows contiguous: y = a x, or y' = x' a'. */
 void cg_blas_gemv(const cg_blas_call *call) {
     cg_note_call(call->entry);
     const cg_fault fault = cg_check_gemv(call);
@@ -119,7 +137,7 @@ void cg_blas_gemv(const cg_blas_call *call) {
     if (fault || !call->m || !call->n)
         return;
     const cg_type type = call->entry.type;
-    const bool flipped = !cg_lies_by_rows(call->layout, call->trans_a);
+    const bool flipped = cg_is_flipped(call);
     const ptrdiff_t length = call->trans_a == CG_NO_TRANS ? call->m : call->n;
     cg_problem p;
     start_problem(&p, call);
@@ -131,5 +149,5 @@ void cg_blas_gemv(const cg_blas_call *call) {
     matrix->conjugate = call->trans_a == CG_CONJ_TRANS && cg_is_complex(type);
     set_vector(flipped ? &p.a : &p.b, call->b, type, flipped, p.k, call->ldb);
     set_vector(&p.out, call->c, type, flipped, length, call->ldc);
-    run(&p, false);
+    run(call, &p);
 }

@@ -29,8 +29,19 @@ CG_INLINE ptrdiff_t cg_abs(ptrdiff_t x) {
     return x < 0 ? -x : x;
 }
 
+/* x / y. Up to Cascade Lake, 64 bits take three times as long as 32, which shows in a plan. */
+CG_INLINE ptrdiff_t cg_div(ptrdiff_t x, ptrdiff_t y) {
+    if (__builtin_constant_p(y) || __builtin_expect((size_t)(x | y) > UINT32_MAX, 0))
+        return x / y;
+    return (uint32_t)x / (uint32_t)y;
+}
+
+CG_INLINE ptrdiff_t cg_mod(ptrdiff_t x, ptrdiff_t y) {
+    return x - cg_div(x, y) * y;
+}
+
 CG_INLINE ptrdiff_t cg_ceil_div(ptrdiff_t x, ptrdiff_t y) {
-    return x / y + (x % y != 0);
+    return cg_div(x, y) + (cg_mod(x, y) != 0);
 }
 
 CG_INLINE ptrdiff_t cg_round_up(ptrdiff_t x, ptrdiff_t unit) {
@@ -39,7 +50,7 @@ CG_INLINE ptrdiff_t cg_round_up(ptrdiff_t x, ptrdiff_t unit) {
 
 /* Rounds down, but not below one unit. */
 CG_INLINE ptrdiff_t cg_round_down(ptrdiff_t x, ptrdiff_t unit) {
-    return cg_max(x / unit, 1) * unit;
+    return cg_max(cg_div(x, unit), 1) * unit;
 }
 
 CG_INLINE ptrdiff_t cg_size_of(cg_type type) {

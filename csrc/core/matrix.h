@@ -23,8 +23,8 @@ CG_INLINE cg_matrix cg_from(cg_matrix m, ptrdiff_t i, ptrdiff_t j) {
     }
     if (m.panel_cols) {
         const ptrdiff_t column = m.panel_phase + j;
-        m.data += column / m.panel_cols * m.panel_stride;
-        j = column % m.panel_cols - m.panel_phase;
+        m.data += cg_div(column, m.panel_cols) * m.panel_stride;
+        j = cg_mod(column, m.panel_cols) - m.panel_phase;
         m.panel_phase = (short)(m.panel_phase + j);
         if (m.row_group > 1) {
             i += m.row_phase;

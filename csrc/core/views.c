@@ -86,6 +86,37 @@ static void fold_shared_b(cg_problem *p, cg_axis *axes) {
     }
 }
 
+static void exchange(ptrdiff_t *x, ptrdiff_t *y) {
+    const ptrdiff_t kept = *x;
+    *x = *y;
+    *y = kept;
+}
+
+/* Where many members share b and interleave in a, they make better rows than a member's own. */
+static void turn_shared_b(cg_problem *p, cg_axis *axis) {
+    if (axis->b || axis->a != cg_size_of(p->a.type) || axis->size <= p->m ||
+        cg_is_scattered(&p->a) || cg_is_scattered(&p->out))
+        return;
+    exchange(&p->m, &axis->size);
+    exchange(&p->a.row_stride, &axis->a);
+    exchange(&p->out.row_stride, &axis->out);
+    exchange(&p->bias.row_stride, &axis->bias);
+    exchange(&p->alpha.row_stride, &axis->alpha);
+    p->alpha_by_member |= axis->alpha != 0;
+}
+
+static void absorb_shared_b(cg_problem *p, cg_axis *axes) {
+    fold_shared_b(p, axes);
+    if (p->axes)
+        turn_shared_b(p, &axes[p->axes - 1]);
+}
+
+/* Whether the stack's first axis is an input's innermost in memory, as in Fortran's order. */
+static bool is_reversed(const cg_problem *p) {
+    return p->axes > 1 &&
+           (p->stack->a == cg_size_of(p->a.type) || p->stack->b == cg_size_of(p->b.type));
+}
+
 /* Along an axis of one element any stride is true, so take the one that passes every check. */
 static void tidy_strides(cg_matrix *m, ptrdiff_t rows, ptrdiff_t cols) {
     if (rows == 1 && !m->panel_cols)
@@ -96,8 +127,9 @@ static void tidy_strides(cg_matrix *m, ptrdiff_t rows, ptrdiff_t cols) {
 
 void cg_simplify(cg_problem *p, cg_axis axes[CG_MAX_AXES]) {
     int kept = 0;
+    const bool reversed = is_reversed(p);
     for (int i = 0; i < p->axes; i++) {
-        const cg_axis inner = p->stack[i];
+        const cg_axis inner = p->stack[reversed ? p->axes - 1 - i : i];
         if (inner.size == 1)
             continue;
         const cg_axis *outer = kept ? &axes[kept - 1] : NULL;
@@ -111,10 +143,10 @@ void cg_simplify(cg_problem *p, cg_axis axes[CG_MAX_AXES]) {
     }
     p->axes = kept;
     p->stack = axes;
-    fold_shared_b(p, axes);
+    absorb_shared_b(p, axes);
     if (p->axes && !p->b.panel_cols) {
         cg_transpose(p, axes);
-        fold_shared_b(p, axes);
+        absorb_shared_b(p, axes);
         cg_transpose(p, axes);
     }
     tidy_strides(&p->a, p->m, p->k);
@@ -127,8 +159,8 @@ cg_problem cg_member(const cg_problem *p, ptrdiff_t index) {
     member.axes = 0;
     for (int i = p->axes - 1; i >= 0; i--) {
         const cg_axis *axis = &p->stack[i];
-        const ptrdiff_t place = index % axis->size;
-        index /= axis->size;
+        const ptrdiff_t place = cg_mod(index, axis->size);
+        index = cg_div(index, axis->size);
         member.a.data += place * axis->a;
         member.b.data += place * axis->b;
         member.out.data += place * axis->out;

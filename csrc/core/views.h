@@ -5,8 +5,8 @@
 #include "core/matrix.h"
 #include "core/scalars.h"
 
-/* Copies the stack into `axes`, with as few as will do. Members that share an operand become more
- * rows or columns of one product. */
+/* Copies the stack into `axes`, which it is not in yet, with as few as will do. Members that share
+ * an operand become more rows or columns of one product. */
 void cg_simplify(cg_problem *p, cg_axis axes[CG_MAX_AXES]);
 /* Turns out = a b into out' = b' a'. Its stack goes to `axes`, which may be where it was. */
 void cg_transpose(cg_problem *p, cg_axis *axes);

@@ -42,7 +42,7 @@ typedef struct {
 static task task_at(const nest *n, ptrdiff_t step, ptrdiff_t track_index) {
     const cg_plan *plan = n->plan;
     const ptrdiff_t p = step * plan->blocks.depth,
-                    j = track_index % n->column_blocks * plan->blocks.nc;
+                    j = cg_mod(track_index, n->column_blocks) * plan->blocks.nc;
     return (task){step, track_index,
                   p,    cg_min(plan->blocks.depth, n->p->k - p),
                   j,    cg_min(plan->blocks.nc, n->p->n - j)};
@@ -53,8 +53,9 @@ static task task_at(const nest *n, ptrdiff_t step, ptrdiff_t track_index) {
 static ptrdiff_t chunk_start(const nest *n, const task *t, ptrdiff_t nth) {
     const cg_plan *plan = n->plan;
     const ptrdiff_t abreast = cg_min(n->column_blocks, plan->blocks.threads);
-    const ptrdiff_t shift = t->track % n->column_blocks % abreast * n->chunks / abreast;
-    return (t->track / n->column_blocks * n->chunks + (nth + shift) % n->chunks) *
+    const ptrdiff_t shift =
+        cg_div(cg_mod(cg_mod(t->track, n->column_blocks), abreast) * n->chunks, abreast);
+    return (cg_div(t->track, n->column_blocks) * n->chunks + cg_mod(nth + shift, n->chunks)) *
            plan->blocks.chunk;
 }
 
@@ -72,7 +73,7 @@ static char *shared_a(const nest *n, ptrdiff_t step, ptrdiff_t i) {
 static atomic_ptrdiff_t *stamp(const nest *n, ptrdiff_t step, ptrdiff_t i) {
     const cg_plan *plan = n->plan;
     return (atomic_ptrdiff_t *)(n->workspace + plan->layout.product.stamps) +
-           shared_row(n, step, i) / plan->blocks.chunk;
+           cg_div(shared_row(n, step, i), plan->blocks.chunk);
 }
 
 /* Returns the packed rows, or NULL if the kernel reads a in place. */
@@ -133,13 +134,13 @@ static void expect_a(const nest *n, const task *t, ptrdiff_t nth, cg_lookahead *
  */
 static void look_ahead(const nest *n, const task *t, ptrdiff_t nth, cg_lookahead *ahead) {
     const ptrdiff_t index = t->step * n->track_count + t->track + n->plan->blocks.threads;
-    const task next = task_at(n, index / n->track_count, index % n->track_count);
+    const task next = task_at(n, cg_div(index, n->track_count), cg_mod(index, n->track_count));
     if (next.step < n->steps) {
         const cg_matrix b = cg_from(n->p->b, next.p, next.j);
         const bool by_rows = cg_runs_along_rows(&b, next.depth, next.cols);
         const ptrdiff_t lines = by_rows ? next.depth : next.cols;
-        const ptrdiff_t from = lines * nth / n->chunks,
-                        count = lines * (nth + 1) / n->chunks - from;
+        const ptrdiff_t from = cg_div(lines * nth, n->chunks),
+                        count = cg_div(lines * (nth + 1), n->chunks) - from;
         if (count && by_rows)
             cg_expect(ahead, cg_from(b, from, 0), count, next.cols);
         else if (count)
@@ -215,7 +216,7 @@ static bool work_on(nest *n, ptrdiff_t step, ptrdiff_t track_index, ptrdiff_t wo
 static ptrdiff_t obstacle(const nest *n, ptrdiff_t step, ptrdiff_t track_index) {
     if (atomic_load(&n->tracks[track_index].done) < step * n->chunks)
         return track_index;
-    const ptrdiff_t first = track_index - track_index % n->column_blocks;
+    const ptrdiff_t first = track_index - cg_mod(track_index, n->column_blocks);
     for (ptrdiff_t other = first;
          n->plan->blocks.shares_a && step > 1 && other < first + n->column_blocks; other++)
         if (atomic_load(&n->tracks[other].done) < (step - 1) * n->chunks)
@@ -241,7 +242,8 @@ static void take_tasks(void *argument, int seat_index) {
     ptrdiff_t index;
     while (!*cancelled &&
            (index = atomic_fetch_add(&n->next_task, 1)) < n->steps * n->track_count) {
-        const ptrdiff_t step = index / n->track_count, track_index = index % n->track_count;
+        const ptrdiff_t step = cg_div(index, n->track_count),
+                        track_index = cg_mod(index, n->track_count);
         int turns = 0;
         for (ptrdiff_t other; (other = obstacle(n, step, track_index)) >= 0;) {
             if (cg_cancelled(n->plan->problem.watch))

@@ -1,7 +1,7 @@
 /* The drivers, which carry out a plan.
  *
  *   gemm.c -> strassen.c -> stack.c -> split.c -> blocked.c or thin.c -> strips.c -> a kernel
- *                                   -> small.c ------------------------^
+ *                                   -> small.c or across.c ------------^
  *
  * Each cuts the problem up and hands the parts on. None allocates: all share one workspace. */
 #ifndef CG_DRIVERS_DRIVERS_H
@@ -10,7 +10,6 @@
 #include "plan/plan.h"
 #include "runtime/pool.h"
 
-void cg_run_without_plan(const cg_kernel *kernel, const cg_problem *p);
 void cg_run_stack(const cg_plan *plan, char *workspace);
 
 /* For a product that could get no workspace or no stack: computes it in parts, on this thread, in
@@ -19,6 +18,7 @@ void cg_run_in_reserve(const cg_problem *p, const cg_machine *machine);
 
 /* These take members of the stack, one member, or a part of it. */
 void cg_run_small(const cg_plan *plan, const cg_problem *first, ptrdiff_t members, char *seat);
+void cg_run_across(const cg_plan *plan, const cg_problem *first, ptrdiff_t members, char *seat);
 void cg_run_split(const cg_plan *plan, const cg_problem *p, char *workspace);
 void cg_run_thin(const cg_plan *plan, const cg_problem *p, char *workspace);
 void cg_run_blocked(const cg_plan *plan, const cg_problem *p, char *workspace);

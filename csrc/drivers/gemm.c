@@ -2,17 +2,20 @@
 #include "drivers/gemm.h"
 
 #include "drivers/drivers.h"
+#include "drivers/ready.h"
 #include "drivers/strassen.h"
 #include "include/cachegemm.h"
 #include "kernels/registry.h"
 #include "output/epilogue.h"
 #include "pack/scan.h"
+#include "plan/parts.h"
 #include "runtime/arena.h"
 #include "runtime/stack_room.h"
 
 typedef struct {
     cg_problem problem; /* with a thread count, a watch, and a simplified stack */
     cg_axis axes[CG_MAX_AXES];
+    cg_part_axes parts;
     cg_watch unwatched;
     cg_plan plan;
     int strassen_levels;
@@ -50,6 +53,8 @@ static cg_bounds find_bounds(const cg_problem *p, const cg_machine *machine) {
 }
 
 static void plan_call(call *c, const cg_machine *machine) {
+    if (cg_is_complex(c->problem.sum))
+        cg_view_parts(&c->problem, c->axes, &c->parts, machine);
     cg_make_plan(&c->plan, &c->problem, c->axes, find_bounds(&c->problem, machine), machine);
     c->strassen_levels = c->problem.mode == CG_FAST ? cg_strassen_levels(&c->plan, machine) : 0;
 }
@@ -84,6 +89,8 @@ static const char *path_name(const cg_plan *plan) {
     static const char *const plain[] = {"scale", "small", "thin", "blocked"};
     if (plan->route.stream)
         return "thin-stream";
+    if (plan->route.across)
+        return "small-across";
     if (plan->route.dot)
         return plan->route.path == CG_SMALL ? "small-dot" : "blocked-dot";
     return plan->division.triangle ? "blocked-gram" : plain[plan->route.path];
@@ -172,14 +179,7 @@ static cg_status submit(const cg_problem *problem, const cg_machine *machine, cg
 cg_status cg_gemm(const cg_problem *problem, const cg_machine *machine) {
     if (!has_elements(problem))
         return CG_OK;
-    const cg_kernel *kernel = problem->triangle ? NULL : cg_kernel_without_plan(problem, machine);
-    const bool finishes = problem->bias.data || problem->activation;
-    if (!kernel || (finishes && !cg_has_stack_room()))
-        return submit(problem, machine, NULL);
-    cg_run_without_plan(kernel, problem);
-    if (finishes)
-        cg_finish(kernel->loops, problem, problem->out);
-    return CG_OK;
+    return cg_try_ready(problem, machine) ? CG_OK : submit(problem, machine, NULL);
 }
 
 cg_status cg_explain(const cg_problem *problem, const cg_machine *machine, cg_report *report) {

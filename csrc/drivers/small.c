@@ -97,30 +97,3 @@ void cg_run_small(const cg_plan *plan, const cg_problem *first, ptrdiff_t member
     if (!plan->route.direct || first->bias.data || first->activation)
         conclude_members(plan, *first, axis, members, c, c_next);
 }
-
-void cg_run_without_plan(const cg_kernel *kernel, const cg_problem *p) {
-    const cg_update update = cg_first_update(p, p->sum);
-    cg_tiles tiles; /* field by field: clearing all of it would show */
-    tiles.a_row = p->a.row_stride;
-    tiles.a_k = p->a.col_stride;
-    tiles.b = p->b.data;
-    tiles.b_k = p->b.row_stride;
-    tiles.b_panel = kernel->nr * p->b.col_stride;
-    tiles.c_row = p->out.row_stride;
-    tiles.cols = p->n;
-    tiles.k = p->k;
-    tiles.a_next = kernel->mr * tiles.a_row;
-    tiles.c_next = kernel->mr * tiles.c_row;
-    tiles.b_next = tiles.ahead.left = 0;
-    tiles.update = &update;
-    tiles.prefetch_c = tiles.b_padded = false;
-    tiles.lone = cg_is_lone_tile(p, kernel);
-    const ptrdiff_t whole = cg_whole_strips(p->m, kernel->mr);
-    for (ptrdiff_t i = 0; i < p->m; i += tiles.count * tiles.rows) {
-        tiles.count = whole && !i ? whole : 1;
-        tiles.rows = whole && !i ? kernel->mr : cg_edge_strip(p->m - i, kernel->mr);
-        tiles.a = p->a.data + i * tiles.a_row;
-        tiles.c = p->out.data + i * tiles.c_row;
-        kernel->tiles(&tiles);
-    }
-}

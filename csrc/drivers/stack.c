@@ -60,7 +60,7 @@ static void run_members(void *argument, int seat, ptrdiff_t index) {
         const cg_problem member = cg_member(w->p, i);
         if (plan->route.path == CG_SMALL) {
             count = cg_min(cg_min(plan->blocks.chunk, end - i), inner - i % inner);
-            cg_run_small(plan, &member, count, workspace);
+            (plan->route.across ? cg_run_across : cg_run_small)(plan, &member, count, workspace);
         } else {
             run_member(plan, &member, workspace);
         }

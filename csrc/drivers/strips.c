@@ -91,12 +91,12 @@ void cg_pace(const cg_plan *plan, cg_tiles *tiles, ptrdiff_t rows, ptrdiff_t dep
         lines += ahead->regions[i].lines * ahead->regions[i].rows;
         runs += ahead->regions[i].rows;
     }
-    const ptrdiff_t tile_cols = kernel->nr * cg_clamp(kernel->mr / rows, 1, 4);
+    const ptrdiff_t tile_cols = kernel->nr * cg_clamp(cg_div(kernel->mr, rows), 1, 4);
     const ptrdiff_t count = cg_ceil_div(rows, kernel->mr) * cg_ceil_div(tiles->cols, tile_cols);
     ahead->tick = 2 * (ptrdiff_t)CG_TICK;
     do {
         ahead->tick /= 2;
-        const ptrdiff_t ticks = count * cg_max(cg_words(kernel, depth) / ahead->tick, 1);
+        const ptrdiff_t ticks = count * cg_max(cg_div(cg_words(kernel, depth), ahead->tick), 1);
         /* A tick stays within one run, so the last of each run fetches less. */
         ahead->rate = cg_max(cg_ceil_div(lines, cg_max(ticks - runs, ticks / 2 + 1)), LEAST_RATE);
     } while (ahead->rate > MOST_RATE && ahead->tick > CG_SHORTEST_TICK);
@@ -138,7 +138,7 @@ void cg_multiply_rows(const cg_plan *plan, cg_tiles *tiles, ptrdiff_t rows, ptrd
     const char *a = tiles->a;
     char *c = tiles->c;
 
-    const ptrdiff_t whole = plan->route.dot ? rows / mr : cg_whole_strips(rows, mr);
+    const ptrdiff_t whole = cg_whole_strips(plan, rows);
     if (whole) {
         const ptrdiff_t apart = plan->blocks.interleave ? whole : 1,
                         advance = plan->blocks.interleave ? 1 : mr;

@@ -21,8 +21,9 @@ cg_tiles_fn *cg_kernel_entry(const cg_plan *plan);
 
 /* A last strip of one or two rows has too few chains, so it evens out with the one before. These
  * give the number of whole strips, and the height of the next of the others. */
-CG_INLINE ptrdiff_t cg_whole_strips(ptrdiff_t rows, ptrdiff_t mr) {
-    return rows / mr - (rows > mr && rows % mr && 2 * (rows % mr) <= mr);
+CG_INLINE ptrdiff_t cg_whole_strips(const cg_plan *plan, ptrdiff_t rows) {
+    const ptrdiff_t mr = plan->blocks.mr, rest = cg_mod(rows, mr);
+    return cg_div(rows, mr) - (!plan->route.dot && rows > mr && rest && 2 * rest <= mr);
 }
 
 CG_INLINE ptrdiff_t cg_edge_strip(ptrdiff_t rows_left, ptrdiff_t mr) {

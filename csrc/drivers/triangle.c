@@ -96,8 +96,8 @@ void cg_multiply_triangle(const cg_plan *plan, cg_tiles *tiles, ptrdiff_t diagon
             break;
         x.rows = left < mr + mr / 2 ? cg_edge_strip(left, mr) : mr;
         /* The columns that the diagonal crosses, in whole units. */
-        const ptrdiff_t from = x.upper ? cg_max(meets, 0) / unit * unit
-                                       : cg_max(meets + 1, 0) / panel * panel;
+        const ptrdiff_t from =
+            x.upper ? cg_max(meets, 0) / unit * unit : cg_max(meets + 1, 0) / panel * panel;
         const ptrdiff_t to = cg_min(x.upper ? cg_round_up(cg_max(meets + x.rows - 1, 0), panel)
                                             : cg_round_up(cg_max(meets + x.rows, 0), unit),
                                     cols);

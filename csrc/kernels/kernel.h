@@ -48,6 +48,7 @@ typedef struct cg_kernel {
     /* Like `tiles`, for any number of rows, a b without panels, and an update that overwrites.
      * May be NULL. */
     cg_tiles_fn *members;
+    cg_tiles_fn *across;      /* may be NULL */
     cg_tiles_fn *const *dots; /* by the type of a, which they convert as they load; may be NULL */
     /* Copies rows of words into panels nr wide. */
     void (*to_panels)(char *to, ptrdiff_t panel_stride, const char *from, ptrdiff_t from_stride,

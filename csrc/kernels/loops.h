@@ -22,6 +22,7 @@ typedef struct cg_loops {
                               ptrdiff_t count); /* by a part's type; may be in place */
     cg_transpose_fn *transpose4, *transpose8;   /* by element size */
     cg_convert_fn *alternate4, *alternate8;     /* copy every second element */
+    cg_convert_fn *as_complex[CG_C64];          /* follow each real with a zero */
     /* Words for the grouped kernels. The first takes a 4-byte word's worth of rows, `apart` bytes
      * from each other, by the size of their elements. The others take rows of bools that run along
      * k or across it. */

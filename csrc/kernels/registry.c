@@ -1,6 +1,7 @@
 /* The list of kernels, and the choice among them. */
 #include "kernels/registry.h"
 
+#include <stdatomic.h>
 #include <stdio.h>
 
 #include "kernels/catalogue.h"
@@ -138,6 +139,7 @@ bool cg_describe_kernel(int index, cg_kernel_info *info) {
 }
 
 bool cg_set_up_machine(cg_machine *machine, const char *name, cg_caches caches) {
+    static atomic_size_t machines;
     for (int list = 0; list < LIST_COUNT; list++) {
         const cg_isa *isa = lists[list][0]->isa;
         if (!cg_cpu_has(isa->features) || (name && strcmp(name, isa->name) != 0))
@@ -147,8 +149,7 @@ bool cg_set_up_machine(cg_machine *machine, const char *name, cg_caches caches) 
                                 .l1 = caches.l1,
                                 .l2 = caches.l2,
                                 .l3 = caches.l3};
-        machine->floats = cg_find_kernel(machine, &(cg_needs){.sum = CG_F32});
-        machine->doubles = cg_find_kernel(machine, &(cg_needs){.sum = CG_F64});
+        machine->serial = ++machines;
         return true;
     }
     return false;

@@ -23,6 +23,10 @@ typedef struct {
  * rows of a and the columns of b are contiguous, `b_panel` and `c_col` lie between columns. Where
  * a's elements are narrower than a word, a k short of a vector reads, and ignores, what precedes.
  *
+ * A kernel across a stack takes `count` whole members, of any number of rows, with a member in each
+ * lane. In all three matrices, an element of one member is followed by the same of the next.
+ * `b_panel` and `c_col` lie between columns.
+ *
  * A streaming kernel takes any number of rows, and `count` slabs with a k of CG_SLAB or 1.
  * It goes on with the chains at `carry`, which start as zeros, and take `parts` words for each
  * column up to a whole vector. Its other half then updates c from them. */
@@ -33,9 +37,9 @@ typedef struct {
     ptrdiff_t rows, cols, k;
     ptrdiff_t count, a_next, b_next, c_next;
     const cg_update *update;
-    bool prefetch_c;
-    bool b_padded; /* the last panel of b may be read in its whole width */
-    bool lone;     /* a strip is all of a tiny result, and may split its sums among more chains */
+    bool prefetch_c; /* a dot kernel fetches a instead, and `members` all of later members */
+    bool b_padded;   /* the last panel of b may be read in its whole width */
+    bool lone;       /* a strip is all of a tiny result, and may split its sums among more chains */
     bool b_unsigned;
     char *carry;
     const struct cg_quantised *quantised; /* what b points into, for a kernel that reads such */
@@ -66,7 +70,7 @@ CG_INLINE ptrdiff_t cg_dot_width(ptrdiff_t cols, int parts) {
 }
 
 CG_INLINE int cg_dot_rows(ptrdiff_t cols, int parts, int sums) {
-    return (int)cg_min(sums / (cg_dot_width(cols, parts) * parts), 8);
+    return (int)cg_min(cg_div(sums, cg_dot_width(cols, parts) * parts), 8);
 }
 
 #endif

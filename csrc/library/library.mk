@@ -32,7 +32,7 @@ else
 LINK_NAME := libcachegemm.so
 SONAME := $(LINK_NAME).$(ABI)
 # nodelete: dlclose must not unmap the code in which idle workers wait.
-LIBRARY_LINK := -shared -Wl,-soname,$(SONAME),-z,nodelete
+LIBRARY_LINK := -shared -Wl,-soname,$(SONAME),-z,nodelete,-Bsymbolic-functions
 endif
 
 .PHONY: library install uninstall

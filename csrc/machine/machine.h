@@ -27,8 +27,7 @@ typedef struct {
 typedef struct {
     const struct cg_isa *isa;        /* whose kernels to use */
     const struct cg_microarch *arch; /* the tuned numbers */
-    const struct cg_kernel *floats,
-        *doubles; /* its usual ones, so that a tiny product need not look */
+    size_t serial; /* tells it from every other; once it is used, nothing in it may change */
     cg_cache l1, l2, l3;
     cg_tuning tuning[CG_TYPE_COUNT]; /* by the problem's `sum` */
 } cg_machine;

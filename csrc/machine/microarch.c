@@ -11,7 +11,7 @@
               .large_member_work = INFINITY, .gram_side = 40, .most_dot_cols = 16,                 \
               .pack_rows = 17, .prepacked_rows = 64, .scan_side = 32, .group_side = 16,            \
               .bit_group_side = 8, .reshaped_panels = 0, .expanding_rows = 24,                     \
-              .bfloat_rows = 3},                                                                   \
+              .bfloat_rows = 3, .across_members = 8, .across_parts = 4},                           \
     .packing = {.shallow = 24, .shallow_rows = 4, .few_strips = 3, .near_share = 1.25,             \
                 .short_strip = 64, .few_panels = 4, .row_bytes = 2 * CG_KIB,                       \
                 .stride_bytes = 2 * CG_KIB, .dense_bytes = 2 * CG_LINE, .dense_rows = 4,           \
@@ -29,7 +29,7 @@
                .scratch_bytes = 128 * CG_KIB, .slabs_bytes = 12 * CG_KIB, .thin_panels = 4,        \
                .transposed_rows = 48, .transposed_strips = 4, .rows_in_reach = 1100,               \
                .most_cols = 4096, .short_sums = 128, .far_l2s = 2, .longest_boxed_run = 768,       \
-               .few_uses = 48},                                                                    \
+               .few_uses = 48, .across_bytes = 256 * CG_KIB},                                        \
     .threads = {.thread_work = 100 * 1000, .work_per_cycle = 16, .float_pace = 1,                  \
                 .task_cycles = 50 * 1000, .brief_cycles = 150 * 1000, .tasks = 4, .thin_tasks = 8, \
                 .inner_surplus = 16, .moved_l2s = 4, .least_share = 1.0 / 64, .rows_for_own_b = 8, \

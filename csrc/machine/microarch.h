@@ -16,12 +16,15 @@ typedef struct {
     ptrdiff_t pack_rows;      /* with fewer, b's elements are used too seldom to repay packing */
     ptrdiff_t prepacked_rows; /* up to here a stays in L2 while prepacked panels stream past */
     ptrdiff_t
-        expanding_rows; /* with more, a quantised b is better expanded once than by each strip */
+        expanding_rows;    /* with more, a quantised b is better expanded once than by each strip */
     ptrdiff_t bfloat_rows; /* from here on, bfloat16 is faster in pairs than widened */
     ptrdiff_t scan_side;   /* with fewer uses of each element, a scan costs more than it saves */
     /* Rows or columns that repay grouping integers, or bits, element by element. */
     ptrdiff_t group_side, bit_group_side;
     ptrdiff_t reshaped_panels; /* a result up to so wide may take the kernel's other tile */
+    /* Lanes run across a stack of so many members, if one part in so many of their elements lies
+     * that way already. The rest has to be transposed. */
+    ptrdiff_t across_members, across_parts;
 } cg_path_limits;
 
 /* Where an operand is better read in place than packed. */
@@ -75,8 +78,9 @@ typedef struct {
     ptrdiff_t chunk_bytes;       /* rows of a that are packed and used while in the near caches */
     ptrdiff_t streamed_bytes;    /* the same where a is read in place, in a few long streams */
     ptrdiff_t scratch_bytes;     /* of sums that wait for the epilogue */
-    ptrdiff_t slabs_bytes;       /* of b, packed at once and used while in L1 */
-    ptrdiff_t thin_panels;       /* that the thin path takes together */
+    ptrdiff_t across_bytes; /* of a batch whose members lie in lanes, and are read again from L2 */
+    ptrdiff_t slabs_bytes;  /* of b, packed at once and used while in L1 */
+    ptrdiff_t thin_panels;  /* that the thin path takes together */
     /* At least so many rows and strips, so that each read of a's columns is whole lines. */
     ptrdiff_t transposed_rows, transposed_strips;
     /* For each thread. More would pack b less often, but each row of the result may lie in a page

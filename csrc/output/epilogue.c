@@ -74,10 +74,14 @@ static void settle_all(const cg_loops *loops, const cg_problem *p, cg_matrix sum
                       p->n,
                       p->m};
     const bool across = sums.data && !cg_runs_along_rows(&all.sums, all.rows, all.cols);
-    const ptrdiff_t room = CG_PIECE / cg_size_of(p->scale);
+    const ptrdiff_t room = cg_div(CG_PIECE, cg_size_of(p->scale));
+    if (all.rows * all.cols <= room && (all.rows == 1 || all.cols < LONG_ROW)) {
+        settle_piece(loops, p, &all, scaled);
+        return;
+    }
     const ptrdiff_t width =
-        cg_min(all.cols, across ? room / cg_min(all.rows, TRANSPOSED_LINES) : room);
-    const ptrdiff_t height = across || width < LONG_ROW ? room / width : 1;
+        cg_min(all.cols, across ? cg_div(room, cg_min(all.rows, TRANSPOSED_LINES)) : room);
+    const ptrdiff_t height = across || width < LONG_ROW ? cg_div(room, width) : 1;
     for (ptrdiff_t i = 0; i < all.rows; i += height)
         for (ptrdiff_t j = 0; j < all.cols; j += width) {
             const piece x = {cg_from(all.out, i, j),       cg_from(all.sums, i, j),

@@ -86,6 +86,10 @@ static void convert(const cg_loops *loops, char *to, cg_type to_type, const char
     const cg_type to_real = cg_signed_of(cg_real_of(to_type)), from_real = cg_real_of(from_type);
     const ptrdiff_t reals = count * cg_reals_in(from_type);
     const bool same = to_real == cg_signed_of(from_real);
+    if (same && cg_is_complex(to_type) && !cg_is_complex(from_type)) {
+        loops->as_complex[to_real](to, from, count);
+        return;
+    }
     if (!same)
         loops->convert[from_real][to_real](to, from, reals);
     else if (!kind->conjugate)

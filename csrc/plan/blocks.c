@@ -33,7 +33,12 @@ static void size_small(cg_blocks *blocks, const cg_problem *p, const cg_route *r
         (route->a == CG_PACKED ? p->m * p->k : 0) + (route->b == CG_PACKED ? p->k * p->n : 0);
     blocks->kc = blocks->depth = p->k;
     blocks->chunk = grain;
-    if (p->axes && (staged || !route->direct || p->bias.data || p->activation)) {
+    if (route->across) { /* an odd number of lines, so that staged elements spread over the sets */
+        const ptrdiff_t elements = p->m * p->k + p->k * p->n + p->m * p->n;
+        const ptrdiff_t in_line = CG_LINE / route->kernel->word;
+        blocks->chunk =
+            (cg_min(limits->across_bytes / CG_LINE / elements, grain / in_line) | 1) * in_line;
+    } else if (p->axes && (staged || !route->direct || p->bias.data || p->activation)) {
         const ptrdiff_t member_bytes = cg_max((staged + p->m * p->n) * route->kernel->word, 1);
         blocks->chunk = cg_clamp(limits->chunk_bytes / 2 / member_bytes, 1, grain);
     }
@@ -57,10 +62,12 @@ static ptrdiff_t choose_run(const facts *f, ptrdiff_t mr) {
     ptrdiff_t longest = (ptrdiff_t)((double)f->tuning.kc * f->limits->run_stretch);
     const ptrdiff_t step_bytes = (route->dot ? n : kernel->nr) * (ptrdiff_t)kernel->word;
     const ptrdiff_t fits_l2 = cg_l2_budget(f->machine) / step_bytes;
+    const bool one_stream = cg_abs(p->a.col_stride) <= f->machine->arch->packing.dense_bytes &&
+                            f->part->m <= mr && !cg_is_scattered(&p->a);
     if (route->dot && n > cg_dot_width(n, kernel->parts)) {
         const ptrdiff_t strip_fits_l1 = f->machine->l1.size / 2 / (mr * kernel->word);
         longest = cg_min(strip_fits_l1, fits_l2) * kernel->group;
-    } else if (n <= kernel->nr && cg_runs_along_rows(&p->a, p->m, p->k)) {
+    } else if (n <= kernel->nr && (cg_runs_along_rows(&p->a, p->m, p->k) || one_stream)) {
         longest = cg_min(f->limits->unreused_run, fits_l2) * kernel->group;
     } else if (route->a == CG_IN_PLACE && p->a.col_stride != kernel->word) {
         longest = f->tuning.kc / f->limits->strided_run_parts;
@@ -117,6 +124,16 @@ static void size_thin(cg_blocks *blocks, const facts *f) {
         blocks->c_stride = cg_padded_bytes(f->machine, blocks->block_cols * word);
 }
 
+/* How many threads work side by side; the others take other rows. Each column of tracks reads all
+ * of a, and each row of them copies all of b, which counts twice. */
+static ptrdiff_t threads_abreast(const cg_division *part) {
+    int groups = 1;
+    for (int more = 2; more <= part->threads; more++)
+        if (part->threads % more == 0 && 2 * part->n * more * groups <= part->m * part->threads)
+            groups = more;
+    return part->threads / groups;
+}
+
 /* Columns are shared out first, since then no two threads pack the same part of b; but each reads
  * all of a, so a tall product is shared out by rows. So is one with a short k, since the
  * result is written fastest in whole rows. */
@@ -140,7 +157,7 @@ static ptrdiff_t choose_block_width(const facts *f, const cg_blocks *blocks) {
         (part->k <= f->limits->short_sums && part->m >= f->limits->transposed_rows * part->threads);
     if (count < 2 * (ptrdiff_t)part->threads && !by_rows) {
         const ptrdiff_t most = part->n * kernel->word / f->machine->arch->threads.block_bytes;
-        count = cg_max(count, cg_min(cg_round_up(count, part->threads), most));
+        count = cg_max(count, cg_min(cg_round_up(count, threads_abreast(part)), most));
     }
     return cg_round_up(cg_ceil_div(part->n, count), kernel->nr);
 }
@@ -244,8 +261,13 @@ cg_blocks cg_choose_blocks(const cg_problem *p, const cg_route *route, const cg_
         blocks.mr = cg_dot_rows(p->n, kernel->parts, kernel->dot_sums);
     if (!route->dot || cg_reads_bits(kernel))
         blocks.k_shift = __builtin_ctz((unsigned)kernel->group);
-    if (route->path == CG_SMALL)
+    const double result = (double)p->m * (double)p->n;
+    const double elements =
+        (double)division->members * ((double)p->k * (double)(p->m + p->n) + result);
+    if (route->path == CG_SMALL) {
         size_small(&blocks, p, route, division->grain, limits);
+        blocks.prefetch_c = p->axes && elements * kernel->word > (double)machine->l2.size;
+    }
     if (route->path == CG_SMALL || route->path == CG_SCALE)
         return blocks;
 
@@ -257,9 +279,6 @@ cg_blocks cg_choose_blocks(const cg_problem *p, const cg_route *route, const cg_
                      limits,
                      &machine->tuning[p->sum],
                      cg_tuning_for(machine, p->sum, kernel)};
-    const double result = (double)p->m * (double)p->n;
-    const double elements =
-        (double)division->members * ((double)p->k * (double)(p->m + p->n) + result);
     blocks.look_ahead =
         p->cold || elements * kernel->word > (double)(limits->far_l2s * machine->l2.size);
     blocks.prefetch_c = route->path == CG_BLOCKED &&

@@ -35,7 +35,9 @@ static const cg_kernel *quantised_kernel(const cg_problem *p, const cg_machine *
         p->mode == CG_FAST ? cg_find_quantised_kernel(machine, bits, true) : NULL;
     if (rounding)
         return rounding;
-    return p->m <= machine->arch->paths.expanding_rows ? cg_find_quantised_kernel(machine, bits, false) : NULL;
+    return p->m <= machine->arch->paths.expanding_rows
+               ? cg_find_quantised_kernel(machine, bits, false)
+               : NULL;
 }
 
 /* The kernel that widens b's type as it loads, for sums of this kind; NULL if there is none. */
@@ -122,6 +124,11 @@ static cg_needs needs_of(const cg_problem *p, cg_bounds bounds, bool small,
     return needs;
 }
 
+static bool is_preferred(const cg_kernel *kernel, cg_type sum, const cg_machine *machine) {
+    const int preferred = machine->tuning[sum].kernel;
+    return preferred && preferred == 1 + cg_kernel_index(kernel);
+}
+
 const cg_kernel *cg_choose_kernel(const cg_problem *p, cg_bounds bounds, bool small,
                                   const cg_machine *machine) {
     const cg_kernel *own = p->b.quantised && p->sum == CG_F32 ? quantised_kernel(p, machine) : NULL;
@@ -131,12 +138,19 @@ const cg_kernel *cg_choose_kernel(const cg_problem *p, cg_bounds bounds, bool sm
     const cg_kernel *general = cg_find_kernel(machine, &needs);
     if (small || p->b.type >= CG_F32)
         return general;
-    const cg_kernel *dense = dense_kernel(p, bounds, &needs, machine);
+    const bool stays = cg_is_integer(p->sum) && is_preferred(general, p->sum, machine);
+    const cg_kernel *dense = stays ? NULL : dense_kernel(p, bounds, &needs, machine);
     const cg_kernel *fastest = dense ? dense : general;
     const cg_kernel *reading = p->b.panel_cols ? reading_kernel(p, &needs, machine) : NULL;
     const cg_costs *costs = &machine->arch->costs;
     return reading && cycles_with(reading, p, costs) < cycles_with(fastest, p, costs) ? reading
                                                                                       : fastest;
+}
+
+const cg_kernel *cg_kernel_for_real_b(const cg_problem *p, const cg_machine *machine) {
+    const bool suits = cg_is_complex(p->sum) && !cg_is_complex(p->b.type) && !p->b.quantised &&
+                       !cg_has_fixed_runs(p);
+    return suits ? cg_find_narrow_kernel(machine, p->sum, p->sum, 0) : NULL;
 }
 
 double cg_useful_bound(const cg_problem *p, const cg_machine *machine) {
@@ -153,7 +167,7 @@ const cg_kernel *cg_reshape_tile(const cg_problem *p, const cg_kernel *kernel,
                                  const cg_machine *machine) {
     const cg_kernel *other = kernel->other;
     if (!other || p->n > machine->arch->paths.reshaped_panels * other->nr ||
-        machine->tuning[p->sum].kernel == 1 + cg_kernel_index(kernel))
+        is_preferred(kernel, p->sum, machine))
         return kernel;
     const ptrdiff_t padded = cg_round_up(p->n, kernel->lanes);
     return padded % kernel->nr && (padded - 1) % other->nr + 1 >= kernel->nr ? other : kernel;

@@ -19,6 +19,8 @@ double cg_useful_bound(const cg_problem *p, const cg_machine *machine);
 /* The fastest kernel that is exact. A `small` product is not worth grouping. */
 const cg_kernel *cg_choose_kernel(const cg_problem *p, cg_bounds bounds, bool small,
                                   const cg_machine *machine);
+/* The kernel that spares the imaginary zeros of a real b in a complex product; or NULL. */
+const cg_kernel *cg_kernel_for_real_b(const cg_problem *p, const cg_machine *machine);
 /* The kernel in whose panels a Packed of this type is stored; NULL if there is none. */
 const cg_kernel *cg_storing_kernel(const cg_machine *machine, cg_type type);
 /* The kernel's other tile if that suits the result's width better, else the kernel itself. */

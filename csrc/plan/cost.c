@@ -51,6 +51,16 @@ double cg_dot_cycles(const cg_problem *p, const cg_kernel *kernel, const cg_cost
            n * ending;
 }
 
+/* Each multiply-add takes a load, which counts as a cycle. */
+double cg_across_cycles(const cg_route *route, const cg_problem *p, const cg_costs *costs) {
+    const cg_kernel *kernel = route->kernel;
+    const double a = (double)(p->m * p->k), b = (double)(p->k * p->n), out = (double)(p->m * p->n);
+    const double staged =
+        a * (route->a == CG_PACKED) + b * (route->b == CG_PACKED) + out * !route->direct;
+    return out * (double)p->k / cg_terms_at_once(kernel) + staged * costs->transpose +
+           (a + b + out) * kernel->word * costs->from_memory;
+}
+
 double cg_estimate(const cg_route *route, const cg_problem *p, const cg_machine *machine) {
     const cg_kernel *kernel = route->kernel;
     const cg_costs *costs = &machine->arch->costs;

@@ -106,6 +106,8 @@ cg_division cg_divide(const cg_problem *p, const cg_route *route, const cg_machi
     if (p->axes)
         d.grain = at_most((double)(limits->tasks * limits->task_cycles) / route->cycles + 1,
                           cg_ceil_div(d.members, limits->tasks * threads));
+    if (route->across)
+        d.grain = cg_round_up(d.grain, CG_LINE / route->kernel->word);
     d.member_threads = threads_across(d.members, small ? 0 : threads_fed, threads, limits);
     d.threads = small ? 1 : threads / d.member_threads;
     if (!small && route->path != CG_SCALE && !p->selection)

@@ -51,7 +51,8 @@ int cg_paying_levels(const cg_plan *whole, const cg_machine *machine) {
     const cg_problem *p = &whole->problem;
     if (p->mode != CG_FAST || cg_is_integer(p->sum) || whole->route.path != CG_BLOCKED ||
         whole->route.kernel->group > 1 || whole->route.dot || p->b.quantised || cg_is_gram(p) ||
-        p->triangle || cg_has_scattered_input(p))
+        p->triangle || cg_has_scattered_input(p) ||
+        (whole->route.kernel->narrow && cg_is_complex(p->sum)))
         return 0;
     const ptrdiff_t shortest = cg_min(cg_min(p->m, p->k), p->n / cg_leaf_unit(whole));
     double best = (double)p->m * (double)p->n * (double)p->k;

@@ -14,10 +14,7 @@ void cg_make_plan(cg_plan *plan, const cg_problem *problem, cg_axis *axes, cg_bo
     plan->layout = cg_lay_out(p, route, &plan->division, &plan->blocks);
 
     const cg_type sum = route->kernel->sum;
-    const cg_scalar one = cg_scalar_of(sum, 1);
-    if (route->direct && !plan->division.span)
-        plan->first = cg_first_update(p, sum);
-    else /* adding -0 changes nothing, not even a zero's sign */
-        plan->first = (cg_update){one, cg_scalar_of(sum, -0.0), true};
-    plan->later = (cg_update){plan->first.alpha, one, false};
+    const bool direct = route->direct && !plan->division.span;
+    plan->first = direct ? cg_update_by(sum, p->alpha.data, p->beta) : cg_plain_update(sum);
+    plan->later = (cg_update){plan->first.alpha, cg_scalar_of(sum, 1), false};
 }

@@ -24,10 +24,15 @@ CG_INLINE int cg_count_threads(const cg_plan *plan) {
 }
 
 /* The first update, where the kernel updates out itself. */
-CG_INLINE cg_update cg_first_update(const cg_problem *p, cg_type sum) {
-    const bool overwrite = cg_equals(sum, p->beta, 0);
-    const cg_scalar beta = overwrite ? cg_scalar_of(sum, 0) : cg_scalar_at(sum, p->beta);
-    return (cg_update){cg_scalar_at(sum, p->alpha.data), beta, overwrite};
+CG_INLINE cg_update cg_update_by(cg_type sum, const void *alpha, const void *beta) {
+    const bool overwrite = cg_equals(sum, beta, 0);
+    return (cg_update){cg_scalar_at(sum, alpha),
+                       overwrite ? cg_scalar_of(sum, 0) : cg_scalar_at(sum, beta), overwrite};
+}
+
+/* The same, where it stores plain sums. Adding -0 changes nothing, not even a zero's sign. */
+CG_INLINE cg_update cg_plain_update(cg_type sum) {
+    return (cg_update){cg_scalar_of(sum, 1), cg_scalar_of(sum, -0.0), true};
 }
 
 #endif

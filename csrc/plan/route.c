@@ -43,13 +43,17 @@ static bool may_use_dot(const cg_problem *p, const cg_kernel *kernel, const cg_m
     return cg_runs_along_rows(&p->a, p->m, p->k) || p->m <= CG_DOT_COLS;
 }
 
+static cg_route faster_of(cg_route first, cg_route second) {
+    return second.cycles < first.cycles ? second : first;
+}
+
 static cg_route route_for(const cg_problem *p, const cg_kernel *kernel, bool small,
                           const cg_machine *machine) {
-    const cg_route tiled = cg_route_with(p, kernel, small, false, machine);
-    if (!may_use_dot(p, kernel, machine))
-        return tiled;
-    const cg_route dot = cg_route_with(p, kernel, small, true, machine);
-    return dot.cycles < tiled.cycles ? dot : tiled;
+    cg_route route = cg_route_with(p, kernel, small, false, machine);
+    if (may_use_dot(p, kernel, machine))
+        route = faster_of(route, cg_route_with(p, kernel, small, true, machine));
+    const cg_kernel *sparing = small ? NULL : cg_kernel_for_real_b(p, machine);
+    return sparing ? faster_of(route, cg_route_with(p, sparing, false, false, machine)) : route;
 }
 
 static bool can_mirror(const cg_problem *p, const cg_machine *machine) {
@@ -65,11 +69,17 @@ static bool can_mirror(const cg_problem *p, const cg_machine *machine) {
 /* What is left to decide once the way round is known: the tile's shape, and the triangle. */
 static cg_route refined(cg_route route, const cg_problem *p, bool transposed,
                         const cg_machine *machine) {
-    if (route.path == CG_BLOCKED && !route.dot && !p->b.panel_cols &&
-        p->m > machine->arch->packing.few_strips * route.kernel->mr) {
-        const cg_kernel *kernel = cg_reshape_tile(p, route.kernel, machine);
-        if (kernel != route.kernel)
-            route = cg_route_with(p, kernel, false, false, machine);
+    const bool small = route.path == CG_SMALL;
+    const cg_kernel *kernel =
+        (small ? !p->axes : route.path == CG_BLOCKED) && !route.dot && !p->b.panel_cols
+            ? cg_reshape_tile(p, route.kernel, machine)
+            : route.kernel;
+    if (kernel != route.kernel) {
+        /* With a few strips, what matters more is that b need not be packed. */
+        const cg_route reshaped = cg_route_with(p, kernel, small, false, machine);
+        if (p->m > machine->arch->packing.few_strips * route.kernel->mr ||
+            (reshaped.path == route.path && reshaped.b == route.b && p->m % kernel->mr == 0))
+            route = reshaped;
     }
     if (route.path == CG_BLOCKED && (p->triangle || can_mirror(p, machine))) {
         route.gram = true;
@@ -84,6 +94,25 @@ static bool is_wide_enough(const cg_problem *p) {
     return 2 * p->n > p->m;
 }
 
+/* A member's elements in m, if there are several and each is followed by the next member's. */
+static ptrdiff_t count_interleaved(const cg_matrix *m, ptrdiff_t next, ptrdiff_t elements) {
+    return elements > 1 && next == cg_size_of(m->type) ? elements : 0;
+}
+
+static bool runs_across(const cg_problem *p, const cg_kernel *kernel,
+                        const cg_path_limits *limits) {
+    if (!p->axes || !kernel->across || p->b.panel_cols || cg_has_scattered_input(p) ||
+        cg_is_scattered(&p->out))
+        return false;
+    const cg_axis *axis = &p->stack[p->axes - 1];
+    const ptrdiff_t a = p->m * p->k, b = p->k * p->n, out = p->m * p->n;
+    const ptrdiff_t interleaved = count_interleaved(&p->a, axis->a, a) +
+                                  count_interleaved(&p->b, axis->b, b) +
+                                  count_interleaved(&p->out, axis->out, out);
+    return axis->size >= limits->across_members &&
+           interleaved * limits->across_parts >= a + b + out;
+}
+
 cg_route cg_choose_route(const cg_problem *p, cg_bounds bounds, const cg_machine *machine) {
     if (cg_is_empty_sum(p))
         return (cg_route){.kernel = cg_choose_kernel(p, bounds, true, machine),
@@ -91,12 +120,16 @@ cg_route cg_choose_route(const cg_problem *p, cg_bounds bounds, const cg_machine
                           .cycles = machine->arch->costs.epilogue + (double)p->m * (double)p->n};
     const bool small = is_small(p, machine);
     const cg_kernel *kernel = cg_choose_kernel(p, bounds, small, machine);
+    if (small && runs_across(p, kernel, &machine->arch->paths))
+        return cg_route_across(p, kernel, machine);
     const cg_route route = route_for(p, kernel, small, machine);
     const bool ideal = small && route.direct && route.b == CG_IN_PLACE && is_wide_enough(p);
     if (!ideal && !p->b.panel_cols && !p->selection) {
         cg_axis axes[CG_MAX_AXES];
         cg_problem flipped = *p;
         cg_transpose(&flipped, axes);
+        if (kernel->narrow) /* which tells a's sign from b's */
+            kernel = cg_choose_kernel(&flipped, (cg_bounds){bounds.b, bounds.a}, small, machine);
         const cg_route other = route_for(&flipped, kernel, small, machine);
         if (other.cycles < route.cycles)
             return refined(other, &flipped, true, machine);
@@ -107,26 +140,4 @@ cg_route cg_choose_route(const cg_problem *p, cg_bounds bounds, const cg_machine
 double cg_bound_to_scan_for(const cg_problem *p, const cg_machine *machine) {
     const bool may_gain = p->a.type < CG_F32 && !cg_is_empty_sum(p) && !is_small(p, machine);
     return may_gain ? cg_useful_bound(p, machine) : 0;
-}
-
-CG_INLINE bool has_rows_of(const cg_matrix *m, cg_type type) {
-    return cg_holds(m, type) && m->col_stride == cg_size_of(type) && !m->panel_cols;
-}
-
-const cg_kernel *cg_kernel_without_plan(const cg_problem *p, const cg_machine *machine) {
-    const cg_type type = p->sum;
-    if (p->axes || !cg_has_one_alpha(p) || (type != CG_F32 && type != CG_F64))
-        return NULL;
-    if (!cg_holds(&p->a, type) || !has_rows_of(&p->b, type) || !has_rows_of(&p->out, type))
-        return NULL;
-    if (!is_wide_enough(p) || !is_small(p, machine) || cg_is_empty_sum(p))
-        return NULL;
-    const cg_kernel *kernel = type == CG_F32 ? machine->floats : machine->doubles;
-    if (machine->tuning[type].kernel || !kernel->fused)
-        kernel =
-            cg_find_kernel(machine, &(cg_needs){.sum = type, .fused = p->mode == CG_REPRODUCIBLE});
-    const cg_costs *costs = &machine->arch->costs;
-    const bool dot = may_use_dot(p, kernel, machine) &&
-                     cg_dot_cycles(p, kernel, costs) < cg_tile_cycles(p, kernel, costs);
-    return dot ? NULL : kernel;
 }

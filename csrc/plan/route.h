@@ -26,6 +26,7 @@ typedef struct {
     cg_supply a, b;
     bool stream;   /* thin: uses the streaming kernel */
     bool dot;      /* uses the dot kernel */
+    bool across;   /* small: uses the kernel whose lanes run across the stack */
     bool direct;   /* the kernel updates out itself; else sums go through scratch to the epilogue */
     bool gram;     /* only a triangle is computed: the problem's, or else one that is mirrored */
     double cycles; /* for one member of the stack, on one thread */
@@ -35,10 +36,6 @@ cg_route cg_choose_route(const cg_problem *p, cg_bounds bounds, const cg_machine
 
 /* The bound up to which a scan of the operands is worth making before that choice; or 0. */
 double cg_bound_to_scan_for(const cg_problem *p, const cg_machine *machine);
-
-/* Planning would take longer than a tiny product. Returns its kernel if the route would be the
- * small one in which nothing is copied and the kernel updates out, and else NULL. */
-const cg_kernel *cg_kernel_without_plan(const cg_problem *p, const cg_machine *machine);
 
 /* Whether the result is floats in too few vectors to keep a kernel busy, whose long sums may be
  * added in any order. */

@@ -5,9 +5,8 @@
 
 static bool kernel_can_update_out(const cg_problem *p, const cg_kernel *kernel, bool dot) {
     return cg_holds(&p->out, kernel->sum) && p->scale == kernel->sum &&
-           (dot || p->out.col_stride == cg_size_of(kernel->sum)) && cg_has_one_alpha(p) &&
-           cg_is_real(p->scale, p->alpha.data) && cg_is_real(p->scale, p->beta) &&
-           cg_is_moderate(p) && !p->selection;
+           (dot || p->out.col_stride == cg_size_of(kernel->sum)) && cg_kernel_can_scale(p) &&
+           !p->selection;
 }
 
 static void supply_dot(cg_route *route, const cg_problem *p) {
@@ -124,5 +123,22 @@ cg_route cg_route_with(const cg_problem *p, const cg_kernel *kernel, bool small,
     else
         supply_tiles(&route, p, machine);
     route.cycles = cg_estimate(&route, p, machine);
+    return route;
+}
+
+static cg_supply supply_across(const cg_matrix *m, ptrdiff_t next, cg_type type) {
+    return cg_holds(m, type) && next == cg_size_of(type) ? CG_IN_PLACE : CG_PACKED;
+}
+
+cg_route cg_route_across(const cg_problem *p, const cg_kernel *kernel, const cg_machine *machine) {
+    const cg_axis *axis = &p->stack[p->axes - 1];
+    cg_route route = {.kernel = kernel,
+                      .path = CG_SMALL,
+                      .a = supply_across(&p->a, axis->a, kernel->a_type),
+                      .b = supply_across(&p->b, axis->b, kernel->b_type),
+                      .across = true,
+                      .direct =
+                          kernel_can_update_out(p, kernel, true) && axis->out == kernel->word};
+    route.cycles = cg_across_cycles(&route, p, &machine->arch->costs);
     return route;
 }

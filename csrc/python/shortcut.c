@@ -188,8 +188,8 @@ static bool read_alphas(reading *r, PyArrayObject *alpha, PyArrayObject *out) {
     else if (rows == p->m && cols == 1 && rows > 1)
         p->alpha.row_stride = PyArray_STRIDE(alpha, 0);
     p->alpha.data = PyArray_DATA(alpha);
-    return !cg_has_one_alpha(p) &&
-           (!out || are_apart(span_of(out, p->out.type), span_of(alpha, p->scale)));
+    return !cg_has_one_alpha(p) && (!out || are_apart(span_of(out, cg_size_of(p->out.type)),
+                                                      span_of(alpha, cg_size_of(p->scale))));
 }
 
 static bool read_factors(reading *r, PyObject *alpha, PyObject *beta, PyArrayObject *out) {

@@ -31,6 +31,12 @@ static inline __m512 emulated_from_halves(__m256i halves) {
     return value;
 }
 
+#ifndef _mm512_moveldup_ps
+#define _mm512_moveldup_ps(x)                                                                      \
+    __builtin_shufflevector(x, x, 0, 0, 2, 2, 4, 4, 6, 6, 8, 8, 10, 10, 12, 12, 14, 14)
+#define _mm512_movedup_pd(x) __builtin_shufflevector(x, x, 0, 0, 2, 2, 4, 4, 6, 6)
+#endif
+
 static inline float flushed(float x) {
     return fabsf(x) < 0x1p-126F ? copysignf(0, x) : x;
 }

@@ -6,7 +6,7 @@
 
 ROUNDS ?= 1
 C_BUILD := build/c
-C_FILES := $(filter-out csrc/python/% csrc/lab/%,$(shell find csrc tests/c -type f))
+C_FILES := $(filter-out csrc/python/% csrc/lab/% csrc/library/% csrc/blas/%,$(shell find csrc tests/c -type f))
 C_SOURCES := $(filter %.c,$(C_FILES))
 X86_SOURCES := $(filter-out csrc/kernels/arm/%,$(C_SOURCES))
 ARM_SOURCES := $(filter-out csrc/kernels/x86/%,$(C_SOURCES))

@@ -18,8 +18,8 @@
 #define PICK(seed, array) ((array)[draw(seed, COUNT(array))])
 
 static const int thread_counts[] = {1, 3, 8, 64};
-static const char *const paths[] = {"scale", "small", "thin",   "blocked",
-                                    "-dot",  "-gram", "-stream"};
+static const char *const paths[] = {"scale", "small", "thin",    "blocked",
+                                    "-dot",  "-gram", "-stream", "-across"};
 static const trial_shape shapes[] = {
     {5, 7, 0, 1, false},     {3, 4, 5, 1, false},     {17, 33, 5, 1, false},
     {1, 1, 3000, 1, false},  {1, 150, 300, 1, false}, {150, 1, 300, 1, false},
@@ -136,7 +136,8 @@ static void walk_narrow_kernels(uint64_t *seed, const char *isa, coverage *seen)
                 t.a = t.b;
             t.shape = shapes[shape];
             t.threads = PICK(seed, thread_counts);
-            t.packed = draw(seed, 4);
+            t.b = cg_real_of(t.b);
+            t.packed = t.a < CG_C64 && draw(seed, 4);
             t.panel_cols = kernel.nr, t.row_group = kernel.b_group;
             run(seed, t, isa, index, seen);
         }

@@ -184,6 +184,7 @@ void reference_gemm(const cg_problem *problem) {
     }
     for (ptrdiff_t i = 0; i < m; i++)
         for (ptrdiff_t j = 0; j < n; j++)
-            put(&problem->out, i, j, element(problem, rows + i * k, columns + j * k, i, j));
+            if (problem->triangle == CG_UPPER ? j >= i : problem->triangle == CG_WHOLE || j <= i)
+                put(&problem->out, i, j, element(problem, rows + i * k, columns + j * k, i, j));
     free(rows);
 }

@@ -41,9 +41,9 @@ static cg_matrix member_of(const operand *x, ptrdiff_t member) {
     return matrix;
 }
 
-static void allocate(operand *x, ptrdiff_t member_bytes, ptrdiff_t skipped) {
+static void allocate(operand *x, ptrdiff_t member_bytes, ptrdiff_t beyond, ptrdiff_t skipped) {
     x->member_stride = x->members > 1 ? member_bytes : 0;
-    x->bytes = cg_max(x->members * member_bytes + skipped, 1);
+    x->bytes = cg_max(x->members * member_bytes + beyond + skipped, 1);
     x->memory = malloc((size_t)x->bytes);
     if (!x->memory)
         abort();
@@ -51,12 +51,15 @@ static void allocate(operand *x, ptrdiff_t member_bytes, ptrdiff_t skipped) {
     x->matrix.data = x->memory + skipped;
 }
 
-/* Mostly dense, in either order; now and then stepped, reversed, unaligned or byte-swapped. */
+/* Mostly dense, in either order; now and then stepped, reversed, unaligned or byte-swapped, or with
+ * the stack's axis innermost. */
 static operand lay_out(uint64_t *seed, cg_type type, ptrdiff_t members, ptrdiff_t rows,
                        ptrdiff_t cols) {
     operand x = {.matrix.type = type, .rows = rows, .cols = cols, .members = members};
     bool odd = one_in(seed, 4), by_columns = one_in(seed, 3);
     ptrdiff_t size = cg_size_of(type), inner = size * (1 + (odd && one_in(seed, 2)));
+    const bool interleaved = members > 1 && one_in(seed, 4);
+    inner *= interleaved ? members : 1;
     ptrdiff_t outer = inner * (by_columns ? rows : cols) + size * one_in(seed, 3);
     cg_matrix *matrix = &x.matrix;
     matrix->row_stride = by_columns ? inner : outer;
@@ -64,7 +67,8 @@ static operand lay_out(uint64_t *seed, cg_type type, ptrdiff_t members, ptrdiff_
     matrix->swapped = odd && size > 1 && one_in(seed, 3);
     ptrdiff_t last_row = cg_max(rows - 1, 0) * matrix->row_stride;
     ptrdiff_t last_col = cg_max(cols - 1, 0) * matrix->col_stride;
-    allocate(&x, last_row + last_col + size, odd && one_in(seed, 2));
+    const ptrdiff_t skipped = odd && one_in(seed, 2), beyond = last_row + last_col;
+    allocate(&x, interleaved ? size : beyond + size, interleaved ? beyond : 0, skipped);
     if (odd && one_in(seed, 3)) {
         matrix->data += last_row + last_col;
         matrix->row_stride *= -1;
@@ -96,7 +100,7 @@ static operand in_panels(cg_type type, ptrdiff_t rows, ptrdiff_t cols, int width
     x.matrix = (cg_matrix){.type = type, .row_stride = width * size, .col_stride = size};
     x.matrix.panel_cols = (short)width;
     x.matrix.panel_stride = rows * width * size;
-    allocate(&x, cg_ceil_div(cols, width) * x.matrix.panel_stride, 0);
+    allocate(&x, cg_ceil_div(cols, width) * x.matrix.panel_stride, 0, 0);
     return x;
 }
 
@@ -165,7 +169,7 @@ static void fill_factors(uint64_t *seed, const operand *x, const trial *t, range
 static operand vector_of(cg_type type, ptrdiff_t count) {
     operand x = {.matrix = {.type = type, .col_stride = cg_size_of(type)}, .members = 1};
     x.cols = count;
-    allocate(&x, count * cg_size_of(type), 0);
+    allocate(&x, count * cg_size_of(type), 0, 0);
     return x;
 }
 
@@ -251,6 +255,9 @@ static void draw_product(const trial *t, product *p) {
     problem->threads = t->threads;
     problem->axes = s.members > 1;
     problem->stack = &p->stack;
+    if (s.members == 1 && !cg_is_integer(problem->sum) && t->a == t->b && !t->packed &&
+        !p->b.matrix.panel_cols && !cg_is_scattered(&p->out.matrix) && one_in(&seed, 5))
+        problem->triangle = one_in(&seed, 2) ? CG_UPPER : CG_LOWER;
 }
 
 /* Replaces b by a Packed, which is filled in two parts so that one starts within a group of rows.

@@ -201,7 +201,7 @@ def test_a_result_of_one_tile_gets_no_team_unless_k_is_cut():
 def test_the_products_reach_every_path():
     plans = [cachegemm.plan(*product(name, order=order)) for name in PRODUCTS for order in "CF"]
     words = {word for plan in plans for word in plan.path.split("-")}
-    assert words == {"small", "thin", "blocked", "dot", "gram", "stream"}
+    assert words == {"small", "thin", "blocked", "dot", "gram", "stream", "across"}
     assert any(plan.k_splits > 1 for plan in plans)
 
 

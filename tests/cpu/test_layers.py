@@ -29,7 +29,9 @@ def test_includes_point_one_way():
     assert {path.parts[0] for path in FILES} == {*LAYERS, *CALLERS}
     for path in FILES:
         own = path.parts[0]
-        allowed = [*LAYERS, *CALLERS[own], own] if own in CALLERS else LAYERS[: LAYERS.index(own) + 1]
+        allowed = (
+            [*LAYERS, *CALLERS[own], own] if own in CALLERS else LAYERS[: LAYERS.index(own) + 1]
+        )
         for name in includes(path):
             assert name.split("/")[0] in allowed, f"{path} includes {name}"
 

@@ -66,6 +66,19 @@ CG_INLINE floats floats_from_i8(const char *from) {
     return (floats)vcvtq_f32_s32(vmovl_s16(vget_low_s16(vmovl_s8(bytes))));
 }
 
+CG_INLINE doubles repeated_pair(const char *from) {
+    return *(const any_doubles *)from;
+}
+
+CG_INLINE floats doubled_floats(const char *from) {
+    const floats all = *(const any_floats *)from;
+    return __builtin_shufflevector(all, all, 0, 0, 2, 2);
+}
+
+CG_INLINE doubles doubled_doubles(const char *from) {
+    return (doubles)vdupq_n_f64(*(const any_f64 *)from);
+}
+
 CG_INLINE longs longs_from_i16(const char *from) {
     const int16x4_t two = vreinterpret_s16_u32(vdup_n_u32(*(const any_u32 *)from));
     return (longs)vmovl_s32(vget_low_s32(vmovl_s16(two)));

@@ -1,4 +1,4 @@
-/* The NEON kernels that widen a Packed as they load it. */
+/* The NEON kernels that widen b as they load it. */
 #if defined(__aarch64__)
 #include "neon.h"
 

@@ -28,9 +28,8 @@ CG_INLINE void expand_blocks(const int bits, char *to, ptrdiff_t to_stride, cons
                 words[v] = ((const any_ints *)walk.words)[line * VECTORS + v];
             EACH (row, 32 / bits) {
                 EACH (v, VECTORS)
-                    ((any_floats *)to)[v] =
-                        weights_of(scale[v], integers_of(&e, words[v], row), offset[v],
-                                   q->has_offsets);
+                    ((any_floats *)to)[v] = weights_of(scale[v], integers_of(&e, words[v], row),
+                                                       offset[v], q->has_offsets);
                 to += to_stride;
             }
         }

@@ -43,6 +43,16 @@ static void conjugate_f64(void *to, const void *from, ptrdiff_t count) {
     flip_signs(to, from, 16 * count, 0, (uint64_t)1 << 63);
 }
 
+#define AS_COMPLEX(name, type)                                                                     \
+    static void name(void *restrict to, const void *restrict from, ptrdiff_t count) {              \
+        for (ptrdiff_t i = 0; i < count; i++) {                                                    \
+            ((type *)to)[2 * i] = ((const type *)from)[i];                                         \
+            ((type *)to)[2 * i + 1] = 0;                                                           \
+        }                                                                                          \
+    }
+AS_COMPLEX(as_complex_f32, any_u32)
+AS_COMPLEX(as_complex_f64, any_u64)
+
 #define INTERLEAVE(name, type)                                                                     \
     static void name(void *restrict to, const char *rows, ptrdiff_t apart, ptrdiff_t count) {      \
         enum { GROUP = 4 / sizeof(type) };                                                         \
@@ -88,6 +98,7 @@ const cg_loops LOOPS = {
     .transpose8 = transpose8,
     .alternate4 = alternate4,
     .alternate8 = alternate8,
+    .as_complex = FLOATS(as_complex),
     .interleave = {[1] = interleave_bytes, [2] = interleave_halves},
     .ungroup = {[1] = {[2] = ungroup_byte_pairs, [4] = ungroup_byte_quads},
                 [2] = {[2] = ungroup_half_pairs}},

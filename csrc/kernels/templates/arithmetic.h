@@ -90,6 +90,22 @@ CG_INLINE doubles c128_join(doubles by_real, doubles by_imaginary) {
     return by_real + (doubles)DOUBLE_PAIRS((longs)by_imaginary ^ *(const any_longs *)signs, 1, 0);
 }
 
+#ifdef HAS_WIDENING_LOADS
+/* A complex a and a real b, whose reader puts each value in both halves of a word. That takes half
+ * of the multiplications. */
+DESCRIBE(c64real, floats, f32, CG_C64, CG_C64, CG_C64, 8, 1, 1, 0);
+#define c64real_spread(a, part) ((floats)SPLAT(longs, *(const any_u64 *)(a)))
+#define c64real_madd f32_madd
+#define c64real_join f32_join
+#define c64real_fold fma_floats
+
+DESCRIBE(c128real, doubles, f64, CG_C128, CG_C128, CG_C128, 16, 1, 1, 0);
+#define c128real_spread(a, part) repeated_pair(a)
+#define c128real_madd f64_madd
+#define c128real_join f64_join
+#define c128real_fold fma_doubles
+#endif
+
 #define WRAPPING_FOLD(alpha, s, total) ((total) + (alpha) * (s))
 
 DESCRIBE(i32, ints, u32, CG_I32, CG_I32, CG_I32, 4, 1, 1, 32);

@@ -65,8 +65,6 @@ CG_INLINE void D(step)(dot_form form, D(sums) sum, const char *const *a, const c
         held[x] = D(load)(holds_a, holds_a ? a[x] : b + x * b_col, p, left);
     EACH (y, form.rows + form.cols - held_count) {
         X(vec) passing = D(load)(!holds_a, holds_a ? b + y * b_col : a[y], p, left);
-        if (VECTOR_BYTES == CG_LINE && !holds_a && left >= STEP) /* outruns the hardware's fetch */
-            __builtin_prefetch(a[y] + p * SOURCE_BYTES + CG_KIB, 0, 3);
         if (form.cols == 1 && X(parts) > 1)
             HOLD_LOADED(passing);
         EACH (part, X(parts))
@@ -75,6 +73,18 @@ CG_INLINE void D(step)(dot_form form, D(sums) sum, const char *const *a, const c
                 *chain = form.cols == 1 ? X(madd)(X(twist)(held[x], part), passing, *chain, part)
                                         : X(madd)(X(twist)(passing, part), held[x], *chain, part);
             }
+    }
+}
+
+/* Whole lines at a time outrun the hardware's own fetching. Only a lone strip does not reuse b. */
+CG_INLINE void D(fetch)(dot_form form, const char *const *a, const char *b, ptrdiff_t p) {
+    if (VECTOR_BYTES < CG_LINE || (form.rows < form.cols && X(parts) == 1))
+        return;
+    EACH (chain, form.chains) {
+        EACH (i, form.rows)
+            __builtin_prefetch(a[i] + (p + chain * STEP) * SOURCE_BYTES + CG_KIB, 0, 3);
+        if (form.chains > 1)
+            __builtin_prefetch(b + (p + chain * STEP) * ELEMENT_BYTES + CG_KIB, 0, 3);
     }
 }
 
@@ -150,6 +160,7 @@ CG_INLINE void D(update)(dot_form form, D(sums) sum, const cg_update *how, char 
  */
 CG_INLINE void D(strips)(dot_form form, const cg_tiles *restrict t) {
     const cg_update how = *t->update;
+    const bool far = t->prefetch_c;
     const ptrdiff_t k = t->k, rows = t->rows, b_col = t->b_panel, c_row = t->c_row,
                     c_col = t->c_col;
     const char *a[DOT_ROWS], *b = t->b;
@@ -163,9 +174,12 @@ CG_INLINE void D(strips)(dot_form form, const cg_tiles *restrict t) {
                 EACH (part, X(parts))
                     sum[i][j][part] = (X(vec)){0};
         ptrdiff_t p = 0;
-        for (; p + form.chains * STEP <= k; p += form.chains * STEP)
+        for (; p + form.chains * STEP <= k; p += form.chains * STEP) {
+            if (far)
+                D(fetch)(form, a, b, p);
             EACH (chain, form.chains)
                 D(step)(form, sum + chain * form.rows, a, b, b_col, p + chain * STEP, STEP);
+        }
         for (; form.chains > 1 && p + STEP <= k; p += STEP)
             D(step)(form, sum, a, b, b_col, p, STEP);
         if (SOURCE_BYTES == X(word) && p == 0) /* apart, so that each copy has one kind of load */

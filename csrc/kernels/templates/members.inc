@@ -36,8 +36,8 @@ _Static_assert(TINY == 4, "there is a form for each depth and width up to four")
 /* clang-format on */
 
 /* How far ahead to fetch in a stack: about what memory delivers during its own latency. */
-CG_INLINE ptrdiff_t lead_for(ptrdiff_t next) {
-    return next > 0 ? cg_round_up(2 * (ptrdiff_t)CG_KIB, next) : 0;
+CG_INLINE ptrdiff_t lead_for(const cg_tiles *t, ptrdiff_t next) {
+    return t->prefetch_c && next > 0 ? cg_round_up(2 * (ptrdiff_t)CG_KIB, next) : 0;
 }
 
 /* A tile's share of a later member: `bytes` of each matrix. One burst of misses would stall a large
@@ -65,11 +65,12 @@ CG_INLINE void M(tile)(member_form form, const cg_tiles *restrict t, const char 
         EACH (v, form.vectors)
             sum[i][v] = (X(vec)){0};
     const ptrdiff_t end = t->k * later.pace;
-    for (ptrdiff_t at = ROOMY ? end : 0; at < later.bytes; at += CG_LINE)
+    const bool fetches = t->prefetch_c;
+    for (ptrdiff_t at = ROOMY ? end : 0; fetches && at < later.bytes; at += CG_LINE)
         fetch_share(&later, at);
     ptrdiff_t at = 0;
     do {
-        if (ROOMY)
+        if (ROOMY && fetches)
             fetch_share(&later, at);
         EACH (v, form.vectors) {
             if (form.ragged)
@@ -109,8 +110,8 @@ CG_INLINE void M(all)(member_form form, const cg_tiles *restrict t) {
     const ptrdiff_t largest = cg_max(cg_max(rows, t->k) * bytes, rows * t->k * X(word));
     const ptrdiff_t share = cg_ceil_div(largest, tiles),
                     pace = ROOMY ? cg_min(cg_ceil_div(share, t->k), CG_LINE) : 1;
-    const ptrdiff_t a_lead = lead_for(t->a_next), b_lead = lead_for(t->b_next),
-                    c_lead = lead_for(t->c_next);
+    const ptrdiff_t a_lead = lead_for(t, t->a_next), b_lead = lead_for(t, t->b_next),
+                    c_lead = lead_for(t, t->c_next);
     const char *a = t->a, *b = t->b;
     char *c = t->c;
     for (ptrdiff_t left = t->count; left > 0;
@@ -142,8 +143,8 @@ MEMBER_FORMS(FORM)
 CG_INLINE void M(tiny)(const int k, const int cols, const cg_tiles *restrict t) {
     const int bytes = cols * X(word) < VECTOR_BYTES ? cols * X(word) : VECTOR_BYTES;
     const ptrdiff_t a_row = t->a_row, b_k = t->b_k, c_row = t->c_row;
-    const ptrdiff_t a_lead = lead_for(t->a_next), b_lead = lead_for(t->b_next),
-                    c_lead = lead_for(t->c_next);
+    const ptrdiff_t a_lead = lead_for(t, t->a_next), b_lead = lead_for(t, t->b_next),
+                    c_lead = lead_for(t, t->c_next);
     const X(vec) alpha = SCALAR(t->update->alpha), zero = SCALAR(t->update->beta);
     const char *a = t->a, *b = t->b;
     char *c = t->c;
@@ -200,6 +201,10 @@ CG_NOINLINE void M(any_tiny)(const cg_tiles *t) {
     }
 }
 
+#if VECTOR_BYTES == 64
+#include "shallow.inc"
+#endif
+
 /* Takes the shape of tile that gets through a member in the fewest cycles. */
 static void M(kernel)(cg_tiles *t) {
 #define ENTRY(rows, vectors, ragged) {{rows, vectors, ragged}, M(rows##x##vectors##ragged)},
@@ -212,6 +217,10 @@ static void M(kernel)(cg_tiles *t) {
         M(any_tiny)(t);
         return;
     }
+#if VECTOR_BYTES == 64
+    if (M(try_shallow)(t))
+        return;
+#endif
     ptrdiff_t fewest = PTRDIFF_MAX;
     size_t best = 0;
     for (size_t i = 0; i < sizeof entries / sizeof *entries; i++) {

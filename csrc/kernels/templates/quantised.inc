@@ -135,13 +135,14 @@ CG_INLINE void quantised_tile(const tile_shape *s, const bool rounded, const cg_
             to[i][v] = sum[i][v];
 }
 
-CG_INLINE void quantised_strips(const cg_tiles *t, const int rows, const int bits,
-                                const int group, const bool rounded) {
+CG_INLINE void quantised_strips(const cg_tiles *t, const int rows, const int bits, const int group,
+                                const bool rounded) {
     const int vectors = 2 * rows * WIDE <= MOST_SUMS ? WIDE : NARROW, width = vectors * FLOAT_LANES;
     extraction e;
     if (!rounded)
         start_extraction(&e, bits, t->quantised->zero);
-    tile_shape s = {.rows = rows, .vectors = vectors, .bits = bits, .group = group, .extraction = &e};
+    tile_shape s = {
+        .rows = rows, .vectors = vectors, .bits = bits, .group = group, .extraction = &e};
     s.ahead = cg_ceil_div(width, CG_QUANTISED_COLS) * t->b_panel;
     const block_walk first = start_blocks(t->quantised, t->b);
     for (ptrdiff_t strip = 0; strip < t->count; strip++)
@@ -176,7 +177,7 @@ static void K(round_row)(char *to, const char *from, ptrdiff_t count) {
 #define STRIPS(rows)                                                                               \
     static void K(rows_##rows)(cg_tiles * t) {                                                     \
         if ((rows) <= TALL)                                                                        \
-            quantised_strips(t, rows, BITS, GROUP, ROUNDED);                                              \
+            quantised_strips(t, rows, BITS, GROUP, ROUNDED);                                       \
     }
 STRIPS(1)
 STRIPS(2)

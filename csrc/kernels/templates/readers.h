@@ -49,6 +49,13 @@ READS(i32widei16, CG_I16, 2, 1);
 READS(i32wideu16, CG_U16, 2, 1);
 #define i32wideu16_read(from, step) ((void)(step), longs_from_u16(from))
 
+/* The panels hold complex numbers, as for any other kernel. On x86 the load itself copies each real
+ * part over its imaginary zero. */
+READS(c64f32, CG_C64, 8, 1);
+#define c64f32_read(from, step) ((void)(step), doubled_floats(from))
+READS(c128f64, CG_C128, 16, 1);
+#define c128f64_read(from, step) ((void)(step), doubled_doubles(from))
+
 /* These arithmetics take b's words as they are. */
 #define READ_WORDS(from, step) ((void)(step), *(const any_ints *)(from))
 READS(i8, CG_I8, 1, 4);

@@ -4,6 +4,8 @@
 #define K(name) CG_PASTE(CG_PASTE(ARITHMETIC, SHAPE), name)
 #include "tile_body.inc"
 
+#include "across.inc"
+
 CG_INLINE void K(turn)(tile_form form, K(sums) sum, const char *a, ptrdiff_t a_row, const char *b,
                        ptrdiff_t last_bytes) {
     EACH (v, form.vectors) {
@@ -86,6 +88,7 @@ static const cg_kernel K(kernel) = {
     .other = &OTHER_TILE,
 #endif
     .dots = X(dots),
+    .across = X(group) == 1 ? K(across) : NULL,
     .stream = X(stream_add),
     .end_stream = X(stream_end),
 #ifdef HAS_REAL_KERNELS

@@ -104,6 +104,20 @@ CG_INLINE floats floats_from_i8(const char *from) {
     return _mm256_cvtepi32_ps(_mm256_cvtepi8_epi32(_mm_loadu_si64(from)));
 }
 
+/* Two doubles, in every 16 bytes. */
+CG_INLINE doubles repeated_pair(const char *from) {
+    return (doubles)_mm256_broadcastsi128_si256(_mm_loadu_si128((const __m128i_u *)from));
+}
+
+/* The first of every two elements, in the places of both. */
+CG_INLINE floats doubled_floats(const char *from) {
+    return (floats)_mm256_moveldup_ps(_mm256_loadu_ps((const float *)from));
+}
+
+CG_INLINE doubles doubled_doubles(const char *from) {
+    return (doubles)_mm256_movedup_pd(_mm256_loadu_pd((const double *)from));
+}
+
 CG_INLINE longs longs_from_i16(const char *from) {
     return (longs)_mm256_cvtepi16_epi64(_mm_loadu_si64(from));
 }

@@ -87,6 +87,28 @@ CG_INLINE void store_part(char *to, ints value, ptrdiff_t bytes) {
         _mm512_mask_storeu_epi32(to, first_lanes(bytes), (__m512i)value);
 }
 
+/* The same two for at most half a vector, which crosses a line half as often. */
+#ifdef CG_SIMDE
+#define load_half_part load_part
+#define store_half_part store_part
+#else
+typedef char half_vector[VECTOR_BYTES / 2];
+
+CG_INLINE ints load_half_part(const char *from, ptrdiff_t bytes) {
+    ints value;
+    __asm__("vmovups %1, %t0%{%2%}%{z%}"
+            : "=v"(value)
+            : "m"(*(const half_vector *)from), "Yk"(first_lanes(bytes)));
+    return value;
+}
+
+CG_INLINE void store_half_part(char *to, ints value, ptrdiff_t bytes) {
+    __asm__("vmovups %t1, %0%{%2%}"
+            : "+m"(*(half_vector *)to)
+            : "v"(value), "Yk"(first_lanes(bytes)));
+}
+#endif
+
 CG_INLINE __m256i load_half(const char *from) {
     return _mm256_loadu_si256((const __m256i_u *)from);
 }
@@ -102,6 +124,18 @@ CG_INLINE floats floats_from_bf16(const char *from) {
 CG_INLINE floats floats_from_i8(const char *from) {
     __m128i bytes = _mm_loadu_si128((const __m128i_u *)from);
     return (floats)_mm512_cvtepi32_ps(_mm512_cvtepi8_epi32(bytes));
+}
+
+CG_INLINE doubles repeated_pair(const char *from) {
+    return (doubles)_mm512_broadcast_i32x4(_mm_loadu_si128((const __m128i_u *)from));
+}
+
+CG_INLINE floats doubled_floats(const char *from) {
+    return (floats)_mm512_moveldup_ps(_mm512_loadu_ps(from));
+}
+
+CG_INLINE doubles doubled_doubles(const char *from) {
+    return (doubles)_mm512_movedup_pd(_mm512_loadu_pd(from));
 }
 
 CG_INLINE longs longs_from_i16(const char *from) {

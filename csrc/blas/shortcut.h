@@ -1,0 +1,65 @@
+/* Runs a small real gemm or gemv that has been seen before, with no checks and no problem record.
+ */
+#ifndef CG_BLAS_SHORTCUT_H
+#define CG_BLAS_SHORTCUT_H
+
+#include "blas/blas.h"
+#include "drivers/ready.h"
+#include "include/cachegemm.h"
+#include "library/settings.h"
+#include "plan/supply.h"
+#include "runtime/float_mode.h"
+
+enum { CG_CALL_KEY_WORDS = 4 };
+
+extern cg_ready_table cg_ready_calls;
+
+/* Returns false for a call that has no key. Any argument may still be bad. */
+CG_INLINE bool cg_key_of_call(const cg_blas_call *call, uint64_t key[CG_CALL_KEY_WORDS]) {
+    const cg_type type = call->entry.type;
+    const bool gemv = call->entry.routine == CG_GEMV;
+    const ptrdiff_t k = gemv ? 1 : call->k;
+    if (cg_is_complex(type) || !cg_may_be_ready(call->m, call->n, k) || (call->ldb | call->ldc) < 0)
+        return false;
+    const double alpha = fabs(cg_real_at(type, call->alpha));
+    const uint64_t mode = atomic_load_explicit(&cg_settings_in_force.mode, memory_order_relaxed);
+    key[0] = cg_sides_key(call->m, call->n, k) | (uint64_t)cachegemm_get_num_threads() << 4 |
+             mode << 2 | (uint64_t)(type == CG_F64) << 1 | gemv;
+    key[1] = (uint64_t)call->lda << 32 | (uint32_t)call->ldb;
+    key[2] = (uint64_t)call->ldc << 32 | (uint32_t)call->layout;
+    key[3] = (uint64_t)call->trans_a << 32 | (uint32_t)call->trans_b;
+    return alpha > 0 && alpha <= CG_MOST_ALPHA && call->a != call->b;
+}
+
+CG_INLINE cg_ready_entry *cg_entry_of_call(const uint64_t key[CG_CALL_KEY_WORDS]) {
+    return cg_entry_for(cg_ready_calls, (uint64_t[]){key[0], key[1] + 3 * key[3]});
+}
+
+/* Whether the core's a is the call's b, as in c' = b' a'. The kernels write along rows, and a
+ * matrix times a vector is fastest with that matrix's rows contiguous. */
+CG_INLINE bool cg_is_flipped(const cg_blas_call *call) {
+    const bool by_columns = call->layout == CG_COL_MAJOR;
+    return call->entry.routine == CG_GEMV ? by_columns == (call->trans_a == CG_NO_TRANS)
+                                          : by_columns;
+}
+
+CG_INLINE void cg_run_call(cg_ready *ready, const cg_blas_call *call) {
+    const bool flipped = cg_is_flipped(call);
+    const cg_update update = cg_update_by(call->entry.type, call->alpha, call->beta);
+    cg_run_ready(ready, flipped ? call->b : call->a, flipped ? call->a : call->b, call->c, &update);
+}
+
+/* Returns whether it has computed the call. */
+CG_INLINE bool cg_try_shortcut(const cg_blas_call *call) {
+    uint64_t key[CG_CALL_KEY_WORDS];
+    cg_ready ready;
+    if (cg_float_mode() != CG_DEFAULT_FLOAT_MODE || cg_get_settings()->reports ||
+        !cg_key_of_call(call, key) ||
+        !cg_recall(cg_entry_of_call(key), key, CG_CALL_KEY_WORDS, &ready) || !ready.kernel ||
+        !ready.direct)
+        return false;
+    cg_run_call(&ready, call);
+    return true;
+}
+
+#endif

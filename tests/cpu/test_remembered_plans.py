@@ -1,0 +1,43 @@
+"""Small products, whose plans the core remembers in one table for all threads."""
+
+import itertools
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+from support.data import assert_equal, assert_same_bits, exact, normal, operands, small
+from support.paths import instruction_sets
+
+from cachegemm import gemm
+from cachegemm._backends import cpu
+
+
+def test_a_plan_serves_only_its_own_strides_factors_and_kernels():
+    layouts = [np.ascontiguousarray, np.asfortranarray, lambda x: np.repeat(x, 2, 1)[:, ::2]]
+    factors = [(1, 0), (2, 1), (0, 3), (2**20, 0), (1, 0)]
+    for shape, dtype in itertools.product([(9, 7, 5), (20, 1, 40)], ["f4", "f8", "c8", "i4"]):
+        a, b = operands(*shape, dtype)
+        start = small(shape[:2], dtype)
+        for isa, (x, y, z) in itertools.product(
+            instruction_sets(), itertools.product(layouts, repeat=3)
+        ):
+            with cpu.overridden(isa):
+                for alpha, beta in factors:
+                    out = gemm(x(a), y(b), z(start.copy()), alpha=alpha, beta=beta)
+                    assert_equal(out, alpha * exact(a, b) + beta * start)
+
+
+def test_a_plan_of_the_standard_mode_does_not_serve_the_reproducible_one():
+    a, b = normal((1, 120), seed=1), normal((120, 4), seed=2)
+    in_a_batch = gemm(np.repeat(a, 200, 0), b, mode="reproducible")[:1]
+    assert (gemm(a, b) != in_a_batch).any()
+    assert_same_bits(gemm(a, b, mode="reproducible"), in_a_batch)
+
+
+def test_threads_with_more_shapes_than_the_table_holds():
+    def multiply(first):
+        for m, n in itertools.product(range(first, first + 12), range(20, 60)):
+            a, b = operands(m, n, 70)
+            assert_equal(gemm(a, b), exact(a, b))
+
+    with ThreadPoolExecutor(4) as pool:
+        assert len(list(pool.map(multiply, [30, 31, 32, 33]))) == 4
