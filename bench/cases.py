@@ -143,6 +143,11 @@ _INT8 = [
 ]
 _BFLOAT16 = _shapes(_LAYERS, ("bfloat16",), form="packed") + _cubes(1024, types=("bfloat16",))
 _QUANTISED = [Product(*x, "float32", "quantised", bits=bits) for bits in (4, 8) for x in _LAYERS]
+_FROM_C = [
+    *_cubes(8, 16, 32, 64, 128, 256, 512, 2048, form="from C"),
+    *_shapes([(4, 2048, 2048), (2048, 8, 2048), (20_000, 16, 32), (32, 32, 20_000)], form="from C"),
+    *_shapes([x for n in (64, 512, 4096) for x in ((n, 1, n), (1, n, n))], form="from C"),
+]
 _CAST = "cast to float32, BLAS, cast back"
 
 _against_peers("large", _LARGE, BLAS)
@@ -176,6 +181,7 @@ GROUPS["half-float32"] = Group(
         for x in _HALF
     ],
 )
+_against_peers("from-c", _FROM_C, BLAS, section="from-c")
 _against_peers("int8", _INT8, ("torch", "onnxruntime"), section="layers")
 _against_peers("bfloat16", _BFLOAT16, ("torch",), section="layers")
 _against_peers("quantised", _QUANTISED, ("onnxruntime", "numpy"), section="quantised")

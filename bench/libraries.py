@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import ctypes.util
+import ctypes
 import importlib.metadata
 import importlib.util
 import math
-import sys
 import time
 from collections.abc import Iterable
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 
-import cffi
 import numpy as np
 import threadpoolctl
 
@@ -20,7 +18,7 @@ import cachegemm
 from cachegemm.lab import _verify
 from cachegemm.lab._timing import burst
 
-from . import layers, xsmm
+from . import cblas, layers, xsmm
 from .cases import OTHER_BUILD, OURS, Entrant
 from .layers import Call
 from .products import GROUP, MIXED, Operands, Product, apply_trans, quantised_parts
@@ -28,36 +26,12 @@ from .products import GROUP, MIXED, Operands, Product, apply_trans, quantised_pa
 TRIAL_SECONDS = 0.02  # for each of a library's ways to compute one product
 _session_threads = 1  # ONNX Runtime takes its thread count when a session is made
 
-ROW_MAJOR, NO_TRANSPOSE, TRANSPOSE = 101, 111, 112
-CBLAS = "".join(
-    f"""
-    void cblas_{letter}gemm(int, int, int, int, int, int, {real}, {real} *, int, {real} *, int,
-                            {real}, {real} *, int);
-    void cblas_{letter}gemv(int, int, int, int, {real}, {real} *, int, {real} *, int,
-                            {real}, {real} *, int);
-    """
-    for letter, real in (("s", "float"), ("d", "double"))
-)
-ffi = cffi.FFI()
-ffi.cdef(CBLAS + "void MKL_Set_Num_Threads(int); void bli_thread_set_num_threads(int64_t);")
-
-
-@cache
-def _shared_object(library: str) -> str | None:
-    if library in ("blis", "xsmm"):
-        return ctypes.util.find_library(library)
-    from_pip = sorted(Path(sys.prefix, "lib").glob("libmkl_rt.*"))
-    return str(from_pip[0]) if from_pip else ctypes.util.find_library("mkl_rt")
-
-
-@cache
-def _cblas(library: str):
-    return ffi.dlopen(_shared_object(library))
-
 
 def installed(library: str) -> bool:
-    if library in ("mkl", "blis", "xsmm"):
-        return _shared_object(library) is not None
+    if library == "xsmm":
+        return xsmm.installed()
+    if library in ("mkl", "blis"):
+        return cblas.path(library) is not None
     return importlib.util.find_spec(library) is not None
 
 
@@ -65,15 +39,17 @@ def set_threads(library: str, threads: int) -> None:
     global _session_threads
     if library in (OURS, OTHER_BUILD):
         cachegemm.set_num_threads(threads)
+        if cblas.path(OURS):
+            cblas.load(OURS).cachegemm_set_num_threads(threads)
     elif library == "onnxruntime":
         _session_threads = threads
     elif library == "faiss":
         importlib.import_module(library).omp_set_num_threads(threads)
         threadpoolctl.threadpool_limits(threads, "blas")
     elif library == "mkl":
-        _cblas(library).MKL_Set_Num_Threads(threads)
+        cblas.load(library).MKL_Set_Num_Threads(threads)
     elif library == "blis":
-        _cblas(library).bli_thread_set_num_threads(threads)
+        cblas.load(library).bli_thread_set_num_threads(ctypes.c_int64(threads))
     elif library in ("torch", "pytblis"):
         importlib.import_module(library).set_num_threads(threads)
     else:
@@ -93,7 +69,7 @@ def describe(library: str) -> str:
     if library == "faiss":
         return f"faiss {importlib.import_module(library).__version__}"
     if library != "numpy":
-        _cblas(library)
+        cblas.load(library)
     details = [
         " ".join(str(found[key]) for key in ("version", "architecture") if found.get(key))
         for found in threadpoolctl.threadpool_info()
@@ -102,32 +78,6 @@ def describe(library: str) -> str:
     if library == "numpy":
         return f"numpy {np.__version__}" + "".join(f" (OpenBLAS {x})" for x in details[:1])
     return " ".join([library.upper(), *details[:1]])
-
-
-def _cblas_call(library: str, a: np.ndarray, b: np.ndarray, out: np.ndarray) -> Call:
-    """Call gemm, or gemv for a vector, on contiguous matrices and a C-ordered `out`."""
-    letter, real = ("s", "float *") if out.dtype == np.float32 else ("d", "double *")
-    (m, k), n = a.shape, b.shape[1]
-
-    def pointer(x: np.ndarray):
-        return ffi.cast(real, x.ctypes.data)
-
-    def stored(x: np.ndarray) -> tuple[int, tuple[int, int]]:
-        return (NO_TRANSPOSE, x.shape) if x.flags.c_contiguous else (TRANSPOSE, x.shape[::-1])
-
-    if 1 in (m, n):
-        matrix, vector = (a, b) if n == 1 else (b.T, a)
-        trans, shape = stored(matrix)
-        inputs = (trans, *shape, 1.0, pointer(matrix), shape[1], pointer(vector), 1)
-        name, step = "gemv", 1
-    else:
-        (trans_a, (_, lda)), (trans_b, (_, ldb)) = stored(a), stored(b)
-        inputs = (trans_a, trans_b, m, n, k, 1.0, pointer(a), lda, pointer(b), ldb)
-        name, step = "gemm", n
-    function = getattr(_cblas(library), f"cblas_{letter}{name}")
-    call = partial(function, ROW_MAJOR, *inputs, 0.0, pointer(out), step)
-    call.arrays = (a, b, out)  # the pointers do not keep them alive
-    return call
 
 
 def _plain_call(library: str, a: np.ndarray, b: np.ndarray, out: np.ndarray) -> Call:
@@ -142,7 +92,7 @@ def _plain_call(library: str, a: np.ndarray, b: np.ndarray, out: np.ndarray) -> 
 
         left, right, result = map(torch.from_numpy, (a, b, out))
         return partial(torch.matmul, left, right, out=result)
-    return _cblas_call(library, a, b, out)
+    return cblas.call(library, a, b, out)
 
 
 def _cast_call(library: str, a: np.ndarray, b: np.ndarray, out: np.ndarray) -> Call:
@@ -223,6 +173,10 @@ def make_call(entrant: Entrant, operands: Operands) -> Call:
     library, product, mode = entrant
     if not isinstance(product, Product):
         return product.make_call(library, operands)
+    if product.form == "from C":
+        a, b = map(apply_trans, operands[:2], product.trans)
+        own = OURS if library == OTHER_BUILD else library
+        return cblas.call(own, a, b, operands.out, product.repeats)
     constant = product.form == "packed"
     if library in (OURS, OTHER_BUILD):
         return _our_call(product, mode, *operands)

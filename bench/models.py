@@ -10,10 +10,12 @@ import copy
 import statistics
 import time
 from collections.abc import Callable
+from functools import partial
 from pydoc_data.topics import topics
 
 import torch
 import transformers
+from torch.ao.quantization import quantize_dynamic
 
 from cachegemm.torch import convert
 
@@ -22,11 +24,13 @@ MODELS = {
     "decoder": "HuggingFaceTB/SmolLM2-135M-Instruct",
 }
 SETTINGS = {
-    "as it is": {},
-    '`dtype="bfloat16"`': {"dtype": "bfloat16"},
-    "`bits=8`": {"bits": 8},
-    "`bits=4`": {"bits": 4},
-    '`bits=4, mode="fast"`': {"bits": 4, "mode": "fast"},
+    "as it is": convert,
+    '`dtype="bfloat16"`': partial(convert, dtype="bfloat16"),
+    "`bits=8`": partial(convert, bits=8),
+    '`bits=8, mode="fast"`': partial(convert, bits=8, mode="fast"),
+    "`bits=4`": partial(convert, bits=4),
+    '`bits=4, mode="fast"`': partial(convert, bits=4, mode="fast"),
+    "torch's dynamic `int8`": partial(quantize_dynamic, qconfig_spec={torch.nn.Linear}),
 }
 # English prose that every Python has: its reference on the data model.
 TEXT = " ".join((topics["objects"] + topics["types"]).split())
@@ -69,7 +73,8 @@ def _paired(timer: Timer, ours: torch.nn.Module, plain: torch.nn.Module) -> str:
 
 def _megabytes(model: torch.nn.Module) -> str:
     packed = {x.packed for x in model.modules() if hasattr(x, "packed")}
-    return f"{sum(x.nbytes for x in [*model.parameters(), *packed]) / 1e6:.0f} MB"
+    torchs = [x.weight() for x in model.modules() if callable(getattr(x, "weight", None))]
+    return f"{sum(x.nbytes for x in [*model.parameters(), *packed, *torchs]) / 1e6:.0f} MB"
 
 
 def _table(name: str, threads: list[int]) -> None:
@@ -98,8 +103,8 @@ def _table(name: str, threads: list[int]) -> None:
     print(f"\n| Setting | Weights | {measure} | {' | '.join(columns)} |")
     print("|---" * (3 + len(columns)) + "|")
     print(f"| torch's `float32` | {_megabytes(plain)} | {quality(plain)} |" + " 1 |" * len(columns))
-    for label, keywords in SETTINGS.items():
-        model = convert(copy.deepcopy(plain), **keywords)
+    for label, change in SETTINGS.items():
+        model = change(copy.deepcopy(plain))
         cells = [label, _megabytes(model), quality(model)]
         for timer in timers.values():
             for count in threads:

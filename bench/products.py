@@ -26,6 +26,7 @@ Form = Literal[
     "store",  # a is float32; peers get a ready float32 copy of b
     "complex-real",  # b is real; peers get a's two parts ready, and make two real products
     "real-complex",  # the reverse
+    "from C",  # a loop in C calls each library's CBLAS routine, `repeats` times
     "quantised",  # b is whole numbers of `bits` bits, times one scale for each GROUP of them
 ]
 GROUP = 32
@@ -48,10 +49,15 @@ class Product:
     density: float = 0.5  # the share of booleans that are true
 
     @property
+    def repeats(self) -> int:
+        """Return so many calls from C that Python's one does not show."""
+        return max(10**6 // (self.m * self.n * self.k), 1) if self.form == "from C" else 1
+
+    @property
     def operations(self) -> int:
         """Count as the schoolbook method does, whatever a library saves."""
         per_term = 2 * math.prod(2 if x.kind == "c" else 1 for x in self.types[:2])
-        return per_term * self.m * self.n * self.k * max(*self.stacks, 1)
+        return per_term * self.m * self.n * self.k * max(*self.stacks, 1) * self.repeats
 
     @property
     def nbytes(self) -> int:

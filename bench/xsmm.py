@@ -2,39 +2,35 @@
 
 from __future__ import annotations
 
-import subprocess
-import tempfile
-from functools import cache, partial
+import ctypes
+from functools import partial
 from pathlib import Path
 
-import cffi
 import numpy as np
 
+from .compiled import compiled
 from .layers import Call
 
-ffi = cffi.FFI()
-ffi.cdef("""
-    const char *version(void);
+LOOP = """
+    uintptr_t version(void);
     void *generate(int m, int n, int k, int size);
-    void multiply(void *kernel, long members, char *, long, char *, long, char *, long);
-""")
+    void multiply(void *kernel, long members, uintptr_t, long, uintptr_t, long, uintptr_t, long);
+"""
+_loop = partial(compiled, "xsmm_loop.c", LOOP, "-lxsmm", "-lxsmmnoblas", "-lm")
 
 
-@cache
-def _loop():
-    with tempfile.TemporaryDirectory() as folder:
-        source, built = Path(__file__).with_name("xsmm_loop.c"), f"{folder}/loop.so"
-        subprocess.run(["cc", "-O2", "-shared", "-fPIC", source, "-lxsmm", "-o", built], check=True)
-        return ffi.dlopen(built)
+def installed() -> bool:
+    """Look for Debian's libxsmm-dev."""
+    return Path("/usr/include/libxsmm.h").exists()
 
 
 def describe() -> str:
-    return f"libxsmm {ffi.string(_loop().version()).decode()}"
+    return f"libxsmm {ctypes.string_at(_loop().version()).decode()}"
 
 
 def stack_call(a: np.ndarray, b: np.ndarray, out: np.ndarray) -> Call:
     """Multiply stacks of C-ordered matrices, on one thread."""
     members, m, n = out.shape
     kernel = _loop().generate(m, n, a.shape[-1], out.itemsize)
-    places = [y for x in (a, b, out) for y in (ffi.cast("char *", x.ctypes.data), x.strides[0])]
+    places = [y for x in (a, b, out) for y in (x.ctypes.data, x.strides[0])]
     return partial(_loop().multiply, kernel, members, *places)
