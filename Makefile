@@ -18,7 +18,8 @@ BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip --quiet --disable-pip-version-check
 # OpenBLAS's idle threads would spin for 0.1 s after each reference product, on the other worker's core.
 PYTEST := OPENBLAS_THREAD_TIMEOUT=17 $(BIN)/pytest --numprocesses=auto --dist=worksteal
-DEBIAN_PACKAGES := clang libclblast1 libsimde-dev oclgrind pocl-opencl-icd qemu-user
+DEBIAN_PACKAGES := clang libblas-test libclblast1 liblapack-test libsimde-dev oclgrind pkgconf \
+	pocl-opencl-icd qemu-user r-base-core
 ifeq ($(shell uname -m),x86_64)
 DEBIAN_PACKAGES += gcc-aarch64-linux-gnu libc6-dev-arm64-cross
 endif
@@ -56,11 +57,11 @@ include tests/c/core.mk
 
 # Linting
 
-ALL_C := $(shell find csrc tests/c -name '*.[ch]' -o -name '*.inc')
-TIDY_SOURCES := $(filter %.c,$(ALL_C))
+ALL_C := $(shell find csrc tests bench -name '*.[ch]' -o -name '*.inc')
+TIDY_SOURCES := $(filter-out bench/xsmm_loop.c,$(filter %.c,$(ALL_C))) # only that one needs libxsmm
 TIDY_TARGET = $(if $(findstring neon,$*),--target=aarch64-linux-gnu $(call flags_of,$*)) \
 	$(if $(findstring avx,$*),--target=x86_64-linux-gnu -march=sapphirerapids)
-TIDY_FLAGS = $(C_LANGUAGE) -Wall -Wextra $(shell $(BIN)/python -c "import numpy, sysconfig; \
+TIDY_FLAGS = $(C_LANGUAGE) -Icsrc/include -Wall -Wextra $(shell $(BIN)/python -c "import numpy, sysconfig; \
 	print('-isystem', sysconfig.get_path('include'), '-isystem', numpy.get_include())")
 
 lint: lint-python lint-c

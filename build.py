@@ -49,6 +49,8 @@ THREAD_COUNT = "int cachegemm_get_num_threads(void); void cachegemm_set_num_thre
 
 # The folders of csrc that only the extension has, and those that only the C library has.
 FOR_PYTHON, FOR_C = ("python", "lab"), ("library", "blas")
+# Both export the thread count's functions, and each has to call its own if the other is preloaded.
+OWN_SYMBOLS = [] if sys.platform == "darwin" else ["-Wl,-Bsymbolic-functions"]
 if sys.platform == "darwin":
     LIBRARY = "libcachegemm.dylib"
     LIBRARY_FLAGS = ["-dynamiclib", "-install_name", f"@rpath/{LIBRARY}"]
@@ -56,7 +58,7 @@ if sys.platform == "darwin":
 else:
     LIBRARY = "libcachegemm.so"
     # nodelete: dlclose must not unmap the code in which idle workers wait.
-    LIBRARY_FLAGS = ["-shared", f"-Wl,-soname,{LIBRARY},-z,nodelete"]
+    LIBRARY_FLAGS = ["-shared", f"-Wl,-soname,{LIBRARY},-z,nodelete", *OWN_SYMBOLS]
 SHIPPED = [Path("lib", LIBRARY), Path("include", PUBLIC_HEADER.name)]  # within the package
 
 # One abi3 build serves every Python from 3.11 on, but for free-threaded ones, which lack that ABI.
@@ -123,7 +125,7 @@ class BuildCore(build_ext):
         self.link_library([x for s, x in objects.items() if s.parts[1] not in FOR_PYTHON])
 
     def link_library(self, objects: list[str]) -> None:
-        """Link with the compiler's own command: Python's would add its search paths, or libpython."""
+        """Link with the compiler's command: Python's would add its search paths, or libpython."""
         library, header = self.shipped()
         for path in (library, header):
             self.mkpath(os.path.dirname(path))
@@ -173,11 +175,13 @@ for header in HEADERS:
     ffibuilder.cdef("\n".join(line for line in lines if not line.startswith("#")))
 ffibuilder.set_source(
     "cachegemm._cachegemm_core",
-    "\n".join(f'#include "{header}"' for header in [PUBLIC_HEADER, *HEADERS, "csrc/python/keep_gil.h"]),
+    "\n".join(
+        f'#include "{header}"' for header in [PUBLIC_HEADER, *HEADERS, "csrc/python/keep_gil.h"]
+    ),
     include_dirs=[".", "csrc"],
     libraries=["m"],
     extra_compile_args=["-g0"],
-    extra_link_args=["-pthread"],
+    extra_link_args=["-pthread", *OWN_SYMBOLS],
     define_macros=[("Py_LIMITED_API", "0x030b0000")] if STABLE_ABI else [],
     py_limited_api=STABLE_ABI,
 )

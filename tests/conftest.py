@@ -28,7 +28,7 @@ def pytest_addoption(parser):
     parser.addoption(
         "--thorough",
         action="store_true",
-        help="also run on OpenCL the cases that cost a kernel build each",
+        help="also run the OpenCL cases that cost a kernel build each, and more of LAPACK's tests",
     )
     parser.addoption("--install", action="store_true", help="also build and install the package")
 

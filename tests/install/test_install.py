@@ -1,17 +1,17 @@
 """From an sdist, an audited wheel and a git URL, in clean environments outside the checkout."""
 
+import ctypes
 import re
 import shutil
 import sys
 import tomllib
+from pathlib import Path
 
 import pytest
-from support.children import ROOT, run
+from support.children import QUICK_BUILD, ROOT, run
 
 from .environments import Environment, install_python, tool
 
-# These builds test the packaging, so they may be slow code. The other suites test a full build.
-QUICK_BUILD = "-Og -DCG_UNROLL= -Dalways_inline=unused"
 STRICT_BUILD = f"{QUICK_BUILD} -Wall -Wextra -Werror"
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 TEST_TOOLS = ("--group", f"{ROOT}/pyproject.toml:test")
@@ -102,6 +102,9 @@ def test_the_wheel_is_abi3_and_needs_no_other_library(wheel):
 def test_from_the_wheel_without_and_with_opencl(environment, wheel):
     environment.install(wheel)
     assert "install" in environment.multiplies_on("cpu")
+    library, include = (environment.command("info", x).strip() for x in ("--library", "--include"))
+    assert Path(include, "cachegemm.h").is_file()
+    assert ctypes.CDLL(library).cachegemm_get_mode() == 1
     code = "import sys, numpy; print('cachegemm._numpy._hooks' in sys.modules)"
     assert environment.command("run", "-c", code) == "True\n"
     environment.install(f"{wheel}[opencl]")

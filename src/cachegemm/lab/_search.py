@@ -268,5 +268,7 @@ class Search:
         chosen = self._confirm(best, self.climb(start, best))
         if chosen != old:
             parts = {describe(chosen), *(describe({key: x}) for key, x in chosen.items())}
-            self.records = [replace(x, stored=x.kept and x.candidate in parts) for x in self.records]
+            self.records = [
+                replace(x, stored=x.kept and x.candidate in parts) for x in self.records
+            ]
         return chosen

@@ -1,0 +1,1 @@
+"""The C library, as callers in other languages see it."""
