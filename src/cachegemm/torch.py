@@ -28,7 +28,7 @@ _Model = TypeVar("_Model", bound=nn.Module)
 def _gemm_on_torchs_threads() -> Any:
     """Borrow torch's OpenMP threads, if it has any: they spin on the cores that ours need."""
     parallel = getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", None)
-    if parallel is None or not torch.backends.openmp.is_available():
+    if parallel is None or not torch._C.has_openmp:
         return gemm
     return _native.in_openmp(gemm, ctypes.cast(parallel, ctypes.c_void_p).value or 0)
 

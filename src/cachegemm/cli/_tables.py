@@ -46,7 +46,8 @@ def _bench(report: Report[Any]) -> Table:
 
 
 def _whole_time(record: Any, report: Report[Any]) -> str:
-    return "~" * (record.rows_timed < report.settings["size"]) + _duration(record.seconds)
+    mark = "~" if record.rows_timed < report.settings["size"] else ""
+    return mark + _duration(record.seconds)
 
 
 def _estimates(report: Report[Any], field: str) -> list[str]:
