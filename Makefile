@@ -14,11 +14,14 @@ FUZZ_SECONDS ?= 600
 PYTEST_FLAGS ?=
 DEPENDENCY_GROUPS ?= dev
 
+# The tests start hundreds of interpreters, each of which would compile its imports again.
+unexport PYTHONDONTWRITEBYTECODE
+
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip --quiet --disable-pip-version-check
 # OpenBLAS's idle threads would spin for 0.1 s after each reference product, on the other worker's core.
 PYTEST := OPENBLAS_THREAD_TIMEOUT=17 $(BIN)/pytest --numprocesses=auto --dist=worksteal
-DEBIAN_PACKAGES := clang libblas-test libclblast1 liblapack-test libsimde-dev oclgrind pkgconf \
+DEBIAN_PACKAGES := ccache clang libblas-test libclblast1 liblapack-test libsimde-dev oclgrind pkgconf \
 	pocl-opencl-icd qemu-user r-base-core
 ifeq ($(shell uname -m),x86_64)
 DEBIAN_PACKAGES += gcc-aarch64-linux-gnu libc6-dev-arm64-cross

@@ -180,7 +180,7 @@ ffibuilder.set_source(
     ),
     include_dirs=[".", "csrc"],
     libraries=["m"],
-    extra_compile_args=["-g0"],
+    extra_compile_args=["-g0", "-w"],  # for the file that cffi writes
     extra_link_args=["-pthread", *OWN_SYMBOLS],
     define_macros=[("Py_LIMITED_API", "0x030b0000")] if STABLE_ABI else [],
     py_limited_api=STABLE_ABI,

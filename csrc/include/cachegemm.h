@@ -19,16 +19,16 @@ extern "C" {
 #pragma GCC visibility push(default)
 #endif
 
-/* After an error, nothing has been written. */
+/* After an error, nothing has been written, not even a handle. */
 typedef enum {
     CACHEGEMM_OK = 0,
     CACHEGEMM_NO_MEMORY = 1,
     CACHEGEMM_NULL_POINTER = 2,
-    CACHEGEMM_BAD_SHAPE = 3,
-    CACHEGEMM_BAD_TYPE = 4,
-    CACHEGEMM_BAD_OPTION = 5,
-    CACHEGEMM_BAD_FACTOR = 6,
-    CACHEGEMM_OVERLAP = 7,
+    CACHEGEMM_BAD_SHAPE = 3,  /* a size is negative, or does not fit the other matrices */
+    CACHEGEMM_BAD_TYPE = 4,   /* unknown, or not allowed beside the other types */
+    CACHEGEMM_BAD_OPTION = 5, /* size, activation, mode, threads or stack */
+    CACHEGEMM_BAD_FACTOR = 6, /* alpha or beta */
+    CACHEGEMM_OVERLAP = 7,    /* also for a stack whose out has no stack_stride */
     CACHEGEMM_NOT_REPRODUCIBLE = 8,
     CACHEGEMM_BAD_QUANTISATION = 9
 } cachegemm_status;
@@ -56,7 +56,9 @@ typedef enum {
     CACHEGEMM_DEFAULT_MODE = 0, /* whichever cachegemm_get_mode returns */
     CACHEGEMM_STANDARD = 1,
     CACHEGEMM_REPRODUCIBLE = 2, /* the same bits on every machine, for any threads and layout */
-    CACHEGEMM_FAST = 3          /* large products may use Strassen's method, with a larger error */
+    /* Less accurate: large products may use Strassen's method, and with quantised weights a is
+     * rounded to 8 bits, in groups of 32. */
+    CACHEGEMM_FAST = 3
 } cachegemm_mode;
 
 /* These need a real float result. CACHEGEMM_REPRODUCIBLE allows only the first two. */
@@ -110,23 +112,25 @@ typedef struct {
 /* out = activation(alpha * a b + beta * out + bias), where a is m by k and b is k by n.
  *
  * The types may be mixed. Their kinds rise from bool through integer and float to complex, and
- * out's may not be lower than a's or b's, nor may out be a narrower integer. Floats are summed in
- * the widest of the three types and float32. Integer sums are exact, and wrap around as out does.
+ * out's may not be lower than a's or b's. An integer out has at least their bits, of either sign.
+ * Floats are summed in the widest of the three types and float32. Integer sums are exact, and wrap
+ * around as out does.
  *
- * With a beta of 0, out is not read. It may share no element with an input. `options` may be NULL.
- */
+ * With a beta of 0, out is not read. It may share no element with an input, and each of its
+ * strides has to step over all that the shorter ones span. `options` may be NULL. */
 cachegemm_status cachegemm_gemm(const cachegemm_matrix *a, const cachegemm_matrix *b,
                                 const cachegemm_matrix *out, const cachegemm_options *options);
 
 /* A copy of b in the layout that the kernels read fastest. Threads may share it. */
 typedef struct cachegemm_packed cachegemm_packed;
 
-/* Stores b as `type`, for which the same rule holds as for out. */
+/* Stores one matrix b as `type`, which has to be one that out could have in a product with b. */
 cachegemm_status cachegemm_pack(const cachegemm_matrix *b, cachegemm_type type,
                                 cachegemm_packed **packed);
 /* Stores the float32 matrix w[p][j] = fma(scale[p / group][j], q[p][j], offset[p / group][j]) in
- * 4 or 8 `bits` an element. q is int8 or uint8, and its values fit in those bits. `group` is a
- * multiple of 32, or 0 for whole columns. `offset` may be NULL. */
+ * 4 or 8 `bits` an element. q is k by n, and int8 or uint8; for 4 bits its values lie in -8 to 7
+ * or 0 to 15. `group` is a multiple of 32, or 0 for whole columns. `scale` and `offset` are real,
+ * and ceil(k / group) by n. `offset` may be NULL. See also CACHEGEMM_FAST. */
 cachegemm_status cachegemm_pack_quantised(const cachegemm_matrix *q, int bits, ptrdiff_t group,
                                           const cachegemm_matrix *scale,
                                           const cachegemm_matrix *offset,

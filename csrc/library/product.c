@@ -19,7 +19,7 @@ typedef struct {
 static cachegemm_status read_options(cg_problem *p, const cachegemm_options *options) {
     if (options->size < sizeof *options || (unsigned)options->mode > CACHEGEMM_FAST ||
         (unsigned)options->activation > CACHEGEMM_TANH || options->threads < 0 ||
-        options->threads > CG_MAX_THREADS || options->stack < 0)
+        options->stack < 0)
         return CACHEGEMM_BAD_OPTION;
     /* A later release's header has more fields, whose defaults are zeros. */
     for (size_t i = sizeof *options; i < options->size; i++)
@@ -27,7 +27,7 @@ static cachegemm_status read_options(cg_problem *p, const cachegemm_options *opt
             return CACHEGEMM_BAD_OPTION;
     p->mode = options->mode ? (cg_mode)(options->mode - 1) : cg_get_settings()->mode;
     p->activation = (cg_activation)options->activation;
-    p->threads = (int)options->threads;
+    p->threads = (int)cg_min(options->threads, CG_MAX_THREADS);
     if (p->activation && cg_kind_of(p->out.type) != CG_KIND_FLOAT)
         return CACHEGEMM_BAD_TYPE;
     return p->mode == CG_REPRODUCIBLE && p->activation > CG_RELU ? CACHEGEMM_NOT_REPRODUCIBLE
@@ -203,12 +203,13 @@ const char *cachegemm_status_text(cachegemm_status status) {
         [CACHEGEMM_NO_MEMORY] = "not enough memory",
         [CACHEGEMM_NULL_POINTER] = "a pointer that is needed is null",
         [CACHEGEMM_BAD_SHAPE] = "a size is negative, or the shapes do not fit each other",
-        [CACHEGEMM_BAD_TYPE] = "a type is unknown, or the result's does not suit the inputs, the "
-                               "bias or the activation",
-        [CACHEGEMM_BAD_OPTION] = "an option is out of range, or the options did not start from "
-                                 "CACHEGEMM_DEFAULT_OPTIONS",
+        [CACHEGEMM_BAD_TYPE] =
+            "a type is unknown, cannot hold the inputs' values, or is not allowed in its place",
+        [CACHEGEMM_BAD_OPTION] = "activation, mode, threads or stack is out of range, or the "
+                                 "options did not start from CACHEGEMM_DEFAULT_OPTIONS",
         [CACHEGEMM_BAD_FACTOR] = "alpha or beta has a value that the result's type cannot take",
-        [CACHEGEMM_OVERLAP] = "out overlaps itself or an input",
+        [CACHEGEMM_OVERLAP] = "out starts where an input does, or its strides (a stack's too) may "
+                              "make it overlap itself",
         [CACHEGEMM_NOT_REPRODUCIBLE] =
             "the reproducible mode takes no activation but relu, and no complex alpha or beta",
         [CACHEGEMM_BAD_QUANTISATION] =

@@ -23,6 +23,9 @@ except ModuleNotFoundError as error:
 __all__ = ["convert"]
 
 _Model = TypeVar("_Model", bound=nn.Module)
+_UNCHANGEABLE = (
+    "a packed weight cannot be changed in place; assign a new one, or use load_state_dict"
+)
 
 
 def _gemm_on_torchs_threads() -> Any:
@@ -61,25 +64,32 @@ def convert(
     if dtype is not None and bits is not None:
         raise ValueError("give dtype or bits, not both: quantised weights stand for float32")
     form = _Form(None if dtype is None else _dtypes.named(dtype), bits, group)
+    if dtype is not None and form.dtype.kind in "biu":
+        raise TypeError(f"dtype must be a float type, not {form.dtype}; to quantise, give bits")
     mode = None if mode is None else _options.mode(mode)
     form.pack(torch.empty(0, 0))  # a bad argument shows here, and is not blamed on a layer
     layers = {
-        name or "the model": layer
+        f"layer {name!r}" if name else "the model": (layer, layer.weight)
         for name, layer in model.named_modules()
-        if type(layer) is nn.Linear and isinstance(layer.weight, nn.Parameter)
+        if type(layer) is _PackedLinear
+        or (type(layer) is nn.Linear and isinstance(layer.weight, nn.Parameter))
     }
     packed: dict[int, Packed] = {}  # layers that share a weight go on sharing it
-    for name, layer in layers.items():
-        if layer.weight.device.type != "cpu":
-            raise ValueError(f"{name} is on {layer.weight.device}, but convert needs the CPU")
+    for name, (_, weight) in layers.items():
+        if weight.device.type != "cpu":
+            raise ValueError(f"{name} is on {weight.device}, but convert needs the CPU")
         try:
-            if id(layer.weight) not in packed:
-                packed[id(layer.weight)] = form.pack(layer.weight)
+            if _identity(weight) not in packed:
+                packed[_identity(weight)] = form.pack(weight)
         except (TypeError, ValueError) as error:
             raise type(error)(f"the weight of {name} cannot be packed: {error}") from error
-    for layer, weights in [(x, packed[id(x.weight)]) for x in layers.values()]:
-        _PackedLinear.take_over(layer, weights, form, mode)
+    for layer, weight in layers.values():
+        _PackedLinear.take_over(layer, packed[_identity(weight)], form, mode)
     return model
+
+
+def _identity(weight: torch.Tensor) -> int:
+    return id(weight.packed if isinstance(weight, _Weight) else weight)
 
 
 class _Form(NamedTuple):
@@ -90,6 +100,8 @@ class _Form(NamedTuple):
     group: int | None
 
     def pack(self, weight: torch.Tensor) -> Packed:
+        if isinstance(weight, _Weight):
+            weight = weight.unpacked()
         if self.bits is None:
             return pack(weight, trans_b=True, dtype=self.dtype)
         return quantize(weight, self.bits, group=self.group, trans_b=True)
@@ -109,6 +121,20 @@ class _Weight(torch.Tensor):
         weight.packed = packed
         return weight
 
+    @property
+    def data(self) -> torch.Tensor:
+        return self
+
+    @data.setter
+    def data(self, _: torch.Tensor) -> None:
+        raise RuntimeError(_UNCHANGEABLE)
+
+    def __setitem__(self, *_: Any) -> None:
+        raise RuntimeError(_UNCHANGEABLE)
+
+    def numpy(self, *, force: bool = False) -> Any:
+        return self.unpacked().numpy()
+
     def unpacked(self) -> torch.Tensor:
         values = np.asarray(self.packed)
         if values.dtype.name == "bfloat16":
@@ -126,7 +152,7 @@ class _Weight(torch.Tensor):
         given = dict(zip(names, args, strict=False)) | (kwargs or {})
         for x in func._schema.arguments:
             if x.alias_info and x.alias_info.is_write and isinstance(given.get(x.name), cls):
-                raise RuntimeError("a packed weight cannot be changed; use load_state_dict")
+                raise RuntimeError(_UNCHANGEABLE)
         args, kwargs = tree_map_only(cls, cls.unpacked, (args, kwargs or {}))
         return func(*args, **kwargs)
 
@@ -142,18 +168,29 @@ class _PackedLinear(nn.Linear):
     @classmethod
     def take_over(cls, layer: Any, packed: Packed, form: _Form, mode: str | None) -> None:
         vars(layer).update(packed=packed, form=form, mode=mode, weight_dtype=layer.weight.dtype)
-        del layer.weight
+        layer._parameters.pop("weight", None)
         layer.__class__ = cls
 
     @property
     def weight(self) -> torch.Tensor:  # type: ignore[override]
         return _Weight(self.packed, self.weight_dtype)
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "weight":
+            self.packed = self.form.pack(value)
+            self.weight_dtype = value.dtype
+        else:
+            super().__setattr__(name, value)
+
     def forward(self, input: torch.Tensor) -> torch.Tensor:
         if input.requires_grad and torch.is_grad_enabled():
             raise RuntimeError(
                 "a converted layer computes no gradients, but its input requires one; "
                 "call the model under torch.no_grad() or torch.inference_mode()"
+            )
+        if torch._C._get_tracing_state() or torch.compiler.is_exporting():
+            raise RuntimeError(
+                "a converted layer cannot be traced or exported, since torch does not compute it"
             )
         if not (input.is_floating_point() or input.is_complex()):
             raise TypeError(f"a linear layer needs a float input, not {input.dtype}")
@@ -194,7 +231,10 @@ class _PackedLinear(nn.Linear):
         elif state[key].shape != shape:
             errors.append(f"{key} has shape {tuple(state[key].shape)}, but the layer has {shape}")
         else:
-            self.packed = self.form.pack(state[key].to("cpu", self.weight_dtype))
+            try:
+                self.packed = self.form.pack(state[key].to("cpu", self.weight_dtype))
+            except ValueError as error:
+                errors.append(f"{key} cannot be packed: {error}")
         others = {name: value for name, value in state.items() if name != key}
         super()._load_from_state_dict(others, prefix, metadata, strict, missing, unexpected, errors)
 

@@ -150,6 +150,7 @@ def test_a_long_product_lets_other_threads_run(function):
     assert midway
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("function", ["matmul", "dot"])
 @in_child
 def test_ctrl_c_waits_for_the_product_as_in_numpy(function):

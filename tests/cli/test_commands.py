@@ -190,7 +190,7 @@ def test_both_entry_points():
     module = children.run([sys.executable, "-m", "cachegemm", "--version"])
     assert module == children.run([script, "--version"])
     assert json.loads(children.run([script, "info", "--json"]))["version"] in module
-    assert module == f"cachegemm {cachegemm.__version__}" == f"cachegemm {version('cachegemm')}"
+    assert module.split()[1] == cachegemm.__version__ == version("cachegemm")
 
 
 def test_a_bad_environment_value_gets_one_line():

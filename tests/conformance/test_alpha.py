@@ -103,6 +103,7 @@ def test_a_long_alpha_may_share_memory_with_out(gemm):
     assert_equal(gemm(a, b, out, alpha=alpha), expected)
 
 
+@pytest.mark.slow_on_opencl
 @pytest.mark.parametrize("mode", ["standard", "reproducible", "fast"])
 @each("dtype", ["float16", "float32", "float64", "complex64"], on_opencl=["float32"])
 @pytest.mark.parametrize(

@@ -26,6 +26,7 @@ def check(gemm, a, b, layouts, *, trans_a=False, trans_b=False):
     assert_equal(out, exact(a, b) + before, (layouts, trans_a, trans_b))
 
 
+@pytest.mark.slow_on_opencl
 @pytest.mark.parametrize("shape", [(143, 284, 395), (128, 256, 384)], ids=str)
 @pytest.mark.parametrize("cut", CUTS, ids=lambda cut: cut[0])
 @each("dtype", FLOATS, on_opencl=["float32"])

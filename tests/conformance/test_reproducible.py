@@ -20,6 +20,7 @@ def gemm(where):
     return lambda *args, **kwargs: cachegemm.gemm(*args, **kwargs, mode="reproducible", **where)
 
 
+@pytest.mark.slow_on_opencl
 @pytest.mark.parametrize("case", digests.CASES)
 def test_the_stored_digests_hold(gemm, case):
     stored = json.loads(digests.STORE.read_text())

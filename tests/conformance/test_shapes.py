@@ -124,6 +124,7 @@ def test_complex_gram_products(gemm, n):
     assert_equal(gemm(a, a, trans_a="T"), exact(a.T, a))
 
 
+@pytest.mark.slow_on_opencl
 def test_whatever_asarray_takes_is_an_operand(gemm):
     class Wrapper:
         def __array__(self, dtype=None, copy=None):

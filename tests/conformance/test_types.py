@@ -55,6 +55,7 @@ def default_result(left, right):
         return sum_type(left, right)
 
 
+@pytest.mark.slow_on_opencl
 @pairs(ALL_TYPES)
 def test_every_pair_of_types(gemm, left, right):
     for m, n, k in SHAPES:
@@ -98,6 +99,7 @@ def test_an_integer_result_wraps_or_is_refused(gemm, dtype, result):
         assert_equal(gemm(a, b, out, alpha=3, beta=-1), expected)
 
 
+@pytest.mark.slow_on_opencl
 @each("result", INEXACT, on_opencl=["float32"])
 @each("dtype", [BOOL, *INTEGERS], on_opencl=["int8"])
 def test_integers_may_give_a_scaled_float(gemm, dtype, result):
@@ -107,6 +109,7 @@ def test_integers_may_give_a_scaled_float(gemm, dtype, result):
     assert_equal(scaled, exact(a, b) / 4)
 
 
+@pytest.mark.slow_on_opencl
 @each("dtype", INTEGERS, on_opencl=["int32", "uint64"])
 @each("result", ["float32", "float64"], on_opencl=["float32"])
 def test_an_integer_sum_is_exact_before_it_becomes_a_float(gemm, dtype, result):

@@ -143,6 +143,7 @@ def test_blocks_follow_the_caches(machine):
     assert 4 * little <= large <= 2 * MIB / 8
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("source", ["system", "cpuinfo"])
 def test_this_machines_real_sources(source):
     code = """

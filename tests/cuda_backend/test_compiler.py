@@ -101,6 +101,7 @@ PASSES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", PASSES)
 def test_every_other_kernel_compiles(compiler, case):
     kernel, source = PASSES[case]

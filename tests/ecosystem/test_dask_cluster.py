@@ -32,6 +32,7 @@ def cluster():
         yield client
 
 
+@pytest.mark.slow
 @in_child
 def test_blocks_run_on_the_workers_with_one_thread_each():
     a, b = mixed((300, 1500), "float32", 1), mixed((1500, 200), "float32", 2)

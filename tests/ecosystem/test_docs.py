@@ -17,6 +17,7 @@ def name(page):
     return page.name
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", [p for p in PAGES if PYTHON_BLOCK.search(p.read_text())], ids=name)
 def test_a_pages_code_runs_from_top_to_bottom(page, tmp_path, require):
     code = "".join(PYTHON_BLOCK.findall(page.read_text()))

@@ -9,6 +9,7 @@ from support.children import ROOT, run
 EXAMPLES = sorted(path for path in (ROOT / "examples").glob("*.py") if path.stem != "timing")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("path", EXAMPLES, ids=lambda path: path.stem)
 def test_an_example_runs(path):
     assert re.search(r"cachegemm [\d.]+ ms, numpy [\d.]+ ms", run([sys.executable, path, 150]))

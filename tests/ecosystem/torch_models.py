@@ -4,6 +4,7 @@ import copy
 import pickle
 
 import numpy as np
+import psutil
 import pytest
 import torch
 from torch import nn
@@ -97,10 +98,51 @@ def test_the_weight_can_be_read_and_loaded_but_not_changed():
     model.load_state_dict(other.state_dict())
     torch.testing.assert_close(model(x), other(x))
     assert torch.equal(model[0].weight + 0, other[0].weight)
-    with pytest.raises(RuntimeError, match="cannot be changed"):
-        model[0].weight.mul_(2)
+    assert (model[0].weight.numpy() == other[0].weight.detach().numpy()).all()
+    for change in (
+        lambda w: w.mul_(2),
+        lambda w: w.data.zero_(),
+        lambda w: w.__setitem__(0, 1),
+        lambda w: setattr(w, "data", x),
+    ):
+        with pytest.raises(RuntimeError, match="cannot be changed"):
+            change(model[0].weight)
+    model[2].weight = other[2].weight = nn.Parameter(torch.randn(9, 40))
+    torch.testing.assert_close(model(x), other(x))
     with pytest.raises(RuntimeError, match=r"(?s)Missing.*2.weight.*0.weight has shape \(1, 1\)"):
         model.load_state_dict({"0.weight": torch.ones(1, 1), "0.bias": other[0].bias})
+
+
+@pytest.mark.parametrize("bits", [4, 8])
+def test_a_quantised_model_loads_its_own_state_unchanged(bits):
+    model, x = convert(perceptron(), bits=bits), torch.randn(3, 70)
+    before = model(x)
+    model.load_state_dict(model.state_dict())
+    assert torch.equal(model(x), before)
+
+
+def test_a_second_conversion_takes_effect():
+    once, x = perceptron(), torch.randn(3, 70)
+    twice = convert(convert(copy.deepcopy(once)), bits=4, mode="fast")
+    assert torch.equal(twice(x), convert(once, bits=4, mode="fast")(x))
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_tracing_and_export_are_refused():
+    model, x = convert(perceptron()), torch.randn(3, 70)
+    for record in torch.jit.trace, torch.export.export:
+        with pytest.raises(RuntimeError, match="cannot be traced or exported"):
+            record(model, (x,))
+
+
+def test_a_large_layer_runs_on_torchs_threads():
+    layer, x = nn.Linear(900, 800), torch.randn(300, 900)
+    expected = layer(x)
+    torch.set_num_threads(3)
+    expected @ expected.T  # which starts them
+    before = psutil.Process().num_threads()
+    torch.testing.assert_close(convert(layer)(x), expected)
+    assert psutil.Process().num_threads() == before
 
 
 def test_a_call_that_needs_gradients_says_so():
@@ -114,11 +156,11 @@ def test_a_call_that_needs_gradients_says_so():
 @pytest.mark.parametrize(
     ("keywords", "error", "message"),
     [
-        ({"bits": 4}, ValueError, "weight of 2 .*not finite"),
+        ({"bits": 4}, ValueError, "weight of layer '2' .*not finite"),
         ({"bits": 3}, ValueError, "^bits must be 4 or 8"),
         ({"bits": 4, "group": 7}, ValueError, "^group"),
         ({"bits": 4, "dtype": "float16"}, ValueError, "not both"),
-        ({"dtype": torch.int8}, TypeError, "int8"),
+        ({"dtype": torch.int8}, TypeError, "int8.*give bits"),
         ({"mode": "quick"}, ValueError, "^mode"),
     ],
 )
@@ -131,5 +173,5 @@ def test_a_fault_leaves_the_model_unchanged(keywords, error, message):
 
 
 def test_a_model_that_is_not_on_the_cpu_is_refused():
-    with pytest.raises(ValueError, match="0 is on meta"):
+    with pytest.raises(ValueError, match="layer '0' is on meta"):
         convert(perceptron().to("meta"))

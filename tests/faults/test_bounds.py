@@ -70,6 +70,7 @@ def test_operands_against_inaccessible_pages(dtype):
                 check_fenced(fences, small((3, 2, k), dtype), small((3, k, n), dtype), "CCC")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dtype", ["float32", "int8"])
 @in_child
 def test_a_row_stride_past_2_to_the_31_elements(tmp_path, dtype):
@@ -90,6 +91,7 @@ def test_a_row_stride_past_2_to_the_31_elements(tmp_path, dtype):
     (tmp_path / "sparse").unlink()
 
 
+@pytest.mark.slow
 @in_child
 def test_a_sum_of_more_than_2_to_the_31_terms():
     k = 2**31 + 5

@@ -37,6 +37,7 @@ def test_twelve_callers_at_once(workers):
         list(pool.map(call, ["float32", "float64", "int8", "float16"] * 3))
 
 
+@pytest.mark.slow
 @in_child
 def test_the_thread_count_may_change_during_products():
     with cpu.overridden(thread_work=1), ThreadPoolExecutor(3) as pool:
@@ -48,6 +49,7 @@ def test_the_thread_count_may_change_during_products():
     assert [caller.exception() for caller in callers] == [None] * 6
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shape", [(400, 400, 400), (1, 1, 2**22), (2, 2, 2**20)], ids=str)
 @in_child
 def test_the_gil_is_released(shape):
@@ -111,6 +113,7 @@ def test_fork_after_a_product():
     assert thread_count() >= 4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("forkers", [1, 2])
 @in_child
 def test_fork_during_products(forkers):
@@ -131,6 +134,7 @@ def test_fork_during_products(forkers):
         background.result()
 
 
+@pytest.mark.slow
 @in_child
 def test_idle_workers_sleep():
     a, b = operands(300, 300, 300)
@@ -144,6 +148,7 @@ def test_idle_workers_sleep():
     assert used < 0.05 * 10 * pause
 
 
+@pytest.mark.slow
 @in_child
 def test_the_interpreter_exits_during_products_in_daemon_threads():
     class Lingering:
@@ -159,6 +164,7 @@ def test_the_interpreter_exits_during_products_in_daemon_threads():
     sys.lingering = Lingering()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("beta", "threads", "expected"), [(0, 2, 0), (1, 1, 0), (1, 2, 3)])
 @in_child
 def test_a_child_forked_by_a_signal_handler_finishes_the_product_or_says_so(
@@ -186,6 +192,7 @@ def test_a_child_forked_by_a_signal_handler_finishes_the_product_or_says_so(
     assert os.waitstatus_to_exitcode(os.waitpid(children[0], 0)[1]) == expected
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="needs affinity masks")
 @in_child
 def test_a_pinned_thread_that_multiplies_first_pins_nobody_else():

@@ -95,6 +95,7 @@ def test_the_limit_grows_slowly_with_threads():
     assert peak_of(lambda: gemm(a, b, out, threads=64)) < limit(64)
 
 
+@pytest.mark.slow
 @in_child
 def test_a_full_size_bias_is_not_copied():
     a, out = ones(6000, 8, dtype="int8"), ones(6000, 6000, dtype="int32")
@@ -102,6 +103,7 @@ def test_a_full_size_bias_is_not_copied():
     assert peak_of(lambda: gemm(a, a, out, trans_b=True, bias=bias, threads=2)) < limit(2)
 
 
+@pytest.mark.slow
 @in_child
 def test_fast_mode_takes_at_most_the_three_operands_again():
     a, b, out = (ones(3000, 3000) for _ in range(3))
@@ -110,6 +112,7 @@ def test_fast_mode_takes_at_most_the_three_operands_again():
         assert peak_of(lambda: gemm(a, b, out, mode="fast", threads=2)) < limit(2) + 3 * a.nbytes
 
 
+@pytest.mark.slow
 @in_child
 def test_a_large_workspace_is_kept_only_until_the_system_wants_it():
     def reclaimable():
@@ -155,6 +158,7 @@ def assert_levels_off(work):
     assert psutil.Process().num_threads() <= threads + 1  # a joined thread takes a moment to go
 
 
+@pytest.mark.slow
 @in_child
 def test_many_calls_level_off():
     (a, b), (c, d) = operands(4, 4, 4), operands(40, 40, 40, "int8")
@@ -172,6 +176,7 @@ def test_many_calls_level_off():
     assert sys.getrefcount(a.dtype) < references[2] + 100
 
 
+@pytest.mark.slow
 @in_child
 def test_many_short_lived_callers_level_off():
     a, b = operands(150, 150, 150)

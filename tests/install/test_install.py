@@ -13,6 +13,8 @@ from support.children import QUICK_BUILD, ROOT, run
 from .environments import Environment, install_python, tool
 
 STRICT_BUILD = f"{QUICK_BUILD} -Wall -Wextra -Werror"
+# Most of the core compiles alike for every Python, so with ccache the builds share that work.
+GCC = {"CC": "ccache gcc" if shutil.which("ccache") else "gcc"}
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 TEST_TOOLS = ("--group", f"{ROOT}/pyproject.toml:test")
 OLDEST_PYTHON = PROJECT["requires-python"].removeprefix(">=")
@@ -77,7 +79,7 @@ def sdist(repository, tmp_path_factory):
 
 def build_wheel(sdist, python, folder, **variables):
     options = ["--no-deps", "--wheel-dir", folder / "wheels"]
-    Environment(folder / "builder", python).pip("wheel", *options, sdist, CC="gcc", **variables)
+    Environment(folder / "builder", python).pip("wheel", *options, sdist, **GCC, **variables)
     (built,) = (folder / "wheels").iterdir()
     return built
 
@@ -139,7 +141,7 @@ def test_a_wheel_built_on_a_newer_python_runs_on_the_oldest(sdist, oldest_python
 
 def test_on_free_threaded_python(sdist, tmp_path):
     python = install_python("python-freethreading 3.14.*", tmp_path / "python")
-    built = build_wheel(sdist, python, tmp_path, CFLAGS=QUICK_BUILD)  # cffi's own file warns here
+    built = build_wheel(sdist, python, tmp_path, CFLAGS=STRICT_BUILD)
     assert "-cp314-cp314t-" in built.name
     environment = Environment(tmp_path / "environment", python)
     environment.install(built, *TEST_TOOLS)
@@ -159,7 +161,9 @@ def test_from_the_sdist_with_clang(environment, sdist, require):
 
 
 def test_from_a_git_url(environment, repository):
-    environment.install(f"cachegemm[opencl] @ git+{repository.as_uri()}", CFLAGS=STRICT_BUILD)
+    environment.install(
+        f"cachegemm[opencl] @ git+{repository.as_uri()}", CFLAGS=STRICT_BUILD, **GCC
+    )
     environment.multiplies_on("cpu", "opencl")
 
 

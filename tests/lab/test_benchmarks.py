@@ -107,6 +107,7 @@ def test_the_random_problems_cover_every_type_and_run(capsys):
     assert "Of 3 problems" in capsys.readouterr().out
 
 
+@pytest.mark.slow
 def test_the_pytest_benchmark_suite_runs():
     options = ["-q", "-p", "no:cacheprovider", "--benchmark-disable", "-k", "tiny"]
     assert "16 passed" in run_python("pytest", "bench/test_cpu.py", *options)

@@ -13,6 +13,7 @@ from cachegemm.lab._steps import Matrix, Product
 from cachegemm.lab._verify import WrongResultError
 
 
+@pytest.mark.slow_on_opencl
 @pytest.mark.parametrize(("m", "n", "k"), [(1, 1, 1), (67, 131, 70)])
 def test_every_teaching_kernel_is_exact_on_padded_and_shifted_matrices(where, m, n, k):
     gpu = open_gpu(where["backend"], where.get("device"))

@@ -54,7 +54,7 @@ def test_it_finds_a_value_that_the_model_missed():
 def test_it_climbs_back_from_bad_blocks():
     best, records = search(bowl(), start={"kc": 4, "nc": 16})
     assert best == {}
-    assert [x.candidate for x in records if x.kept][-1] in ("defaults", "kc=256", "nc=256")
+    assert records[-1].candidate in ("defaults", "kc=256", "nc=256")
 
 
 def test_it_replaces_a_bad_profile_and_keeps_a_good_one():

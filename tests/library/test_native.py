@@ -59,7 +59,7 @@ def test_a_stack_with_strides_and_an_epilogue():
     alpha, bias, out = normal((5, 70, 1), seed=3), normal((1, 90), seed=4), normal((5, 70, 90))
     expected = cachegemm.gemm(a, b, out.copy(), alpha=alpha, beta=2, bias=bias, activation="silu")
     sides = {"alphas": matrix(alpha), "bias": matrix(bias)}
-    settings = options(**sides, beta=(2, 0), activation=lib.CACHEGEMM_SILU, stack=5, threads=3)
+    settings = options(**sides, beta=(2, 0), activation=lib.CACHEGEMM_SILU, stack=5, threads=5000)
     assert lib.cachegemm_gemm(matrix(a), matrix(b), matrix(out), settings) == lib.CACHEGEMM_OK
     assert_same_bits(out, expected)
 

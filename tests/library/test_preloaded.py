@@ -71,24 +71,35 @@ def test_netlibs_blas_testers(preloaded, prefix, level, letter):
         assert re.search(rf"{name} +PASSED THE .*COMPUTATIONAL", output, re.IGNORECASE)
 
 
-# All of LAPACK's input files take minutes, so by default one of each kind runs.
-LAPACK_TESTS = {"xlintstd": ["dtest"], "xlintstrfz": ["ztest_rfp"], "xeigtsts": ["sgg", "lse"]}
+EIGENVALUE_TESTS = ["nep", "sep", "svd", "glm", "gqr", "lse"]
+LAPACK_TESTS = [
+    *((f"xlintst{x}", f"{x}test") for x in "sdcz"),
+    *((f"xlintstrf{x}", f"{x}test_rfp") for x in "sdcz"),
+    *((f"xeigtst{x}", name) for x in "sdcz" for name in [*EIGENVALUE_TESTS, f"{x}gg"]),
+]
+# All of them take minutes, so the others need --thorough.
+USUAL = re.compile(r"xlintstd |_rfp| lse| sgg")
+# This one case measures an absolute error in a solution of size 4e6. MKL and BLIS exceed its limit
+# too, and later releases of LAPACK divide by that size.
+FLAWED = re.compile(
+    r".*testing STFSM.*\n.*CFORM='T', SIDE='L', UPLO='U', TRANS='T', DIAG='N', M= 50, N = 50, "
+    r"test= +\d\d\..*\n.* 1 out of .*"
+)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("letter", "sdcz")
-def test_lapacks_own_tests(preloaded, letter, request):
-    tests = {f"xlintst{letter}": [f"{letter}test"], f"xlintstrf{letter}": [f"{letter}test_rfp"]}
-    tests[f"xeigtst{letter}"] = ["nep", "sep", "svd", "glm", "gqr", "lse", f"{letter}gg"]
-    for program, names in tests.items():
-        for name in names:
-            if request.config.getoption("--thorough") or name in LAPACK_TESTS.get(
-                program, [f"{letter}test_rfp"]
-            ):
-                output, ran = preloaded(SYSTEM / "lapack" / program, SYSTEM / f"lapack/{name}.in")
-                assert "End of tests" in output
-                assert not re.search(r"failed|\*\*\* ", output), output
-                assert ran & {f"{letter}gemm", f"{letter}gemv"}
+@pytest.mark.parametrize(("program", "name"), LAPACK_TESTS)
+def test_lapacks_own_tests(preloaded, program, name, request):
+    if not (USUAL.search(f"{program} {name}") or request.config.getoption("--thorough")):
+        pytest.skip("needs --thorough")
+    # This one expects the same eigenvalues with and without Schur vectors, so a row's rounding may
+    # not depend on how many rows there are. In the standard mode it does, as in BLIS.
+    mode = "reproducible" if name == "nep" else "standard"
+    given = SYSTEM / f"lapack/{name}.in"
+    output, ran = preloaded(SYSTEM / "lapack" / program, given, CACHEGEMM_MODE=mode)
+    assert "End of tests" in output
+    assert not re.search(r"failed|\*\*\* ", FLAWED.sub("", output)), output
+    assert ran & {f"{program[-1]}gemm", f"{program[-1]}gemv"}
 
 
 def test_lapacks_cholesky_has_the_same_bits_for_all_threads_and_kernels(preloaded, tmp_path):

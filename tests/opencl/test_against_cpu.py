@@ -6,6 +6,7 @@ from support import data
 from cachegemm import gemm, to_device
 
 
+@pytest.mark.slow
 @data.each("dtype", data.INEXACT)
 @pytest.mark.parametrize("shape", [(2100, 2200, 777), (3, 1500, 2000), (40, 30, 30_000)], ids=str)
 def test_the_same_bits(queue, engine, dtype, shape):

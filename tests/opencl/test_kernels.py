@@ -115,6 +115,7 @@ def test_reproducible_bits(queue, force, dtype, tile, mode, turn):
         data.assert_same_bits(out, expected, (k, pick.__name__))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("dtype", "tile", "mode", "turn"),
     [

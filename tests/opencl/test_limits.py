@@ -39,6 +39,7 @@ def tiny_memory(engine, pretend, monkeypatch):
     monkeypatch.setattr(engine.staging, "_piece_bytes", 1 << 11)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("layout", ["C", "F range", "both steps"])
 @pytest.mark.parametrize(
     ("a_shape", "b_shape"), [((300, 700), (700, 270)), ((9, 40, 600), (9, 600, 50))]
@@ -106,6 +107,7 @@ def test_a_long_product_takes_several_launches(queue, pretend, launches):
     assert cachegemm.plan(left, right).path == f"{count} launches"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("group_items", "local_bytes"), [(1, 0), (24, 1024), (64, 9 << 10)])
 def test_small_work_groups_and_local_memory(queue, pretend, launches, group_items, local_bytes):
     pretend(group_items=group_items, local_bytes=local_bytes, capability=None)
@@ -114,6 +116,7 @@ def test_small_work_groups_and_local_memory(queue, pretend, launches, group_item
     assert max(group for _, group, _ in launches) <= group_items
 
 
+@pytest.mark.slow
 def test_without_float64_float32_works_and_float64_is_refused(queue, engine, pretend):
     from cachegemm._backends.gpu import _programs
 

@@ -86,6 +86,7 @@ def test_every_schedule_keeps_its_contract(extent, tile, cuts):
             assert (x.share * tile.depth, x.span % x.share) == (256, 0)
 
 
+@pytest.mark.slow
 def test_two_runs_with_a_split_k_give_the_same_bits(queue, like_a_gpu):
     a, b = data.normal((30, 20_000), seed=1), data.normal((20_000, 30), seed=2)
     plan = cachegemm.plan(a, b, device=queue)

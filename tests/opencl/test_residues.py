@@ -89,6 +89,7 @@ def _times_2_to_1000(x):
     return (numerator << 1000) // denominator
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("extreme", [np.nan, np.inf, 1e200, 1e-200, 1e9])
 @pytest.mark.parametrize("side", [0, 1])
 def test_extreme_or_widely_spread_values_take_the_standard_product(queue, fast, extreme, side):

@@ -17,8 +17,9 @@ from ._pieces import PIECE_ELEMENTS
 
 _BLOCK = 32  # CG_BLOCK
 # The integers that a group's largest value may be mapped to; each group takes the one that leaves
-# the least squared error. The first gives GGUF's scale, so no group is worse than there.
-_PEAKS = {4: (-8, -7.3, -8.6), 8: (-127, -128)}
+# the least squared error. The first gives GGUF's scale, so no group is worse than there. The whole
+# ones find the scale again for values that have been quantised before.
+_PEAKS = {4: (-8, -7.3, -8.6, -7), 8: (-127, -128)}
 # Between these, float16 holds a scale to seven bits or more.
 _HALF_SCALES = 2.0**-17, 2.0**15
 
