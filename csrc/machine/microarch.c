@@ -11,7 +11,7 @@
               .large_member_work = INFINITY, .gram_side = 40, .most_dot_cols = 16,                 \
               .pack_rows = 17, .prepacked_rows = 64, .scan_side = 32, .group_side = 16,            \
               .bit_group_side = 8, .reshaped_panels = 0, .expanding_rows = 24,                     \
-              .bfloat_rows = 3, .across_members = 8, .across_parts = 4},                           \
+              .bfloat_rows = 3, .across_members = 8, .across_parts = 4, .widening_rows = 64},      \
     .packing = {.shallow = 24, .shallow_rows = 4, .few_strips = 3, .near_share = 1.25,             \
                 .short_strip = 64, .few_panels = 4, .row_bytes = 2 * CG_KIB,                       \
                 .stride_bytes = 2 * CG_KIB, .dense_bytes = 2 * CG_LINE, .dense_rows = 4,           \
@@ -48,8 +48,9 @@
     USUAL, .paths.large_member_work = 1e6, .paths.reshaped_panels = 4,                             \
     .costs.crossing_dot_step = 1.1, .threads.float_pace = 2, .strassen.side = 1700
 
-/* Intel's cores are reported to multiply pairs of bfloat16 no faster than they do floats. */
-#define INTEL WIDE, .paths.bfloat_rows = PTRDIFF_MAX
+/* Intel's cores are reported to multiply pairs of bfloat16 no faster than they do floats. They
+ * widen on the units that multiply. */
+#define INTEL WIDE, .paths.bfloat_rows = PTRDIFF_MAX, .costs.widen = 1
 
 /* The named CPUs are those on which the numbers were measured. The last three rows serve the rest. */
 static const cg_microarch rows[] = {

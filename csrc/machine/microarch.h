@@ -16,9 +16,10 @@ typedef struct {
     ptrdiff_t pack_rows;      /* with fewer, b's elements are used too seldom to repay packing */
     ptrdiff_t prepacked_rows; /* up to here a stays in L2 while prepacked panels stream past */
     ptrdiff_t
-        expanding_rows;    /* with more, a quantised b is better expanded once than by each strip */
-    ptrdiff_t bfloat_rows; /* from here on, bfloat16 is faster in pairs than widened */
-    ptrdiff_t scan_side;   /* with fewer uses of each element, a scan costs more than it saves */
+        expanding_rows; /* with more, a quantised b is better expanded once than by each strip */
+    ptrdiff_t widening_rows; /* with more, rounding a to 16-bit pairs is no faster than floats */
+    ptrdiff_t bfloat_rows;   /* from here on, bfloat16 is faster in pairs than widened */
+    ptrdiff_t scan_side;     /* with fewer uses of each element, a scan costs more than it saves */
     /* Rows or columns that repay grouping integers, or bits, element by element. */
     ptrdiff_t group_side, bit_group_side;
     ptrdiff_t reshaped_panels; /* a result up to so wide may take the kernel's other tile */
@@ -50,8 +51,9 @@ typedef struct {
     double copy, from_memory, short_runs,
         sharing; /* for a byte; `sharing` moves it between cores */
     double convert, transpose, gather, expand, repack; /* for an element */
-    double latency;                                    /* of one step of a chain */
-    double lone_gain;                                  /* from splitting a tiny result's chains */
+    double widen;     /* the multiply-adds that widening a vector of b displaces */
+    double latency;   /* of one step of a chain */
+    double lone_gain; /* from splitting a tiny result's chains */
     double vector_step,
         lone_vector_step; /* of a tile's row: for each vector, or for its only one */
     /* One step of a dot kernel's column: with one group of columns, with several, and with several

@@ -33,11 +33,10 @@ static const cg_kernel *quantised_kernel(const cg_problem *p, const cg_machine *
     const int bits = p->b.quantised->bits;
     const cg_kernel *rounding =
         p->mode == CG_FAST ? cg_find_quantised_kernel(machine, bits, true) : NULL;
-    if (rounding)
+    const cg_path_limits *limits = &machine->arch->paths;
+    if (rounding && (rounding->group > 1 || p->m <= limits->widening_rows))
         return rounding;
-    return p->m <= machine->arch->paths.expanding_rows
-               ? cg_find_quantised_kernel(machine, bits, false)
-               : NULL;
+    return p->m <= limits->expanding_rows ? cg_find_quantised_kernel(machine, bits, false) : NULL;
 }
 
 /* The kernel that widens b's type as it loads, for sums of this kind; NULL if there is none. */
@@ -105,7 +104,9 @@ static const cg_kernel *reading_kernel(const cg_problem *p, const cg_needs *need
 
 /* For each element of a b that has panels. */
 static double cycles_with(const cg_kernel *kernel, const cg_problem *p, const cg_costs *costs) {
-    return (double)p->m * costs->vector_step / cg_terms_at_once(kernel) +
+    const bool widens = cg_size_of(kernel->b_type) < cg_size_of(kernel->a_type);
+    const double step = costs->vector_step * (1 + widens * costs->widen / kernel->mr);
+    return (double)p->m * step / cg_terms_at_once(kernel) +
            (cg_is_prepacked(&p->b, kernel) ? 0 : costs->repack);
 }
 

@@ -77,10 +77,10 @@ def bfloat16() -> DType:
 def named(dtype: Any) -> DType:
     """Read the argument `dtype`: whatever `numpy.dtype` takes, or one of torch's."""
     try:
-        if type(dtype).__module__ == "torch":
-            name = str(dtype).removeprefix("torch.")
-            return supported(bfloat16() if name == "bfloat16" else np.dtype(name), "dtype")
-        return supported(np.dtype(dtype), "dtype")
+        name = str(dtype).removeprefix("torch.") if type(dtype).__module__ == "torch" else dtype
+        # numpy knows this name only once ml_dtypes has been imported.
+        is_bfloat16 = isinstance(name, str) and name == "bfloat16"
+        return supported(bfloat16() if is_bfloat16 else np.dtype(name), "dtype")
     except (TypeError, ValueError, SyntaxError) as error:
         raise TypeError(f"dtype={dtype!r} cannot be used: {error}") from None
 

@@ -242,5 +242,5 @@ class _PackedLinear(nn.Linear):
 def _view(tensor: torch.Tensor, argument: str) -> Any:
     """See a tensor as a numpy array, with which gemm takes its short path."""
     if tensor.dtype is torch.float32 and tensor.is_cpu:
-        return tensor.numpy(force=True)
+        return tensor.numpy(force=tensor.requires_grad or tensor.is_neg())
     return _front.as_array(tensor, argument)

@@ -174,3 +174,8 @@ print(cachegemm.plan(a, b).kernel)
 """
     assert python(code, CACHEGEMM_MODE="Reproducible").startswith("reproducible standard")
     assert "portable" in python(code, CACHEGEMM_MODE="reproducible", CACHEGEMM_ISA="PORTABLE")
+
+
+def test_bfloat16_can_be_named_before_ml_dtypes_is_imported():
+    code = "import cachegemm; print(cachegemm.pack([[1.0]], dtype='bfloat16').dtype)"
+    assert python(code) == "bfloat16"
