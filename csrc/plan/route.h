@@ -44,7 +44,7 @@ CG_INLINE bool cg_is_lone_tile(const cg_problem *p, const cg_kernel *kernel) {
         cg_has_fixed_runs(p))
         return false;
     if (p->m == 1)
-        return p->n <= 2 * (ptrdiff_t)kernel->nr;
+        return p->n <= 2 * cg_max(kernel->nr, kernel->other ? kernel->other->nr : 0);
     return kernel->parts == 1 && p->n <= CG_LONE_VECTORS / p->m * kernel->lanes;
 }
 

@@ -105,8 +105,9 @@ CG_INLINE void keep_pace(tile_form form, c_pace *pace, const char *c, ptrdiff_t 
 }
 
 /* The hardware is late for panels in L2, and does not follow the masked loads of a ragged b. */
-CG_INLINE void prefetch_b(tile_form form, const char *b, ptrdiff_t b_k, int step) {
-    enum { PACKED_LEAD = 8, RAGGED_LEAD = 16 }; /* steps */
+enum { PACKED_LEAD = 8, RAGGED_LEAD = 16 }; /* steps */
+CG_INLINE void prefetch_b(tile_form form, const char *b, ptrdiff_t b_k, int step,
+                          ptrdiff_t ragged_lead) {
     b += step * b_k;
     if (is_packed(form.layout)) {
         const ptrdiff_t lead = PACKED_LEAD * cg_max(b_k, CG_LINE);
@@ -115,7 +116,7 @@ CG_INLINE void prefetch_b(tile_form form, const char *b, ptrdiff_t b_k, int step
             __builtin_prefetch(b + lead + line * CG_LINE, 0, 3);
     } else if (form.ragged && form.vectors > 1 && VECTOR_BYTES == CG_LINE) {
         EACH (line, form.vectors)
-            __builtin_prefetch(b + RAGGED_LEAD * b_k + line * CG_LINE, 0, 3);
+            __builtin_prefetch(b + ragged_lead + line * CG_LINE, 0, 3);
     }
 }
 #endif
@@ -199,6 +200,8 @@ CG_INLINE void K(accumulate)(tile_form form, K(sums) sum, cg_tiles *restrict t, 
     const int unroll = form.layout == ANY_LAYOUT || form.ragged ? SHARED_STEPS
                        : b_packed                               ? UNROLL
                                                                 : UNROLL / 2;
+    /* Beyond a short b there may be no page, and looking for one takes longer than the tile. */
+    const ptrdiff_t ragged_lead = t->k > 2 * RAGGED_LEAD ? RAGGED_LEAD * b_k : 0;
     c_pace pace = start_c(form, unroll, t, c);
     row_walk rows = start_rows(a, a_row, form.rows);
     ptrdiff_t left = t->k;
@@ -217,7 +220,7 @@ CG_INLINE void K(accumulate)(tile_form form, K(sums) sum, cg_tiles *restrict t, 
             if (can_pace(form, unroll))
                 keep_pace(form, &pace, c, t->c_row);
             EACH (p, unroll) {
-                prefetch_b(form, b, b_k, p);
+                prefetch_b(form, b, b_k, p, ragged_lead);
                 hide_offsets(&rows);
 #ifdef MATRIX_MADD
                 if (unroll == UNROLL) {
