@@ -31,9 +31,11 @@ CG_INLINE ptrdiff_t cg_abs(ptrdiff_t x) {
 
 /* x / y. Up to Cascade Lake, 64 bits take three times as long as 32, which shows in a plan. */
 CG_INLINE ptrdiff_t cg_div(ptrdiff_t x, ptrdiff_t y) {
-    if (__builtin_constant_p(y) || __builtin_expect((size_t)(x | y) > UINT32_MAX, 0))
-        return x / y;
-    return (uint32_t)x / (uint32_t)y;
+#ifndef __clang__ /* which does this by itself */
+    if (!__builtin_constant_p(y) && __builtin_expect((size_t)(x | y) <= UINT32_MAX, 1))
+        return (uint32_t)x / (uint32_t)y;
+#endif
+    return x / y;
 }
 
 CG_INLINE ptrdiff_t cg_mod(ptrdiff_t x, ptrdiff_t y) {

@@ -89,7 +89,8 @@ CG_INLINE void cg_run_ready(cg_ready *r, const void *a, const void *b, void *c,
         t->rows = whole ? r->mr : cg_edge_strip(left, r->mr);
         r->kernel(t);
         const ptrdiff_t done = t->count * t->rows;
-        if (!(left -= done))
+        left -= done;
+        if (!left)
             return;
         t->a += done * t->a_row;
         t->c += done * t->c_row;

@@ -205,11 +205,11 @@ const char *cachegemm_status_text(cachegemm_status status) {
         [CACHEGEMM_BAD_SHAPE] = "a size is negative, or the shapes do not fit each other",
         [CACHEGEMM_BAD_TYPE] =
             "a type is unknown, cannot hold the inputs' values, or is not allowed in its place",
-        [CACHEGEMM_BAD_OPTION] = "activation, mode, threads or stack is out of range, or the "
-                                 "options did not start from CACHEGEMM_DEFAULT_OPTIONS",
+        [CACHEGEMM_BAD_OPTION] =
+            "the options' size, activation, mode, threads or stack is out of range",
         [CACHEGEMM_BAD_FACTOR] = "alpha or beta has a value that the result's type cannot take",
-        [CACHEGEMM_OVERLAP] = "out starts where an input does, or its strides (a stack's too) may "
-                              "make it overlap itself",
+        [CACHEGEMM_OVERLAP] =
+            "out starts where an input does, or its three strides may let it overlap itself",
         [CACHEGEMM_NOT_REPRODUCIBLE] =
             "the reproducible mode takes no activation but relu, and no complex alpha or beta",
         [CACHEGEMM_BAD_QUANTISATION] =

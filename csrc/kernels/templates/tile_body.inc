@@ -320,7 +320,7 @@ CG_INLINE void K(strips)(cg_tiles *restrict t, const int rows, const tile_layout
         const char *a = t->a + strip * t->a_next, *b = t->b + strip * t->b_next;
         char *c = t->c + strip * t->c_next;
         ptrdiff_t cols = t->cols;
-        tile_signs signs;
+        tile_signs signs = {.flip = {0}};
         if (X(input_bits) == 8)
             K(settle_signs)(&signs, t, a, rows);
         for (; panels > 1 && cols >= panels * NR; cols -= panels * NR) {
