@@ -142,6 +142,7 @@ def test_float16_is_summed_in_float32(gemm, m):
     assert (result == 2050).all()
 
 
+@pytest.mark.slow_on_opencl
 @pytest.mark.parametrize("mode", ["standard", "reproducible"])
 def test_a_long_float32_sum_does_not_stall(gemm, mode):
     ones = np.ones(2**25, "float32")

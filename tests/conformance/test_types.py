@@ -86,6 +86,7 @@ def test_each_integer_extreme_times_each(gemm, dtype):
         assert_equal(gemm(a, b), np.full((20, 40), 600 * x * y % 2**64, "uint64"), (x, y))
 
 
+@pytest.mark.slow_on_opencl
 @each("result", INTEGERS, on_opencl=["int8", "uint64"])
 @each("dtype", INTEGERS, on_opencl=["int8"])
 def test_an_integer_result_wraps_or_is_refused(gemm, dtype, result):
@@ -151,6 +152,7 @@ def test_a_float64_sum_is_not_rounded_through_float32(gemm, result):
         assert (widened(product) == 1 + step).all()
 
 
+@pytest.mark.slow_on_opencl
 @each("dtype", HALVES)
 def test_every_half_value_survives_a_product_with_one(gemm, dtype):
     values = np.arange(2**16, dtype="uint16").view(dtype)

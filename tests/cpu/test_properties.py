@@ -37,6 +37,7 @@ def view_of(memory, shape):
     )
 
 
+@pytest.mark.slow
 @settings(max_examples=500)
 @given(st.data(), *[st.integers(1, 12)] * 3, st.sampled_from([0, 1]))
 def test_any_three_views_of_one_buffer(data, m, n, k, beta):

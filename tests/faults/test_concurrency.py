@@ -278,6 +278,7 @@ def test_ctrl_c_ends_a_long_product(name):
         threaded_product()
 
 
+@pytest.mark.slow
 @in_child
 def test_a_signal_whose_handler_returns_does_not_disturb_a_product():
     a, b = operands(1500, 1500, 1500)

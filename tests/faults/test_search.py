@@ -55,6 +55,7 @@ def test_memory_has_no_room_for(m, n, d, k, offset):
     assert peak_of(lambda: cachegemm.nearest(points[:m], points, k, threads=2)) < limit(2) + results
 
 
+@pytest.mark.slow
 @in_child
 def test_ctrl_c_ends_a_long_search():
     signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -161,6 +161,7 @@ print(*(warning.message for warning in caught), sep="\\n")
     assert "no-such-profile" in warning
 
 
+@pytest.mark.slow
 def test_the_environment_chooses_mode_and_instruction_set_in_either_letter_case():
     code = """
 import numpy as np, cachegemm

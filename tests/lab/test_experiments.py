@@ -68,6 +68,7 @@ def test_operand_pads_one_matrix_alone(operand, expected):
     assert [x.ld for x in _pad._product(64, _pad.Layout(80), operand, [None] * 3)] == expected
 
 
+@pytest.mark.slow_on_opencl
 def test_the_ladder_has_every_step(where):
     report = lab.ladder(131, **where)
     assert len(report) == (7 if where["backend"] == "cpu" else 6)
@@ -104,6 +105,7 @@ def test_a_dip_lies_below_both_neighbours(rates, verdict):
     assert _sweep._dip({size: [rate] * 9 for size, rate in rates.items()}) == verdict
 
 
+@pytest.mark.slow_on_opencl
 def test_plan_explains_what_gemm_does(where):
     report = lab.plan(1000, 999, 998, **where)
     values = {(x.section, x.name): x.value for x in report}

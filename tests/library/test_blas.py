@@ -77,6 +77,7 @@ def with_triangle(start, values, uplo):
     return np.where(inside if uplo == "L" else inside.T, values, start)
 
 
+@pytest.mark.slow
 @every_type
 @pytest.mark.parametrize("routine", ["gemmt", "syrk", "herk"])
 def test_a_triangle_leaves_the_other_untouched(form, dtype, routine):

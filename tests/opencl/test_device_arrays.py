@@ -59,6 +59,7 @@ def test_vectors_stacks_and_empty_arrays(queue, a_shape, b_shape):
     data.assert_equal(gemm(to_device(a, queue), to_device(b, queue)).get(), data.exact(a, b))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("a_type", "b_type", "bias_type", "result"),
     [

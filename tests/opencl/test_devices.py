@@ -97,6 +97,7 @@ def _after_a_fork():
     assert gemm(a, packed)[0, 0] == 300
 
 
+@pytest.mark.slow
 def test_a_call_after_a_fork_is_an_error_and_not_a_hang(queue):
     _after_a_fork()
 

@@ -28,6 +28,7 @@ def split(queue):
         yield
 
 
+@pytest.mark.slow
 @data.each("dtype", ["float32", "float64", "complex64"])
 def test_strassen_on_any_size_and_layout(queue, strassen, dtype):
     layouts = [("C", "F", "range"), ("F range", "both steps", "F"), ("reversed", "C", "C")]

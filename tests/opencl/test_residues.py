@@ -32,6 +32,7 @@ def test_the_moduli_are_coprime():
     assert {math.gcd(*pair) for pair in itertools.combinations(_residues.MODULI, 2)} == {1}
 
 
+@pytest.mark.slow
 def test_small_integers_are_exact_at_any_size_and_layout(queue, fast):
     for (m, n, k), layout in [
         ((37, 21, 50), "range"),
