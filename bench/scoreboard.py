@@ -106,7 +106,7 @@ def _measure_ceilings(threads: int) -> dict[str, float]:
 def _share(product: Product, rate: float, ceilings: dict[str, float]) -> tuple[float | None, str]:
     """Return the share of the lower ceiling, and its name."""
     result = product.types[2]
-    if result.kind in "biu" or product.bits:  # which may be summed in integers
+    if result.kind in "biu" or getattr(product, "bits", 0):  # which may be summed in integers
         return None, ""
     peak = ceilings["float64" if result.name in ("float64", "complex128") else "float32"]
     shares = [(rate / peak / (2 if product.form == "gram" else 1), "FMA")]
