@@ -7,6 +7,7 @@
 #ifndef CG_DRIVERS_DRIVERS_H
 #define CG_DRIVERS_DRIVERS_H
 
+#include "include/cachegemm.h"
 #include "plan/plan.h"
 #include "runtime/pool.h"
 
@@ -29,6 +30,10 @@ CG_INLINE void cg_run_product(const cg_plan *plan, const cg_problem *p, char *wo
 
 /* Returns whether the first terms made the whole of a boolean result true, and it is written. */
 bool cg_try_all_true(const cg_problem *p, const cg_machine *machine);
+
+CG_INLINE int cg_threads_for(const cg_problem *p) {
+    return p->threads > 0 ? (int)cg_min(p->threads, CG_MAX_THREADS) : cachegemm_get_num_threads();
+}
 
 CG_INLINE cg_team cg_team_of(const cg_plan *plan, int threads) {
     return (cg_team){threads, plan->division.brief, plan->problem.watch};

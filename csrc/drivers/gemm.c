@@ -4,7 +4,6 @@
 #include "drivers/drivers.h"
 #include "drivers/ready.h"
 #include "drivers/strassen.h"
-#include "include/cachegemm.h"
 #include "kernels/registry.h"
 #include "output/epilogue.h"
 #include "pack/scan.h"
@@ -28,8 +27,7 @@ static bool has_elements(const cg_problem *p) {
 CG_INLINE void begin_call(call *c, const cg_problem *problem) {
     cg_problem *p = &c->problem;
     *p = *problem;
-    p->threads =
-        p->threads > 0 ? (int)cg_min(p->threads, CG_MAX_THREADS) : cachegemm_get_num_threads();
+    p->threads = cg_threads_for(p);
     if (!p->watch) {
         c->unwatched = (cg_watch){0};
         p->watch = &c->unwatched;

@@ -1,7 +1,7 @@
 /* Makes products ready, and keeps the table of those that come as a cg_problem. */
 #include "drivers/ready.h"
 
-#include "include/cachegemm.h"
+#include "drivers/drivers.h"
 #include "output/epilogue.h"
 #include "plan/levels.h"
 #include "plan/supply.h"
@@ -21,14 +21,10 @@ static bool is_one_run(const cg_plan *plan, const cg_machine *machine) {
             !plan->blocks.prefetch_c && !cg_paying_levels(plan, machine));
 }
 
-static int threads_for(const cg_problem *p) {
-    return p->threads > 0 ? (int)cg_min(p->threads, CG_MAX_THREADS) : cachegemm_get_num_threads();
-}
-
 CG_NOINLINE void describe(cg_ready *to, const cg_problem *problem, const cg_machine *machine) {
     cg_problem simple = *problem;
     cg_plan plan;
-    simple.threads = threads_for(problem);
+    simple.threads = cg_threads_for(problem);
     cg_simplify(&simple, NULL);
     cg_make_plan(&plan, &simple, NULL, cg_bounds_of_types(&simple), machine);
     const cg_problem *p = &plan.problem;
@@ -100,7 +96,7 @@ bool cg_try_ready(const cg_problem *p, const cg_machine *machine) {
                                              (uint64_t)p->out.row_stride,
                                              (uint64_t)p->out.col_stride,
                                              machine->serial * (CG_MAX_THREADS + 1) +
-                                                 (size_t)threads_for(p)};
+                                                 (size_t)cg_threads_for(p)};
     cg_ready_entry *e = cg_entry_for(table, (uint64_t[]){key[0], key[1] + 3 * key[3] + 5 * key[5]});
     cg_ready r;
     if (!cg_recall(e, key, CG_MOST_KEY_WORDS, &r) &&
