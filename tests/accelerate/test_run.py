@@ -182,8 +182,13 @@ raise SystemExit(3)
 def test_the_report_stays_short_however_many_shapes_there_are(start):
     code = "import numpy as np\nfor n in range(1, 5001): np.ones(n) @ np.ones(n)"
     report = start(*RUN, "--report", "-c", code)[2].splitlines()
-    assert re.search(r" 904  numpy \(as fast\) .* other$", report[2])
     assert len(report) < 20
+    assert report[-1].startswith("and 4082 more")
+
+    # Which rows are the costliest depends on when the process loses its CPU, so this shows all.
+    code += "\nimport _cachegemm_run.report as report; report.ROWS = 5000"
+    report = start(*RUN, "--report", "-c", code)[2]
+    assert re.findall(r" (\d+)  numpy \(as fast\) .* other$", report, re.MULTILINE) == ["904"]
 
 
 @pytest.mark.parametrize(
