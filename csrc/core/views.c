@@ -38,13 +38,16 @@ ptrdiff_t cg_depth_grain(const cg_problem *p, ptrdiff_t unit, ptrdiff_t most) {
     return grain;
 }
 
+static void exchange(ptrdiff_t *x, ptrdiff_t *y) {
+    const ptrdiff_t kept = *x;
+    *x = *y;
+    *y = kept;
+}
+
 void cg_transpose(cg_problem *p, cg_axis *axes) {
     const cg_matrix a = p->a;
-    const ptrdiff_t m = p->m, first_row = p->first_row;
-    p->m = p->n;
-    p->n = m;
-    p->first_row = p->first_col;
-    p->first_col = first_row;
+    exchange(&p->m, &p->n);
+    exchange(&p->first_row, &p->first_col);
     if (p->triangle)
         p->triangle = p->triangle == CG_UPPER ? CG_LOWER : CG_UPPER;
     p->a = cg_transposed(p->b);
@@ -84,12 +87,6 @@ static void fold_shared_b(cg_problem *p, cg_axis *axes) {
         p->axes--;
         memmove(&axes[i], &axes[i + 1], (size_t)(p->axes - i) * sizeof *axes);
     }
-}
-
-static void exchange(ptrdiff_t *x, ptrdiff_t *y) {
-    const ptrdiff_t kept = *x;
-    *x = *y;
-    *y = kept;
 }
 
 /* Where many members share b and interleave in a, they make better rows than a member's own. */

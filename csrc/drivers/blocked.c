@@ -175,7 +175,8 @@ static void multiply_chunk(const nest *n, const task *t, ptrdiff_t nth, cg_tiles
     cg_aim_c(tiles, &c);
     tiles->cols = t->cols;
     tiles->ahead.left = tiles->ahead.region_count = 0;
-    if (plan->blocks.look_ahead && !plan->blocks.interleave && !plan->route.dot) {
+    if (plan->blocks.look_ahead && !plan->blocks.interleave && !plan->route.dot &&
+        !plan->route.tall) {
         look_ahead(n, t, nth, &tiles->ahead);
         cg_pace(plan, tiles, n->triangle ? cg_ceil_div(rows, 2) : rows, t->depth);
     }

@@ -89,6 +89,8 @@ static const char *path_name(const cg_plan *plan) {
         return "thin-stream";
     if (plan->route.across)
         return "small-across";
+    if (plan->route.tall)
+        return plan->route.path == CG_SMALL ? "small-tall" : "blocked-tall";
     if (plan->route.dot)
         return plan->route.path == CG_SMALL ? "small-dot" : "blocked-dot";
     return plan->division.triangle ? "blocked-gram" : plain[plan->route.path];

@@ -8,7 +8,7 @@ enum { LEAST_RATE = 2, MOST_RATE = 4 };
 cg_tiles_fn *cg_kernel_entry(const cg_plan *plan) {
     const cg_kernel *kernel = plan->route.kernel;
     if (!plan->route.dot)
-        return kernel->tiles;
+        return plan->route.tall ? kernel->tall : kernel->tiles;
     cg_tiles_fn *widening =
         plan->route.a == CG_IN_PLACE ? kernel->dots[plan->problem.a.type] : NULL;
     return widening ? widening : kernel->dots[kernel->a_type];

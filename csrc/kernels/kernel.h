@@ -48,8 +48,8 @@ typedef struct cg_kernel {
     /* Like `tiles`, for any number of rows, a b without panels, and an update that overwrites.
      * May be NULL. */
     cg_tiles_fn *members;
-    cg_tiles_fn *across;      /* may be NULL */
-    cg_tiles_fn *const *dots; /* by the type of a, which they convert as they load; may be NULL */
+    cg_tiles_fn *across, *tall; /* may be NULL */
+    cg_tiles_fn *const *dots;   /* by the type of a, which they convert as they load; may be NULL */
     /* Copies rows of words into panels nr wide. */
     void (*to_panels)(char *to, ptrdiff_t panel_stride, const char *from, ptrdiff_t from_stride,
                       ptrdiff_t rows, ptrdiff_t cols);
@@ -71,12 +71,15 @@ CG_INLINE ptrdiff_t cg_depth_unit(const cg_kernel *kernel) {
     return cg_max(kernel->group, kernel->b_group);
 }
 
+CG_INLINE bool cg_widens_b(const cg_kernel *kernel) {
+    return cg_size_of(kernel->b_type) < cg_size_of(kernel->a_type);
+}
+
 /* Whether b is in the panels that the kernel reads. Signs matter only to a kernel that widens. */
 CG_INLINE bool cg_is_prepacked(const cg_matrix *b, const cg_kernel *kernel) {
-    const bool widens = cg_size_of(kernel->b_type) < cg_size_of(kernel->a_type);
     return b->panel_cols == kernel->nr && !b->panel_phase && !b->row_phase &&
            cg_max(b->row_group, 1) == kernel->b_group && cg_holds(b, kernel->b_type) &&
-           (!widens || b->type == kernel->b_type);
+           (!cg_widens_b(kernel) || b->type == kernel->b_type);
 }
 
 CG_INLINE bool cg_reads_bits(const cg_kernel *kernel) {

@@ -27,6 +27,10 @@ typedef struct {
  * lane. In all three matrices, an element of one member is followed by the same of the next.
  * `b_panel` and `c_col` lie between columns.
  *
+ * A tall kernel takes up to CG_TALL_ROWS rows, and columns that fill at most one vector. The
+ * columns of a follow each other without a gap, as do the rows of b. It splits each sum among
+ * several chains.
+ *
  * A streaming kernel takes any number of rows, and `count` slabs with a k of CG_SLAB or 1.
  * It goes on with the chains at `carry`, which start as zeros, and take `parts` words for each
  * column up to a whole vector. Its other half then updates c from them. */
@@ -49,7 +53,7 @@ typedef struct {
 typedef void cg_tiles_fn(cg_tiles *tiles);
 
 /* Memory delivers most to four to eight streams, and six rows of a block fit in registers. */
-enum { CG_DOT_COLS = 4, CG_SLAB = 6 };
+enum { CG_DOT_COLS = 4, CG_SLAB = 6, CG_TALL_ROWS = 8 };
 /* The most rows, and vectors of sums, in a tile or strip that is `lone`. */
 enum { CG_LONE_ROWS = 4, CG_LONE_VECTORS = 4 };
 /* The fewest terms that such a tile splits, and the fewest registers of sums in a dot kernel. */

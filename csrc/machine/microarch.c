@@ -11,7 +11,8 @@
               .large_member_work = INFINITY, .gram_side = 40, .most_dot_cols = 16,                 \
               .pack_rows = 17, .prepacked_rows = 64, .scan_side = 32, .group_side = 16,            \
               .bit_group_side = 8, .reshaped_panels = 0, .expanding_rows = 24,                     \
-              .bfloat_rows = 3, .across_members = 8, .across_parts = 4, .widening_rows = 64},      \
+              .bfloat_rows = 3, .across_members = 8, .across_parts = 4, .widening_rows = 64,       \
+              .tall_terms = 64},                                                                   \
     .packing = {.shallow = 24, .shallow_rows = 4, .few_strips = 3, .near_share = 1.25,             \
                 .short_strip = 64, .few_panels = 4, .row_bytes = 2 * CG_KIB,                       \
                 .stride_bytes = 2 * CG_KIB, .dense_bytes = 2 * CG_LINE, .dense_rows = 4,           \
@@ -19,7 +20,8 @@
     .costs = {.call = 20, .epilogue = 100, .copy = 0.03, .from_memory = 0.1, .short_runs = 0.3,    \
               .sharing = 0.2, .convert = 0.2, .transpose = 0.5, .gather = 1, .latency = 4,         \
               .lone_gain = 3, .vector_step = 0.5, .lone_vector_step = 0.7, .dot_step = 0.5,        \
-              .grouped_dot_step = 0.75, .crossing_dot_step = 0.75, .tall = 128, .dot_end = 1.5,    \
+              .grouped_dot_step = 0.75, .crossing_dot_step = 0.75, .crossing_rows = 128,           \
+              .tall_step = 2, .tall_row = 0.5, .tall_end = 12, .dot_end = 1.5,                     \
               .dot_end_byte8 = 0.047, .dot_end_byte = 0.023, .stack_dot_end = 6,                   \
               .point_step = 1.5, .many_points = 128, .gram_share = 0.6, .far_stride = CG_KIB,      \
               .expand = 0.12, .repack = 0.5},                                                      \
@@ -29,7 +31,7 @@
                .scratch_bytes = 128 * CG_KIB, .slabs_bytes = 12 * CG_KIB, .thin_panels = 4,        \
                .transposed_rows = 48, .transposed_strips = 4, .rows_in_reach = 1100,               \
                .most_cols = 4096, .short_sums = 128, .far_l2s = 2, .longest_boxed_run = 768,       \
-               .few_uses = 48, .across_bytes = 256 * CG_KIB},                                        \
+               .few_uses = 48, .across_bytes = 256 * CG_KIB},                                      \
     .threads = {.thread_work = 100 * 1000, .work_per_cycle = 16, .float_pace = 1,                  \
                 .task_cycles = 50 * 1000, .brief_cycles = 150 * 1000, .tasks = 4, .thin_tasks = 8, \
                 .inner_surplus = 16, .moved_l2s = 4, .least_share = 1.0 / 64, .rows_for_own_b = 8, \

@@ -22,6 +22,7 @@ typedef struct {
     ptrdiff_t scan_side;     /* with fewer uses of each element, a scan costs more than it saves */
     /* Rows or columns that repay grouping integers, or bits, element by element. */
     ptrdiff_t group_side, bit_group_side;
+    ptrdiff_t tall_terms; /* with fewer, the tall kernel does not repay its start and its end */
     ptrdiff_t reshaped_panels; /* a result up to so wide may take the kernel's other tile */
     /* Lanes run across a stack of so many members, if one part in so many of their elements lies
      * that way already. The rest has to be transposed. */
@@ -57,9 +58,11 @@ typedef struct {
     double vector_step,
         lone_vector_step; /* of a tile's row: for each vector, or for its only one */
     /* One step of a dot kernel's column: with one group of columns, with several, and with several
-     * whose loads cross a cache line in each of at least `tall` rows. */
+     * whose loads cross a cache line in each of at least `crossing_rows` rows. */
     double dot_step, grouped_dot_step, crossing_dot_step;
-    ptrdiff_t tall;
+    ptrdiff_t crossing_rows;
+    double tall_step, tall_row,
+        tall_end; /* of the tall kernel: a step at least, a row in it, a row's end */
     /* Adding up a result's lanes: once, and for each byte of a vector of 8-byte words or of others.
      * In a stack it costs more, since it forgoes the kernel that is made for stacks. */
     double dot_end, dot_end_byte8, dot_end_byte, stack_dot_end;

@@ -67,7 +67,8 @@ static ptrdiff_t choose_run(const facts *f, ptrdiff_t mr) {
     if (route->dot && n > cg_dot_width(n, kernel->parts)) {
         const ptrdiff_t strip_fits_l1 = f->machine->l1.size / 2 / (mr * kernel->word);
         longest = cg_min(strip_fits_l1, fits_l2) * kernel->group;
-    } else if (n <= kernel->nr && (cg_runs_along_rows(&p->a, p->m, p->k) || one_stream)) {
+    } else if (n <= kernel->nr &&
+               (cg_runs_along_rows(&p->a, p->m, p->k) || one_stream || route->tall)) {
         longest = cg_min(f->limits->unreused_run, fits_l2) * kernel->group;
     } else if (route->a == CG_IN_PLACE && p->a.col_stride != kernel->word) {
         longest = f->tuning.kc / f->limits->strided_run_parts;
@@ -256,7 +257,8 @@ cg_blocks cg_choose_blocks(const cg_problem *p, const cg_route *route, const cg_
                            const cg_machine *machine) {
     const cg_kernel *kernel = route->kernel;
     const cg_block_limits *limits = &machine->arch->blocks;
-    cg_blocks blocks = {.mr = kernel->mr, .threads = division->threads};
+    cg_blocks blocks = {.mr = route->tall ? CG_TALL_ROWS : kernel->mr,
+                        .threads = division->threads};
     if (route->dot)
         blocks.mr = cg_dot_rows(p->n, kernel->parts, kernel->dot_sums);
     if (!route->dot || cg_reads_bits(kernel))

@@ -104,8 +104,7 @@ static const cg_kernel *reading_kernel(const cg_problem *p, const cg_needs *need
 
 /* For each element of a b that has panels. */
 static double cycles_with(const cg_kernel *kernel, const cg_problem *p, const cg_costs *costs) {
-    const bool widens = cg_size_of(kernel->b_type) < cg_size_of(kernel->a_type);
-    const double step = costs->vector_step * (1 + widens * costs->widen / kernel->mr);
+    const double step = costs->vector_step * (1 + cg_widens_b(kernel) * costs->widen / kernel->mr);
     return (double)p->m * step / cg_terms_at_once(kernel) +
            (cg_is_prepacked(&p->b, kernel) ? 0 : costs->repack);
 }

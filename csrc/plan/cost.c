@@ -1,6 +1,8 @@
 /* Estimates a route's cycles, from the machine's table of costs. */
 #include "plan/cost.h"
 
+#include <math.h>
+
 /* For one element of m, which becomes `type` in a copy that runs along m's rows. */
 static double packing(const cg_matrix *m, ptrdiff_t rows, ptrdiff_t cols, cg_type type,
                       const cg_kernel *kernel, const cg_costs *costs) {
@@ -42,13 +44,19 @@ double cg_dot_cycles(const cg_problem *p, const cg_kernel *kernel, const cg_cost
         return steps + ending;
     /* Groups of columns wait for their loads, the more so if each crosses a line of a tall a. Only
      * in float64 is a tile then any better. A partial strip takes as long as a whole one. */
-    const bool crosses = p->sum == CG_F64 && p->m >= costs->tall && p->a.row_stride % CG_LINE;
+    const bool crosses =
+        p->sum == CG_F64 && p->m >= costs->crossing_rows && p->a.row_stride % CG_LINE;
     const double step = p->n <= CG_DOT_COLS ? costs->dot_step
                         : crosses           ? costs->crossing_dot_step
                                             : costs->grouped_dot_step;
     const ptrdiff_t height = cg_dot_rows(p->n, kernel->parts, CG_FEWEST_DOT_SUMS);
     return steps * (n * kernel->parts * step) * (double)cg_round_up(p->m, height) / (double)p->m +
            n * ending;
+}
+
+static double tall_cycles(const cg_problem *p, const cg_kernel *kernel, const cg_costs *costs) {
+    const double steps = (double)cg_ceil_div(p->k, cg_max(kernel->lanes / cg_max(p->m, p->n), 1));
+    return steps * fmax(costs->tall_step / (double)p->m, costs->tall_row) + costs->tall_end;
 }
 
 /* Each multiply-add takes a load, which counts as a cycle. */
@@ -66,8 +74,9 @@ double cg_estimate(const cg_route *route, const cg_problem *p, const cg_machine 
     const cg_costs *costs = &machine->arch->costs;
     const double m = (double)p->m, n = (double)p->n, k = (double)p->k;
     const double a_bytes = m * k * (double)cg_size_of(p->a.type);
-    double cycles =
-        m * (route->dot ? cg_dot_cycles(p, kernel, costs) : cg_tile_cycles(p, kernel, costs));
+    double cycles = m * (route->dot    ? cg_dot_cycles
+                         : route->tall ? tall_cycles
+                                       : cg_tile_cycles)(p, kernel, costs);
     if (route->a != CG_IN_PLACE)
         cycles += m * k * packing(&p->a, p->m, p->k, kernel->a_type, kernel, costs);
     if (p->b.quantised) {

@@ -43,6 +43,19 @@ static bool may_use_dot(const cg_problem *p, const cg_kernel *kernel, const cg_m
     return cg_runs_along_rows(&p->a, p->m, p->k) || p->m <= CG_DOT_COLS;
 }
 
+/* Whether rows of `cols` elements of this type follow each other without a gap. */
+static bool is_dense(cg_matrix m, ptrdiff_t cols, cg_type type) {
+    const ptrdiff_t size = cg_size_of(type);
+    return cg_holds(&m, type) && !m.panel_cols && !m.quantised && m.row_stride == cols * size &&
+           (cols == 1 || m.col_stride == size);
+}
+
+static bool is_tall(const cg_problem *p, const cg_kernel *kernel, const cg_path_limits *limits) {
+    return kernel->tall && p->m <= CG_TALL_ROWS && p->n <= kernel->lanes && p->m * p->n > 1 &&
+           p->k >= limits->tall_terms && !cg_has_fixed_runs(p) && !p->triangle && !p->selection &&
+           is_dense(cg_transposed(p->a), p->m, kernel->sum) && is_dense(p->b, p->n, kernel->sum);
+}
+
 static cg_route faster_of(cg_route first, cg_route second) {
     return second.cycles < first.cycles ? second : first;
 }
@@ -52,6 +65,8 @@ static cg_route route_for(const cg_problem *p, const cg_kernel *kernel, bool sma
     cg_route route = cg_route_with(p, kernel, small, false, machine);
     if (may_use_dot(p, kernel, machine))
         route = faster_of(route, cg_route_with(p, kernel, small, true, machine));
+    if (is_tall(p, kernel, &machine->arch->paths) && !(small && p->axes))
+        route = faster_of(route, cg_route_tall(p, kernel, small, machine));
     const cg_kernel *sparing = small ? NULL : cg_kernel_for_real_b(p, machine);
     return sparing ? faster_of(route, cg_route_with(p, sparing, false, false, machine)) : route;
 }
@@ -70,10 +85,10 @@ static bool can_mirror(const cg_problem *p, const cg_machine *machine) {
 static cg_route refined(cg_route route, const cg_problem *p, bool transposed,
                         const cg_machine *machine) {
     const bool small = route.path == CG_SMALL;
-    const cg_kernel *kernel =
-        (small ? !p->axes : route.path == CG_BLOCKED) && !route.dot && !p->b.panel_cols
-            ? cg_reshape_tile(p, route.kernel, machine)
-            : route.kernel;
+    const cg_kernel *kernel = (small ? !p->axes : route.path == CG_BLOCKED) && !route.dot &&
+                                      !route.tall && !p->b.panel_cols
+                                  ? cg_reshape_tile(p, route.kernel, machine)
+                                  : route.kernel;
     if (kernel != route.kernel) {
         /* With a few strips, what matters more is that b need not be packed. */
         const cg_route reshaped = cg_route_with(p, kernel, small, false, machine);
@@ -81,7 +96,7 @@ static cg_route refined(cg_route route, const cg_problem *p, bool transposed,
             (reshaped.path == route.path && reshaped.b == route.b && p->m % kernel->mr == 0))
             route = reshaped;
     }
-    if (route.path == CG_BLOCKED && (p->triangle || can_mirror(p, machine))) {
+    if (route.path == CG_BLOCKED && !route.tall && (p->triangle || can_mirror(p, machine))) {
         route.gram = true;
         route.cycles *= machine->arch->costs.gram_share;
     }

@@ -27,6 +27,7 @@ typedef struct {
     bool stream;   /* thin: uses the streaming kernel */
     bool dot;      /* uses the dot kernel */
     bool across;   /* small: uses the kernel whose lanes run across the stack */
+    bool tall;     /* uses the kernel whose vectors hold several rows of b */
     bool direct;   /* the kernel updates out itself; else sums go through scratch to the epilogue */
     bool gram;     /* only a triangle is computed: the problem's, or else one that is mirrored */
     double cycles; /* for one member of the stack, on one thread */

@@ -126,6 +126,16 @@ cg_route cg_route_with(const cg_problem *p, const cg_kernel *kernel, bool small,
     return route;
 }
 
+cg_route cg_route_tall(const cg_problem *p, const cg_kernel *kernel, bool small,
+                       const cg_machine *machine) {
+    cg_route route = {.kernel = kernel,
+                      .path = small ? CG_SMALL : CG_BLOCKED,
+                      .tall = true,
+                      .direct = kernel_can_update_out(p, kernel, p->n == 1)};
+    route.cycles = cg_estimate(&route, p, machine);
+    return route;
+}
+
 static cg_supply supply_across(const cg_matrix *m, ptrdiff_t next, cg_type type) {
     return cg_holds(m, type) && next == cg_size_of(type) ? CG_IN_PLACE : CG_PACKED;
 }

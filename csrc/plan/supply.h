@@ -13,6 +13,10 @@ cg_route cg_route_with(const cg_problem *p, const cg_kernel *kernel, bool small,
 /* The small route of this kernel's form whose lanes run along the last axis of the stack. */
 cg_route cg_route_across(const cg_problem *p, const cg_kernel *kernel, const cg_machine *machine);
 
+/* The route of this kernel's form for tall, dense operands, which it reads in place. */
+cg_route cg_route_tall(const cg_problem *p, const cg_kernel *kernel, bool small,
+                       const cg_machine *machine);
+
 /* A kernel applies alpha to each run. One above this could overflow there, in a sum that the later
  * runs would bring back, so it is left to the epilogue. */
 enum { CG_MOST_ALPHA = 1 << 16 };

@@ -14,7 +14,7 @@ from ._numpy import accelerate
 from ._packed import Packed
 from ._padding import empty, leading_dimension, pad, zeros
 
-__version__ = "0.1.0"  # the build reads it from here
+__version__ = "0.2.0"  # the build reads it from here
 
 if _typing.TYPE_CHECKING:
     from ._plan import Plan

@@ -26,6 +26,7 @@ PRODUCTS = {
     "blocked": ((210, 530), (530, 230)),
     "gram": ((210, 530), None),
     "long gram": ((42, 6000), None),
+    "narrow gram": ((3, 30_000), None),
     "tiny stack": ((900, 3, 3), (900, 3, 3)),
     "stack": ((7, 40, 50), (7, 50, 30)),
     "shared right": ((30, 5, 70), (70, 60)),

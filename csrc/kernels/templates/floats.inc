@@ -8,6 +8,9 @@
 #include "dot.inc"
 #include "members.inc"
 #include "stream.inc"
+#ifdef HAS_LANE_PICKS
+#include "tall.inc"
+#endif
 #ifdef HAS_WIDENING_LOADS
 #define SOURCE f16
 #define SOURCE_BYTES 2
@@ -41,6 +44,9 @@ static cg_tiles_fn *const f32_dots[CG_TYPE_COUNT] = {[CG_F32] = f32_own_dot};
 #include "dot.inc"
 #include "members.inc"
 #include "stream.inc"
+#ifdef HAS_LANE_PICKS
+#include "tall.inc"
+#endif
 static cg_tiles_fn *const f64_dots[CG_TYPE_COUNT] = {[CG_F64] = f64_own_dot};
 #ifdef OTHER_ROWS
 #define SHAPE OTHER

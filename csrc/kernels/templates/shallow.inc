@@ -1,127 +1,139 @@
-/* Part of members.inc, for AVX-512 and a k of up to SHALLOW. One vector's width of b stays in
- * registers, so a multiply-add is one instruction that reads a at a constant offset. */
+/* Part of members.inc, for AVX-512 and an a whose rows are dense and short. Here every instruction
+ * counts. There is a copy for each k, in which one vector's width of b stays in registers, and a
+ * multiply-add is one instruction that reads a at a constant offset. */
 
 #ifndef CG_SHALLOW_FORM
 #define CG_SHALLOW_FORM
-enum { SHALLOW = 20, SHALLOW_ROWS = 8, FEWEST_SHALLOW_ROWS = 4 };
-/* Whether every vector is whole, or the only one is at most half. Masks cost time. */
-typedef enum { ANY_WIDTH, HALF_WIDTH, FULL_WIDTH } shallow_width;
+enum {
+    SHALLOW = 32,
+    HELD = 21, /* further rows of b are loaded again for each group of a's rows */
+    /* Rows in a group. Chains of up to SHORT_CHAIN steps overlap with those of the next group. */
+    LOW = 4,
+    TALL = 8,
+    SHORT_CHAIN = 16,
+    BATCH_BYTES = 8 * CG_KIB, /* of each operand, which stay in L1 from one width to the next */
+};
 
-CG_INLINE ints load_of_width(shallow_width width, const char *from, ptrdiff_t bytes) {
-    if (width == FULL_WIDTH)
-        return *(const any_ints *)from;
-    return width == HALF_WIDTH ? load_half_part(from, bytes) : load_part(from, bytes);
+/* Half a vector crosses a cache line half as often. */
+typedef struct {
+    int k;
+    bool half;
+} shallow_form;
+
+CG_INLINE ints load_row(shallow_form form, const char *from, ptrdiff_t bytes) {
+    return form.half ? load_half_part(from, bytes) : load_part(from, bytes);
 }
 
-CG_INLINE void store_of_width(shallow_width width, char *to, ints value, ptrdiff_t bytes) {
-    if (width == FULL_WIDTH)
-        *(any_ints *)to = value;
-    else if (width == HALF_WIDTH)
-        store_half_part(to, value, bytes);
-    else
-        store_part(to, value, bytes);
-}
-
-/* Jumps into the last k of SHALLOW unrolled steps, so that one copy serves every depth. */
 /* clang-format off */
-#define FOUR_STEPS(STEP, p)                                                                        \
-    case (p) + 4: STEP((p) + 4) __attribute__((fallthrough));                                      \
-    case (p) + 3: STEP((p) + 3) __attribute__((fallthrough));                                      \
-    case (p) + 2: STEP((p) + 2) __attribute__((fallthrough));                                      \
-    case (p) + 1: STEP((p) + 1) __attribute__((fallthrough));
-#define LAST_STEPS(k, STEP)                                                                        \
-    switch (k) {                                                                                   \
-        FOUR_STEPS(STEP, 16) FOUR_STEPS(STEP, 12) FOUR_STEPS(STEP, 8) FOUR_STEPS(STEP, 4)          \
-        FOUR_STEPS(STEP, 0)                                                                        \
-    default: break;                                                                                \
-    }
+#define EIGHT_DEPTHS(F, half, eights)                                                              \
+    F(half, eights, 1) F(half, eights, 2) F(half, eights, 3) F(half, eights, 4)                    \
+    F(half, eights, 5) F(half, eights, 6) F(half, eights, 7) F(half, eights, 8)
+#define SHALLOW_FORMS(F)                                                                           \
+    EIGHT_DEPTHS(F, 0, 0) EIGHT_DEPTHS(F, 0, 1) EIGHT_DEPTHS(F, 0, 2) EIGHT_DEPTHS(F, 0, 3)        \
+    EIGHT_DEPTHS(F, 1, 0)
 /* clang-format on */
-_Static_assert(SHALLOW == 20, "LAST_STEPS has so many");
 
-/* Steps are counted back from the end of k. */
-#define LOAD_STEP(back)                                                                            \
-    held[(back) - 1] = (X(vec))load_of_width(width, b, bytes);                                     \
-    NEXT_ROW(b, b_k);
-#define MULTIPLY_STEP(back)                                                                        \
-    EACH (i, rows) {                                                                               \
-        HOLD(sum[i], i);                                                                           \
-        sum[i] = X(madd)(X(spread)(ends[i] - (back) * X(word), 0), held[(back) - 1], sum[i], 0);   \
-    }
-#endif
+/* Takes `count` members from these on, and `bytes` of each row of b and of c. */
+typedef void shallow_fn(const cg_tiles *t, const char *a, const char *b, char *c, ptrdiff_t count,
+                        ptrdiff_t bytes);
 
-/* `bytes` of every row of a member, `rows` rows at a time. The last of those step back. */
-CG_INLINE void M(shallow_columns)(const int rows, const shallow_width width,
-                                  const cg_tiles *restrict t, X(vec) held[SHALLOW], const char *a,
-                                  const char *b, char *c, ptrdiff_t bytes) {
-    const ptrdiff_t b_k = t->b_k, last = t->rows - rows;
-    const unsigned k = (unsigned)t->k;
-    LAST_STEPS(k, LOAD_STEP)
-    for (ptrdiff_t top = 0;; top = cg_min(top + rows, last)) {
-        const char *ends[SHALLOW_ROWS], *end = a + top * t->a_row + t->k * X(word);
-        X(vec) sum[SHALLOW_ROWS];
-        EACH (i, rows) {
-            sum[i] = (X(vec)){0};
-            ends[i] = end;
-            NEXT_ROW(end, t->a_row);
-        }
-        LAST_STEPS(k, MULTIPLY_STEP)
-        const X(vec) alpha = SCALAR(t->update->alpha), zero = SCALAR(t->update->beta);
-        char *to = c + top * t->c_row;
-        EACH (i, rows) {
-            store_of_width(width, to, (ints)X(fold)(alpha, sum[i], zero), bytes);
-            NEXT_ROW(to, t->c_row);
-        }
-        if (top == last)
-            return;
-    }
-}
-
-CG_INLINE void M(shallow)(const int rows, const shallow_width width, const cg_tiles *restrict t) {
-    const ptrdiff_t bytes = t->cols * X(word);
-    const ptrdiff_t fetched = cg_max(cg_max(t->rows, t->k) * bytes, t->rows * t->k * X(word));
+static void run_shallow(shallow_fn *run, const cg_tiles *t, ptrdiff_t word) {
+    const ptrdiff_t bytes = t->cols * word;
+    const ptrdiff_t largest = cg_max(cg_max(t->rows, t->k) * bytes, t->rows * t->a_row);
+    const ptrdiff_t batch = t->prefetch_c          ? 1
+                            : bytes > VECTOR_BYTES ? cg_ceil_div(BATCH_BYTES, largest)
+                                                   : t->count;
     const ptrdiff_t leads[] = {lead_for(t, t->a_next), lead_for(t, t->b_next),
                                lead_for(t, t->c_next)};
-    X(vec) held[SHALLOW];
-    EACH (p, SHALLOW / 2)
-        held[2 * p] = held[2 * p + 1] = (X(vec)){0};
-    const char *a = t->a, *b = t->b;
-    char *c = t->c;
-    for (ptrdiff_t left = t->count; left > 0;
-         left--, a += t->a_next, b += t->b_next, c += t->c_next) {
-        for (ptrdiff_t at = 0; t->prefetch_c && at < fetched; at += CG_LINE)
-            fetch_share(&(member_share){.a = a + leads[0], .b = b + leads[1], .c = c + leads[2]},
-                        at);
-        if (width == HALF_WIDTH)
-            M(shallow_columns)(rows, width, t, held, a, b, c, bytes);
-        for (ptrdiff_t j = 0; width != HALF_WIDTH && j < bytes; j += VECTOR_BYTES)
-            M(shallow_columns)(rows, width, t, held, a, b + j, c + j,
-                               cg_min(bytes - j, VECTOR_BYTES));
+    for (ptrdiff_t i = 0; i < t->count; i += batch) {
+        const char *a = t->a + i * t->a_next, *b = t->b + i * t->b_next;
+        char *c = t->c + i * t->c_next;
+        const member_share later = {.a = a + leads[0], .b = b + leads[1], .c = c + leads[2]};
+        for (ptrdiff_t at = 0; t->prefetch_c && at < largest; at += CG_LINE)
+            fetch_share(&later, at);
+        for (ptrdiff_t j = 0; j < bytes; j += VECTOR_BYTES)
+            run(t, a, b + j, c + j, cg_min(batch, t->count - i), cg_min(bytes - j, VECTOR_BYTES));
+    }
+}
+#endif
+
+/* A chain starts with a plain product. That can only change the sign of a zero, which adding the
+ * update's positive zero then removes. */
+CG_INLINE void M(shallow_rows)(shallow_form form, const int rows, const X(vec) held[HELD],
+                               const X(vec) update[2], const char *a, const char *rest,
+                               ptrdiff_t b_k, char *c, ptrdiff_t c_row, ptrdiff_t bytes) {
+    X(vec) sum[TALL];
+    EACH (p, form.k) {
+        const X(vec) row = p < HELD ? held[p] : (X(vec))load_row(form, rest, bytes);
+        if (p >= HELD)
+            NEXT_ROW(rest, b_k);
+        EACH (i, rows) {
+            const X(vec) word = X(spread)(a + (i * form.k + p) * X(word), 0);
+            sum[i] = p ? X(madd)(word, row, sum[i], 0) : word * row;
+            __asm__ volatile("" : "+v"(sum[i]));
+        }
+    }
+    EACH (i, rows) {
+        const ints result = (ints)X(fold)(update[0], sum[i], update[1]);
+        if (form.half)
+            store_half_part(c + i % 4 * c_row, result, bytes);
+        else
+            store_part(c + i % 4 * c_row, result, bytes);
+        if (i == 3 && rows > 4)
+            NEXT_ROW(c, 4 * c_row);
     }
 }
 
-#define FORMS_OF_HEIGHT(F, rows) F(rows, ANY_WIDTH) F(rows, HALF_WIDTH) F(rows, FULL_WIDTH)
-#define SHALLOW_FORMS(F)                                                                           \
-    FORMS_OF_HEIGHT(F, 4)                                                                          \
-    FORMS_OF_HEIGHT(F, 5) FORMS_OF_HEIGHT(F, 6) FORMS_OF_HEIGHT(F, 7) FORMS_OF_HEIGHT(F, 8)
-#define DEFINED(rows, width)                                                                       \
-    CG_NOINLINE void M(width##_##rows)(const cg_tiles *t) {                                        \
-        M(shallow)(rows, width, t);                                                                \
+CG_INLINE void M(shallow)(shallow_form form, const cg_tiles *restrict t, const char *a,
+                          const char *b, char *c, ptrdiff_t count, ptrdiff_t bytes) {
+    const ptrdiff_t a_row = form.k * X(word), b_k = t->b_k, c_row = t->c_row;
+    const X(vec) update[] = {SCALAR(t->update->alpha), SCALAR(t->update->beta)};
+    const int in_registers = form.k < HELD ? form.k : HELD;
+    for (; count > 0; count--, a += t->a_next, b += t->b_next, c += t->c_next) {
+        const char *from = a, *rest = b;
+        char *to = c;
+        X(vec) held[HELD];
+        EACH (p, in_registers) {
+            held[p] = (X(vec))load_row(form, rest, bytes);
+            NEXT_ROW(rest, b_k);
+        }
+        ptrdiff_t left = t->rows;
+#define TAKE(rows)                                                                                 \
+    (M(shallow_rows)(form, rows, held, update, from, rest, b_k, to, c_row, bytes),                 \
+     from += (rows) * a_row, to += (rows) * c_row, left -= (rows))
+        while (form.k > SHORT_CHAIN && left >= (form.k > HELD ? 1 : TALL)) {
+            const ptrdiff_t back = cg_max(TALL - left, 0); /* the last group ends at the edge */
+            from -= back * a_row, to -= back * c_row;
+            TAKE(TALL);
+        }
+        while (form.k <= HELD && left >= LOW)
+            TAKE(LOW);
+        while (form.k <= HELD && left > 0)
+            TAKE(1);
+#undef TAKE
     }
-#define LISTED(rows, width) [(rows) - FEWEST_SHALLOW_ROWS][width] = M(width##_##rows),
+}
+
+#define DEFINED(half, eights, ones)                                                                \
+    CG_NOINLINE void M(shallow##half##eights##ones)(const cg_tiles *t, const char *a,              \
+                                                    const char *b, char *c, ptrdiff_t count,       \
+                                                    ptrdiff_t bytes) {                             \
+        M(shallow)((shallow_form){8 * (eights) + (ones), half}, t, a, b, c, count, bytes);         \
+    }
+#define LISTED(half, eights, ones) [half][8 * (eights) + (ones)] = M(shallow##half##eights##ones),
 SHALLOW_FORMS(DEFINED)
 
 /* Returns false, with nothing done, for members that it does not suit. */
 CG_INLINE bool M(try_shallow)(const cg_tiles *t) {
-    static void (*const forms[][FULL_WIDTH + 1])(const cg_tiles *) = {SHALLOW_FORMS(LISTED)};
-    if (t->k > SHALLOW || t->rows < FEWEST_SHALLOW_ROWS || t->a_k != X(word))
+    static shallow_fn *const forms[2][SHALLOW + 1] = {SHALLOW_FORMS(LISTED)};
+    /* Beyond HELD, tiles do better on wide members, and where groups would repeat many rows. */
+    const bool suits = t->k <= HELD ? t->rows >= LOW
+                                    : t->k <= SHALLOW && t->cols <= SHALLOW && t->rows >= TALL &&
+                                          TALL * (-t->rows & (TALL - 1)) <= t->rows;
+    if (!suits || t->a_k != X(word) || t->a_row != t->k * X(word) ||
+        __builtin_signbit(*(const X(lane) *)&t->update->beta))
         return false;
-    const ptrdiff_t rows = t->rows <= SHALLOW_ROWS
-                               ? t->rows
-                               : cg_ceil_div(t->rows, cg_ceil_div(t->rows, SHALLOW_ROWS));
-    const ptrdiff_t bytes = t->cols * X(word);
-    const shallow_width width = 2 * bytes <= VECTOR_BYTES ? HALF_WIDTH
-                                : bytes % VECTOR_BYTES    ? ANY_WIDTH
-                                                          : FULL_WIDTH;
-    forms[rows - FEWEST_SHALLOW_ROWS][width](t);
+    const bool half = 2 * t->cols * X(word) <= VECTOR_BYTES && forms[true][t->k];
+    run_shallow(forms[half][t->k], t, X(word));
     return true;
 }

@@ -93,6 +93,9 @@ static const cg_kernel K(kernel) = {
     .end_stream = X(stream_end),
 #ifdef HAS_REAL_KERNELS
     .members = X(members_kernel),
+#ifdef HAS_LANE_PICKS
+    .tall = X(tall_kernel),
+#endif
 #endif
     .to_panels = K(to_panels),
 };

@@ -13,7 +13,7 @@ _Static_assert(VECTOR_BYTES == 16 || VECTOR_BYTES == 32 || VECTOR_BYTES == 64,
 #ifdef __clang__
 #define CG_UNROLL _Pragma("clang loop unroll(full)")
 #else
-#define CG_UNROLL _Pragma("GCC unroll 16")
+#define CG_UNROLL _Pragma("GCC unroll 32")
 #endif
 #endif
 

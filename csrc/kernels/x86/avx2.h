@@ -55,6 +55,12 @@ CG_INLINE longs unsigned_low_products(longs a, longs b) {
     return (longs)_mm256_mul_epu32((__m256i)a, (__m256i)b);
 }
 
+/* In each 32-bit lane, the lane of `from` with this number, modulo their count. */
+#define HAS_LANE_PICKS
+CG_INLINE ints pick_lanes(ints from, ints numbers) {
+    return (ints)_mm256_permutevar8x32_epi32((__m256i)from, (__m256i)numbers);
+}
+
 /* The first `bytes` of a vector, a multiple of 4; a load gives zeros for the rest. */
 CG_INLINE ints load_part(const char *from, ptrdiff_t bytes) {
     ints mask = ~last_bytes_mask(VECTOR_BYTES - bytes);

@@ -60,6 +60,11 @@ CG_INLINE longs unsigned_low_products(longs a, longs b) {
     return (longs)_mm512_mul_epu32((__m512i)a, (__m512i)b);
 }
 
+#define HAS_LANE_PICKS
+CG_INLINE ints pick_lanes(ints from, ints numbers) {
+    return (ints)_mm512_permutexvar_epi32((__m512i)numbers, (__m512i)from);
+}
+
 CG_INLINE __mmask16 first_lanes(ptrdiff_t bytes) {
     return (__mmask16)((1U << (bytes / 4)) - 1);
 }

@@ -24,10 +24,12 @@ SLAB_ROWS = 6  # of b, that the streaming kernel takes at a time
 CPU_PATHS = {
     "small": "the operands fit in the near caches, so there are no blocks",
     "small-dot": "there are no blocks, and vector lanes run along k",
+    "small-tall": "there are no blocks, and a vector holds several rows of b",
     "thin-stream": "with so few rows b is read once, as it lies, so there are no cache blocks",
     "thin": "with so few rows each panel of b is read once, so there are no cache blocks",
     "blocked": "blocks of a and b stay in the caches while they are reused",
     "blocked-dot": "with so few columns a is read once, and vector lanes run along k",
+    "blocked-tall": "both operands are read once, and a vector holds several rows of b",
 }
 
 
