@@ -42,6 +42,9 @@ typedef struct {
     ptrdiff_t stride_bytes; /* up to this stride, a block of a fits in L2 where it lies */
     ptrdiff_t dense_bytes;  /* up to this stride, a walk down columns is one stream */
     ptrdiff_t dense_rows;   /* which so many times more rows of a can follow */
+    /* A product of so few multiply-adds, with a k up to `short_strip`, is over before a packed b
+     * repays its set-up. */
+    double brief_work;
     /* Strides that are multiples of these favour a few sets of L1, and of L2. */
     ptrdiff_t l1_period, l2_period;
 } cg_packing_limits;
@@ -94,7 +97,9 @@ typedef struct {
     ptrdiff_t most_cols;  /* of a block of b, however short its runs */
     ptrdiff_t few_uses;   /* up to so many rows, a block of b gets half of its usual room */
     ptrdiff_t short_sums; /* up to this k, writing the result takes much of the time */
-    ptrdiff_t far_l2s;    /* operands of so many times L2's size are fetched ahead */
+    /* With such a k, a result of up to so many times L2's size gains nothing by being fetched. */
+    ptrdiff_t near_l2s;
+    ptrdiff_t far_l2s; /* operands of so many times L2's size are fetched ahead */
 } cg_block_limits;
 
 /* What is worth a thread. */

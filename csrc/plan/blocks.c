@@ -283,8 +283,10 @@ cg_blocks cg_choose_blocks(const cg_problem *p, const cg_route *route, const cg_
                      cg_tuning_for(machine, p->sum, kernel)};
     blocks.look_ahead =
         p->cold || elements * kernel->word > (double)(limits->far_l2s * machine->l2.size);
-    blocks.prefetch_c = route->path == CG_BLOCKED &&
-                        (blocks.look_ahead || result * kernel->word > (double)machine->l1.size);
+    const ptrdiff_t near_l2s = p->k <= limits->short_sums ? limits->near_l2s : 0;
+    const ptrdiff_t near = cg_max(machine->l1.size, near_l2s * machine->l2.size);
+    blocks.prefetch_c =
+        route->path == CG_BLOCKED && (blocks.look_ahead || result * kernel->word > (double)near);
     blocks.kc = choose_run(&f, blocks.mr);
     (route->path == CG_THIN ? size_thin : size_blocked)(&blocks, &f);
     return blocks;

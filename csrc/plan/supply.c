@@ -52,6 +52,13 @@ static bool b_can_stay(const cg_problem *p, const cg_kernel *kernel, ptrdiff_t f
            (p->k <= limits->shallow || stride <= 2 * (ptrdiff_t)kernel->nr * kernel->word);
 }
 
+static bool is_brief(const cg_problem *p, const cg_machine *machine) {
+    const cg_packing_limits *limits = &machine->arch->packing;
+    return !p->axes && p->k <= limits->short_strip &&
+           (double)p->m * (double)p->n * (double)p->k <= limits->brief_work &&
+           (p->k < machine->l1.ways || p->b.row_stride % limits->l1_period);
+}
+
 /* Whether b is in L2 and spreads over it, for a few strips that take several lines a step. */
 static bool is_near(const cg_problem *p, const cg_kernel *kernel, const cg_machine *machine) {
     const cg_packing_limits *limits = &machine->arch->packing;
@@ -90,7 +97,7 @@ static void supply_tiles(cg_route *route, const cg_problem *p, const cg_machine 
             a_stays = prepacked || (p->m == 1 && p->a.col_stride == kernel->word);
         } else {
             a_stays = a_can_stay(p, kernel, machine);
-            b_stays &= b_is_near || b_can_stay(p, kernel, few_rows, limits);
+            b_stays &= b_is_near || is_brief(p, machine) || b_can_stay(p, kernel, few_rows, limits);
         }
     }
     route->a = a_ready && a_stays ? CG_IN_PLACE : CG_PACKED;

@@ -201,6 +201,14 @@ def test_every_depth_of_a_stack_member(kernel, m):
             assert_same_bits(gemm(a, b, threads=1), (exact(a, b) + 0).astype(kernel.type), (n, k))
 
 
+@real_kernels
+def test_long_narrow_results_of_every_short_depth(kernel):
+    with cpu.overridden(kernel.isa, kernel=kernel.name):
+        for m, n, k in itertools.product([7, 333, 5003], [5, 8, 13, 32], range(1, 23)):
+            a, b = operands(m, n, k, kernel.type)
+            assert_equal(gemm(a, b, alpha=-2), -2 * exact(a, b), (m, n, k))
+
+
 def test_a_result_of_one_tile_gets_no_team_unless_k_is_cut():
     for k in range(100, 30_000, 700):
         plan = cachegemm.plan(np.ones((k, 2), "uint8").T, np.ones((k, 2), "uint8"), threads=8)

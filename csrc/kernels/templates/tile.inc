@@ -66,6 +66,10 @@ STRIPS(in_place, ROWS, B_IN_PLACE)
 STRIPS(by_columns, ROWS, A_BY_COLUMNS)
 
 static void K(tiles)(cg_tiles *t) {
+#if defined(HAS_REAL_KERNELS) && VECTOR_BYTES == 64
+    if (X(members_try_strips)(t))
+        return;
+#endif
     const bool whole = t->rows == ROWS;
     const bool b_packed = t->b_k == PANEL_BYTES && (t->b_padded || (size_t)t->cols % NR == 0);
     if ((cg_type)X(sum) >= CG_F32 && t->lone && t->b_panel == PANEL_BYTES)
