@@ -218,8 +218,11 @@ static void M(kernel)(cg_tiles *t) {
         return;
     }
 #if VECTOR_BYTES == 64
-    if (M(try_shallow)(t))
+    shallow_fn *shallow = M(shallow_for)(t, t->rows);
+    if (shallow) {
+        run_shallow(shallow, t, X(word));
         return;
+    }
 #endif
     ptrdiff_t fewest = PTRDIFF_MAX;
     size_t best = 0;

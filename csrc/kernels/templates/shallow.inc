@@ -108,31 +108,27 @@ CG_INLINE void M(shallow)(shallow_form form, const cg_tiles *restrict t, const c
 #define LISTED(half, fours, ones) [half][4 * (fours) + (ones)] = M(shallow##half##fours##ones),
 SHALLOW_FORMS(DEFINED)
 
-/* Returns false, with nothing done, for members that it does not suit. */
-CG_INLINE bool M(try_shallow)(const cg_tiles *t) {
+/* Returns NULL for members that it does not suit. */
+CG_INLINE shallow_fn *M(shallow_for)(const cg_tiles *t, ptrdiff_t rows) {
     static shallow_fn *const forms[2][SHALLOW + 1] = {SHALLOW_FORMS(LISTED)};
-    if (t->k > SHALLOW || t->rows < LOW || t->a_k != X(word) || t->a_row != t->k * X(word) ||
+    if (t->k > SHALLOW || rows < LOW || t->a_k != X(word) || t->a_row != t->k * X(word) ||
         __builtin_signbit(*(const X(lane) *)&t->update->beta))
-        return false;
-    const bool half = 2 * t->cols * X(word) <= VECTOR_BYTES && forms[true][t->k];
-    run_shallow(forms[half][t->k], t, X(word));
-    return true;
+        return NULL;
+    return forms[2 * t->cols * X(word) <= VECTOR_BYTES && forms[true][t->k]][t->k];
 }
 
 /* Takes narrow strips of the tile kernel as one member, if they follow each other. */
 CG_INLINE bool M(try_strips)(cg_tiles *t) {
-    const ptrdiff_t rows = t->rows, count = t->count;
-    if (t->k > SHALLOW || t->cols * X(word) > 2 * VECTOR_BYTES || !t->update->overwrite ||
-        t->ahead.left ||
+    const ptrdiff_t rows = t->rows, count = t->count, bytes = t->cols * X(word);
+    shallow_fn *run = M(shallow_for)(t, rows * count);
+    const ptrdiff_t widths = 2 * t->k <= SHALLOW ? 2 : 1; /* beyond, a tile's fewer loads win */
+    if (!run || bytes > widths * VECTOR_BYTES || !t->update->overwrite || t->ahead.left ||
         (count > 1 && (t->b_next || t->a_next != rows * t->a_row || t->c_next != rows * t->c_row)))
         return false;
-    const bool prefetch_c = t->prefetch_c;
-    t->rows *= count;
-    t->count = 1;
-    t->prefetch_c = false;
-    const bool taken = M(try_shallow)(t);
+    t->rows = rows * count;
+    run(t, t->a, t->b, t->c, 1, cg_min(bytes, VECTOR_BYTES));
+    if (bytes > VECTOR_BYTES)
+        run(t, t->a, t->b + VECTOR_BYTES, t->c + VECTOR_BYTES, 1, bytes - VECTOR_BYTES);
     t->rows = rows;
-    t->count = count;
-    t->prefetch_c = prefetch_c;
-    return taken;
+    return true;
 }
