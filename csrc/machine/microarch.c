@@ -24,7 +24,7 @@
               .tall_step = 2, .tall_row = 0.5, .tall_end = 12, .dot_end = 1.5,                     \
               .dot_end_byte8 = 0.047, .dot_end_byte = 0.023, .stack_dot_end = 6,                   \
               .point_step = 1.5, .many_points = 128, .gram_share = 0.6, .far_stride = CG_KIB,      \
-              .expand = 0.12, .repack = 0.5},                                                      \
+              .expand = 0.12, .repack = 0.5, .second_route = 400},                                 \
     .blocks = {.shortest_run = 256, .longest_run = 512, .unreused_run = 4096,                      \
                .streamed_run = 1024, .strided_run_parts = 3, .run_stretch = 1.25,                  \
                .chunk_bytes = 32 * CG_KIB, .streamed_bytes = 512 * CG_KIB,                         \

@@ -52,6 +52,7 @@ typedef struct {
 /* Cycles. They are rough: they only rank routes, and size a team. */
 typedef struct {
     double call, epilogue; /* once */
+    double second_route;   /* to weigh the product the other way round */
     double copy, from_memory, short_runs,
         sharing; /* for a byte; `sharing` moves it between cores */
     double convert, transpose, gather, expand, repack; /* for an element */

@@ -139,7 +139,10 @@ cg_route cg_choose_route(const cg_problem *p, cg_bounds bounds, const cg_machine
         return cg_route_across(p, kernel, machine);
     const cg_route route = route_for(p, kernel, small, machine);
     const bool ideal = small && route.direct && route.b == CG_IN_PLACE && is_wide_enough(p);
-    if (!ideal && !p->b.panel_cols && !p->selection) {
+    /* A lone product that converts a is planned anew on every call. */
+    const bool fleeting = small && !p->axes && !cg_holds(&p->a, p->sum) &&
+                          route.cycles < machine->arch->costs.second_route;
+    if (!ideal && !fleeting && !p->b.panel_cols && !p->selection) {
         cg_axis axes[CG_MAX_AXES];
         cg_problem flipped = *p;
         cg_transpose(&flipped, axes);

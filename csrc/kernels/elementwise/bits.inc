@@ -37,9 +37,11 @@ CG_INLINE uint32_t last_flags(const char *line, ptrdiff_t length) {
 
 static void bits_along(char *to, ptrdiff_t to_stride, const char *from, ptrdiff_t from_stride,
                        ptrdiff_t lines, ptrdiff_t k) {
-    /* Very short lines with no gaps between them can be read together with what follows. */
+    /* Short lines with no gaps between them can be read together with what follows. */
     for (; k < 8 && from_stride == k && lines * k >= 8; lines--, to += to_stride, from += k)
         *(any_u32 *)to = flags_of_8(from) & ((1U << k) - 1);
+    for (; k < 32 && from_stride == k && lines * k >= 32; lines--, to += to_stride, from += k)
+        *(any_u32 *)to = flags_of_32(from) & ((1U << k) - 1);
     for (; lines > 0; lines--, to += to_stride, from += from_stride) {
         for (ptrdiff_t word = 0; word < k / 32; word++)
             ((any_u32 *)to)[word] = flags_of_32(from + 32 * word);
