@@ -1,6 +1,6 @@
 # Each target does its own set-up, in a virtual environment. `make -j2` uses two cores.
 #
-#   make demo      install, then multiply, check the result and print its speed beside numpy's
+#   make demo      install, then show the main features, each checked and timed beside numpy
 #   make install   build the C library, and install it under PREFIX; this needs no Python
 #   make test      the everyday suite: every Python test that is not marked slow
 #   make test-all  those, the slow ones, the C core under sanitizers and emulators, and the installs
@@ -30,7 +30,18 @@ endif
 .PHONY: demo test test-all test-slow test-install bench lint lint-python lint-c fuzz system clean
 
 demo: $(VENV)/.package
+	@printf '\nProducts of many shapes and types\n'
 	$(BIN)/cachegemm bench
+	@printf '\nAn unchanged numpy program, which takes seconds under plain python\n'
+	$(BIN)/cachegemm run --report bench/workloads.py float16_layers
+	@printf '\nA tensor contraction by einsum\n'
+	$(BIN)/python examples/coupled_cluster.py
+	@printf '\nNearest neighbours\n'
+	$(BIN)/python examples/k_means.py
+	@printf '\nLayers on packed weights, with their bias and activation\n'
+	$(BIN)/python examples/mlp.py
+	@printf '\nThe same bits in any batch\n'
+	$(BIN)/python examples/batch_invariance.py
 
 test: $(VENV)/.package $(VENV)/.tools | system
 	$(PYTEST) -m "not slow" $(PYTEST_FLAGS)

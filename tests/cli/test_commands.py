@@ -162,6 +162,14 @@ def test_bench_checks_and_compares_typical_cases(cli, monkeypatch):
     assert [x.dtype for x in cases if x.dtype not in run.out] == []
 
 
+def test_bench_says_when_numpy_is_held_to_other_kernels(cli, monkeypatch):
+    monkeypatch.setattr(_bench, "BUDGET_SECONDS", 1e-9)
+    monkeypatch.delenv("OPENBLAS_CORETYPE", raising=False)
+    assert "OPENBLAS_CORETYPE" not in cli("bench --size 8").out
+    monkeypatch.setenv("OPENBLAS_CORETYPE", "Haswell")
+    assert "OPENBLAS_CORETYPE" in cli("bench --size 8").out
+
+
 def test_bench_on_each_backend(cli, where):
     flags = [word for name, value in where.items() for word in (f"--{name}", value)]
     records = cli("bench --size 16,3x5x7 --json", *flags).json()["records"]

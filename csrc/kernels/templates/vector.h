@@ -10,6 +10,7 @@ _Static_assert(VECTOR_BYTES == 16 || VECTOR_BYTES == 32 || VECTOR_BYTES == 64,
 
 /* Tile loops have constant bounds. Unrolled, their arrays of sums become registers. */
 #ifndef CG_UNROLL
+#define SUMS_IN_REGISTERS
 #ifdef __clang__
 #define CG_UNROLL _Pragma("clang loop unroll(full)")
 #else

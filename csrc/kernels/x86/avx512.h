@@ -22,7 +22,7 @@
 #define OTHER_ROWS 6
 #define OTHER_VECTORS 4
 
-#ifndef CG_SIMDE
+#if defined(SUMS_IN_REGISTERS) && !defined(CG_SIMDE)
 #define HOLD(value, slot)                                                                          \
     do {                                                                                           \
         HOLD_IN_FOUR(value, slot, "zmm", 8, 9, 10, 11)                                             \

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -147,5 +148,7 @@ def bench(
         records.append(_record(case, _timing.interleave(calls, stage, BUDGET_SECONDS / len(cases))))
     tally = _timing.tally([x.verdict for x in records], "cases")
     finding = f"Every result passed its check; {tally}."
+    if kernels := os.environ.get("OPENBLAS_CORETYPE"):
+        finding += f" OPENBLAS_CORETYPE holds numpy to its {kernels} kernels, which may be slower."
     settings = {"mode": mode, "numpy": np.__version__}
     return Report("bench", machine_name(gpu), settings, records, finding)
