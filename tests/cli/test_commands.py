@@ -129,7 +129,7 @@ def test_a_time_that_was_scaled_up_is_marked(cli, line, monkeypatch):
     monkeypatch.setattr(_steps, "affordable_rows", lambda x, *_: 8 if x is _steps.PLAIN else 128)
     out = cli(line).out
     assert re.search(r"plain loop[^~]{,200}~\d", out)
-    assert "the 128 rows: 8 for plain loop." in out
+    assert "all 128 rows from the time of 8 rows for plain loop." in out
 
 
 def test_pad_explains_its_sets(cli):

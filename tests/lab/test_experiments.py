@@ -133,6 +133,7 @@ def test_plan_takes_any_type_and_shape(dtype, shape, mode):
         ((8, 8, 8), "small", ["kc"]),
         ((3, 4096, 4096), "thin-stream", ["kc", "nc"]),
         ((4096, 1, 4096), "blocked-dot", ["kc"]),
+        ((4, 8, 100_000), "blocked", ["kc"]),
         ((999, 999, 999), "blocked", ["kc", "nc", "mc"]),
     ],
 )
@@ -140,7 +141,15 @@ def test_plan_explains_cache_blocks_only_where_there_are_any(shape, path, sizes)
     choices = {x.name: x for x in lab.plan(*shape, mode="standard") if x.section == "choice"}
     assert choices["path"].value == path
     assert [name for name in choices if name in ("kc", "nc", "mc")] == sizes
-    assert any("% of L" in x.note for x in choices.values()) == (path == "blocked")
+    assert any("% of L" in x.note for x in choices.values()) == ("mc" in sizes)
+
+
+def test_plan_gives_no_block_or_advice_beyond_the_product():
+    report = lab.plan(3, 3, 100_000, dtype="float64", mode="standard")
+    assert not [x for x in report if x.section == "sizes"]
+    narrow = {x.name: x for x in lab.plan(100_000, 3, 3) if x.section == "choice"}
+    assert narrow["kc"].value == 3
+    assert "lines apart" not in narrow["operand b"].note
 
 
 def test_plan_streams_b_once_past_any_number_of_rows():

@@ -62,7 +62,9 @@ CG_INLINE void M(shallow_rows)(shallow_form form, const int rows, const X(vec) h
         EACH (i, rows) {
             const X(vec) word = X(spread)(a + (i * form.k + p) * X(word), 0);
             sum[i] = p ? X(madd)(word, held[p], sum[i], 0) : word * held[p];
-            __asm__ volatile("" : "+v"(sum[i]));
+#ifdef SUMS_IN_REGISTERS
+            __asm__ volatile("" : "+v"(sum[i])); /* or gcc would take one chain after another */
+#endif
         }
     EACH (i, rows) {
         const ints result = (ints)X(fold)(update[0], sum[i], update[1]);

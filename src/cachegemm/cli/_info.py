@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import dataclasses
 import sys
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from .. import _caches, _profile, cache_info, devices, get_num_threads, plan
+from .. import __version__, _caches, _profile, cache_info, devices, get_num_threads, plan
 from .._backends import cpu
 from ..lab._report import in_bytes
 from ..lab._steps import stand_ins
@@ -52,7 +51,7 @@ def _print_path(options: Options) -> None:
 def _facts() -> dict[str, Any]:
     plans = {name: plan(*stand_ins(LARGE, LARGE, LARGE, name)) for name in TYPES}
     return {
-        "version": version("cachegemm"),
+        "version": __version__,
         "cpu": _caches.cpu_name(),
         "isa": cpu.isa(),
         "threads": get_num_threads(),

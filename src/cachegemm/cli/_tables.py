@@ -54,8 +54,8 @@ def _estimates(report: Report[Any], field: str) -> list[str]:
     """Explain the mark on times that were scaled up, if there are any."""
     size = report.settings["size"]
     rows = {getattr(x, field): x.rows_timed for x in report if x.rows_timed < size}
-    timed = listing([f"{count:,} for {name}" for name, count in rows.items()])
-    return [f"~ An estimate, scaled up from the first of the {size:,} rows: {timed}."] * bool(rows)
+    timed = listing([f"{count:,} rows for {name}" for name, count in rows.items()])
+    return [f"~ An estimate, scaled up to all {size:,} rows from the time of {timed}."] * bool(rows)
 
 
 def _pad(report: Report[Any]) -> Table:
@@ -86,8 +86,11 @@ def _pad(report: Report[Any]) -> Table:
     notes = [
         "ld: the leading dimension, in elements from one row to the next. * is recommended.",
         "sets: a cache keeps each line in one of its sets, which holds only a few. These are the "
-        f"sets predicted for one column: in the first row, {first}. More is better.",
+        f"sets predicted for one column: with the first layout, {first}. More is better.",
+        "spread: how much the rounds' times differ, as half of their interquartile range.",
     ]
+    if any(x.layout == "misaligned" for x in report):
+        notes.append("misaligned: the recommended ld, starting one element into a cache line.")
     result.caption = "\n".join(notes + _estimates(report, "kernel"))
     return result
 
@@ -186,6 +189,13 @@ def _probe(report: Report[Any]) -> Table:
     return result
 
 
+TUNE_TERMS = {
+    "screened out": "it showed no gain in a first, short timing",
+    "the same plans": "the search ended on settings that change no product's plan",
+    "followed up": "the search went on from there, but did not store it",
+}
+
+
 def _tune(report: Report[Any]) -> Table:
     largest = max((x.speedup or 0 for x in report), default=0)
 
@@ -198,8 +208,10 @@ def _tune(report: Report[Any]) -> Table:
 
     header = ["type", "step", "best candidate", ">speed", ">spread", "", "verdict", ""]
     result = table(header, map(rows, groups(report, "dtype").values()))
-    if any(x.kept and not x.stored for x in report):
-        result.caption = "followed up: the search went on from there, but did not store it."
+    shown = {x.verdict for x in report} | {"followed up" for x in report if x.kept and not x.stored}
+    notes = [f"{term}: {meaning}." for term, meaning in TUNE_TERMS.items() if term in shown]
+    speed = "speed: against the settings that the search had reached; in a result, those in force."
+    result.caption = "\n".join([speed, *notes])
     return result
 
 

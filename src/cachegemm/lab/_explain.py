@@ -20,6 +20,8 @@ from ._report import Progress, Report, in_bytes, in_figures, machine_name, silen
 from ._traffic import Loop
 
 WAVE_SUGGESTIONS = 3
+# Shares of its tiles that a size fills. Below, whole tiles are another product; above, no faster.
+WORTH_FILLING = 0.25, 0.999
 SLAB_ROWS = 6  # of b, that the streaming kernel takes at a time
 CPU_PATHS = {
     "small": "the operands fit in the near caches, so there are no blocks",
@@ -68,7 +70,13 @@ def _is_dot(plan: Plan) -> bool:
     return plan.backend == "cpu" and plan.path.endswith("-dot")
 
 
-def _kernel_choices(plan: Plan, dtype: DType) -> Iterator[tuple[str, float | str, str]]:
+def _is_one_tile(plan: Plan, shape: Shape) -> bool:
+    return plan.path == "blocked" and shape.m <= plan.mr and shape.n <= plan.nr
+
+
+def _kernel_choices(
+    plan: Plan, shape: Shape, dtype: DType
+) -> Iterator[tuple[str, float | str, str]]:
     tuned = _profile.gpu_tiles(plan.device) if plan.device else _profile.cpu_tuning()
     reuse = plan.mr * plan.nr / max(plan.mr + plan.nr, 1)
     note = f"holds {plan.mr}x{plan.nr} results, so a load serves {reuse:.3g} multiply-adds"
@@ -81,6 +89,8 @@ def _kernel_choices(plan: Plan, dtype: DType) -> Iterator[tuple[str, float | str
     splits = f"k is split {plan.k_splits} ways" if plan.k_splits > 1 else ""
     swap = "a and b swap roles below, as (b.T @ a.T).T" if plan.transposed else ""
     method = CPU_PATHS.get(plan.path, "") if plan.backend == "cpu" else ""
+    if method and _is_one_tile(plan, shape):
+        method = "the result is one tile, so both operands are read once, with no cache blocks"
     notes = (levels if plan.strassen_levels else "", method, splits, swap)
     yield "path", plan.path, "; ".join(filter(None, notes))
     for name, route, spacing in (
@@ -90,7 +100,7 @@ def _kernel_choices(plan: Plan, dtype: DType) -> Iterator[tuple[str, float | str
         note = ""
         if spacing and plan.device:
             note = f"leading dimension {spacing}"
-        elif spacing:
+        elif spacing and spacing * dtype.itemsize >= cache_info().l1.line:
             l1 = cache_info().l1
             lines = spacing * dtype.itemsize / l1.line
             sets = _traffic.sets_touched(l1, l1.sets, spacing * dtype.itemsize)
@@ -101,22 +111,23 @@ def _kernel_choices(plan: Plan, dtype: DType) -> Iterator[tuple[str, float | str
 def _cpu_choices(plan: Plan, shape: Shape, dtype: DType) -> Iterator[tuple[str, float | str, str]]:
     caches = cache_info()
 
-    def fills(what: str, rows: int, level: str) -> str:
-        nbytes, cache = (
-            rows * min(plan.kc, shape.k) * dtype.itemsize,
-            getattr(caches, level.lower()),
-        )
-        share = f", {nbytes / cache.size:.0%} of {level}" if cache else ""
-        return f"{what} takes {in_bytes(nbytes)}{share}"
+    kc, nc, mc = min(plan.kc, shape.k), min(plan.nc or 0, shape.n), min(plan.mc or 0, shape.m)
 
-    if plan.path == "blocked":
-        yield "kc", plan.kc, fills("an mr x kc strip of a", min(plan.mr, shape.m), "L1")
-        yield "nc", plan.nc or 0, fills("a kc x nc block of b", min(plan.nc or 0, shape.n), "L2")
-        yield "mc", plan.mc or 0, fills("an mc x kc block of a", min(plan.mc or 0, shape.m), "L3")
+    def fills(what: str, rows: int, cols: int, level: str) -> str:
+        nbytes, cache = rows * cols * dtype.itemsize, getattr(caches, level.lower())
+        share = f", {nbytes / cache.size:.0%} of {level}" if cache else ""
+        return f"a {what}, {rows}x{cols}, takes {in_bytes(nbytes)}{share}"
+
+    blocked = plan.path == "blocked" and not _is_one_tile(plan, shape)
+    if blocked and shape.n > plan.nr:  # else no strip is used twice
+        yield "kc", kc, fills("strip of a", min(plan.mr, shape.m), kc, "L1")
     else:
-        yield "kc", plan.kc, "terms that are summed before the result is updated"
-    if plan.path.startswith("thin"):
-        yield "nc", plan.nc or 0, "columns whose sums a thread has in hand"
+        yield "kc", kc, "terms that are summed before the result is updated"
+    if blocked:
+        yield "nc", nc, fills("block of b", kc, nc, "L2")
+        yield "mc", mc, fills("block of a", mc, kc, "L3")
+    elif plan.path.startswith("thin"):
+        yield "nc", nc, "columns whose sums a thread has in hand"
     threads, allowed = plan.threads or 1, cpu.get_num_threads()
     note = f"{math.prod(shape) / threads:,.0f} multiply-adds each"
     yield (
@@ -198,6 +209,8 @@ def _whole_tiles(plan: Plan, shape: Shape) -> Iterator[PlanRecord]:
         return Shape(m, n, shape.k)
 
     filled = math.prod(shape) / math.prod(rounded(math.ceil))
+    if filled < 1 and not WORTH_FILLING[0] <= filled <= WORTH_FILLING[1]:
+        return
     for near in dict.fromkeys([rounded(math.floor), rounded(math.ceil)]):
         note = "as asked" if near == shape else f"{shape} fills {filled:.1%} of its tiles"
         yield PlanRecord("sizes", "whole tiles", str(near), note=note)
@@ -261,11 +274,11 @@ def _finding(records: list[PlanRecord], shape: Shape, plan: Plan, capacity: int 
         counts = [f"{x.value:,} for {x.name}" for x in records if x.section == "capacity"]
         return f"Fetches of {shape} with room for {capacity:,} inputs: {'; '.join(counts)}."
     bound = min((x for x in records if x.section == "roofline"), key=lambda x: x.value)
-    near = next(x for x in reversed(records) if x.name == "whole tiles")
-    waves = next((f" and {x.value} whole waves" for x in records if x.name == "whole waves"), "")
+    tiles = [f"; {x.value} fills whole tiles" for x in records if x.name == "whole tiles"]
+    waves = [f"; {x.value} fills whole waves" for x in records if x.name == "whole waves"]
     return (
         f"{shape} runs on {plan.kernel}, and {bound.name} bounds it at "
-        f"{in_figures(float(bound.value))} GOP/s; {near.value} fills whole tiles{waves}."
+        f"{in_figures(float(bound.value))} GOP/s{''.join(tiles[-1:] + waves[:1])}."
     )
 
 
@@ -317,7 +330,7 @@ def plan(
     records = [
         *(
             PlanRecord("choice", x, y, note=z)
-            for x, y, z in (*_kernel_choices(chosen, element), *choices)
+            for x, y, z in (*_kernel_choices(chosen, run, element), *choices)
         ),
         *_roofline(flows, peak, shape, element),
         *sizes,

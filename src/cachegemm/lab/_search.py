@@ -91,6 +91,7 @@ class Search:
         self._calls: dict[tuple[str, Trial], Call] = {}
         self._seconds: dict[Trial, float] = {}  # the least seen
         self._gauged = {describe({}): 1.0}
+        self._watch = _load.Watch()  # a brief duel is over before its own watch can tell
 
     def time(self, settings: Tuning, trial: Trial) -> float:
         """Time one trial. The first time, its result is checked: WrongResultError if it fails."""
@@ -152,7 +153,8 @@ class Search:
             if done and not last and _judge(*sides)[1]:
                 break
         duel = _judge(*sides)[0]
-        if watch.crowding():  # what suits a busy machine need not suit an idle one
+        # What suits a busy machine need not suit an idle one.
+        if watch.crowding() or self._watch.crowding():
             return duel._replace(overall=duel.overall._replace(noisy=True))
         return duel
 

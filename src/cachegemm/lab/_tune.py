@@ -52,9 +52,11 @@ def _outcome(dtype: str, old: Tuning, best: Tuning, records: list[TuneRecord]) -
         return f"{dtype} now has {name}" + "".join(f" ({x})" for x in gains[-1:])
     if any(x.verdict == "out of time" for x in records):
         return f"{dtype} stays with {name}, since the budget was too short to confirm others"
-    if any(x.verdict == TOO_NOISY and x.stage == "result" for x in records):
-        return f"{dtype} stays with {name}, since the last comparison was {TOO_NOISY}"
-    return f"{dtype} stays with {name}, since nothing proved faster"
+    if any(x.verdict == TOO_NOISY for x in records):
+        return f"{dtype} stays with {name}, since some comparisons were {TOO_NOISY}"
+    if not any(x.speedup for x in records):
+        return f"{dtype} stays with {name}, since there was nothing else to time"
+    return f"{dtype} stays with {name}, since nothing proved faster than that"
 
 
 def _reload() -> None:
