@@ -74,6 +74,8 @@ CG_INLINE ptrdiff_t cg_dot_width(ptrdiff_t cols, int parts) {
 }
 
 CG_INLINE int cg_dot_rows(ptrdiff_t cols, int parts, int sums) {
+    if (cols == 1) /* whose twisted copies need registers too */
+        sums -= sums / 3;
     return (int)cg_min(cg_div(sums, cg_dot_width(cols, parts) * parts), 8);
 }
 

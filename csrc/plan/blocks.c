@@ -71,7 +71,10 @@ static ptrdiff_t choose_run(const facts *f, ptrdiff_t mr) {
                (cg_runs_along_rows(&p->a, p->m, p->k) || one_stream || route->tall)) {
         longest = cg_min(f->limits->unreused_run, fits_l2) * kernel->group;
     } else if (route->a == CG_IN_PLACE && p->a.col_stride != kernel->word) {
-        longest = f->tuning.kc / f->limits->strided_run_parts;
+        /* With so few bytes in a step, a run that fits in L1 would be mostly its set-up. */
+        const bool slim =
+            cg_abs(p->a.col_stride) + n * kernel->word <= f->machine->arch->packing.dense_bytes;
+        longest = slim ? f->limits->streamed_run : f->tuning.kc / f->limits->strided_run_parts;
     }
     const ptrdiff_t step = cg_max(unit, CG_SHORTEST_TICK * (ptrdiff_t)kernel->group);
     return even_part(f->part->k, longest, cg_depth_grain(p, step, f->limits->longest_boxed_run));

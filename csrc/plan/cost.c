@@ -46,9 +46,9 @@ double cg_dot_cycles(const cg_problem *p, const cg_kernel *kernel, const cg_cost
      * in float64 is a tile then any better. A partial strip takes as long as a whole one. */
     const bool crosses =
         p->sum == CG_F64 && p->m >= costs->crossing_rows && p->a.row_stride % CG_LINE;
-    const double step = p->n <= CG_DOT_COLS ? costs->dot_step
-                        : crosses           ? costs->crossing_dot_step
-                                            : costs->grouped_dot_step;
+    const double step = p->n == cg_dot_width(p->n, kernel->parts) ? costs->dot_step
+                        : crosses                                 ? costs->crossing_dot_step
+                                                                  : costs->grouped_dot_step;
     const ptrdiff_t height = cg_dot_rows(p->n, kernel->parts, CG_FEWEST_DOT_SUMS);
     return steps * (n * kernel->parts * step) * (double)cg_round_up(p->m, height) / (double)p->m +
            n * ending;

@@ -70,6 +70,8 @@ CG_INLINE void D(step)(dot_form form, D(sums) sum, const char *const *a, const c
         EACH (part, X(parts))
             EACH (x, held_count) {
                 X(vec) *chain = holds_a ? &sum[x][y][part] : &sum[y][x][part];
+                if (!ROOMY && form.cols > 1) /* or gcc would spill some */
+                    HOLD(*chain, (y * held_count + x) * X(parts) + part);
                 *chain = form.cols == 1 ? X(madd)(X(twist)(held[x], part), passing, *chain, part)
                                         : X(madd)(X(twist)(passing, part), held[x], *chain, part);
             }
@@ -78,13 +80,14 @@ CG_INLINE void D(step)(dot_form form, D(sums) sum, const char *const *a, const c
 
 /* Whole lines at a time outrun the hardware's own fetching. Only a lone strip does not reuse b. */
 CG_INLINE void D(fetch)(dot_form form, const char *const *a, const char *b, ptrdiff_t p) {
-    if (VECTOR_BYTES < CG_LINE || (form.rows < form.cols && X(parts) == 1))
+    if (form.chains * VECTOR_BYTES < CG_LINE || (form.rows < form.cols && X(parts) == 1))
         return;
-    EACH (chain, form.chains) {
+    EACH (line, form.chains * VECTOR_BYTES / CG_LINE) {
+        const ptrdiff_t at = p + line * (CG_LINE / ELEMENT_BYTES);
         EACH (i, form.rows)
-            __builtin_prefetch(a[i] + (p + chain * STEP) * SOURCE_BYTES + CG_KIB, 0, 3);
+            __builtin_prefetch(a[i] + at * SOURCE_BYTES + CG_KIB, 0, 3);
         if (form.chains > 1)
-            __builtin_prefetch(b + (p + chain * STEP) * ELEMENT_BYTES + CG_KIB, 0, 3);
+            __builtin_prefetch(b + at * ELEMENT_BYTES + CG_KIB, 0, 3);
     }
 }
 

@@ -21,18 +21,18 @@ _Static_assert(TINY == 4, "there is a form for each depth and width up to four")
 #define TALL_FORMS(F, vectors, ragged)                                                             \
     F(8, vectors, ragged) F(9, vectors, ragged) F(10, vectors, ragged) F(12, vectors, ragged)
 #if ROOMY
-#define ROOMY_FORMS(F)                                                                             \
+#define LARGEST_FORMS(F)                                                                           \
     TALL_FORMS(F, 1, 1) F(7, 1, 1)                                                                 \
     TALL_FORMS(F, 1, 0) F(16, 1, 0)                                                                \
     TALL_FORMS(F, 2, 0) F(6, 3, 0) F(8, 3, 0)
 #else
-#define ROOMY_FORMS(F)
+#define LARGEST_FORMS(F) F(8, 1, 0)
 #endif
 #define MEMBER_FORMS(F)                                                                            \
     LOW_FORMS(F, 1, 1) F(5, 1, 1) F(6, 1, 1)                                                       \
     LOW_FORMS(F, 1, 0) F(5, 1, 0) F(6, 1, 0)                                                       \
     LOW_FORMS(F, 2, 0) F(5, 2, 0) F(6, 2, 0)                                                       \
-    LOW_FORMS(F, 3, 0) ROOMY_FORMS(F)
+    LOW_FORMS(F, 3, 0) LARGEST_FORMS(F)
 /* clang-format on */
 
 /* How far ahead to fetch in a stack: about what memory delivers during its own latency. */
