@@ -12,11 +12,11 @@
               .pack_rows = 17, .prepacked_rows = 64, .scan_side = 32, .group_side = 16,            \
               .bit_group_side = 8, .reshaped_panels = 0, .expanding_rows = 24,                     \
               .bfloat_rows = 3, .across_members = 8, .across_parts = 4, .widening_rows = 64,       \
-              .tall_terms = 64},                                                                   \
+              .tall_terms = 64, .slight_converted_work = 2048},                                    \
     .packing = {.shallow = 24, .shallow_rows = 4, .few_strips = 3, .near_share = 1.25,             \
                 .short_strip = 64, .few_panels = 4, .row_bytes = 2 * CG_KIB,                       \
                 .stride_bytes = 2 * CG_KIB, .dense_bytes = 2 * CG_LINE, .dense_rows = 4,           \
-                .l1_period = 4 * CG_LINE, .l2_period = 8 * CG_LINE},                               \
+                .l1_period = 4 * CG_LINE, .l2_period = 8 * CG_LINE, .row_near_share = 1.25},       \
     .costs = {.call = 20, .epilogue = 100, .copy = 0.03, .from_memory = 0.1, .short_runs = 0.3,    \
               .sharing = 0.2, .convert = 0.2, .transpose = 0.5, .gather = 1, .latency = 4,         \
               .lone_gain = 3, .vector_step = 0.5, .lone_vector_step = 0.7, .dot_step = 0.5,        \
@@ -56,7 +56,8 @@
 
 /* The named CPUs are those on which the numbers were measured. The last three rows serve the rest. */
 static const cg_microarch rows[] = {
-    {"Zen 3", {CG_AMD, 0x19, 0}, 32, USUAL, .costs.lone_vector_step = 0.85},
+    {"Zen 3", {CG_AMD, 0x19, 0}, 32, USUAL, .costs.lone_vector_step = 0.85,
+     .packing.row_near_share = 0.4},
     {"Zen 5", {CG_AMD, 0x1a, 0}, 64, WIDE, .packing.brief_work = 5e5, .blocks.near_l2s = 1},
     {"Ice Lake", {CG_INTEL, 6, 0x6a}, 64, INTEL},
     {"Intel with 64-byte vectors", {CG_INTEL, 0, 0}, 64, INTEL},

@@ -9,7 +9,7 @@
 typedef struct {
     /* Up to these sizes the set-up of any path but the small one would show. A converted member is
      * staged whole and uses no grouped kernel, so it has to be smaller. */
-    ptrdiff_t small_side, small_converted_work, slight_work;
+    ptrdiff_t small_side, small_converted_work, slight_work, slight_converted_work;
     double large_member_work; /* from here on, a float member of a stack is faster when packed */
     ptrdiff_t gram_side;      /* below this, the tiles on the diagonal are most of the work */
     ptrdiff_t most_dot_cols;  /* with more, a tile wins even if b has to be transposed for it */
@@ -36,6 +36,7 @@ typedef struct {
     ptrdiff_t shallow, shallow_rows;
     ptrdiff_t few_strips;   /* so many read a b that is in L2 sooner than it could be packed */
     double near_share;      /* b counts as in L2 up to this share of it */
+    double row_near_share;  /* the same for one row of a, which streams faster than several */
     ptrdiff_t short_strip;  /* so many lines fit in L1, at a stride that spreads over its sets */
     ptrdiff_t few_panels;   /* so many panels do not repay packing a, whatever its stride */
     ptrdiff_t row_bytes;    /* nor does a row of the result this long, if a's stride spreads */

@@ -8,9 +8,10 @@
 /* Whether a product with a long side is still so little work that blocking it would show. The small
  * path sums all of k in one run. */
 static bool is_slight(const cg_problem *p, const cg_path_limits *limits) {
+    const bool converts = !cg_holds(&p->a, p->sum) || !cg_holds(&p->b, p->sum);
+    const ptrdiff_t most = converts ? limits->slight_converted_work : limits->slight_work;
     return !p->axes && p->k <= CG_REPRODUCIBLE_RUN && !p->b.panel_cols &&
-           (double)p->m * (double)p->n * (double)p->k <= (double)limits->slight_work &&
-           cg_holds(&p->a, p->sum) && cg_holds(&p->b, p->sum) &&
+           (double)p->m * (double)p->n * (double)p->k <= (double)most &&
            !cg_are_points(p->sum, cg_min(p->m, p->n), p->k);
 }
 

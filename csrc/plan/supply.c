@@ -63,8 +63,9 @@ static bool is_brief(const cg_problem *p, const cg_machine *machine) {
 static bool is_near(const cg_problem *p, const cg_kernel *kernel, const cg_machine *machine) {
     const cg_packing_limits *limits = &machine->arch->packing;
     const ptrdiff_t stride = cg_abs(p->b.row_stride);
+    const double share = p->m == 1 ? limits->row_near_share : limits->near_share;
     return p->m <= limits->few_strips * kernel->mr && !p->axes &&
-           (double)p->k * (double)stride <= limits->near_share * (double)machine->l2.size &&
+           (double)p->k * (double)stride <= share * (double)machine->l2.size &&
            (stride % limits->l2_period || p->k <= limits->shallow);
 }
 
