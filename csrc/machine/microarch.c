@@ -56,8 +56,8 @@
 
 /* The named CPUs are those on which the numbers were measured. The last three rows serve the rest. */
 static const cg_microarch rows[] = {
-    {"Zen 3", {CG_AMD, 0x19, 0}, 32, USUAL, .costs.lone_vector_step = 0.85,
-     .packing.row_near_share = 0.4, .paths.expanding_rows = 6},
+    {"Zen 3", {CG_AMD, 0x19, 0}, 32, USUAL, .paths.expanding_rows = 6, .packing.brief_work = 5e5,
+     .packing.row_near_share = 0.4, .costs.lone_vector_step = 0.85},
     {"Zen 5", {CG_AMD, 0x1a, 0}, 64, WIDE, .packing.brief_work = 5e5, .blocks.near_l2s = 1},
     {"Ice Lake", {CG_INTEL, 6, 0x6a}, 64, INTEL},
     {"Intel with 64-byte vectors", {CG_INTEL, 0, 0}, 64, INTEL},

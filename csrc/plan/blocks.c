@@ -195,7 +195,7 @@ static int count_busy_threads(const cg_blocks *blocks, const facts *f) {
     if (f->route->b == CG_PACKED) {
         const bool transposes = !cg_runs_along_rows(&f->p->b, f->p->k, f->p->n);
         const ptrdiff_t least = f->machine->arch->threads.rows_for_own_b * (transposes ? 2 : 1);
-        row_parts = cg_clamp(part->m / least, 1, row_parts);
+        row_parts = cg_clamp(part->m * f->kernel->parts / least, 1, row_parts);
     }
     return (int)cg_min(part->threads, row_parts * cg_ceil_div(part->n, blocks->nc));
 }

@@ -54,9 +54,11 @@ static bool b_can_stay(const cg_problem *p, const cg_kernel *kernel, ptrdiff_t f
 
 static bool is_brief(const cg_problem *p, const cg_machine *machine) {
     const cg_packing_limits *limits = &machine->arch->packing;
+    const ptrdiff_t stride = cg_abs(p->b.row_stride);
     return !p->axes && p->k <= limits->short_strip &&
            (double)p->m * (double)p->n * (double)p->k <= limits->brief_work &&
-           (p->k < machine->l1.ways || p->b.row_stride % limits->l1_period);
+           (p->k < machine->l1.ways || stride % limits->l1_period ||
+            stride <= machine->l1.size / 2 / p->k);
 }
 
 /* Whether b is in L2 and spreads over it, for a few strips that take several lines a step. */
