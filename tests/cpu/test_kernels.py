@@ -157,7 +157,7 @@ def test_every_width_of_a_few_rows(kernel, padding):
             a, b = operands(next(heights), stride, 260 + n % 7, kernel.type)
             check(a, b[:, :n], (None, None, "C"))
         if kernel.type.startswith("float"):
-            streams = cachegemm.plan(a[:1], b[:, :n]).path == "thin-stream"
+            streams = cachegemm.plan(a[[0, 0]], b[:, :n]).path == "thin-stream"
             assert streams == (padding == 0)
         check(*operands(200, 200, 200, kernel.type))
 
