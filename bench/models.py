@@ -24,7 +24,7 @@ MODELS = {
     "decoder": "HuggingFaceTB/SmolLM2-135M-Instruct",
 }
 SETTINGS = {
-    "as it is": convert,
+    "`convert(model)`": convert,
     '`dtype="bfloat16"`': partial(convert, dtype="bfloat16"),
     "`bits=8`": partial(convert, bits=8),
     '`bits=8, mode="fast"`': partial(convert, bits=8, mode="fast"),
