@@ -157,8 +157,10 @@ def test_every_width_of_a_few_rows(kernel, padding):
             a, b = operands(next(heights), stride, 260 + n % 7, kernel.type)
             check(a, b[:, :n], (None, None, "C"))
         if kernel.type.startswith("float"):
-            streams = cachegemm.plan(a[[0, 0]], b[:, :n]).path == "thin-stream"
-            assert streams == (padding == 0)
+            # For a single row, Zen 3 streams a padded b that is as large as float64's.
+            for rows in [2] if padding and kernel.type == "float64" else [1, 2]:
+                streams = cachegemm.plan(a[[0] * rows], b[:, :n]).path == "thin-stream"
+                assert streams == (padding == 0)
         check(*operands(200, 200, 200, kernel.type))
 
 
