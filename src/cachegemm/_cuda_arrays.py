@@ -39,8 +39,16 @@ def describe(array: Any) -> CudaArray:
     if library_of(array) == "cupy":
         place = ("cupy", array.device.id, array.data.ptr)
         return CudaArray(array, *place, array.dtype, array.shape, array.strides)
+    if array.layout != sys.modules["torch"].strided:
+        raise TypeError(f"its layout is {array.layout}; make it dense with .to_dense()")
+    try:
+        dtype = _dtypes.named(array.dtype)
+    except TypeError:
+        if str(array.dtype) == "torch.bfloat16":  # that error names the missing package
+            raise
+        raise TypeError(f"there is no kernel for {array.dtype}; convert it with .to()") from None
     array = array.resolve_conj().resolve_neg()
-    dtype, address = _dtypes.named(array.dtype), array.data_ptr()
+    address = array.data_ptr()
     if array.numel() and not address:
         raise TypeError(f"this {type(array).__name__} has no memory of its own")
     strides = tuple(x * dtype.itemsize for x in array.stride())

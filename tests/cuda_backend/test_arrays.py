@@ -171,8 +171,10 @@ def test_faults_are_named_and_leave_out_alone(torch, cupy):
     gemm(a, a, out.clone())
     crooked = cupy.ndarray((4, 4), "f", cupy.zeros(99, "B").data + 2)
     for message, call in {
-        "b cannot be read as an array": lambda: gemm(a, a.to_sparse(), out),
-        "b cannot be read .*float8": lambda: gemm(a, a.to(torch.float8_e4m3fn), out),
+        "b cannot be read .*sparse_coo; make it dense": lambda: gemm(a, a.to_sparse(), out),
+        "b cannot be read .*no kernel for torch.float8": lambda: gemm(
+            a, a.to(torch.float8_e4m3fn), out
+        ),
         "b is a CUDA array with .* unaligned elements": lambda: gemm(a, crooked, out),
         "out overlaps itself": lambda: gemm(a, a, out[0].expand(4, 4)),
         'backend is "cpu"': lambda: gemm(a, a, out, backend="cpu"),

@@ -75,7 +75,7 @@ def test_every_way_to_name_a_device(queue):
     data.assert_equal(gemm(a, b, device=part), data.exact(a, b))
     out = np.zeros((3, 4), "f")
     for device in (99, -1, "no such card"):
-        with pytest.raises(BackendUnavailableError, match=f"device={device!r}; there are 0: "):
+        with pytest.raises(BackendUnavailableError, match=f"device={device!r}; choose from 0: "):
             gemm(a, b, out, device=device)
     for device in (1.0, True, [0]):
         with pytest.raises(TypeError, match="device must be an index"):

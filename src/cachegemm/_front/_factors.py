@@ -57,7 +57,7 @@ def _in_cuda_memory(values: CudaArray, types: Types) -> CudaArray:
     if kind(supported(values.dtype, "alpha")) > kind(types.result):
         raise TypeError(
             f"alpha is a CUDA array of {values.dtype}, which a result of type {types.result} "
-            "cannot hold; pass a wider dtype"
+            "cannot hold; convert alpha, or pass a dtype of its kind"
         )
     return values
 
@@ -120,6 +120,6 @@ def bias(value: Any, types: Types) -> Any:
     elif given > target:
         raise TypeError(
             f"bias has type {array.dtype}, which a result of type {types.result} cannot hold; "
-            "pass a wider dtype"
+            "convert bias, or pass a dtype of its kind"
         )
     return array

@@ -89,7 +89,13 @@ def on_host(value: Any, argument: str) -> Array:
     _dtypes.supported(array.dtype, argument)
     if isinstance(array, _cuda_arrays.CudaArray):
         own = array.array
-        return _from_torch(own.cpu()) if array.library == "torch" else np.asarray(own.get())
+        try:
+            return _from_torch(own.cpu()) if array.library == "torch" else np.asarray(own.get())
+        except RuntimeError as error:
+            raise RuntimeError(
+                f"{argument} cannot be fetched from its device, as happens while a CUDA graph is "
+                "being captured; pass a number"
+            ) from error
     return np.asarray(array.get() if on_device(array) else array)
 
 

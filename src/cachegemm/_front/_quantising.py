@@ -90,7 +90,7 @@ def _bits_and_group(bits: Any, group: Any) -> tuple[int, int | None]:
 def _on_host(value: Any, argument: str) -> Array:
     values = as_array(value, argument)
     if not isinstance(values, np.ndarray):
-        advice = "use .get()" if on_device(values) else "use numpy.asarray"
+        advice = "use .get() or .cpu()" if on_device(values) else "use numpy.asarray"
         raise TypeError(f"{argument} must be an array on the host; {advice}")
     return values
 

@@ -74,7 +74,10 @@ class Stream(_engine.Stream):
     def borrow(self, size: int, *, for_upload: bool = False) -> Buffer:
         driver = self.engine.driver
         if for_upload:
-            self._check_not_captured("the upload of a numpy array; make it a CUDA array")
+            self._check_not_captured(
+                "an upload; make a, b, bias and a vector alpha CUDA arrays, even where bias is "
+                'one number, and move a Packed with pack(b, backend="cuda")'
+            )
         queue = driver.up if for_upload else self.queue
         buffer = buffer_at(check(cu.cuMemAllocFromPoolAsync(size, driver.scratch, queue)), size)
         self._scratch.append(buffer)

@@ -172,4 +172,6 @@ def find(device: Any) -> Any:
         if named or device is None or device in (candidate, candidate.index):
             return candidate._handle
     names = "; ".join(f"{x.index}: {x.name}" for x in known)
-    raise BackendUnavailableError(f"no OpenCL device matches device={device!r}; there are {names}")
+    raise BackendUnavailableError(
+        f"no OpenCL device matches device={device!r}; choose from {names}"
+    )
