@@ -36,7 +36,7 @@ def test_the_moduli_are_coprime():
 def test_small_integers_are_exact_at_any_size_and_layout(queue, fast):
     for (m, n, k), layout in [
         ((37, 21, 50), "range"),
-        ((2, 70, 2), "C"),
+        ((2, 70, 24), "C"),
         ((65, 3, 300), "reversed"),
     ]:
         a, b = data.operands(m, n, k, "d")
@@ -98,6 +98,13 @@ def test_extreme_or_widely_spread_values_take_the_standard_product(queue, fast, 
     assert not np.array_equal(fast(*operands), gemm(*operands, device=queue))
     operands[side][-1, -1] = extreme
     np.testing.assert_array_equal(fast(*operands), gemm(*operands, device=queue))
+
+
+@pytest.mark.slow
+def test_triangular_and_diagonal_operands_take_the_standard_product(queue, fast):
+    a = data.normal((90, 90), "d")
+    data.assert_same_bits(fast(a, np.eye(90)), a)
+    data.assert_same_bits(fast(np.tril(a), np.triu(a)), gemm(np.tril(a), np.triu(a), device=queue))
 
 
 def test_it_is_chosen_where_bytes_are_much_faster_and_its_scratch_is_bounded():

@@ -8,6 +8,9 @@
 // Rounding a line to integers costs its small elements their low bits. It is not ordinary if the
 // geometric mean of its non-zero magnitudes lies more binades than this under their quadratic one.
 #define WIDEST_SPREAD 6
+// Nor is a line whose zeros leave fewer elements than this, as in a triangular matrix. It picks a
+// few of the other operand's, which may be small ones.
+#define FEWEST_TERMS 16
 
 typedef struct {
     Layout from;
@@ -56,6 +59,7 @@ kernel void measure(RECORD Measure job, Source source, global int *exponents, gl
         if (tally.count) { // an exponent is half a binade under the logarithm, on average
             const double geometric = (double)tally.binades / tally.count + 0.5;
             is_ordinary &= 0.5 * log2(tally.squares / tally.count) - geometric <= WIDEST_SPREAD;
+            is_ordinary &= tally.count >= min(job.k, FEWEST_TERMS);
         }
     }
     if (!is_ordinary)
