@@ -9,7 +9,7 @@ from opencl.helpers import H100, card
 from support import children, data
 
 from cachegemm import BackendUnavailableError, _dtypes
-from cachegemm._backends.gpu import _job, _programs, _tiles
+from cachegemm._backends.gpu import _job, _programs, _routes, _tiles
 
 CAPABILITY = H100.capability
 ELF = b"\x7fELF"
@@ -31,12 +31,13 @@ def compiler(require, monkeypatch, tmp_path):
 def product(traits, types, tile, mode, turn):
     """Return a kernel's source. Kernels take turns at the operands' orders and the epilogues."""
     size = tile.operand_type(types.a, types).itemsize
-    fixed = {1: True, 4: True, 16: False}.get(size) if tile.on_tensor_cores else None
+    fixed = True if tile.on_tensor_cores and size in (1, 4) else None
     readings = tuple(
-        _programs.Reading(
+        _routes.Reading(
             tile.operand_type(own, types),
             bool(turn >> bit & 1) if fixed is None else fixed,
             tile.on_tensor_cores or turn % 3 > 0,
+            max(16 >> turn % 3, size),
         )
         for bit, own in enumerate(types[:2])
     )
@@ -52,8 +53,8 @@ def kernels():
     seen = set()
     for dtype, mode in [*((x, "fast") for x in "fdFDeb"), (data.bfloat16, "standard")]:
         types = _dtypes.resolve(np.dtype(dtype), np.dtype(dtype), None)
-        for tile in _tiles.candidates(H100, types, mode):
-            if tile not in seen or (dtype is data.bfloat16 and tile.rows == 64 and tile.stages > 2):
+        for tile in _tiles.candidates(card(clusters=True), types, mode):
+            if tile not in seen or (dtype is data.bfloat16 and tile.size == (64, 64)):
                 seen.add(tile)
                 yield H100, types, tile, mode
     ampere, doubles = card(capability=(8, 0)), _dtypes.resolve(F64, F64, None)

@@ -1,11 +1,12 @@
 """Every kernel in the table as NVRTC compiles it, and the same bits as the CPU and OpenCL."""
 
+import dataclasses
 import itertools
 
 import numpy as np
 import pytest
 from opencl.helpers import cut_unevenly, uncut
-from opencl.test_kernels import KERNELS, ROW_MAJOR, orders_to_try, sizes_around
+from opencl.test_kernels import KERNELS, ROW_MAJOR, always_relay, orders_to_try, sizes_around, table
 from support import data
 from support.cuda_arrays import fetched, on_device, read_back
 from support.layouts import laid_out
@@ -16,13 +17,25 @@ from cachegemm._backends.gpu import _tiles, cuda
 from cachegemm._backends.gpu._tuning import overridden
 
 
-@pytest.mark.parametrize(("dtype", "tile", "mode", "turn"), KERNELS)
-def test_ragged_ranged_and_stepped(request, cupy, monkeypatch, dtype, tile, mode, turn):
-    monkeypatch.setattr("cachegemm._backends.gpu._launch._RELAY_REUSE", 0)
-    types = _dtypes.resolve(dtype, dtype, None)
-    with cuda.open_stream(None, {}) as stream:
-        if tile not in _tiles.candidates(stream.engine.traits, types, mode):
+@pytest.fixture
+def need(cupy, monkeypatch):
+    """Skip without a kernel. With few units, a cluster has to take several tiles."""
+
+    def check(tile, types, mode):
+        with cuda.open_stream(None, {}) as stream:
+            engine = stream.engine
+        if tile not in _tiles.candidates(engine.traits, types, mode):
             pytest.skip("this device has no such kernel")
+        monkeypatch.setattr(engine, "traits", dataclasses.replace(engine.traits, units=8))
+
+    always_relay(monkeypatch)
+    return check
+
+
+@pytest.mark.parametrize(("dtype", "tile", "mode", "turn"), KERNELS)
+def test_ragged_ranged_and_stepped(request, need, dtype, tile, mode, turn):
+    types = _dtypes.resolve(dtype, dtype, None)
+    need(tile, types, mode)
     for of_a, of_b in orders_to_try(request, turn):
         layouts = zip(*map(itertools.cycle, (of_a, of_b, ROW_MAJOR[:5])), strict=False)
         for (m, n, k), pick in itertools.product(sizes_around(tile), (uncut, cut_unevenly)):
@@ -33,6 +46,24 @@ def test_ragged_ranged_and_stepped(request, cupy, monkeypatch, dtype, tile, mode
                 gemm(*arrays, mode=mode)
                 assert cachegemm.plan(*arrays, mode=mode).kernel == tile.name
             data.assert_equal(read_back(arrays[2], hosts[2]), data.exact(a, b), (m, n, k))
+
+
+@pytest.mark.parametrize(
+    ("dtype", "tile", "mode", "turn"), table(data.HALVES, where=lambda tile: tile.family == "bulk")
+)
+def test_clusters_on_stacks_with_an_epilogue(need, dtype, tile, mode, turn):
+    need(tile, _dtypes.resolve(dtype, dtype, None), mode)
+    sizes = itertools.product((8, 136, 904), ("C", "F", "column steps"), (uncut, cut_unevenly))
+    for k, layout, pick in sizes:
+        a, b = data.small((5, 424, k), dtype, 1), data.small((k, 536), dtype, 2)
+        old, bias = data.small((5, 424, 536), dtype, 3), data.small(536, dtype, 4)
+        a = a[::-1] if k == 136 else a
+        expected = np.maximum(data.exact(a, b) + 2 * data.widened(old) + data.widened(bias), 0)
+        host = laid_out(old, layout)
+        arrays = [on_device("cupy", x) for x in (a, b, host)]
+        with overridden(tile=tile.name, pick=pick):
+            gemm(*arrays, beta=2, bias=bias, activation="relu")
+        data.assert_equal(read_back(arrays[2], host), expected, (k, layout, pick.__name__))
 
 
 @data.each("dtype", data.INEXACT)
@@ -48,7 +79,12 @@ def test_the_same_bits_as_the_cpu(torch, dtype, shape):
 
 @data.each("dtype", ["float16", "float32", "float64"])
 @pytest.mark.parametrize("mode", ["standard", "fast"])
-def test_the_same_plan_and_bits_as_opencl_on_this_card(torch, dtype, mode):
+def test_the_same_plan_and_bits_as_opencl_on_this_card_but_for_clusters(
+    torch, monkeypatch, dtype, mode
+):
+    with cuda.open_stream(None, {}) as stream:
+        engine = stream.engine
+    monkeypatch.setattr(engine, "traits", dataclasses.replace(engine.traits, clusters=False))
     a, b = data.normal((1100, 2000), dtype, 1), data.normal((2000, 1300), dtype, 2)
     tensors = on_device("torch", a), on_device("torch", b)
     plan = cachegemm.plan(*tensors, mode=mode)

@@ -1,6 +1,7 @@
 """Every kernel in the table, forced in turn, on ragged, ranged and stepped device arrays."""
 
 import itertools
+import math
 
 import numpy as np
 import pytest
@@ -9,10 +10,10 @@ from support.layouts import laid_out
 
 import cachegemm
 from cachegemm import _dtypes
-from cachegemm._backends.gpu import _tiles
+from cachegemm._backends.gpu import _launch, _routes, _tiles
 from cachegemm._backends.gpu._tuning import overridden, tile_names
 
-from .helpers import H100, cut_unevenly, on_device, read_back, resident, uncut
+from .helpers import card, cut_unevenly, on_device, read_back, resident, uncut
 
 ROW_MAJOR = ("C", "range", "row steps", "column steps", "both steps", "reversed")
 COLUMN_MAJOR = ("F", "F range", "F steps")
@@ -23,7 +24,9 @@ def table(dtypes, mode="standard", where=lambda tile: True):
     cases = [
         (dtype, tile)
         for dtype in map(np.dtype, dtypes)
-        for tile in _tiles.candidates(H100, _dtypes.resolve(dtype, dtype, None), mode)
+        for tile in _tiles.candidates(
+            card(clusters=True), _dtypes.resolve(dtype, dtype, None), mode
+        )
         if where(tile)
     ]
     return [
@@ -41,13 +44,24 @@ KERNELS = [
     *table([*data.HALVES, "int8", "uint8"], where=on_tensor_cores),
     *table(["float32"], "fast", on_tensor_cores),
     *table(["bool", "int32", "int64"], where=lambda tile: tile.rows == 16),
+    *table(
+        [*data.HALVES, "int8", "uint8", "bool", "int64"],
+        where=lambda tile: tile.name in ("thin_4x32x256", "thin_4x16x256"),
+    ),
 ]
+
+
+def always_relay(monkeypatch):
+    """Re-lay all that is not aligned to 16 bytes, so that one build serves an order's layouts."""
+    monkeypatch.setattr(_routes, "_RELAY_REUSE", 0)
+    monkeypatch.setattr(_launch, "_RAGGED_K", 0)
+    for name in ("_NARROW_REUSE", "_WIDE_REUSE"):
+        monkeypatch.setattr(_routes, name, {16: math.inf})
 
 
 @pytest.fixture
 def force(queue, like_a_gpu, monkeypatch):
-    """Force a kernel. Operands are always re-laid, so that one build serves an order's layouts."""
-    monkeypatch.setattr("cachegemm._backends.gpu._launch._RELAY_REUSE", 0)
+    always_relay(monkeypatch)
 
     def context(tile, dtype, mode, pick=None):
         if tile.name not in tile_names(dtype, queue, mode):
@@ -66,7 +80,7 @@ def sizes_around(tile):
     rows, columns, depth = tile.rows, tile.columns, tile.depth
     yield from [(143, 284, 395), (128, 256, 384)]
     for extra in (-1, 0, 1):
-        yield rows + extra, 2 * columns - extra, depth + extra
+        yield max(rows + extra, 1), 2 * columns - extra, depth + extra
         yield 3 * rows - extra, 3 * columns + extra, depth * (tile.stages + 3) + extra
     yield 2, 2, 2
 
@@ -98,7 +112,11 @@ def test_ragged_ranged_and_stepped(request, queue, force, dtype, tile, mode, tur
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("dtype", "tile", "mode", "turn"),
-    table(data.FLOATS + data.COMPLEXES, "reproducible", lambda tile: tile.rows in (4, 32, 256)),
+    table(
+        data.FLOATS + data.COMPLEXES,
+        "reproducible",
+        lambda tile: tile.size in ((4, 2), (4, 4), (32, 32), (256, 128)),
+    ),
 )
 def test_reproducible_bits(queue, force, dtype, tile, mode, turn):
     a, b = data.mixed((5, 1100), dtype, 1), data.mixed((1100, 7), dtype, 2)
@@ -119,7 +137,7 @@ def test_reproducible_bits(queue, force, dtype, tile, mode, turn):
 @pytest.mark.parametrize(
     ("dtype", "tile", "mode", "turn"),
     [
-        *table(["float32"], where=lambda tile: tile.rows == 32),
+        *table(["float32"], where=lambda tile: tile.size in ((32, 32), (4, 128))),
         *table(["float16", "float64"], where=on_tensor_cores),
         *table(["float32"], "fast", on_tensor_cores),
     ],
@@ -157,7 +175,68 @@ def test_reading_by_elements(queue, like_a_gpu, a_type, b_type, orders):
 
 @pytest.mark.parametrize(
     ("dtype", "tile", "mode", "turn"),
-    table(["complex64"], where=lambda tile: tile.rows == 32)
+    table(data.HALVES, where=lambda tile: tile.on_tensor_cores and tile.size == (64, 64)),
+)
+def test_tensor_cores_round_their_float32_results_once(queue, force, dtype, tile, mode, turn):
+    a, b = data.normal((70, 40), dtype, 1), data.normal((40, 90), dtype, 2)
+    alpha = np.logspace(-44, 37, 70, dtype="f")[:, None]  # from denormals to overflow
+    with force(tile, dtype, mode), np.errstate(all="ignore"):
+        wide = cachegemm.gemm(a, b, alpha=alpha, dtype="f", device=queue)
+        data.assert_same_bits(cachegemm.gemm(a, b, alpha=alpha, device=queue), wide.astype(dtype))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("dtype", "name", "spare"),
+    [
+        *(("float16", "wgmma_128x96x64", x) for x in (2, 4)),
+        *(("float16", "mma_64x64x64", x) for x in (2, 4)),
+        ("int8", "mma_16x64x128", 4),
+        ("float64", "mma_32x64x16", 1),
+    ],
+)
+def test_tensor_cores_read_rows_that_start_inside_a_chunk(queue, dtype, name, spare):
+    if name not in tile_names(dtype, queue):
+        pytest.skip("this device has no such kernel")
+    a, b = data.operands(144 + spare, 208 + spare, 400 + spare, dtype)
+    for orders in ["CF"] if dtype == "int8" else ["CC", "FF"]:
+        left, right = (resident(queue, *x) for x in zip((a, b), orders, strict=True))
+        with overridden(tile=name):
+            plan, out = cachegemm.plan(left, right), cachegemm.gemm(left, right)
+        assert (plan.pack_a, plan.pack_b) == ("in place", "in place")
+        data.assert_equal(out.get(), data.exact(a, b), orders)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("dtype", "tile", "mode", "turn"),
+    table(["float32", "complex128"], where=lambda x: x.family == "tiled" and x.rows in (32, 256))
+    + table(["float64"], where=lambda tile: tile.size == (128, 128)),
+)
+def test_ragged_rows_of_a_result_are_stored_by_elements(queue, like_a_gpu, dtype, tile, mode, turn):
+    a, b = data.operands(2 * tile.rows + 7, 7 * tile.columns - 3, 37, dtype)
+    for layout, pick in (("C", uncut), ("column steps", cut_unevenly)):
+        with overridden(tile=tile.name, pick=pick):
+            check(queue, a, b, ("C", "C", layout))
+
+
+def test_every_tiled_kernel_has_room_to_store_by_elements():
+    for case in table(data.FLOATS + data.COMPLEXES, where=lambda tile: tile.family == "tiled"):
+        tile = case.values[1]
+        assert tile.rows // tile.part[0] * tile.columns <= tile.depth * (tile.rows + tile.columns)
+
+
+@data.each("dtype", ["float16", "int8", "bool"])
+def test_the_direct_kernel_widens_a_stack_of_tiny_matrices_in_place(queue, dtype):
+    a, b = data.small((50, 3, 5), dtype, 1), data.small((50, 5, 2), dtype, 2)
+    with overridden(tile=tile_names(dtype, queue)[-1]):
+        check(queue, a, b, "CCC")
+        assert cachegemm.plan(resident(queue, a), resident(queue, b)).pack_a == "in place"
+
+
+@pytest.mark.parametrize(
+    ("dtype", "tile", "mode", "turn"),
+    table(["complex64"], where=lambda tile: tile.size in ((32, 32), (4, 16)))
     + table(["complex128"], where=on_tensor_cores),
 )
 def test_conjugates(queue, force, dtype, tile, mode, turn):

@@ -40,12 +40,12 @@ import sys
 sys.modules["pyopencl"] = sys.modules["cuda"] = None
 import numpy as np
 from cachegemm import _dtypes
-from cachegemm._backends.gpu import _backend, _choice, _programs
+from cachegemm._backends.gpu import _backend, _choice, _programs, _routes
 from opencl.helpers import H100
 types = _dtypes.resolve(np.dtype("e"), np.dtype("e"), None)
 task = _choice.Task(_choice.Extent(1, 4096, 4096, 4096), types, "standard")
 tile = _choice.choose(H100, task).tile
-readings = (_programs.Reading(types.a, True, True),) * 2
+readings = (_routes.Reading(types.a, True, True),) * 2
 print(_programs.product_source(H100, tile, types.sum, types.scale, False, readings, None).text)
 """)
     assert "wgmma.mma_async" in printed

@@ -93,7 +93,7 @@ def test_streaming_keeps_every_promise_about_bits(queue, pretend):
 def test_an_array_too_large_to_stay_is_refused(queue, tiny_memory):
     large = np.ones((200, 200), "f")
     for call in (to_device, lambda x, queue: cachegemm.pack(x, device=queue)):
-        with pytest.raises(MemoryError, match="largest buffer has 65536; pass numpy arrays"):
+        with pytest.raises(MemoryError, match="largest buffer has 65536; give gemm numpy arrays"):
             call(large, queue)
 
 
@@ -118,13 +118,14 @@ def test_small_work_groups_and_local_memory(queue, pretend, launches, group_item
 
 @pytest.mark.slow
 def test_without_float64_float32_works_and_float64_is_refused(queue, engine, pretend):
-    from cachegemm._backends.gpu import _programs
+    from cachegemm._backends.gpu import _programs, _routes
 
     pretend(float64=False)
     a, b = data.operands(5, 6, 7)
     data.assert_equal(gemm(a, b, bias=np.ones(6), device=queue), data.exact(a, b) + 1)
     tile = _tiles.candidates(engine.traits, _dtypes.resolve(a.dtype, a.dtype, None), "standard")[-1]
-    source = _programs.product_source(engine.traits, tile, a.dtype, a.dtype, False, None, None)
+    readings = (_routes.Reading(a.dtype, True, True),) * 2
+    source = _programs.product_source(engine.traits, tile, a.dtype, a.dtype, False, readings, None)
     poisoned = source._replace(text="#define double @\n#define double2 @\n" + source.text)
     assert engine.driver.build(engine.traits, poisoned)
     for operand, dtype in (("d", "f"), ("f", "d"), ("i", "d"), ("D", "D")):
@@ -177,6 +178,20 @@ def test_programs_are_built_once_and_buffers_are_pooled(queue, monkeypatch):
     data.assert_equal(gemm(a, b, device=queue), expected)
 
 
+def test_repeated_calls_keep_their_scratch_but_only_so_many(queue, engine, like_a_gpu, monkeypatch):
+    monkeypatch.setattr("cachegemm._backends.gpu.opencl._pool._PARKED_SETS", 2)
+    monkeypatch.setattr(pool := engine.driver.scratch, "parked", {})
+    pairs = [data.operands(32, 32, k) for k in (64, 128, 192)]
+    arrays = [[to_device(x, queue) for x in pair] for pair in pairs]
+    with overridden(tile="tiled_32x32x16", pick=cut_unevenly):
+        results = [(i, gemm(*arrays[i])) for i in (0, 1, 2) * 3 + (2, 2, 1, 1)]
+        assert len(pool.parked) == 2
+        monkeypatch.setattr(pool, "take", None)
+        results.append((2, gemm(*arrays[2])))
+    for i, result in results:
+        data.assert_equal(result.get(), data.exact(*pairs[i]))
+
+
 def test_without_float64_a_device_array_of_it_is_refused(queue, pretend):
     pretend(float64=False)
     for operand, wide in (("f", "d"), ("F", "D")):
@@ -220,7 +235,7 @@ def test_no_work_group_is_larger_than_its_built_kernel_allows(
     pretend()
     monkeypatch.setattr(engine.driver, "build", hungry)
     monkeypatch.setattr(engine, "failed", frozenset({"mma", "wgmma"}))
-    a, b = data.operands(33, 70, 901, "float64")
+    a, b = data.operands(33, 400, 901, "float64")
     with overridden(tile="tiled_32x32x8", pick=cut_unevenly):
         out = gemm(to_device(a, queue), b).get()
     data.assert_equal(out, data.exact(a, b))

@@ -8,7 +8,7 @@ import pytest
 from support import children, data
 
 import cachegemm
-from cachegemm._backends.gpu import _choice, opencl
+from cachegemm._backends.gpu import _choice, _routes, opencl
 from cachegemm._backends.gpu._tuning import overridden, queue, tile_names
 
 from .helpers import cut_unevenly, uncut
@@ -27,11 +27,17 @@ def _exercise():
     for name in (x for x in names if x.startswith(("tiled_64x64", "tiled_16x", "direct"))):
         with overridden(tile=name, pick=uncut):
             check(*data.operands(20, 12, 36))
+    with overridden(tile="thin_4x128x64", pick=cut_unevenly):
+        a, b = data.operands(5, 36, 132)
+        check(a, b)
+        check(a[:, :131].copy(), np.asfortranarray(b[:131, :35]))
+        check(a.astype("e")[:, :128].copy(), b.astype("e")[:128, :32].copy())
     with overridden(tile=names[-2], pick=cut_unevenly):
         a, b = data.operands(33, 35, 70)
         check(a, b)
         check(np.asfortranarray(a[:32]), np.asfortranarray(b[:, :34]))
-        check(np.asfortranarray(a[:3, :5]), data.small((5, 257)))  # re-lays `a`
+        _routes._RELAY_REUSE = 0
+        check(np.asfortranarray(a[:3, :5]), data.small((5, 33)))
     with overridden(tile=tile_names("f", mode="reproducible")[-2], pick=uncut):
         check(*data.operands(4, 4, 260), mode="reproducible")
     _choice._STRASSEN_MARGIN = 0

@@ -10,7 +10,16 @@ from support import data
 
 import cachegemm
 from cachegemm import _dtypes, _profile
-from cachegemm._backends.gpu import _choice, _launch, _schedule, _tiles, _traits, opencl
+from cachegemm._backends.gpu import (
+    _choice,
+    _cost,
+    _launch,
+    _routes,
+    _schedule,
+    _tiles,
+    _traits,
+    opencl,
+)
 from cachegemm._backends.gpu._schedule import Extent
 from cachegemm._backends.gpu._tuning import overridden, tile_names
 from cachegemm._backends.gpu._views import View
@@ -47,11 +56,42 @@ def test_tensor_cores_are_chosen_by_what_the_device_reports(capability, families
 
 
 def test_the_shape_decides_among_the_portable_kernels():
-    assert choose(H100, "f", extent=(1, 4, 8192, 8192)).tile.rows == 16
-    assert choose(H100, "f", extent=(1, 8192, 4, 8192)).tile.columns == 16
+    assert choose(H100, "f", extent=(1, 4, 8192, 8192)).tile.family == "thin"
+    assert choose(H100, "f", "reproducible", (1, 4, 8192, 8192)).tile.rows == 16
+    assert choose(H100, "f", extent=(1, 16, 8192, 8192)).tile.rows == 16
+    assert choose(H100, "f", extent=(1, 8192, 16, 8192)).tile.columns == 16
     for size, family in ((3, "direct"), (8, "direct"), (16, "direct"), (32, "tiled")):
         assert choose(H100, "f", extent=(100_000, size, size, size)).tile.family == family
     assert choose(card(local_bytes=0, capability=None), "f").tile.family == "direct"
+
+
+def test_a_matrix_times_a_vector_is_turned_to_suit_the_thin_kernels(queue, like_a_gpu):
+    a, b = data.operands(3000, 1, 2000)
+    left, right = cachegemm.to_device(a, queue), cachegemm.to_device(b, queue)
+    plan = cachegemm.plan(left, right)
+    assert plan.kernel.startswith("thin_1x")
+    assert (plan.pack_a, plan.leading_dimension_a) == ("in place", 2000)
+    data.assert_equal(cachegemm.gemm(left, right).get(), data.exact(a, b))
+
+
+def test_rows_that_start_inside_a_sector_go_to_clusters_where_there_are_any():
+    def family(traits, size):
+        lines = View(None, np.dtype("e"), (1, size, size), (0, size, 1))
+        task = _choice.Task(Extent(1, size, size, size), types_of("e"), "standard")
+        return _choice.choose(
+            traits, task._replace(accesses=_routes.accesses(lines, lines))
+        ).tile.family
+
+    hopper = card(clusters=True)
+    assert [family(hopper, 2048), family(hopper, 4104)] == ["wgmma", "bulk"]
+    assert family(H100, 4104) == "wgmma"
+
+
+def test_an_operands_address_has_no_say_in_the_choice():
+    lines = View(None, np.dtype("f"), (1, 64, 64), (0, 64, 1))
+    shifted = lines._replace(offset=1)
+    assert _routes.accesses(shifted, shifted) == _routes.accesses(lines, lines)
+    assert _routes.access_of(shifted).alignment == 4
 
 
 def test_fast_is_standard_where_nothing_pays():
@@ -66,13 +106,13 @@ def test_no_size_leaves_the_last_wave_nearly_empty(units):
     traits, types = card(units=units), types_of("f")
     for n in range(1024, 4200, 32):
         tile, block, cuts, *_ = choose(traits, "f", extent=(1, n, n, n))
-        schedule = _schedule.best(traits, types, tile, block, cuts)
+        schedule = _cost.best(traits, types, tile, block, cuts, _cost.ALIGNED)[1]
         assert _schedule.waves(traits, types, tile, schedule)[1] > 0.85, n
 
 
 @given(
     st.builds(Extent, st.integers(1, 3), *[st.integers(1, 3000)] * 3),
-    st.sampled_from(_tiles.candidates(H100, types_of("f"), "standard")[:3]),
+    st.sampled_from(_tiles.candidates(H100, types_of("f"), "reproducible")[:3]),
     st.sampled_from(["anywhere", "alike", "runs"]),
 )
 def test_every_schedule_keeps_its_contract(extent, tile, cuts):
@@ -179,14 +219,19 @@ def test_an_absurd_clock_is_not_believed(megahertz):
 
 
 def test_tensor_cores_get_re_laid_operands_where_the_manual_says():
-    def is_re_laid(dtype, strides, reuse):
+    def is_re_laid(dtype, strides, reuse, traits=H100):
         types = types_of(dtype)
-        tile = _tiles.candidates(H100, types, "standard")[0]
+        tile = _tiles.candidates(traits, types, "standard")[0]
         lines = View(None, types.a, (1, 64, 64), (0, *strides))
-        return _launch.route(tile, types, lines, reuse)[1] is not None
+        return _routes.route(tile, types, lines, reuse)[1] is not None
 
     assert [is_re_laid("int8", x, 64) for x in ((64, 1), (1, 64))] == [False, True]
-    assert [is_re_laid("float16", (72, 1), x) for x in (64, 4096)] == [False, True]
+    for dtype, pitch in (("float16", 72), ("float16", 66), ("float64", 65)):
+        assert [is_re_laid(dtype, (pitch, 1), x) for x in (64, 4096)] == [False, True]
+    assert is_re_laid("float16", (65, 1), 1)
+    pitches = (72, 68, 0, -64, 32)  # the copy engine takes only the first
+    found = [is_re_laid("float16", (x, 1), 4096, card(clusters=True)) for x in pitches]
+    assert found == [False, True, True, True, True]
 
 
 @data.each("dtype", ["int8", "float16", "float32"])

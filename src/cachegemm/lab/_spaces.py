@@ -143,7 +143,8 @@ class GpuSpace(Space):
         self.gauge = self.trials[0]
 
     def values(self, key: str, settings: Tuning) -> list[int | str]:
-        return list(self.gpu.tile_names(np.dtype(self.dtype)))
+        names = self.gpu.tile_names(np.dtype(self.dtype))
+        return [name for name in names if not name.startswith("thin")]  # those suit no cube
 
     def step(self, settings: Tuning, trial: Trial) -> Step:
         return self.gpu.gemm_step("gemm", tile=settings.get("tile"))

@@ -15,6 +15,7 @@ from ..._plan import Plan
 from ..._problem import Operand, PackedStorage, Problem
 from . import (
     _choice,
+    _cost,
     _digits,
     _launch,
     _pipeline,
@@ -22,6 +23,7 @@ from . import (
     _replay,
     _resident,
     _residues,
+    _routes,
     _schedule,
     _stacks,
     _tiles,
@@ -38,6 +40,9 @@ from ._views import Matrices, View, transposed
 
 _INT32 = np.dtype(np.int32)
 _EXACT_BYTE_TERMS = 1 << 15  # this many products of 8-bit integers cannot overflow int32
+
+# The thin kernels take few rows by many columns, so such a product is turned their way.
+_FEW_LINES, _MANY_LINES = 8, 32
 
 _CALL_SECONDS = 4.5e-4  # for `backend="auto"`: what a call with host operands costs at any size
 
@@ -114,12 +119,15 @@ def _work(problem: Problem, out: Operand) -> _Work:
         stacks = [x._replace(a=unread_a, b=unread_b, alphas=None) for x in stacks]
     conjugates = (a.conjugate, b.conjugate)
     swapped = n > 1 and not _views.is_row_major(stacks[0].out)
+    if min(m, n) <= _FEW_LINES and max(m, n) >= _MANY_LINES:
+        swapped = n < m
     if swapped:
         stacks = [x.transposed() for x in stacks]
         types, conjugates, m, n = types._replace(a=types.b, b=types.a), conjugates[::-1], n, m
     first = stacks[0]
     on_host = not all(isinstance(x, View) for x in first[:3])
-    task = Task(Extent(members, m, n, k), types, mode, _may_be_gram(first.a, first.b), on_host)
+    is_gram, accesses = _may_be_gram(first.a, first.b), _routes.accesses(first.a, first.b)
+    task = Task(Extent(members, m, n, k), types, mode, is_gram, on_host, accesses)
     scalar = b"" if alpha.ndim or not k else alpha.tobytes()
     beta = problem.beta
     recipe = Recipe(types, mode, scalar, beta.tobytes(), bool(beta), problem.activation, conjugates)
@@ -144,9 +152,7 @@ def _named_tile(stream: Stream, task: Task) -> str | None:
 
 
 def _choose(stream: Stream, work: _Work) -> Choice:
-    first = work.stacks[0]
-    along_k = (_views.is_row_major(first.a), _views.is_row_major(transposed(first.b)))
-    return _proof.proven_choice(stream, work.task, _named_tile(stream, work.task), along_k)
+    return _proof.proven_choice(stream, work.task, _named_tile(stream, work.task))
 
 
 def _without_aliases(
@@ -220,7 +226,7 @@ def _route(work: _Work, choice: Choice, lines: Matrices, size: int, reuse: int) 
         own = _dtypes.supported(lines.dtype, "a")
         lines = _views.mirror(lines, _pipeline.upload_type(choice.tile, own, types))
         steps.append("uploaded")
-    reading, room = _launch.route(choice.tile, types, lines, reuse)
+    reading, room = _routes.route(choice.tile, types, lines, reuse)
     if choice.strassen:
         room = _launch.room_for_sums(lines, types.sum)
         steps.append("summed")
@@ -252,12 +258,14 @@ def _plan(backend: str, stream: Stream, problem: Problem) -> Plan:
     choice = _choose(stream, work)
     tile, block = choice.tile, choice.block
     types, extent = _choice.launched(work.task.types, choice)
-    schedule = _choice.schedule(traits, types, tile, extent, choice.cuts)
+    is_copied = choice.digits or choice.residues or choice.strassen
+    accesses = _cost.ALIGNED if is_copied else work.task.accesses
+    schedule = _choice.schedule(traits, types, tile, extent, choice.cuts, accesses)
     waves, utilisation = _schedule.waves(traits, types, tile, schedule)
-    first = work.stacks[0]
+    first, reuses = work.stacks[0], _choice.reuses(block)
     routes = [
-        _route(work, choice, first.a, block.m, block.n),
-        _route(work, choice, transposed(first.b), block.n, block.m),
+        _route(work, choice, first.a, block.m, reuses[0]),
+        _route(work, choice, transposed(first.b), block.n, reuses[1]),
     ]
     (pack_a, pitch_a), (pack_b, pitch_b) = routes[::-1] if work.swapped else routes
     launches = len(work.stacks) * _choice.block_count(work.task.extent, block)

@@ -1,6 +1,7 @@
 """Chooses a product's kernel and the blocks in which it is launched.
 
-The choice depends on shapes, types and the device, never on addresses, and so do the result's bits.
+The choice depends on shapes, strides, types and the device, and so do the result's bits. Neither
+depends on addresses.
 """
 
 from __future__ import annotations
@@ -12,7 +13,8 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from ..._dtypes import Types
-from . import _digits, _residues, _schedule, _tiles
+from . import _cost, _digits, _residues, _routes, _schedule, _tiles
+from ._cost import ALIGNED, Accesses
 from ._schedule import Cuts, Extent, Schedule, divide_up, round_up
 from ._tiles import RUN, Tile
 from ._traits import Traits
@@ -24,6 +26,7 @@ _STRASSEN_MARGIN = 1.02  # it has to win by this much to be worth its error and 
 _DIGITS_MARGIN = 1.1  # the same for wide integers as bytes, which only cost memory
 _RESIDUES_MARGIN = 1.05  # and for float64 as residues
 _SCRATCH_SHARE = 17  # the residues take less of the device's memory than a pool keeps
+_SMALL_SIDE = 64  # a tile this small suits any product
 _BLOCKS_IN_MEMORY = 24  # no block of one operand is larger than this fraction of the device's
 
 # Host operands are cut up so that transfers and products overlap: until a block moves this few
@@ -40,6 +43,7 @@ class Task(NamedTuple):
     mode: str
     symmetric: bool = False  # whether `b` may be `a` transposed
     on_host: bool = False  # whether any of the three operands has to travel
+    accesses: Accesses = ALIGNED
 
 
 class Choice(NamedTuple):
@@ -61,10 +65,16 @@ class Overrides(NamedTuple):
 overrides = ContextVar("overrides", default=Overrides())  # noqa: B039 - it is immutable
 
 
-def schedule(traits: Traits, types: Types, tile: Tile, extent: Extent, cuts: Cuts) -> Schedule:
+def schedule(
+    traits: Traits, types: Types, tile: Tile, extent: Extent, cuts: Cuts, accesses: Accesses
+) -> Schedule:
     if pick := overrides.get().pick:
         return pick(_schedule.options(traits, types, tile, extent, cuts))
-    return _schedule.best(traits, types, tile, extent, cuts)
+    return _cost.best(traits, types, tile, extent, cuts, accesses)[1]
+
+
+def reuses(extent: Extent) -> tuple[int, int]:
+    return _routes.reuses(extent) if overrides.get().relay else (0, 0)
 
 
 def seven_halves(block: Extent) -> Extent:
@@ -81,12 +91,29 @@ def _cuts(task: Task, block: Extent) -> Cuts:
 
 
 def _seconds(traits: Traits, task: Task, tile: Tile, block: Extent) -> float:
-    schedule = _schedule.best(traits, task.types, tile, block, _cuts(task, block))
-    seconds = _schedule.seconds(traits, task.types, tile, schedule, block.k)
-    if tile.split:  # each operand is read once and written twice, and a fallback stands by
-        seconds += 12 * block.members * (block.m + block.n) * block.k / traits.bandwidth
-        seconds += 5 * _schedule.LAUNCH_SECONDS
-    return seconds
+    seconds, _ = _cost.best(traits, task.types, tile, block, _cuts(task, block), task.accesses)
+    return seconds + 3 * _cost.LAUNCH_SECONDS * tile.split  # a fallback stands by
+
+
+def _suits(tile: Tile, extent: Extent) -> bool:
+    """Tell whether a tile is worth an estimate. The model was fitted to no others."""
+    _, m, n, _ = extent
+    if tile.family == "thin" and m > 4 * tile.rows and m * n > _SMALL_SIDE**2:
+        return False
+    return tile.rows <= max(3 * m, _SMALL_SIDE) and tile.columns <= max(3 * n, _SMALL_SIDE)
+
+
+def _fastest(traits: Traits, task: Task, tiles: list[Tile], block: Extent) -> tuple[float, Tile]:
+    """Return the least time and its tile. Most tiles lose by their arithmetic alone."""
+    floors = {x: _cost.busy_seconds(traits, task.types, x, block) for x in tiles}
+    least, fastest = math.inf, tiles[-1]
+    for tile in sorted(tiles, key=floors.__getitem__):
+        # A step of the direct kernel may be cut short, so that its floor is none.
+        if tile.family == "direct" or _cost.with_host(floors[tile]) < least:
+            seconds = _seconds(traits, task, tile, block)
+            if seconds < least:
+                least, fastest = seconds, tile
+    return least, fastest
 
 
 def _strassen_seconds(traits: Traits, task: Task, tile: Tile, block: Extent) -> float:
@@ -100,9 +127,9 @@ def _strassen_seconds(traits: Traits, task: Task, tile: Tile, block: Extent) -> 
     halves = seven_halves(block)
     # Each of the three matrices passes through memory as four quarters and as seven.
     traffic = sum(_areas(halves)) * 11 / 7 * task.types.sum.itemsize
-    around = traffic / traits.bandwidth + 5 * _schedule.LAUNCH_SECONDS
+    around = traffic / traits.bandwidth + 5 * _cost.LAUNCH_SECONDS
     return (
-        _seconds(traits, task._replace(symmetric=False), tile, halves) + around
+        _seconds(traits, Task(halves, task.types, task.mode), tile, halves) + around
     ) * _STRASSEN_MARGIN
 
 
@@ -128,7 +155,7 @@ def _block(traits: Traits, task: Task, tiles: list[Tile]) -> Extent:
     block = task.extent._replace(k=min(task.extent.k, _LONGEST_CHAIN))
 
     def is_too_large(block: Extent) -> bool:
-        seconds = min(_schedule.busy_seconds(traits, task.types, tile, block) for tile in tiles)
+        seconds = min(_cost.busy_seconds(traits, task.types, tile, block) for tile in tiles)
         return seconds > _LAUNCH_LIMIT_SECONDS or max(_areas(block)) > min(room, _BLOCK_ELEMENTS)
 
     while is_too_large(block):
@@ -155,7 +182,7 @@ def _usable(traits: Traits, task: Task, failed: frozenset[str]) -> list[Tile]:
 
 def _byte_tiles(traits: Traits, task: Task, failed: frozenset[str]) -> list[Tile]:
     tiles = _usable(traits, task, failed)
-    return [x for x in tiles if x.on_tensor_cores] or tiles[-1:]
+    return [x for x in tiles if x.on_tensor_cores and _suits(x, task.extent)] or tiles[-1:]
 
 
 def _by_residues(traits: Traits, task: Task, block: Extent, failed: frozenset[str]) -> list[Choice]:
@@ -171,7 +198,7 @@ def _by_residues(traits: Traits, task: Task, block: Extent, failed: frozenset[st
     traffic = (2 * (of_a + of_b) + of_out) * task.types.sum.itemsize
     traffic += sum(_residues.scratch_bytes(block, task.types))
     # These passes compute as much as they move, and run at half of memory's speed.
-    around = 2 * traffic / traits.bandwidth + 8 * _schedule.LAUNCH_SECONDS
+    around = 2 * traffic / traits.bandwidth + 8 * _cost.LAUNCH_SECONDS
     inner, count = Task(extent, _residues.BYTES, "standard"), block_count(task.extent, block)
     times = {
         x: around + _seconds(traits, inner, x, extent) for x in _byte_tiles(traits, inner, failed)
@@ -192,7 +219,7 @@ def _by_digits(traits: Traits, task: Task, block: Extent, failed: frozenset[str]
     traffic = 2 * (of_a + of_b) * types.sum.itemsize + of_out * (
         4 * len(parts) + types.sum.itemsize
     )
-    around = traffic / traits.bandwidth + (3 + len(parts)) * _schedule.LAUNCH_SECONDS
+    around = traffic / traits.bandwidth + (3 + len(parts)) * _cost.LAUNCH_SECONDS
     choices = []
     for tile in _byte_tiles(traits, inner, failed):
         seconds = around + sum(_seconds(traits, inner, tile, x) for x in parts)
@@ -219,9 +246,9 @@ def choose(
     tiles = _usable(traits, task, failed)
     if not task.extent.k:
         tiles = tiles[-1:]  # there is only the epilogue to run
-    tiles = [tile for tile in tiles if tile.name == named] or tiles
+    tiles = [x for x in tiles if x.name == named] or [x for x in tiles if _suits(x, task.extent)]
     block = _block(traits, task, tiles)
-    ways = [(_seconds(traits, task, tile, block), tile, False) for tile in tiles]
+    ways = [(*_fastest(traits, task, tiles, block), False)]
     if task.mode == "fast":
         ways += [(_strassen_seconds(traits, task, tile, block), tile, True) for tile in tiles]
     seconds, tile, strassen = min(ways, key=lambda way: way[0])

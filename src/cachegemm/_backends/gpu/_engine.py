@@ -48,8 +48,8 @@ class Engine:
         if size > self.traits.largest_buffer:
             raise MemoryError(
                 f"an array of {size} bytes cannot live on {self.traits.name}, whose largest buffer "
-                f"has {self.traits.largest_buffer}; pass numpy arrays, which stream through it in "
-                "blocks"
+                f"has {self.traits.largest_buffer}; give gemm numpy arrays instead, which stream "
+                "through it in blocks"
             )
 
 

@@ -7,22 +7,22 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._dtypes import DType, Types
-from . import _choice, _digits, _job, _programs, _residues, _schedule, _views
+from . import _choice, _digits, _job, _programs, _residues, _routes, _schedule, _views
 from ._choice import Choice
 from ._engine import Scratch, Stream
-from ._programs import Laying, Reading
+from ._programs import Laying
+from ._routes import Reading
 from ._schedule import Cuts, Extent, Schedule, divide_up, round_up
 from ._tiles import CHUNK_BYTES, Tile, sum_storage
 from ._views import View, transposed
 
-# The portable kernel reads any layout in place, more slowly. A pass that re-lays an operand pays
-# once each of its elements is used this many times.
-_RELAY_REUSE = 64
-# Tensor cores run at the cache's limit, and lose a quarter on rows that start inside a sector.
-_REALIGN_REUSE = 2048
-_PASS_ITEMS = 256  # in a work-group of the kernels that only pass over memory
+_PASS_ITEMS, _FEW_PASS_ITEMS = 256, 64  # in a work-group of the kernels that only pass over memory
+_RAGGED_K = 384  # up to here, storing ragged rows takes long enough to deserve a build of its own
 _MEASURED_LINES = 16  # by a work-group of its square, as in kernels/residues.cl
-_ON_TRIAL = frozenset({"mma", "wgmma"})  # the families that _proof.py tries before their use
+_ON_TRIAL = frozenset(
+    {"mma", "wgmma", "bulk"}
+)  # the families that _proof.py tries before their use
+_MAP_BYTES = 128  # as in kernels/maps.cl
 _NO_LAYOUT = (0, 0, 0, 0)
 _NO_SCHEDULE = Schedule(0, 0, 0, 0, 0, 0)
 
@@ -80,54 +80,8 @@ def _lay(
     stream.launch(kernel, groups * items, items, move, (source.buffer, target.buffer, verdict))
 
 
-def _room_for(source: View, dtype: DType, columns: int) -> View:
-    """Lay out a row-major copy. A stack broadcast from one matrix is stored once."""
-    room = _views.padded((*source.shape[:2], columns), dtype)
-    return room if source.strides[0] else room._replace(strides=(0, *room.strides[1:]))
-
-
 def room_for_digits(lines: View, count: int) -> View:
-    return _room_for(lines, _digits.BYTES.a, count * round_up(lines.shape[2], _digits.GROUP))
-
-
-def _same_bits(x: DType, y: DType) -> bool:
-    return x == y or (x.kind in "iu" and y.kind in "iu" and x.itemsize == y.itemsize)
-
-
-def _is_in_chunks(lines: View, along_k: bool) -> bool:
-    chunk = CHUNK_BYTES // lines.dtype.itemsize
-    rows = lines if along_k else transposed(lines)
-    if not rows.is_aligned(chunk):
-        return False
-    if rows.shape[2] % chunk == 0 or rows.buffer is None:
-        return True
-    return bool(_views.nbytes(rows) <= rows.buffer.size)  # the last chunk is read whole
-
-
-def route(tile: Tile, types: Types, lines: View, reuse: int) -> tuple[Reading, View | None]:
-    """Decide how a kernel reads `a`, or `b` transposed, using each element `reuse` times.
-
-    Where the operand is re-laid first, this also returns the row-major layout of the copy.
-    """
-    dtype = tile.operand_type(lines.dtype, types)
-    along_k = _views.is_row_major(lines)
-    if tile.split:
-        return Reading(dtype, True, True), _room_for(
-            lines, dtype, round_up(2 * lines.shape[2], tile.depth)
-        )
-    # Tensor cores take bytes only along k, and complex numbers only across it.
-    wanted = {1: True, 16: False}.get(dtype.itemsize, along_k) if tile.on_tensor_cores else along_k
-    fits = tile.family == "direct" or (along_k == wanted and _is_in_chunks(lines, along_k))
-    if fits and tile.on_tensor_cores and reuse >= _REALIGN_REUSE:
-        fits = (lines if along_k else transposed(lines)).is_aligned(
-            _views.SECTOR_BYTES // dtype.itemsize
-        )
-    if fits and _same_bits(lines.dtype, dtype):
-        return Reading(dtype, along_k, True), None
-    if tile.family == "tiled" and (reuse < _RELAY_REUSE or not _choice.overrides.get().relay):
-        return Reading(lines.dtype, along_k, False), None
-    rows = lines if wanted else transposed(lines)
-    return Reading(dtype, wanted, True), _room_for(rows, dtype, rows.shape[2])
+    return _routes.room_for(lines, _digits.BYTES.a, count * round_up(lines.shape[2], _digits.GROUP))
 
 
 def room_for_sums(operand: View, dtype: DType) -> View:
@@ -154,6 +108,11 @@ def _chunk(types: Types) -> int:
     return CHUNK_BYTES // sum_storage(types).itemsize
 
 
+def _stores_elements(tile: Tile, types: Types, block: Block) -> bool:
+    is_ragged = not block.out.is_aligned(_chunk(types)) and not block.suspends
+    return tile.family == "tiled" and is_ragged and block.extent.k <= _RAGGED_K
+
+
 class _Launcher(NamedTuple):
     stream: Stream
     scratch: Scratch
@@ -170,19 +129,21 @@ class _Launcher(NamedTuple):
             *(x for view in views for x in (_NO_LAYOUT if view is None else view.layout)),
             *block.extent[1:],
             *recipe.conjugates,
-            block.out.is_aligned(_chunk(recipe.types)),
+            sum(block.out.is_aligned(x * _chunk(recipe.types)) for x in (1, 2)),
             self.gate,
             *_form(recipe, block),
             *schedule,
         )
-        return job, [*(view and view.buffer for view in views), slots, self.verdict]
+        return job, [*(view and view.buffer for view in views), slots, self.verdict, None]
 
     def _pass(self, kernel: Any, items: int, record: bytes, buffers: list[Any]) -> None:
         group = min(_PASS_ITEMS, self.stream.engine.traits.group_items, kernel.group_items)
+        if items < group * self.stream.engine.traits.units:  # smaller groups reach more units
+            group = min(group, _FEW_PASS_ITEMS)
         self.stream.launch(kernel, items, group, record, buffers)
 
     def _prepared(self, tile: Tile, types: Types, lines: View, reuse: int) -> tuple[Reading, View]:
-        reading, room = route(tile, types, lines, reuse)
+        reading, room = _routes.route(tile, types, lines, reuse)
         if room is None:
             return reading, lines
         copy = self.scratch.view(room)
@@ -192,15 +153,20 @@ class _Launcher(NamedTuple):
 
     def product(self, recipe: Recipe, block: Block, tile: Tile, cuts: Cuts) -> None:
         engine, types, extent = self.stream.engine, recipe.types, block.extent
-        schedule = _choice.schedule(engine.traits, types, tile, extent, cuts)
-        reading_a, a = self._prepared(tile, types, block.a, extent.n)
-        reading_b, b = self._prepared(tile, types, transposed(block.b), extent.m)
-        readings = None if tile.family == "direct" else (reading_a, reading_b)
+        accesses = _routes.accesses(block.a, block.b)
+        schedule = _choice.schedule(engine.traits, types, tile, extent, cuts, accesses)
+        reuses = _choice.reuses(extent)
+        reading_a, a = self._prepared(tile, types, block.a, reuses[0])
+        reading_b, b = self._prepared(tile, types, transposed(block.b), reuses[1])
+        readings = reading_a, reading_b
+        if tile.family == "direct":  # one build serves all layouts
+            readings = Reading(reading_a.dtype, True, True), Reading(reading_b.dtype, True, True)
         # On a CPU, a build for each form would cost more time than it saves.
         form = _form(recipe, block) if engine.traits.local_bytes else None
         reproducible = recipe.mode == "reproducible"
+        variant = (tile, types.sum, types.scale, reproducible, readings, form)
         kernels = engine.kernels(
-            _programs.product_source, tile, types.sum, types.scale, reproducible, readings, form
+            _programs.product_source, *variant, _stores_elements(tile, types, block)
         )
         group_items = min(tile.group_items(engine.traits), kernels["product"].group_items)
         if group_items < tile.items:  # the build takes too many registers for its work-group
@@ -210,13 +176,19 @@ class _Launcher(NamedTuple):
         slots = None
         if schedule.shared:
             slots = self.scratch.buffer(_schedule.slot_bytes(types, tile, schedule))
-        arguments = self._arguments(recipe, block._replace(a=a, b=transposed(b)), schedule, slots)
-        items = schedule.workers * tile.items
-        self.stream.launch(kernels["product"], items, group_items, *arguments)
+        groups, maps = schedule.workers, None
+        if tile.family == "bulk":  # whose work-groups take one worker after another
+            groups = min(groups, _schedule.at_once(engine.traits, types, tile)) * tile.groups
+            maps = self.scratch.buffer((2 * groups + 1) * _MAP_BYTES)
+        block = block._replace(a=a, b=transposed(b))
+        job, (left, right, out, *rest) = self._arguments(recipe, block, schedule, slots)
+        # Each buffer that a kernel is given costs the driver time.
+        uses_out = schedule.whole or reproducible
+        buffers = [left, right, out if uses_out else None, *rest[:-1], maps]
+        self.stream.launch(kernels["product"], groups * tile.items, group_items, job, buffers)
         if schedule.shared:
             chunks = schedule.shared * tile.rows * tile.columns // _chunk(types)
-            job, (_, _, *rest) = arguments  # each buffer that it is given costs the driver time
-            self._pass(kernels["gather"], chunks, job, [None, None, *rest])
+            self._pass(kernels["gather"], chunks, job, [None, None, out, *rest])
 
     def portable(self, recipe: Recipe, block: Block, cuts: Cuts) -> None:
         """Run the best of the kernels that take any block and need no trial."""
@@ -330,7 +302,8 @@ def _run_fast(launcher: _Launcher, recipe: Recipe, block: Block, choice: Choice)
     # For residues, whose tile is one for bytes, the standard kernel has had a trial of its own.
     proven = _ON_TRIAL if choice.residues else {choice.tile.family}
     unproven = stream.engine.failed | (_ON_TRIAL - proven)
-    task = _choice.Task(block.extent, recipe.types, "standard")
+    accesses = _routes.accesses(block.a, block.b)
+    task = _choice.Task(block.extent, recipe.types, "standard", accesses=accesses)
     standard = _choice.choose(stream.engine.traits, task, None, unproven)
     fast._replace(gate=_job.EXTREME).product(recipe, block, standard.tile, standard.cuts)
 

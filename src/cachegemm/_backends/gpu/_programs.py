@@ -11,6 +11,7 @@ import numpy as np
 
 from ..._dtypes import KINDS, DType, Types
 from . import _job, _residues, _tiles
+from ._routes import Reading
 from ._tiles import ROW_BYTES, RUN, Tile
 from ._traits import Traits
 
@@ -18,8 +19,10 @@ _BAND = 8  # tile rows that advance together; more of them share `b`, fewer shar
 _FILES = {
     "direct": ("direct",),
     "tiled": ("tiled",),
-    "mma": ("stages", "mma", "tensor"),
-    "wgmma": ("stages", "wgmma", "tensor"),
+    "thin": ("thin",),
+    "mma": ("stages", "mma", "copies", "slabs", "halves", "tensor"),
+    "wgmma": ("stages", "wgmma", "copies", "slabs", "halves", "tensor"),
+    "bulk": ("stages", "wgmma", "maps", "bulk", "slabs", "halves", "tensor"),
 }
 _PTX_TYPES = {
     "int8": "s8",
@@ -31,14 +34,6 @@ _PTX_TYPES = {
     "float64": "f64",
     "complex128": "f64",
 }
-
-
-class Reading(NamedTuple):
-    """How a product kernel reads one operand."""
-
-    dtype: DType
-    along_k: bool
-    in_chunks: bool
 
 
 class Laying(NamedTuple):
@@ -86,13 +81,11 @@ def _tensor_defines(
 ) -> dict[str, Any]:
     total, parts = _PTX_TYPES[sum_type.name], _tiles.parts(sum_type)
     inputs = ".".join("tf32" if tile.split else _PTX_TYPES[x.dtype.name] for x in (a, b))
-    constraint, pair = {"s32": ("r", "uint2"), "f32": ("f", "float2"), "f64": ("d", "double2")}[
-        total
-    ]
+    constraint = {"s32": "r", "f32": "f", "f64": "d"}[total]
     depth = 8 if total == "f64" else tile.depth * 32 // ROW_BYTES
     narrow = total == "f64" and traits.capability == (8, 0)
     shape = "m8n8k4" if narrow else f"m16n8k{depth}"
-    count = tile.columns // 2
+    count = tile.part[1] // 2
     # After the descriptors: add to the sums; for floats, two signs; for halves, two transpositions.
     flags = [1, 1, 1, int(not a.along_k), int(not b.along_k)][: {32: 1, 8: 3, 16: 5}[depth]]
     return {
@@ -101,12 +94,16 @@ def _tensor_defines(
         "WARP_COLUMNS": tile.part[1] * parts,
         "STAGES": tile.stages,
         "SPLIT": int(tile.split),
-        "SUM_PAIR": pair,
+        "CLUSTER_DOWN": tile.cluster[0],
+        "CLUSTER_ACROSS": tile.cluster[1],
+        "REGISTERS": tile.registers,
+        "SUM_NAME": f'"{total}"',
+        "SUM_INPUT(x)": f'"{constraint}"(x)',
         "SUM_REGISTER(x)": f'"+{constraint}"(x)',
         "WORD_REGISTER(x)": '"d"(x)' if total == "f64" else '"r"(x)',
         "NARROW_MMA": int(narrow),
         "MMA": f'"mma.sync.aligned.{shape}.row.col.{total}.{inputs}.{total}"',
-        "WGMMA": f'"wgmma.mma_async.sync.aligned.m64n{tile.columns}k{depth}.{total}.{inputs} '
+        "WGMMA": f'"wgmma.mma_async.sync.aligned.m64n{tile.part[1]}k{depth}.{total}.{inputs} '
         f"{{{', '.join(f'%{i}' for i in range(count))}}}, %{count}, %{count + 1}, "
         f'{_listed(flags)};"',
         "WGMMA_SUMS(x)": ", ".join(f"SUM_REGISTER(x[{i}])" for i in range(count)),
@@ -119,12 +116,14 @@ def product_source(
     total: DType,
     scale: DType,
     reproducible: bool,
-    readings: tuple[Reading, Reading] | None,
+    readings: tuple[Reading, Reading],
     form: _job.Form | None,
+    stores_elements: bool = False,
 ) -> Source:
     """Return the program with the kernels `product` and `gather`.
 
-    The direct kernel needs no readings. Without a form, one build serves every epilogue.
+    Without a form, one build serves every epilogue. `stores_elements` asks the tiled kernel to suit
+    a result whose rows do not start on a chunk, if its epilogue is short.
     """
     defines: dict[str, Any] = {
         "TILE_ROWS": tile.rows,
@@ -132,6 +131,7 @@ def product_source(
         "TILE_DEPTH": tile.depth,
         "ITEM_ROWS": tile.part[0],
         "ITEM_COLUMNS": tile.part[1],
+        "LAYERS": tile.layers,
         "BAND": 1 if tile.family == "direct" else _BAND,
         "RUN": RUN,
         "LIMITS_REGISTERS": int(traits.capability is not None),
@@ -139,17 +139,19 @@ def product_source(
     }
     if form is not None:
         defines["FIXED_FORM"] = _listed(form)
-        heavy = reproducible or form.activation > _job.ACTIVATIONS["relu"]
-        defines["UNROLLS_EPILOGUE"] = int(not heavy)
+    heavy = form is None or reproducible or form.activation > _job.ACTIVATIONS["relu"]
+    defines["UNROLLS_EPILOGUE"] = int(not heavy)
+    defines["STORES_ELEMENTS"] = int(stores_elements and not heavy)
     if form is None or form.activation == _job.ACTIVATIONS["residue"]:
         defines |= _residues.defines()
-    for side, reading in zip("AB", readings or (), strict=False):
+    for side, reading in zip("AB", readings, strict=True):
         defines[f"{side}_TYPE"] = reading.dtype.name.upper()
         defines[f"{side}_ALONG_K"] = int(reading.along_k)
         defines[f"{side}_IN_CHUNKS"] = int(reading.in_chunks)
-    if tile.on_tensor_cores and readings:
+        defines[f"{side}_UNIT_BYTES"] = reading.unit_bytes
+    files = ["job", "epilogue", *_FILES[tile.family]]
+    if tile.on_tensor_cores:
         defines |= _tensor_defines(traits, tile, total, *readings)
-    files = ("job", "epilogue", *_FILES[tile.family])
     large = tile.local_bytes(Types(*[total] * 5)) if tile.on_tensor_cores else 0
     return Source(_assemble(traits, total, scale, defines, *files), tile.registers, large)
 

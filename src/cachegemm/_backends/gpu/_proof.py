@@ -55,11 +55,10 @@ def _fault(stream: Stream, tile: Tile, types: Types, along_k: tuple[bool, bool])
     )
 
 
-def proven_choice(
-    stream: Stream, task: Task, named: str | None, along_k: tuple[bool, bool]
-) -> Choice:
-    """Choose among the kernels that work here. `along_k` says which operands have k dense."""
+def proven_choice(stream: Stream, task: Task, named: str | None) -> Choice:
+    """Choose among the kernels that work here."""
     engine, faults = stream.engine, []
+    along_k = task.accesses[0].along_k, task.accesses[1].along_k
     while True:
         choice = _choice.choose(engine.traits, task, named, engine.failed)
         tile = choice.tile
@@ -84,5 +83,5 @@ def proven_choice(
             stacklevel=2,
         )
     if choice.residues:  # its fallback
-        proven_choice(stream, task._replace(mode="standard"), None, along_k)
+        proven_choice(stream, task._replace(mode="standard"), None)
     return choice

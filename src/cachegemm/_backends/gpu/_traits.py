@@ -35,6 +35,7 @@ class Traits:
     capability: tuple[int, int] | None  # NVIDIA's compute capability
     unit_rate: float  # peak float32 operations a second, on one compute unit
     known_fast_float64: bool = False  # for what `capability` does not cover
+    clusters: bool = False  # whether work-groups can be launched in clusters: only CUDA does that
 
     @property
     def bandwidth(self) -> float:

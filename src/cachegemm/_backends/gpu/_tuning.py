@@ -21,7 +21,7 @@ def overridden(
 ) -> Iterator[None]:
     """Overrule the planner in this thread.
 
-    `tile` forces a kernel by name. Without `relay`, the portable kernels read operands in place.
+    `tile` forces a kernel by name. Without `relay`, kernels read in place all that they can.
     Without `split`, every tile is summed by one work-group; or `pick` takes one of the schedules.
     """
     token = _choice.overrides.set(_choice.Overrides(tile, relay, pick if split else _UNCUT))

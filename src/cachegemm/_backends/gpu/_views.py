@@ -10,7 +10,7 @@ from ._tiles import CHUNK_BYTES
 
 Triple: TypeAlias = tuple[int, int, int]
 
-_LINE_BYTES, SECTOR_BYTES = 128, 32  # of the device's caches, which move whole sectors
+LINE_BYTES, SECTOR_BYTES = 128, 32  # of the device's caches, which move whole sectors
 
 
 class View(NamedTuple):
@@ -69,7 +69,7 @@ def is_row_major(x: Matrices) -> bool:
 def pitch(columns: int, dtype: DType) -> int:
     """Space rows so that they start on a sector, and long ones on a cache line."""
     size = columns * dtype.itemsize
-    return round_up(size, _LINE_BYTES if size > 8 * _LINE_BYTES else SECTOR_BYTES) // dtype.itemsize
+    return round_up(size, LINE_BYTES if size > 8 * LINE_BYTES else SECTOR_BYTES) // dtype.itemsize
 
 
 def padded(shape: Triple, dtype: DType) -> View:

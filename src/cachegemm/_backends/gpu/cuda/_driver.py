@@ -133,6 +133,7 @@ class Driver:
             exact_float32=True,
             capability=(major, minor),
             unit_rate=_traits.unit_rate(megahertz, lanes),
+            clusters=bool(self._attribute("CLUSTER_LAUNCH")),
         )
 
     def build(self, traits: Traits, source: Source) -> dict[str, Kernel]:

@@ -80,6 +80,7 @@ inline void vstore_half_rte(double value, int index, half *first) {
 #define as_float __uint_as_float
 #define as_uint __float_as_uint
 #define as_ulong (ulong) __double_as_longlong
+#define clz __clz
 #define mul_hi __mulhi
 #define as_int (int)
 #define as_long (long)
@@ -87,6 +88,7 @@ inline void vstore_half_rte(double value, int index, half *first) {
 
 #define get_local_id(axis) threadIdx.x
 #define get_group_id(axis) blockIdx.x
+#define get_num_groups(axis) gridDim.x
 #define get_global_id(axis) (blockIdx.x * blockDim.x + threadIdx.x)
 #define barrier(fence) __syncthreads()
 #define reqd_work_group_size(items, y, z) launch_bounds(items)

@@ -1,7 +1,7 @@
 // The product without local memory: each work-item sums a small tile straight from the operands.
 //
-// It serves devices whose local memory is only their cache, and stacks of tiny matrices. Both
-// operands have the sum's type, and any strides.
+// It serves devices whose local memory is only their cache, and stacks of tiny matrices. The
+// operands have any strides, and the types A_TYPE and B_TYPE.
 
 // Sums terms `start` to `end` of a tile. Rows and columns past the edge repeat the last one.
 INLINE void sum_run(const Job *job, Source a, Source b, Place corner, int start, int end,
@@ -16,12 +16,12 @@ INLINE void sum_run(const Job *job, Source a, Source b, Place corner, int start,
         columns[j] = index_of(job->b, corner.member, 0, min(corner.column + j, job->n - 1));
     }
     for (int p = start; p < end; p++) {
-        global const sum_t *a_column = (global const sum_t *)a + p * job->a.column;
-        global const sum_t *b_row = (global const sum_t *)b + p * job->b.row;
+        const long a_column = p * job->a.column, b_row = p * job->b.row;
         UNROLL for (int i = 0; i < TILE_ROWS; i++) {
-            const sum_t x = conjugate_if(job->conjugate_a, a_column[rows[i]]);
+            const sum_t x = conjugate_if(job->conjugate_a, load_sum(a, A_TYPE, a_column + rows[i]));
             UNROLL for (int j = 0; j < TILE_COLUMNS; j++) {
-                const sum_t y = conjugate_if(job->conjugate_b, b_row[columns[j]]);
+                const sum_t y =
+                    conjugate_if(job->conjugate_b, load_sum(b, B_TYPE, b_row + columns[j]));
                 runs[i][j] = extend(runs[i][j], x, y);
             }
         }

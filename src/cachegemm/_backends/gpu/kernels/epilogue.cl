@@ -240,6 +240,14 @@ INLINE void finish(const Epilogue *e, Place place, const Chunk *runs) {
     close_totals(e, place, &totals);
 }
 
+// The same for one element, in a launch that does not suspend.
+INLINE void finish_element(const Epilogue *e, Place place, sum_t run) {
+    if (place.row >= e->job->m || place.column >= e->job->n)
+        return;
+    const scale_t values[CHUNK] = {result_at(e, place, fold(e, place, open_total(e, place), run))};
+    store(e->out, form_of(e).result_type, index_at(e->job->out, place), 0, values, 1, false);
+}
+
 // Sums are stored with neighbours swapped, and swapped back when read. A vector store takes
 // consecutive registers, as a vector load of `b` does; in the same order, each sum would share a
 // register bank with its factor, and every FMA would wait a cycle.
@@ -256,6 +264,9 @@ INLINE void fill_slot(const Epilogue *e, int slot, int row, int column, const Ch
         swapped(runs->whole);
 }
 
+// Slots whose loads are in flight together. A reproducible fold is long, and slow to compile.
+#define GATHERED (REPRODUCIBLE ? 4 : 12)
+
 // Adds up the slots of the shared tiles, in the order of k. A work-item takes one chunk.
 kernel void gather(JOB_ARGUMENTS) {
     const Epilogue e = EPILOGUE;
@@ -269,11 +280,17 @@ kernel void gather(JOB_ARGUMENTS) {
         return;
     const int first = tile + tile * schedule.span / schedule.share;
     const int last = tile + ((tile + 1) * schedule.span - 1) / schedule.share;
-    Chunk totals, runs;
+    Chunk totals, runs[GATHERED];
     open_totals(&e, place, &totals);
-    _Pragma("unroll 4") for (int slot = first; slot <= last; slot++) {
-        runs.whole = swapped(slots[(long)slot * SLOT_CHUNKS + chunk]);
-        fold_runs(&e, place, &totals, &runs);
+    ROLLED for (int slot = first; slot <= last; slot += GATHERED) {
+        UNROLL for (int i = 0; i < GATHERED; i++) {
+            if (slot + i <= last)
+                runs[i].whole = swapped(slots[(long)(slot + i) * SLOT_CHUNKS + chunk]);
+        }
+        UNROLL for (int i = 0; i < GATHERED; i++) {
+            if (slot + i <= last)
+                fold_runs(&e, place, &totals, &runs[i]);
+        }
     }
     close_totals(&e, place, &totals);
 }

@@ -34,7 +34,7 @@ typedef struct {
     Layout a, b, out, alphas, bias, carried;
     int m, n, k;
     int conjugate_a, conjugate_b;
-    int out_in_chunks; // whether CHUNK elements of a row of `out` can be stored at once
+    int out_in_chunks; // 1 or 2 if that many times CHUNK elements of `out` can be stored at once
     int gate;          // UNGATED, or the value that `verdict` must have for this launch to run
     Form form;
     Schedule schedule;
@@ -42,7 +42,7 @@ typedef struct {
 
 #define JOB_ARGUMENTS                                                                              \
     RECORD Job job, Source a, Source b, Target out, Source alphas, Source bias,                    \
-        global sum_t *carried, global vector_t *slots, global const int *verdict
+        global sum_t *carried, global vector_t *slots, global const int *verdict, Source maps
 
 // NVIDIA's assembler ignores the limit on registers if a kernel states its work-group's size.
 #if LIMITS_REGISTERS

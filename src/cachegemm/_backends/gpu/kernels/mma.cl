@@ -17,11 +17,6 @@ typedef struct {
     word_t at[4];
 } Fragment;
 
-// Adds a constant offset to a swizzled one: the two have no bits in common before the swizzle.
-INLINE uint displaced(uint offset, uint constant_offset) {
-    return (offset ^ constant_offset % ROW_BYTES) + constant_offset / ROW_BYTES * ROW_BYTES;
-}
-
 INLINE uint quarter_offset(bool is_b, bool along_k, uint quarter) {
     const uint line_half = is_b ? quarter / 2 : quarter % 2;
     const uint k_half = is_b ? quarter % 2 : quarter / 2;
@@ -36,7 +31,8 @@ INLINE Fragment read_fragment(bool is_b, uint stage, int line, int slice) {
 #if ELEMENT_BYTES == 8
     const uint own = swizzled(offset_of(along_k, first + lane / 4, lane % 4));
     UNROLL for (int quarter = 0; quarter < 4; quarter++) {
-        const uint address = start + displaced(own, step + quarter_offset(is_b, along_k, quarter));
+        const uint more = swizzled(step + quarter_offset(is_b, along_k, quarter));
+        const uint address = start + displaced(own, more);
         __asm__ volatile("ld.shared.f64 %0, [%1];" : "=d"(f.at[quarter]) : "r"(address));
     }
 #else

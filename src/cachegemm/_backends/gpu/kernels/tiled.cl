@@ -309,6 +309,27 @@ INLINE void start_item(Item *item, const Job *job, Source a, Source b, Place cor
     }
 }
 
+// Where `out` cannot take chunks, every store would touch a part of many sectors. So the sums pass
+// through the two pairs in turn, a row of each work-item at a time, and are stored in their order.
+INLINE void deliver_by_elements(const Epilogue *e, Item *item, local sum_t *pairs) {
+    const uint id = get_local_id(0) % ITEMS;
+    UNROLL for (int i = 0; i < ITEM_ROWS; i++) {
+        local sum_t *rows = pairs + i % 2 * PAIR, *own = rows + item->a.position * TILE_COLUMNS;
+        UNROLL for (int j = 0; j < ITEM_CHUNKS; j++) {
+            *(local vector_t *)(own + line_of(&item->b, j * CHUNK)) =
+                swapped(take_runs(item, i, j).whole);
+        }
+        barrier(CLK_LOCAL_MEM_FENCE);
+        UNROLL for (uint turn = 0; turn < ITEM_COLUMNS * ITEMS; turn += ITEMS) {
+            const uint down = turn / TILE_COLUMNS + id / TILE_COLUMNS;
+            const int row = (i / CHUNK * ITEMS_DOWN + down) * CHUNK + i % CHUNK;
+            const int column = turn % TILE_COLUMNS + id % TILE_COLUMNS;
+            finish_element(e, moved(item->corner, row, column), rows[turn + (id ^ (CHUNK == 4))]);
+        }
+    }
+    barrier(CLK_LOCAL_MEM_FENCE);
+}
+
 INLINE void deliver(const Epilogue *e, Item *item, Totals totals, int slot) {
     if (slot != NO_SLOT) {
         EACH_CHUNK(i, j) {
@@ -346,6 +367,9 @@ kernel GROUP_OF(ITEMS) void product(JOB_ARGUMENTS) {
         if (REPRODUCIBLE)
             start_totals(&e, &item, totals);
         sum_piece(&e, &item, totals, piece.first * TILE_DEPTH, end_of(piece, job.k), pairs);
-        deliver(&e, &item, totals, piece.slot);
+        if (STORES_ELEMENTS && piece.slot == NO_SLOT)
+            deliver_by_elements(&e, &item, pairs);
+        else
+            deliver(&e, &item, totals, piece.slot);
     }
 }

@@ -108,7 +108,11 @@ class Driver:
                 f"pyopencl cannot write its cache ({error}); set XDG_CACHE_HOME to a folder that "
                 "can be written, or PYOPENCL_NO_CACHE=1"
             ) from error
-        return {x.function_name: Kernel(x, self.handle) for x in handles}
+        kernels = {x.function_name: Kernel(x, self.handle) for x in handles}
+        if traits.capability is not None and source.registers is not None:
+            # This driver reports 256 for any kernel. The limit on registers is what makes it fit.
+            kernels["product"].group_items = traits.group_items
+        return kernels
 
     def allocate(self, size: int) -> cl.Buffer:
         return cl.Buffer(self.context, cl.mem_flags.READ_WRITE, size)

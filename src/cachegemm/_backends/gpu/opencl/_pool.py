@@ -12,6 +12,7 @@ from .._schedule import round_up
 from .._traits import Traits
 
 _IDLE_BUFFERS = 256
+_PARKED_SETS, _PARKED_SHARE = 16, 4096  # each takes at most this fraction of the device's memory
 
 
 def rounded(traits: Traits, size: int) -> int:
@@ -29,6 +30,9 @@ class Pool:
         self._idle: list[tuple[Buffer, int, object, Any]] = []
         self._idle_bytes = 0
         self._lock = threading.Lock()
+        # The scratch of recent replays, with its queue and last event. Its owner pops it, which
+        # needs no lock, and is soon done.
+        self.parked: dict[object, tuple[list[Buffer], object, Any]] = {}
 
     def take(self, size: int, queue: object) -> tuple[Buffer, Any]:
         """Return a buffer, and an event on `queue` to wait for. With no queue it is free now."""
@@ -53,3 +57,17 @@ class Pool:
                 self._idle_bytes += size
             while self._idle_bytes > traits.memory // IDLE_SHARE or len(idle) > _IDLE_BUFFERS:
                 self._idle_bytes -= idle.pop(0)[1]
+
+    def park(
+        self, traits: Traits, owner: object, buffers: list[Buffer], queue: object, event: Any
+    ) -> None:
+        """Keep buffers for their owner's next call, in place of those that have waited longest."""
+        self.parked[owner] = buffers, queue, event
+        if len(self.parked) > _PARKED_SETS:
+            for oldest in list(self.parked)[:1]:
+                if evicted := self.parked.pop(oldest, None):
+                    self.give(traits, *evicted)
+
+
+def may_park(traits: Traits, sizes: list[int]) -> bool:
+    return sum(sizes) <= traits.memory // _PARKED_SHARE

@@ -12,7 +12,7 @@ from pyopencl.array import Array
 from .. import _replay
 from .._engine import Recording
 from .._resident import DevicePacked
-from . import _devices, _order
+from . import _devices, _order, _pool
 from ._lane import Lane, dense, root_of
 
 # Raises AttributeError for an empty array, which has no buffer.
@@ -26,6 +26,7 @@ class Replay:
     def __init__(self, lane: Lane, recording: Recording) -> None:
         self._lane, self._layout = lane, dense(recording.shape, recording.dtype)
         self._scratch_sizes = recording.scratch_sizes
+        self._parks = lane.in_order and _pool.may_park(lane.engine.traits, self._scratch_sizes)
         self._launches = [
             (kernel, (groups * items,), (items,), record, [x for x in enumerate(own, 1) if x[1]])
             for kernel, groups, items, record, own in recording.launches
@@ -56,13 +57,19 @@ class Replay:
     def _run_with_scratch(self, buffers: list[Any], waits: list[Any]) -> Any:
         lane, own = self._lane, len(buffers)
         pool, traits = lane.engine.driver.scratch, lane.engine.traits
-        for size in self._scratch_sizes:
-            buffer, event = pool.take(size, lane.queue)
-            buffers.append(buffer)
-            if event is not None and not lane.in_order:
-                waits.append(event)
+        if parked := pool.parked.pop(self, None):
+            buffers += parked[0]
+        else:
+            for size in self._scratch_sizes:
+                buffer, event = pool.take(size, lane.queue)
+                buffers.append(buffer)
+                if event is not None and not lane.in_order:
+                    waits.append(event)
         last = lane.run(self._launches, buffers, waits)
-        pool.give(traits, buffers[own:], lane.queue, last)
+        if self._parks:
+            pool.park(traits, self, buffers[own:], lane.queue, last)
+        else:
+            pool.give(traits, buffers[own:], lane.queue, last)
         return last
 
 

@@ -1,0 +1,204 @@
+"""Estimates how long one product takes with a given tile and schedule.
+
+The numbers are fitted to timings of some 600 shapes on an H200, each with every tile that suits it.
+The model matches those to 7% at the median, and its choice is within 3% of the best on average.
+Other devices scale the rates by their own peak.
+"""
+
+from __future__ import annotations
+
+from functools import lru_cache
+from typing import NamedTuple, TypeAlias
+
+from ..._dtypes import Types
+from . import _routes, _schedule
+from ._routes import Access
+from ._schedule import Cuts, Extent, Schedule, divide_up, round_up
+from ._tiles import CHUNK_BYTES, Tile, sum_storage
+from ._traits import KIB, Traits
+from ._views import LINE_BYTES, SECTOR_BYTES
+
+Accesses: TypeAlias = tuple[Access, Access]  # of `a`, and of `b` transposed
+ALIGNED: Accesses = (Access(), Access())
+
+LAUNCH_SECONDS = 3.2e-6  # that one more kernel adds
+_START_SECONDS, _BULK_START_SECONDS = 1.2e-6, 5.6e-6  # the second has to write its maps
+_SLOT_SECONDS = 3.6e-8  # for `gather` to add one more slot to a tile
+# The host takes this long over a call and over each further launch, however fast the device is.
+_CALL_SECONDS, _HOST_LAUNCH_SECONDS = 1.5e-5, 7e-6
+
+# A work-group pauses to fill its pipeline and to pass on its sums, the longer the more they are.
+_PAUSE_SECONDS, _PAUSE_PER_BYTE = 1.3e-6, 0.95e-6 / (64 * KIB)
+_BULK_PAUSE = 0.53  # of that, since its loaders run ahead
+_RAGGED_PAUSE_PER_BYTE = 6e-9  # of one work-item's sums, where `tiled` stores them one by one
+
+# A unit runs at half its speed when it holds this few work-items on tensor cores. Elsewhere what
+# counts is the bytes of their sums, within limits: their chains of FMAs hide each other's latency.
+_HIDING_ITEMS, _HIDING_BYTES = 141, 9500
+_LEAST_ITEM_BYTES, _MOST_ITEM_BYTES = 64, 256
+_SCHEDULED_ITEMS = 128  # a unit issues for this many work-items at once, or idles in part
+_BY_ELEMENTS, _TRANSPOSING = 1.14, 1.07  # the time of a step, for each operand that is read so
+_DIRECT_CACHED_K, _DIRECT_UNCACHED = 64, 1.7  # the same for `direct`, whose long rows leave L1
+# Graphics cards run float64 at down to 1/64 of float32; the card that the speeds come from, at 1/2.
+_WEAK_FLOAT64 = 32
+
+# Bytes that a unit fetches from the cache, and stores to it, for each operation of its peak.
+_FETCH_RATE, _STORE_RATE = 0.38, 0.21
+# What the tensor cores' copies cost where rows start on less than so many bytes.
+_MISALIGNED = {CHUNK_BYTES: 6.0, SECTOR_BYTES: 3.2, LINE_BYTES: 2.0}
+_RAGGED_STORES = 3.2  # the same for ragged rows of a result, and for the stores of `direct`
+
+# Times against those of a plain pass over memory.
+_STREAMED, _SCATTERED, _RELAID, _GATHERED, _CACHED = 0.91, 0.89, 1.18, 1.34, 0.77
+_CACHE_BYTES = 32 << 20
+_RUN_BYTES = 20  # that memory loses for each run of consecutive ones
+_SQUARE, _SQUARE_BYTES = 64, 8 * KIB  # a copy costs this much a square, even a nearly empty one
+
+
+class _Operand(NamedTuple):
+    """What reading one operand costs."""
+
+    size: float  # in bytes, as the kernel reads it
+    traffic: float  # the same, with what memory loses
+    step_bytes: float  # that one work-group fetches in a step
+    fetch_cost: float  # of those, against aligned ones
+    slowdown: float  # of the arithmetic
+    copied: float  # bytes that a pass moves to re-lay it
+
+
+def _operands(types: Types, tile: Tile, extent: Extent, accesses: Accesses) -> list[_Operand]:
+    members, k, found = extent.members, extent.k, []
+    sides = zip(types[:2], accesses, _routes.reuses(extent), extent[1:3], tile.size, strict=True)
+    for own, access, reuse, lines, tile_lines in sides:
+        reading, is_copied = _routes.reading_of(tile, types, own, access, reuse)
+        width, terms = reading.dtype.itemsize, min(tile.depth, k)
+        size = members * lines * k * width * (1 + tile.split)
+        run = (terms if reading.along_k else min(tile_lines, lines)) * width
+        costs = []
+        if tile.on_tensor_cores and not is_copied:
+            costs = [x for least, x in _MISALIGNED.items() if access.alignment < least]
+        elif tile.family == "thin" and not reading.along_k and lines > tile_lines:
+            costs = [max(LINE_BYTES / run, 1)]  # each run takes as long as a whole line of cache
+        squares = members * divide_up(lines, _SQUARE) * divide_up(k, _SQUARE)
+        copied = max(size + members * lines * k * own.itemsize, squares * _SQUARE_BYTES)
+        slowdown = 1 if reading.in_chunks else _BY_ELEMENTS
+        if tile.family == "tiled" and reading.along_k:
+            slowdown *= _TRANSPOSING
+        if tile.family == "direct" and k > _DIRECT_CACHED_K:
+            slowdown *= _DIRECT_UNCACHED
+        found.append(
+            _Operand(
+                size=size,
+                traffic=size * (1 + _RUN_BYTES / max(run, SECTOR_BYTES)),
+                step_bytes=lines / divide_up(lines, tile_lines) * terms * width / tile.groups,
+                fetch_cost=max(costs, default=1),
+                slowdown=slowdown,
+                copied=copied * is_copied,
+            )
+        )
+    return found
+
+
+def _overlapped(x: float, y: float) -> float:
+    """Return the time of two things that go on at once, and hinder each other when about equal."""
+    return float((x**4 + y**4) ** 0.25)
+
+
+def _step_seconds(traits: Traits, types: Types, tile: Tile) -> float:
+    """Estimate the time that a full compute unit spends on one step of one work-group."""
+    rate = traits.unit_rate * tile.speed
+    if types.sum.char in "dD" and not traits.fast_float64:
+        rate /= _WEAK_FLOAT64
+    return 2 * tile.rows * tile.columns * tile.depth / (1 + tile.split) / rate / tile.groups
+
+
+def busy_seconds(traits: Traits, types: Types, tile: Tile, extent: Extent) -> float:
+    """Estimate the arithmetic of a product that keeps the whole device busy."""
+    tiles = extent.members * divide_up(extent.m, tile.rows) * divide_up(extent.n, tile.columns)
+    steps = tiles * tile.groups * _schedule.steps_of(tile, extent.k)
+    return steps * _step_seconds(traits, types, tile) / traits.units
+
+
+def with_host(seconds: float, passes: int = 0) -> float:
+    """Return a call's time in a loop. Where the host sets the pace, the device's decides ties."""
+    return max(seconds, _CALL_SECONDS + passes * _HOST_LAUNCH_SECONDS + seconds / 8)
+
+
+class _Model:
+    """One product with one tile, for which schedules can then be compared."""
+
+    def __init__(
+        self, traits: Traits, types: Types, tile: Tile, extent: Extent, accesses: Accesses
+    ) -> None:
+        self.traits, self.tile, self.k = traits, tile, extent.k
+        self.operands = a, b = _operands(types, tile, extent, accesses)
+        self.occupancy = tile.occupancy(traits, types)
+        self.step = _step_seconds(traits, types, tile) * a.slowdown * b.slowdown
+        fetched = sum(x.step_bytes * x.fetch_cost for x in self.operands)
+        self.fetch = fetched / (_FETCH_RATE * traits.unit_rate)
+
+        width, result = sum_storage(types).itemsize, types.result.itemsize
+        is_ragged = extent.n * result % CHUNK_BYTES > 0
+        elements = min(tile.rows, extent.m) * min(tile.columns, extent.n)
+        stored = result * (_RAGGED_STORES if is_ragged or tile.family == "direct" else 1)
+        self.slot_bytes, self.result_bytes = elements * width, elements * stored
+
+        sums = tile.rows * tile.columns * width / tile.groups
+        self.pause = _PAUSE_SECONDS + sums * _PAUSE_PER_BYTE
+        if tile.family == "bulk":
+            self.pause *= _BULK_PAUSE
+        if tile.family == "tiled" and is_ragged:
+            self.pause += sums / tile.items * _RAGGED_PAUSE_PER_BYTE
+        hiding = min(max(sums / tile.items, _LEAST_ITEM_BYTES), _MOST_ITEM_BYTES)
+        self.lag = _HIDING_BYTES / hiding / tile.items
+        if tile.on_tensor_cores:
+            self.lag = _HIDING_ITEMS / tile.items
+
+        results = extent.members * extent.m * extent.n
+        is_cached = a.size + b.size + results * result <= _CACHE_BYTES
+        self.bandwidth = traits.bandwidth / (_CACHED if is_cached else 1)
+        self.memory = (a.traffic + b.traffic + results * stored) * _STREAMED / self.bandwidth
+
+    def _wave(self, held: float, steps: float, stored: float) -> float:
+        """Time a unit that holds so many work-groups. A nearly empty one hides less latency."""
+        share = (held + self.lag) / (self.occupancy + self.lag)
+        step = _overlapped(self.step * self.occupancy * share, held * self.fetch)
+        storing = held * stored / self.tile.groups / (_STORE_RATE * self.traits.unit_rate)
+        return steps * step + self.pause + storing
+
+    def _phase(self, workers: int, steps: float, stored: float) -> float:
+        """Time the busiest unit, where each worker takes `steps` steps and stores so many bytes."""
+        groups, items = workers * self.tile.groups, self.tile.items
+        waves, rest = divmod(divide_up(groups, self.traits.units), self.occupancy)
+        held = min(round_up(rest * items, _SCHEDULED_ITEMS) / items, self.occupancy)
+        last = self._wave(held, steps, stored) if rest else 0
+        return waves * self._wave(self.occupancy, steps, stored) + last
+
+    def seconds(self, schedule: Schedule) -> float:
+        tile, shared = self.tile, schedule.shared
+        # The direct kernel stages nothing, so it pays only for the terms of a step that exist.
+        steps = self.k / tile.depth if tile.family == "direct" else schedule.span
+        busy = self._phase(schedule.whole, steps, self.result_bytes)
+        passes = [x.copied * _RELAID / self.traits.bandwidth for x in self.operands if x.copied]
+        if shared:
+            sharing = self._phase(schedule.sharers, schedule.share, self.slot_bytes)
+            pieces = schedule.sharers
+            if schedule.span % schedule.share:  # workers that are all at different k share no reads
+                step_bytes = sum(x.step_bytes for x in self.operands) * tile.groups
+                reading = shared * schedule.span * step_bytes * _SCATTERED / self.bandwidth
+                sharing, pieces = max(sharing + self.pause, reading), schedule.slots
+            busy += sharing
+            gathering = (pieces + shared) * self.slot_bytes * _GATHERED / self.traits.bandwidth
+            passes.append(gathering + schedule.k_splits * _SLOT_SECONDS)
+        total = _BULK_START_SECONDS if tile.family == "bulk" else _START_SECONDS
+        total += _overlapped(busy, self.memory) + sum(passes) + len(passes) * LAUNCH_SECONDS
+        return with_host(total, len(passes))
+
+
+@lru_cache(maxsize=4096)
+def best(
+    traits: Traits, types: Types, tile: Tile, extent: Extent, cuts: Cuts, accesses: Accesses
+) -> tuple[float, Schedule]:
+    """Return the time of the best schedule, from any re-laying to the end of `gather`, and that."""
+    model = _Model(traits, types, tile, extent, accesses)
+    return min((model.seconds(x), x) for x in _schedule.options(traits, types, tile, extent, cuts))
