@@ -116,6 +116,8 @@ GROUPS = {
             *(Case("float32", (4096,) * 3, orders=orders) for orders in ("CF", "FC", "FF")),
             Case("float32", (16, 8192, 8192)),
             Case("float32", (8192, 1, 8192)),
+            Case("float32", (1, 8192, 8192)),
+            Case("float16", (8192, 1, 8192)),
             Case("float32", (128, 128, 500_000)),
             Case("float32", (8192, 8192, 64)),
             Case("float32", (128, 128, 64), members=1024),

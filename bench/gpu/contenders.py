@@ -65,7 +65,7 @@ def _product(case: Case, a: Any, b: Any, queue: cl.CommandQueue, **options: Any)
     call = partial(cachegemm.gemm, a, b, mode=case.mode, **options)
     if not case.portable:
         return call
-    tile = next(name for name in _tuning.tile_names(case.dtype, queue) if "mma" not in name)
+    tile = next(name for name in _tuning.tile_names(case.dtype, queue) if "tiled" in name)
 
     def forced() -> Any:
         with _tuning.overridden(tile=tile):

@@ -1,0 +1,152 @@
+"""Random products on torch tensors against cuBLAS: `python -m bench.gpu.sweep`."""
+
+from __future__ import annotations
+
+import argparse
+import random
+import statistics
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+import cachegemm
+
+from .. import report
+from .cases import Case
+from .contenders import wall_seconds
+
+ROOT = Path(__file__).parents[2]
+# Each type, with the operations a second that an H100 reaches. They only size the products.
+RATES = {"float16": 6.5e14, "bfloat16": 6.5e14, "float32": 5e13, "float64": 5e13}
+RATES |= {"complex64": 5e13, "complex128": 5e13}
+WEIGHTS = (3, 1, 4, 2, 0.5, 0.5)
+BANDWIDTH, SHORTEST, LONGEST = 3e12, 5e-6, 5e-4
+ROUNDS, CALLS, SHOWN = 3, 20, 8
+HOLD_CYCLES = 120_000  # for each call that the host queues meanwhile
+
+METHOD = """\
+```sh
+python -m bench.gpu.sweep --seed {seed} --write
+```
+
+{count} random products on torch tensors, against torch (cuBLAS) on an {device}.
+Sides are log-uniform up to 32,768, and k up to 131,072; all are rounded up to multiples of 1, 8 or
+64. Operands come in C or Fortran order, and some are stacks. Those products are kept that would
+take 5 to 500 µs at the card's peak. Each ratio is the median of three paired bursts of 20 calls.
+For the device's time, the calls are queued before the device may start."""
+
+
+class Result(NamedTuple):
+    case: Case
+    kernel: str
+    microseconds: float
+    device: float  # this and the next: torch's time over ours
+    wall: float
+
+
+def cases(count: int, seed: int) -> Iterator[Case]:
+    rng = random.Random(seed)
+    for dtype in rng.choices(list(RATES), WEIGHTS, k=count):
+        size = getattr(torch, dtype).itemsize
+        while True:
+            grain = rng.choice([1, 8, 8, 64])
+            sides = (int(2 ** rng.uniform(0, bits)) for bits in (15, 15, 17))
+            m, n, k = (x if x <= 4 else -(-x // grain) * grain for x in sides)
+            members = int(2 ** rng.uniform(1, 12)) if rng.random() < 1 / 8 else 1
+            case = Case(dtype, (m, n, k), members, rng.choice(["CC", "CF", "FC", "FF"]))
+            traffic = members * (m * k + k * n + m * n) * size
+            if SHORTEST < max(case.operations / RATES[dtype], traffic / BANDWIDTH) < LONGEST:
+                yield case
+                break
+
+
+def operands(case: Case) -> list[torch.Tensor]:
+    (m, n, k), stack = case.shape, (case.members,) * (case.members > 1)
+    make = partial(torch.randn, *stack, dtype=getattr(torch, case.dtype), device="cuda")
+    return [
+        make(rows, columns) if order == "C" else make(columns, rows).mT
+        for (rows, columns), order in zip(((m, k), (k, n)), case.orders, strict=True)
+    ]
+
+
+def _device_seconds(call: Callable[[], Any], calls: int) -> float:
+    start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+    torch.cuda._sleep(HOLD_CYCLES * calls)
+    start.record()
+    for _ in range(calls):
+        call()
+    end.record()
+    end.synchronize()
+    return start.elapsed_time(end) / 1e3
+
+
+def _paired(own: Callable[[int], float], rival: Callable[[int], float]) -> tuple[float, float]:
+    """Return our seconds a call, and the rival's time over ours."""
+    pairs = [
+        (own(CALLS), rival(CALLS)) if turn % 2 else (rival(CALLS), own(CALLS))[::-1]
+        for turn in range(ROUNDS)
+    ]
+    seconds = statistics.median(x for x, _ in pairs) / CALLS
+    return seconds, statistics.median(y / x for x, y in pairs)
+
+
+def measure(case: Case) -> Result:
+    a, b = operands(case)
+    calls = partial(cachegemm.gemm, a, b), partial(torch.matmul, a, b)
+    found, expected = (call() for call in calls)
+    # Both round once to a half type; otherwise the errors of k terms add like random ones.
+    allowed = 4 * torch.finfo(a.dtype).eps * (1 if a.itemsize == 2 else np.sqrt(case.shape[2]))
+    if not (found - expected).abs().max() <= allowed * expected.abs().max():
+        raise AssertionError(f"the result of {case} is wrong")
+    seconds, device = _paired(*(partial(_device_seconds, call) for call in calls))
+    _, wall = _paired(*(wall_seconds(call, torch.cuda.synchronize) for call in calls))
+    return Result(case, cachegemm.plan(a, b).kernel, seconds * 1e6, device, wall)
+
+
+def _spread(ratios: list[float]) -> str:
+    mean, low = statistics.geometric_mean(ratios), np.quantile(ratios, 0.1)
+    return f"{mean:.2f}, {low:.2f}, {min(ratios):.2f}"
+
+
+def markdown(results: list[Result], seed: int, shown: int) -> str:
+    groups = {dtype: [x for x in results if x.case.dtype == dtype] for dtype in RATES}
+    summary = report.table(
+        ["Type", "Products", "Device's time: geometric mean, lowest tenth, worst", "Wall clock"],
+        (
+            [name, str(len(own)), _spread([x.device for x in own]), _spread([x.wall for x in own])]
+            for name, own in (groups | {"all": results}).items()
+            if own
+        ),
+    )
+    worst = report.table(
+        ["The worst by the device's time", "Kernel", "µs", "Ratio", "Wall clock"],
+        (
+            [f"{case.dtype} {case.name}", kernel, f"{own:.0f}", f"{device:.2f}", f"{wall:.2f}"]
+            for case, kernel, own, device, wall in sorted(results, key=lambda x: x.device)[:shown]
+        ),
+    )
+    method = METHOD.format(count=len(results), device=torch.cuda.get_device_name(), seed=seed)
+    return "\n\n".join([method, summary, worst])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m bench.gpu.sweep", description=__doc__)
+    parser.add_argument("--count", type=int, default=400)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--worst", type=int, default=SHOWN, help="how many of them to list")
+    parser.add_argument("--write", action="store_true", help="rewrite docs/performance.md's table")
+    options = parser.parse_args()
+    torch.backends.cuda.matmul.allow_tf32 = False
+    results = [measure(case) for case in cases(options.count, options.seed)]
+    text = markdown(results, options.seed, options.worst)
+    if options.write:
+        report.write_section(ROOT / "docs" / "performance.md", "gpu-sweep", text)
+    print(text)
+
+
+if __name__ == "__main__":
+    main()
