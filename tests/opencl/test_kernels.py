@@ -113,6 +113,25 @@ def test_ragged_ranged_and_stepped(request, queue, force, dtype, tile, mode, tur
 @pytest.mark.parametrize(
     ("dtype", "tile", "mode", "turn"),
     table(
+        ["float16", "float32", "complex64"],
+        where=lambda tile: tile.name in ("thin_4x32x256", "thin_4x16x128"),
+    ),
+)
+def test_thin_loads_chunks_of_rows_and_drops_the_spare_ones(queue, force, dtype, tile, mode, turn):
+    a, b = data.operands(16, 40, 2 * tile.depth + 8, dtype)
+    right = resident(queue, b, "F")
+    for m in (7, 5, 2):
+        a[m:] = np.nan
+        left = on_device(queue, np.asfortranarray(a)[:m])
+        with force(tile, dtype, mode, cut_unevenly):
+            assert cachegemm.plan(left, right).pack_a == "in place"
+            data.assert_equal(cachegemm.gemm(left, right).get(), data.exact(a[:m], b), m)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("dtype", "tile", "mode", "turn"),
+    table(
         data.FLOATS + data.COMPLEXES,
         "reproducible",
         lambda tile: tile.size in ((4, 2), (4, 4), (32, 32), (256, 128)),

@@ -31,6 +31,7 @@ def _exercise():
         a, b = data.operands(5, 36, 132)
         check(a, b)
         check(a[:, :131].copy(), np.asfortranarray(b[:131, :35]))
+        check(np.asfortranarray(a[:4]), np.asfortranarray(b))
         check(a.astype("e")[:, :128].copy(), b.astype("e")[:128, :32].copy())
     with overridden(tile=names[-2], pick=cut_unevenly):
         a, b = data.operands(33, 35, 70)

@@ -74,6 +74,26 @@ def test_a_matrix_times_a_vector_is_turned_to_suit_the_thin_kernels(queue, like_
     data.assert_equal(cachegemm.gemm(left, right).get(), data.exact(a, b))
 
 
+def test_a_stack_of_short_matrices_times_vectors_is_turned_too(queue, like_a_gpu):
+    a, b = data.small((50, 8, 392)), data.small((50, 392, 1), seed=2)
+    plan = cachegemm.plan(a, b, device=queue)
+    assert (plan.mc, plan.nc) == (1, 8)
+    data.assert_equal(cachegemm.gemm(a, b, device=queue), data.exact(a, b))
+
+
+def test_thin_gives_way_where_each_work_item_would_read_its_own_line_of_cache():
+    def family(a_along_k):
+        accesses = _routes.Access(a_along_k, 8), _routes.Access()
+        task = _choice.Task(Extent(1, 7, 720, 20_000), types_of("F"), "standard", accesses=accesses)
+        return _choice.choose(H100, task).tile.family
+
+    assert [family(True), family(False)] == ["thin", "tiled"]
+
+
+def test_a_ragged_outer_product_is_stored_by_the_tensor_cores_kernel():
+    assert choose(H100, "d", extent=(1, 713, 23_485, 1)).tile.family == "mma"
+
+
 def test_rows_that_start_inside_a_sector_go_to_clusters_where_there_are_any():
     def family(traits, size):
         lines = View(None, np.dtype("e"), (1, size, size), (0, size, 1))

@@ -41,8 +41,7 @@ from ._views import Matrices, View, transposed
 _INT32 = np.dtype(np.int32)
 _EXACT_BYTE_TERMS = 1 << 15  # this many products of 8-bit integers cannot overflow int32
 
-# The thin kernels take few rows by many columns, so such a product is turned their way.
-_FEW_LINES, _MANY_LINES = 8, 32
+_FEW_LINES, _THIN_RATIO = 8, 4  # a thin result's short side at most, and long over short at least
 
 _CALL_SECONDS = 4.5e-4  # for `backend="auto"`: what a call with host operands costs at any size
 
@@ -102,6 +101,14 @@ def _may_be_gram(a: Matrices, b: Matrices) -> bool:
     return True
 
 
+def _is_turned(m: int, n: int, is_column_major: bool) -> bool:
+    """Tell whether to compute the transpose. The thin kernels take few rows by many columns."""
+    short, long = sorted((m, n))
+    if short <= _FEW_LINES and long >= _THIN_RATIO * short:
+        return n < m
+    return n > 1 and is_column_major
+
+
 def _work(problem: Problem, out: Operand) -> _Work:
     a, b, alpha = problem.a, problem.b, problem.alpha
     extras = {"bias": problem.bias}
@@ -118,9 +125,7 @@ def _work(problem: Problem, out: Operand) -> _Work:
         unread_b = unread_a._replace(shape=(members, 0, n))
         stacks = [x._replace(a=unread_a, b=unread_b, alphas=None) for x in stacks]
     conjugates = (a.conjugate, b.conjugate)
-    swapped = n > 1 and not _views.is_row_major(stacks[0].out)
-    if min(m, n) <= _FEW_LINES and max(m, n) >= _MANY_LINES:
-        swapped = n < m
+    swapped = _is_turned(m, n, not _views.is_row_major(stacks[0].out))
     if swapped:
         stacks = [x.transposed() for x in stacks]
         types, conjugates, m, n = types._replace(a=types.b, b=types.a), conjugates[::-1], n, m

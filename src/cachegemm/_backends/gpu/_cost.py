@@ -14,7 +14,7 @@ from ..._dtypes import Types
 from . import _routes, _schedule
 from ._routes import Access
 from ._schedule import Cuts, Extent, Schedule, divide_up, round_up
-from ._tiles import CHUNK_BYTES, Tile, sum_storage
+from ._tiles import CHUNK_BYTES, Tile, parts, sum_storage
 from ._traits import KIB, Traits
 from ._views import LINE_BYTES, SECTOR_BYTES
 
@@ -47,6 +47,9 @@ _FETCH_RATE, _STORE_RATE = 0.38, 0.21
 # What the tensor cores' copies cost where rows start on less than so many bytes.
 _MISALIGNED = {CHUNK_BYTES: 6.0, SECTOR_BYTES: 3.2, LINE_BYTES: 2.0}
 _RAGGED_STORES = 3.2  # the same for ragged rows of a result, and for the stores of `direct`
+_RAGGED_WIDE_STORES = 2.0  # where the tensor cores' results have 8 bytes each
+_LINE_OPERATIONS = 280  # a load takes the time of so many, for each line of L1 that it touches
+_WARP = 32
 
 # Times against those of a plain pass over memory.
 _STREAMED, _SCATTERED, _RELAID, _GATHERED, _CACHED = 0.91, 0.89, 1.18, 1.34, 0.77
@@ -99,6 +102,27 @@ def _operands(types: Types, tile: Tile, extent: Extent, accesses: Accesses) -> l
     return found
 
 
+def _scattered_lines(types: Types, tile: Tile, m: int, accesses: Accesses) -> float:
+    """Count the lines of L1 that a step of `thin` touches, if its layers lie apart in `a`."""
+    of_a, of_b = accesses
+    if tile.family != "thin" or of_a.along_k or not of_b.along_k or m == 1:
+        return 0
+    chunk = CHUNK_BYTES // sum_storage(types).itemsize
+    reading, _ = _routes.reading_of(tile, types, types.a, of_a, 0)
+    is_across = reading.in_chunks and tile.rows >= chunk  # as A_ACROSS in kernels/thin.cl
+    loads = tile.rows / chunk if is_across else tile.rows * parts(types.a)  # for each term
+    lines = min(tile.layers, _WARP) * min(chunk * m * types.a.itemsize / LINE_BYTES, 1)
+    return tile.items / _WARP * tile.depth / tile.layers * loads * lines
+
+
+def _stored_bytes(types: Types, tile: Tile, is_ragged: bool) -> float:
+    """Return what storing one element of the result costs, in bytes of whole chunks."""
+    size = types.result.itemsize
+    if is_ragged and tile.on_tensor_cores and size == 8:
+        return size * _RAGGED_WIDE_STORES
+    return size * (_RAGGED_STORES if is_ragged or tile.family == "direct" else 1)
+
+
 def _overlapped(x: float, y: float) -> float:
     """Return the time of two things that go on at once, and hinder each other when about equal."""
     return float((x**4 + y**4) ** 0.25)
@@ -135,12 +159,13 @@ class _Model:
         self.occupancy = tile.occupancy(traits, types)
         self.step = _step_seconds(traits, types, tile) * a.slowdown * b.slowdown
         fetched = sum(x.step_bytes * x.fetch_cost for x in self.operands)
-        self.fetch = fetched / (_FETCH_RATE * traits.unit_rate)
+        touched = _scattered_lines(types, tile, extent.m, accesses)
+        self.fetch = (fetched / _FETCH_RATE + touched * _LINE_OPERATIONS) / traits.unit_rate
 
         width, result = sum_storage(types).itemsize, types.result.itemsize
         is_ragged = extent.n * result % CHUNK_BYTES > 0
         elements = min(tile.rows, extent.m) * min(tile.columns, extent.n)
-        stored = result * (_RAGGED_STORES if is_ragged or tile.family == "direct" else 1)
+        stored = _stored_bytes(types, tile, is_ragged)
         self.slot_bytes, self.result_bytes = elements * width, elements * stored
 
         sums = tile.rows * tile.columns * width / tile.groups

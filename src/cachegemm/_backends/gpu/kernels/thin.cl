@@ -19,6 +19,9 @@
 #define ITEM_DEPTH (TILE_DEPTH / LAYERS)
 #define LAYER_SUMS (TILE_ROWS * TILE_COLUMNS)
 #define LAYER_PITCH (LAYER_SUMS + 1) // keeps neighbouring layers on different banks
+// Whether one load takes a term of several rows of `a`, or of several columns of `b`.
+#define A_ACROSS (A_IN_CHUNKS && !A_ALONG_K && TILE_ROWS >= CHUNK)
+#define B_ACROSS (B_IN_CHUNKS && !B_ALONG_K)
 #define EACH(i, count) UNROLL for (int i = 0; i < (count); i++)
 
 INLINE int own_layer(void) {
@@ -81,20 +84,30 @@ INLINE void load_terms(Source data, int type, bool at_once, long line, long stri
     }
 }
 
-// Where this work-item's lines start. Those past the edge repeat the last one.
+// Loads term k of a chunk of lines, or zeros from `end` on.
+INLINE Chunk load_across(Source data, int type, long first_line, long stride, int k, int end) {
+    Chunk chunk = {0};
+    if (exists(k, end))
+        chunk = load_chunk(data, type, first_line + k * stride);
+    return chunk;
+}
+
+// Where this work-item's lines start. Those past the edge repeat the last one, or the last chunk.
 typedef struct {
     long rows[TILE_ROWS], columns[ITEM_COLUMNS];
 } Lines;
 
+INLINE void add_term(const Job *job, run_t *run, sum_t of_a, sum_t of_b) {
+    *run = extend(*run, conjugate_if(job->conjugate_a, of_a), conjugate_if(job->conjugate_b, of_b));
+}
+
 INLINE void sum_step(const Job *job, Source a, Source b, const Lines *lines, int start, int end,
                      run_t runs[TILE_ROWS][ITEM_COLUMNS]) {
     sum_t held[ITEM_COLUMNS][ITEM_DEPTH];
-#if B_IN_CHUNKS && !B_ALONG_K
+#if B_ACROSS
     EACH(p, ITEM_DEPTH) EACH(j, ITEM_COLUMNS / CHUNK) {
-        const int k = start + nth_term(p);
-        Chunk chunk = {0};
-        if (exists(k, end))
-            chunk = load_chunk(b, B_TYPE, lines->columns[j * CHUNK] + k * job->b.row);
+        const Chunk chunk =
+            load_across(b, B_TYPE, lines->columns[j * CHUNK], job->b.row, start + nth_term(p), end);
         EACH(c, CHUNK) held[j * CHUNK + c][p] = chunk.at[c];
     }
 #else
@@ -103,29 +116,39 @@ INLINE void sum_step(const Job *job, Source a, Source b, const Lines *lines, int
                    start + nth_term(p * CHUNK), end, &held[j][p * CHUNK]);
     }
 #endif
+#if A_ACROSS
+    EACH(p, ITEM_DEPTH) EACH(i, TILE_ROWS / CHUNK) {
+        const Chunk chunk =
+            load_across(a, A_TYPE, lines->rows[i * CHUNK], job->a.column, start + nth_term(p), end);
+        EACH(c, CHUNK) EACH(j, ITEM_COLUMNS) {
+            add_term(job, &runs[i * CHUNK + c][j], chunk.at[c], held[j][p]);
+        }
+    }
+#else
     EACH(p, ITEM_DEPTH / CHUNK) EACH(i, TILE_ROWS) {
         sum_t terms[CHUNK];
         load_terms(a, A_TYPE, A_IN_CHUNKS && A_ALONG_K, lines->rows[i], job->a.column,
                    start + nth_term(p * CHUNK), end, terms);
         EACH(q, CHUNK) EACH(j, ITEM_COLUMNS) {
-            runs[i][j] = extend(runs[i][j], conjugate_if(job->conjugate_a, terms[q]),
-                                conjugate_if(job->conjugate_b, held[j][p * CHUNK + q]));
+            add_term(job, &runs[i][j], terms[q], held[j][p * CHUNK + q]);
         }
     }
+#endif
 }
 
 // Sums this work-item's terms from `start` to `end`, into its layer.
 INLINE void sum_piece(const Job *job, Source a, Source b, Place corner, int start, int end,
                       local sum_t *layer) {
-    const int last = B_IN_CHUNKS && !B_ALONG_K ? (job->n - 1) & -CHUNK : job->n - 1;
+    const int last_row = (job->m - 1) & (A_ACROSS ? -CHUNK : -1);
+    const int last_column = (job->n - 1) & (B_ACROSS ? -CHUNK : -1);
     Lines lines;
     run_t runs[TILE_ROWS][ITEM_COLUMNS];
     EACH(i, TILE_ROWS) {
-        lines.rows[i] = index_of(job->a, corner.member, min(corner.row + i, job->m - 1), 0);
+        lines.rows[i] = index_of(job->a, corner.member, min(corner.row + i, last_row), 0);
         EACH(j, ITEM_COLUMNS) runs[i][j] = empty_run();
     }
     EACH(j, ITEM_COLUMNS) {
-        const int column = min(corner.column + nth_column(j), last);
+        const int column = min(corner.column + nth_column(j), last_column);
         lines.columns[j] = index_of(job->b, corner.member, 0, column);
     }
     ROLLED for (; start + TILE_DEPTH <= end; start += TILE_DEPTH) {
