@@ -84,14 +84,6 @@ INLINE void load_terms(Source data, int type, bool at_once, long line, long stri
     }
 }
 
-// Loads term k of a chunk of lines, or zeros from `end` on.
-INLINE Chunk load_across(Source data, int type, long first_line, long stride, int k, int end) {
-    Chunk chunk = {0};
-    if (exists(k, end))
-        chunk = load_chunk(data, type, first_line + k * stride);
-    return chunk;
-}
-
 // Where this work-item's lines start. Those past the edge repeat the last one, or the last chunk.
 typedef struct {
     long rows[TILE_ROWS], columns[ITEM_COLUMNS];
@@ -106,8 +98,10 @@ INLINE void sum_step(const Job *job, Source a, Source b, const Lines *lines, int
     sum_t held[ITEM_COLUMNS][ITEM_DEPTH];
 #if B_ACROSS
     EACH(p, ITEM_DEPTH) EACH(j, ITEM_COLUMNS / CHUNK) {
-        const Chunk chunk =
-            load_across(b, B_TYPE, lines->columns[j * CHUNK], job->b.row, start + nth_term(p), end);
+        const int k = start + nth_term(p);
+        Chunk chunk = {0};
+        if (exists(k, end))
+            chunk = load_chunk(b, B_TYPE, lines->columns[j * CHUNK] + k * job->b.row);
         EACH(c, CHUNK) held[j * CHUNK + c][p] = chunk.at[c];
     }
 #else
@@ -118,8 +112,10 @@ INLINE void sum_step(const Job *job, Source a, Source b, const Lines *lines, int
 #endif
 #if A_ACROSS
     EACH(p, ITEM_DEPTH) EACH(i, TILE_ROWS / CHUNK) {
-        const Chunk chunk =
-            load_across(a, A_TYPE, lines->rows[i * CHUNK], job->a.column, start + nth_term(p), end);
+        const int k = start + nth_term(p);
+        Chunk chunk = {0};
+        if (exists(k, end))
+            chunk = load_chunk(a, A_TYPE, lines->rows[i * CHUNK] + k * job->a.column);
         EACH(c, CHUNK) EACH(j, ITEM_COLUMNS) {
             add_term(job, &runs[i * CHUNK + c][j], chunk.at[c], held[j][p]);
         }
