@@ -19,9 +19,7 @@ from ._views import View, transposed
 _PASS_ITEMS, _FEW_PASS_ITEMS = 256, 64  # in a work-group of the kernels that only pass over memory
 _RAGGED_K = 384  # up to here, storing ragged rows takes long enough to deserve a build of its own
 _MEASURED_LINES = 16  # by a work-group of its square, as in kernels/residues.cl
-_ON_TRIAL = frozenset(
-    {"mma", "wgmma", "bulk"}
-)  # the families that _proof.py tries before their use
+_ON_TRIAL = frozenset({"mma", "wgmma", "bulk"})  # _proof.py tries these before their use
 _MAP_BYTES = 128  # as in kernels/maps.cl
 _NO_LAYOUT = (0, 0, 0, 0)
 _NO_SCHEDULE = Schedule(0, 0, 0, 0, 0, 0)
