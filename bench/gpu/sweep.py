@@ -97,8 +97,9 @@ def _paired(own: Callable[[int], float], rival: Callable[[int], float]) -> tuple
 def measure(case: Case) -> Result:
     a, b = operands(case)
     calls = partial(cachegemm.gemm, a, b), partial(torch.matmul, a, b)
-    found, expected = (call() for call in calls)
-    # Both round once to a half type; otherwise the errors of k terms add like random ones.
+    wide = torch.promote_types(a.dtype, torch.float32)  # cuBLAS may round partial sums to halves
+    found, expected = cachegemm.gemm(a, b), a.to(wide) @ b.to(wide)
+    # A half type is rounded once; otherwise the errors of k terms add like random ones.
     allowed = 4 * torch.finfo(a.dtype).eps * (1 if a.itemsize == 2 else np.sqrt(case.shape[2]))
     if not (found - expected).abs().max() <= allowed * expected.abs().max():
         raise AssertionError(f"the result of {case} is wrong")
