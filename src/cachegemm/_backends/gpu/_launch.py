@@ -55,6 +55,8 @@ class Block(NamedTuple):
 def lay(stream: Stream, source: View, target: View, verdict: object = None) -> None:
     """Copy to a row-major view, converting to its type; with a `verdict`, split into TF32 parts."""
     transposes = not _views.is_row_major(source)
+    if verdict is None and source.dtype == target.dtype:
+        source, target = _views.in_words(source, target)
     laying = Laying(source.dtype, target.dtype, transposes, verdict is not None)
     _lay(stream, laying, source, target, 0, verdict)
 

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple, TypeAlias
 
+import numpy as np
+
 from ..._dtypes import Array, DType
 from ._schedule import round_up
 from ._tiles import CHUNK_BYTES
@@ -11,6 +13,7 @@ from ._tiles import CHUNK_BYTES
 Triple: TypeAlias = tuple[int, int, int]
 
 LINE_BYTES, SECTOR_BYTES = 128, 32  # of the device's caches, which move whole sectors
+_WORDS = tuple(map(np.dtype, ("complex128", "uint64", "uint32")))  # only their sizes matter
 
 
 class View(NamedTuple):
@@ -64,6 +67,20 @@ def is_row_major(x: Matrices) -> bool:
     if rows == 1 or not row:
         return True
     return columns > 1 and 0 < abs(column) <= abs(row)
+
+
+def in_words(*views: View) -> tuple[View, ...]:
+    """Join neighbours in the rows of like views, into the widest elements that they all allow."""
+    members, rows, columns = views[0].shape
+    for word in _WORDS:
+        count = word.itemsize // views[0].dtype.itemsize
+        if count > 1 and columns % count == 0 and all(x.is_aligned(count) for x in views):
+            shape = (members, rows, columns // count)
+            return tuple(
+                View(buffer, word, shape, (member // count, row // count, 1), offset // count)
+                for buffer, _, _, (member, row, _), offset in views
+            )
+    return views
 
 
 def pitch(columns: int, dtype: DType) -> int:

@@ -64,6 +64,25 @@ INLINE void empty_slab(Epilogue e, Place corner, Place within, int slot, local c
     }
 }
 
+// Tells whether the sums go to dense rows of `out` that do not start on a chunk.
+INLINE bool is_ragged(const Epilogue *e) {
+    const Job *job = e->job;
+    return PARTS == 1 && !job->out_in_chunks && job->out.column == 1 && !form_of(e).suspends;
+}
+
+// Sends a slab to such rows. Neighbouring work-items take neighbouring elements.
+INLINE void empty_slab_by_elements(const Epilogue *e, Place first, local const part_t *slab) {
+#if PARTS == 1
+    const uint lane = item_id() % 32, column = lane % SLAB;
+    meet_warp();
+    EPILOGUE_LOOP for (uint top = 0; top < 16; top += 32 / SLAB) {
+        const uint row = top + lane / SLAB;
+        finish_element(e, moved(first, row, column), slab[in_slab(row, column)]);
+    }
+    meet_warp();
+#endif
+}
+
 // Returns where one of this warp's slabs lies in the tile.
 INLINE Place slab_place(uint number) {
     const uint across = WARP_COLUMNS / SLAB;
@@ -98,7 +117,9 @@ INLINE void deliver(const Epilogue *e, Place corner, int slot, const part_t *sum
             if (own.row >= rows || own.column >= columns)
                 continue;
             fill_slab(slab, sums, bit);
-            if (own.row + 16 / PARTS <= rows && own.column + SLAB / PARTS <= columns)
+            if (is_ragged(e))
+                empty_slab_by_elements(e, moved(corner, own.row, own.column), slab);
+            else if (own.row + 16 / PARTS <= rows && own.column + SLAB / PARTS <= columns)
                 empty_slab(*e, corner, own, slot, slab, false, true, false);
             else
                 empty_slab(*e, corner, own, slot, slab, false, false, false);

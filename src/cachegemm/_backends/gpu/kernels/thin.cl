@@ -12,7 +12,8 @@
 //          +---+---+---+---+
 //
 // The operands have any type and strides. X_IN_CHUNKS says that one has a type that `load_chunk`
-// takes, and is aligned to 16 bytes along its fast axis.
+// takes, and is aligned to 16 bytes along its fast axis. Where `b` is not, single elements take the
+// place of chunks in the picture, so that one load of a warp is still dense.
 
 #define ACROSS (TILE_COLUMNS / ITEM_COLUMNS)
 #define ITEMS (ACROSS * LAYERS)
@@ -22,6 +23,10 @@
 // Whether one load takes a term of several rows of `a`, or of several columns of `b`.
 #define A_ACROSS (A_IN_CHUNKS && !A_ALONG_K && TILE_ROWS >= CHUNK)
 #define B_ACROSS (B_IN_CHUNKS && !B_ALONG_K)
+// Whether neighbouring work-items take neighbouring terms, or columns, in place of chunks.
+#define SINGLE_TERMS (B_ALONG_K && !B_IN_CHUNKS && !(A_IN_CHUNKS && A_ALONG_K))
+#define SINGLE_COLUMNS (!B_ALONG_K && !B_IN_CHUNKS)
+#define TERM_STEP (SINGLE_TERMS ? LAYERS : 1) // within a work-item's chunk of terms
 #define EACH(i, count) UNROLL for (int i = 0; i < (count); i++)
 
 INLINE int own_layer(void) {
@@ -30,11 +35,15 @@ INLINE int own_layer(void) {
 }
 
 INLINE int nth_term(int nth) {
+    if (SINGLE_TERMS)
+        return nth * LAYERS + own_layer();
     return (nth / CHUNK * LAYERS + own_layer()) * CHUNK + nth % CHUNK;
 }
 
 INLINE int nth_column(int nth) {
     const uint id = get_local_id(0) % ITEMS, across = B_ALONG_K ? id / LAYERS : id % ACROSS;
+    if (SINGLE_COLUMNS)
+        return nth * ACROSS + across;
     return (nth / CHUNK * ACROSS + across) * CHUNK + nth % CHUNK;
 }
 
@@ -78,9 +87,10 @@ INLINE void load_terms(Source data, int type, bool at_once, long line, long stri
     if (at_once && exists(k, end))
         chunk = load_chunk(data, type, line + k);
     EACH(p, CHUNK) {
+        const int own = k + p * TERM_STEP;
         terms[p] = 0;
-        if (exists(k + p, end))
-            terms[p] = at_once ? chunk.at[p] : load_sum(data, type, line + (k + p) * stride);
+        if (exists(own, end))
+            terms[p] = at_once ? chunk.at[p] : load_sum(data, type, line + own * stride);
     }
 }
 
