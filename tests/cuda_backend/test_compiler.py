@@ -1,11 +1,12 @@
 """NVRTC compiles every kernel, and the disk cache never gives a wrong one. This needs no GPU."""
 
+import re
 import subprocess
 import sys
 
 import numpy as np
 import pytest
-from opencl.helpers import H100, card
+from opencl.helpers import H100, HOPPER, card
 from support import children, data
 
 from cachegemm import BackendUnavailableError, _dtypes
@@ -26,6 +27,29 @@ def compiler(require, monkeypatch, tmp_path):
         require(False, "cuda-bindings")
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     return _compiler
+
+
+@pytest.fixture
+def listings(compiler, monkeypatch):
+    """The PTX of each program that gets compiled."""
+    seen, fetch, nvrtc = [], compiler._fetch, compiler.nvrtc
+
+    def spy(program, *getters):
+        seen.append(fetch(program, nvrtc.nvrtcGetPTXSize, nvrtc.nvrtcGetPTX).decode())
+        return fetch(program, *getters)
+
+    monkeypatch.setattr(compiler, "_fetch", spy)
+    return seen
+
+
+def assert_awaits_earlier_kernels(listing):
+    """A kernel may start early. A load marked as never changing could be moved before its wait."""
+    _, first, *others = listing.split(".entry ")
+    for kernel in (first, *others):
+        before, wait, _ = kernel.partition("griddepcontrol.wait")
+        assert wait
+        assert not re.search(r"\b(ld|st)\.(?!param|shared|local|const)|\bcp\.async", before)
+        assert ".global.nc" not in kernel
 
 
 def product(traits, types, tile, mode, turn):
@@ -53,7 +77,7 @@ def kernels():
     seen = set()
     for dtype, mode in [*((x, "fast") for x in "fdFDeb"), (data.bfloat16, "standard")]:
         types = _dtypes.resolve(np.dtype(dtype), np.dtype(dtype), None)
-        for tile in _tiles.candidates(card(clusters=True), types, mode):
+        for tile in _tiles.candidates(HOPPER, types, mode):
             if tile not in seen or (dtype is data.bfloat16 and tile.size == (64, 64)):
                 seen.add(tile)
                 yield H100, types, tile, mode
@@ -76,12 +100,14 @@ def name(case):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("turn", "case"), [*enumerate(kernels())], ids=map(name, kernels()))
-def test_every_product_kernel_compiles(compiler, turn, case):
+def test_every_product_kernel_compiles(compiler, listings, turn, case):
     traits, types, tile, mode = case
     code = compiler.machine_code(traits.capability, product(traits, types, tile, mode, turn))
     assert code.startswith(ELF)
     assert b".text.product" in code
     assert b".text.gather" in code
+    if traits.capability >= (9, 0):
+        assert_awaits_earlier_kernels(*listings)
 
 
 def lay(*arguments, **keywords):
@@ -104,9 +130,10 @@ PASSES = {
 
 @pytest.mark.slow
 @pytest.mark.parametrize("case", PASSES)
-def test_every_other_kernel_compiles(compiler, case):
+def test_every_other_kernel_compiles(compiler, listings, case):
     kernel, source = PASSES[case]
     assert b".text." + kernel in compiler.machine_code(CAPABILITY, source)
+    assert_awaits_earlier_kernels(*listings)
 
 
 def test_a_fault_in_a_kernel_comes_with_the_compilers_words(compiler):

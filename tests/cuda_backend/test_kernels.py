@@ -5,7 +5,7 @@ import itertools
 
 import numpy as np
 import pytest
-from opencl.helpers import cut_unevenly, uncut
+from opencl.helpers import HOPPER, cut_unevenly, uncut
 from opencl.test_kernels import KERNELS, ROW_MAJOR, always_relay, orders_to_try, sizes_around, table
 from support import data
 from support.cuda_arrays import fetched, on_device, read_back
@@ -66,6 +66,19 @@ def test_clusters_on_stacks_with_an_epilogue(need, dtype, tile, mode, turn):
         data.assert_equal(read_back(arrays[2], host), expected, (k, layout, pick.__name__))
 
 
+@pytest.mark.parametrize("shape", [(1, 136, 72), (72, 8, 8), (200, 136, 1)], ids=str)
+def test_the_copy_engine_follows_a_repeated_call_to_other_arrays(need, shape):
+    types = _dtypes.resolve(np.dtype("e"), np.dtype("e"), None)
+    tile = next(x for x in _tiles.candidates(HOPPER, types, "standard") if x.family == "bulk")
+    need(tile, types, "standard")
+    (m, n, k), kept = shape, []
+    with overridden(tile=tile.name):
+        for seed in range(3):
+            a, b = data.small((3, m, k), "e", seed), data.small((k, n), "e", seed + 3)
+            kept += on_device("cupy", a), on_device("cupy", b)
+            data.assert_equal(fetched(gemm(*kept[-2:])), data.exact(a, b), seed)
+
+
 @data.each("dtype", data.INEXACT)
 @pytest.mark.parametrize("shape", [(2100, 2200, 777), (3, 1500, 2000), (40, 30, 30_000)], ids=str)
 def test_the_same_bits_as_the_cpu(torch, dtype, shape):
@@ -79,12 +92,11 @@ def test_the_same_bits_as_the_cpu(torch, dtype, shape):
 
 @data.each("dtype", ["float16", "float32", "float64"])
 @pytest.mark.parametrize("mode", ["standard", "fast"])
-def test_the_same_plan_and_bits_as_opencl_on_this_card_but_for_clusters(
-    torch, monkeypatch, dtype, mode
-):
+def test_the_same_plan_and_bits_as_opencl_given_the_same_traits(torch, monkeypatch, dtype, mode):
     with cuda.open_stream(None, {}) as stream:
         engine = stream.engine
-    monkeypatch.setattr(engine, "traits", dataclasses.replace(engine.traits, clusters=False))
+    lacking = {"clusters": False, "early_starts": False, "known_bandwidth": 0}
+    monkeypatch.setattr(engine, "traits", dataclasses.replace(engine.traits, **lacking))
     a, b = data.normal((1100, 2000), dtype, 1), data.normal((2000, 1300), dtype, 2)
     tensors = on_device("torch", a), on_device("torch", b)
     plan = cachegemm.plan(*tensors, mode=mode)

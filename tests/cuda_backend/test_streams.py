@@ -34,6 +34,28 @@ def test_the_current_stream_orders_a_product_and_the_host_does_not_wait(torch, s
             data.assert_equal(fetched(result), data.exact(a, b) + 1)
 
 
+@data.each("dtype", ["float16", "float32"])
+@pytest.mark.parametrize("shape", [(8, 4096), (301, 303), (1000, 2056)], ids=str)
+def test_a_product_that_starts_early_still_sees_the_one_before(torch, dtype, shape):
+    start, turns = on_device("torch", data.small(shape, dtype)), 60
+    shift = torch.eye(shape[1], dtype=start.dtype, device="cuda").roll(1, 1)
+
+    def chain():
+        x = start
+        for _ in range(turns):  # each result takes the memory of one that was just read
+            x = gemm(x, shift)
+        return x
+
+    chain()
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        captured = chain()
+    torch.cuda._sleep(DELAY // 8)  # so that all launches are waiting
+    queued = chain()
+    graph.replay()
+    assert torch.equal(queued, start.roll(turns, 1))
+    assert torch.equal(captured, queued)
+
+
 def test_cupys_current_stream(cupy, torch):
     late = cupy.ones((64, 64), "f")
     gemm(late, late), cupy.zeros_like(late).fill(1), torch.cuda._sleep(1)

@@ -25,6 +25,9 @@ def card(**traits):
     return dataclasses.replace(H100, **traits)
 
 
+HOPPER = card(clusters=True, early_starts=True, known_bandwidth=3.35e12)  # the same under CUDA
+
+
 def on_device(queue, view):
     """Copy a view's whole allocation to the device, and return the same view of the copy."""
     import pyopencl as cl

@@ -9,7 +9,7 @@ from support.layouts import laid_out, only_writes
 
 import cachegemm
 from cachegemm import BackendUnavailableError, _dtypes, gemm, to_device
-from cachegemm._backends.gpu import _choice, _tiles
+from cachegemm._backends.gpu import _choice, _routes, _tiles
 from cachegemm._backends.gpu._tuning import overridden
 
 from .helpers import cut_unevenly
@@ -22,11 +22,12 @@ def launches(monkeypatch):
     """The name, work-group size and buffer sizes of every kernel that is enqueued."""
     from cachegemm._backends.gpu.opencl._streams import Stream
 
-    seen, launch = [], Stream.enqueue
+    seen, enqueue = [], Stream.enqueue
 
-    def spy(stream, kernel, items, group, record, buffers):
-        seen.append((kernel.name, group, [x.size for x in buffers if x is not None]))
-        launch(stream, kernel, items, group, record, buffers)
+    def spy(stream, launch):
+        sizes = [x.size for x in launch.buffers if x is not None]
+        seen.append((launch.kernel.name, launch.group_items, sizes))
+        enqueue(stream, launch)
 
     monkeypatch.setattr(Stream, "enqueue", spy)
     return seen
@@ -153,12 +154,12 @@ def test_a_failed_launch_raises_and_nothing_is_written_later(
     from cachegemm._backends.gpu.opencl._streams import Stream
 
     a, b = data.operands(300, 300, 100)
-    launch, count = Stream.enqueue, iter(range(5, -99, -1))
+    enqueue, count = Stream.enqueue, iter(range(5, -99, -1))
 
-    def failing(stream, kernel, items, group, *arguments):
+    def failing(stream, launch):
         if not (left := next(count)) and failure == "interrupted":
             raise KeyboardInterrupt
-        launch(stream, kernel, items, group if left else 1 << 20, *arguments)
+        enqueue(stream, launch if left else launch._replace(group_items=1 << 20))
 
     out = np.zeros((300, 300), "f")
     with monkeypatch.context() as patch:
@@ -233,6 +234,7 @@ def test_no_work_group_is_larger_than_its_built_kernel_allows(
         return kernels
 
     pretend()
+    monkeypatch.setattr(_routes, "_RELAY_REUSE", 0)
     monkeypatch.setattr(engine.driver, "build", hungry)
     monkeypatch.setattr(engine, "failed", frozenset({"mma", "wgmma"}))
     a, b = data.operands(33, 400, 901, "float64")

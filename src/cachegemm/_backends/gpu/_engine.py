@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, Protocol
 from ..._dtypes import DType
 from ..._problem import Shape
 from . import _views
+from ._maps import Map
 from ._programs import Source
 from ._runtime import Buffer, Driver, Event, Kernel, Resident
 from ._schedule import divide_up
@@ -54,13 +55,17 @@ class Engine:
 
 
 class Launch(NamedTuple):
-    """A kernel takes one struct, `record`, and then buffers, any of which may be None."""
+    """A kernel takes one struct, `record`, and then buffers, any of which may be None.
+
+    Last come its maps, if it has any: one each of the first two buffers.
+    """
 
     kernel: Any
     groups: int
     group_items: int
     record: bytes
     buffers: Sequence[Any]
+    maps: tuple[Map, ...] = ()
 
 
 class Recording(NamedTuple):
@@ -88,9 +93,7 @@ class Stream(ABC):
     log: list[Launch] | None = None
 
     @abstractmethod
-    def enqueue(
-        self, kernel: Any, groups: int, group_items: int, record: bytes, buffers: Sequence[Any]
-    ) -> None: ...
+    def enqueue(self, launch: Launch) -> None: ...
 
     @abstractmethod
     def mark(self) -> Event | None:
@@ -130,10 +133,16 @@ class Stream(ABC):
         self.close()
 
     def launch(
-        self, kernel: Kernel, items: int, group_items: int, record: bytes, buffers: Sequence[Any]
+        self,
+        kernel: Kernel,
+        items: int,
+        group_items: int,
+        record: bytes,
+        buffers: Sequence[Any],
+        maps: tuple[Map, ...] = (),
     ) -> None:
-        launch = Launch(kernel, divide_up(items, group_items), group_items, record, buffers)
-        self.enqueue(*launch)
+        launch = Launch(kernel, divide_up(items, group_items), group_items, record, buffers, maps)
+        self.enqueue(launch)
         if self.log is not None:
             self.log = [*self.log, launch] if len(self.log) < MOST_LOGGED else None
 

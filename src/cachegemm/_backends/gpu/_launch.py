@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._dtypes import DType, Types
-from . import _choice, _digits, _job, _programs, _residues, _routes, _schedule, _views
+from . import _choice, _digits, _job, _maps, _programs, _residues, _routes, _schedule, _views
 from ._choice import Choice
 from ._engine import Scratch, Stream
 from ._programs import Laying
@@ -20,7 +20,6 @@ _PASS_ITEMS, _FEW_PASS_ITEMS = 256, 64  # in a work-group of the kernels that on
 _RAGGED_K = 384  # up to here, storing ragged rows takes long enough to deserve a build of its own
 _MEASURED_LINES = 16  # by a work-group of its square, as in kernels/residues.cl
 _ON_TRIAL = frozenset({"mma", "wgmma", "bulk"})  # _proof.py tries these before their use
-_MAP_BYTES = 128  # as in kernels/maps.cl
 _NO_LAYOUT = (0, 0, 0, 0)
 _NO_SCHEDULE = Schedule(0, 0, 0, 0, 0, 0)
 
@@ -134,7 +133,7 @@ class _Launcher(NamedTuple):
             *_form(recipe, block),
             *schedule,
         )
-        return job, [*(view and view.buffer for view in views), slots, self.verdict, None]
+        return job, [*(view and view.buffer for view in views), slots, self.verdict]
 
     def _pass(self, kernel: Any, items: int, record: bytes, buffers: list[Any]) -> None:
         group = min(_PASS_ITEMS, self.stream.engine.traits.group_items, kernel.group_items)
@@ -176,16 +175,16 @@ class _Launcher(NamedTuple):
         slots = None
         if schedule.shared:
             slots = self.scratch.buffer(_schedule.slot_bytes(types, tile, schedule))
-        groups, maps = schedule.workers, None
+        groups = schedule.workers
         if tile.family == "bulk":  # whose work-groups take one worker after another
             groups = min(groups, _schedule.at_once(engine.traits, types, tile)) * tile.groups
-            maps = self.scratch.buffer((2 * groups + 1) * _MAP_BYTES)
         block = block._replace(a=a, b=transposed(b))
         job, (left, right, out, *rest) = self._arguments(recipe, block, schedule, slots)
         # Each buffer that a kernel is given costs the driver time.
         uses_out = schedule.whole or reproducible
-        buffers = [left, right, out if uses_out else None, *rest[:-1], maps]
-        self.stream.launch(kernels["product"], groups * tile.items, group_items, job, buffers)
+        buffers = [left, right, out if uses_out else None, *rest]
+        maps = _maps.maps(tile, readings, a, b)
+        self.stream.launch(kernels["product"], groups * tile.items, group_items, job, buffers, maps)
         if schedule.shared:
             chunks = schedule.shared * tile.rows * tile.columns // _chunk(types)
             self._pass(kernels["gather"], chunks, job, [None, None, out, *rest])

@@ -22,7 +22,7 @@ _FILES = {
     "thin": ("thin",),
     "mma": ("stages", "mma", "copies", "slabs", "halves", "tensor"),
     "wgmma": ("stages", "wgmma", "copies", "slabs", "halves", "tensor"),
-    "bulk": ("stages", "wgmma", "maps", "bulk", "slabs", "halves", "tensor"),
+    "bulk": ("stages", "wgmma", "bulk", "slabs", "halves", "tensor"),
 }
 _PTX_TYPES = {
     "int8": "s8",

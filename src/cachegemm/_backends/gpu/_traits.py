@@ -18,6 +18,7 @@ _NVIDIA_HALF_WIDTH = {(6, 0), (7, 0), (7, 5), (8, 0)}  # 64 float32 lanes to a u
 
 # OpenCL does not report memory bandwidth. Across cards it stays within a few times of this.
 _OPERATIONS_PER_BYTE = 16
+_REACHED_BANDWIDTH = 0.87  # of the peak
 # Drivers report clocks of 0, of 1, and in the wrong unit. The usual one stands in for those.
 _CREDIBLE_MEGAHERTZ, _USUAL_MEGAHERTZ = range(200, 6001), 1000
 
@@ -35,11 +36,16 @@ class Traits:
     capability: tuple[int, int] | None  # NVIDIA's compute capability
     unit_rate: float  # peak float32 operations a second, on one compute unit
     known_fast_float64: bool = False  # for what `capability` does not cover
-    clusters: bool = False  # whether work-groups can be launched in clusters: only CUDA does that
+    # Only CUDA offers the rest.
+    clusters: bool = False  # whether work-groups can be launched in clusters
+    early_starts: bool = False  # whether a kernel can start while the one before it ends
+    known_bandwidth: float = 0  # the memory's peak, in bytes a second
 
     @property
     def bandwidth(self) -> float:
-        return self.units * self.unit_rate / _OPERATIONS_PER_BYTE
+        """What a plain pass over memory moves in a second."""
+        guess = self.units * self.unit_rate / _OPERATIONS_PER_BYTE
+        return self.known_bandwidth * _REACHED_BANDWIDTH or guess
 
     @property
     def is_compute_card(self) -> bool:

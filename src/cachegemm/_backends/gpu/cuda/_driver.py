@@ -41,6 +41,7 @@ class Kernel(NamedTuple):
     name: str
     group_items: int
     large_local_bytes: int
+    starts_early: bool  # before the kernel ahead of it has ended; see prelude.cuh
 
 
 class Event:
@@ -122,6 +123,7 @@ class Driver:
             self._attribute("CLOCK_RATE") // 1000,
             _traits.nvidia_lanes((major, minor)),
         )
+        transfers = 2e3 * self._attribute("MEMORY_CLOCK_RATE")  # two in each cycle
         return Traits(
             name=name.partition(b"\0")[0].decode().strip(),
             units=self._attribute("MULTIPROCESSOR_COUNT"),
@@ -134,6 +136,8 @@ class Driver:
             capability=(major, minor),
             unit_rate=_traits.unit_rate(megahertz, lanes),
             clusters=bool(self._attribute("CLUSTER_LAUNCH")),
+            early_starts=major >= 9,
+            known_bandwidth=transfers * self._attribute("GLOBAL_MEMORY_BUS_WIDTH") / 8,
         )
 
     def build(self, traits: Traits, source: Source) -> dict[str, Kernel]:
@@ -151,7 +155,7 @@ class Driver:
                 most = cu.cuFuncGetAttribute(
                     _FUNCTION.CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, handle
                 )
-                kernels[name] = Kernel(handle, name, check(most), large)
+                kernels[name] = Kernel(handle, name, check(most), large, traits.early_starts)
         return kernels
 
     def allocate(self, size: int) -> Buffer:

@@ -1,53 +1,27 @@
-"""Launches kernels, and serves a call like an earlier one in as few steps as Python can."""
+"""Serves a call on CUDA arrays that is like an earlier one, in as few steps as Python can."""
 
 from __future__ import annotations
 
-import ctypes
 import itertools
-import struct
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable
 from functools import lru_cache
 from typing import Any
 
 from cuda.bindings import driver as cu
 
 from .. import _replay
-from .._engine import Launch, Recording
+from .._engine import Recording
 from .._resident import DevicePacked
 from .._schedule import round_up
 from .._views import SECTOR_BYTES
 from ._calls import check
 from ._driver import Driver
+from ._launches import Launches
 from ._libraries import Library
 
 _SCRATCH_ALIGNMENT = 256
-_launch, _current_context = cu.cuLaunchKernel, cu.cuCtxGetCurrent
+_current_context = cu.cuCtxGetCurrent
 stream_at = lru_cache(maxsize=256)(cu.CUstream)
-
-
-class Launches:
-    """Launches whose arguments lie ready for the driver, but for a list of buffers' addresses."""
-
-    def __init__(self, launches: Sequence[Launch], buffers: int) -> None:
-        self._addresses = (ctypes.c_uint64 * buffers)()
-        self._set = struct.Struct(f"={buffers}Q").pack_into
-        self._kept: list[Any] = []
-        self._calls = []
-        for kernel, groups, items, record, numbers in launches:
-            own = ctypes.create_string_buffer(record)
-            places = (ctypes.addressof(self._addresses) + 8 * number for number in numbers)
-            table = (ctypes.c_void_p * (1 + len(numbers)))(ctypes.addressof(own), *places)
-            self._kept += (own, table)
-            local = kernel.large_local_bytes
-            self._calls.append((kernel.handle, groups, items, local, ctypes.addressof(table)))
-
-    def run(self, queue: Any, addresses: list[int]) -> None:
-        """One thread at a time may call this."""
-        self._set(self._addresses, 0, *addresses)
-        for handle, groups, items, local, table in self._calls:
-            returned = _launch(handle, groups, 1, 1, items, 1, 1, local, queue, table, 0)
-            if returned[0]:
-                check(returned)
 
 
 class Replay:
@@ -84,7 +58,7 @@ class Replay:
             try:
                 launches = idle.pop()
             except IndexError:
-                launches = Launches(self._recording.launches, len(addresses))
+                launches = Launches(self._recording.launches, addresses)
             launches.run(queue, addresses)
             idle.append(launches)
         finally:

@@ -30,8 +30,9 @@ from .._views import SECTOR_BYTES
 from . import _libraries
 from ._calls import check
 from ._driver import Buffer, Driver, Event, beside_captures, buffer_at
+from ._launches import Launches
 from ._libraries import Library
-from ._repeat import Launches, Replay, repeat, stream_at
+from ._repeat import Replay, repeat, stream_at
 
 _creation = threading.Lock()
 _lent: deque[tuple[Event, list[Any]]] = deque()  # other libraries' arrays that may still be read
@@ -54,11 +55,10 @@ class Stream(_engine.Stream):
         self._scratch: list[Buffer] = []
         check(cu.cuCtxPushCurrent(engine.driver.context))
 
-    def enqueue(
-        self, kernel: Any, groups: int, group_items: int, record: bytes, buffers: Sequence[Any]
-    ) -> None:
-        launch = Launch(kernel, groups, group_items, record, range(len(buffers)))
-        Launches([launch], len(buffers)).run(self.queue, [x or 0 for x in buffers])
+    def enqueue(self, launch: Launch) -> None:
+        addresses = [x or 0 for x in launch.buffers]
+        numbered = launch._replace(buffers=range(len(addresses)))
+        Launches([numbered], addresses).run(self.queue, addresses)
 
     def _is_captured(self) -> bool:
         return bool(check(cu.cuStreamIsCapturing(self.queue)))

@@ -103,6 +103,15 @@ inline void vstore_half_rte(double value, int index, half *first) {
 #define HIDDEN
 #define __asm__ asm
 
+// From Hopper on, a kernel is started while the one before it in its stream winds down, which saves
+// over a microsecond. Starting it sooner still (`launch_dependents`) spreads its work-groups
+// unevenly over the compute units, and lost more often than it won.
+#if __CUDA_ARCH__ >= 900
+#define AWAIT_EARLIER_KERNELS asm volatile("griddepcontrol.wait;" ::: "memory")
+#else
+#define AWAIT_EARLIER_KERNELS
+#endif
+
 // CUDA's own `__global__` expands to the word `global`, which has to vanish.
 #undef __global__
 #define kernel extern "C" __attribute__((__global__))

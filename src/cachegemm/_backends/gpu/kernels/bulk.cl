@@ -3,7 +3,10 @@
 // These loaders run ahead of the others, into the next tile while the last one is being stored. So
 // a work-group stays on its compute unit, and does the work of one worker after another. The two
 // work-groups of a cluster have one operand's panels in common, and each fetches half for both.
-// NVIDIA's OpenCL driver forms no clusters, so this is for CUDA alone.
+// NVIDIA's OpenCL driver forms no clusters and makes no maps, so this is for CUDA alone.
+//
+// A map (see _maps.py) gives the engine an operand's address, sizes and strides. The engine
+// swizzles as stages.cl says, and fills what lies past an edge with zeros.
 //
 // A stage has two signals ("mbarriers"), whose phases flip on each turn round the ring: one when
 // its bytes have come, and one when every warp of the cluster has finished with them.
@@ -11,17 +14,38 @@
 #define LOADERS 128 // registers change hands only by four warps; one works on each operand
 #define LOADER_REGISTERS 32
 #define OTHER_REGISTERS ((REGISTERS * (ITEMS + LOADERS) - LOADER_REGISTERS * LOADERS) / ITEMS & -8)
+#define TRADES_REGISTERS (ITEMS > LOADERS && 2 * SUMS + 16 > REGISTERS)
+#if CLUSTER > 1
 #define OF_CLUSTER __attribute__((cluster_dims(CLUSTER, 1, 1)))
+#else
+#define OF_CLUSTER
+#endif
 
-// After the ring come the signals, the drafts of the maps, and then the slabs of slabs.cl.
+typedef struct __attribute__((aligned(64))) {
+    uchar bytes[128];
+} Map;
+
+#define FEED_ARGUMENTS , RECORD Map a_map, RECORD Map b_map
+#define FEED_MAPS , &a_map, &b_map
+
+// After the ring come the signals, and then the slabs of slabs.cl.
 #define FULL(ring, number) ((ring) + RING_BYTES + 16 * (number))
 #define EMPTY(ring, number) (FULL(ring, number) + 8)
-#define DRAFT(ring, is_b) ((ring) + RING_BYTES + 256 + (is_b) * MAP_BYTES)
-#define FEED_BYTES 512
+#define FEED_BYTES 256
 
 typedef struct {
+    const Map *a_map, *b_map;
     uint ring, number, phase;
 } Feed;
+
+// One operand. The first three fields are constants.
+typedef struct {
+    bool along_k;
+    int lines;   // in a stage
+    int sharers; // work-groups that need the same lines; each fetches a share for all of them
+    const Map *map;
+    bool is_stack;
+} Side;
 
 INLINE void advance(Feed *feed) {
     if (++feed->number == STAGES)
@@ -36,11 +60,13 @@ INLINE void await_signal(uint signal, uint phase) {
 }
 
 INLINE void reach_cluster(void) {
-    __asm__ volatile("barrier.cluster.arrive.relaxed;" ::: "memory");
+    if (CLUSTER > 1)
+        __asm__ volatile("barrier.cluster.arrive.relaxed;" ::: "memory");
 }
 
 INLINE void await_cluster(void) {
-    __asm__ volatile("barrier.cluster.wait;" ::: "memory");
+    if (CLUSTER > 1)
+        __asm__ volatile("barrier.cluster.wait;" ::: "memory");
 }
 
 // Goes on to the next of this work-group's workers once one has no piece left.
@@ -49,18 +75,37 @@ INLINE Piece following(Schedule schedule, Piece piece, int *worker) {
     return piece.left > 0 ? piece : first_piece(schedule, *worker += get_num_groups(0) / CLUSTER);
 }
 
-// One warp's whole task: all of this work-group's panels of one operand.
-INLINE void load_panels(Feed feed, const Job *job, Source maps, bool is_b, Side side) {
+#define COPY_BOX(variant, rest)                                                                    \
+    __asm__ volatile("cp.async.bulk.tensor.3d.shared::cluster.global"                              \
+                     ".mbarrier::complete_tx::bytes" variant                                       \
+                     " [%0], [%1, {%3, %4, %5}], [%2]" rest ";" ::"r"(target),                     \
+                     "l"(side.map), "r"(signal), "r"(side.along_k ? k : line + i * TILE_DEPTH),    \
+                     "r"((side.along_k ? line : k) + skipped), "r"(side.is_stack ? member : 0),    \
+                     "h"((ushort)((1 << CLUSTER) - 1))                                             \
+                     : "memory")
+
+// Starts this work-group's share of a panel. The signal counts the bytes of all shares. A box is
+// one share of the rows of the whole panel, if k is the fast axis, or else of one square.
+INLINE void copy_panel(Side side, uint target, uint signal, int member, int line, int k) {
+    const int lines = side.along_k ? side.lines : ROOM(side.lines);
+    const int box_rows = (side.along_k ? side.lines : TILE_DEPTH) / side.sharers;
+    const int skipped = get_group_id(0) % side.sharers * box_rows;
+    __asm__ volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(signal),
+                     "r"(lines * ROW_BYTES)
+                     : "memory");
+    target += skipped * ROW_BYTES;
+    for (int i = 0; i < (side.along_k ? 1 : lines / TILE_DEPTH); i++) {
+        if (side.sharers > 1)
+            COPY_BOX(".multicast::cluster", ", %6");
+        else
+            COPY_BOX("", "");
+        target += TILE_DEPTH * ROW_BYTES;
+    }
+}
+
+// One loader's whole task: all of this work-group's panels of one operand.
+INLINE void load_panels(Feed feed, const Job *job, bool is_b, Side side) {
     const Schedule schedule = job->schedule;
-    const ulong aligned = ((ulong)maps + MAP_BYTES - 1) & -(ulong)MAP_BYTES;
-    const ulong map = aligned + (2 * get_group_id(0) + is_b) * MAP_BYTES;
-    const int per_member = schedule.tiles_down * schedule.tiles_across;
-    const int members = (schedule.whole + schedule.shared) / per_member;
-    side.member = members > 1 ? side.member : 0;
-    write_map(map, DRAFT(feed.ring, is_b), side, job->k, members);
-    await_cluster();
-    if (get_local_id(0) % 32)
-        return;
     int worker = get_group_id(0) / CLUSTER;
     Piece piece = first_piece(schedule, worker);
     ROLLED for (; piece.left > 0; piece = following(schedule, piece, &worker)) {
@@ -68,7 +113,7 @@ INLINE void load_panels(Feed feed, const Job *job, Source maps, bool is_b, Side 
         const int line = is_b ? corner.column + group_column() : corner.row + group_row();
         ROLLED for (int k = piece.first * TILE_DEPTH; k < end_of(piece, job->k); k += TILE_DEPTH) {
             await_signal(EMPTY(feed.ring, feed.number), feed.phase ^ 1); // true on the first turn
-            copy_panel(side, map, feed.ring + feed.number * STAGE_BYTES + is_b * B_START,
+            copy_panel(side, feed.ring + feed.number * STAGE_BYTES + is_b * B_START,
                        FULL(feed.ring, feed.number), corner.member, line, k);
             advance(&feed);
         }
@@ -81,41 +126,42 @@ INLINE void close_feed(void) {
     await_cluster();
 }
 
-INLINE void start_signals(uint ring) {
+// This touches no operand, so it may overlap the kernel before.
+INLINE Feed new_feed(uint ring, const Map *a_map, const Map *b_map) {
 #define START(signal, arrivals)                                                                    \
-    __asm__ volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(signal), "n"(arrivals) \
+    __asm__ volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(signal), "n"(arrivals)        \
                      : "memory")
     if (get_local_id(0) < STAGES) {
         START(FULL(ring, get_local_id(0)), 2);
         START(EMPTY(ring, get_local_id(0)), ITEMS / 32 * CLUSTER);
         __asm__ volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
     }
+    if (get_local_id(0) == ITEMS)
+        __asm__ volatile("prefetch.tensormap [%0]; prefetch.tensormap [%1];" ::"l"(a_map),
+                         "l"(b_map));
     barrier(CLK_LOCAL_MEM_FENCE);
     reach_cluster();
+    await_cluster();
+    return MAKE(Feed){a_map, b_map, ring, 0, 0};
 }
 
 // Tells whether this work-item multiplies. The loaders do all their work in here.
-INLINE bool open_feed(Feed *feed, const Job *job, Source a, Source b, Source maps, uint ring) {
-    *feed = MAKE(Feed){ring, 0, 0};
-    start_signals(ring);
+INLINE bool open_feed(Feed *feed, const Job *job) {
     if (get_local_id(0) < ITEMS) {
+#if TRADES_REGISTERS
         __asm__ volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(OTHER_REGISTERS));
-        await_cluster();
+#endif
         return true;
     }
+#if TRADES_REGISTERS
     __asm__ volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(LOADER_REGISTERS));
-    const uint warp = (get_local_id(0) - ITEMS) / 32;
-    a += job->a.offset * ELEMENT_BYTES, b += job->b.offset * ELEMENT_BYTES;
-    if (warp == 0)
-        load_panels(*feed, job, maps, false,
-                    MAKE(Side){A_ALONG_K, A_LINES, CLUSTER_ACROSS, a, job->m,
-                               A_ALONG_K ? job->a.row : job->a.column, job->a.member});
-    else if (warp == 1)
-        load_panels(*feed, job, maps, true,
-                    MAKE(Side){B_ALONG_K, B_LINES, CLUSTER_DOWN, b, job->n,
-                               B_ALONG_K ? job->b.column : job->b.row, job->b.member});
-    else
-        await_cluster();
+#endif
+    const Side a = {A_ALONG_K, A_LINES, CLUSTER_ACROSS, feed->a_map, job->a.member != 0};
+    const Side b = {B_ALONG_K, B_LINES, CLUSTER_DOWN, feed->b_map, job->b.member != 0};
+    if (get_local_id(0) == ITEMS)
+        load_panels(*feed, job, false, a);
+    else if (get_local_id(0) == ITEMS + 32)
+        load_panels(*feed, job, true, b);
     meet_warp();
     close_feed();
     return false;

@@ -6,6 +6,8 @@
 #define AHEAD (STAGES - 1 - STAGES_IN_USE) // stages being filled while one is multiplied
 #define LOADERS 0                          // work-items that do nothing else
 #define OF_CLUSTER
+#define FEED_ARGUMENTS
+#define FEED_MAPS
 
 // One operand, as this work-item copies it. The first two fields are constants.
 typedef struct {
@@ -137,8 +139,13 @@ INLINE void fill_ahead(Feed *feed, int k_left) {
 INLINE void free_stage(Feed *feed, uint stage) {}
 INLINE void close_feed(void) {}
 
-INLINE bool open_feed(Feed *feed, const Job *job, Source a, Source b, Source maps, uint ring) {
-    feed->ring = ring;
+INLINE Feed new_feed(uint ring) {
+    Feed feed;
+    feed.ring = ring;
+    return feed;
+}
+
+INLINE bool open_feed(Feed *feed, const Job *job) {
     return true;
 }
 

@@ -3,6 +3,7 @@
 // `a` holds them as int32 in padded rows, each member's one after another. The schedule's `whole`
 // counts the members. A work-item takes one chunk.
 kernel void assemble(JOB_ARGUMENTS) {
+    AWAIT_EARLIER_KERNELS;
     const Epilogue e = EPILOGUE;
     const uint chunks = (job.n + CHUNK - 1) / CHUNK, id = get_global_id(0);
     const int member = id / chunks / job.m, row = id / chunks % job.m, column = id % chunks * CHUNK;

@@ -38,6 +38,7 @@ INLINE void sum_run(const Job *job, Source a, Source b, Place corner, int start,
         EPILOGUE_LOOP for (int j = 0; j < ROW_CHUNKS; j++)
 
 kernel void product(JOB_ARGUMENTS) {
+    AWAIT_EARLIER_KERNELS;
     if (is_gated_off(&job, verdict))
         return;
     const Epilogue e = EPILOGUE;

@@ -269,6 +269,7 @@ INLINE void fill_slot(const Epilogue *e, int slot, int row, int column, const Ch
 
 // Adds up the slots of the shared tiles, in the order of k. A work-item takes one chunk.
 kernel void gather(JOB_ARGUMENTS) {
+    AWAIT_EARLIER_KERNELS;
     const Epilogue e = EPILOGUE;
     const Schedule schedule = job.schedule;
     const int tile = get_global_id(0) / SLOT_CHUNKS, chunk = get_global_id(0) % SLOT_CHUNKS;

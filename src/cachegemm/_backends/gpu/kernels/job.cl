@@ -42,7 +42,7 @@ typedef struct {
 
 #define JOB_ARGUMENTS                                                                              \
     RECORD Job job, Source a, Source b, Target out, Source alphas, Source bias,                    \
-        global sum_t *carried, global vector_t *slots, global const int *verdict, Source maps
+        global sum_t *carried, global vector_t *slots, global const int *verdict
 
 // NVIDIA's assembler ignores the limit on registers if a kernel states its work-group's size.
 #if LIMITS_REGISTERS

@@ -102,6 +102,7 @@ INLINE int turns_within(int lanes_left, int lines_left) {
 
 kernel __attribute__((reqd_work_group_size(SIDE * LINES, 1, 1))) void
 lay(RECORD Move move, Source source, global target_t *target, global int *notes) {
+    AWAIT_EARLIER_KERNELS;
     const uint across = (move.columns + SIDE - 1) / SIDE, down = (move.rows + SIDE - 1) / SIDE;
     const uint group = get_group_id(0), member = group / across / down;
     const int top = group / across % down * SIDE, left = group % across * SIDE;

@@ -32,6 +32,7 @@ INLINE bool add_to(Tally *tally, double value) {
 
 // Writes for each line the power of two that brings its norm just under LARGEST_NORM.
 kernel void measure(RECORD Measure job, Source source, global int *exponents, global int *verdict) {
+    AWAIT_EARLIER_KERNELS;
     LOCAL_ARRAY Tally tallies[SLICES][SLICES + 1];
     const int fast = get_local_id(0) % SLICES, slow = get_local_id(0) / SLICES;
     const int own = job.along_k ? slow : fast, slice = job.along_k ? fast : slow;
@@ -90,6 +91,7 @@ INLINE double joined(global const short *residues, long apart) {
 // `a` holds the products in padded rows. `b` holds the columns' exponents, and `slots` the rows'.
 // A work-item takes one chunk.
 kernel void assemble(JOB_ARGUMENTS) {
+    AWAIT_EARLIER_KERNELS;
     const Epilogue e = EPILOGUE;
     const uint chunks = (job.n + CHUNK - 1) / CHUNK, id = get_global_id(0);
     const int row = id / chunks, column = id % chunks * CHUNK;

@@ -25,6 +25,7 @@ INLINE bool is_ordinary(sum_t value) {
 
 // Writes the seven sums of an operand's quarters, and scans it. A work-item takes one of each.
 kernel void spread(RECORD Spread job, Source source, global sum_t *target, global int *verdict) {
+    AWAIT_EARLIER_KERNELS;
     const uint rows = (job.rows + 1) / 2, columns = (job.columns + 1) / 2, id = get_global_id(0);
     if (id >= rows * columns)
         return;
@@ -50,6 +51,7 @@ kernel void spread(RECORD Spread job, Source source, global sum_t *target, globa
 // Adds up the seven products, which `a` holds in padded rows, into the result's four quarters.
 // A work-item takes a chunk of each.
 kernel void assemble(JOB_ARGUMENTS) {
+    AWAIT_EARLIER_KERNELS;
     const Epilogue e = EPILOGUE;
     const uint rows = (job.m + 1) / 2, columns = (job.n + 1) / 2, id = get_global_id(0);
     const uint chunks = (columns + CHUNK - 1) / CHUNK;

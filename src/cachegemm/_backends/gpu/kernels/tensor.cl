@@ -54,12 +54,12 @@ INLINE void sum_piece(Feed *feed, int k_left, part_t *sums, const Epilogue *e, H
     } while (SPLIT && k_left > 0);
 }
 
-kernel OF_CLUSTER GROUP_OF(ITEMS + LOADERS) void product(JOB_ARGUMENTS) {
+kernel OF_CLUSTER GROUP_OF(ITEMS + LOADERS) void product(JOB_ARGUMENTS FEED_ARGUMENTS) {
     LARGE_LOCAL_ARRAY(memory, USED_BYTES + ALIGNMENT);
     const uint gap = -LOCAL_ADDRESS(memory) % ALIGNMENT;
-    Feed feed;
-    if (is_gated_off(&job, verdict) ||
-        !open_feed(&feed, &job, a, b, maps, LOCAL_ADDRESS(memory) + gap))
+    Feed feed = new_feed(LOCAL_ADDRESS(memory) + gap FEED_MAPS);
+    AWAIT_EARLIER_KERNELS;
+    if (is_gated_off(&job, verdict) || !open_feed(&feed, &job))
         return;
     const Epilogue e = EPILOGUE;
     local uint4 *slab = memory + (gap + SLABS_START + item_id() / 32 * SLAB_BYTES) / 16;

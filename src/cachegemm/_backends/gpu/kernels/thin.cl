@@ -180,6 +180,7 @@ INLINE void add_layers(local sum_t *layers) {
 }
 
 kernel GROUP_OF(ITEMS) void product(JOB_ARGUMENTS) {
+    AWAIT_EARLIER_KERNELS;
     LOCAL_ARRAY sum_t layers[LAYERS * LAYER_PITCH];
     const Epilogue e = EPILOGUE;
     Piece piece = first_piece(job.schedule, get_group_id(0));

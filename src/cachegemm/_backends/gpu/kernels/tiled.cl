@@ -354,6 +354,7 @@ INLINE void deliver(const Epilogue *e, Item *item, Totals totals, int slot) {
 }
 
 kernel GROUP_OF(ITEMS) void product(JOB_ARGUMENTS) {
+    AWAIT_EARLIER_KERNELS;
     LOCAL_ARRAY vector_t memory[2 * PAIR / CHUNK];
     local sum_t *pairs = (local sum_t *)memory;
     const Epilogue e = EPILOGUE;

@@ -14,6 +14,7 @@
 //     LOCAL_ADDRESS(pointer)          an address in local memory, as PTX takes it
 //     RECORD                          goes before the struct that a kernel takes
 //     HIDDEN                          goes before an instruction that only Hopper has
+//     AWAIT_EARLIER_KERNELS           comes in every kernel, before it touches global memory
 
 #pragma OPENCL FP_CONTRACT OFF
 

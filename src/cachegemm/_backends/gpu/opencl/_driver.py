@@ -28,6 +28,7 @@ _PRELUDE = f"""\
 #define LOCAL_ADDRESS(pointer) (uint)(size_t)(pointer)
 #define RECORD const
 #define HIDDEN "{_HIDDEN}"
+#define AWAIT_EARLIER_KERNELS
 """
 _BYTE = np.dtype(np.uint8)
 _FAST_FLOAT64_AMD = ("gfx906", "gfx908", "gfx90a", "gfx94", "gfx95")  # the data-centre cards

@@ -29,7 +29,7 @@ class Replay:
         self._parks = lane.in_order and _pool.may_park(lane.engine.traits, self._scratch_sizes)
         self._launches = [
             (kernel, (groups * items,), (items,), record, [x for x in enumerate(own, 1) if x[1]])
-            for kernel, groups, items, record, own in recording.launches
+            for kernel, groups, items, record, own, _ in recording.launches
         ]
 
     def run(self, out: Any, inputs: list[Any], buffers: list[Any]) -> Any:

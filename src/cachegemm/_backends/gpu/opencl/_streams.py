@@ -15,7 +15,7 @@ from ...._dtypes import DType
 from ...._problem import Shape
 from ..._protocol import repeaters
 from .. import _engine, _replay
-from .._engine import Engine, Recording
+from .._engine import Engine, Launch, Recording
 from .._resident import DevicePacked
 from .._runtime import Resident
 from .._views import View
@@ -42,12 +42,11 @@ class Stream(_engine.Stream):
         )
         self._last: Any = None
 
-    def enqueue(
-        self, kernel: Any, groups: int, group_items: int, record: bytes, buffers: Sequence[Any]
-    ) -> None:
+    def enqueue(self, launch: Launch) -> None:
+        kernel, groups, group_items, record, buffers, _ = launch
         used = [(i + 1, i) for i, buffer in enumerate(buffers) if buffer is not None]
-        launch = (kernel, (groups * group_items,), (group_items,), record, used)
-        self._last = self._lane.run([launch], buffers, self._waits)
+        ready = (kernel, (groups * group_items,), (group_items,), record, used)
+        self._last = self._lane.run([ready], buffers, self._waits)
         self._waits = [] if self._lane.in_order else [self._last]
 
     def mark(self) -> Any:
