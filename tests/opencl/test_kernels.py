@@ -13,7 +13,7 @@ from cachegemm import _dtypes
 from cachegemm._backends.gpu import _launch, _routes, _tiles
 from cachegemm._backends.gpu._tuning import overridden, tile_names
 
-from .helpers import card, cut_unevenly, on_device, read_back, resident, uncut
+from .helpers import HOPPER, cut_unevenly, on_device, read_back, resident, uncut
 
 ROW_MAJOR = ("C", "range", "row steps", "column steps", "both steps", "reversed")
 COLUMN_MAJOR = ("F", "F range", "F steps")
@@ -24,9 +24,7 @@ def table(dtypes, mode="standard", where=lambda tile: True):
     cases = [
         (dtype, tile)
         for dtype in map(np.dtype, dtypes)
-        for tile in _tiles.candidates(
-            card(clusters=True), _dtypes.resolve(dtype, dtype, None), mode
-        )
+        for tile in _tiles.candidates(HOPPER, _dtypes.resolve(dtype, dtype, None), mode)
         if where(tile)
     ]
     return [
@@ -237,6 +235,17 @@ def test_ragged_rows_of_a_result_are_stored_by_elements(queue, like_a_gpu, dtype
     for layout, pick in (("C", uncut), ("column steps", cut_unevenly)):
         with overridden(tile=tile.name, pick=pick):
             check(queue, a, b, ("C", "C", layout))
+
+
+@pytest.mark.parametrize(
+    ("start", "pitch", "columns"),
+    [(16, 80, 48), (8, 80, 48), (0, 76, 48), (0, 80, 44), (0, 80, 47)],
+)
+def test_a_copy_in_wide_words_moves_the_same_bytes(queue, start, pitch, columns):
+    whole = np.random.default_rng(0).integers(-128, 128, (70, pitch), np.int8)
+    b = whole[:, start : start + columns].T
+    packed = cachegemm.pack(on_device(queue, b))
+    data.assert_equal(cachegemm.gemm(np.eye(columns, dtype="b"), packed), b)
 
 
 def test_every_tiled_kernel_has_room_to_store_by_elements():

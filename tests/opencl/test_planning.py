@@ -14,6 +14,7 @@ from cachegemm._backends.gpu import (
     _choice,
     _cost,
     _launch,
+    _maps,
     _routes,
     _schedule,
     _tiles,
@@ -24,7 +25,7 @@ from cachegemm._backends.gpu._schedule import Extent
 from cachegemm._backends.gpu._tuning import overridden, tile_names
 from cachegemm._backends.gpu._views import View
 
-from .helpers import H100, card
+from .helpers import H100, HOPPER, card
 
 
 def types_of(dtype):
@@ -81,6 +82,50 @@ def test_a_stack_of_short_matrices_times_vectors_is_turned_too(queue, like_a_gpu
     data.assert_equal(cachegemm.gemm(a, b, device=queue), data.exact(a, b))
 
 
+def test_a_narrow_outer_product_keeps_the_order_of_its_result(queue, like_a_gpu):
+    a, b = data.small((3, 1376, 1)), data.small((3, 1, 8), seed=2)
+    plan = cachegemm.plan(a, b, device=queue)
+    assert (plan.mc, plan.nc) == (1376, 8)
+
+
+def test_a_lone_work_group_does_not_wait_for_memory_at_every_step():
+    task = _choice.Task(Extent(1, 1, 472, 65_648), types_of("e"), "standard")
+    tile, block, cuts, *_ = _choice.choose(HOPPER, task, "thin_1x4x1024")
+    assert _cost.best(HOPPER, types_of("e"), tile, block, cuts, _cost.ALIGNED).schedule.shared
+
+
+def test_a_short_product_reads_in_place_what_a_long_one_re_lays():
+    types, access = types_of("e"), _routes.Access(alignment=16)
+    tile = next(x for x in _tiles.candidates(H100, types, "standard") if x.rows == 128)
+    extents = Extent(1, 1032, 1032, 264), Extent(1, 4104, 4104, 4104)
+    short, long = (_cost.best(H100, types, tile, x, "anywhere", (access,) * 2) for x in extents)
+    assert (short.reuses, long.reuses) == (_routes.NO_REUSE, (4104, 4104))
+
+
+def test_a_reported_bandwidth_replaces_the_guess():
+    slow, fast = (card(known_bandwidth=x) for x in (1e12, 4e12))
+    seconds = [choose(x, "f", extent=(1, 1, 16384, 16384)).seconds for x in (slow, fast)]
+    assert 3 < seconds[0] / seconds[1] <= 4
+
+
+@pytest.mark.parametrize(
+    ("strides", "along_k", "sizes", "steps"),
+    [
+        ((0, 72, 1), True, (70, 5, 1), (144, 720)),
+        ((800, 1, 8), False, (5, 70, 3), (16, 1600)),
+        ((80, 1 << 50, 1), True, (70, 1, 3), (144, 160)),
+    ],
+)
+def test_maps_have_only_strides_and_boxes_that_the_driver_takes(strides, along_k, sizes, steps):
+    types = types_of("e")
+    lines = View(None, types.a, (3, sizes[along_k], 70), strides, 24)
+    readings = (_routes.Reading(types.a, along_k, True),) * 2
+    tiles = _tiles.candidates(HOPPER, types, "standard")
+    found = [x for tile in tiles for x in _maps.maps(tile, readings, lines, lines)]
+    assert {(x.start, x.sizes, x.strides) for x in found} == {(48, sizes, steps)}
+    assert all(x.box[1] % 8 == 0 and x.box[1] <= 256 for x in found)  # the swizzle takes 8 rows
+
+
 def test_thin_gives_way_where_each_work_item_would_read_its_own_line_of_cache():
     def family(a_along_k):
         accesses = _routes.Access(a_along_k, 8), _routes.Access()
@@ -102,8 +147,7 @@ def test_rows_that_start_inside_a_sector_go_to_clusters_where_there_are_any():
             traits, task._replace(accesses=_routes.accesses(lines, lines))
         ).tile.family
 
-    hopper = card(clusters=True)
-    assert [family(hopper, 2048), family(hopper, 4104)] == ["wgmma", "bulk"]
+    assert [family(HOPPER, 2048), family(HOPPER, 4104)] == ["wgmma", "bulk"]
     assert family(H100, 4104) == "wgmma"
 
 
@@ -158,11 +202,11 @@ def test_two_runs_with_a_split_k_give_the_same_bits(queue, like_a_gpu):
 
 
 def test_plan_shows_which_operands_are_re_laid(queue, like_a_gpu):
-    even, odd = (cachegemm.to_device(np.ones((n, n), "f"), queue) for n in (512, 513))
-    plan = cachegemm.plan(even, odd[:512])
-    assert (plan.pack_a, plan.leading_dimension_a) == ("in place", 512)
-    assert (plan.pack_b, plan.leading_dimension_b) == ("re-laid", 544)
-    assert cachegemm.plan(even[:4], odd[:512]).pack_b == "read by elements"
+    even, odd = (cachegemm.to_device(np.ones((n, n), "f"), queue) for n in (2048, 2049))
+    plan = cachegemm.plan(even, odd[:2048])
+    assert (plan.pack_a, plan.leading_dimension_a) == ("in place", 2048)
+    assert (plan.pack_b, plan.leading_dimension_b) == ("re-laid", 2080)
+    assert cachegemm.plan(even[:4], odd[:2048]).pack_b == "read by elements"
     assert cachegemm.plan(even.get(), even).pack_a == "uploaded"
 
 
@@ -250,7 +294,7 @@ def test_tensor_cores_get_re_laid_operands_where_the_manual_says():
         assert [is_re_laid(dtype, (pitch, 1), x) for x in (64, 4096)] == [False, True]
     assert is_re_laid("float16", (65, 1), 1)
     pitches = (72, 68, 0, -64, 32)  # the copy engine takes only the first
-    found = [is_re_laid("float16", (x, 1), 4096, card(clusters=True)) for x in pitches]
+    found = [is_re_laid("float16", (x, 1), 4096, HOPPER) for x in pitches]
     assert found == [False, True, True, True, True]
 
 

@@ -101,10 +101,13 @@ def _may_be_gram(a: Matrices, b: Matrices) -> bool:
     return True
 
 
-def _is_turned(m: int, n: int, is_column_major: bool) -> bool:
-    """Tell whether to compute the transpose. The thin kernels take few rows by many columns."""
+def _is_turned(m: int, n: int, k: int, is_column_major: bool) -> bool:
+    """Tell whether to compute the transpose. The thin kernels take few rows by many columns.
+
+    Where the result outweighs the operands, it is its own order that counts.
+    """
     short, long = sorted((m, n))
-    if short <= _FEW_LINES and long >= _THIN_RATIO * short:
+    if short <= min(_FEW_LINES, k) and long >= _THIN_RATIO * short:
         return n < m
     return n > 1 and is_column_major
 
@@ -125,7 +128,7 @@ def _work(problem: Problem, out: Operand) -> _Work:
         unread_b = unread_a._replace(shape=(members, 0, n))
         stacks = [x._replace(a=unread_a, b=unread_b, alphas=None) for x in stacks]
     conjugates = (a.conjugate, b.conjugate)
-    swapped = _is_turned(m, n, not _views.is_row_major(stacks[0].out))
+    swapped = _is_turned(m, n, k, not _views.is_row_major(stacks[0].out))
     if swapped:
         stacks = [x.transposed() for x in stacks]
         types, conjugates, m, n = types._replace(a=types.b, b=types.a), conjugates[::-1], n, m
@@ -265,9 +268,9 @@ def _plan(backend: str, stream: Stream, problem: Problem) -> Plan:
     types, extent = _choice.launched(work.task.types, choice)
     is_copied = choice.digits or choice.residues or choice.strassen
     accesses = _cost.ALIGNED if is_copied else work.task.accesses
-    schedule = _choice.schedule(traits, types, tile, extent, choice.cuts, accesses)
+    _, schedule, reuses = _choice.estimate(traits, types, tile, extent, choice.cuts, accesses)
     waves, utilisation = _schedule.waves(traits, types, tile, schedule)
-    first, reuses = work.stacks[0], _choice.reuses(block)
+    first = work.stacks[0]
     routes = [
         _route(work, choice, first.a, block.m, reuses[0]),
         _route(work, choice, transposed(first.b), block.n, reuses[1]),

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from ..._dtypes import Types
 from . import _cost, _digits, _residues, _routes, _schedule, _tiles
-from ._cost import ALIGNED, Accesses
+from ._cost import ALIGNED, Accesses, Estimate
 from ._schedule import Cuts, Extent, Schedule, divide_up, round_up
 from ._tiles import RUN, Tile
 from ._traits import Traits
@@ -65,16 +65,14 @@ class Overrides(NamedTuple):
 overrides = ContextVar("overrides", default=Overrides())  # noqa: B039 - it is immutable
 
 
-def schedule(
+def estimate(
     traits: Traits, types: Types, tile: Tile, extent: Extent, cuts: Cuts, accesses: Accesses
-) -> Schedule:
+) -> Estimate:
+    """Return how a tile is to run a block, unless that is overridden."""
+    best = _cost.best(traits, types, tile, extent, cuts, accesses)
     if pick := overrides.get().pick:
-        return pick(_schedule.options(traits, types, tile, extent, cuts))
-    return _cost.best(traits, types, tile, extent, cuts, accesses)[1]
-
-
-def reuses(extent: Extent) -> tuple[int, int]:
-    return _routes.reuses(extent) if overrides.get().relay else (0, 0)
+        best = best._replace(schedule=pick(_schedule.options(traits, types, tile, extent, cuts)))
+    return best if overrides.get().relay else best._replace(reuses=_routes.NO_REUSE)
 
 
 def seven_halves(block: Extent) -> Extent:
@@ -91,8 +89,8 @@ def _cuts(task: Task, block: Extent) -> Cuts:
 
 
 def _seconds(traits: Traits, task: Task, tile: Tile, block: Extent) -> float:
-    seconds, _ = _cost.best(traits, task.types, tile, block, _cuts(task, block), task.accesses)
-    return seconds + 3 * _cost.LAUNCH_SECONDS * tile.split  # a fallback stands by
+    best = _cost.best(traits, task.types, tile, block, _cuts(task, block), task.accesses)
+    return best.seconds + 3 * _cost.launch_seconds(traits) * tile.split  # a fallback stands by
 
 
 def _suits(tile: Tile, extent: Extent) -> bool:
@@ -127,7 +125,7 @@ def _strassen_seconds(traits: Traits, task: Task, tile: Tile, block: Extent) -> 
     halves = seven_halves(block)
     # Each of the three matrices passes through memory as four quarters and as seven.
     traffic = sum(_areas(halves)) * 11 / 7 * task.types.sum.itemsize
-    around = traffic / traits.bandwidth + 5 * _cost.LAUNCH_SECONDS
+    around = traffic / traits.bandwidth + 5 * _cost.launch_seconds(traits)
     return (
         _seconds(traits, Task(halves, task.types, task.mode), tile, halves) + around
     ) * _STRASSEN_MARGIN
@@ -198,7 +196,7 @@ def _by_residues(traits: Traits, task: Task, block: Extent, failed: frozenset[st
     traffic = (2 * (of_a + of_b) + of_out) * task.types.sum.itemsize
     traffic += sum(_residues.scratch_bytes(block, task.types))
     # These passes compute as much as they move, and run at half of memory's speed.
-    around = 2 * traffic / traits.bandwidth + 8 * _cost.LAUNCH_SECONDS
+    around = 2 * traffic / traits.bandwidth + 8 * _cost.launch_seconds(traits)
     inner, count = Task(extent, _residues.BYTES, "standard"), block_count(task.extent, block)
     times = {
         x: around + _seconds(traits, inner, x, extent) for x in _byte_tiles(traits, inner, failed)
@@ -219,7 +217,7 @@ def _by_digits(traits: Traits, task: Task, block: Extent, failed: frozenset[str]
     traffic = 2 * (of_a + of_b) * types.sum.itemsize + of_out * (
         4 * len(parts) + types.sum.itemsize
     )
-    around = traffic / traits.bandwidth + (3 + len(parts)) * _cost.LAUNCH_SECONDS
+    around = traffic / traits.bandwidth + (3 + len(parts)) * _cost.launch_seconds(traits)
     choices = []
     for tile in _byte_tiles(traits, inner, failed):
         seconds = around + sum(_seconds(traits, inner, tile, x) for x in parts)

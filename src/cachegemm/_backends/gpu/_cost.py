@@ -1,8 +1,8 @@
 """Estimates how long one product takes with a given tile and schedule.
 
-The numbers are fitted to timings of some 600 shapes on an H200, each with every tile that suits it.
+The numbers are fitted to timings of some 1,400 shapes on an H100, each with the tiles that suit it.
 The model matches those to 7% at the median, and its choice is within 3% of the best on average.
-Other devices scale the rates by their own peak.
+Other devices scale the rates by their own peak and bandwidth.
 """
 
 from __future__ import annotations
@@ -12,50 +12,67 @@ from typing import NamedTuple, TypeAlias
 
 from ..._dtypes import Types
 from . import _routes, _schedule
-from ._routes import Access
+from ._routes import Access, Reuses
 from ._schedule import Cuts, Extent, Schedule, divide_up, round_up
 from ._tiles import CHUNK_BYTES, Tile, parts, sum_storage
-from ._traits import KIB, Traits
+from ._traits import Traits
 from ._views import LINE_BYTES, SECTOR_BYTES
 
 Accesses: TypeAlias = tuple[Access, Access]  # of `a`, and of `b` transposed
 ALIGNED: Accesses = (Access(), Access())
 
-LAUNCH_SECONDS = 3.2e-6  # that one more kernel adds
-_START_SECONDS, _BULK_START_SECONDS = 1.2e-6, 5.6e-6  # the second has to write its maps
-_SLOT_SECONDS = 3.6e-8  # for `gather` to add one more slot to a tile
+_LAUNCH_SECONDS, _EARLY_LAUNCH_SECONDS = 3.2e-6, 1.5e-6  # that one more kernel adds
+_START_SECONDS, _BULK_START_SECONDS = 1.4e-6, 3.3e-6
+_SLOT_SECONDS = 3.4e-8  # for `gather` to add one more slot to a tile
 # The host takes this long over a call and over each further launch, however fast the device is.
 _CALL_SECONDS, _HOST_LAUNCH_SECONDS = 1.5e-5, 7e-6
 
 # A work-group pauses to fill its pipeline and to pass on its sums, the longer the more they are.
-_PAUSE_SECONDS, _PAUSE_PER_BYTE = 1.3e-6, 0.95e-6 / (64 * KIB)
-_BULK_PAUSE = 0.53  # of that, since its loaders run ahead
-_RAGGED_PAUSE_PER_BYTE = 6e-9  # of one work-item's sums, where `tiled` stores them one by one
+_PAUSE_SECONDS, _PAUSE_PER_BYTE = 7.8e-7, 1.7e-11
+_BULK_PAUSE, _PORTABLE_PAUSE = 0.5, 0.8  # of that; `thin` takes all of it, to add its layers
+_RAGGED_PAUSE_PER_BYTE = 5.6e-9  # of one work-item's sums, where `tiled` stores them one by one
+_START_FMAS = 50  # a work-item of `tiled` or `direct` takes the time of so many to find its place
 
 # A unit runs at half its speed when it holds this few work-items on tensor cores. Elsewhere what
 # counts is the bytes of their sums, within limits: their chains of FMAs hide each other's latency.
-_HIDING_ITEMS, _HIDING_BYTES = 141, 9500
+_HIDING_ITEMS, _HIDING_BYTES = 100, 4800
 _LEAST_ITEM_BYTES, _MOST_ITEM_BYTES = 64, 256
 _SCHEDULED_ITEMS = 128  # a unit issues for this many work-items at once, or idles in part
-_BY_ELEMENTS, _TRANSPOSING = 1.14, 1.07  # the time of a step, for each operand that is read so
-_DIRECT_CACHED_K, _DIRECT_UNCACHED = 64, 1.7  # the same for `direct`, whose long rows leave L1
+_BY_ELEMENTS, _TRANSPOSING = 1.08, 1.08  # the time of a step, for each operand that is read so
+_DIRECT_CACHED_K, _DIRECT_UNCACHED = 32, 1.5  # the same for `direct`, whose long rows leave L1
 # Graphics cards run float64 at down to 1/64 of float32; the card that the speeds come from, at 1/2.
 _WEAK_FLOAT64 = 32
 
 # Bytes that a unit fetches from the cache, and stores to it, for each operation of its peak.
-_FETCH_RATE, _STORE_RATE = 0.38, 0.21
+_FETCH_RATE, _STORE_RATE = 0.39, 0.15
+_BULK_FETCH = 0.85  # the copy engine's time, against that of other fetches
 # What the tensor cores' copies cost where rows start on less than so many bytes.
-_MISALIGNED = {CHUNK_BYTES: 6.0, SECTOR_BYTES: 3.2, LINE_BYTES: 2.0}
-_RAGGED_STORES = 3.2  # the same for ragged rows of a result, and for the stores of `direct`
-_RAGGED_WIDE_STORES = 2.0  # where the tensor cores' results have 8 bytes each
-_LINE_OPERATIONS = 280  # a load takes the time of so many, for each line of L1 that it touches
+_MISALIGNED = {CHUNK_BYTES: 5.0, SECTOR_BYTES: 4.0, LINE_BYTES: 2.1}
+# The same for rows of a result that start inside a chunk, and for such rows of a half type.
+_RAGGED_STORES, _RAGGED_HALF_STORES = 1.9, 2.9
+_BULK_STORES = 1.35  # for rows that start inside a sector
+_NARROW_STORES = 1.4  # where a portable kernel's results are narrower than its sums
+_DIRECT_STORES = 1.2  # for each chunk in a row of its tile
+_MEMORY_SHARE = 0.61  # of what such stores lose, memory loses this much too
+_FEW_LAYERS = 4.0  # the cost of fetches by elements, where a warp of `thin` reads several columns
+_LINE_OPERATIONS = 190  # a load takes the time of so many, for each line of L1 that it touches
 _WARP = 32
 
+# The cache holds all of a product up to the first size, and none that counts from the second on.
+_CACHED_BYTES, _UNCACHED_BYTES = 3.2e7, 4.5e7
+_CACHE_RATE = 0.07  # its bytes for each operation of the device's peak
+_CACHE_LATENCY, _MEMORY_LATENCY = 3.1e-7, 6.3e-7  # in seconds
+
 # Times against those of a plain pass over memory.
-_STREAMED, _SCATTERED, _RELAID, _GATHERED, _CACHED = 0.91, 0.89, 1.18, 1.34, 0.77
-_CACHE_BYTES = 32 << 20
-_RUN_BYTES = 20  # that memory loses for each run of consecutive ones
-_SQUARE, _SQUARE_BYTES = 64, 8 * KIB  # a copy costs this much a square, even a nearly empty one
+_STREAMED, _SCATTERED, _RELAID, _GATHERED = 1.02, 0.88, 0.97, 1.02
+_RUN_BYTES = 13  # that memory loses for each run of consecutive ones
+_SQUARE, _SQUARE_BYTES = 64, 9000  # a copy costs this much a square, even a nearly empty one
+
+
+class Estimate(NamedTuple):
+    seconds: float  # from any re-laying to the end of `gather`
+    schedule: Schedule
+    reuses: Reuses  # by which the operands' routes are to be chosen
 
 
 class _Operand(NamedTuple):
@@ -69,9 +86,11 @@ class _Operand(NamedTuple):
     copied: float  # bytes that a pass moves to re-lay it
 
 
-def _operands(types: Types, tile: Tile, extent: Extent, accesses: Accesses) -> list[_Operand]:
+def _operands(
+    types: Types, tile: Tile, extent: Extent, accesses: Accesses, reuses: Reuses
+) -> list[_Operand]:
     members, k, found = extent.members, extent.k, []
-    sides = zip(types[:2], accesses, _routes.reuses(extent), extent[1:3], tile.size, strict=True)
+    sides = zip(types[:2], accesses, reuses, extent[1:3], tile.size, strict=True)
     for own, access, reuse, lines, tile_lines in sides:
         reading, is_copied = _routes.reading_of(tile, types, own, access, reuse)
         width, terms = reading.dtype.itemsize, min(tile.depth, k)
@@ -82,6 +101,8 @@ def _operands(types: Types, tile: Tile, extent: Extent, accesses: Accesses) -> l
             costs = [x for least, x in _MISALIGNED.items() if access.alignment < least]
         elif tile.family == "thin" and not reading.along_k and lines > tile_lines:
             costs = [max(LINE_BYTES / run, 1)]  # each run takes as long as a whole line of cache
+        elif tile.family == "thin" and reading.along_k and not reading.in_chunks:
+            costs = [_FEW_LAYERS] if tile.layers < _WARP else []
         squares = members * divide_up(lines, _SQUARE) * divide_up(k, _SQUARE)
         copied = max(size + members * lines * k * own.itemsize, squares * _SQUARE_BYTES)
         slowdown = 1 if reading.in_chunks else _BY_ELEMENTS
@@ -94,7 +115,7 @@ def _operands(types: Types, tile: Tile, extent: Extent, accesses: Accesses) -> l
                 size=size,
                 traffic=size * (1 + _RUN_BYTES / max(run, SECTOR_BYTES)),
                 step_bytes=lines / divide_up(lines, tile_lines) * terms * width / tile.groups,
-                fetch_cost=max(costs, default=1),
+                fetch_cost=max(costs, default=1) * (_BULK_FETCH if tile.family == "bulk" else 1),
                 slowdown=slowdown,
                 copied=copied * is_copied,
             )
@@ -115,17 +136,42 @@ def _scattered_lines(types: Types, tile: Tile, m: int, accesses: Accesses) -> fl
     return tile.items / _WARP * tile.depth / tile.layers * loads * lines
 
 
-def _stored_bytes(types: Types, tile: Tile, is_ragged: bool) -> float:
-    """Return what storing one element of the result costs, in bytes of whole chunks."""
+def _store_cost(types: Types, tile: Tile, n: int) -> float:
+    """Return the time of storing the result, against that of storing it in whole, dense chunks."""
     size = types.result.itemsize
-    if is_ragged and tile.on_tensor_cores and size == 8:
-        return size * _RAGGED_WIDE_STORES
-    return size * (_RAGGED_STORES if is_ragged or tile.family == "direct" else 1)
+    if tile.family == "direct":
+        return _DIRECT_STORES * divide_up(tile.columns * size, CHUNK_BYTES)
+    cost = _BULK_STORES if tile.family == "bulk" and n * size % SECTOR_BYTES else 1
+    if not tile.on_tensor_cores and size < sum_storage(types).itemsize:
+        cost = _NARROW_STORES
+    if n * size % CHUNK_BYTES:
+        cost *= _RAGGED_HALF_STORES if tile.on_tensor_cores and size <= 2 else _RAGGED_STORES
+    return cost
 
 
-def _overlapped(x: float, y: float) -> float:
-    """Return the time of two things that go on at once, and hinder each other when about equal."""
-    return float((x**4 + y**4) ** 0.25)
+def _pause_seconds(types: Types, tile: Tile, n: int) -> float:
+    sums = tile.rows * tile.columns * sum_storage(types).itemsize / tile.groups
+    pause = _PAUSE_SECONDS + sums * _PAUSE_PER_BYTE
+    if tile.family == "bulk":  # whose loaders run ahead
+        pause *= _BULK_PAUSE
+    if tile.family in ("tiled", "direct"):
+        pause *= _PORTABLE_PAUSE
+    if tile.family == "tiled" and n * types.result.itemsize % CHUNK_BYTES:
+        pause += sums / tile.items * _RAGGED_PAUSE_PER_BYTE
+    return pause
+
+
+def _lag(types: Types, tile: Tile) -> float:
+    """Count the work-groups with which a unit runs at half its speed."""
+    if tile.on_tensor_cores:
+        return _HIDING_ITEMS / tile.items
+    sums = tile.rows * tile.columns * sum_storage(types).itemsize / tile.items
+    return _HIDING_BYTES / min(max(sums, _LEAST_ITEM_BYTES), _MOST_ITEM_BYTES) / tile.items
+
+
+def _overlapped(x: float, y: float, z: float = 0) -> float:
+    """Return the time of things that go on at once, and hinder each other when about equal."""
+    return float((x**4 + y**4 + z**4) ** 0.25)
 
 
 def _step_seconds(traits: Traits, types: Types, tile: Tile) -> float:
@@ -143,6 +189,10 @@ def busy_seconds(traits: Traits, types: Types, tile: Tile, extent: Extent) -> fl
     return steps * _step_seconds(traits, types, tile) / traits.units
 
 
+def launch_seconds(traits: Traits) -> float:
+    return _EARLY_LAUNCH_SECONDS if traits.early_starts else _LAUNCH_SECONDS
+
+
 def with_host(seconds: float, passes: int = 0) -> float:
     """Return a call's time in a loop. Where the host sets the pace, the device's decides ties."""
     return max(seconds, _CALL_SECONDS + passes * _HOST_LAUNCH_SECONDS + seconds / 8)
@@ -152,42 +202,42 @@ class _Model:
     """One product with one tile, for which schedules can then be compared."""
 
     def __init__(
-        self, traits: Traits, types: Types, tile: Tile, extent: Extent, accesses: Accesses
+        self,
+        traits: Traits,
+        types: Types,
+        tile: Tile,
+        extent: Extent,
+        accesses: Accesses,
+        reuses: Reuses,
     ) -> None:
         self.traits, self.tile, self.k = traits, tile, extent.k
-        self.operands = a, b = _operands(types, tile, extent, accesses)
+        self.operands = a, b = _operands(types, tile, extent, accesses, reuses)
         self.occupancy = tile.occupancy(traits, types)
         self.step = _step_seconds(traits, types, tile) * a.slowdown * b.slowdown
         fetched = sum(x.step_bytes * x.fetch_cost for x in self.operands)
         touched = _scattered_lines(types, tile, extent.m, accesses)
         self.fetch = (fetched / _FETCH_RATE + touched * _LINE_OPERATIONS) / traits.unit_rate
+        self.pause, self.lag = _pause_seconds(types, tile, extent.n), _lag(types, tile)
 
-        width, result = sum_storage(types).itemsize, types.result.itemsize
-        is_ragged = extent.n * result % CHUNK_BYTES > 0
+        result, store_cost = types.result.itemsize, _store_cost(types, tile, extent.n)
         elements = min(tile.rows, extent.m) * min(tile.columns, extent.n)
-        stored = _stored_bytes(types, tile, is_ragged)
-        self.slot_bytes, self.result_bytes = elements * width, elements * stored
+        self.slot_bytes = elements * sum_storage(types).itemsize
+        self.result_bytes = elements * result * store_cost
 
-        sums = tile.rows * tile.columns * width / tile.groups
-        self.pause = _PAUSE_SECONDS + sums * _PAUSE_PER_BYTE
-        if tile.family == "bulk":
-            self.pause *= _BULK_PAUSE
-        if tile.family == "tiled" and is_ragged:
-            self.pause += sums / tile.items * _RAGGED_PAUSE_PER_BYTE
-        hiding = min(max(sums / tile.items, _LEAST_ITEM_BYTES), _MOST_ITEM_BYTES)
-        self.lag = _HIDING_BYTES / hiding / tile.items
-        if tile.on_tensor_cores:
-            self.lag = _HIDING_ITEMS / tile.items
-
-        results = extent.members * extent.m * extent.n
-        is_cached = a.size + b.size + results * result <= _CACHE_BYTES
-        self.bandwidth = traits.bandwidth / (_CACHED if is_cached else 1)
-        self.memory = (a.traffic + b.traffic + results * stored) * _STREAMED / self.bandwidth
+        written = extent.members * extent.m * extent.n * result
+        missed = (a.size + b.size + written - _CACHED_BYTES) / (_UNCACHED_BYTES - _CACHED_BYTES)
+        missed = min(max(missed, 0), 1)
+        cache_rate = traits.units * traits.unit_rate * _CACHE_RATE
+        self.bandwidth = 1 / (missed / traits.bandwidth + (1 - missed) / cache_rate)
+        traffic = a.traffic + b.traffic + written * (1 + (store_cost - 1) * _MEMORY_SHARE)
+        self.memory = traffic * _STREAMED / self.bandwidth
+        ahead = tile.stages - 1 - (tile.family == "wgmma")  # steps whose fetches are under way
+        self.latency = (_CACHE_LATENCY + missed * (_MEMORY_LATENCY - _CACHE_LATENCY)) / ahead
 
     def _wave(self, held: float, steps: float, stored: float) -> float:
         """Time a unit that holds so many work-groups. A nearly empty one hides less latency."""
         share = (held + self.lag) / (self.occupancy + self.lag)
-        step = _overlapped(self.step * self.occupancy * share, held * self.fetch)
+        step = _overlapped(self.step * self.occupancy * share, held * self.fetch, self.latency)
         storing = held * stored / self.tile.groups / (_STORE_RATE * self.traits.unit_rate)
         return steps * step + self.pause + storing
 
@@ -203,6 +253,8 @@ class _Model:
         tile, shared = self.tile, schedule.shared
         # The direct kernel stages nothing, so it pays only for the terms of a step that exist.
         steps = self.k / tile.depth if tile.family == "direct" else schedule.span
+        if tile.family in ("tiled", "direct"):
+            steps += _START_FMAS / (tile.part[0] * tile.part[1] * tile.depth)
         busy = self._phase(schedule.whole, steps, self.result_bytes)
         passes = [x.copied * _RELAID / self.traits.bandwidth for x in self.operands if x.copied]
         if shared:
@@ -216,14 +268,18 @@ class _Model:
             gathering = (pieces + shared) * self.slot_bytes * _GATHERED / self.traits.bandwidth
             passes.append(gathering + schedule.k_splits * _SLOT_SECONDS)
         total = _BULK_START_SECONDS if tile.family == "bulk" else _START_SECONDS
-        total += _overlapped(busy, self.memory) + sum(passes) + len(passes) * LAUNCH_SECONDS
+        total += _overlapped(busy, self.memory) + sum(passes)
+        total += len(passes) * launch_seconds(self.traits)
         return with_host(total, len(passes))
 
 
 @lru_cache(maxsize=4096)
 def best(
     traits: Traits, types: Types, tile: Tile, extent: Extent, cuts: Cuts, accesses: Accesses
-) -> tuple[float, Schedule]:
-    """Return the time of the best schedule, from any re-laying to the end of `gather`, and that."""
-    model = _Model(traits, types, tile, extent, accesses)
-    return min((model.seconds(x), x) for x in _schedule.options(traits, types, tile, extent, cuts))
+) -> Estimate:
+    """Find the best schedule. Where re-laying the operands is optional, try it both ways."""
+    schedules, estimates = _schedule.options(traits, types, tile, extent, cuts), []
+    for reuses in _routes.reuse_options(tile, types, extent, accesses):
+        model = _Model(traits, types, tile, extent, accesses, reuses)
+        estimates += [Estimate(model.seconds(x), x, reuses) for x in schedules]
+    return min(estimates)

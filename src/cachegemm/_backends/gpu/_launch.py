@@ -153,8 +153,7 @@ class _Launcher(NamedTuple):
     def product(self, recipe: Recipe, block: Block, tile: Tile, cuts: Cuts) -> None:
         engine, types, extent = self.stream.engine, recipe.types, block.extent
         accesses = _routes.accesses(block.a, block.b)
-        schedule = _choice.schedule(engine.traits, types, tile, extent, cuts, accesses)
-        reuses = _choice.reuses(extent)
+        _, schedule, reuses = _choice.estimate(engine.traits, types, tile, extent, cuts, accesses)
         reading_a, a = self._prepared(tile, types, block.a, reuses[0])
         reading_b, b = self._prepared(tile, types, transposed(block.b), reuses[1])
         readings = reading_a, reading_b

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from ..._dtypes import DType, Types
 from . import _views
@@ -11,13 +11,16 @@ from ._schedule import Extent, round_up
 from ._tiles import CHUNK_BYTES, Tile
 from ._views import LINE_BYTES, SECTOR_BYTES, Matrices, View, transposed
 
-# A kernel reads an ill-aligned operand in place, more slowly. A pass that re-lays it pays once each
-# of its elements is used this many times. For tensor cores that depends on the alignment in bytes.
+# A kernel reads an ill-aligned operand in place, more slowly. A pass that re-lays it can pay once
+# each element is used this many times. For tensor cores that depends on the alignment in bytes.
 _RELAY_REUSE = 384
 _NARROW_REUSE = {4: 256, 8: 512, 16: 1024}
 _WIDE_REUSE = {8: 640, 16: 2048}
-_CLUSTER_REUSE = {16: 8192}  # clusters fetch less, so they seldom wait for it
+_BULK_REUSE = {16: 8192}  # the copy engine loses less to ill-aligned rows
 _SHORT_K = 128  # up to here a product's time goes to its result, and no such pass pays
+
+Reuses: TypeAlias = tuple[int, int]  # the uses of an element of `a`, and of `b`
+NO_REUSE: Reuses = (0, 0)  # with which kernels read in place all that they can
 
 
 class Access(NamedTuple):
@@ -68,9 +71,9 @@ def _is_widened_in_chunks(own: DType, dtype: DType) -> bool:
     return dtype.kind in "iu" and dtype.itemsize == 4 and own.char in "bB"
 
 
-def reuses(extent: Extent) -> tuple[int, int]:
-    """Count the uses of an element of `a`, and of `b`, that could pay for a copy."""
-    return (extent.n, extent.m) if extent.k > _SHORT_K else (0, 0)
+def reuses(extent: Extent) -> Reuses:
+    """Count the uses that could pay for a copy."""
+    return (extent.n, extent.m) if extent.k > _SHORT_K else NO_REUSE
 
 
 def reading_of(
@@ -94,11 +97,22 @@ def reading_of(
     wanted = along_k or dtype.itemsize == 1  # tensor cores take bytes only along k
     limits = _WIDE_REUSE if dtype.itemsize > 4 else _NARROW_REUSE
     if tile.family == "bulk":
-        limits, as_wanted = _CLUSTER_REUSE, as_wanted and access.is_plain
+        limits, as_wanted = _BULK_REUSE, as_wanted and access.is_plain
     is_cheap = access.alignment >= SECTOR_BYTES or reuse < limits.get(access.alignment, 0)
     if as_wanted and along_k == wanted and is_cheap:
         return Reading(dtype, wanted, True, min(access.alignment, CHUNK_BYTES)), False
     return Reading(dtype, wanted, True), True
+
+
+def reuse_options(
+    tile: Tile, types: Types, extent: Extent, accesses: tuple[Access, Access]
+) -> list[Reuses]:
+    """List the routes worth comparing: a short product may not earn back a copy's launch."""
+    counted = reuses(extent)
+    for own, access, reuse in zip(types[:2], accesses, counted, strict=True):
+        if reading_of(tile, types, own, access, reuse) != reading_of(tile, types, own, access, 0):
+            return [counted, NO_REUSE]
+    return [counted]
 
 
 def room_for(source: View, dtype: DType, columns: int) -> View:

@@ -17,8 +17,9 @@ RUN = 256  # terms in a run of mode "reproducible"
 
 _UNIT_REGISTERS = 1 << 16  # 32-bit registers of a compute unit, on NVIDIA's cards and AMD's alike
 _DIRECT_GROUP_ITEMS = 64
+_DEEP = 8  # a ring with more stages lets a lone work-group keep up with memory
 # As in kernels/tensor.cl, bulk.cl and slabs.cl.
-_RING_ALIGNMENT, _FEED_BYTES, _LOADERS, _SLAB_SUMS = KIB, 512, 128, 16 * 32
+_RING_ALIGNMENT, _FEED_BYTES, _LOADERS, _SLAB_SUMS = KIB, 256, 128, 16 * 32
 _COUNT = np.dtype(np.int32)
 
 
@@ -41,7 +42,7 @@ class Tile:
     @cached_property
     def name(self) -> str:
         size = f"{self.rows}x{self.columns}x{self.depth}"
-        return f"{self.family}_{size}{'_split' if self.split else ''}"
+        return f"{self.family}_{size}{'_split' * self.split}{'_deep' * (self.stages > _DEEP)}"
 
     @property
     def size(self) -> tuple[int, int]:
@@ -126,74 +127,83 @@ def _thin(size: tuple[int, int, int], chunk: int, layers: int, speed: float) -> 
 # The portable kernels, by the type of the sum. Integers borrow those of the floats of their size.
 _PORTABLE = {
     "float32": (
-        _thin((1, 4, 1024), 4, 256, 0.076),
-        _thin((1, 32, 512), 4, 64, 0.119),
-        _thin((1, 128, 64), 4, 8, 0.111),
-        _thin((4, 32, 256), 4, 32, 0.166),
-        _thin((4, 128, 64), 4, 8, 0.225),
-        _thin((4, 512, 16), 4, 2, 0.176),
-        Tile("tiled", 256, 128, 8, (16, 8), 255, 0.874),
-        Tile("tiled", 128, 128, 8, (16, 8), 255, 0.789),
-        Tile("tiled", 128, 64, 8, (16, 8), 255, 0.835),
-        Tile("tiled", 64, 128, 8, (8, 8), 168, 0.775),
-        Tile("tiled", 64, 64, 16, (8, 4), 128, 0.674),
-        Tile("tiled", 32, 128, 16, (8, 4), 128, 0.645),
-        Tile("tiled", 16, 128, 16, (4, 4), 80, 0.488),
-        Tile("tiled", 64, 16, 32, (4, 4), 128, 0.418),
-        Tile("tiled", 32, 32, 16, (4, 4), 80, 0.524),
-        _direct(4, 0.095),
+        _thin((1, 4, 4096), 4, 1024, 0.077),
+        _thin((1, 4, 1024), 4, 256, 0.0771),
+        _thin((1, 8, 256), 4, 32, 0.1),
+        _thin((1, 32, 512), 4, 64, 0.106),
+        _thin((1, 128, 64), 4, 8, 0.11),
+        _thin((4, 16, 256), 4, 32, 0.186),
+        _thin((4, 32, 256), 4, 32, 0.193),
+        _thin((4, 128, 64), 4, 8, 0.223),
+        _thin((4, 512, 16), 4, 2, 0.198),
+        Tile("tiled", 256, 128, 8, (16, 8), 255, 0.836),
+        Tile("tiled", 128, 128, 8, (16, 8), 255, 0.791),
+        Tile("tiled", 128, 64, 8, (16, 8), 255, 0.807),
+        Tile("tiled", 64, 128, 8, (8, 8), 168, 0.771),
+        Tile("tiled", 64, 64, 16, (8, 4), 128, 0.691),
+        Tile("tiled", 32, 128, 16, (8, 4), 128, 0.659),
+        Tile("tiled", 16, 128, 16, (4, 4), 80, 0.489),
+        Tile("tiled", 64, 16, 32, (4, 4), 128, 0.44),
+        Tile("tiled", 32, 32, 16, (4, 4), 80, 0.531),
+        _direct(4, 0.115),
     ),
     "float64": (
-        _thin((1, 16, 256), 2, 32, 0.036),
-        _thin((4, 4, 512), 2, 128, 0.053),
-        _thin((4, 16, 256), 2, 32, 0.067),
-        _thin((4, 128, 32), 2, 4, 0.068),
+        _thin((1, 4, 256), 2, 32, 0.035),
+        _thin((1, 16, 256), 2, 32, 0.0367),
+        _thin((4, 4, 512), 2, 128, 0.0565),
+        _thin((4, 16, 256), 2, 32, 0.0699),
+        _thin((4, 128, 32), 2, 4, 0.0704),
         Tile("tiled", 128, 128, 8, (8, 8), 255, 0.412),
-        Tile("tiled", 64, 64, 8, (8, 8), 255, 0.376),
-        Tile("tiled", 32, 32, 8, (4, 4), 128, 0.252),
-        Tile("tiled", 16, 64, 16, (4, 2), 80, 0.211),
-        Tile("tiled", 64, 16, 16, (4, 2), 80, 0.214),
-        _direct(4, 0.045),
+        Tile("tiled", 64, 64, 8, (8, 8), 255, 0.366),
+        Tile("tiled", 32, 32, 8, (4, 4), 128, 0.259),
+        Tile("tiled", 16, 64, 16, (4, 2), 80, 0.212),
+        Tile("tiled", 64, 16, 16, (4, 2), 80, 0.219),
+        _direct(4, 0.0441),
     ),
     "complex64": (
-        _thin((1, 16, 256), 2, 32, 0.035),
-        _thin((4, 16, 128), 2, 32, 0.053),
-        _thin((1, 128, 32), 2, 4, 0.042),
-        Tile("tiled", 128, 64, 8, (8, 4), 255, 0.197),
+        _thin((1, 16, 256), 2, 32, 0.0352),
+        _thin((4, 16, 128), 2, 32, 0.0572),
+        _thin((1, 128, 32), 2, 4, 0.0416),
+        Tile("tiled", 128, 64, 8, (8, 4), 255, 0.192),
         Tile("tiled", 64, 64, 8, (4, 4), 128, 0.187),
         Tile("tiled", 32, 32, 8, (4, 2), 128, 0.161),
-        _direct(4, 0.021),
+        _direct(4, 0.04),
     ),
     "complex128": (
         _thin((1, 8, 256), 1, 32, 0.015),
         _thin((1, 64, 32), 1, 4, 0.015),
-        Tile("tiled", 64, 64, 8, (4, 4), 255, 0.085),
-        Tile("tiled", 32, 32, 8, (2, 2), 128, 0.076),
-        _direct(2, 0.0099),
+        Tile("tiled", 64, 64, 8, (4, 4), 255, 0.0874),
+        Tile("tiled", 32, 32, 8, (2, 2), 128, 0.0763),
+        _direct(2, 0.00994),
     ),
 }
 
 
 def _narrow(depth: int, scale: float) -> tuple[Tile, ...]:
     return (
-        Tile("bulk", 256, 256, depth, (16, 256), 168, 13 * scale, stages=4, cluster=(2, 1)),
-        Tile("bulk", 192, 352, depth, (16, 176), 128, 12 * scale, stages=4, cluster=(1, 2)),
-        Tile("bulk", 256, 208, depth, (16, 208), 168, 12.2 * scale, stages=4, cluster=(2, 1)),
-        Tile("bulk", 256, 192, depth, (16, 192), 168, 12.1 * scale, stages=5, cluster=(2, 1)),
-        Tile("bulk", 256, 160, depth, (16, 160), 168, 11.4 * scale, stages=5, cluster=(2, 1)),
-        Tile("bulk", 128, 256, depth, (16, 128), 168, 11.2 * scale, stages=6, cluster=(1, 2)),
-        Tile("wgmma", 128, 256, depth, (16, 256), 255, 13.4 * scale, stages=4),
-        Tile("wgmma", 128, 192, depth, (16, 192), 255, 12.8 * scale, stages=5),
-        Tile("wgmma", 128, 128, depth, (16, 128), 255, 11.4 * scale, stages=6),
-        Tile("wgmma", 128, 96, depth, (16, 96), 128, 9.76 * scale, stages=6),
-        Tile("wgmma", 128, 64, depth, (16, 64), 128, 7.23 * scale, stages=4),
-        Tile("wgmma", 64, 128, depth, (16, 128), 168, 7.69 * scale, stages=4),
-        Tile("wgmma", 64, 64, depth, (16, 64), 128, 6.92 * scale, stages=6),
-        Tile("wgmma", 64, 32, depth, (16, 32), 128, 3.89 * scale, stages=6),
-        Tile("mma", 128, 128, depth, (64, 64), 255, 6.87 * scale, stages=3),
-        Tile("mma", 64, 64, depth, (32, 32), 128, 4.49 * scale, stages=4),
-        Tile("mma", 128, 32, depth, (32, 32), 128, 3.39 * scale, stages=2),
-        Tile("mma", 16, 64, depth, (16, 16), 128, 1.81 * scale, stages=6),
+        Tile("bulk", 256, 256, depth, (16, 256), 168, 13.4 * scale, stages=4, cluster=(2, 1)),
+        Tile("bulk", 192, 352, depth, (16, 176), 128, 12.1 * scale, stages=4, cluster=(1, 2)),
+        Tile("bulk", 256, 208, depth, (16, 208), 168, 12.1 * scale, stages=4, cluster=(2, 1)),
+        Tile("bulk", 256, 192, depth, (16, 192), 168, 12.7 * scale, stages=5, cluster=(2, 1)),
+        Tile("bulk", 256, 160, depth, (16, 160), 168, 11.5 * scale, stages=5, cluster=(2, 1)),
+        Tile("bulk", 192, 256, depth, (16, 128), 128, 12.4 * scale, stages=5, cluster=(1, 2)),
+        Tile("bulk", 128, 256, depth, (16, 128), 168, 11.1 * scale, stages=6, cluster=(1, 2)),
+        Tile("bulk", 192, 192, depth, (16, 192), 128, 11.3 * scale, stages=4),
+        Tile("bulk", 64, 128, depth, (16, 128), 128, 8.53 * scale, stages=4),
+        Tile("wgmma", 128, 256, depth, (16, 256), 255, 13.5 * scale, stages=4),
+        Tile("wgmma", 128, 192, depth, (16, 192), 255, 13.1 * scale, stages=5),
+        Tile("wgmma", 128, 128, depth, (16, 128), 255, 11.7 * scale, stages=6),
+        Tile("wgmma", 128, 96, depth, (16, 96), 128, 9.52 * scale, stages=6),
+        Tile("wgmma", 128, 64, depth, (16, 64), 128, 7.3 * scale, stages=4),
+        Tile("wgmma", 64, 128, depth, (16, 128), 168, 8.33 * scale, stages=4),
+        Tile("wgmma", 64, 64, depth, (16, 64), 128, 7 * scale, stages=6),
+        Tile("wgmma", 64, 64, depth, (16, 64), 128, 6.35 * scale, stages=12),
+        Tile("wgmma", 64, 32, depth, (16, 32), 128, 3.86 * scale, stages=6),
+        Tile("mma", 128, 128, depth, (64, 64), 255, 6.97 * scale, stages=3),
+        Tile("mma", 64, 128, depth, (32, 64), 128, 5.56 * scale, stages=2),
+        Tile("mma", 64, 64, depth, (32, 32), 128, 4.65 * scale, stages=4),
+        Tile("mma", 128, 32, depth, (32, 32), 128, 3.48 * scale, stages=2),
+        Tile("mma", 16, 64, depth, (16, 16), 128, 1.85 * scale, stages=6),
     )
 
 
@@ -207,14 +217,14 @@ _TENSOR = {
         Tile("mma", 128, 128, 32, (64, 32), 255, 1.1, stages=3, split=True),
     ),
     8: (
-        Tile("mma", 64, 64, 16, (32, 32), 168, 0.89, stages=4),
-        Tile("mma", 32, 64, 16, (16, 32), 128, 0.697, stages=4),
-        Tile("mma", 32, 32, 16, (16, 16), 96, 0.643, stages=4),
-        Tile("mma", 16, 64, 16, (16, 16), 96, 0.576, stages=4),
+        Tile("mma", 64, 64, 16, (32, 32), 168, 0.854, stages=4),
+        Tile("mma", 32, 64, 16, (16, 32), 128, 0.734, stages=4),
+        Tile("mma", 32, 32, 16, (16, 16), 96, 0.638, stages=4),
+        Tile("mma", 16, 64, 16, (16, 16), 96, 0.578, stages=4),
     ),
     16: (
-        Tile("mma", 32, 32, 16, (16, 16), 168, 0.213, stages=4),
-        Tile("mma", 16, 16, 16, (8, 8), 96, 0.164, stages=4),
+        Tile("mma", 32, 32, 16, (16, 16), 168, 0.206, stages=4),
+        Tile("mma", 16, 16, 16, (8, 8), 96, 0.163, stages=4),
     ),
 }
 
