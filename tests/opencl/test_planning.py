@@ -91,7 +91,7 @@ def test_a_narrow_outer_product_keeps_the_order_of_its_result(queue, like_a_gpu)
 def test_a_lone_work_group_does_not_wait_for_memory_at_every_step():
     task = _choice.Task(Extent(1, 1, 472, 65_648), types_of("e"), "standard")
     tile, block, cuts, *_ = _choice.choose(HOPPER, task, "thin_1x4x1024")
-    assert _cost.best(HOPPER, types_of("e"), tile, block, cuts, _cost.ALIGNED).schedule.shared
+    assert _cost.best(HOPPER, types_of("e"), tile, block, cuts, _routes.ALIGNED).schedule.shared
 
 
 def test_a_short_product_reads_in_place_what_a_long_one_re_lays():
@@ -170,7 +170,7 @@ def test_no_size_leaves_the_last_wave_nearly_empty(units):
     traits, types = card(units=units), types_of("f")
     for n in range(1024, 4200, 32):
         tile, block, cuts, *_ = choose(traits, "f", extent=(1, n, n, n))
-        schedule = _cost.best(traits, types, tile, block, cuts, _cost.ALIGNED)[1]
+        schedule = _cost.best(traits, types, tile, block, cuts, _routes.ALIGNED)[1]
         assert _schedule.waves(traits, types, tile, schedule)[1] > 0.85, n
 
 

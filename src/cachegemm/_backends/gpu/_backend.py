@@ -15,7 +15,6 @@ from ..._plan import Plan
 from ..._problem import Operand, PackedStorage, Problem
 from . import (
     _choice,
-    _cost,
     _digits,
     _launch,
     _pipeline,
@@ -267,7 +266,7 @@ def _plan(backend: str, stream: Stream, problem: Problem) -> Plan:
     tile, block = choice.tile, choice.block
     types, extent = _choice.launched(work.task.types, choice)
     is_copied = choice.digits or choice.residues or choice.strassen
-    accesses = _cost.ALIGNED if is_copied else work.task.accesses
+    accesses = _routes.ALIGNED if is_copied else work.task.accesses
     _, schedule, reuses = _choice.estimate(traits, types, tile, extent, choice.cuts, accesses)
     waves, utilisation = _schedule.waves(traits, types, tile, schedule)
     first = work.stacks[0]

@@ -14,7 +14,8 @@ from typing import NamedTuple
 
 from ..._dtypes import Types
 from . import _cost, _digits, _residues, _routes, _schedule, _tiles
-from ._cost import ALIGNED, Accesses, Estimate
+from ._cost import Estimate
+from ._routes import ALIGNED, Accesses
 from ._schedule import Cuts, Extent, Schedule, divide_up, round_up
 from ._tiles import RUN, Tile
 from ._traits import Traits

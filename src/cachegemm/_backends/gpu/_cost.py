@@ -1,25 +1,23 @@
 """Estimates how long one product takes with a given tile and schedule.
 
-The numbers are fitted to timings of some 1,400 shapes on an H100, each with the tiles that suit it.
-The model matches those to 7% at the median, and its choice is within 3% of the best on average.
+The numbers are fitted to timings of some 950 shapes on an H100, each with the tiles that suit it,
+and checked on 450 more. The model matches those to 7% at the median, and its choice is within 3%
+of the best on average.
 Other devices scale the rates by their own peak and bandwidth.
 """
 
 from __future__ import annotations
 
 from functools import lru_cache
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from ..._dtypes import Types
 from . import _routes, _schedule
-from ._routes import Access, Reuses
+from ._routes import Accesses, Reuses
 from ._schedule import Cuts, Extent, Schedule, divide_up, round_up
 from ._tiles import CHUNK_BYTES, Tile, parts, sum_storage
 from ._traits import Traits
 from ._views import LINE_BYTES, SECTOR_BYTES
-
-Accesses: TypeAlias = tuple[Access, Access]  # of `a`, and of `b` transposed
-ALIGNED: Accesses = (Access(), Access())
 
 _LAUNCH_SECONDS, _EARLY_LAUNCH_SECONDS = 3.2e-6, 1.5e-6  # that one more kernel adds
 _START_SECONDS, _BULK_START_SECONDS = 1.4e-6, 3.3e-6

@@ -31,6 +31,10 @@ class Access(NamedTuple):
     is_plain: bool = True  # whether runs follow each other upwards, as Hopper's copy engine needs
 
 
+Accesses: TypeAlias = tuple[Access, Access]  # of `a`, and of `b` transposed
+ALIGNED: Accesses = (Access(), Access())
+
+
 class Reading(NamedTuple):
     """How a product kernel reads one operand."""
 
@@ -51,7 +55,7 @@ def access_of(lines: View) -> Access:
     return Access(along_k, math.gcd(starts * runs.dtype.itemsize, LINE_BYTES), is_plain)
 
 
-def accesses(a: Matrices, b: Matrices) -> tuple[Access, Access]:
+def accesses(a: Matrices, b: Matrices) -> Accesses:
     """Describe both operands by their strides alone. Those on the host will be uploaded aligned."""
     left, right = (
         access_of(x._replace(offset=0)) if isinstance(x, View) else Access(_views.is_row_major(x))
@@ -104,9 +108,7 @@ def reading_of(
     return Reading(dtype, wanted, True), True
 
 
-def reuse_options(
-    tile: Tile, types: Types, extent: Extent, accesses: tuple[Access, Access]
-) -> list[Reuses]:
+def reuse_options(tile: Tile, types: Types, extent: Extent, accesses: Accesses) -> list[Reuses]:
     """List the routes worth comparing: a short product may not earn back a copy's launch."""
     counted = reuses(extent)
     for own, access, reuse in zip(types[:2], accesses, counted, strict=True):

@@ -59,14 +59,9 @@ INLINE void await_signal(uint signal, uint phase) {
                      : "memory");
 }
 
-INLINE void reach_cluster(void) {
+INLINE void meet_cluster(void) {
     if (CLUSTER > 1)
-        __asm__ volatile("barrier.cluster.arrive.relaxed;" ::: "memory");
-}
-
-INLINE void await_cluster(void) {
-    if (CLUSTER > 1)
-        __asm__ volatile("barrier.cluster.wait;" ::: "memory");
+        __asm__ volatile("barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::: "memory");
 }
 
 // Goes on to the next of this work-group's workers once one has no piece left.
@@ -122,8 +117,7 @@ INLINE void load_panels(Feed feed, const Job *job, bool is_b, Side side) {
 
 // No work-group may end while another can still signal to it.
 INLINE void close_feed(void) {
-    reach_cluster();
-    await_cluster();
+    meet_cluster();
 }
 
 // This touches no operand, so it may overlap the kernel before.
@@ -140,8 +134,7 @@ INLINE Feed new_feed(uint ring, const Map *a_map, const Map *b_map) {
         __asm__ volatile("prefetch.tensormap [%0]; prefetch.tensormap [%1];" ::"l"(a_map),
                          "l"(b_map));
     barrier(CLK_LOCAL_MEM_FENCE);
-    reach_cluster();
-    await_cluster();
+    meet_cluster();
     return MAKE(Feed){a_map, b_map, ring, 0, 0};
 }
 
