@@ -20,7 +20,8 @@ unexport PYTHONDONTWRITEBYTECODE
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip --quiet --disable-pip-version-check
 # OpenBLAS's idle threads would spin for 0.1 s after each reference product, on the other worker's core.
-PYTEST := OPENBLAS_THREAD_TIMEOUT=17 $(BIN)/pytest --numprocesses=auto --dist=worksteal
+SERIAL_PYTEST := OPENBLAS_THREAD_TIMEOUT=17 $(BIN)/pytest
+PYTEST := $(SERIAL_PYTEST) --numprocesses=auto --dist=worksteal
 DEBIAN_PACKAGES := ccache clang libblas-test libclblast1 liblapack-test libsimde-dev oclgrind pkgconf \
 	pocl-opencl-icd qemu-user r-base-core
 ifeq ($(shell uname -m),x86_64)
@@ -53,7 +54,7 @@ test-slow: $(VENV)/.package $(VENV)/.tools | system
 	$(PYTEST) -m slow $(PYTEST_FLAGS)
 
 test-install: $(VENV)/.package $(VENV)/.tools | system
-	$(BIN)/pytest --install tests/install
+	$(SERIAL_PYTEST) --install tests/install
 
 bench: $(VENV)/.package $(VENV)/.tools
 	$(PIP) install --group bench

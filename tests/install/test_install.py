@@ -136,7 +136,10 @@ def test_a_wheel_built_on_a_newer_python_runs_on_the_oldest(sdist, oldest_python
     environment.install(build_wheel(sdist, newer, tmp_path, CFLAGS=STRICT_BUILD), *TEST_TOOLS)
     environment.multiplies_on("cpu")
     environment.run("-c", SINGLETONS_KEEP_THEIR_REFERENCES)
-    environment.passes("cpu/test_shortcut.py", "conformance/test_errors.py")
+    # Unlike the development environment, this one has the newest ml_dtypes.
+    environment.passes(
+        "cpu/test_shortcut.py", "conformance/test_errors.py", "conformance/test_types.py"
+    )
 
 
 def test_on_free_threaded_python(sdist, tmp_path):
