@@ -15,6 +15,17 @@ from cachegemm import gemm
 DELAY = 1 << 29  # cycles for which a stream is held up: about a quarter of a second
 SHAPES = [(64, 64, 64), (30, 30, 20_000), (300, 301, 303)]  # plain, with shared tiles, re-laid
 
+# As other libraries' kernels may, this one lets the next start long before it has written.
+COPY_LATE = """
+extern "C" __global__ void copy_late(const char *from, char *to, long long size, long long cycles) {
+#if __CUDA_ARCH__ >= 900
+    asm volatile("griddepcontrol.launch_dependents;");
+#endif
+    for (long long start = clock64(); clock64() - start < cycles;) {}
+    for (long long i = threadIdx.x; i < size; i += blockDim.x) to[i] = from[i];
+}
+"""
+
 
 @pytest.mark.parametrize("shape", SHAPES, ids=str)
 def test_the_current_stream_orders_a_product_and_the_host_does_not_wait(torch, shape):
@@ -34,9 +45,20 @@ def test_the_current_stream_orders_a_product_and_the_host_does_not_wait(torch, s
             data.assert_equal(fetched(result), data.exact(a, b) + 1)
 
 
+@data.each("dtype", ["float16", "float32", "float64"])
+@pytest.mark.parametrize("shape", [*SHAPES, (1, 2048, 512), (1024, 2048, 512)], ids=str)
+def test_a_product_that_starts_early_waits_for_the_kernel_before(cupy, dtype, shape):
+    a, b = data.operands(*shape, dtype)
+    late, right = on_device("cupy", a), on_device("cupy", b)
+    left, copy_late = cupy.zeros_like(late), cupy.RawKernel(COPY_LATE, "copy_late")
+    gemm(left, right)  # loads the kernels
+    copy_late((1,), (256,), (late, left, np.int64(left.nbytes), np.int64(DELAY // 8)))
+    data.assert_equal(fetched(gemm(left, right)), data.exact(a, b).astype(dtype))
+
+
 @data.each("dtype", ["float16", "float32"])
 @pytest.mark.parametrize("shape", [(8, 4096), (301, 303), (1000, 2056)], ids=str)
-def test_a_product_that_starts_early_still_sees_the_one_before(torch, dtype, shape):
+def test_a_chain_of_products_may_reuse_memory_at_once(torch, dtype, shape):
     start, turns = on_device("torch", data.small(shape, dtype)), 60
     shift = torch.eye(shape[1], dtype=start.dtype, device="cuda").roll(1, 1)
 
