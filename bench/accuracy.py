@@ -6,7 +6,7 @@ import numpy as np
 
 import cachegemm
 from cachegemm._backends import cpu
-from cachegemm._dtypes import Array
+from cachegemm._base._dtypes import Array
 
 SIDE = 1024
 # Values of the planner's threshold that give this side so many levels.

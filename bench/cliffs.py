@@ -10,8 +10,8 @@ import sys
 from pathlib import Path
 
 import cachegemm
-from cachegemm import _caches
-from cachegemm._dtypes import KINDS
+from cachegemm._base._dtypes import KINDS
+from cachegemm._machine import _caches
 
 from . import libraries, report
 from .cases import OURS, Case, Entrant

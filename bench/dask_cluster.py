@@ -15,7 +15,7 @@ import numpy as np
 from distributed import Client, wait
 
 import cachegemm
-from cachegemm import _caches
+from cachegemm._machine import _caches
 
 from . import report
 

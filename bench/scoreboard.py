@@ -9,7 +9,7 @@ from collections import defaultdict
 from pathlib import Path
 
 import cachegemm
-from cachegemm import _caches
+from cachegemm._machine import _caches
 from cachegemm.lab import _ceilings
 
 from . import libraries, limits, programs, report

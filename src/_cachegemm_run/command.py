@@ -11,7 +11,7 @@ import sys
 from . import VARIABLE, interpreter, say
 
 MODES = ("standard", "reproducible", "fast")
-BRIEF_SPINNING = "18"  # cachegemm._numpy._blas has the reason
+BRIEF_SPINNING = "18"  # cachegemm._integrations.accelerate._blas has the reason
 SUMMARY = "run a Python program, with numpy's products on cachegemm's kernels"
 HELP = f"""\
 usage: cachegemm run [--mode MODE] [--report] (SCRIPT | -m MODULE | -c CODE) [ARGUMENT...]

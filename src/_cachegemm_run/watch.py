@@ -54,7 +54,7 @@ class _Watcher:
             warnings.simplefilter("always", RuntimeWarning)
             try:
                 import cachegemm
-                from cachegemm._numpy import _hooks
+                from cachegemm._integrations.accelerate import _hooks
 
                 cachegemm.accelerate(mode=self.mode)
                 if self.tally:

@@ -1,29 +1,31 @@
-"""Cache-aware matrix multiplication for every numpy type and shape, on CPUs and OpenCL GPUs."""
+"""Cache-aware matrix multiplication for every numpy type and shape, on CPUs and GPUs."""
 
 import typing as _typing
 
-from . import _threadpoolctl
-from ._api import _restore_quantised as _restore_quantised  # for pickles
-from ._api import devices, gemm, matmul, pack, plan, quantize, to_device
 from ._backends.cpu import get_num_threads, set_num_threads
-from ._caches import CacheInfo, cache_info
-from ._contractions import dot, einsum, tensordot
-from ._errors import BackendUnavailableError
-from ._nearest import nearest
-from ._numpy import accelerate
-from ._packed import Packed
-from ._padding import empty, leading_dimension, pad, zeros
+from ._base._errors import BackendUnavailableError
+from ._integrations import _threadpoolctl
+from ._integrations.accelerate import accelerate
+from ._machine._caches import CacheInfo, cache_info
+from ._ops._devices import devices, to_device
+from ._ops._gemm import gemm, plan
+from ._ops._matmul import matmul
+from ._ops._nearest import nearest
+from ._ops._packed import Packed, pack, quantize
+from ._ops._packed import _restore_quantised as _restore_quantised  # for pickles
+from ._ops._padding import empty, leading_dimension, pad, zeros
+from ._ops.einsum import dot, einsum, tensordot
 
 __version__ = "0.2.0"  # the build reads it from here
 
 if _typing.TYPE_CHECKING:
-    from ._plan import Plan
+    from ._base._plan import Plan
 else:  # Python takes a tenth of the package's import time to build this one class.
 
     def __getattr__(name: str) -> type:
         if name != "Plan":
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        from ._plan import Plan
+        from ._base._plan import Plan
 
         return Plan
 

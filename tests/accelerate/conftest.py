@@ -2,7 +2,7 @@
 
 import pytest
 
-from cachegemm._numpy import _in_force
+from cachegemm._integrations.accelerate import _in_force
 
 
 @pytest.fixture(autouse=True)

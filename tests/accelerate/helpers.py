@@ -7,7 +7,7 @@ import numpy as np
 
 import cachegemm
 from cachegemm._backends import cpu
-from cachegemm._numpy import _hooks
+from cachegemm._integrations.accelerate import _hooks
 
 
 @contextlib.contextmanager

@@ -15,7 +15,7 @@ from support.children import in_child, python
 from support.data import full_range, mixed
 
 import cachegemm
-from cachegemm._numpy import _blas
+from cachegemm._integrations.accelerate import _blas
 
 from .helpers import assert_unchanged, runs_on_our_kernels, taking_all
 
@@ -268,7 +268,7 @@ def test_workers_that_have_to_go_on_spinning_keep_their_products(before):
 
 @in_child
 def test_hooks_that_do_not_hold_are_named_once_and_the_rest_works():
-    from cachegemm._numpy._hooks import _core
+    from cachegemm._integrations.accelerate._hooks import _core
 
     inner = _core.inner
     _core.matmul = lambda a, b: a @ b  # no ufunc

@@ -10,8 +10,8 @@ import pytest
 from support.children import TIME_LIMIT, environment
 
 import _cachegemm_run.command
-from cachegemm import _options
-from cachegemm._numpy import _blas
+from cachegemm._base import _options
+from cachegemm._integrations.accelerate import _blas
 
 RUN = [sys.executable, "-c", "import sys, _cachegemm_run; sys.exit(_cachegemm_run.main())", "run"]
 IS_SERVED = """

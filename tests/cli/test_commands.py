@@ -11,8 +11,8 @@ import pytest
 from support import children
 
 import cachegemm
-from cachegemm import _profile
 from cachegemm._backends import cpu
+from cachegemm._machine import _profile
 from cachegemm.cli import _parser
 from cachegemm.lab import _bench, _steps
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from support.data import small
 
-from cachegemm import _npy
+from cachegemm.cli import _npy
 
 
 def save(**arrays):

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from support.children import TIME_LIMIT, environment
 
-from cachegemm import _npy
+from cachegemm.cli import _npy
 
 LINE = "multiply a.npy a.npy -o c.npy"
 

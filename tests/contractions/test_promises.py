@@ -12,8 +12,9 @@ from support.children import in_child
 from support.data import assert_equal, assert_same_bits, mixed, normal, small, widened
 
 import cachegemm
-from cachegemm import _contractions, einsum
+from cachegemm import einsum
 from cachegemm._backends import cpu
+from cachegemm._ops import einsum as contractions
 
 from .drawing import laid_out
 
@@ -191,11 +192,11 @@ def test_a_bad_option_is_named(option):
 
 
 def test_a_repeated_call_is_not_planned_again_and_the_cache_is_bounded(monkeypatch):
-    monkeypatch.setattr(_contractions, "_MOST_PROGRAMS", 5)
+    monkeypatch.setattr(contractions, "_MOST_PROGRAMS", 5)
     for size in range(2, 20):
         einsum("i,i", np.ones(size), np.ones(size))
-    assert len(_contractions._programs) <= 5
-    monkeypatch.setattr(cpu, "prepare", None)
+    assert len(contractions._programs) <= 5
+    monkeypatch.setattr("cachegemm._ops.einsum._host.prepare", None)
     assert einsum("i,i", np.full(19, 2.0), np.ones(19)) == 38
     assert einsum("i,i", [3.0] * 19, np.ones(19).view(np.recarray)) == 57
 

@@ -9,9 +9,9 @@ from support.children import python
 from support.paths import check_every_path
 
 import cachegemm
-from cachegemm import _caches, _profile
 from cachegemm._backends import cpu
-from cachegemm._caches import CacheLevel
+from cachegemm._machine import _caches, _profile
+from cachegemm._machine._caches import CacheLevel
 
 KIB, MIB = 1 << 10, 1 << 20
 FIELDS = ("level", "type", "size", "coherency_line_size", "ways_of_associativity", "shared_cpu_map")

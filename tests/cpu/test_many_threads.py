@@ -13,7 +13,7 @@ from support.paths import instruction_sets
 from cachegemm import plan
 from cachegemm._backends import cpu
 from cachegemm._backends.cpu import _product, _settings
-from cachegemm._caches import CacheLevel
+from cachegemm._machine._caches import CacheLevel
 
 CACHES = SimpleNamespace(
     l1=CacheLevel(32 << 10, 64, 8, 64, 1),

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import cachegemm
-from cachegemm import _caches, _cores
+from cachegemm._machine import _caches, _cores
 
 
 @pytest.fixture

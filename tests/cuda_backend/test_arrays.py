@@ -123,7 +123,7 @@ def test_a_repeated_call_is_neither_checked_nor_planned_again(library, monkeypat
     ]
     for call in calls * 2:
         call()
-    monkeypatch.setattr(cachegemm._front, "build", None)
+    monkeypatch.setattr(cachegemm._checks, "build", None)
     left, shift = on_device(library, -a), on_device(library, 3 * row)
     for call in calls:
         data.assert_equal(fetched(call()), 3 * row * (1 - data.exact(a, b)))

@@ -9,8 +9,9 @@ import pytest
 from opencl.helpers import H100, HOPPER, card
 from support import children, data
 
-from cachegemm import BackendUnavailableError, _dtypes
+from cachegemm import BackendUnavailableError
 from cachegemm._backends.gpu import _job, _programs, _routes, _tiles
+from cachegemm._base import _dtypes
 
 CAPABILITY = H100.capability
 ELF = b"\x7fELF"

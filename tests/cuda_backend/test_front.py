@@ -8,7 +8,7 @@ import pytest
 from support import children, cuda_arrays
 
 import cachegemm
-from cachegemm import _front, gemm
+from cachegemm import _checks, gemm
 
 
 class Array:
@@ -72,7 +72,7 @@ def test_operands_on_two_devices_are_named(monkeypatch):
 
 
 def test_a_third_librarys_array_is_borrowed_only_beside_a_cuda_array():
-    problem = _front.build(_front.Call(Foreign(), Array((3, 3)), bias=Foreign()))
+    problem = _checks.build(_checks.Call(Foreign(), Array((3, 3)), bias=Foreign()))
     assert [x.source.is_borrowed for x in (problem.a, problem.b, problem.bias)] == [1, 0, 1]
     assert (gemm(Foreign(), Foreign()) == 3).all()
 
@@ -82,7 +82,7 @@ def test_a_third_librarys_array_is_borrowed_only_beside_a_cuda_array():
     [((), (0, 0)), ((1, 5), (0, 4)), ((5,), (0, 4)), ((3, 1), (4, 0)), ((3, 5), (20, 4))],
 )
 def test_alpha_stays_in_cuda_memory(given, strides):
-    problem = _front.build(_front.Call(Array((3, 4)), Array((4, 5)), alpha=Array(given)))
+    problem = _checks.build(_checks.Call(Array((3, 4)), Array((4, 5)), alpha=Array(given)))
     alpha = problem.alpha_operand()
     assert (alpha.source.address, alpha.shape, alpha.strides) == (1 << 40, (3, 5), strides)
 

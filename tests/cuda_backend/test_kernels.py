@@ -12,9 +12,10 @@ from support.cuda_arrays import fetched, on_device, read_back
 from support.layouts import laid_out
 
 import cachegemm
-from cachegemm import _dtypes, gemm
+from cachegemm import gemm
 from cachegemm._backends.gpu import _tiles, cuda
 from cachegemm._backends.gpu._tuning import overridden
+from cachegemm._base import _dtypes
 
 
 @pytest.fixture

@@ -103,7 +103,7 @@ def test_transpositions_and_alpha_by_row():
 def test_any_number_of_block_products_is_summed(monkeypatch, terms):
     a, b = operands(3, 4, terms)
     for task_bytes in (1, 100):
-        monkeypatch.setattr("cachegemm._dask._TASK_BYTES", task_bytes)
+        monkeypatch.setattr("cachegemm._ops._dask._TASK_BYTES", task_bytes)
         assert_equal(computed(gemm(da.from_array(a, (3, 1)), b, alpha=2)), 2 * exact(a, b))
 
 
@@ -205,7 +205,7 @@ def test_a_large_alpha_scales_the_whole_sum(alpha, last, expected):
 
 @pytest.mark.parametrize("mode", FLOAT_MODES)
 def test_a_workers_float_mode_changes_no_bit(monkeypatch, mode):
-    monkeypatch.setattr("cachegemm._dask._TASK_BYTES", 1)
+    monkeypatch.setattr("cachegemm._ops._dask._TASK_BYTES", 1)
     a, whole = da.from_array(mixed((5, 60), "float32"), 6), full_range((60, 60), "int32")
     products = [
         gemm(a, mixed((60, 7), "float32", 1, tiny=True)),

@@ -10,17 +10,12 @@ SOURCE = ROOT / "src"
 
 # From the bottom up. A part may import from earlier layers only, so not from its own neighbours.
 LAYERS = [
-    {"_dtypes", "_errors", "_files", "_plan"},
-    {"_cuda_arrays", "_overlap", "_problem"},
-    {"_homes", "_options", "_packed"},
-    {"_native"},
-    {"_caches"},
-    {"_cores", "_profile"},
-    {"_front", "_backends"},
-    {"_contractions", "_dask", "_nearest", "_padding", "_threadpoolctl", "opencl"},
-    {"_api"},
-    {"_numpy"},
-    {"__init__", "_npy", "torch"},
+    {"_base"},
+    {"_machine"},
+    {"_checks", "_backends"},
+    {"_ops"},
+    {"_integrations", "torch"},
+    {"__init__"},
     {"lab"},
     {"cli"},
     {"__main__"},
@@ -79,9 +74,9 @@ def test_the_backends_do_not_import_each_other():
 
 def test_every_form_of_import_is_seen():
     text = """import os, cachegemm.cli
-from .. import gemm, _api
+from .. import gemm, _ops
 def late():
     from ._call import Call
 """
-    expected = {"cachegemm", "cachegemm.cli", "cachegemm._api", "cachegemm._front._call"}
-    assert set(imports(text, "cachegemm._front", GRAPH)) == expected
+    expected = {"cachegemm", "cachegemm.cli", "cachegemm._ops", "cachegemm._checks._call"}
+    assert set(imports(text, "cachegemm._checks", GRAPH)) == expected

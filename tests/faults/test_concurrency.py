@@ -18,8 +18,8 @@ from support.data import assert_equal, exact, operands
 from support.paths import PRODUCTS, check_every_path, product
 
 import cachegemm
-from cachegemm import _cores
 from cachegemm._backends import cpu
+from cachegemm._machine import _cores
 
 
 def thread_count():

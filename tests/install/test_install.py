@@ -107,7 +107,7 @@ def test_from_the_wheel_without_and_with_opencl(environment, wheel):
     library, include = (environment.command("info", x).strip() for x in ("--library", "--include"))
     assert Path(include, "cachegemm.h").is_file()
     assert ctypes.CDLL(library).cachegemm_get_mode() == 1
-    code = "import sys, numpy; print('cachegemm._numpy._hooks' in sys.modules)"
+    code = "import sys, numpy; print('cachegemm._integrations.accelerate._hooks' in sys.modules)"
     assert environment.command("run", "-c", code) == "True\n"
     environment.install(f"{wheel}[opencl]")
     environment.multiplies_on("cpu", "opencl")

@@ -2,8 +2,8 @@
 
 import pytest
 
-from cachegemm import _profile
 from cachegemm._backends import cpu
+from cachegemm._machine import _profile
 from cachegemm.lab import _ceilings, _ladder, _load, _memory, _pad, _probe, _sweep, _timing
 
 

@@ -160,9 +160,11 @@ def test_plan_streams_b_once_past_any_number_of_rows():
 
 def test_probe_marks_the_table_that_disagrees(monkeypatch):
     monkeypatch.setattr(
-        "cachegemm._caches.system_report", lambda: {1: {"size": 48 << 10, "ways": 8}}
+        "cachegemm._machine._caches.system_report", lambda: {1: {"size": 48 << 10, "ways": 8}}
     )
-    monkeypatch.setattr("cachegemm._caches.cpuinfo_report", lambda: {1: {"size": 64 << 10}})
+    monkeypatch.setattr(
+        "cachegemm._machine._caches.cpuinfo_report", lambda: {1: {"size": 64 << 10}}
+    )
     assert _probe._beside_tables("size", 1, 32 << 10, "B").disagrees == "cpuinfo"
     assert _probe._beside_tables("ways", 1, 12, "").disagrees == "system"
     assert _probe._beside_tables("ways", 1, None, "").disagrees == ""

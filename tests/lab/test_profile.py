@@ -10,9 +10,9 @@ import pytest
 from support.data import small
 
 import cachegemm
-from cachegemm import _profile
 from cachegemm._backends import cpu
-from cachegemm._profile import Profile
+from cachegemm._machine import _profile
+from cachegemm._machine._profile import Profile
 from cachegemm.lab._steps import stand_ins
 
 VERSION_1 = Path(__file__).with_name("profile-v1.json")

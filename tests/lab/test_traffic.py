@@ -6,7 +6,7 @@ from collections import OrderedDict
 import pytest
 
 from cachegemm import lab
-from cachegemm._caches import CacheLevel
+from cachegemm._machine._caches import CacheLevel
 from cachegemm.lab._explain import Shape, whole_waves
 from cachegemm.lab._traffic import Loop, fetches, sets_touched, tile_fetches
 

@@ -6,8 +6,9 @@ import random
 import pytest
 
 import cachegemm
-from cachegemm import _profile, lab
-from cachegemm._profile import Profile
+from cachegemm import lab
+from cachegemm._machine import _profile
+from cachegemm._machine._profile import Profile
 from cachegemm.lab import _search, _spaces, _steps
 from cachegemm.lab._gpu import open_gpu
 from cachegemm.lab._spaces import Trial

@@ -246,7 +246,7 @@ def test_a_repeated_call_is_neither_checked_nor_planned_again(queue, monkeypatch
     ]
     for call in calls:
         call()
-    monkeypatch.setattr(cachegemm._front, "build", None)
+    monkeypatch.setattr(cachegemm._checks, "build", None)
     left, shift = to_device(-a, queue), to_device(3 * bias, queue)
     for call in calls:
         data.assert_equal(call().get(), 3 * bias - 2 * data.exact(a, b))

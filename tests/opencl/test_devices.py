@@ -9,7 +9,7 @@ import pytest
 from support import children, data
 
 import cachegemm
-from cachegemm import BackendUnavailableError, _front, gemm
+from cachegemm import BackendUnavailableError, _checks, gemm
 from cachegemm._backends import gpu
 from cachegemm._backends.gpu.opencl import _devices
 
@@ -106,7 +106,7 @@ def test_auto_weighs_the_transfers(engine, pretend, monkeypatch):
     def beats_cpu(m, n, k, dtype="f"):
         a, b = (np.broadcast_to(np.ones((), dtype), shape) for shape in ((m, k), (k, n)))
         limit = 2 * m * n * k / 2e11
-        return gpu.Gpu(None).seconds(_front.build(_front.Call(a, b)), limit) < limit
+        return gpu.Gpu(None).seconds(_checks.build(_checks.Call(a, b)), limit) < limit
 
     monkeypatch.setattr(_devices, "find", lambda device: engine.driver.handle)
     monkeypatch.setattr(gpu, "devices", lambda: [SimpleNamespace(kind="cpu")])

@@ -5,8 +5,9 @@ import pytest
 from support import data
 
 import cachegemm
-from cachegemm import _dtypes, gemm
+from cachegemm import gemm
 from cachegemm._backends.gpu import _choice, _digits
+from cachegemm._base import _dtypes
 
 from .helpers import H100, card, resident
 

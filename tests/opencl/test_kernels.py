@@ -9,9 +9,9 @@ from support import data, formula
 from support.layouts import laid_out
 
 import cachegemm
-from cachegemm import _dtypes
 from cachegemm._backends.gpu import _launch, _routes, _tiles
 from cachegemm._backends.gpu._tuning import overridden, tile_names
+from cachegemm._base import _dtypes
 
 from .helpers import HOPPER, cut_unevenly, on_device, read_back, resident, uncut
 

@@ -8,9 +8,10 @@ from support import data
 from support.layouts import laid_out, only_writes
 
 import cachegemm
-from cachegemm import BackendUnavailableError, _dtypes, gemm, to_device
+from cachegemm import BackendUnavailableError, gemm, to_device
 from cachegemm._backends.gpu import _choice, _routes, _tiles
 from cachegemm._backends.gpu._tuning import overridden
+from cachegemm._base import _dtypes
 
 from .helpers import cut_unevenly
 

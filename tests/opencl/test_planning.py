@@ -9,7 +9,6 @@ from hypothesis import strategies as st
 from support import data
 
 import cachegemm
-from cachegemm import _dtypes, _profile
 from cachegemm._backends.gpu import (
     _choice,
     _cost,
@@ -24,6 +23,8 @@ from cachegemm._backends.gpu import (
 from cachegemm._backends.gpu._schedule import Extent
 from cachegemm._backends.gpu._tuning import overridden, tile_names
 from cachegemm._backends.gpu._views import View
+from cachegemm._base import _dtypes
+from cachegemm._machine import _profile
 
 from .helpers import H100, HOPPER, card
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cachegemm import _front
+from cachegemm import _checks
 from cachegemm._backends import cpu
 
 
@@ -48,4 +48,4 @@ def assert_same(found, expected):
 
 def in_little_memory(queries, points, k, metric, threads, memory):
     """Search with so few bytes for candidates that a small `k` takes several rounds."""
-    return cpu.find_nearest(_front.build_search(queries, points, k, metric), threads, memory)
+    return cpu.find_nearest(_checks.build_search(queries, points, k, metric), threads, memory)

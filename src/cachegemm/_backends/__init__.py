@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from .. import _options
-from .._homes import home, on_device
-from .._problem import Operand, Problem
+from .._base import _options
+from .._base._placement import backend_of, on_device
+from .._base._problem import Operand, Problem
 from . import cpu
 from ._protocol import Backend, repeaters
 
@@ -26,10 +26,10 @@ kept_on_cpu: set[Hashable] = set()  # the keys of calls for which "auto" has cho
 def _name(backend: Any, device: Any, *sources: Any) -> str:
     """Return a backend's name, or "auto" if the choice is still open."""
     name = None if backend is None else _options.choice(backend, _options.BACKENDS, "backend")
-    homes = set(map(home, sources)) - {"cpu"}
-    if len(homes) > 1:
+    places = set(map(backend_of, sources)) - {"cpu"}
+    if len(places) > 1:
         raise ValueError("one operand lives in CUDA memory and another on an OpenCL device")
-    own = homes.pop() if homes else None
+    own = places.pop() if places else None
     if device is not None and name in ("cpu", "cuda"):
         raise ValueError(f'device={device!r} names an OpenCL device, but backend is "{name}"')
     if device is not None and own == "cuda":

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING, Any, Protocol
 
-from .._dtypes import DType
-from .._problem import Operand, PackedStorage, Problem
+from .._base._dtypes import DType
+from .._base._problem import Operand, PackedStorage, Problem
 
 if TYPE_CHECKING:
-    from .._plan import Plan
+    from .._base._plan import Plan
 
 
 # By the type of `a`: a way to serve a call like an earlier one, before any argument is checked.

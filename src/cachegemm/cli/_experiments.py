@@ -9,7 +9,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from .. import _files, _options, _profile, lab
+from .. import lab
+from .._base import _files, _options
+from .._machine import _profile
 from ..lab import _bench, _charts, _pad, _sweep
 from ..lab._report import Report
 from ..lab._search import describe

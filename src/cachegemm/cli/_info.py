@@ -7,8 +7,9 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from .. import __version__, _caches, _profile, cache_info, devices, get_num_threads, plan
+from .. import __version__, cache_info, devices, get_num_threads, plan
 from .._backends import cpu
+from .._machine import _caches, _profile
 from ..lab._report import in_bytes
 from ..lab._steps import stand_ins
 from . import _output
@@ -37,7 +38,7 @@ def add_commands(commands: Any) -> None:
 
 
 def _print_path(options: Options) -> None:
-    package = Path(_caches.__file__).parent
+    package = Path(_caches.__file__).parents[1]
     library = package / "lib" / f"libcachegemm.{'dylib' if sys.platform == 'darwin' else 'so'}"
     name, path = ("library", library) if options.library else ("include", package / "include")
     if not path.exists():

@@ -8,8 +8,9 @@ import time
 from pathlib import Path
 from typing import Any
 
-from .. import _front, _npy, _options
-from . import _output
+from .. import _checks
+from .._base import _options
+from . import _npy, _output
 from ._arguments import Options, add_backend, add_choice, add_command
 
 
@@ -45,7 +46,7 @@ def add_commands(commands: Any) -> None:
 def _run(options: Options) -> None:
     names = "a b trans_a trans_b alpha bias activation dtype mode threads backend device"
     given = {name: getattr(options, name) for name in names.split()}
-    call = _front.Call(
+    call = _checks.Call(
         **{name: _npy.load(x) if isinstance(x, Path) else x for name, x in given.items()}
     )
     start = time.perf_counter()

@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .. import _dtypes, gemm, plan
-from .._native import in_default_float_mode
+from .. import gemm, plan
+from .._base import _dtypes
+from .._machine._native import in_default_float_mode
 from . import _guards, _load, _steps, _timing, _verify
 from ._gpu import Gpu, open_gpu
 from ._report import Progress, Report, machine_name, part, silent

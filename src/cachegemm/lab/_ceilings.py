@@ -15,7 +15,7 @@ import numpy as np
 
 from .. import cache_info, empty
 from .._backends import cpu
-from .._dtypes import Array
+from .._base._dtypes import Array
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike

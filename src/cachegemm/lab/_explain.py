@@ -9,11 +9,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .. import _api, _dtypes, _profile, cache_info
+from .. import cache_info
 from .._backends import cpu
-from .._dtypes import DType
-from .._native import in_default_float_mode
-from .._plan import Plan
+from .._base import _dtypes
+from .._base._dtypes import DType
+from .._base._plan import Plan
+from .._machine import _profile
+from .._machine._native import in_default_float_mode
+from .._ops import _gemm
 from . import _ceilings, _guards, _load, _steps, _traffic
 from ._gpu import Gpu, open_gpu
 from ._report import Progress, Report, in_bytes, in_figures, machine_name, silent
@@ -233,7 +236,7 @@ def whole_waves(shape: Shape, tile: tuple[int, int], wave: int) -> list[Shape]:
 def _wave_sizes(gpu: Gpu, plan: Plan, shape: Shape, dtype: DType) -> Iterator[PlanRecord]:
     with gpu.overridden(tile=plan.kernel, split=False):
         many = _steps.stand_ins(64 * plan.mr, 64 * plan.nr, plan.kc, dtype)
-        uncut = _api.plan(*many, mode=plan.mode, device=gpu.queue)
+        uncut = _gemm.plan(*many, mode=plan.mode, device=gpu.queue)
     wave = round((uncut.tiles or 1) / (uncut.waves or 1))
     for near in whole_waves(shape, (plan.mr, plan.nr), wave):
         note = f"{near.m // plan.mr * (near.n // plan.nr) // wave} x {wave} tiles"
@@ -313,7 +316,7 @@ def plan(
     element, gpu = _dtypes.named(dtype), open_gpu(backend, device)
     _guards.fits(f"size {shape}", shape.elements * element.itemsize)
     operands = gpu.stand_ins(*shape, element) if gpu else _steps.stand_ins(*shape, element)
-    chosen = _api.plan(*operands, mode=mode, device=gpu and gpu.queue)
+    chosen = _gemm.plan(*operands, mode=mode, device=gpu and gpu.queue)
     sizes = list(_whole_tiles(chosen, shape))
     run = Shape(shape.n, shape.m, shape.k) if chosen.transposed else shape
     if gpu:

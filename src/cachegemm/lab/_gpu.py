@@ -12,8 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from .. import _options, gemm, to_device
-from .._dtypes import Array, DType
+from .. import gemm, to_device
+from .._base import _options
+from .._base._dtypes import Array, DType
 from . import _guards, _steps, _timing
 from ._steps import FLOAT_BYTES, Matrix, Product, Step
 from ._timing import Call

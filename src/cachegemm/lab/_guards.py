@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
-from .. import _options, get_num_threads
+from .. import get_num_threads
+from .._base import _options
 from . import _capacity
 from ._report import in_bytes
 from ._timing import LEAST_ROUNDS

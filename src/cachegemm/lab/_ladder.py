@@ -11,8 +11,8 @@ from typing import Any
 
 from .. import gemm, get_num_threads, plan
 from .._backends import cpu
-from .._dtypes import Array
-from .._native import in_default_float_mode
+from .._base._dtypes import Array
+from .._machine._native import in_default_float_mode
 from . import _guards, _load, _steps, _timing
 from ._gpu import open_gpu
 from ._report import Progress, Report, in_figures, machine_name, part, silent

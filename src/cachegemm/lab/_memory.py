@@ -11,7 +11,7 @@ import numpy as np
 
 from .. import cache_info
 from .._backends import cpu
-from .._dtypes import Array
+from .._base._dtypes import Array
 
 HUGE_PAGE = 2 << 20  # within one, the low bits of an address are those that the caches see
 PAGE = 4096

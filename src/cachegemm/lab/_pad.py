@@ -7,8 +7,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from .. import _options, cache_info, leading_dimension
-from .._native import in_default_float_mode
+from .. import cache_info, leading_dimension
+from .._base import _options
+from .._machine._native import in_default_float_mode
 from . import _guards, _load, _steps, _timing, _traffic
 from ._gpu import Gpu, open_gpu
 from ._report import Progress, Report, listing, machine_name, part, silent

@@ -7,8 +7,9 @@ import statistics
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from .. import _caches, cache_info, get_num_threads
-from .._native import in_default_float_mode
+from .. import cache_info, get_num_threads
+from .._machine import _caches
+from .._machine._native import in_default_float_mode
 from . import _ceilings, _guards, _load, _memory, _timing
 from ._memory import HUGE_PAGE, MOST_WAYS, Memory
 from ._report import Progress, Report, in_bytes, listing, machine_name, part, silent

@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, Generic, TypeAlias, TypeVar
 
-from .. import _caches, get_num_threads
+from .. import get_num_threads
+from .._machine import _caches
 
 Record = TypeVar("Record")
 Progress: TypeAlias = Callable[[str, float], None]  # the stage, and the share of all that is done

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from .._profile import Tuning
+from .._machine._profile import Tuning
 from . import _load, _steps, _timing
 from ._spaces import Space, Trial
 from ._timing import Call, Comparison

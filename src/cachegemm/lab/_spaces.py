@@ -8,10 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .. import _options, _profile, get_num_threads, plan
+from .. import get_num_threads, plan
 from .._backends import cpu
-from .._plan import Plan
-from .._profile import Profile, Tuning
+from .._base import _options
+from .._base._plan import Plan
+from .._machine import _profile
+from .._machine._profile import Profile, Tuning
 from . import _steps
 from ._gpu import Gpu
 from ._steps import Product, Step

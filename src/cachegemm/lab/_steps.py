@@ -11,7 +11,7 @@ import numpy as np
 
 from .. import cache_info, gemm
 from .._backends import cpu
-from .._dtypes import Array, Kind, kind
+from .._base._dtypes import Array, Kind, kind
 from . import _timing, _verify
 from ._timing import Call
 

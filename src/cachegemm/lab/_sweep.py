@@ -12,10 +12,11 @@ from typing import Any
 
 import numpy as np
 
-from .. import _dtypes, _options, plan
-from .._dtypes import DType
-from .._native import in_default_float_mode
-from .._plan import Plan
+from .. import plan
+from .._base import _dtypes, _options
+from .._base._dtypes import DType
+from .._base._plan import Plan
+from .._machine._native import in_default_float_mode
 from . import _guards, _load, _steps, _timing
 from ._gpu import Gpu, open_gpu
 from ._report import Progress, Report, listing, machine_name, part, silent

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._caches import CacheLevel
+from .._machine._caches import CacheLevel
 
 AXES = {"a": "mk", "b": "kn", "c": "mn"}
 

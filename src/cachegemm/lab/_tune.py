@@ -8,10 +8,11 @@ from numbers import Real
 from pathlib import Path
 from typing import Any
 
-from .. import _dtypes, _files, _options, _profile
 from .._backends import cpu
-from .._native import in_default_float_mode
-from .._profile import Profile, Tuning
+from .._base import _dtypes, _files, _options
+from .._machine import _profile
+from .._machine._native import in_default_float_mode
+from .._machine._profile import Profile, Tuning
 from . import _load
 from ._gpu import open_gpu
 from ._report import Progress, Report, machine_name, silent

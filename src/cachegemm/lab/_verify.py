@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from .._dtypes import Array, Kind, kind
+from .._base._dtypes import Array, Kind, kind
 
 SIDE = 12  # rows and columns sampled: few enough to be cheap where k is a million
 MEMBERS = 4  # members sampled along each axis of a stack

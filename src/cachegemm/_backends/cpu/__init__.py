@@ -1,7 +1,6 @@
 """The CPU backend: hands products to the C core."""
 
-from ..._native import address, ffi, lib
-from ._contraction import prepare
+from ..._machine._native import address, ffi, lib
 from ._packing import Panels, QuantisedPanels
 from ._product import Cpu, products
 from ._search import find_nearest
@@ -35,7 +34,6 @@ __all__ = [
     "machine",
     "overridden",
     "padded_bytes",
-    "prepare",
     "products",
     "reload",
     "set_num_threads",

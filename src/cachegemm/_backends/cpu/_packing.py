@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from ..._dtypes import Array, DType
-from ..._native import address, ffi, lib, matrix_fields, pointer, type_code
-from ..._problem import PackedStorage, Quantised
+from ..._base._dtypes import Array, DType
+from ..._base._problem import PackedStorage, Quantised
+from ..._machine._native import address, ffi, lib, matrix_fields, pointer, type_code
 from ._settings import machine
 
 _BLOCK_ELEMENTS = 1 << 17  # converted at a time: they stay in L2, and Ctrl-C comes in between

@@ -6,15 +6,15 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from ... import _options
-from ..._dtypes import Array, DType
-from ..._native import address, ffi, lib, matrix_fields, pointer, run, sum_and_scale
-from ..._problem import Operand, Problem
+from ..._base import _options
+from ..._base._dtypes import Array, DType
+from ..._base._problem import Operand, Problem
+from ..._machine._native import address, ffi, lib, matrix_fields, pointer, run, sum_and_scale
 from ._packing import Panels
 from ._settings import kernels, machine
 
 if TYPE_CHECKING:
-    from ..._plan import Plan
+    from ..._base._plan import Plan
 
 _ACTIVATIONS = (None, *_options.ACTIVATIONS)  # in the order of cg_activation
 # Turns the planner's cycles into a time that a device's can be set against. It is low for a clock,
@@ -79,7 +79,7 @@ def _explain(problem: Problem, threads: int) -> Any:
 
 
 def _plan(problem: Problem, threads: int) -> Plan:
-    from ..._plan import Plan
+    from ..._base._plan import Plan
 
     report = _explain(problem, threads)
     return Plan(

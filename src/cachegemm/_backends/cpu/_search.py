@@ -6,9 +6,18 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from ..._dtypes import Array
-from ..._native import TYPES, address, ffi, lib, matrix_fields, pointer, run_search, type_code
-from ..._problem import METRICS, PackedStorage, Search
+from ..._base._dtypes import Array
+from ..._base._problem import METRICS, PackedStorage, Search
+from ..._machine._native import (
+    TYPES,
+    address,
+    ffi,
+    lib,
+    matrix_fields,
+    pointer,
+    run_search,
+    type_code,
+)
 from ._settings import machine
 
 # The squared lengths of packed points, from their first search on. Those never change.

@@ -7,10 +7,11 @@ from contextlib import contextmanager
 from functools import cache
 from typing import Any, NamedTuple
 
-from ... import _cores, _options, _profile
-from ..._caches import CacheLevel, cache_info
-from ..._dtypes import DType
-from ..._native import TYPES, configure, ffi, lib, pointer, type_code
+from ..._base import _options
+from ..._base._dtypes import DType
+from ..._machine import _cores, _profile
+from ..._machine._caches import CacheLevel, cache_info
+from ..._machine._native import TYPES, configure, ffi, lib, pointer, type_code
 
 _machine: Any = None  # the cg_machine in force; made on first use
 _threads_are_set = False

@@ -9,10 +9,10 @@ import math
 from collections.abc import Hashable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ..._dtypes import DType
-from ..._errors import BackendUnavailableError
-from ..._plan import Plan
-from ..._problem import Operand, PackedStorage, Problem
+from ..._base._dtypes import DType
+from ..._base._errors import BackendUnavailableError
+from ..._base._plan import Plan
+from ..._base._problem import Operand, PackedStorage, Problem
 from . import cuda, opencl
 from .opencl import Device, devices, to_device
 

@@ -9,10 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ... import _dtypes, _profile
-from ..._dtypes import DType, Types
-from ..._plan import Plan
-from ..._problem import Operand, PackedStorage, Problem
+from ..._base import _dtypes
+from ..._base._dtypes import DType, Types
+from ..._base._plan import Plan
+from ..._base._problem import Operand, PackedStorage, Problem
+from ..._machine import _profile
 from . import (
     _choice,
     _digits,

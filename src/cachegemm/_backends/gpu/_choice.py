@@ -12,7 +12,7 @@ from contextvars import ContextVar
 from functools import lru_cache
 from typing import NamedTuple
 
-from ..._dtypes import Types
+from ..._base._dtypes import Types
 from . import _cost, _digits, _residues, _routes, _schedule, _tiles
 from ._cost import Estimate
 from ._routes import ALIGNED, Accesses

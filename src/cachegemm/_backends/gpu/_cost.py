@@ -11,7 +11,7 @@ from __future__ import annotations
 from functools import lru_cache
 from typing import NamedTuple
 
-from ..._dtypes import Types
+from ..._base._dtypes import Types
 from . import _routes, _schedule
 from ._routes import Accesses, Reuses
 from ._schedule import Cuts, Extent, Schedule, divide_up, round_up

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._dtypes import DType, Types
+from ..._base._dtypes import DType, Types
 from ._schedule import round_up
 
 _INT8, _INT32 = np.dtype(np.int8), np.dtype(np.int32)

@@ -8,8 +8,8 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, NamedTuple, Protocol
 
-from ..._dtypes import DType
-from ..._problem import Shape
+from ..._base._dtypes import DType
+from ..._base._problem import Shape
 from . import _views
 from ._maps import Map
 from ._programs import Source

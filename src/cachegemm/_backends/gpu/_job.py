@@ -6,7 +6,7 @@ import struct
 from functools import cache
 from typing import NamedTuple
 
-from ..._dtypes import KINDS, DType
+from ..._base._dtypes import KINDS, DType
 
 NO_TYPE = -1
 UNGATED, ORDINARY, EXTREME = -1, 0, 1  # the last two are verdicts of mode "fast"'s scan

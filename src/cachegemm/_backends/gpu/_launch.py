@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._dtypes import DType, Types
+from ..._base._dtypes import DType, Types
 from . import _choice, _digits, _job, _maps, _programs, _residues, _routes, _schedule, _views
 from ._choice import Choice
 from ._engine import Scratch, Stream

@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from ..._dtypes import DType, Types
+from ..._base._dtypes import DType, Types
 from . import _launch, _transfer, _views
 from ._choice import Choice
 from ._engine import Scratch, Stream

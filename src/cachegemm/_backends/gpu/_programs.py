@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._dtypes import KINDS, DType, Types
+from ..._base._dtypes import KINDS, DType, Types
 from . import _job, _residues, _tiles
 from ._routes import Reading
 from ._tiles import ROW_BYTES, RUN, Tile

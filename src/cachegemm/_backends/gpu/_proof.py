@@ -9,8 +9,8 @@ import warnings
 
 import numpy as np
 
-from ..._dtypes import Types
-from ..._errors import BackendUnavailableError
+from ..._base._dtypes import Types
+from ..._base._errors import BackendUnavailableError
 from . import _choice, _digits, _pipeline
 from ._choice import Choice, Task
 from ._engine import Stream

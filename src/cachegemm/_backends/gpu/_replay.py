@@ -14,9 +14,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ... import _options, _profile
-from ..._dtypes import DType
-from ..._problem import Shape
+from ..._base import _options
+from ..._base._dtypes import DType
+from ..._base._problem import Shape
+from ..._machine import _profile
 from ._choice import overrides
 from ._engine import IDLE_SHARE, Engine, Recording, Stream
 from ._runtime import Buffer

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from ... import _dtypes, _overlap
-from ..._dtypes import Array, DType
-from ..._problem import Operand, PackedStorage, Shape
+from ..._base import _dtypes, _overlap
+from ..._base._dtypes import Array, DType
+from ..._base._problem import Operand, PackedStorage, Shape
 from . import _launch, _transfer, _views
 from ._engine import Engine, Scratch, Stream
 from ._runtime import Buffer, Resident

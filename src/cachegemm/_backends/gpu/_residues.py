@@ -11,7 +11,7 @@ import math
 
 import numpy as np
 
-from ..._dtypes import DType, Types
+from ..._base._dtypes import DType, Types
 from . import _digits
 from ._schedule import Extent, round_up
 from ._tiles import parts

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import NamedTuple, TypeAlias
 
-from ..._dtypes import DType, Types
+from ..._base._dtypes import DType, Types
 from . import _views
 from ._schedule import Extent, round_up
 from ._tiles import CHUNK_BYTES, Tile

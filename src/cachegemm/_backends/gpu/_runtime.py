@@ -10,8 +10,8 @@ from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias
 
-from ..._dtypes import Array, DType
-from ..._problem import Shape
+from ..._base._dtypes import Array, DType
+from ..._base._problem import Shape
 
 if TYPE_CHECKING:
     from ._programs import Source

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Literal, NamedTuple, TypeAlias
 
-from ..._dtypes import Types
+from ..._base._dtypes import Types
 from ._tiles import RUN, Tile, sum_storage
 from ._traits import Traits
 

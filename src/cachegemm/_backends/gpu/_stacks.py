@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..._problem import Operand, Shape
+from ..._base._problem import Operand, Shape
 from . import _resident
 from ._views import Matrices
 

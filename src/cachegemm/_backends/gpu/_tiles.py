@@ -8,7 +8,7 @@ from typing import Literal
 
 import numpy as np
 
-from ..._dtypes import DType, Types
+from ..._base._dtypes import DType, Types
 from ._traits import KIB, Traits
 
 CHUNK_BYTES = 16  # what one load or store moves

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from ..._dtypes import DType, Types
-from ..._errors import BackendUnavailableError
+from ..._base._dtypes import DType, Types
+from ..._base._errors import BackendUnavailableError
 
 KIB = 1 << 10
 

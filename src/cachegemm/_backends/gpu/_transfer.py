@@ -18,9 +18,9 @@ from typing import TypeAlias
 
 import numpy as np
 
-from ... import _native
-from ..._cores import available_cores
-from ..._dtypes import Array
+from ..._base._dtypes import Array
+from ..._machine import _native
+from ..._machine._cores import available_cores
 from . import _views
 from ._runtime import Driver, Event
 from ._views import View

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ... import _dtypes
+from ..._base import _dtypes
 from . import _choice, _tiles, opencl
 
 _UNCUT = itemgetter(0)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from ..._dtypes import Array, DType
+from ..._base._dtypes import Array, DType
 from ._schedule import round_up
 from ._tiles import CHUNK_BYTES
 

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from ...._errors import BackendUnavailableError
+from ...._base._errors import BackendUnavailableError
 
 if TYPE_CHECKING:
     from .._engine import Stream

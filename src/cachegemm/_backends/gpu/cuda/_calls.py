@@ -10,7 +10,7 @@ from typing import Any
 
 from cuda.bindings import driver as cu
 
-from ...._errors import BackendUnavailableError
+from ...._base._errors import BackendUnavailableError
 
 _FORKED = (
     "CUDA was used before this process was forked, and its driver does not survive a fork; "

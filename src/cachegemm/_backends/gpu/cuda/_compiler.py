@@ -12,8 +12,8 @@ from typing import Any
 import platformdirs
 from cuda.bindings import nvrtc
 
-from .... import _files
-from ...._errors import BackendUnavailableError
+from ...._base import _files
+from ...._base._errors import BackendUnavailableError
 from .._programs import Source
 
 _DIGEST_BYTES = hashlib.sha256().digest_size

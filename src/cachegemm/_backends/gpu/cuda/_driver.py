@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from cuda.bindings import driver as cu
 
-from ...._dtypes import Array
+from ...._base._dtypes import Array
 from .. import _traits
 from .._engine import IDLE_SHARE
 from .._programs import Source

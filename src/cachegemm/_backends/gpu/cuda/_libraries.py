@@ -8,8 +8,8 @@ from functools import cache
 from importlib import import_module
 from typing import Any, Protocol, TypeAlias
 
-from ...._dtypes import DType
-from ...._problem import Shape
+from ...._base._dtypes import DType
+from ...._base._problem import Shape
 
 Maker: TypeAlias = Callable[[], tuple[Any, int]]  # of a new array, and its address
 

@@ -15,10 +15,10 @@ from typing import Any
 
 from cuda.bindings import driver as cu
 
-from .... import _cuda_arrays
-from ...._cuda_arrays import CudaArray
-from ...._dtypes import DType
-from ...._problem import Shape
+from ...._base import _cuda_arrays
+from ...._base._cuda_arrays import CudaArray
+from ...._base._dtypes import DType
+from ...._base._problem import Shape
 from ..._protocol import repeaters
 from .. import _engine
 from .._engine import Engine, Launch, Recording

@@ -12,7 +12,7 @@ from numbers import Integral
 from pathlib import Path
 from typing import Any
 
-from ...._errors import BackendUnavailableError
+from ...._base._errors import BackendUnavailableError
 
 _driver_process: int | None = None  # the process in which the driver was started
 _probes: list[tuple[Any, ...]] = []  # that have not run; to release one would hang
@@ -40,9 +40,6 @@ class Device:
 
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "_handle": None}
-
-
-Device.__module__ = "cachegemm.opencl"  # the name that its pickles hold
 
 
 def _pyopencl() -> Any:

@@ -11,8 +11,8 @@ import numpy as np
 import pyopencl as cl
 import pyopencl.tools
 
-from ...._dtypes import Array
-from ...._errors import BackendUnavailableError
+from ...._base._dtypes import Array
+from ...._base._errors import BackendUnavailableError
 from .. import _traits
 from .._engine import IDLE_SHARE
 from .._programs import Source

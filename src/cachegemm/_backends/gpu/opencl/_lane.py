@@ -10,8 +10,8 @@ import pyopencl as cl
 from pyopencl.array import Array
 from pyopencl.tools import PooledBuffer
 
-from ...._dtypes import DType
-from ...._problem import Shape
+from ...._base._dtypes import DType
+from ...._base._problem import Shape
 from .._engine import Engine
 from . import _order
 

@@ -10,9 +10,9 @@ from typing import Any
 import pyopencl as cl
 from pyopencl.array import Array
 
-from .... import _dtypes
-from ...._dtypes import DType
-from ...._problem import Shape
+from ...._base import _dtypes
+from ...._base._dtypes import DType
+from ...._base._problem import Shape
 from ..._protocol import repeaters
 from .. import _engine, _replay
 from .._engine import Engine, Launch, Recording

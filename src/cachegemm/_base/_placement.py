@@ -1,0 +1,33 @@
+"""Tells where an operand lives, without importing the library that made it."""
+
+from __future__ import annotations
+
+import sys
+
+import numpy as np
+
+from ._cuda_arrays import CudaArray
+from ._problem import PackedStorage
+
+
+def is_instance(value: object, module: str, *classes: str) -> bool:
+    """Test against classes of an optional package, without importing it."""
+    loaded = sys.modules.get(module)
+    return loaded is not None and any(
+        isinstance(value, getattr(loaded, name, ())) for name in classes
+    )
+
+
+def backend_of(value: object) -> str:
+    """Name the backend in whose memory an operand lives, once the checks have read it."""
+    if type(value) is np.ndarray:
+        return "cpu"
+    if isinstance(value, PackedStorage):
+        return value.backend
+    if isinstance(value, CudaArray):
+        return "cuda"
+    return "opencl" if is_instance(value, "pyopencl.array", "Array") else "cpu"
+
+
+def on_device(value: object) -> bool:
+    return backend_of(value) != "cpu"

@@ -1,0 +1,30 @@
+"""Checks a call's arguments, once, and turns them into a `Problem`.
+
+`_foreign`, `_operands` and `_factors` each read one kind of argument, for any operation. `_product`
+and `_packing` put them together, for gemm and for pack.
+"""
+
+from ._aliasing import without_aliases
+from ._call import Call
+from ._foreign import announce_write, as_array, as_output, check_no_gradient, is_lazy
+from ._packing import may_overflow, packable, report_overflow
+from ._product import build
+from ._quantising import quantised, rounded
+from ._search import build_search
+
+__all__ = [
+    "Call",
+    "announce_write",
+    "as_array",
+    "as_output",
+    "build",
+    "build_search",
+    "check_no_gradient",
+    "is_lazy",
+    "may_overflow",
+    "packable",
+    "quantised",
+    "report_overflow",
+    "rounded",
+    "without_aliases",
+]

@@ -1,0 +1,151 @@
+"""Checks the parts of a quantised matrix, or makes them from floats."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import pairwise, product
+from typing import Any
+
+import numpy as np
+
+from .._base import _dtypes, _options
+from .._base._dtypes import Array, Kind
+from .._base._placement import on_device
+from .._base._problem import Quantised
+from ._foreign import as_array
+from ._pieces import PIECE_ELEMENTS
+
+_BLOCK = 32  # CG_BLOCK
+# The integers that a group's largest value may be mapped to; each group takes the one that leaves
+# the least squared error. The first gives GGUF's scale, so no group is worse than there. The whole
+# ones find the scale again for values that have been quantised before.
+_PEAKS = {4: (-8, -7.3, -8.6, -7), 8: (-127, -128)}
+# Between these, float16 holds a scale to seven bits or more.
+_HALF_SCALES = 2.0**-17, 2.0**15
+
+
+def quantised(b: Any, trans_b: Any, scale: Any, offset: Any, bits: Any, group: Any) -> Quantised:
+    """Check pack's arguments."""
+    bits, group = _bits_and_group(bits, group)
+    transpose = _options.transposition(trans_b, "trans_b")[0]
+    q = _matrix(b, transpose)
+    if q.dtype.kind not in "iu":
+        raise TypeError(f"b must hold integers where there is a scale, not {q.dtype}; use quantize")
+    low = -(1 << bits - 1) if q.dtype.kind == "i" else 0
+    high = low + (1 << bits) - 1
+    for value in (q.min(initial=0), q.max(initial=0)):
+        if not low <= int(value) <= high:
+            raise ValueError(
+                f"b holds {value}, which does not fit: {bits} bits of {q.dtype} reach from {low} "
+                f"to {high}"
+            )
+    shape = (1 if group is None else -(-len(q) // group), q.shape[1])
+    sides = [_sides(scale, "scale", shape, transpose, group)]
+    if offset is not None:
+        sides.append(_sides(offset, "offset", shape, transpose, group))
+    with np.errstate(all="ignore"):
+        halves = [x.astype(np.float16) for x in sides]
+    if all(map(np.array_equal, halves, sides)):
+        sides = halves
+    return Quantised(q, sides[0], None if offset is None else sides[1], bits, group)
+
+
+def rounded(b: Any, trans_b: Any, bits: Any, group: Any) -> Quantised:
+    """Check quantize's arguments, and round."""
+    bits, group = _bits_and_group(bits, group)
+    w = _matrix(b, _options.transposition(trans_b, "trans_b")[0])
+    if _dtypes.kind(_dtypes.supported(w.dtype, "b")) != Kind.FLOAT:
+        raise TypeError(f"b must hold real floats, not {w.dtype}; pack takes integers and a scale")
+    k, n = w.shape
+    peaks = np.zeros((1 if group is None else -(-k // group), n), np.float32)
+    with np.errstate(all="ignore"):
+        for groups, _, columns, values in _parts(w, group):
+            low, high = values.min(1), values.max(1)
+            peaks[groups, columns] = np.where(-low > high, low, high)
+        if not np.isfinite(peaks).all():
+            raise ValueError("b has a value that is not finite in float32, so it has no scale")
+        sizes = np.abs(peaks[peaks != 0]) / (1 << bits - 1)
+        fits_half = ((sizes >= _HALF_SCALES[0]) & (sizes <= _HALF_SCALES[1])).all()
+        scale = np.zeros(peaks.shape, np.float16 if fits_half else np.float32)
+        q = np.empty_like(w, np.int8)
+        for groups, rows, columns, values in _parts(w, group):
+            best = _best_scales(values, peaks[groups, columns], bits, scale.dtype)
+            scale[groups, columns] = best
+            q[rows, columns] = _nearest(values, best, bits).reshape(-1, values.shape[2])
+    return Quantised(q, scale, None, bits, group)
+
+
+def _bits_and_group(bits: Any, group: Any) -> tuple[int, int | None]:
+    if _options.whole_number(bits, "bits") not in _PEAKS:
+        raise ValueError(f"bits must be 4 or 8, not {bits}")
+    if group is None:
+        return int(bits), None
+    if not 0 < _options.whole_number(group, "group") < 2**62 or group % _BLOCK:
+        raise ValueError(
+            f"group must be a positive multiple of {_BLOCK}, or None for whole columns, not {group}"
+        )
+    return int(bits), int(group)
+
+
+def _on_host(value: Any, argument: str) -> Array:
+    values = as_array(value, argument)
+    if not isinstance(values, np.ndarray):
+        advice = "use .get() or .cpu()" if on_device(values) else "use numpy.asarray"
+        raise TypeError(f"{argument} must be an array on the host; {advice}")
+    return values
+
+
+def _matrix(b: Any, transpose: bool) -> Array:
+    values = _on_host(b, "b")
+    if values.ndim != 2:
+        raise ValueError(f"b must be 2-D to be packed, but has shape {values.shape}")
+    return values.T if transpose else values
+
+
+def _sides(
+    value: Any, argument: str, shape: tuple[int, int], transpose: bool, group: int | None
+) -> Array:
+    values = _on_host(value, argument)
+    if _dtypes.kind(_dtypes.supported(values.dtype, argument)) not in (Kind.INTEGER, Kind.FLOAT):
+        raise TypeError(f"{argument} must hold real numbers, not {values.dtype}")
+    wanted = shape[::-1] if transpose else shape
+    if values.shape != wanted:
+        raise ValueError(
+            f"{argument} has shape {values.shape}, but b with group={group} needs {wanted}"
+        )
+    return (values.T if transpose else values).astype(np.float32)
+
+
+def _parts(w: Array, group: int | None) -> Iterator[tuple[slice, slice, slice, Array]]:
+    """Cover w with whole groups: their place among the scales and in w, and their float32 values.
+
+    Those have the axes group, row and column.
+    """
+    k, n = w.shape
+    group = min(group or k, k) or 1
+    width = min(max(PIECE_ELEMENTS // group, 1), n, 256) or 1
+    height = max(PIECE_ELEMENTS // (width * group), 1) * group
+    edges = sorted({*range(0, k, height), k - k % group, k})
+    for (top, end), left in product(pairwise(edges), range(0, n, width)):
+        rows, columns = slice(top, end), slice(left, left + width)
+        values = w[rows, columns].astype(np.float32, order="C")
+        values = values.reshape(-1, min(group, end - top), values.shape[1])
+        yield slice(top // group, top // group + len(values)), rows, columns, values
+
+
+def _nearest(values: Array, scales: Array, bits: int) -> Array:
+    q: Array = values / np.where(scales == 0, 1, scales)[:, None]
+    return np.clip(np.rint(q, out=q), -(1 << bits - 1), (1 << bits - 1) - 1, out=q)
+
+
+def _best_scales(values: Array, peaks: Array, bits: int, dtype: Any) -> Array:
+    best, least = np.zeros_like(peaks), np.full_like(peaks, np.inf)
+    for integer in _PEAKS[bits]:
+        scales = (peaks / np.float32(integer)).astype(dtype).astype(np.float32)
+        errors = _nearest(values, scales, bits)
+        errors *= scales[:, None]
+        errors -= values
+        errors /= peaks[:, None]  # so that the squares neither overflow nor vanish
+        total = np.square(errors, out=errors).sum(1)
+        best, least = np.where(total < least, scales, best), np.fmin(total, least)
+    return best

@@ -1,0 +1,1 @@
+"""Ways in from other libraries, which then use cachegemm without calling it."""

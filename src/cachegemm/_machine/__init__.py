@@ -1,0 +1,1 @@
+"""This computer: the compiled module, its caches and cores, and the tuning profile."""

@@ -1,0 +1,165 @@
+"""`Packed`: a right-hand operand prepared once for many products; and `pack` and `quantize`."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .. import _backends, _checks
+from .._base import _dtypes
+from .._base._dtypes import Array, Kind
+from .._base._problem import PackedStorage
+from .._machine import _native
+from ._packed_in_numpy import NumpyOperand
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike, DTypeLike
+    from pyopencl.array import Array as DeviceArray
+
+
+class Packed(NumpyOperand):
+    """A snapshot of a 2-D right-hand operand, in the kernels' own layout. `pack` makes one.
+
+    Multiply with `gemm(x, packed)` or `x @ packed`; `numpy.asarray` gives the matrix back. It never
+    changes, so threads may share it. Its pickle is the same everywhere, and opens on the CPU.
+    """
+
+    __module__ = "cachegemm"
+    __slots__ = ()
+
+    def __init__(self, storage: PackedStorage) -> None:
+        if not isinstance(storage, PackedStorage):
+            raise TypeError("a Packed is made by cachegemm.pack(b)")
+        self._storage = storage
+
+    @property
+    def nbytes(self) -> int:
+        """The memory that it holds, padding included."""
+        return self._storage.nbytes
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        if copy is False:
+            raise ValueError("a Packed cannot be seen as an array without a copy")
+        matrix: Array = _unpack(self._storage, self.dtype if dtype is None else dtype)
+        return matrix
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # A stored pickle names only one of these two functions, which every release keeps.
+        if parts := self._storage.to_quantised():
+            q, *others = parts
+            return _restore_quantised, (_squeezed(q, parts.bits), q.shape, *others)
+        return pack, (self._storage.to_numpy(),)
+
+    def __repr__(self) -> str:
+        return f"Packed(shape={self.shape}, dtype={self.dtype}, backend={self._storage.backend!r})"
+
+
+def _squeezed(q: Array, bits: int) -> Array:
+    """Put two 4-bit rows in each byte: the first half of the rows low, and the second high."""
+    if bits == 8:
+        return q
+    half = (len(q) + 1) // 2
+    squeezed: Array = q[:half] & 15
+    squeezed[: len(q) - half] |= q[half:] << 4
+    return squeezed
+
+
+def _unsqueezed(squeezed: Array, shape: tuple[int, int], bits: int) -> Array:
+    if bits == 8:
+        return squeezed
+    return np.concatenate([squeezed << 4 >> 4, squeezed[: shape[0] // 2] >> 4])
+
+
+class _Absent:
+    """Hides an inherited attribute."""
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        raise AttributeError("__array_ufunc__")
+
+
+class _NarrowPacked(Packed):
+    """A `Packed` of bool or of 8- or 16-bit integers, which `numpy.matmul` has to unpack.
+
+    With such operands `@` widens the result, and `numpy.matmul` wraps it. An override cannot tell
+    `operator.matmul` from `numpy.matmul`, and a wrong guess would wrap sums in silence.
+    """
+
+    __slots__ = ()
+    __array_ufunc__ = _Absent()
+
+
+def _wrap(storage: PackedStorage) -> Packed:
+    narrow = _dtypes.kind(storage.dtype) <= Kind.INTEGER and storage.dtype.itemsize <= 2
+    return _NarrowPacked(storage) if narrow else Packed(storage)
+
+
+@_native.in_default_float_mode
+def pack(
+    b: ArrayLike | DeviceArray,
+    *,
+    trans_b: bool | str = False,
+    dtype: DTypeLike | None = None,
+    backend: str | None = None,
+    device: Any = None,
+    scale: ArrayLike | None = None,
+    offset: ArrayLike | None = None,
+    bits: int = 8,
+    group: int | None = None,
+) -> Packed:
+    """Copy a 2-D right-hand operand into the kernels' layout, for use in many products.
+
+    The copy has `trans_b` applied and is stored as `dtype`, by default the type of `b`. With
+    a GPU `backend`, a `device` or a device array, it lives on the device. A value that overflows
+    `dtype` warns, as in `astype`.
+
+    With `scale`, `b` holds integers of 4 or 8 `bits`, and the result stands for the float32 matrix
+    `scale[p // group, j] * b[p, j] + offset[p // group, j]`. `group` is a multiple of 32, or None
+    for whole columns. `trans_b` transposes `scale` and `offset` too.
+    """
+    if scale is not None:
+        if dtype is not None:
+            raise ValueError("dtype does not go with scale: a quantised matrix stands for float32")
+        on_cpu = isinstance(_backends.for_operands(backend, device, None), _backends.cpu.Cpu)
+        parts = _checks.quantised(b, trans_b, scale, offset, bits, group)
+        storage = _backends.cpu.QuantisedPanels(parts)
+        return (
+            Packed(storage) if on_cpu else pack(storage.to_numpy(), backend=backend, device=device)
+        )
+    if offset is not None or bits != 8 or group is not None:
+        raise ValueError("offset, bits and group need a scale; quantize finds one for floats")
+    matrix, stored = _checks.packable(b, trans_b, dtype)
+    chosen = _backends.for_operands(backend, device, None, matrix)
+    values, own = matrix.source, _dtypes.supported(matrix.source.dtype, "b")
+    if _checks.may_overflow(own, stored):
+        on_host = values if isinstance(values, np.ndarray) else chosen.pack(matrix, own).to_numpy()
+        _checks.report_overflow(on_host, stored)
+    return _wrap(chosen.pack(matrix, stored))
+
+
+@_native.in_default_float_mode
+def quantize(
+    b: ArrayLike, bits: int = 8, *, group: int | None = 32, trans_b: bool | str = False
+) -> Packed:
+    """Round a 2-D matrix of finite floats to 4 or 8 bits, and pack it.
+
+    Every `group` values down a column (a multiple of 32, or None for all) share a scale.
+    `numpy.asarray` of the result gives the float32 matrix that it stands for.
+    """
+    return Packed(_backends.cpu.QuantisedPanels(_checks.rounded(b, trans_b, bits, group)))
+
+
+def _restore_quantised(
+    squeezed: Any, shape: tuple[int, int], scale: Any, offset: Any, bits: int, group: int | None
+) -> Packed:
+    q = _unsqueezed(squeezed, shape, bits)
+    return pack(q, scale=scale, offset=offset, bits=bits, group=group)
+
+
+# The name under which pickles of a Packed find them.
+pack.__module__ = _restore_quantised.__module__ = "cachegemm"
+
+
+@_native.in_default_float_mode
+def _unpack(storage: PackedStorage, dtype: DTypeLike) -> Any:
+    return storage.to_numpy().astype(dtype, copy=False)

@@ -1,0 +1,45 @@
+"""The record in which a checked contraction travels."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from ..._base._dtypes import DType
+from ..._base._problem import Mode, Shape
+from ._network import Labels, Network
+
+
+class Request(NamedTuple):
+    network: Network
+    sizes: Mapping[int, int]
+    dtype: DType  # in which numpy would multiply
+    order: Any  # None leaves some freedom
+    optimize: Any
+    mode: Mode
+    threads: int | None
+
+    def shape(self, labels: Labels) -> Shape:
+        return tuple(self.sizes[label] for label in labels)
+
+    @property
+    def output(self) -> Labels:
+        """The result's labels that are not of size 1."""
+        return tuple(label for label in self.network.output if self.sizes[label] != 1)
+
+
+def strides_by_label(labels: Labels, array: Any) -> dict[int, int]:
+    """Leave out axes of one element, and join those of a diagonal. The longest stride is first."""
+    strides: dict[int, int] = {}
+    for label, size, stride in zip(labels, array.shape, array.strides, strict=True):
+        if size != 1:
+            strides[label] = strides.get(label, 0) + stride
+    return dict(sorted(strides.items(), key=lambda item: -abs(item[1])))
+
+
+def dense_strides(request: Request, labels: Labels, dtype: DType) -> dict[int, int]:
+    strides, stride = {}, dtype.itemsize
+    for label in reversed(labels):
+        strides[label] = stride
+        stride *= request.sizes[label]
+    return dict(reversed(strides.items()))
