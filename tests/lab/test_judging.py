@@ -74,6 +74,15 @@ def test_calls_are_interleaved_in_alternating_order(monkeypatch):
     assert "".join(order) == "abccba" * 3
 
 
+def test_timers_that_drop_out_take_no_more_turns():
+    order = []
+    timers = {x: lambda x=x: order.append(x) or len(order) for x in "abc"}
+    chosen = iter(["abc", "ac", "abc", ""])
+    times = _timing.take_turns(timers, 9, lambda _: next(chosen))
+    assert "".join(order) == "abccbaacca"
+    assert times == {"a": [1, 6, 7, 10], "b": [2, 5], "c": [3, 4, 8, 9]}
+
+
 def test_plateaus_are_found_despite_slopes_between_them():
     curve = [1.6, 1.7, 1.6, 1.7, 4.3, 4.4, 4.3, 6, 15, 17, 18, 19, 90, 130, 150, 160]
     assert _memory.plateaus(curve, 4) == [range(4), range(4, 8), range(8, 12), range(12, 16)]

@@ -1,20 +1,22 @@
-"""Times calls in interleaved rounds, and tells a difference from noise."""
+"""Times things in turns, and tells a difference from noise."""
 
 from __future__ import annotations
 
 import math
 import statistics
 import time
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import repeat
+from functools import partial
 from typing import NamedTuple, TypeAlias, TypeVar
 
 from . import _load
+from ._burst import wall_burst
 from ._report import Progress
 
 Call: TypeAlias = Callable[[], object]
-Variant = TypeVar("Variant", bound=Hashable)
+Timer: TypeAlias = Callable[[], float]  # takes one measurement, and returns its seconds
+Key = TypeVar("Key", bound=Hashable)
 
 BURST_SECONDS = 0.01  # a short call is repeated for this long
 LEAST_ROUNDS = 6  # the fewest in which a sign test can reach CONFIDENCE
@@ -51,18 +53,11 @@ class DeviceCall:
 
 def burst(call: Call, seconds: float) -> float:
     """Repeat the call for about `seconds`, at least once, and return the time of one."""
-    if isinstance(call, DeviceCall):
-        alone = burst(call.once, 0)
-        count = min(round(seconds / alone), MOST_QUEUED)
-        return call.device_seconds(count) / count if count > 1 else alone
-    calls, batch, start = 0, 1, time.perf_counter()
-    while batch > 0:
-        for _ in repeat(None, batch):
-            call()
-        calls += batch
-        elapsed = max(time.perf_counter() - start, 1e-9)
-        batch = min(round((seconds - elapsed) * calls / elapsed), 8 * calls)
-    return elapsed / calls
+    if not isinstance(call, DeviceCall):
+        return wall_burst(call, seconds)
+    alone = wall_burst(call.once, 0)
+    count = min(round(seconds / alone), MOST_QUEUED)
+    return call.device_seconds(count) / count if count > 1 else alone
 
 
 def sample(call: Call) -> float:
@@ -81,24 +76,51 @@ def settle() -> None:
             return
 
 
+def take_turns(
+    timers: Mapping[Key, Timer],
+    rounds: int,
+    remaining: Callable[[dict[Key, Rounds]], Collection[Key]] | None = None,
+) -> dict[Key, Rounds]:
+    """Run each timer once a round, forwards and backwards by turns, and return its times.
+
+    A change in the machine's speed then hits all alike, and so does any gain from going second.
+    After each round, `remaining` gets the times of those that took part in it, and names those
+    that go on. One that drops out has fewer times.
+    """
+    times = {key: Rounds() for key in timers}
+    keys = list(timers)
+    for done in range(rounds):
+        for key in reversed(keys) if done % 2 else keys:
+            times[key].append(timers[key]())
+        if remaining:
+            chosen = remaining({key: times[key] for key in keys})
+            if not (keys := [key for key in keys if key in chosen]):
+                break
+    return times
+
+
 def interleave(
-    calls: Mapping[tuple[str, Variant], Call], progress: Progress, seconds: float | None = None
-) -> dict[tuple[str, Variant], Rounds]:
-    """Time each call once a round, in alternating order. A key is a kernel's name and a variant."""
+    calls: Mapping[tuple[str, Key], Call], progress: Progress, seconds: float | None = None
+) -> dict[tuple[str, Key], Rounds]:
+    """Time an experiment's calls in turns. A key is a kernel's name and a variant."""
     budget = BUDGET_SECONDS if seconds is None else seconds
-    times, watch = {key: Rounds() for key in calls}, _load.Watch()
-    start, previous = time.perf_counter(), "numpy"
-    for done in range(MOST_ROUNDS):
-        if done >= LEAST_ROUNDS and time.perf_counter() - start > budget:
-            break
-        for position, key in enumerate(list(calls)[:: -1 if done % 2 else 1]):
-            if previous == "numpy" != key[0]:
-                settle()
-            previous = key[0]
-            times[key].append(sample(calls[key]))
-            rounds = done + (position + 1) / len(calls)
-            by_clock = min((time.perf_counter() - start) / budget, rounds / LEAST_ROUNDS, 1)
-            progress(f"round {done + 1}", max(rounds / MOST_ROUNDS, by_clock))
+    watch, start, previous, turns = _load.Watch(), time.perf_counter(), "numpy", 0
+
+    def turn(key: tuple[str, Key]) -> float:
+        nonlocal previous, turns
+        if previous == "numpy" != key[0]:
+            settle()
+        previous, turns, taken = key[0], turns + 1, sample(calls[key])
+        rounds = turns / len(calls)
+        by_clock = min((time.perf_counter() - start) / budget, rounds / LEAST_ROUNDS, 1)
+        progress(f"round {math.ceil(rounds)}", max(rounds / MOST_ROUNDS, by_clock))
+        return taken
+
+    def remaining(times: dict[tuple[str, Key], Rounds]) -> Collection[tuple[str, Key]]:
+        enough = turns >= LEAST_ROUNDS * len(calls) and time.perf_counter() - start > budget
+        return () if enough else times
+
+    times = take_turns({key: partial(turn, key) for key in calls}, MOST_ROUNDS, remaining)
     busy = bool(watch.crowding())
     for key, rounds_timed in times.items():
         rounds_timed.busy = busy and not isinstance(calls[key], DeviceCall)
@@ -109,6 +131,16 @@ def spread(values: Sequence[float]) -> float:
     """Return half the interquartile range, as a share of the median."""
     low, middle, high = statistics.quantiles(values, method="inclusive")
     return (high - low) / 2 / middle
+
+
+def ratios(base: Sequence[float], other: Sequence[float]) -> list[float]:
+    """Return how many times as fast as `base` the `other` was, in each round."""
+    return [x / y for x, y in zip(base, other, strict=True)]
+
+
+def speedup(base: Sequence[float], other: Sequence[float]) -> float:
+    """Return the median of those ratios."""
+    return statistics.median(ratios(base, other))
 
 
 def gflops(operations: float, times: Sequence[float]) -> float:
@@ -149,12 +181,12 @@ def compare(base: Sequence[float], other: Sequence[float]) -> Comparison:
 
     The interval is the sign test's, which assumes nothing about the noise's distribution.
     """
-    ratios = sorted(x / y for x, y in zip(base, other, strict=True))
-    count, outside, tail = len(ratios), 0, 0.0
+    paired = sorted(ratios(base, other))
+    count, outside, tail = len(paired), 0, 0.0
     while (tail := tail + math.comb(count, outside) / 2**count) <= (1 - CONFIDENCE) / 2:
         outside += 1
-    low, high = (ratios[outside - 1], ratios[-outside]) if outside else (0, math.inf)
-    lower, middle, upper = statistics.quantiles(ratios, method="inclusive")
+    low, high = (paired[outside - 1], paired[-outside]) if outside else (0, math.inf)
+    lower, middle, upper = statistics.quantiles(paired, method="inclusive")
     busy = any(isinstance(x, Rounds) and x.busy for x in (base, other))
     return Comparison(middle, low, high, busy or upper > DISAGREEMENT * lower)
 

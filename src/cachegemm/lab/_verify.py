@@ -1,12 +1,17 @@
-"""Checks a sample of a product's elements against plain sums, before the product is timed."""
+"""Checks a sample of a product's elements against plain sums, before the product is timed.
+
+This file imports nothing of cachegemm, so that the benchmarks can use it beside any other build.
+"""
 
 from __future__ import annotations
 
 import math
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .._base._dtypes import Array, Kind, kind
+if TYPE_CHECKING:
+    from .._base._dtypes import Array
 
 SIDE = 12  # rows and columns sampled: few enough to be cheap where k is a million
 MEMBERS = 4  # members sampled along each axis of a stack
@@ -49,10 +54,10 @@ def is_product(a: Array, b: Array, c: Array, start: Array | None = None) -> bool
         _sample(b, stack, (-1,)),
         _sample(c, stack, (-2, -1)),
     )
-    if kind(c.dtype) <= Kind.INTEGER:
+    if c.dtype.kind in "biu":
         exact = _sums(left.astype(np.int64), right.astype(np.int64))
         return np.array_equal(got, exact.astype(c.dtype))
-    wide = np.complex128 if kind(c.dtype) == Kind.COMPLEX else np.float64
+    wide = np.complex128 if c.dtype.kind == "c" else np.float64
     left, right = left.astype(wide), right.astype(wide)
     expected, magnitude = _sums(left, right), _sums(np.abs(left), np.abs(right))
     if start is not None:
