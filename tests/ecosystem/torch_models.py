@@ -13,6 +13,8 @@ import cachegemm
 from cachegemm._backends import cpu
 from cachegemm.torch import convert
 
+from . import stored
+
 
 @pytest.fixture(autouse=True)
 def _inference():
@@ -175,3 +177,21 @@ def test_a_fault_leaves_the_model_unchanged(keywords, error, message):
 def test_a_model_that_is_not_on_the_cpu_is_refused():
     with pytest.raises(ValueError, match="layer '0' is on meta"):
         convert(perceptron().to("meta"))
+
+
+@pytest.mark.parametrize("folder", stored.FOLDERS, ids=lambda folder: folder.name)
+@pytest.mark.parametrize("name", stored.MODELS)
+def test_a_stored_model_opens(folder, name):
+    expected, fresh = stored.model(), convert(stored.model(), **stored.MODELS[name])
+    x = torch.from_numpy(stored.integers((4, stored.K), -3, 4, "float32"))
+    assert expected(x).any()
+    for opened in (
+        pickle.loads((folder / f"model-{name}.pickle").read_bytes()),
+        torch.load(folder / f"model-{name}.pt", weights_only=False),
+    ):
+        result, products = counted(opened, x)
+        assert (result.tolist(), products) == (expected(x).tolist(), 2)
+        torch.testing.assert_close(opened.state_dict(), expected.state_dict(), rtol=0, atol=0)
+        opened.load_state_dict(expected.state_dict())  # packs again, in the form that was stored
+        assert (repr(opened), opened[0].mode) == (repr(fresh), fresh[0].mode)
+        assert opened[0].packed.nbytes == fresh[0].packed.nbytes
