@@ -2,6 +2,7 @@
 
 import math
 import random
+from types import SimpleNamespace
 
 import pytest
 
@@ -15,6 +16,7 @@ from cachegemm.lab._spaces import Trial
 from cachegemm.lab._verify import WrongResultError
 
 MODEL = {"kc": 256, "nc": 256}
+CLOCK = SimpleNamespace(now=0, monotonic=lambda: CLOCK.now)
 
 
 class MadeUpSpace(_spaces.Space):
@@ -29,52 +31,58 @@ class MadeUpSpace(_spaces.Space):
         return [MODEL | settings] * len(self.trials)
 
 
-def search(cost, *, old=None, start=None, noise=0.01, seed=0, calls=math.inf):
-    """Return the settings that the tuner would store, and its records."""
-    draw = random.Random(seed)
+@pytest.fixture
+def search(monkeypatch):
+    """Runs the tuner by a simulated clock, and returns what it would store, and its records."""
 
-    class MadeUpSearch(_search.Search):
-        def time(self, settings, trial):
-            nonlocal calls
-            if (calls := calls - 1) < 0:
-                raise _search.OutOfTimeError
-            return cost(trial, **MODEL | settings) * draw.lognormvariate(0, noise)
+    def run(cost, *, old=None, start=None, noise=0.01, seed=0, budget=100):
+        draw, CLOCK.now = random.Random(seed), 0
 
-    own = MadeUpSearch(MadeUpSpace("float32"), math.inf, print)
-    return own.run(old or {}, start or {}), own.records
+        class MadeUpSearch(_search.Search):
+            def time(self, settings, trial):
+                if CLOCK.now > self.deadline:
+                    raise _search.OutOfTimeError
+                CLOCK.now += 0.02
+                return cost(trial, **MODEL | settings) * draw.lognormvariate(0, noise)
+
+        own = MadeUpSearch(MadeUpSpace("float32"), budget, print)
+        return own.run(old or {}, start or {}), own.records
+
+    monkeypatch.setattr(_search, "time", CLOCK)
+    return run
 
 
 def bowl(best_kc=256):
     return lambda _, kc, nc: 1 + 0.2 * abs(math.log2(kc / best_kc)) + 0.2 * abs(math.log2(nc / 256))
 
 
-def test_it_finds_a_value_that_the_model_missed():
+def test_it_finds_a_value_that_the_model_missed(search):
     assert search(bowl(1024))[0] == {"kc": 1024}
 
 
-def test_it_climbs_back_from_bad_blocks():
+def test_it_climbs_back_from_bad_blocks(search):
     best, records = search(bowl(), start={"kc": 4, "nc": 16})
     assert best == {}
     assert records[-1].candidate in ("defaults", "kc=256", "nc=256")
 
 
-def test_it_replaces_a_bad_profile_and_keeps_a_good_one():
+def test_it_replaces_a_bad_profile_and_keeps_a_good_one(search):
     assert search(bowl(), old={"kc": 4})[0] == {}
     assert search(bowl(1000), old={"kc": 1000})[0] == {"kc": 1000}
 
 
-def test_noise_alone_changes_nothing():
+def test_noise_alone_changes_nothing(search):
     stored = [search(lambda *_, **__: 1, noise=0.1, seed=seed)[0] for seed in range(50)]
     assert stored == [{}] * 50
 
 
 @pytest.mark.usefixtures("busy_machine")
-def test_a_busy_machine_changes_nothing():
+def test_a_busy_machine_changes_nothing(search):
     best, records = search(bowl(1024), old={"kc": 4})
     assert (best, records[0].verdict) == ({"kc": 4}, "too noisy to tell")
 
 
-def test_only_what_reaches_the_profile_is_called_stored():
+def test_only_what_reaches_the_profile_is_called_stored(search):
     best, records = search(bowl(1024), start={"kc": 16})
     assert {x.candidate for x in records if x.stored} == {"kc=1024"} == {_search.describe(best)}
     records = search(bowl(), start={"kc": 4, "nc": 16})[1]
@@ -82,7 +90,7 @@ def test_only_what_reaches_the_profile_is_called_stored():
     assert not records[-1].kept
 
 
-def test_a_gain_that_costs_one_shape_is_refused():
+def test_a_gain_that_costs_one_shape_is_refused(search):
     def cost(trial, kc, nc):
         return 1 if kc == 256 else 0.3 if trial.m == 1 else 1.1
 
@@ -91,7 +99,7 @@ def test_a_gain_that_costs_one_shape_is_refused():
     assert any("slower on a shape" in x.verdict and not x.kept for x in records)
 
 
-def test_a_fast_but_wrong_candidate_is_refused():
+def test_a_fast_but_wrong_candidate_is_refused(search):
     def cost(trial, kc, nc):
         if kc == 1024 and trial.m == 2:
             raise WrongResultError
@@ -102,9 +110,73 @@ def test_a_fast_but_wrong_candidate_is_refused():
     assert ("kc=1024", "wrong result") in [(x.candidate, x.verdict) for x in records]
 
 
-@pytest.mark.parametrize("calls", [0, 30, 100, 300])
-def test_running_out_of_time_never_stores_something_slower(calls):
-    assert search(bowl(), start={"kc": 4, "nc": 16}, calls=calls)[0] == {}
+@pytest.mark.parametrize("budget", [0, 0.6, 2, 6, 12])
+def test_running_out_of_time_never_stores_something_slower(search, budget):
+    assert search(bowl(), start={"kc": 4, "nc": 16}, budget=budget)[0] == {}
+    assert CLOCK.now < budget + 0.1
+
+
+def passing_gain(seconds, lasting=lambda nc: 1):
+    """kc=512 is 1.27 times as fast as the default for so long, then 1.25 times slower, by turns."""
+
+    def cost(trial, kc, nc):
+        fickle = 1.25 if CLOCK.now // seconds % 2 else 1 / 1.27
+        return {256: 1, 512: fickle}.get(kc, 2) * lasting(nc)
+
+    return cost
+
+
+def claims(records, *candidates):
+    own = [x.verdict for x in records if x.candidate in candidates]
+    return {x for x in own if x != "screened out"}
+
+
+@pytest.mark.parametrize("seconds", [1.5, 2, 3, 5, 8])
+def test_it_cannot_tell_of_a_gain_that_comes_and_goes(search, seconds):
+    best, records = search(passing_gain(seconds), budget=25)
+    assert best == {}
+    assert claims(records, "kc=512", "kc=default") == {"too noisy to tell"}
+    assert not any(x.kept for x in records)
+
+
+@pytest.mark.parametrize("seconds", [2, 3, 5, 8])
+def test_a_loss_that_comes_and_goes_does_not_drop_a_profile(search, seconds):
+    def cost(trial, kc, nc):
+        return 1 / passing_gain(seconds)(trial, kc, nc) if kc == 512 else 1
+
+    best, records = search(cost, old={"kc": 512}, budget=25)
+    assert (best, records[0].verdict) == ({"kc": 512}, "too noisy to tell")
+
+
+def test_a_passing_gain_is_not_stored_along_with_a_lasting_one(search):
+    best, records = search(passing_gain(8, lambda nc: 0.5 if nc == 128 else 1))
+    assert best == {"nc": 128}
+    assert claims(records, "kc=512") == {"too noisy to tell"}
+    assert [x.speedup for x in records if x.stored] == pytest.approx([2, 2], rel=0.05)
+    assert not any(x.verdict.startswith("seems") for x in records if x.stored)
+
+
+def test_a_gain_from_going_second_is_not_taken_for_a_settings(search):
+    last = None
+
+    def cost(trial, **_):
+        nonlocal last
+        warm, last = trial == last, trial
+        return 0.79 if warm else 1
+
+    best, records = search(cost)
+    assert best == {}
+    assert not any("faster" in x.verdict for x in records)
+
+
+def test_a_gain_only_seems_one_while_there_is_no_time_to_confirm_it(search):
+    best, records = search(bowl(1024), budget=8)
+    assert (best, records[-1].verdict) == ({}, "out of time")
+    assert {x.verdict.split()[0] for x in records if x.kept} == {"seems"}
+
+
+def test_a_far_slower_profile_is_dropped_at_once(search):
+    assert search(lambda _, kc, nc: 9 if kc == 4 else 1, old={"kc": 4}, budget=2)[0] == {}
 
 
 def test_each_candidate_is_checked_on_the_real_kernels(monkeypatch):
