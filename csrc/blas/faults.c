@@ -4,7 +4,7 @@
 #include <stdio.h>
 
 #include "blas/tally.h"
-#include "library/matrices.h"
+#include "core/overlap.h"
 
 /* The program's handlers, or those of its BLAS. To define them here would, once preloaded, hide the
  * ones by which R and Octave raise their own errors. */
@@ -59,10 +59,10 @@ cg_fault cg_check_gemv(const cg_blas_call *call) {
 
 bool cg_results_lie_apart(const cg_blas_call *call, const cg_blas_strides *strides) {
     const bool by_rows = call->layout == CG_ROW_MAJOR;
-    const cg_extent axes[] = {{by_rows ? call->n : call->m, 1},
-                              {by_rows ? call->m : call->n, call->ldc},
-                              {strides->count, strides->c}};
-    return !call->m || !call->n || !strides->count || cg_lie_apart(1, axes);
+    const ptrdiff_t sizes[] = {by_rows ? call->n : call->m, by_rows ? call->m : call->n,
+                               strides->count};
+    return !cg_overlaps_itself(
+        (cg_strided){NULL, 1, 3, sizes, (ptrdiff_t[]){1, call->ldc, strides->c}});
 }
 
 cg_fault cg_check_strides(const cg_blas_call *call, const cg_blas_strides *strides) {

@@ -40,7 +40,7 @@ CG_INLINE bool cg_lies_by_rows(int layout, int trans) {
 cg_fault cg_check_gemm(const cg_blas_call *call); /* and the routines that are a kind of gemm */
 cg_fault cg_check_gemv(const cg_blas_call *call);
 cg_fault cg_check_strides(const cg_blas_call *call, const cg_blas_strides *strides);
-/* Whether a batch's results, so far apart, plainly share no element. */
+/* Whether a batch's results, so far apart, share no element. */
 bool cg_results_lie_apart(const cg_blas_call *call, const cg_blas_strides *strides);
 
 void cg_call_xerbla(cg_entry entry, cg_fault fault);

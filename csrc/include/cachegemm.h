@@ -28,7 +28,7 @@ typedef enum {
     CACHEGEMM_BAD_TYPE = 4,   /* unknown, or not allowed beside the other types */
     CACHEGEMM_BAD_OPTION = 5, /* size, activation, mode, threads or stack */
     CACHEGEMM_BAD_FACTOR = 6, /* alpha or beta */
-    CACHEGEMM_OVERLAP = 7,    /* also for a stack whose out has no stack_stride */
+    CACHEGEMM_OVERLAP = 7,    /* out overlaps itself, as in a stack without a stack_stride */
     CACHEGEMM_NOT_REPRODUCIBLE = 8,
     CACHEGEMM_BAD_QUANTISATION = 9
 } cachegemm_status;
@@ -116,8 +116,8 @@ typedef struct {
  * Floats are summed in the widest of the three types and float32. Integer sums are exact, and wrap
  * around as out does.
  *
- * With a beta of 0, out is not read. It may share no element with an input, and each of its
- * strides has to step over all that the shorter ones span. `options` may be NULL. */
+ * With a beta of 0, out is not read. An input that shares memory with out is copied first; disjoint
+ * blocks of one array are not. `options` may be NULL. */
 cachegemm_status cachegemm_gemm(const cachegemm_matrix *a, const cachegemm_matrix *b,
                                 const cachegemm_matrix *out, const cachegemm_options *options);
 

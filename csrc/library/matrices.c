@@ -36,16 +36,3 @@ cachegemm_status cg_read_matrix(const cachegemm_matrix *given, cg_matrix *to) {
     to->conjugate = given->conjugate && cg_is_complex(to->type);
     return given->data || !given->rows || !given->cols ? CACHEGEMM_OK : CACHEGEMM_NULL_POINTER;
 }
-
-bool cg_lie_apart(ptrdiff_t size, const cg_extent axes[3]) {
-    for (int i = 0; i < 3; i++) {
-        const ptrdiff_t stride = cg_abs(axes[i].stride);
-        ptrdiff_t spanned = size;
-        for (int other = 0; other < 3; other++)
-            if (other != i && cg_abs(axes[other].stride) <= stride)
-                spanned += (axes[other].size - 1) * cg_abs(axes[other].stride);
-        if (axes[i].size > 1 && stride < spanned)
-            return false;
-    }
-    return true;
-}

@@ -30,8 +30,5 @@ CG_INLINE bool cg_can_hold(cg_type target, cg_type source) {
 bool cg_read_type(cachegemm_type given, cg_type *type);
 /* Sets the data, strides, type and conjugation of `to`. */
 cachegemm_status cg_read_matrix(const cachegemm_matrix *given, cg_matrix *to);
-/* Whether the elements of a stack's results, of `size` bytes each, plainly lie apart: taken by
- * their strides, each of the three axes steps over all that the shorter ones span. */
-bool cg_lie_apart(ptrdiff_t size, const cg_extent axes[3]);
 
 #endif

@@ -1,10 +1,14 @@
 /* The native interface's product: checks a call, and makes it a problem for the core. Its rules are
  * those of Python's gemm. */
 #include <math.h>
+#include <stdlib.h>
 
+#include "core/overlap.h"
 #include "drivers/gemm.h"
+#include "kernels/kernel.h"
 #include "library/matrices.h"
 #include "library/settings.h"
+#include "pack/copy.h"
 #include "runtime/float_mode.h"
 
 _Static_assert((int)CACHEGEMM_TANH == (int)CG_TANH && (int)CACHEGEMM_GELU == (int)CG_GELU,
@@ -14,6 +18,9 @@ typedef struct {
     cg_problem problem;
     cg_axis stack;
     cg_scalar alpha[2], beta[2];
+    bool packed; /* b is the library's own memory */
+    int copied;
+    void *copies[4]; /* of inputs that overlap out */
 } call;
 
 static cachegemm_status read_options(cg_problem *p, const cachegemm_options *options) {
@@ -125,14 +132,76 @@ static cachegemm_status read_epilogue(call *c, const cachegemm_options *options)
     return status;
 }
 
-/* Only the plain cases are caught: blocks of one array may well lie between each other's rows. */
-static bool overlaps(const call *c) {
-    const cg_problem *p = &c->problem;
-    const cg_extent axes[] = {
-        {p->m, p->out.row_stride}, {p->n, p->out.col_stride}, {c->stack.size, c->stack.out}};
-    const char *out = p->out.data;
-    return !cg_lie_apart(cg_size_of(p->out.type), axes) || out == p->bias.data ||
-           out == p->alpha.data || (p->k && (out == p->a.data || out == p->b.data));
+/* One matrix of the problem, with its part of the stack. */
+typedef struct {
+    cg_matrix *matrix;
+    ptrdiff_t *stack_stride;
+    ptrdiff_t sizes[3], strides[3]; /* of the stack, the rows and the columns */
+} operand;
+
+CG_INLINE operand operand_of(const call *c, cg_matrix *m, ptrdiff_t *stack_stride, ptrdiff_t rows,
+                             ptrdiff_t cols) {
+    return (operand){m,
+                     stack_stride,
+                     {c->stack.size, rows, cols},
+                     {*stack_stride, m->row_stride, m->col_stride}};
+}
+
+CG_INLINE cg_strided strided(const operand *x) {
+    return (cg_strided){x->matrix->data, cg_size_of(x->matrix->type), 3, x->sizes, x->strides};
+}
+
+/* Puts a dense copy in an input's place. What a stride of 0 repeats is stored once. */
+CG_NOINLINE cachegemm_status replace_with_copy(call *c, const operand *x) {
+    cg_matrix *m = x->matrix, from = *m;
+    const ptrdiff_t members = x->strides[0] ? x->sizes[0] : 1,
+                    rows = x->strides[1] ? x->sizes[1] : 1, cols = x->strides[2] ? x->sizes[2] : 1,
+                    size = cg_size_of(m->type);
+    const double bytes = (double)members * (double)rows * (double)cols * (double)size;
+    m->data = bytes < 0x1p53 ? malloc((size_t)bytes) : NULL;
+    if (!m->data)
+        return CACHEGEMM_NO_MEMORY;
+    c->copies[c->copied++] = m->data;
+    const bool by_rows = cg_runs_along_rows(&from, rows, cols);
+    m->row_stride = by_rows ? cols * size : size;
+    m->col_stride = by_rows ? size : rows * size;
+    cg_matrix to = *m;
+    to.conjugate = from.conjugate = false; /* the product conjugates the copy */
+    for (ptrdiff_t i = 0; i < members; i++) {
+        cg_copy(cg_get_settings()->machine.isa->loops, to, from, rows, cols);
+        to.data += rows * cols * size;
+        from.data += x->strides[0];
+    }
+    *x->stack_stride = x->strides[0] ? rows * cols * size : 0;
+    m->row_stride *= x->strides[1] != 0;
+    m->col_stride *= x->strides[2] != 0;
+    return CACHEGEMM_OK;
+}
+
+CG_INLINE cachegemm_status separate(call *c, const operand *out, operand input) {
+    const bool shares = cg_spans_meet(cg_span_of(strided(out)), cg_span_of(strided(&input))) &&
+                        cg_overlap(strided(out), strided(&input));
+    return shares ? replace_with_copy(c, &input) : CACHEGEMM_OK;
+}
+
+/* Leaves the problem with no input that writing out would change. */
+static cachegemm_status separate_inputs(call *c) {
+    cg_problem *p = &c->problem;
+    cg_axis *stack = &c->stack;
+    const operand out = operand_of(c, &p->out, &stack->out, p->m, p->n);
+    if (cg_overlaps_itself(strided(&out)))
+        return CACHEGEMM_OVERLAP;
+    cachegemm_status status = CACHEGEMM_OK;
+    if (!cg_is_empty_sum(p)) {
+        status = separate(c, &out, operand_of(c, &p->a, &stack->a, p->m, p->k));
+        if (!status && !c->packed)
+            status = separate(c, &out, operand_of(c, &p->b, &stack->b, p->k, p->n));
+    }
+    if (!status && p->bias.data)
+        status = separate(c, &out, operand_of(c, &p->bias, &stack->bias, p->m, p->n));
+    if (!status && !cg_has_one_alpha(p))
+        status = separate(c, &out, operand_of(c, &p->alpha, &stack->alpha, p->m, p->n));
+    return status;
 }
 
 /* b has been read, and its shape is in k and n. */
@@ -157,8 +226,9 @@ static cachegemm_status read_and_run(call *c, const cachegemm_matrix *a,
     status = read_epilogue(c, options);
     if (status || !p->m || !p->n || !options->stack)
         return status;
-    if (overlaps(c))
-        return CACHEGEMM_OVERLAP;
+    status = separate_inputs(c);
+    if (status)
+        return status;
     return cg_gemm(p, &cg_get_settings()->machine) == CG_OK ? CACHEGEMM_OK : CACHEGEMM_NO_MEMORY;
 }
 
@@ -168,6 +238,8 @@ static cachegemm_status multiply(call *c, const cachegemm_matrix *a, const cache
     const uint64_t float_mode = cg_use_default_float_mode();
     const cachegemm_status status = read_and_run(c, a, out, options ? options : &defaults);
     cg_restore_float_mode(float_mode);
+    while (c->copied)
+        free(c->copies[--c->copied]);
     return status;
 }
 
@@ -191,6 +263,7 @@ cachegemm_status cachegemm_gemm_packed(const cachegemm_matrix *a, const cachegem
         return CACHEGEMM_NULL_POINTER;
     call c;
     cg_clear(&c, sizeof c);
+    c.packed = true;
     c.problem.b = b->stored.matrix;
     c.problem.k = b->stored.k;
     c.problem.n = b->stored.n;
@@ -208,8 +281,7 @@ const char *cachegemm_status_text(cachegemm_status status) {
         [CACHEGEMM_BAD_OPTION] =
             "the options' size, activation, mode, threads or stack is out of range",
         [CACHEGEMM_BAD_FACTOR] = "alpha or beta has a value that the result's type cannot take",
-        [CACHEGEMM_OVERLAP] =
-            "out starts where an input does, or its three strides may let it overlap itself",
+        [CACHEGEMM_OVERLAP] = "the strides of out make two of its elements share memory",
         [CACHEGEMM_NOT_REPRODUCIBLE] =
             "the reproducible mode takes no activation but relu, and no complex alpha or beta",
         [CACHEGEMM_BAD_QUANTISATION] =

@@ -12,10 +12,24 @@
 #include <Python.h>
 #include <numpy/arrayobject.h>
 
+#include "core/overlap.h"
 #include "core/views.h"
 #include "drivers/gemm.h"
 #include "pack/packed.h"
 #include "runtime/float_mode.h"
+
+/* Up to this many multiply-adds, a few microseconds, letting go of the interpreter would show. */
+enum { CG_KEEP_GIL_WORK = 1 << 17 };
+
+CG_INLINE cg_strided cg_strided_of(PyArrayObject *array) {
+    return (cg_strided){PyArray_DATA(array), PyArray_ITEMSIZE(array), PyArray_NDIM(array),
+                        PyArray_DIMS(array), PyArray_STRIDES(array)};
+}
+
+/* The quick test of core/overlap.h: false proves the arrays apart. */
+CG_INLINE bool cg_arrays_may_overlap(PyArrayObject *x, PyArrayObject *y) {
+    return cg_spans_meet(cg_span_of(cg_strided_of(x)), cg_span_of(cg_strided_of(y)));
+}
 
 /* gemm's arguments, in its order. */
 typedef enum {

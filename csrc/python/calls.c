@@ -8,9 +8,6 @@
 #include "python/calls.h"
 #include "runtime/pool.h"
 
-/* Up to this many multiply-adds, a few microseconds, letting go of the interpreter would show. */
-enum { KEEP_GIL_WORK = 1 << 17 };
-
 /* Only this thread runs signal handlers, so no other takes the interpreter's lock during a product.
  * At exit Python ends a daemon thread that asks for it, and workers may be using its stack. */
 static _Atomic pthread_t main_thread;
@@ -59,7 +56,7 @@ cg_status cg_counted_gemm(const cg_problem *problem, const cg_machine *machine) 
 bool cg_execute(cg_problem *problem, const cg_machine *machine, cg_report *report) {
     const double work = (double)problem->m * (double)problem->n * (double)(problem->k + 1);
     cg_status status;
-    if (!report && work * (double)cg_count_members(problem) <= KEEP_GIL_WORK) {
+    if (!report && work * (double)cg_count_members(problem) <= CG_KEEP_GIL_WORK) {
         status = cg_counted_gemm(problem, machine);
     } else {
         PyThreadState *thread;

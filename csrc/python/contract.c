@@ -2,8 +2,6 @@
 #define NO_IMPORT_ARRAY
 #include "python/bridge.h"
 
-#include "python/spans.h"
-
 enum { MOST_NESTING = 4 };
 
 /* The GIL guards it, and nothing that writes to it runs Python. */
@@ -85,15 +83,12 @@ PyObject *cg_signature(PyObject *module, PyObject *const *arguments, Py_ssize_t 
 
 PyObject *cg_may_share(PyObject *module, PyObject *const *arguments, Py_ssize_t count) {
     (void)module;
-    span first = {0, 0};
     for (Py_ssize_t i = 0; i < count; i++) {
         if (!PyArray_Check(arguments[i]))
             return PyErr_Format(PyExc_TypeError, "needs arrays");
-        PyArrayObject *array = (PyArrayObject *)arguments[i];
-        const span own = span_of(array, PyArray_ITEMSIZE(array));
-        if (i && !are_apart(first, own))
+        if (i &&
+            cg_arrays_may_overlap((PyArrayObject *)arguments[0], (PyArrayObject *)arguments[i]))
             return Py_NewRef(Py_True);
-        first = i ? first : own;
     }
     return Py_NewRef(Py_False);
 }

@@ -6,8 +6,6 @@
 
 #include <math.h>
 
-#include "python/spans.h"
-
 enum { MAX_STACK_AXES = 6, MAX_AXES = MAX_STACK_AXES + 2 };
 
 /* A call as it is read. The result has the stack's axes, then m unless a is a vector, then n unless
@@ -117,35 +115,23 @@ static bool read_bias(reading *r, PyArrayObject *bias) {
     return PyArray_NDIM(bias) <= r->axes;
 }
 
-/* Whether each axis steps over all that follow it, or with `reversed` all that precede it. */
-static bool axes_nest(PyArrayObject *array, cg_type type, bool reversed) {
-    ptrdiff_t spanned = cg_size_of(type);
-    for (int i = 0, axes = PyArray_NDIM(array); i < axes; i++) {
-        const int axis = reversed ? i : axes - 1 - i;
-        const ptrdiff_t steps = PyArray_DIMS(array)[axis] - 1;
-        const ptrdiff_t stride = cg_abs(PyArray_STRIDES(array)[axis]);
-        if (steps && stride < spanned)
-            return false;
-        spanned += steps * stride;
-    }
-    return true;
+/* Spans decide at once for separate arrays, and the exact test for blocks of one. */
+CG_INLINE bool is_apart(PyArrayObject *out, cg_span own, PyArrayObject *input) {
+    return !cg_spans_meet(own, cg_span_of(cg_strided_of(input))) ||
+           !cg_overlap(cg_strided_of(out), cg_strided_of(input));
 }
 
 static bool read_output(reading *r, PyArrayObject *out, PyArrayObject *a, PyArrayObject *b,
                         PyArrayObject *bias) {
-    const cg_problem *p = &r->problem;
     if (PyArray_NDIM(out) != r->axes || !PyArray_ISWRITEABLE(out))
         return false;
     for (int i = 0; i < r->axes; i++)
         if (PyArray_DIMS(out)[i] != r->shape[i])
             return false;
     set_strides(r, false, PyArray_DATA(out), PyArray_STRIDES(out));
-    const span own = span_of(out, cg_size_of(p->out.type));
-    return (PyArray_IS_C_CONTIGUOUS(out) || axes_nest(out, p->out.type, false) ||
-            axes_nest(out, p->out.type, true)) &&
-           are_apart(own, span_of(a, cg_size_of(p->a.type))) &&
-           are_apart(own, span_of(b, cg_size_of(p->b.type))) &&
-           (!bias || are_apart(own, span_of(bias, cg_size_of(p->bias.type))));
+    const cg_span own = cg_span_of(cg_strided_of(out));
+    return (PyArray_IS_C_CONTIGUOUS(out) || !cg_overlaps_itself(cg_strided_of(out))) &&
+           is_apart(out, own, a) && is_apart(out, own, b) && (!bias || is_apart(out, own, bias));
 }
 
 /* A Python number, or one of numpy's scalars of the usual types. */
@@ -188,8 +174,7 @@ static bool read_alphas(reading *r, PyArrayObject *alpha, PyArrayObject *out) {
     else if (rows == p->m && cols == 1 && rows > 1)
         p->alpha.row_stride = PyArray_STRIDE(alpha, 0);
     p->alpha.data = PyArray_DATA(alpha);
-    return !cg_has_one_alpha(p) && (!out || are_apart(span_of(out, cg_size_of(p->out.type)),
-                                                      span_of(alpha, cg_size_of(p->scale))));
+    return !cg_has_one_alpha(p) && !(out && cg_arrays_may_overlap(out, alpha));
 }
 
 static bool read_factors(reading *r, PyObject *alpha, PyObject *beta, PyArrayObject *out) {
