@@ -185,7 +185,7 @@ def test_faults_are_named_and_leave_out_alone(torch, cupy):
 
 
 def test_no_memory(library):
-    from cachegemm._backends.gpu import cuda
+    from cachegemm._backends.gpu.runtime import cuda
 
     column = on_device(library, np.ones((140_000, 1), "f"))
     with cuda.open_stream(None, {}) as stream:

@@ -10,7 +10,8 @@ from opencl.helpers import H100, HOPPER, card
 from support import children, data
 
 from cachegemm import BackendUnavailableError
-from cachegemm._backends.gpu import _job, _programs, _routes, _tiles
+from cachegemm._backends.gpu.codegen import _job, _moduli, _programs
+from cachegemm._backends.gpu.plan import _routes, _tiles
 from cachegemm._base import _dtypes
 
 CAPABILITY = H100.capability
@@ -23,7 +24,7 @@ def compiler(require, monkeypatch, tmp_path):
     if sys.platform != "linux":
         pytest.skip("NVRTC is for Linux")
     try:
-        from cachegemm._backends.gpu.cuda import _compiler
+        from cachegemm._backends.gpu.runtime.cuda import _compiler
     except ImportError:
         require(False, "cuda-bindings")
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
@@ -111,20 +112,27 @@ def test_every_product_kernel_compiles(compiler, listings, turn, case):
         assert_awaits_earlier_kernels(*listings)
 
 
-def lay(*arguments, **keywords):
-    return _programs.lay_source(H100, _programs.Laying(*arguments, **keywords), 1024)
+def pack(source, target, transposes, *defines):
+    return _programs.pack_source(H100, _programs.Packing(source, target, transposes, defines), 1024)
 
 
-FORM = _job.Form(_job.type_code(C64), _job.NO_TYPE, _job.NO_TYPE, False, 0, False, False)
+def scheme(file, total, scale, *defines):
+    form = _job.Form(_job.type_code(C64), _job.NO_TYPE, _job.NO_TYPE, False, 0, False, False)
+    types = _dtypes.Types(*[total] * 5)._replace(scale=scale)
+    return _programs.pass_source(H100, file, types, form, defines)
+
+
+MODULI = _moduli.DEFINES
 PASSES = {
-    "raw": (b"lay", lay(C64, C64, True)),
-    "widening": (b"lay", lay(np.dtype("e"), C64, False)),
-    "split": (b"lay", lay(F32, F32, True, split=True)),
-    "digits": (b"lay", lay(np.dtype("h"), I64, True, digits=3)),
-    "diagonals": (b"assemble", _programs.digits_source(H100, I64, C64, FORM, 5)),
-    "residues": (b"lay", lay(C128, C128, True, residues=(True, True))),
-    "remainders": (b"measure", _programs.residues_source(H100, C128, F32, FORM)),
-    "strassen": (b"assemble", _programs.strassen_source(H100, C64, FORM)),
+    "raw": (b"pack", pack(C64, C64, True)),
+    "widening": (b"pack", pack(np.dtype("e"), C64, False)),
+    "tf32": (b"pack", pack(F32, F32, True, ("TF32", 1))),
+    "digits": (b"pack", pack(np.dtype("h"), I64, True, ("DIGITS", 3))),
+    "diagonals": (b"assemble", scheme("digits", I64, C64, ("DIAGONALS", 5))),
+    "slices": (b"assemble", scheme("digits", I64, C64)),
+    "residues": (b"pack", pack(C128, C128, True, *MODULI, ("IS_B", 1), ("CONJUGATES", 1))),
+    "remainders": (b"measure", scheme("residues", C128, C128, *MODULI, ("SOURCE_TYPE", "FLOAT32"))),
+    "strassen": (b"assemble", scheme("strassen", C64, C64)),
     "verdict": (b"reset", _programs.verdict_source(H100)),
 }
 
@@ -187,8 +195,8 @@ def test_a_cache_that_cannot_be_written_only_costs_time(compiler, compilations, 
 @pytest.mark.slow
 def test_processes_share_the_cache(compiler, tmp_path):
     code = """
-from cachegemm._backends.gpu import _programs
-from cachegemm._backends.gpu.cuda import _compiler
+from cachegemm._backends.gpu.codegen import _programs
+from cachegemm._backends.gpu.runtime.cuda import _compiler
 _compiler._compile = lambda text, options: text[-3:] * 100_000
 for text in map(str, range(100, 140)):
     assert _compiler.machine_code((9, 0), _programs.Source(text)) == text.encode() * 100_000

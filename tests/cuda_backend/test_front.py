@@ -65,7 +65,7 @@ def test_cuda_and_opencl_do_not_mix(require):
 
 
 def test_operands_on_two_devices_are_named(monkeypatch):
-    calls = pytest.importorskip("cachegemm._backends.gpu.cuda._calls")
+    calls = pytest.importorskip("cachegemm._backends.gpu.runtime.cuda._calls")
     monkeypatch.setattr(calls, "starting_process", calls.os.getpid)
     with pytest.raises(ValueError, match=r"different CUDA devices \(a on 0, b on 1\)"):
         gemm(Array((3, 3)), Array((3, 3), device=1))

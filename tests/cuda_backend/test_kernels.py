@@ -6,15 +6,16 @@ import itertools
 import numpy as np
 import pytest
 from opencl.helpers import HOPPER, cut_unevenly, uncut
-from opencl.test_kernels import KERNELS, ROW_MAJOR, always_relay, orders_to_try, sizes_around, table
+from opencl.test_kernels import KERNELS, ROW_MAJOR, always_pack, orders_to_try, sizes_around, table
 from support import data
 from support.cuda_arrays import fetched, on_device, read_back
 from support.layouts import laid_out
 
 import cachegemm
 from cachegemm import gemm
-from cachegemm._backends.gpu import _tiles, cuda
 from cachegemm._backends.gpu._tuning import overridden
+from cachegemm._backends.gpu.plan import _tiles
+from cachegemm._backends.gpu.runtime import cuda
 from cachegemm._base import _dtypes
 
 
@@ -29,7 +30,7 @@ def need(cupy, monkeypatch):
             pytest.skip("this device has no such kernel")
         monkeypatch.setattr(engine, "traits", dataclasses.replace(engine.traits, units=8))
 
-    always_relay(monkeypatch)
+    always_pack(monkeypatch)
     return check
 
 
@@ -50,7 +51,7 @@ def test_ragged_ranged_and_stepped(request, need, dtype, tile, mode, turn):
 
 
 @pytest.mark.parametrize(
-    ("dtype", "tile", "mode", "turn"), table(data.HALVES, where=lambda tile: tile.family == "bulk")
+    ("dtype", "tile", "mode", "turn"), table(data.HALVES, where=lambda tile: tile.uses_tma)
 )
 def test_clusters_on_stacks_with_an_epilogue(need, dtype, tile, mode, turn):
     need(tile, _dtypes.resolve(dtype, dtype, None), mode)
@@ -68,9 +69,9 @@ def test_clusters_on_stacks_with_an_epilogue(need, dtype, tile, mode, turn):
 
 
 @pytest.mark.parametrize("shape", [(1, 136, 72), (72, 8, 8), (200, 136, 1)], ids=str)
-def test_the_copy_engine_follows_a_repeated_call_to_other_arrays(need, shape):
+def test_tensor_maps_follow_a_repeated_call_to_other_arrays(need, shape):
     types = _dtypes.resolve(np.dtype("e"), np.dtype("e"), None)
-    tile = next(x for x in _tiles.candidates(HOPPER, types, "standard") if x.family == "bulk")
+    tile = next(x for x in _tiles.candidates(HOPPER, types, "standard") if x.uses_tma)
     need(tile, types, "standard")
     (m, n, k), kept = shape, []
     with overridden(tile=tile.name):

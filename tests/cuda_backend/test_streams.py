@@ -13,7 +13,7 @@ import cachegemm
 from cachegemm import gemm
 
 DELAY = 1 << 29  # cycles for which a stream is held up: about a quarter of a second
-SHAPES = [(64, 64, 64), (30, 30, 20_000), (300, 301, 303)]  # plain, with shared tiles, re-laid
+SHAPES = [(64, 64, 64), (30, 30, 20_000), (300, 301, 303)]  # plain, with shared tiles, packed
 
 # As other libraries' kernels may, this one lets the next start long before it has written.
 COPY_LATE = """

@@ -5,7 +5,8 @@ import dataclasses
 import pytest
 
 import cachegemm
-from cachegemm._backends.gpu import _tuning, opencl
+from cachegemm._backends.gpu import _tuning
+from cachegemm._backends.gpu.runtime import opencl
 
 
 @pytest.fixture

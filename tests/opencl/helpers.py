@@ -5,7 +5,8 @@ import dataclasses
 import numpy as np
 from support.layouts import allocation, laid_out, only_writes
 
-from cachegemm._backends.gpu._traits import Traits
+from cachegemm._backends.gpu.plan import _fit
+from cachegemm._backends.gpu.plan._traits import Traits
 
 H100 = Traits(
     name="NVIDIA H100",
@@ -18,6 +19,7 @@ H100 = Traits(
     exact_float32=True,
     capability=(9, 0),
     unit_rate=2 * 128 * 1.98e9,
+    fit=_fit.for_device("NVIDIA H100"),
 )
 
 
@@ -62,4 +64,7 @@ def uncut(options):
 
 def cut_unevenly(options):
     """Prefer whole tiles beside shared ones, and shares that straddle two tiles."""
-    return max(options, key=lambda x: (x.shared > 0, x.span % x.share > 0, x.whole > 0, x.share))
+    return max(
+        options,
+        key=lambda x: (x.split > 0, x.tile_steps % x.worker_steps > 0, x.whole > 0, x.worker_steps),
+    )

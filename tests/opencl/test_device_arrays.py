@@ -102,7 +102,7 @@ def test_overlap_is_as_if_the_inputs_were_copied(queue, case):
 
 
 def test_disjoint_blocks_cost_no_copy_but_sub_buffers_are_seen_through(queue, monkeypatch):
-    from cachegemm._backends.gpu import _resident
+    from cachegemm._backends.gpu.run import _resident
 
     x = data.small((64, 64))
     whole = to_device(x, queue)
@@ -262,12 +262,12 @@ def test_a_recording_excuses_no_fault(queue):
 
 
 def test_recordings_are_bounded(queue, monkeypatch):
-    from cachegemm._backends.gpu import _replay
+    from cachegemm._backends.gpu.runtime import _recordings
 
-    monkeypatch.setattr(_replay, "_MOST_RECORDINGS", 5)
+    monkeypatch.setattr(_recordings, "_MOST_RECORDINGS", 5)
     a = to_device(np.ones((4, 4), "f"), queue)
     assert [gemm(a, a, alpha=x).get()[0, 0] for x in range(1, 9)] == list(range(4, 36, 4))
-    assert len(_replay._recordings) == 5
+    assert len(_recordings._recordings) == 5
 
 
 def test_the_queue_is_that_of_the_first_device_array(queue):

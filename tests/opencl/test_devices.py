@@ -11,7 +11,7 @@ from support import children, data
 import cachegemm
 from cachegemm import BackendUnavailableError, _checks, gemm
 from cachegemm._backends import gpu
-from cachegemm._backends.gpu.opencl import _devices
+from cachegemm._backends.gpu.runtime.opencl import _devices
 
 from .helpers import H100
 

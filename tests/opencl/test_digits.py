@@ -6,7 +6,9 @@ from support import data
 
 import cachegemm
 from cachegemm import gemm
-from cachegemm._backends.gpu import _choice, _digits
+from cachegemm._backends.gpu import schemes
+from cachegemm._backends.gpu.plan import _choice
+from cachegemm._backends.gpu.schemes import _digits
 from cachegemm._base import _dtypes
 
 from .helpers import H100, card, resident
@@ -15,7 +17,7 @@ from .helpers import H100, card, resident
 @pytest.fixture
 def by_digits(queue, pretend, monkeypatch):
     """Make the method pay at any size."""
-    monkeypatch.setattr(_choice, "_DIGITS_MARGIN", 0)
+    monkeypatch.setattr(_digits.Digits, "margin", 0)
     pretend()  # new traits, for which no choice is remembered
 
 
@@ -52,7 +54,7 @@ def test_it_is_chosen_for_large_products_on_tensor_cores():
     def is_chosen(traits, dtype, size):
         types = _dtypes.resolve(np.dtype(dtype), np.dtype(dtype), None)
         task = _choice.Task(_choice.Extent(1, size, size, size), types, "standard")
-        return _choice.choose(traits, task).digits
+        return isinstance(schemes.choose(traits, task).scheme, _digits.Digits)
 
     assert all(is_chosen(H100, dtype, 2048) for dtype in ("int16", "int32", "int64"))
     assert not any(is_chosen(H100, *x) for x in [("int32", 128), ("int8", 2048), ("bool", 2048)])

@@ -6,8 +6,8 @@ from support import data
 from support.layouts import laid_out
 
 import cachegemm
-from cachegemm._backends.gpu import _choice
 from cachegemm._backends.gpu._tuning import overridden, tile_names
+from cachegemm._backends.gpu.schemes._strassen import Strassen
 
 from .helpers import on_device, read_back, resident
 
@@ -15,7 +15,7 @@ from .helpers import on_device, read_back, resident
 @pytest.fixture
 def strassen(queue, pretend, monkeypatch):
     """Make Strassen's method pay at any size."""
-    monkeypatch.setattr(_choice, "_STRASSEN_MARGIN", 0)
+    monkeypatch.setattr(Strassen, "margin", 0)
     pretend()  # new traits, for which no choice is remembered
 
 

@@ -9,8 +9,9 @@ from support import data, formula
 from support.layouts import laid_out
 
 import cachegemm
-from cachegemm._backends.gpu import _launch, _routes, _tiles
 from cachegemm._backends.gpu._tuning import overridden, tile_names
+from cachegemm._backends.gpu.plan import _routes, _tiles
+from cachegemm._backends.gpu.schemes import _launch
 from cachegemm._base import _dtypes
 
 from .helpers import HOPPER, cut_unevenly, on_device, read_back, resident, uncut
@@ -49,9 +50,9 @@ KERNELS = [
 ]
 
 
-def always_relay(monkeypatch):
-    """Re-lay all that is not aligned to 16 bytes, so that one build serves an order's layouts."""
-    monkeypatch.setattr(_routes, "_RELAY_REUSE", 0)
+def always_pack(monkeypatch):
+    """Pack all that is not aligned to 16 bytes, so that one build serves an order's layouts."""
+    monkeypatch.setattr(_routes, "_PACK_REUSE", 0)
     monkeypatch.setattr(_launch, "_RAGGED_K", 0)
     for name in ("_NARROW_REUSE", "_WIDE_REUSE"):
         monkeypatch.setattr(_routes, name, {16: math.inf})
@@ -59,7 +60,7 @@ def always_relay(monkeypatch):
 
 @pytest.fixture
 def force(queue, like_a_gpu, monkeypatch):
-    always_relay(monkeypatch)
+    always_pack(monkeypatch)
 
     def context(tile, dtype, mode, pick=None):
         if tile.name not in tile_names(dtype, queue, mode):
@@ -183,7 +184,7 @@ def test_epilogue_and_non_finite_values(queue, force, dtype, tile, mode, turn):
 def test_reading_by_elements(queue, like_a_gpu, a_type, b_type, orders):
     a, b = data.small((70, 45), a_type), data.small((45, 37), b_type)
     name = next(name for name in tile_names(b_type, queue) if name.startswith("tiled_16x"))
-    with overridden(tile=name, relay=False):
+    with overridden(tile=name, pack=False):
         for layouts in itertools.product(*ORDERS[orders], ["range"]):
             check(queue, a, b, layouts)
         plan = cachegemm.plan(resident(queue, a, "both steps"), b)

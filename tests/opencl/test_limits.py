@@ -9,8 +9,8 @@ from support.layouts import laid_out, only_writes
 
 import cachegemm
 from cachegemm import BackendUnavailableError, gemm, to_device
-from cachegemm._backends.gpu import _choice, _routes, _tiles
 from cachegemm._backends.gpu._tuning import overridden
+from cachegemm._backends.gpu.plan import _choice, _routes, _tiles
 from cachegemm._base import _dtypes
 
 from .helpers import cut_unevenly
@@ -21,7 +21,7 @@ cl = pytest.importorskip("pyopencl")
 @pytest.fixture
 def launches(monkeypatch):
     """The name, work-group size and buffer sizes of every kernel that is enqueued."""
-    from cachegemm._backends.gpu.opencl._streams import Stream
+    from cachegemm._backends.gpu.runtime.opencl._streams import Stream
 
     seen, enqueue = [], Stream.enqueue
 
@@ -120,7 +120,8 @@ def test_small_work_groups_and_local_memory(queue, pretend, launches, group_item
 
 @pytest.mark.slow
 def test_without_float64_float32_works_and_float64_is_refused(queue, engine, pretend):
-    from cachegemm._backends.gpu import _programs, _routes
+    from cachegemm._backends.gpu.codegen import _programs
+    from cachegemm._backends.gpu.plan import _routes
 
     pretend(float64=False)
     a, b = data.operands(5, 6, 7)
@@ -152,7 +153,7 @@ def test_a_device_that_flushes_denormals_is_refused_by_name(queue, pretend):
 def test_a_failed_launch_raises_and_nothing_is_written_later(
     queue, tiny_memory, monkeypatch, failure
 ):
-    from cachegemm._backends.gpu.opencl._streams import Stream
+    from cachegemm._backends.gpu.runtime.opencl._streams import Stream
 
     a, b = data.operands(300, 300, 100)
     enqueue, count = Stream.enqueue, iter(range(5, -99, -1))
@@ -181,7 +182,7 @@ def test_programs_are_built_once_and_buffers_are_pooled(queue, monkeypatch):
 
 
 def test_repeated_calls_keep_their_scratch_but_only_so_many(queue, engine, like_a_gpu, monkeypatch):
-    monkeypatch.setattr("cachegemm._backends.gpu.opencl._pool._PARKED_SETS", 2)
+    monkeypatch.setattr("cachegemm._backends.gpu.runtime._pool._PARKED_SETS", 2)
     monkeypatch.setattr(pool := engine.driver.scratch, "parked", {})
     pairs = [data.operands(32, 32, k) for k in (64, 128, 192)]
     arrays = [[to_device(x, queue) for x in pair] for pair in pairs]
@@ -206,7 +207,8 @@ def test_without_float64_a_device_array_of_it_is_refused(queue, pretend):
 
 
 def test_pinned_buffers_are_no_larger_than_the_device_allows(engine, monkeypatch):
-    from cachegemm._backends.gpu import _engine, _views
+    from cachegemm._backends.gpu.plan import _views
+    from cachegemm._backends.gpu.runtime import _engine
 
     sizes, allocate = [], engine.driver.allocate_pinned
     small = dataclasses.replace(engine.traits, largest_buffer=1 << 16)
@@ -235,7 +237,7 @@ def test_no_work_group_is_larger_than_its_built_kernel_allows(
         return kernels
 
     pretend()
-    monkeypatch.setattr(_routes, "_RELAY_REUSE", 0)
+    monkeypatch.setattr(_routes, "_PACK_REUSE", 0)
     monkeypatch.setattr(engine.driver, "build", hungry)
     monkeypatch.setattr(engine, "failed", frozenset({"mma", "wgmma"}))
     a, b = data.operands(33, 400, 901, "float64")
@@ -243,12 +245,12 @@ def test_no_work_group_is_larger_than_its_built_kernel_allows(
         out = gemm(to_device(a, queue), b).get()
     data.assert_equal(out, data.exact(a, b))
     assert "tiled_32x32x8" in engine.failed
-    assert {(name, group) for name, group, _ in launches} >= {("gather", 32), ("lay", 32)}
+    assert {(name, group) for name, group, _ in launches} >= {("gather", 32), ("pack", 32)}
     assert max(group for _, group, _ in launches) == 32
 
 
 def test_transfers_go_on_where_no_thread_can_start(queue, tiny_memory, monkeypatch):
-    from cachegemm._backends.gpu import _transfer
+    from cachegemm._backends.gpu.runtime import _transfer
 
     def refuse(thread):
         raise RuntimeError("can't start new thread")

@@ -8,8 +8,10 @@ import pytest
 from support import children, data
 
 import cachegemm
-from cachegemm._backends.gpu import _choice, _routes, opencl
+from cachegemm._backends.gpu import schemes
 from cachegemm._backends.gpu._tuning import overridden, queue, tile_names
+from cachegemm._backends.gpu.plan import _routes
+from cachegemm._backends.gpu.runtime import opencl
 
 from .helpers import cut_unevenly, uncut
 
@@ -37,11 +39,11 @@ def _exercise():
         a, b = data.operands(33, 35, 70)
         check(a, b)
         check(np.asfortranarray(a[:32]), np.asfortranarray(b[:, :34]))
-        _routes._RELAY_REUSE = 0
+        _routes._PACK_REUSE = 0
         check(np.asfortranarray(a[:3, :5]), data.small((5, 33)))
     with overridden(tile=tile_names("f", mode="reproducible")[-2], pick=uncut):
         check(*data.operands(4, 4, 260), mode="reproducible")
-    _choice._STRASSEN_MARGIN = 0
+    schemes.Strassen.margin = 0
     check(*data.operands(9, 7, 5), mode="fast")
 
 

@@ -9,20 +9,21 @@ from hypothesis import strategies as st
 from support import data
 
 import cachegemm
-from cachegemm._backends.gpu import (
+from cachegemm._backends.gpu import schemes
+from cachegemm._backends.gpu._tuning import overridden, tile_names
+from cachegemm._backends.gpu.plan import (
     _choice,
     _cost,
-    _launch,
-    _maps,
     _routes,
     _schedule,
+    _tensor_maps,
     _tiles,
     _traits,
-    opencl,
 )
-from cachegemm._backends.gpu._schedule import Extent
-from cachegemm._backends.gpu._tuning import overridden, tile_names
-from cachegemm._backends.gpu._views import View
+from cachegemm._backends.gpu.plan._schedule import Extent
+from cachegemm._backends.gpu.plan._views import View
+from cachegemm._backends.gpu.runtime import opencl
+from cachegemm._backends.gpu.schemes import _launch
 from cachegemm._base import _dtypes
 from cachegemm._machine import _profile
 
@@ -34,7 +35,7 @@ def types_of(dtype):
 
 
 def choose(traits, dtype, mode="standard", extent=(1, 4096, 4096, 4096)):
-    return _choice.choose(traits, _choice.Task(Extent(*extent), types_of(dtype), mode))
+    return schemes.choose(traits, _choice.Task(Extent(*extent), types_of(dtype), mode))
 
 
 @pytest.mark.parametrize(
@@ -91,11 +92,11 @@ def test_a_narrow_outer_product_keeps_the_order_of_its_result(queue, like_a_gpu)
 
 def test_a_lone_work_group_does_not_wait_for_memory_at_every_step():
     task = _choice.Task(Extent(1, 1, 472, 65_648), types_of("e"), "standard")
-    tile, block, cuts, *_ = _choice.choose(HOPPER, task, "thin_1x4x1024")
-    assert _cost.best(HOPPER, types_of("e"), tile, block, cuts, _routes.ALIGNED).schedule.shared
+    _, tile, block, cuts, _ = schemes.choose(HOPPER, task, "thin_1x4x1024")
+    assert _cost.best(HOPPER, types_of("e"), tile, block, cuts, _routes.ALIGNED).schedule.split
 
 
-def test_a_short_product_reads_in_place_what_a_long_one_re_lays():
+def test_a_short_product_reads_in_place_what_a_long_one_packs():
     types, access = types_of("e"), _routes.Access(alignment=16)
     tile = next(x for x in _tiles.candidates(H100, types, "standard") if x.rows == 128)
     extents = Extent(1, 1032, 1032, 264), Extent(1, 4104, 4104, 4104)
@@ -105,7 +106,7 @@ def test_a_short_product_reads_in_place_what_a_long_one_re_lays():
 
 def test_a_reported_bandwidth_replaces_the_guess():
     slow, fast = (card(known_bandwidth=x) for x in (1e12, 4e12))
-    seconds = [choose(x, "f", extent=(1, 1, 16384, 16384)).seconds for x in (slow, fast)]
+    seconds = [choose(x, "f", extent=(1, 1, 16384, 16384)).block_seconds for x in (slow, fast)]
     assert 3 < seconds[0] / seconds[1] <= 4
 
 
@@ -122,7 +123,7 @@ def test_maps_have_only_strides_and_boxes_that_the_driver_takes(strides, along_k
     lines = View(None, types.a, (3, sizes[along_k], 70), strides, 24)
     readings = (_routes.Reading(types.a, along_k, True),) * 2
     tiles = _tiles.candidates(HOPPER, types, "standard")
-    found = [x for tile in tiles for x in _maps.maps(tile, readings, lines, lines)]
+    found = [x for tile in tiles for x in _tensor_maps.maps(tile, readings, lines, lines)]
     assert {(x.start, x.sizes, x.strides) for x in found} == {(48, sizes, steps)}
     assert all(x.box[1] % 8 == 0 and x.box[1] <= 256 for x in found)  # the swizzle takes 8 rows
 
@@ -131,7 +132,7 @@ def test_thin_gives_way_where_each_work_item_would_read_its_own_line_of_cache():
     def family(a_along_k):
         accesses = _routes.Access(a_along_k, 8), _routes.Access()
         task = _choice.Task(Extent(1, 7, 720, 20_000), types_of("F"), "standard", accesses=accesses)
-        return _choice.choose(H100, task).tile.family
+        return schemes.choose(H100, task).tile.family
 
     assert [family(True), family(False)] == ["thin", "tiled"]
 
@@ -144,7 +145,7 @@ def test_rows_that_start_inside_a_sector_go_to_clusters_where_there_are_any():
     def family(traits, size):
         lines = View(None, np.dtype("e"), (1, size, size), (0, size, 1))
         task = _choice.Task(Extent(1, size, size, size), types_of("e"), "standard")
-        return _choice.choose(
+        return schemes.choose(
             traits, task._replace(accesses=_routes.accesses(lines, lines))
         ).tile.family
 
@@ -161,7 +162,7 @@ def test_an_operands_address_has_no_say_in_the_choice():
 
 def test_fast_is_standard_where_nothing_pays():
     other = card(capability=None)
-    assert choose(other, "f", "fast", (1, 8192, 8192, 8192)).strassen
+    assert choose(other, "f", "fast", (1, 8192, 8192, 8192)).scheme.strassen_levels
     for traits, extent in ((other, (1, 512, 512, 512)), (H100, (1, 16, 4096, 4096))):
         assert choose(traits, "f", "fast", extent) == choose(traits, "f", extent=extent)
 
@@ -170,7 +171,7 @@ def test_fast_is_standard_where_nothing_pays():
 def test_no_size_leaves_the_last_wave_nearly_empty(units):
     traits, types = card(units=units), types_of("f")
     for n in range(1024, 4200, 32):
-        tile, block, cuts, *_ = choose(traits, "f", extent=(1, n, n, n))
+        _, tile, block, cuts, _ = choose(traits, "f", extent=(1, n, n, n))
         schedule = _cost.best(traits, types, tile, block, cuts, _routes.ALIGNED)[1]
         assert _schedule.waves(traits, types, tile, schedule)[1] > 0.85, n
 
@@ -183,12 +184,14 @@ def test_no_size_leaves_the_last_wave_nearly_empty(units):
 def test_every_schedule_keeps_its_contract(extent, tile, cuts):
     steps = -(-extent.k // tile.depth)
     for x in _schedule.options(H100, types_of("f"), tile, extent, cuts):
-        assert x.whole + x.shared == extent.members * x.tiles_down * x.tiles_across
-        assert x.span - x.share < steps <= x.span  # all of k, and no piece is empty
-        if x.shared and cuts == "alike":
-            assert (x.whole, x.span % x.share) == (0, 0)
-        if x.shared and cuts == "runs":
-            assert (x.share * tile.depth, x.span % x.share) == (256, 0)
+        assert x.whole + x.split == extent.members * x.tiles_down * x.tiles_across
+        assert (
+            x.tile_steps - x.worker_steps < steps <= x.tile_steps
+        )  # all of k, and no piece is empty
+        if x.split and cuts == "alike":
+            assert (x.whole, x.tile_steps % x.worker_steps) == (0, 0)
+        if x.split and cuts == "runs":
+            assert (x.worker_steps * tile.depth, x.tile_steps % x.worker_steps) == (256, 0)
 
 
 @pytest.mark.slow
@@ -198,15 +201,15 @@ def test_two_runs_with_a_split_k_give_the_same_bits(queue, like_a_gpu):
     assert plan.k_splits > 1
     assert 0 < plan.utilisation <= 1
     data.assert_same_bits(cachegemm.gemm(a, b, device=queue), cachegemm.gemm(a, b, device=queue))
-    with overridden(split=False):
+    with overridden(split_k=False):
         assert cachegemm.plan(a, b, device=queue).k_splits == 1
 
 
-def test_plan_shows_which_operands_are_re_laid(queue, like_a_gpu):
+def test_plan_shows_which_operands_are_packed(queue, like_a_gpu):
     even, odd = (cachegemm.to_device(np.ones((n, n), "f"), queue) for n in (2048, 2049))
     plan = cachegemm.plan(even, odd[:2048])
     assert (plan.pack_a, plan.leading_dimension_a) == ("in place", 2048)
-    assert (plan.pack_b, plan.leading_dimension_b) == ("re-laid", 2080)
+    assert (plan.pack_b, plan.leading_dimension_b) == ("packed", 2080)
     assert cachegemm.plan(even[:4], odd[:2048]).pack_b == "read by elements"
     assert cachegemm.plan(even.get(), even).pack_a == "uploaded"
 
@@ -256,7 +259,7 @@ def test_a_tensor_kernel_that_fails_its_trial_gives_way_with_one_warning(
 def test_a_kernel_that_writes_nothing_cannot_pass_on_an_earlier_trials_result(
     queue, engine, monkeypatch
 ):
-    from cachegemm._backends.gpu import _proof
+    from cachegemm._backends.gpu.run import _trials
 
     types = types_of("f")
     trial = (
@@ -265,9 +268,9 @@ def test_a_kernel_that_writes_nothing_cannot_pass_on_an_earlier_trials_result(
         types,
         (True, True),
     )
-    assert _proof._fault(*trial) is None
-    monkeypatch.setattr(_launch, "run", lambda *arguments: None)
-    assert _proof._fault(*trial) == "it gave a wrong product"
+    assert _trials._fault(*trial) is None
+    monkeypatch.setattr(_launch.Launcher, "product", lambda *arguments: None)
+    assert _trials._fault(*trial) == "it gave a wrong product"
 
 
 def test_a_graphics_cards_float64_launch_stays_within_the_watchdogs_limit():
@@ -283,19 +286,19 @@ def test_an_absurd_clock_is_not_believed(megahertz):
     assert _traits.unit_rate(1980, 128) == H100.unit_rate
 
 
-def test_tensor_cores_get_re_laid_operands_where_the_manual_says():
-    def is_re_laid(dtype, strides, reuse, traits=H100):
+def test_tensor_cores_get_packed_operands_where_the_manual_says():
+    def is_packed(dtype, strides, reuse, traits=H100):
         types = types_of(dtype)
         tile = _tiles.candidates(traits, types, "standard")[0]
         lines = View(None, types.a, (1, 64, 64), (0, *strides))
         return _routes.route(tile, types, lines, reuse)[1] is not None
 
-    assert [is_re_laid("int8", x, 64) for x in ((64, 1), (1, 64))] == [False, True]
+    assert [is_packed("int8", x, 64) for x in ((64, 1), (1, 64))] == [False, True]
     for dtype, pitch in (("float16", 72), ("float16", 66), ("float64", 65)):
-        assert [is_re_laid(dtype, (pitch, 1), x) for x in (64, 4096)] == [False, True]
-    assert is_re_laid("float16", (65, 1), 1)
-    pitches = (72, 68, 0, -64, 32)  # the copy engine takes only the first
-    found = [is_re_laid("float16", (x, 1), 4096, HOPPER) for x in pitches]
+        assert [is_packed(dtype, (pitch, 1), x) for x in (64, 4096)] == [False, True]
+    assert is_packed("float16", (65, 1), 1)
+    pitches = (72, 68, 0, -64, 32)  # TMA takes only the first
+    found = [is_packed("float16", (x, 1), 4096, HOPPER) for x in pitches]
     assert found == [False, True, True, True, True]
 
 
@@ -304,4 +307,4 @@ def test_a_packed_operand_is_read_in_place(queue, like_a_gpu, dtype):
     a, packed = np.ones((513, 513), dtype), cachegemm.pack(np.ones((513, 513), dtype), device=queue)
     plan = cachegemm.plan(a, packed)
     widened = dtype != "float32" and "mma" not in plan.kernel
-    assert plan.pack_b == ("re-laid" if widened else "in place")
+    assert plan.pack_b == ("packed" if widened else "in place")

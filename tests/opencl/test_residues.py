@@ -9,7 +9,10 @@ from support import data
 
 import cachegemm
 from cachegemm import gemm
-from cachegemm._backends.gpu import _choice, _residues
+from cachegemm._backends.gpu import schemes
+from cachegemm._backends.gpu.codegen import _moduli
+from cachegemm._backends.gpu.plan import _choice
+from cachegemm._backends.gpu.schemes import _residues
 from cachegemm._base import _dtypes
 
 from .helpers import H100, card, resident
@@ -18,7 +21,7 @@ from .helpers import H100, card, resident
 @pytest.fixture
 def fast(queue, pretend, monkeypatch):
     """Multiply by residues, at any size."""
-    monkeypatch.setattr(_choice, "_RESIDUES_MARGIN", 0)
+    monkeypatch.setattr(_residues.Residues, "margin", 0)
     pretend()  # new traits, for which no choice is remembered
 
     def multiply(a, b, *out, **keywords):
@@ -30,7 +33,7 @@ def fast(queue, pretend, monkeypatch):
 
 
 def test_the_moduli_are_coprime():
-    assert {math.gcd(*pair) for pair in itertools.combinations(_residues.MODULI, 2)} == {1}
+    assert {math.gcd(*pair) for pair in itertools.combinations(_moduli.MODULI, 2)} == {1}
 
 
 @pytest.mark.slow
@@ -112,14 +115,14 @@ def test_it_is_chosen_where_bytes_are_much_faster_and_its_scratch_is_bounded():
     types = _dtypes.resolve(np.dtype("d"), np.dtype("d"), None)
 
     def choose(traits, size, mode="fast"):
-        return _choice.choose(
+        return schemes.choose(
             traits, _choice.Task(_choice.Extent(1, size, size, size), types, mode)
         )
 
     graphics = card(capability=(8, 9), memory=8 << 30)
     for traits, size in [(H100, 8192), (H100, 30_000), (graphics, 1024), (graphics, 16384)]:
         choice = choose(traits, size)
-        assert choice.residues
+        assert isinstance(choice.scheme, _residues.Residues)
         assert sum(_residues.scratch_bytes(choice.block, types)) < traits.memory / 16
     others = choose(H100, 512), choose(H100, 8192, "standard"), choose(card(capability=None), 8192)
-    assert not any(x.residues for x in others)
+    assert not any(isinstance(x.scheme, _residues.Residues) for x in others)

@@ -234,7 +234,7 @@ def whole_waves(shape: Shape, tile: tuple[int, int], wave: int) -> list[Shape]:
 
 
 def _wave_sizes(gpu: Gpu, plan: Plan, shape: Shape, dtype: DType) -> Iterator[PlanRecord]:
-    with gpu.overridden(tile=plan.kernel, split=False):
+    with gpu.overridden(tile=plan.kernel, split_k=False):
         many = _steps.stand_ins(64 * plan.mr, 64 * plan.nr, plan.kc, dtype)
         uncut = _gemm.plan(*many, mode=plan.mode, device=gpu.queue)
     wave = round((uncut.tiles or 1) / (uncut.waves or 1))

@@ -69,7 +69,7 @@ def _product(size: int, layout: Layout, operand: str, buffers: list[Any]) -> Pro
 
 def _gpu_steps(gpu: Gpu) -> list[Step]:
     per_element, _, tiles, *_ = gpu.teaching_steps()
-    steps = [per_element, tiles, gpu.gemm_step("gemm in place", relay=False), gpu.gemm_step("gemm")]
+    steps = [per_element, tiles, gpu.gemm_step("gemm in place", pack=False), gpu.gemm_step("gemm")]
     rows = EMULATED_ROWS if gpu.is_cpu else None
     return [Step(f"GPU {x.name}", x.bind, x.least_rows or rows) for x in steps]
 

@@ -51,7 +51,7 @@ class SweepRecord:
 def _gpu_series(gpu: Gpu, largest: Product) -> dict[str, dict[str, Any]]:
     """Give each series' overrides. One keeps the largest size's tile, and never splits k."""
     tile = plan(*largest.views(), mode="standard").kernel
-    return {"gemm": {}, ONE_TILE: {"tile": tile, "split": False}}
+    return {"gemm": {}, ONE_TILE: {"tile": tile, "split_k": False}}
 
 
 def _filled(side: int, tile: int) -> float:

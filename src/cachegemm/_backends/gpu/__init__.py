@@ -13,11 +13,11 @@ from ..._base._dtypes import DType
 from ..._base._errors import BackendUnavailableError
 from ..._base._plan import Plan
 from ..._base._problem import Operand, PackedStorage, Problem
-from . import cuda, opencl
-from .opencl import Device, devices, to_device
+from .runtime import cuda, opencl
+from .runtime.opencl import Device, devices, to_device
 
 if TYPE_CHECKING:
-    from ._engine import Runtime
+    from .runtime._engine import Runtime
 
 __all__ = ["Device", "Gpu", "devices", "to_device"]
 
@@ -49,19 +49,19 @@ class Gpu(NamedTuple):
 
     def multiply(self, problem: Problem) -> Any:
         with self._runtime.guarded():
-            from . import _backend
+            from .run import _backend
 
             return _backend.multiply(self._runtime, _with_plain_b(problem), self.device, self.key)
 
     def plan(self, problem: Problem) -> Plan:
         with self._runtime.guarded():
-            from . import _backend
+            from .run import _backend
 
             return _backend.plan(self._runtime, _with_plain_b(problem), self.device)
 
     def pack(self, matrix: Operand, dtype: DType) -> PackedStorage:
         with self._runtime.guarded():
-            from . import _backend
+            from .run import _backend
 
             return _backend.pack(self._runtime, matrix, dtype, self.device)
 
@@ -70,7 +70,7 @@ class Gpu(NamedTuple):
             return math.inf
         try:
             with self._runtime.guarded():
-                from . import _backend
+                from .run import _backend
 
                 return _backend.expected_seconds(self._runtime, problem)
         except BackendUnavailableError:

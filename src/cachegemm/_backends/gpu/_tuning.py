@@ -10,21 +10,22 @@ from typing import Any
 import numpy as np
 
 from ..._base import _dtypes
-from . import _choice, _tiles, opencl
+from .plan import _choice, _tiles
+from .runtime import opencl
 
 _UNCUT = itemgetter(0)
 
 
 @contextmanager
 def overridden(
-    *, tile: str | None = None, relay: bool = True, split: bool = True, pick: Any = None
+    *, tile: str | None = None, pack: bool = True, split_k: bool = True, pick: Any = None
 ) -> Iterator[None]:
     """Overrule the planner in this thread.
 
-    `tile` forces a kernel by name. Without `relay`, kernels read in place all that they can.
-    Without `split`, every tile is summed by one work-group; or `pick` takes one of the schedules.
+    `tile` forces a kernel by name. Without `pack`, kernels read in place all that they can.
+    Without `split_k`, every tile is summed by one work-group; or `pick` takes one of the schedules.
     """
-    token = _choice.overrides.set(_choice.Overrides(tile, relay, pick if split else _UNCUT))
+    token = _choice.overrides.set(_choice.Overrides(tile, pack, pick if split_k else _UNCUT))
     try:
         yield
     finally:

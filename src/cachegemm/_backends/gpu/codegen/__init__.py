@@ -1,0 +1,1 @@
+"""Makes the kernels' source, and the structs that they take."""

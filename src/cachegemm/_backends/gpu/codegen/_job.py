@@ -1,0 +1,42 @@
+"""The host's side of the structs and constants that the kernels take (see kernels/job.cl)."""
+
+from __future__ import annotations
+
+import struct
+from functools import cache
+from typing import NamedTuple
+
+from ...._base._dtypes import KINDS, DType
+
+NO_TYPE = -1
+UNGATED, ORDINARY, EXTREME = -1, 0, 1  # the last two are verdicts of mode "fast"'s scan
+ACTIVATIONS = {None: 0, "relu": 1, "gelu": 2, "gelu_tanh": 3, "silu": 4, "sigmoid": 5, "tanh": 6}
+ACTIVATIONS["residue"] = -1  # what becomes of a sum of residues
+CONSTANTS = {
+    "NO_TYPE": f"({NO_TYPE})",
+    "UNGATED": f"({UNGATED})",
+    "EXTREME": EXTREME,
+    **{name.upper(): code for name, code in ACTIVATIONS.items() if name},
+}
+
+# Two factors, six layouts, seven integers of its own, the form and the schedule.
+JOB = struct.Struct("=16s16s 24q 7i 7i 6i")
+MOVE = struct.Struct("=8q q 2i")
+SPREAD = struct.Struct("=8q 4i")
+MEASURE = struct.Struct("=4q 3i 4x")
+RESET = struct.pack("=i", ORDINARY)
+
+
+class Form(NamedTuple):
+    result_type: int
+    bias_type: int
+    alphas_type: int
+    reads_out: bool
+    activation: int
+    resumes: bool
+    suspends: bool
+
+
+@cache
+def type_code(dtype: DType) -> int:
+    return list(KINDS).index(dtype.name)

@@ -1,0 +1,200 @@
+"""Assembles the kernels' source for each variant."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from functools import cache
+from importlib import resources
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from ...._base._dtypes import KINDS, DType, Types
+from ..plan import _tiles
+from ..plan._routes import Reading
+from ..plan._tiles import ROW_BYTES, RUN, Tile
+from ..plan._traits import Traits
+from . import _job, _moduli
+
+Defines: TypeAlias = tuple[tuple[str, object], ...]  # macros and their values
+
+_BAND = 8  # tile rows that advance together; more of them share `b`, fewer share `a`
+_FILES = {
+    "direct": ("direct",),
+    "tiled": ("tiled",),
+    "thin": ("thin",),
+    "mma": ("stages", "mma", "copies", "subtiles", "halves", "tensor"),
+    "wgmma": ("stages", "wgmma", "copies", "subtiles", "halves", "tensor"),
+    "bulk": ("stages", "wgmma", "tma", "subtiles", "halves", "tensor"),
+}
+_PTX_TYPES = {
+    "int8": "s8",
+    "uint8": "u8",
+    "int32": "s32",
+    "float16": "f16",
+    "bfloat16": "bf16",
+    "float32": "f32",
+    "float64": "f64",
+    "complex128": "f64",
+}
+
+
+class Packing(NamedTuple):
+    """What the kernel `pack` does to each value: convert it, and then perhaps take it apart."""
+
+    source: DType
+    target: DType
+    transposes: bool
+    defines: Defines = ()  # that say into what
+
+
+class Source(NamedTuple):
+    text: str
+    registers: int | None = None
+    large_local_bytes: int = 0  # of the LARGE_LOCAL_ARRAY in the kernel `product`
+
+
+@cache
+def _file(name: str) -> str:
+    return resources.files(__package__).joinpath("kernels", f"{name}.cl").read_text()
+
+
+def _listed(numbers: Iterable[int]) -> str:
+    return ", ".join(str(int(x)) for x in numbers)
+
+
+def _assemble(
+    traits: Traits, total: DType, scale: DType, defines: dict[str, Any], *files: str
+) -> str:
+    common = {
+        **{name.upper(): code for code, name in enumerate(KINDS)},
+        **_job.CONSTANTS,
+        "DEVICE_HAS_DOUBLE": int(traits.float64),
+        "SUM_TYPE": total.name.upper(),
+        "SCALE_TYPE": scale.name.upper(),
+    }
+    header = "".join(f"#define {name} {value}\n" for name, value in (common | defines).items())
+    return header + "".join(map(_file, ("types", *files)))
+
+
+def _tensor_defines(
+    traits: Traits, tile: Tile, sum_type: DType, a: Reading, b: Reading
+) -> dict[str, Any]:
+    total, parts = _PTX_TYPES[sum_type.name], _tiles.parts(sum_type)
+    inputs = ".".join("tf32" if tile.tf32 else _PTX_TYPES[x.dtype.name] for x in (a, b))
+    constraint = {"s32": "r", "f32": "f", "f64": "d"}[total]
+    depth = 8 if total == "f64" else tile.depth * 32 // ROW_BYTES
+    narrow = total == "f64" and traits.capability == (8, 0)
+    shape = "m8n8k4" if narrow else f"m16n8k{depth}"
+    count = tile.part[1] // 2
+    # After the descriptors: add to the sums; for floats, two signs; for halves, two transpositions.
+    flags = [1, 1, 1, int(not a.along_k), int(not b.along_k)][: {32: 1, 8: 3, 16: 5}[depth]]
+    return {
+        "PARTS": parts,
+        "WARP_ROWS": tile.part[0] * parts,
+        "WARP_COLUMNS": tile.part[1] * parts,
+        "STAGES": tile.stages,
+        "TF32": int(tile.tf32),
+        "CLUSTER_DOWN": tile.cluster[0],
+        "CLUSTER_ACROSS": tile.cluster[1],
+        "REGISTERS": tile.registers,
+        "SUM_NAME": f'"{total}"',
+        "SUM_INPUT(x)": f'"{constraint}"(x)',
+        "SUM_REGISTER(x)": f'"+{constraint}"(x)',
+        "WORD_REGISTER(x)": '"d"(x)' if total == "f64" else '"r"(x)',
+        "NARROW_MMA": int(narrow),
+        "MMA": f'"mma.sync.aligned.{shape}.row.col.{total}.{inputs}.{total}"',
+        "WGMMA": f'"wgmma.mma_async.sync.aligned.m64n{tile.part[1]}k{depth}.{total}.{inputs} '
+        f"{{{', '.join(f'%{i}' for i in range(count))}}}, %{count}, %{count + 1}, "
+        f'{_listed(flags)};"',
+        "WGMMA_SUMS(x)": ", ".join(f"SUM_REGISTER(x[{i}])" for i in range(count)),
+    }
+
+
+def product_source(
+    traits: Traits,
+    tile: Tile,
+    total: DType,
+    scale: DType,
+    reproducible: bool,
+    readings: tuple[Reading, Reading],
+    form: _job.Form | None,
+    stores_elements: bool = False,
+) -> Source:
+    """Return the program with the kernels `product` and `gather`.
+
+    Without a form, one build serves every epilogue. `stores_elements` asks the tiled kernel to suit
+    a result whose rows do not start on a chunk, if its epilogue is short.
+    """
+    defines: dict[str, Any] = {
+        "TILE_ROWS": tile.rows,
+        "TILE_COLUMNS": tile.columns,
+        "TILE_DEPTH": tile.depth,
+        "ITEM_ROWS": tile.part[0],
+        "ITEM_COLUMNS": tile.part[1],
+        "LAYERS": tile.layers,
+        "BAND": 1 if tile.family == "direct" else _BAND,
+        "RUN": RUN,
+        "LIMITS_REGISTERS": int(traits.capability is not None),
+        "REPRODUCIBLE": int(reproducible),
+    }
+    if form is not None:
+        defines["FIXED_FORM"] = _listed(form)
+    heavy = form is None or reproducible or form.activation > _job.ACTIVATIONS["relu"]
+    defines["UNROLLS_EPILOGUE"] = int(not heavy)
+    defines["STORES_ELEMENTS"] = int(stores_elements and not heavy)
+    if form is None or form.activation == _job.ACTIVATIONS["residue"]:
+        defines |= dict(_moduli.DEFINES)
+    for side, reading in zip("AB", readings, strict=True):
+        defines[f"{side}_TYPE"] = reading.dtype.name.upper()
+        defines[f"{side}_ALONG_K"] = int(reading.along_k)
+        defines[f"{side}_IN_CHUNKS"] = int(reading.in_chunks)
+        defines[f"{side}_UNIT_BYTES"] = reading.unit_bytes
+    files = ["job", "epilogue", *_FILES[tile.family]]
+    if tile.on_tensor_cores:
+        defines |= _tensor_defines(traits, tile, total, *readings)
+    large = tile.local_bytes(Types(*[total] * 5)) if tile.on_tensor_cores else 0
+    return Source(_assemble(traits, total, scale, defines, *files), tile.registers, large)
+
+
+def pass_source(
+    traits: Traits, file: str, types: Types, form: _job.Form, defines: Defines = ()
+) -> Source:
+    """Return a scheme's program, whose kernel `assemble` takes products to the epilogue."""
+    sizes = dict.fromkeys(("TILE_ROWS", "TILE_COLUMNS", "TILE_DEPTH", "BAND"), 4)
+    own = {**sizes, "REPRODUCIBLE": 0, "FIXED_FORM": _listed(form), **dict(defines)}
+    return Source(_assemble(traits, types.sum, types.scale, own, "job", "epilogue", file))
+
+
+def verdict_source(traits: Traits) -> Source:
+    return Source(_file("verdict"))
+
+
+def pack_geometry(traits: Traits, dtype: DType, group_items: int) -> tuple[int, int]:
+    """Return the side of the square that a work-group of `pack` copies, and its lines of items."""
+    side = 64 if dtype.itemsize <= 4 else 32
+    while side > group_items or 0 < traits.local_bytes < 2 * side * side * dtype.itemsize:
+        side //= 2
+    return side, min(4, side, 1 << (group_items // side).bit_length() - 1)
+
+
+def pack_source(traits: Traits, packing: Packing, group_items: int) -> Source:
+    source, target, transposes, parts = packing
+    side, lines = pack_geometry(traits, target, group_items)
+    defines: dict[str, Any] = {
+        "SOURCE_TYPE": source.name.upper(),
+        "SOURCE_BYTES": source.itemsize,
+        "SIDE": side,
+        "LINES": lines,
+        "TRANSPOSES": int(transposes and traits.local_bytes > 0),
+        "TF32": 0,
+        "DIGITS": 0,
+        **dict(parts),
+    }
+    if source == target and not parts:
+        defines["RAW"] = {1: "uchar", 2: "ushort", 4: "uint", 8: "uint2", 16: "uint4"}[
+            source.itemsize
+        ]
+        target = np.dtype(np.int32)
+    scale = np.dtype(np.int64) if target.name == "uint64" else target
+    return Source(_assemble(traits, target, scale, defines, "pack"))

@@ -1,0 +1,172 @@
+"""Chooses among a product's tiles, and the blocks in which it is launched.
+
+The choice depends on shapes, strides, types and the device, and so do the result's bits. Neither
+depends on addresses.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from contextvars import ContextVar
+from functools import lru_cache
+from typing import NamedTuple
+
+from ...._base._dtypes import Types
+from . import _cost, _routes, _schedule, _tiles
+from ._cost import Estimate
+from ._routes import ALIGNED, Accesses
+from ._schedule import Cuts, Extent, Schedule, divide_up, round_up
+from ._tiles import RUN, Tile
+from ._traits import Traits
+
+_LAUNCH_LIMIT_SECONDS = 0.25  # well inside the two seconds that display watchdogs allow
+_LONGEST_CHAIN = 1 << 22  # terms in one launch: a float32 sum of ones stalls at 2**24
+_BLOCK_ELEMENTS = 1 << 30  # kernels count rows, columns and tiles in 32 bits
+_SMALL_SIDE = 64  # a tile this small suits any product
+_BLOCKS_IN_MEMORY = 24  # no block of one operand is larger than this fraction of the device's
+
+# Host operands are cut up so that transfers and products overlap: until a block moves this few
+# bytes, unless its product would then leave a unit fewer elements of the result than this.
+_OVERLAP_BYTES = 1 << 25
+_UNIT_ELEMENTS = 30_000
+
+
+class Task(NamedTuple):
+    """All that the choice depends on, beside the device."""
+
+    extent: Extent
+    types: Types
+    mode: str
+    symmetric: bool = False  # whether `b` may be `a` transposed
+    on_host: bool = False  # whether any of the three operands has to travel
+    accesses: Accesses = ALIGNED
+
+
+class Overrides(NamedTuple):
+    tile: str | None = None
+    pack: bool = True
+    pick: Callable[[list[Schedule]], Schedule] | None = None
+
+
+overrides = ContextVar("overrides", default=Overrides())  # noqa: B039 - it is immutable
+
+
+def estimate(
+    traits: Traits, types: Types, tile: Tile, extent: Extent, cuts: Cuts, accesses: Accesses
+) -> Estimate:
+    """Return how a tile is to run a block, unless that is overridden."""
+    best = _cost.best(traits, types, tile, extent, cuts, accesses)
+    if pick := overrides.get().pick:
+        best = best._replace(schedule=pick(_schedule.options(traits, types, tile, extent, cuts)))
+    return best if overrides.get().pack else best._replace(reuses=_routes.NO_REUSE)
+
+
+def allowed_cuts(task: Task, block: Extent) -> Cuts:
+    if task.mode == "reproducible":
+        return "runs"
+    if not task.symmetric:
+        return "anywhere"
+    return "alike" if block[1:3] == task.extent[1:3] else "none"
+
+
+def seconds(traits: Traits, task: Task, tile: Tile, block: Extent) -> float:
+    return _cost.best(
+        traits, task.types, tile, block, allowed_cuts(task, block), task.accesses
+    ).seconds
+
+
+def _suits(tile: Tile, extent: Extent) -> bool:
+    """Tell whether a tile is worth an estimate. The model was fitted to no others."""
+    _, m, n, _ = extent
+    if tile.family == "thin" and m > 4 * tile.rows and m * n > _SMALL_SIDE**2:
+        return False
+    return tile.rows <= max(3 * m, _SMALL_SIDE) and tile.columns <= max(3 * n, _SMALL_SIDE)
+
+
+def fastest(traits: Traits, task: Task, tiles: list[Tile], block: Extent) -> tuple[float, Tile]:
+    """Return the least time and its tile. Most tiles lose by their arithmetic alone."""
+    floors = {x: _cost.busy_seconds(traits, task.types, x, block) for x in tiles}
+    least, winner = math.inf, tiles[-1]
+    for tile in sorted(tiles, key=floors.__getitem__):
+        # A step of the direct kernel may be cut short, so that its floor is none.
+        if tile.family == "direct" or _cost.with_host(traits.fit, floors[tile]) < least:
+            own = seconds(traits, task, tile, block)
+            if own < least:
+                least, winner = own, tile
+    return least, winner
+
+
+def halved(block: Extent, *, along_k: bool) -> Extent:
+    """Halve the stack, else the longest axis. Blocks of k are whole runs."""
+    if block.members > 1:
+        return block._replace(members=divide_up(block.members, 2))
+    axes = ("m", "n", "k") if along_k and block.k > RUN else ("m", "n")
+    axis = max(axes, key=lambda name: getattr(block, name))
+    size = getattr(block, axis)
+    return block._replace(**{axis: round_up(divide_up(size, 2), RUN if size > RUN else 1)})
+
+
+def areas(block: Extent) -> tuple[int, int, int]:
+    members, m, n, k = block
+    return members * m * k, members * k * n, members * m * n
+
+
+def block_bytes(traits: Traits) -> int:
+    return min(traits.largest_buffer, traits.memory // _BLOCKS_IN_MEMORY)
+
+
+def largest_block(traits: Traits, task: Task, tiles: list[Tile]) -> Extent:
+    # A buffer may hold the widest type, twice over for padding or the parts of a split.
+    widest = 2 * max(4, *(dtype.itemsize for dtype in task.types))
+    room = block_bytes(traits) // widest
+    block = task.extent._replace(k=min(task.extent.k, _LONGEST_CHAIN))
+
+    def is_too_large(block: Extent) -> bool:
+        busy = min(_cost.busy_seconds(traits, task.types, tile, block) for tile in tiles)
+        return busy > _LAUNCH_LIMIT_SECONDS or max(areas(block)) > min(room, _BLOCK_ELEMENTS)
+
+    while is_too_large(block):
+        smaller = halved(block, along_k=True)
+        if smaller == block:
+            break
+        block = smaller
+    while task.on_host and sum(areas(block)) * task.types.a.itemsize > _OVERLAP_BYTES:
+        smaller = halved(block, along_k=False)
+        if areas(smaller)[2] < traits.units * _UNIT_ELEMENTS:
+            break
+        block = smaller
+    return block
+
+
+def block_count(extent: Extent, block: Extent) -> int:
+    return math.prod(divide_up(x, y) for x, y in zip(extent, block, strict=True) if y)
+
+
+def _usable(traits: Traits, task: Task, failed: frozenset[str]) -> list[Tile]:
+    tiles = _tiles.candidates(traits, task.types, task.mode)
+    return [x for x in tiles if failed.isdisjoint((x.family, x.name))]
+
+
+def suitable(
+    traits: Traits, task: Task, failed: frozenset[str], named: str | None = None
+) -> list[Tile]:
+    """List the tiles to compare, or the one `named`, without tiles and families that `failed`."""
+    tiles = _usable(traits, task, failed)
+    if not task.extent.k:
+        tiles = tiles[-1:]  # there is only the epilogue to run
+    return [x for x in tiles if x.name == named] or [x for x in tiles if _suits(x, task.extent)]
+
+
+def byte_tiles(traits: Traits, task: Task, failed: frozenset[str]) -> list[Tile]:
+    """List the tiles for bytes that stand for wider numbers. Only tensor cores make that pay."""
+    tiles = _usable(traits, task, failed)
+    return [x for x in tiles if x.on_tensor_cores and _suits(x, task.extent)] or tiles[-1:]
+
+
+@lru_cache(maxsize=1024)
+def fallback(traits: Traits, task: Task, failed: frozenset[str]) -> tuple[Tile, Cuts]:
+    """Pick the tile for a block that its first choice cannot take."""
+    tiles = suitable(traits, task, failed)
+    block = largest_block(traits, task, tiles)
+    return fastest(traits, task, tiles, block)[1], allowed_cuts(task, block)

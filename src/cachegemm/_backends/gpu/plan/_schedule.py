@@ -1,0 +1,109 @@
+"""Deals a product's tiles out to a device, so that no wave of work-groups is nearly empty.
+
+The last wave's tiles are split along k, by split-k or Stream-K; kernels/job.cl has a drawing.
+Everything here is a pure function of shapes and traits.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Literal, NamedTuple, TypeAlias
+
+from ...._base._dtypes import Types
+from ._tiles import RUN, Tile, sum_storage
+from ._traits import Traits
+
+# Where k may be cut: anywhere; at the same places in every tile, which keeps a Gram product
+# symmetric; only between the runs of mode "reproducible"; or not at all.
+Cuts: TypeAlias = Literal["anywhere", "alike", "runs", "none"]
+
+_SLOT_BYTES = 1 << 26  # the most memory that the slots may take
+
+
+class Extent(NamedTuple):
+    members: int
+    m: int
+    n: int
+    k: int
+
+
+class Schedule(NamedTuple):
+    tiles_down: int
+    tiles_across: int
+    whole: int  # tiles that one worker sums
+    split: int  # and those whose k is split among several
+    tile_steps: int  # allotted to a split tile
+    worker_steps: int  # allotted to a Stream-K worker
+
+    @property
+    def stream_k_workers(self) -> int:
+        return divide_up(self.split * self.tile_steps, self.worker_steps)
+
+    @property
+    def workers(self) -> int:
+        return self.whole + self.stream_k_workers
+
+    @property
+    def slots(self) -> int:
+        return self.stream_k_workers + self.split
+
+    @property
+    def k_splits(self) -> int:
+        return divide_up(self.tile_steps, self.worker_steps)
+
+
+def divide_up(x: int, y: int) -> int:
+    return -(-x // y)
+
+
+def round_up(x: int, multiple: int) -> int:
+    return divide_up(x, multiple) * multiple
+
+
+def steps_of(tile: Tile, k: int) -> int:
+    return max(divide_up(k * (1 + tile.tf32), tile.depth), 1)
+
+
+def at_once(traits: Traits, types: Types, tile: Tile) -> int:
+    """Count the workers in a wave."""
+    return traits.units // tile.groups * tile.occupancy(traits, types)
+
+
+def _schedules(
+    traits: Traits, types: Types, tile: Tile, extent: Extent, cuts: Cuts
+) -> Iterator[Schedule]:
+    grid = divide_up(extent.m, tile.rows), divide_up(extent.n, tile.columns)
+    tiles, steps = extent.members * grid[0] * grid[1], steps_of(tile, extent.k)
+    yield Schedule(*grid, tiles, 0, steps, steps)
+    if cuts == "none":
+        return
+    wave, units = at_once(traits, types, tile), traits.units // tile.groups
+    split = tiles if cuts == "alike" else tiles % wave
+    counts = {wave, wave // 2, units, *(units >> i for i in (1, 2, 4))} - {0}
+    for workers in sorted(counts) if split else ():
+        each = divide_up(steps, max(workers // split, 2))
+        each = RUN // tile.depth if cuts == "runs" else each
+        if each < steps:
+            yield Schedule(*grid, tiles - split, split, round_up(steps, each), each)
+        each = divide_up(split * steps, workers)
+        if cuts == "anywhere" and each < steps:
+            yield Schedule(*grid, tiles - split, split, steps, each)
+
+
+def slot_bytes(types: Types, tile: Tile, schedule: Schedule) -> int:
+    return schedule.slots * tile.rows * tile.columns * sum_storage(types).itemsize
+
+
+def options(traits: Traits, types: Types, tile: Tile, extent: Extent, cuts: Cuts) -> list[Schedule]:
+    """List the schedules worth comparing. The first cuts nothing."""
+    room = min(_SLOT_BYTES, traits.largest_buffer, traits.memory // 16)
+    schedules = dict.fromkeys(_schedules(traits, types, tile, extent, cuts))
+    return [x for x in schedules if slot_bytes(types, tile, x) <= room]
+
+
+def waves(traits: Traits, types: Types, tile: Tile, schedule: Schedule) -> tuple[float, float]:
+    """Return the number of waves of workers, and the share of the device that they keep busy."""
+    count, units = schedule.workers / at_once(traits, types, tile), traits.units // tile.groups
+    busiest = divide_up(schedule.whole, units) * schedule.tile_steps
+    busiest += divide_up(schedule.stream_k_workers, units) * schedule.worker_steps
+    return count, (schedule.whole + schedule.split) * schedule.tile_steps / (busiest * units)

@@ -1,0 +1,1 @@
+"""Takes a checked problem through a device, block by block."""

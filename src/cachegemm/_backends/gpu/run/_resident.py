@@ -1,0 +1,111 @@
+"""Data that stays on a device: the caller's arrays, and right-hand operands packed there."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ...._base import _dtypes, _overlap
+from ...._base._dtypes import Array, DType
+from ...._base._problem import Operand, PackedStorage, Shape
+from ..plan import _views
+from ..plan._views import View
+from ..runtime import _transfer
+from ..runtime._engine import Scratch, Stream
+from ..runtime._packed import DevicePacked
+from ..runtime._protocol import Buffer, Resident
+from ..schemes import _launch
+
+
+def located(stream: Stream, operand: Operand, argument: str) -> Operand:
+    """Return an operand with a `Resident` in place of a device array, and with plain integers."""
+    source = operand.source
+    if not isinstance(source, np.ndarray | PackedStorage):
+        source = stream.locate(source, argument)
+    shape, strides = tuple(map(int, operand.shape)), tuple(map(int, operand.strides))
+    return Operand(source, shape, strides, operand.conjugate)
+
+
+def buffer_of(source: Resident | DevicePacked) -> Buffer:
+    return source.view.buffer if isinstance(source, DevicePacked) else source.buffer
+
+
+def view_of(source: Resident | DevicePacked, shape: Shape, strides: Shape, offset: int = 0) -> View:
+    """See a resident operand through three axes, given in bytes as an `Operand` has them."""
+    members, rows, columns = shape
+    if isinstance(source, DevicePacked):
+        return source.view._replace(
+            shape=(members, rows, columns), strides=(0, *source.view.strides[1:])
+        )
+    size = source.dtype.itemsize
+    steps = (strides[0] // size, strides[1] // size, strides[2] // size)
+    start = (source.offset + offset) // size
+    return View(source.buffer, source.dtype, (members, rows, columns), steps, start)
+
+
+class _Phantom:
+    """Describes a device array's bytes to numpy, which can then reason about their overlap."""
+
+    def __init__(self, array: Resident) -> None:
+        self.__array_interface__ = {
+            "version": 3,
+            "data": (array.address + (1 << 12), True),  # never read; 0 would mean no data
+            "typestr": f"|V{array.dtype.itemsize}",
+            "shape": array.shape,
+            "strides": array.strides,
+        }
+
+
+def overlaps_itself(array: Resident) -> bool:
+    return _overlap.overlaps_itself(np.asarray(_Phantom(array)))
+
+
+def overlap(x: Resident, y: Resident) -> bool:
+    return x.space == y.space and _overlap.share(np.asarray(_Phantom(x)), np.asarray(_Phantom(y)))
+
+
+def _copy(stream: Stream, source: View, target: View) -> None:
+    """Copy matrices to a dense layout of either order, in which broadcast axes are stored once."""
+    if not _views.is_row_major(target):
+        source, target = _views.transposed(source), _views.transposed(target)
+    members, rows, columns = (
+        x if step else 1 for x, step in zip(target.shape, target.strides, strict=True)
+    )
+    _launch.pack(stream, source._replace(shape=(members, rows, columns)), target)
+
+
+def snapshot(stream: Stream, scratch: Scratch, view: View) -> View:
+    """Copy matrices on the device, in their own order."""
+    copy = scratch.view(_views.mirror(view, view.dtype))
+    _copy(stream, view, copy)
+    return copy
+
+
+def _fetch(stream: Stream, view: View) -> Array:
+    host, scratch = np.empty(view.shape, view.dtype), Scratch(stream)
+    copy = snapshot(stream, scratch, view)
+    _transfer.finish(stream.engine.staging.download(copy, host, stream.mark(), last=True))
+    scratch.release(idle=True)
+    stored = tuple(slice(None) if step else slice(1) for step in copy.strides)
+    return np.broadcast_to(host[stored], host.shape)
+
+
+def pack(runtime: str, stream: Stream, matrix: Operand, dtype: DType) -> DevicePacked:
+    """Return when the copy is complete, so that any stream may read it."""
+    engine, matrix = stream.engine, located(stream, matrix, "b")
+    if isinstance(matrix.source, np.ndarray) or matrix.source.dtype != dtype:  # else a mere copy
+        engine.traits.check_serves(_dtypes.resolve(dtype, dtype, None), reproducible=False)
+    packed = DevicePacked(runtime, engine, matrix.shape, dtype)
+    if not packed.nbytes:
+        return packed
+    if isinstance(matrix.source, np.ndarray):
+        host = matrix.view()[None]
+    else:
+        view = view_of(matrix.source, (1, *matrix.shape), (0, *matrix.strides))
+        if view.dtype == dtype and not matrix.conjugate and min(matrix.shape) > 1:
+            _copy(stream, view, packed.view)
+            if copied := stream.mark():
+                copied.wait()
+            return packed
+        host = _fetch(stream, view)
+    engine.staging.upload(host.conj() if matrix.conjugate else host, packed.view)
+    return packed

@@ -1,0 +1,199 @@
+"""Enqueues the kernels for one block whose operands are all on the device."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...._base._dtypes import Types
+from ..codegen import _job, _programs
+from ..codegen._programs import Packing
+from ..plan import _choice, _routes, _schedule, _tensor_maps, _views
+from ..plan._routes import Reading
+from ..plan._schedule import Cuts, Extent, Schedule, divide_up
+from ..plan._tiles import CHUNK_BYTES, Tile, sum_storage
+from ..plan._views import View, transposed
+from ..runtime._engine import Scratch, Stream
+from ..runtime._protocol import Kernel
+
+_PASS_ITEMS, _FEW_PASS_ITEMS = 256, 64  # in a work-group of the kernels that only pass over memory
+_RAGGED_K = 384  # up to here, storing ragged rows takes long enough to deserve a build of its own
+_ON_TRIAL = frozenset({"mma", "wgmma", "bulk"})  # _trials.py tries these before their use
+_TF32 = (("TF32", 1),)
+_NO_LAYOUT = (0, 0, 0, 0)
+NO_SCHEDULE = Schedule(0, 0, 0, 0, 0, 0)
+
+
+class Recipe(NamedTuple):
+    """What all blocks of one product have in common."""
+
+    types: Types
+    mode: str
+    alpha: bytes  # unused where a block has `alphas`
+    beta: bytes = b""
+    reads_out: bool = False
+    activation: str | None = None
+    conjugates: tuple[bool, bool] = (False, False)
+
+
+def bare(types: Types, **more: Any) -> Recipe:
+    """Return the recipe of `a @ b` alone."""
+    return Recipe(types, "standard", np.ones((), types.scale).tobytes(), **more)
+
+
+class Block(NamedTuple):
+    a: View
+    b: View
+    out: View
+    alphas: View | None = None
+    bias: View | None = None
+    carried: View | None = None  # the totals, between the blocks of k
+    resumes: bool = False
+    suspends: bool = False
+
+    @property
+    def extent(self) -> Extent:
+        return Extent(*self.out.shape, self.a.shape[2])
+
+
+def pack(stream: Stream, source: View, target: View, verdict: object = None) -> None:
+    """Copy to a row-major view, converting to its type; with a `verdict`, split into TF32 parts."""
+    transposes = not _views.is_row_major(source)
+    if verdict is None and source.dtype == target.dtype:
+        source, target = _views.in_words(source, target)
+    packing = Packing(source.dtype, target.dtype, transposes, () if verdict is None else _TF32)
+    pack_parts(stream, packing, source, target, 0, verdict)
+
+
+def pack_parts(
+    stream: Stream, packing: Packing, source: View, target: View, apart: int, notes: object
+) -> None:
+    """Run kernels/pack.cl. The parts of a value go to places `apart` elements from each other."""
+    engine, limit = stream.engine, stream.engine.traits.group_items
+    while True:
+        side, lines = _programs.pack_geometry(engine.traits, packing.target, limit)
+        kernel = engine.kernels(_programs.pack_source, packing, limit)["pack"]
+        if side * lines <= kernel.group_items:
+            break
+        limit = kernel.group_items
+    members, rows, columns = source.shape
+    groups = (
+        (members if target.strides[0] else 1) * divide_up(rows, side) * divide_up(columns, side)
+    )
+    move = _job.MOVE.pack(*source.layout, *target.layout, apart, rows, columns)
+    items = side * lines
+    stream.launch(kernel, groups * items, items, move, (source.buffer, target.buffer, notes))
+
+
+def form_of(recipe: Recipe, block: Block) -> _job.Form:
+    return _job.Form(
+        result_type=_job.type_code(recipe.types.result),
+        bias_type=_job.NO_TYPE if block.bias is None else _job.type_code(block.bias.dtype),
+        alphas_type=_job.NO_TYPE if block.alphas is None else _job.type_code(block.alphas.dtype),
+        reads_out=recipe.reads_out,
+        activation=_job.ACTIVATIONS[recipe.activation],
+        resumes=block.resumes,
+        suspends=block.suspends,
+    )
+
+
+def chunk_of(types: Types) -> int:
+    """Count the sums in a chunk."""
+    return CHUNK_BYTES // sum_storage(types).itemsize
+
+
+def _stores_elements(tile: Tile, types: Types, block: Block) -> bool:
+    is_ragged = not block.out.is_aligned(chunk_of(types)) and not block.suspends
+    return tile.family == "tiled" and is_ragged and block.extent.k <= _RAGGED_K
+
+
+class Launcher(NamedTuple):
+    stream: Stream
+    scratch: Scratch
+    verdict: object = None  # the buffer in which a scan says whether the operands are ordinary
+    gate: int = _job.UNGATED
+
+    def _arguments(
+        self, recipe: Recipe, block: Block, schedule: Schedule, slots: object = None
+    ) -> tuple[bytes, list[Any]]:
+        views = block[:6]
+        job = _job.JOB.pack(
+            recipe.alpha,
+            recipe.beta,
+            *(x for view in views for x in (_NO_LAYOUT if view is None else view.layout)),
+            *block.extent[1:],
+            *recipe.conjugates,
+            sum(block.out.is_aligned(x * chunk_of(recipe.types)) for x in (1, 2)),
+            self.gate,
+            *form_of(recipe, block),
+            *schedule,
+        )
+        return job, [*(view and view.buffer for view in views), slots, self.verdict]
+
+    def run_pass(self, kernel: Kernel, items: int, record: bytes, buffers: list[Any]) -> None:
+        group = min(_PASS_ITEMS, self.stream.engine.traits.group_items, kernel.group_items)
+        if items < group * self.stream.engine.traits.units:  # smaller groups reach more units
+            group = min(group, _FEW_PASS_ITEMS)
+        self.stream.launch(kernel, items, group, record, buffers)
+
+    def _prepared(self, tile: Tile, types: Types, lines: View, reuse: int) -> tuple[Reading, View]:
+        reading, room = _routes.route(tile, types, lines, reuse)
+        if room is None:
+            return reading, lines
+        copy = self.scratch.view(room)
+        source = lines if reading.along_k else transposed(lines)
+        pack(self.stream, source, copy, self.verdict if tile.tf32 else None)
+        return reading, copy if reading.along_k else transposed(copy)
+
+    def product(self, recipe: Recipe, block: Block, tile: Tile, cuts: Cuts) -> None:
+        engine, types, extent = self.stream.engine, recipe.types, block.extent
+        accesses = _routes.accesses(block.a, block.b)
+        _, schedule, reuses = _choice.estimate(engine.traits, types, tile, extent, cuts, accesses)
+        reading_a, a = self._prepared(tile, types, block.a, reuses[0])
+        reading_b, b = self._prepared(tile, types, transposed(block.b), reuses[1])
+        readings = reading_a, reading_b
+        if tile.family == "direct":  # one build serves all layouts
+            readings = Reading(reading_a.dtype, True, True), Reading(reading_b.dtype, True, True)
+        # On a CPU, a build for each form would cost more time than it saves.
+        form = form_of(recipe, block) if engine.traits.local_bytes else None
+        reproducible = recipe.mode == "reproducible"
+        variant = (tile, types.sum, types.scale, reproducible, readings, form)
+        kernels = engine.kernels(
+            _programs.product_source, *variant, _stores_elements(tile, types, block)
+        )
+        group_items = min(tile.group_items(engine.traits), kernels["product"].group_items)
+        if group_items < tile.items:  # the build takes too many registers for its work-group
+            engine.failed |= {tile.name}
+            mode = "standard" if recipe.mode == "fast" else recipe.mode
+            task, failed = _choice.Task(extent, types, mode), engine.failed | _ON_TRIAL
+            self.product(recipe, block, _choice.fallback(engine.traits, task, failed)[0], cuts)
+            return
+        slots = None
+        if schedule.split:
+            slots = self.scratch.buffer(_schedule.slot_bytes(types, tile, schedule))
+        groups = schedule.workers
+        if tile.uses_tma:  # whose work-groups take one worker after another
+            groups = min(groups, _schedule.at_once(engine.traits, types, tile)) * tile.groups
+        block = block._replace(a=a, b=transposed(b))
+        job, (left, right, out, *rest) = self._arguments(recipe, block, schedule, slots)
+        # Each buffer that a kernel is given costs the driver time.
+        uses_out = schedule.whole or reproducible
+        buffers = [left, right, out if uses_out else None, *rest]
+        maps = _tensor_maps.maps(tile, readings, a, b)
+        self.stream.launch(kernels["product"], groups * tile.items, group_items, job, buffers, maps)
+        if schedule.split:
+            chunks = schedule.split * tile.rows * tile.columns // chunk_of(types)
+            self.run_pass(kernels["gather"], chunks, job, [None, None, out, *rest])
+
+    def assemble(
+        self,
+        kernel: Kernel,
+        items: int,
+        recipe: Recipe,
+        block: Block,
+        schedule: Schedule = NO_SCHEDULE,
+        slots: object = None,
+    ) -> None:
+        """Run a scheme's last pass, which finds the products of its parts in place of `a`."""
+        self.run_pass(kernel, items, *self._arguments(recipe, block, schedule, slots))
