@@ -38,10 +38,11 @@ typedef struct cg_loops {
     bool (*all_meet)(uint32_t low, uint32_t high, const uint32_t *lows, const uint32_t *highs,
                      ptrdiff_t count);
     /* total *= *factor;  total = fma(alpha, x, total), with one alpha or one `each`, except
-     * where that is 0;  total += x */
-    void (*scale[CG_TYPE_COUNT])(void *restrict total, const void *factor, ptrdiff_t count);
-    void (*fold[CG_TYPE_COUNT])(void *restrict total, const void *x, const void *alpha, bool each,
-                                ptrdiff_t count);
+     * where that is 0;  total += x. The first two are indexed by whether the mode is
+     * "reproducible". */
+    void (*scale[2][CG_TYPE_COUNT])(void *restrict total, const void *factor, ptrdiff_t count);
+    void (*fold[2][CG_TYPE_COUNT])(void *restrict total, const void *x, const void *alpha,
+                                   bool each, ptrdiff_t count);
     void (*add[CG_C64])(void *restrict total, const void *x, ptrdiff_t count);
     const struct cg_additions *additions[CG_C64];
     void (*activate[CG_ACTIVATION_COUNT][CG_C64])(void *total, ptrdiff_t count);

@@ -15,6 +15,7 @@ typedef struct {
 static void scale_and_fold(const cg_loops *loops, const cg_problem *p, const piece *x,
                            cg_matrix total) {
     const ptrdiff_t count = x->rows * x->cols;
+    const bool reproducible = p->mode == CG_REPRODUCIBLE;
     if (cg_equals(p->scale, p->beta, 0)) {
         /* NOLINTNEXTLINE(clang-analyzer-core.NonNullParamChecker): out always has data */
         memset(total.data, 0, (size_t)(count * cg_size_of(p->scale)));
@@ -22,7 +23,7 @@ static void scale_and_fold(const cg_loops *loops, const cg_problem *p, const pie
         if (total.data != x->out.data)
             cg_copy(loops, total, x->out, x->rows, x->cols);
         if (!cg_equals(p->scale, p->beta, 1))
-            loops->scale[cg_signed_of(p->scale)](total.data, p->beta, count);
+            loops->scale[reproducible][cg_signed_of(p->scale)](total.data, p->beta, count);
     }
     if (!x->sums.data)
         return;
@@ -30,7 +31,7 @@ static void scale_and_fold(const cg_loops *loops, const cg_problem *p, const pie
     const bool each = x->alpha.col_stride || (x->alpha.row_stride && x->rows > 1);
     const char *alpha =
         cg_read(loops, &alphas, p->scale, x->alpha, each ? x->rows : 1, each ? x->cols : 1);
-    loops->fold[cg_signed_of(p->scale)](
+    loops->fold[reproducible][cg_signed_of(p->scale)](
         total.data, cg_read(loops, &sums, p->scale, x->sums, x->rows, x->cols), alpha, each, count);
 }
 

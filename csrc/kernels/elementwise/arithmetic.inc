@@ -43,8 +43,9 @@ REAL_LOOPS(i64, any_u64, uint64_t, WRAPPING_MADD)
 REAL_LOOPS(f32, any_f32, uint32_t, __builtin_fmaf)
 REAL_LOOPS(f64, any_f64, uint64_t, __builtin_fma)
 
-/* A real factor scales each part by itself: its imaginary zero must not meet an infinity. */
-#define COMPLEX_LOOPS(name, real, type, madd)                                                      \
+/* A real factor scales each part by itself: its imaginary zero must not meet an infinity. With
+ * `fused`, the imaginary part's terms are FMAs too, as mode "reproducible" prescribes. */
+#define COMPLEX_LOOPS(name, real, type, madd, fused)                                               \
     static void scale_##name(void *restrict to, const void *factor, ptrdiff_t count) {             \
         const type *beta = factor;                                                                 \
         if (beta[1] == 0) {                                                                        \
@@ -53,8 +54,8 @@ REAL_LOOPS(f64, any_f64, uint64_t, __builtin_fma)
         }                                                                                          \
         for (type *total = to; count > 0; count--, total += 2) {                                   \
             const type re = total[0], im = total[1];                                               \
-            total[0] = beta[0] * re - beta[1] * im;                                                \
-            total[1] = beta[0] * im + beta[1] * re;                                                \
+            total[0] = (fused) ? madd(-beta[1], im, beta[0] * re) : beta[0] * re - beta[1] * im;   \
+            total[1] = (fused) ? madd(beta[1], re, beta[0] * im) : beta[0] * im + beta[1] * re;    \
         }                                                                                          \
     }                                                                                              \
     static void fold_##name(void *restrict to, const void *from, const void *factors, bool each,   \
@@ -68,12 +69,18 @@ REAL_LOOPS(f64, any_f64, uint64_t, __builtin_fma)
             if (alpha[0] == 0 && alpha[1] == 0)                                                    \
                 continue;                                                                          \
             const type re = madd(alpha[0], x[0], total[0]), im = madd(alpha[0], x[1], total[1]);   \
-            total[0] = alpha[1] == 0 ? re : re - alpha[1] * x[1];                                  \
-            total[1] = alpha[1] == 0 ? im : im + alpha[1] * x[0];                                  \
+            total[0] = alpha[1] == 0 ? re                                                          \
+                       : (fused)     ? madd(-alpha[1], x[1], re)                                   \
+                                     : re - alpha[1] * x[1];                                       \
+            total[1] = alpha[1] == 0 ? im                                                          \
+                       : (fused)     ? madd(alpha[1], x[0], im)                                    \
+                                     : im + alpha[1] * x[0];                                       \
         }                                                                                          \
     }
-COMPLEX_LOOPS(c64, f32, any_f32, __builtin_fmaf)
-COMPLEX_LOOPS(c128, f64, any_f64, __builtin_fma)
+COMPLEX_LOOPS(c64, f32, any_f32, __builtin_fmaf, false)
+COMPLEX_LOOPS(c128, f64, any_f64, __builtin_fma, false)
+COMPLEX_LOOPS(fused_c64, f32, any_f32, __builtin_fmaf, true)
+COMPLEX_LOOPS(fused_c128, f64, any_f64, __builtin_fma, true)
 
 /* The comparison is false for NaN, which therefore stays. */
 #define RELU(name, type)                                                                           \

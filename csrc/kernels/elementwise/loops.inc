@@ -89,7 +89,7 @@ static double fineness_bf16(const void *values, ptrdiff_t count) {
 
 #define FLOATS(f) {[CG_F32] = f##_f32, [CG_F64] = f##_f64}
 #define REAL_SUMS(f) [CG_I32] = f##_i32, [CG_I64] = f##_i64, [CG_F32] = f##_f32, [CG_F64] = f##_f64
-#define ALL_SUMS(f) REAL_SUMS(f), [CG_C64] = f##_c64, [CG_C128] = f##_c128
+#define ALL_SUMS(f, complex) {REAL_SUMS(f), [CG_C64] = complex##_c64, [CG_C128] = complex##_c128}
 
 const cg_loops LOOPS = {
     .convert = CONVERTERS,
@@ -106,8 +106,8 @@ const cg_loops LOOPS = {
     .bits_across = bits_across,
     .expand = expand,
     .all_meet = all_meet,
-    .scale = {ALL_SUMS(scale)},
-    .fold = {ALL_SUMS(fold)},
+    .scale = {ALL_SUMS(scale, scale), ALL_SUMS(scale, scale_fused)},
+    .fold = {ALL_SUMS(fold, fold), ALL_SUMS(fold, fold_fused)},
     .add = {REAL_SUMS(add)},
     .additions = {[CG_F32] = &additions_f32, [CG_F64] = &additions_f64},
     .activate = {[CG_RELU] = FLOATS(relu),
