@@ -1,4 +1,4 @@
-"""`cachegemm.torch.convert`. The checks share one child, since torch takes seconds to import."""
+"""Converted models, and torch's tracers. They share a child: torch takes seconds to import."""
 
 import importlib.util
 import sys
@@ -8,9 +8,10 @@ from support.children import ROOT, python, run
 
 
 @pytest.mark.slow
-def test_converted_models(require):
+def test_converted_models_and_tracers(require):
     require(importlib.util.find_spec("torch"), "torch")
-    run([sys.executable, "-m", "pytest", "-q", ROOT / "tests/ecosystem/torch_models.py"])
+    files = [ROOT / "tests/ecosystem" / name for name in ("torch_models.py", "torch_tracers.py")]
+    run([sys.executable, "-m", "pytest", "-q", *files])
 
 
 def test_without_torch_the_error_names_the_extra():

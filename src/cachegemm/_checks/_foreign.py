@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import sys
 from collections import deque
+from functools import cache
 from typing import Any
 
 import numpy as np
 
-from .._base import _cuda_arrays, _dtypes, _overlap
+from .._base import _cuda_arrays, _dtypes, _overlap, _tracing
 from .._base._dtypes import Array
 from .._base._placement import is_instance, on_device
 from .._base._problem import PackedStorage
@@ -17,6 +18,7 @@ from ._call import Call
 _NESTS = (list, tuple, deque)
 _ARRAYS = ("out", "a", "b", "bias", "alpha")
 _DLPACK_CUDA = (2, 13)  # the codes of device memory and of managed memory
+_type_of = cache(_dtypes.named)  # for torch's types
 
 
 def is_lazy(call: Call) -> bool:
@@ -35,16 +37,14 @@ def as_array(value: Any, argument: str) -> Any:
     """
     if type(value) is np.ndarray or isinstance(value, PackedStorage) or on_device(value):
         return value
-    if _is_masked(value):
-        raise TypeError(
-            f"{argument} is or holds a masked array, whose mask would be lost; use .filled()"
-        )
-    if is_instance(value, "scipy.sparse", "spmatrix", "sparray"):
-        raise TypeError(f"{argument} is a sparse matrix; make it dense with .toarray()")
+    if is_tensor := _is_tensor(value):
+        _tracing.check_eager(value, argument)
+    else:
+        _check_nothing_is_lost(value, argument)
     try:
         if _cuda_arrays.library_of(value):
             return _cuda_arrays.describe(value)
-        if _is_tensor(value):
+        if is_tensor:
             return _from_torch(value)
         if is_instance(value, "pandas", "DataFrame", "Series", "Index") or is_instance(
             value, "pandas.api.extensions", "ExtensionArray"
@@ -54,6 +54,22 @@ def as_array(value: Any, argument: str) -> Any:
     except (ValueError, TypeError, RuntimeError) as error:
         refusal = ValueError if isinstance(error, ValueError) else TypeError
         raise refusal(f"{argument} cannot be read as an array: {error}") from error
+
+
+def _check_nothing_is_lost(value: Any, argument: str) -> None:
+    """Refuse what `numpy.asarray` would strip of its meaning."""
+    if _instances(value, "numpy.ma", "MaskedArray"):
+        raise TypeError(
+            f"{argument} is or holds a masked array, whose mask would be lost; use .filled()"
+        )
+    if is_instance(value, "scipy.sparse", "spmatrix", "sparray"):
+        raise TypeError(f"{argument} is a sparse matrix; make it dense with .toarray()")
+    if is_instance(value, "torch.fx", "Proxy"):
+        raise _tracing.traced(argument, "torch.fx.symbolic_trace")
+    torch = sys.modules.get("torch")
+    if isinstance(value, _NESTS) and torch and _tracing.may_be_traced(torch):
+        for tensor in _instances(value, "torch", "Tensor"):
+            _tracing.check_eager(tensor, f"an item of {argument}")
 
 
 def with_dlpack_inputs(call: Call) -> Call:
@@ -113,6 +129,8 @@ def as_output(out: Any) -> Any:
         )
     target = as_array(out, "out")
     if isinstance(target, np.ndarray):
+        if _is_tensor(out) and target.size and not out.data_ptr():
+            raise TypeError(f"out is a {type(out).__name__}, which has no memory of its own")
         if _overlap.overlaps_itself(target):
             raise ValueError(f"out overlaps itself: shape {target.shape}, strides {target.strides}")
         if not target.flags.writeable:
@@ -144,29 +162,56 @@ def _is_tensor(value: Any) -> bool:
     return is_instance(value, "torch", "Tensor")
 
 
-def _is_masked(value: Any) -> bool:
-    """Tell whether this is a masked array, or nested lists with one among their items."""
-    masked = getattr(sys.modules.get("numpy.ma"), "MaskedArray", None)
-    if masked is None or not isinstance(value, _NESTS):
-        return masked is not None and isinstance(value, masked)
+def _instances(value: Any, module: str, name: str) -> list[Any]:
+    """Find the instances of an optional package's class: the value, or those in nested lists."""
+    wanted = getattr(sys.modules.get(module), name, None)
+    if wanted is None or not isinstance(value, _NESTS):
+        return [value] if isinstance(value, wanted or ()) else []
+    found: list[Any] = []
     waiting, seen = [value], {id(value)}
     while waiting:
         items = waiting.pop()
         kinds = set(map(type, items))  # spares a row of numbers a loop in Python
-        if any(issubclass(kind, masked) for kind in kinds):
-            return True
+        if any(issubclass(kind, wanted) for kind in kinds):
+            found += (x for x in items if isinstance(x, wanted))
         if any(issubclass(kind, _NESTS) for kind in kinds):
             waiting += (x for x in items if isinstance(x, _NESTS) and id(x) not in seen)
             seen.update(map(id, items))
-    return False
+    return found
+
+
+class _TensorMemory:
+    """Lends a CPU tensor's memory to numpy, and keeps the tensor alive meanwhile."""
+
+    __slots__ = ("__array_interface__", "_storage")
+
+    def __init__(self, tensor: Any) -> None:
+        size = tensor.element_size()
+        self._storage = tensor.untyped_storage()
+        self.__array_interface__ = {
+            "version": 3,
+            "shape": tensor.shape,
+            "strides": tuple([size * x for x in tensor.stride()]),
+            "typestr": f"V{size}",  # the interface cannot describe bfloat16
+            "data": (tensor.data_ptr(), False),
+        }
 
 
 def _from_torch(tensor: Any) -> Array:
-    """Like `numpy.asarray`, which refuses parameters, lazy conjugates and bfloat16."""
-    torch, tensor = sys.modules["torch"], tensor.detach().resolve_conj().resolve_neg()
-    if tensor.dtype != torch.bfloat16:
-        return np.asarray(tensor)
-    return np.asarray(tensor.view(torch.int16)).view(_dtypes.bfloat16())
+    """Like `numpy.asarray`, which refuses parameters, lazy conjugates and bfloat16.
+
+    That also forbids the tensor ever to be resized again, so it serves only the unusual ones.
+    """
+    torch, tensor = sys.modules["torch"], tensor.resolve_conj().resolve_neg()
+    dtype = _type_of(tensor.dtype)
+    is_plain = type(tensor) in (torch.Tensor, torch.nn.Parameter) and tensor.is_cpu
+    if is_plain and tensor.layout is torch.strided and tensor.numel():
+        if not tensor.data_ptr():
+            raise TypeError("this tensor has no memory of its own")
+        return np.asarray(_TensorMemory(tensor)).view(dtype)
+    tensor = tensor.detach()
+    bits = tensor.view(torch.int16) if tensor.dtype is torch.bfloat16 else tensor
+    return np.asarray(bits).view(dtype)
 
 
 def _from_pandas(table: Any) -> Array:

@@ -12,6 +12,7 @@ import numpy as np
 from .._base import _dtypes
 from .._base._dtypes import Array, DType, Kind, Types
 from .._base._packed import PackedBase
+from .._base._tracing import outside_compiler
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -94,7 +95,7 @@ def with_shortcut(*, like_numpy: bool, is_dot: bool = False) -> Callable[[_Funct
     """
 
     def decorate(function: _Function) -> _Function:
-        front = _module.front(function, like_numpy, is_dot)
+        front = _module.front(outside_compiler(function), like_numpy, is_dot)
         return cast(_Function, update_wrapper(front, function))
 
     return decorate
@@ -102,7 +103,8 @@ def with_shortcut(*, like_numpy: bool, is_dot: bool = False) -> Callable[[_Funct
 
 def in_openmp(gemm: _Function, parallel: int) -> _Function:
     """Return a gemm that runs on OpenMP's threads, given the address of `GOMP_parallel`."""
-    return cast(_Function, _module.front(vars(gemm)["__wrapped__"], False, False, parallel))
+    function = outside_compiler(vars(gemm)["__wrapped__"])
+    return cast(_Function, _module.front(function, False, False, parallel))
 
 
 def in_default_float_mode(function: _Function) -> _Function:
@@ -112,6 +114,7 @@ def in_default_float_mode(function: _Function) -> _Function:
     Threads that the function starts inherit the mode.
     """
 
+    @outside_compiler
     @wraps(function)
     def guarded(*arguments: Any, **keywords: Any) -> Any:
         return _module.call_in_default_float_mode(function, arguments, keywords)

@@ -12,6 +12,7 @@ from .. import _checks
 from .._backends import cpu
 from .._base import _dtypes, _options
 from .._base._dtypes import Array
+from .._base._tracing import outside_compiler
 from .._machine import _native
 from .._machine._caches import cache_info
 
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike, DTypeLike
 
 
+@outside_compiler
 def leading_dimension(n: SupportsIndex, dtype: DTypeLike) -> int:
     """Return the distance, in elements, at which to space rows of `n` elements on this machine.
 
@@ -31,6 +33,7 @@ def leading_dimension(n: SupportsIndex, dtype: DTypeLike) -> int:
     return cpu.padded_bytes(count * itemsize) // itemsize
 
 
+@outside_compiler
 def _allocate(allocator: Any, shape: Any, dtype: Any, order: Any) -> Array:
     sizes = [
         _options.whole_number(size, "shape") for size in (shape if np.iterable(shape) else [shape])
