@@ -33,6 +33,7 @@ HEADERS = [
         "core/activation.h",
         "core/quantised.h",
         "core/problem.h",
+        "core/rules.h",
         "core/search.h",
         "machine/machine.h",
         "kernels/catalogue.h",
@@ -130,7 +131,7 @@ class BuildCore(build_ext):
         for path in (library, header):
             self.mkpath(os.path.dirname(path))
         flags = [*LIBRARY_FLAGS, "-pthread", *shlex.split(os.environ.get("LDFLAGS", ""))]
-        self.spawn([*self.compiler.compiler_so, *flags, *objects, "-lm", "-o", library])
+        self.spawn([*self.compiler.compiler_so, *flags, *objects, "-lm", "-ldl", "-o", library])
         self.copy_file(str(PUBLIC_HEADER), header)
 
     def shipped(self) -> dict[str, str]:
@@ -176,10 +177,10 @@ for header in HEADERS:
 ffibuilder.set_source(
     "cachegemm._cachegemm_core",
     "\n".join(
-        f'#include "{header}"' for header in [PUBLIC_HEADER, *HEADERS, "csrc/python/keep_gil.h"]
+        f'#include "{header}"' for header in [PUBLIC_HEADER, *HEADERS, "csrc/python/module.h"]
     ),
     include_dirs=[".", "csrc"],
-    libraries=["m"],
+    libraries=["m", "dl"],
     extra_compile_args=["-g0", "-w"],  # for the file that cffi writes
     extra_link_args=["-pthread", *OWN_SYMBOLS],
     define_macros=[("Py_LIMITED_API", "0x030b0000")] if STABLE_ABI else [],

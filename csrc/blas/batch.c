@@ -87,12 +87,12 @@ static void run_share(void *argument, int seat, ptrdiff_t index) {
     }
 }
 
-static cg_fault check(const cg_blas_batch *batch) {
+static cg_blas_fault check(const cg_blas_batch *batch) {
     if (!cg_is_layout(batch->layout))
         return CG_BAD_LAYOUT;
     for (int group = 0; group < batch->groups; group++) {
         const cg_blas_call call = call_of(batch, group);
-        const cg_fault fault = cg_check_gemm(&call);
+        const cg_blas_fault fault = cg_check_gemm(&call);
         if (fault || batch->sizes[group] < 0)
             return fault ? fault : CG_BAD_GROUP_SIZE;
     }
@@ -101,7 +101,7 @@ static cg_fault check(const cg_blas_batch *batch) {
 
 void cg_blas_gemm_batch(const cg_blas_batch *batch) {
     cg_note_call(batch->entry);
-    const cg_fault fault = check(batch);
+    const cg_blas_fault fault = check(batch);
     if (fault) {
         cg_call_xerbla(batch->entry, fault);
         return;

@@ -25,7 +25,7 @@ static bool takes_trans(const cg_entry *entry, int trans) {
     return cg_is_trans(trans) && trans != refused;
 }
 
-cg_fault cg_check_gemm(const cg_blas_call *call) {
+cg_blas_fault cg_check_gemm(const cg_blas_call *call) {
     const cg_routine routine = call->entry.routine;
     if (!cg_is_layout(call->layout))
         return CG_BAD_LAYOUT;
@@ -45,7 +45,7 @@ cg_fault cg_check_gemm(const cg_blas_call *call) {
     return is_short(call, call->ldc, CG_NO_TRANS, call->m, call->n) ? CG_BAD_LDC : CG_NO_FAULT;
 }
 
-cg_fault cg_check_gemv(const cg_blas_call *call) {
+cg_blas_fault cg_check_gemv(const cg_blas_call *call) {
     if (!cg_is_layout(call->layout))
         return CG_BAD_LAYOUT;
     if (!cg_is_trans(call->trans_a))
@@ -65,7 +65,7 @@ bool cg_results_lie_apart(const cg_blas_call *call, const cg_blas_strides *strid
         (cg_strided){NULL, 1, 3, sizes, (ptrdiff_t[]){1, call->ldc, strides->c}});
 }
 
-cg_fault cg_check_strides(const cg_blas_call *call, const cg_blas_strides *strides) {
+cg_blas_fault cg_check_strides(const cg_blas_call *call, const cg_blas_strides *strides) {
     if (strides->a < 0 || strides->b < 0)
         return strides->a < 0 ? CG_BAD_STRIDE_A : CG_BAD_STRIDE_B;
     if (strides->c < 0 || (strides->count > 1 && !cg_results_lie_apart(call, strides)))
@@ -74,7 +74,7 @@ cg_fault cg_check_strides(const cg_blas_call *call, const cg_blas_strides *strid
 }
 
 /* In Fortran's list, from 1. CBLAS's has the layout before it. */
-static int position_of(cg_routine routine, cg_fault fault) {
+static int position_of(cg_routine routine, cg_blas_fault fault) {
     /* clang-format off */
     static const int8_t positions[CG_ROUTINE_COUNT][CG_FAULT_COUNT] = {
         /*                               uplo  trans  m  n  k  lda ldb ldc  strides  counts */
@@ -91,7 +91,7 @@ static int position_of(cg_routine routine, cg_fault fault) {
     return positions[routine][fault];
 }
 
-void cg_call_xerbla(cg_entry entry, cg_fault fault) {
+void cg_call_xerbla(cg_entry entry, cg_blas_fault fault) {
     enum { FORTRAN_NAME = 6 }; /* shorter ones are padded, as old handlers expect */
     const int position = position_of(entry.routine, fault) + entry.cblas;
     char name[CG_NAME_BYTES];

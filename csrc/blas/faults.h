@@ -22,7 +22,7 @@ typedef enum {
     CG_BAD_COUNT,
     CG_BAD_GROUP_SIZE,
     CG_FAULT_COUNT
-} cg_fault;
+} cg_blas_fault;
 
 CG_INLINE bool cg_is_layout(int layout) {
     return layout == CG_ROW_MAJOR || layout == CG_COL_MAJOR;
@@ -37,12 +37,13 @@ CG_INLINE bool cg_lies_by_rows(int layout, int trans) {
     return (layout == CG_ROW_MAJOR) == (trans == CG_NO_TRANS);
 }
 
-cg_fault cg_check_gemm(const cg_blas_call *call); /* and the routines that are a kind of gemm */
-cg_fault cg_check_gemv(const cg_blas_call *call);
-cg_fault cg_check_strides(const cg_blas_call *call, const cg_blas_strides *strides);
+cg_blas_fault
+cg_check_gemm(const cg_blas_call *call); /* and the routines that are a kind of gemm */
+cg_blas_fault cg_check_gemv(const cg_blas_call *call);
+cg_blas_fault cg_check_strides(const cg_blas_call *call, const cg_blas_strides *strides);
 /* Whether a batch's results, so far apart, share no element. */
 bool cg_results_lie_apart(const cg_blas_call *call, const cg_blas_strides *strides);
 
-void cg_call_xerbla(cg_entry entry, cg_fault fault);
+void cg_call_xerbla(cg_entry entry, cg_blas_fault fault);
 
 #endif

@@ -95,7 +95,7 @@ void cg_blas_multiply(const cg_blas_call *call, const cg_blas_strides *strides) 
 
 void cg_blas_gemm(const cg_blas_call *call) {
     cg_note_call(call->entry);
-    const cg_fault fault = cg_check_gemm(call);
+    const cg_blas_fault fault = cg_check_gemm(call);
     if (fault)
         cg_call_xerbla(call->entry, fault);
     else
@@ -104,7 +104,7 @@ void cg_blas_gemm(const cg_blas_call *call) {
 
 void cg_blas_gemm_strided(const cg_blas_call *call, const cg_blas_strides *strides) {
     cg_note_call(call->entry);
-    cg_fault fault = cg_check_gemm(call);
+    cg_blas_fault fault = cg_check_gemm(call);
     fault = fault ? fault : cg_check_strides(call, strides);
     if (fault)
         cg_call_xerbla(call->entry, fault);
@@ -131,7 +131,7 @@ CG_INLINE void set_vector(cg_matrix *m, const void *data, cg_type type, bool is_
 
 void cg_blas_gemv(const cg_blas_call *call) {
     cg_note_call(call->entry);
-    const cg_fault fault = cg_check_gemv(call);
+    const cg_blas_fault fault = cg_check_gemv(call);
     if (fault)
         cg_call_xerbla(call->entry, fault);
     if (fault || !call->m || !call->n)

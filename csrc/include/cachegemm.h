@@ -95,7 +95,8 @@ typedef struct {
     /* The real and the imaginary part. For an integer result they are whole numbers. */
     double alpha[2], beta[2];
     /* Each is NULL, or has 1 or m rows and 1 or n columns, which are repeated to fill the result.
-     * Its type may not be of a higher kind than out's. `alphas` takes the place of `alpha`. */
+     * `alphas` takes the place of `alpha`, and may have any type if `alpha` could have its values.
+     * `bias` is not bool, and of no higher kind than out; but whole floats serve as integers. */
     const cachegemm_matrix *alphas, *bias;
     cachegemm_activation activation;
     cachegemm_mode mode;

@@ -46,7 +46,7 @@ $(LIBRARY_BUILD)/%.o: %.c
 		-MMD -MP -c $< -o $@
 
 $(LIBRARY_BUILD)/$(SONAME): $(LIBRARY_OBJECTS)
-	$(CC) $(LIBRARY_LINK) -pthread $(CFLAGS) $(LDFLAGS) $^ -lm -o $@
+	$(CC) $(LIBRARY_LINK) -pthread $(CFLAGS) $(LDFLAGS) $^ -lm -ldl -o $@
 
 -include $(LIBRARY_OBJECTS:.o=.d)
 

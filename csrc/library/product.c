@@ -1,6 +1,4 @@
-/* The native interface's product: checks a call, and makes it a problem for the core. Its rules are
- * those of Python's gemm. */
-#include <math.h>
+/* The native interface's product: checks a call, and makes it a problem for the core. */
 #include <stdlib.h>
 
 #include "core/overlap.h"
@@ -23,6 +21,17 @@ typedef struct {
     void *copies[4]; /* of inputs that overlap out */
 } call;
 
+static cachegemm_status status_of(cg_fault fault) {
+    switch (fault) {
+    case CG_ALLOWED: return CACHEGEMM_OK;
+    case CG_ACTIVATION_NOT_REPRODUCIBLE: return CACHEGEMM_NOT_REPRODUCIBLE;
+    case CG_ACTIVATION_NEEDS_FLOATS:
+    case CG_BIAS_WITH_BOOL:
+    case CG_BIAS_OF_HIGHER_KIND: return CACHEGEMM_BAD_TYPE;
+    default: return CACHEGEMM_BAD_FACTOR;
+    }
+}
+
 static cachegemm_status read_options(cg_problem *p, const cachegemm_options *options) {
     if (options->size < sizeof *options || (unsigned)options->mode > CACHEGEMM_FAST ||
         (unsigned)options->activation > CACHEGEMM_TANH || options->threads < 0 ||
@@ -35,55 +44,56 @@ static cachegemm_status read_options(cg_problem *p, const cachegemm_options *opt
     p->mode = options->mode ? (cg_mode)(options->mode - 1) : cg_get_settings()->mode;
     p->activation = (cg_activation)options->activation;
     p->threads = (int)cg_min(options->threads, CG_MAX_THREADS);
-    if (p->activation && cg_kind_of(p->out.type) != CG_KIND_FLOAT)
-        return CACHEGEMM_BAD_TYPE;
-    return p->mode == CG_REPRODUCIBLE && p->activation > CG_RELU ? CACHEGEMM_NOT_REPRODUCIBLE
-                                                                 : CACHEGEMM_OK;
-}
-
-static bool needs_double(cg_type type) {
-    return cg_is_integer(type) ? cg_size_of(type) > 2 : cg_real_of(type) == CG_F64;
-}
-
-static bool is_signed(cg_type type) {
-    return type != CG_BOOL && cg_signed_of(type) == type;
+    return status_of(cg_check_activation(p->activation, p->mode, p->out.type));
 }
 
 static cachegemm_status choose_types(cg_problem *p) {
     const cg_type a = p->a.type, b = p->b.type, out = p->out.type;
     if (!cg_can_hold(out, a) || !cg_can_hold(out, b) || p->out.conjugate)
         return CACHEGEMM_BAD_TYPE;
-    if (cg_is_integer(out)) {
-        p->sum = p->scale = cg_size_of(out) <= 4 ? CG_I32 : CG_I64;
-        return CACHEGEMM_OK;
-    }
-    const bool exact = cg_is_integer(a) && cg_is_integer(b);
-    const bool wide = needs_double(out) || (!exact && (needs_double(a) || needs_double(b)));
-    p->scale = cg_is_complex(out) ? (wide ? CG_C128 : CG_C64) : wide ? CG_F64 : CG_F32;
-    p->sum = !exact ? p->scale : is_signed(a) || is_signed(b) ? CG_I64 : CG_U64;
+    const cg_types types = cg_choose_types(a, b, out);
+    p->sum = types.sum;
+    p->scale = types.scale;
     return CACHEGEMM_OK;
 }
 
 static cachegemm_status read_factor(const cg_problem *p, const double given[2], cg_scalar to[2]) {
-    if (given[1] != 0 && !cg_is_complex(p->scale))
-        return CACHEGEMM_BAD_FACTOR;
-    if (given[1] != 0 && p->mode == CG_REPRODUCIBLE)
-        return CACHEGEMM_NOT_REPRODUCIBLE;
+    const cg_fault fault = cg_check_values(given, CG_C128, 1, p->out.type, p->scale);
+    if (fault)
+        return status_of(fault);
     if (cg_is_integer(p->scale)) {
-        if (!(fabs(given[0]) < 0x1p63) || (double)(int64_t)given[0] != given[0] ||
-            (p->out.type == CG_BOOL && given[0] != 0 && given[0] != 1))
-            return CACHEGEMM_BAD_FACTOR;
         const uint64_t whole = (uint64_t)(int64_t)given[0];
         *to = p->scale == CG_I32 ? (cg_scalar){.i32 = (uint32_t)whole} : (cg_scalar){.i64 = whole};
     } else if (cg_real_of(p->scale) == CG_F32) {
-        const float parts[2] = {(float)given[0], (float)given[1]};
-        if ((isinf(parts[0]) && !isinf(given[0])) || (isinf(parts[1]) && !isinf(given[1])))
-            return CACHEGEMM_BAD_FACTOR;
-        memcpy(to, parts, sizeof parts);
+        memcpy(to, (float[]){(float)given[0], (float)given[1]}, 2 * sizeof(float));
     } else {
         memcpy(to, given, 2 * sizeof *given);
     }
     return CACHEGEMM_OK;
+}
+
+/* Reads all of bias or alphas as doubles, a piece at a time. */
+CG_NOINLINE cg_fault check_values(const call *c, const cachegemm_matrix *given, cg_matrix m) {
+    const cg_problem *p = &c->problem;
+    const cg_type type = cg_is_complex(m.type) ? CG_C128 : CG_F64;
+    const ptrdiff_t members = given->stack_stride ? c->stack.size : cg_min(c->stack.size, 1),
+                    rows = m.row_stride ? given->rows : cg_min(given->rows, 1),
+                    cols = m.col_stride ? given->cols : cg_min(given->cols, 1);
+    const ptrdiff_t room = CG_PIECE / cg_size_of(type), width = cg_clamp(cols, 1, room);
+    cg_piece buffer;
+    cg_fault fault = CG_ALLOWED;
+    for (ptrdiff_t member = 0; member < members; member++, m.data += given->stack_stride)
+        for (ptrdiff_t i = 0; i < rows; i += room / width)
+            for (ptrdiff_t j = 0; j < cols && !fault; j += width) {
+                const ptrdiff_t high = cg_min(room / width, rows - i),
+                                wide = cg_min(width, cols - j);
+                cg_copy(cg_get_settings()->machine.isa->loops,
+                        cg_row_major(buffer.bytes, type, wide * cg_size_of(type)), cg_from(m, i, j),
+                        high, wide);
+                fault = cg_check_values((const double *)buffer.bytes, type, high * wide,
+                                        p->out.type, p->scale);
+            }
+    return fault;
 }
 
 /* Reads bias or alphas. */
@@ -94,8 +104,6 @@ static cachegemm_status read_repeated(const cg_problem *p, const cachegemm_matri
         return status;
     if ((given->rows != 1 && given->rows != p->m) || (given->cols != 1 && given->cols != p->n))
         return CACHEGEMM_BAD_SHAPE;
-    if (to->type == CG_BOOL || cg_kind_of(to->type) > cg_kind_of(p->out.type))
-        return CACHEGEMM_BAD_TYPE;
     to->row_stride *= given->rows > 1;
     to->col_stride *= given->cols > 1;
     *stack_stride = p->axes ? given->stack_stride : 0;
@@ -107,15 +115,32 @@ static cachegemm_status read_alphas(call *c, const cachegemm_matrix *given) {
     const cachegemm_status status = read_repeated(p, given, &p->alpha, &c->stack.alpha);
     if (status)
         return status;
-    if (p->mode == CG_REPRODUCIBLE && cg_is_complex(p->alpha.type))
-        return CACHEGEMM_NOT_REPRODUCIBLE;
+    if (cg_check_factor_type(p->alpha.type, p->out.type, p->scale) &&
+        check_values(c, given, p->alpha))
+        return CACHEGEMM_BAD_FACTOR;
+    if (!cg_is_complex(p->scale)) { /* any imaginary parts have proved to be zeros */
+        p->alpha.type = cg_real_of(p->alpha.type);
+        p->alpha.conjugate = false;
+    }
     p->alpha_by_member = c->stack.alpha != 0;
-    if (cg_has_one_alpha(p) && given->rows && given->cols) { /* the core wants it in `scale` */
+    if (cg_has_one_alpha(p) && given->rows && given->cols &&
+        c->stack.size) { /* the core wants it in `scale` */
         cg_packed one = {.matrix = cg_row_major(c->alpha, p->scale, 0), .k = 1, .n = 1};
         cg_fill_packed(&cg_get_settings()->machine, &one, p->alpha, 0, 0, 1, 1);
         p->alpha = (cg_matrix){.data = (char *)c->alpha, .type = p->scale};
     }
     return CACHEGEMM_OK;
+}
+
+static cachegemm_status read_bias(call *c, const cachegemm_matrix *given) {
+    cg_problem *p = &c->problem;
+    const cachegemm_status status = read_repeated(p, given, &p->bias, &c->stack.bias);
+    if (status)
+        return status;
+    const cg_fault fault = cg_check_bias_type(p->bias.type, p->out.type);
+    if (fault == CG_DEPENDS_ON_VALUES)
+        return check_values(c, given, p->bias) ? CACHEGEMM_BAD_TYPE : CACHEGEMM_OK;
+    return status_of(fault);
 }
 
 static cachegemm_status read_epilogue(call *c, const cachegemm_options *options) {
@@ -128,7 +153,7 @@ static cachegemm_status read_epilogue(call *c, const cachegemm_options *options)
         status = options->alphas ? read_alphas(c, options->alphas)
                                  : read_factor(p, options->alpha, c->alpha);
     if (!status && options->bias)
-        status = read_repeated(p, options->bias, &p->bias, &c->stack.bias);
+        status = read_bias(c, options->bias);
     return status;
 }
 
@@ -282,8 +307,7 @@ const char *cachegemm_status_text(cachegemm_status status) {
             "the options' size, activation, mode, threads or stack is out of range",
         [CACHEGEMM_BAD_FACTOR] = "alpha or beta has a value that the result's type cannot take",
         [CACHEGEMM_OVERLAP] = "the strides of out make two of its elements share memory",
-        [CACHEGEMM_NOT_REPRODUCIBLE] =
-            "the reproducible mode takes no activation but relu, and no complex alpha or beta",
+        [CACHEGEMM_NOT_REPRODUCIBLE] = "the reproducible mode takes no activation but relu",
         [CACHEGEMM_BAD_QUANTISATION] =
             "bits is not 4 or 8, group is no multiple of 32, or a value does not fit in the bits",
     };

@@ -15,7 +15,7 @@ _Static_assert(CACHEGEMM_STANDARD - 1 == CG_STANDARD && CACHEGEMM_FAST - 1 == CG
 
 enum { WORD_BYTES = 32 };
 
-cg_settings cg_settings_in_force;
+cg_library_settings cg_settings_in_force;
 static cg_mode first_mode;
 
 /* A variable's value in lower case, without the spaces around it. Returns false if it is empty. */
@@ -50,7 +50,7 @@ static cg_mode read_mode(void) {
 }
 
 static void read_environment(void) {
-    cg_settings *settings = &cg_settings_in_force;
+    cg_library_settings *settings = &cg_settings_in_force;
     const cg_caches caches = cg_sensible_caches(cg_reported_caches("", true));
     char word[WORD_BYTES];
     if (!cg_set_up_machine(&settings->machine, read_word("CACHEGEMM_ISA", word) ? word : NULL,
@@ -77,7 +77,7 @@ cachegemm_mode cachegemm_get_mode(void) {
 cachegemm_status cachegemm_set_mode(cachegemm_mode mode) {
     if ((unsigned)mode > CACHEGEMM_FAST)
         return CACHEGEMM_BAD_OPTION;
-    cg_settings *settings = cg_get_settings();
+    cg_library_settings *settings = cg_get_settings();
     settings->mode = mode ? (cg_mode)(mode - 1) : first_mode;
     return CACHEGEMM_OK;
 }

@@ -13,12 +13,12 @@ typedef struct {
     bool reports; /* CACHEGEMM_REPORT asks for a count of the BLAS calls */
     _Atomic cg_mode mode;
     cg_machine machine;
-} cg_settings;
+} cg_library_settings;
 
-extern cg_settings cg_settings_in_force;
+extern cg_library_settings cg_settings_in_force;
 void cg_read_settings(void);
 
-CG_INLINE cg_settings *cg_get_settings(void) {
+CG_INLINE cg_library_settings *cg_get_settings(void) {
     if (!atomic_load_explicit(&cg_settings_in_force.ready, memory_order_acquire))
         cg_read_settings();
     return &cg_settings_in_force;

@@ -13,6 +13,7 @@
 #include <numpy/arrayobject.h>
 
 #include "core/overlap.h"
+#include "core/rules.h"
 #include "core/views.h"
 #include "drivers/gemm.h"
 #include "pack/packed.h"
@@ -20,6 +21,30 @@
 
 /* Up to this many multiply-adds, a few microseconds, letting go of the interpreter would show. */
 enum { CG_KEEP_GIL_WORK = 1 << 17 };
+
+/* The type of one of numpy's own type numbers; CG_TYPE_COUNT if no kernel takes it. */
+CG_INLINE cg_type cg_type_of(int number) {
+    switch (number) {
+    case NPY_BOOL: return CG_BOOL;
+    case NPY_BYTE: return CG_I8;
+    case NPY_UBYTE: return CG_U8;
+    case NPY_SHORT: return CG_I16;
+    case NPY_USHORT: return CG_U16;
+    case NPY_INT: return CG_I32;
+    case NPY_UINT: return CG_U32;
+    case NPY_LONG:
+    case NPY_LONGLONG: return CG_I64;
+    case NPY_ULONG:
+    case NPY_ULONGLONG: return CG_U64;
+    case NPY_HALF: return CG_F16;
+    case NPY_FLOAT: return CG_F32;
+    case NPY_DOUBLE: return CG_F64;
+    case NPY_CFLOAT: return CG_C64;
+    case NPY_CDOUBLE: return CG_C128;
+    default: return CG_TYPE_COUNT;
+    }
+}
+_Static_assert(sizeof(long) == 8, "cg_type_of takes a long for 64 bits");
 
 CG_INLINE cg_strided cg_strided_of(PyArrayObject *array) {
     return (cg_strided){PyArray_DATA(array), PyArray_ITEMSIZE(array), PyArray_NDIM(array),
@@ -70,28 +95,13 @@ PyObject *cg_new_front(PyObject *module, PyObject *arguments);
  * exception set if the product failed, and without one if the call is not plain. */
 PyObject *cg_shortcut(PyObject *const given[CG_ARGUMENTS], bool like_numpy);
 
-/* rules.c: what Python has told the shortcut. */
-
+/* defaults.c: what Python has told the shortcut. */
 typedef struct {
     const cg_machine *machine; /* NULL turns the shortcut off */
     cg_mode mode;
-    PyObject *type_rules, *packed_type;
-} cg_settings;
-extern cg_settings cg_defaults;
+    PyTypeObject *packed_type;
+} cg_python_defaults;
+extern cg_python_defaults cg_defaults;
 PyObject *cg_configure(PyObject *module, PyObject *arguments);
-
-/* The dtypes of a call's arrays and its `dtype` argument, each NULL where there is none. */
-typedef struct {
-    PyObject *a, *b, *out, *bias, *asked;
-    bool like_numpy;
-} cg_question;
-
-typedef struct {
-    PyObject *result; /* the result's dtype, or None if these types are not for the shortcut */
-    int a, b, out, bias, sum, scale;
-} cg_answer;
-
-/* The answer lasts until Python next runs. Returns NULL with an exception set, if it fails. */
-const cg_answer *cg_ask_types(const cg_question *question);
 
 #endif

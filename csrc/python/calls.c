@@ -129,7 +129,7 @@ cg_machine *cg_new_machine(const char *isa, cg_caches caches) {
     return NULL;
 }
 
-bool cg_add_python_calls(void *module) {
+int cg_add_python_calls(PyObject *module) {
     static PyMethodDef calls[] = {
         {"front", cg_new_front, METH_VARARGS, NULL},
         {"run", run, METH_VARARGS, NULL},
@@ -143,13 +143,13 @@ bool cg_add_python_calls(void *module) {
          METH_FASTCALL, NULL},
         {NULL, NULL, 0, NULL},
     };
-    const PyGILState_STATE state = PyGILState_Ensure(); /* cffi lets go of it for every call */
+    if (_import_array() < 0)
+        return -1;
     pthread_atfork(NULL, NULL, become_main_thread);
     /* The main thread runs a pending call, whichever thread imports the module. */
-    const bool added = Py_AddPendingCall(note_main_thread, NULL) == 0 && _import_array() == 0 &&
-                       PyModule_AddFunctions(module, calls) == 0 &&
-                       cg_add_accelerate_calls(module) == 0;
-    PyErr_Clear();
-    PyGILState_Release(state);
-    return added;
+    if (Py_AddPendingCall(note_main_thread, NULL) < 0) {
+        PyErr_SetString(PyExc_ImportError, "Python's queue of pending calls is full");
+        return -1;
+    }
+    return PyModule_AddFunctions(module, calls) < 0 ? -1 : cg_add_accelerate_calls(module);
 }

@@ -4,9 +4,6 @@
 
 #include "machine/machine.h"
 
-/* Adds the other entry points to the module. Fails if numpy does not match. */
-bool cg_add_python_calls(void *module);
-
 /* Sets up a machine that is never freed, since a daemon thread's product may outlive Python. */
 cg_machine *cg_new_machine(const char *isa, cg_caches caches);
 

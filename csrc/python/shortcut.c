@@ -6,6 +6,10 @@
 
 #include <math.h>
 
+#include "kernels/kernel.h"
+#include "pack/scan.h"
+#include "runtime/stack_room.h"
+
 enum { MAX_STACK_AXES = 6, MAX_AXES = MAX_STACK_AXES + 2 };
 
 /* A call as it is read. The result has the stack's axes, then m unless a is a vector, then n unless
@@ -17,6 +21,7 @@ typedef struct {
     bool has_m, has_n;
     int axes;
     npy_intp shape[MAX_AXES];
+    int result_number; /* numpy's, for the type of a new result */
 } reading;
 
 static PyObject *unless_none(PyObject *object) {
@@ -25,6 +30,24 @@ static PyObject *unless_none(PyObject *object) {
 
 static bool spells(PyObject *object, const char *word) {
     return PyUnicode_CheckExact(object) && PyUnicode_CompareWithASCIIString(object, word) == 0;
+}
+
+/* ml_dtypes registers bfloat16 with numpy, which gives it the next free number. */
+CG_NOINLINE bool is_bfloat16(const PyArray_Descr *dtype) {
+    static int known;
+    if (dtype->type_num != known) {
+        PyObject *name = PyType_GetName(dtype->typeobj);
+        known = name && spells(name, "bfloat16") ? dtype->type_num : known;
+        Py_XDECREF(name);
+    }
+    return dtype->type_num == known;
+}
+
+CG_INLINE bool read_type(const PyArray_Descr *dtype, cg_type *type) {
+    *type = PyTypeNum_ISUSERDEF(dtype->type_num) && is_bfloat16(dtype)
+                ? CG_BF16
+                : cg_type_of(dtype->type_num);
+    return *type != CG_TYPE_COUNT && PyArray_ISNBO(dtype->byteorder);
 }
 
 /* Reads the last two axes of a or b, or the only one. */
@@ -112,7 +135,9 @@ static bool read_bias(reading *r, PyArrayObject *bias) {
         strides[i] = stride;
     }
     set_strides(r, true, PyArray_DATA(bias), strides);
-    return PyArray_NDIM(bias) <= r->axes;
+    cg_problem *p = &r->problem;
+    return PyArray_NDIM(bias) <= r->axes && read_type(PyArray_DESCR(bias), &p->bias.type) &&
+           cg_check_bias_type(p->bias.type, p->out.type) == CG_ALLOWED;
 }
 
 /* Spans decide at once for separate arrays, and the exact test for blocks of one. */
@@ -204,16 +229,16 @@ static bool read_activation(cg_problem *p, PyObject *activation) {
     p->activation = CG_RELU;
     while (p->activation < CG_ACTIVATION_COUNT && !spells(activation, names[p->activation]))
         p->activation++;
-    return p->activation < CG_ACTIVATION_COUNT && !cg_is_integer(p->out.type) &&
-           !cg_is_complex(p->out.type) && (p->activation == CG_RELU || p->mode != CG_REPRODUCIBLE);
+    return p->activation < CG_ACTIVATION_COUNT &&
+           cg_check_activation(p->activation, p->mode, p->out.type) == CG_ALLOWED;
 }
 
 static bool read_threads(cg_problem *p, PyObject *threads) {
     int overflow;
     const long count =
         PyLong_CheckExact(threads) ? PyLong_AsLongAndOverflow(threads, &overflow) : 0;
-    p->threads = (int)count;
-    return count >= 1 && count <= CG_MAX_THREADS;
+    p->threads = (int)cg_clamp(count, 0, CG_MAX_THREADS);
+    return count >= 1;
 }
 
 static bool read_options(cg_problem *p, PyObject *const *given) {
@@ -224,18 +249,82 @@ static bool read_options(cg_problem *p, PyObject *const *given) {
            !unless_none(given[CG_DEVICE]);
 }
 
-static PyObject *new_result(reading *r, PyObject *dtype) {
+/* Reads the argument `dtype`, and numpy's number for it. */
+static bool read_dtype(PyObject *asked, cg_type *type, int *number) {
+    PyArray_Descr *dtype = NULL;
+    if (!PyArray_DescrCheck(asked) && !PyType_CheckExact(asked) && !PyUnicode_CheckExact(asked))
+        return false;
+    if (!PyArray_DescrConverter(asked, &dtype)) {
+        PyErr_Clear();
+        return false;
+    }
+    const bool known = read_type(dtype, type);
+    *number = dtype->type_num;
+    Py_DECREF(dtype);
+    return known;
+}
+
+/* numpy's number for a result that the inputs' types have chosen. Of long and long long, which are
+ * the same to the core, it takes the one that an input has, and the latter if it can. */
+static int number_of_result(const cg_problem *p, int of_a, int of_b) {
+    static const int8_t numbers[CG_TYPE_COUNT] = {
+        [CG_I16] = NPY_SHORT,  [CG_I32] = NPY_INT,    [CG_I64] = NPY_LONG,    [CG_F32] = NPY_FLOAT,
+        [CG_F64] = NPY_DOUBLE, [CG_C64] = NPY_CFLOAT, [CG_C128] = NPY_CDOUBLE};
+    const bool like_a = p->out.type == p->a.type, like_b = p->out.type == p->b.type;
+    return like_a || like_b ? (int)cg_max(like_a ? of_a : 0, like_b ? of_b : 0)
+                            : numbers[p->out.type];
+}
+
+/* Sets the types of out, the sums and the scale, once a and b have been read. An alpha that the
+ * shortcut takes for integers is 0 or 1, and `keeps_default` looks at the bias. */
+static bool read_result_types(reading *r, PyArrayObject *out, PyObject *asked, bool like_numpy) {
+    cg_problem *p = &r->problem;
+    const cg_type a = p->a.type, b = p->b.type;
+    cg_type named = CG_TYPE_COUNT;
+    if ((asked && !read_dtype(asked, &named, &r->result_number)) ||
+        (out && (!read_type(PyArray_DESCR(out), &p->out.type) || (asked && named != p->out.type))))
+        return false;
+    named = out ? p->out.type : named;
+    cg_types types;
+    if (like_numpy) {
+        types = cg_types_like_numpy(a, b);
+        if (a == CG_BF16 || b == CG_BF16 || (out && named != types.result))
+            return false;
+    } else if (!out && !asked) {
+        types = cg_choose_types(a, b, cg_default_result(a, b, p->k, 1, 0));
+    } else if (cg_can_hold(named, a) && cg_can_hold(named, b)) {
+        types = cg_choose_types(a, b, named);
+    } else {
+        return false;
+    }
+    p->out.type = types.result;
+    p->sum = types.sum;
+    p->scale = types.scale;
+    return true;
+}
+
+/* Whether it is certain that the bias does not change the type of a result from bytes. */
+CG_NOINLINE bool keeps_default(const cg_problem *p, const cg_machine *machine) {
+    if (p->bias.type == CG_U64 || !cg_has_stack_room())
+        return false;
+    for (int i = 0; i < p->axes; i++)
+        if (p->stack[i].bias)
+            return false;
+    const double bias =
+        cg_scan_block(machine->isa->loops, p->bias, p->bias.type == CG_I32 ? CG_I32 : CG_I64,
+                      p->bias.row_stride ? p->m : 1, p->bias.col_stride ? p->n : 1);
+    return cg_default_result(p->a.type, p->b.type, p->k, 1, bias) == p->out.type;
+}
+
+static PyObject *new_result(reading *r) {
     PyArrayObject *result = (PyArrayObject *)PyArray_NewFromDescr(
-        &PyArray_Type, (PyArray_Descr *)Py_NewRef(dtype), r->axes, r->shape, NULL, NULL, 0, NULL);
+        &PyArray_Type, PyArray_DescrFromType(r->result_number), r->axes, r->shape, NULL, NULL, 0,
+        NULL);
     if (result)
         set_strides(r, false, PyArray_DATA(result), PyArray_STRIDES(result));
     else
         PyErr_Clear(); /* Python's checks say what is too large */
     return (PyObject *)result;
-}
-
-static PyObject *dtype_of(PyArrayObject *array) {
-    return array ? (PyObject *)PyArray_DESCR(array) : NULL;
 }
 
 static PyObject *multiply(PyObject *const *given, PyArrayObject *b, const cg_packed *packed,
@@ -244,31 +333,26 @@ static PyObject *multiply(PyObject *const *given, PyArrayObject *b, const cg_pac
     PyArrayObject *out = (PyArrayObject *)unless_none(given[CG_OUT]);
     PyArrayObject *bias = (PyArrayObject *)unless_none(given[CG_BIAS]);
     PyObject *asked = unless_none(given[CG_DTYPE]);
-    /* Answers are remembered by identity, so `dtype` has to be of a kind that does not change. */
-    if (!PyArray_CheckExact(a) || (out && !PyArray_CheckExact(out)) ||
-        (bias && !PyArray_CheckExact(bias)) ||
-        (asked && !PyArray_DescrCheck(asked) && !PyType_CheckExact(asked) &&
-         !PyUnicode_CheckExact(asked)))
-        return NULL;
-    const cg_answer *types = cg_ask_types(
-        &(cg_question){dtype_of(a), dtype_of(b), dtype_of(out), dtype_of(bias), asked, like_numpy});
     const cg_machine *machine = cg_defaults.machine;
-    if (!types || types->result == Py_None || !machine)
+    if (!machine || !PyArray_CheckExact(a) || (out && !PyArray_CheckExact(out)) ||
+        (bias && !PyArray_CheckExact(bias)))
         return NULL;
     reading r;
     cg_problem *p = &r.problem;
     cg_clear(p, sizeof *p);
-    p->a.type = types->a;
-    p->b.type = types->b;
-    p->out.type = types->out;
-    p->bias.type = types->bias;
-    p->sum = types->sum;
-    p->scale = types->scale;
-    if (!read_inputs(&r, given, b, packed) || !read_options(p, given) ||
-        !read_factors(&r, given[CG_ALPHA], given[CG_BETA], out) || (bias && !read_bias(&r, bias)) ||
+    if (!read_type(PyArray_DESCR(a), &p->a.type) || !read_type(PyArray_DESCR(b), &p->b.type) ||
+        !read_inputs(&r, given, b, packed) || !read_result_types(&r, out, asked, like_numpy) ||
+        !read_options(p, given) || !read_factors(&r, given[CG_ALPHA], given[CG_BETA], out) ||
+        (bias && !read_bias(&r, bias)) ||
         !(out ? read_output(&r, out, a, b, bias) : cg_equals(p->scale, p->beta, 0)))
         return NULL;
-    PyObject *result = out ? Py_NewRef((PyObject *)out) : new_result(&r, types->result);
+    if (!out && !asked) {
+        const bool of_bytes = cg_size_of(p->a.type) == 1 && cg_size_of(p->b.type) == 1;
+        if (of_bytes && bias && p->out.type == CG_I32 && !keeps_default(p, machine))
+            return NULL;
+        r.result_number = number_of_result(p, PyArray_TYPE(a), PyArray_TYPE(b));
+    }
+    PyObject *result = out ? Py_NewRef((PyObject *)out) : new_result(&r);
     if (result && !cg_execute(p, machine, NULL))
         Py_CLEAR(result);
     return result && !out && !r.axes ? PyArray_Return((PyArrayObject *)result) : result;
@@ -290,9 +374,8 @@ PyObject *cg_shortcut(PyObject *const given[CG_ARGUMENTS], bool like_numpy) {
         return NULL;
     if (PyArray_CheckExact(given[CG_B]))
         return multiply(given, (PyArrayObject *)given[CG_B], NULL, like_numpy);
-    PyObject *contents = PyObject_TypeCheck(given[CG_B], (PyTypeObject *)cg_defaults.packed_type)
-                             ? contents_of(given[CG_B])
-                             : NULL;
+    PyObject *contents =
+        PyObject_TypeCheck(given[CG_B], cg_defaults.packed_type) ? contents_of(given[CG_B]) : NULL;
     const cg_packed *packed =
         unless_none(contents) ? PyLong_AsVoidPtr(PyTuple_GetItem(contents, 1)) : NULL;
     PyObject *result =

@@ -24,6 +24,8 @@ VARIANTS = ("gram", "denormal", "epilogue")
 CASES = {
     f"{dtype.name} {name}": (dtype, name) for dtype in INEXACT for name in (*SHAPES, *VARIANTS)
 }
+CASES |= {f"{x.name} complex factors": (x, "complex factors") for x in INEXACT if x.kind == "c"}
+CASES |= {f"{x.name} complex alphas": (x, "complex alphas") for x in INEXACT if x.kind == "c"}
 
 
 def arguments(case):
@@ -39,6 +41,9 @@ def arguments(case):
             "beta": -1.7,
             "activation": None if dtype.kind == "c" else "relu",
         }
+    if name.startswith("complex"):
+        alpha = 0.3 - 1.1j if name == "complex factors" else mixed((35,), dtype, 5)
+        keywords |= {"out": mixed((23, 35), dtype, 3), "alpha": alpha, "beta": -1.7 + 0.9j}
     return keywords
 
 

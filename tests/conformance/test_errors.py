@@ -97,8 +97,6 @@ FAULTS = [
     ({"mode": "exact"}, ValueError, "^mode .*standard.*reproducible.*fast.*exact"),
     ({"mode": 1}, ValueError, "^mode "),
     ({"mode": "reproducible", "activation": "gelu"}, ValueError, "gelu.*reproducible"),
-    ({**typed("complex64"), "mode": "reproducible", "alpha": 1j}, ValueError, "alpha.*real"),
-    ({**typed("complex64"), "mode": "reproducible", "beta": 1j}, ValueError, "beta.*real"),
     ({"backend": "metal"}, ValueError, "^backend .*cpu.*opencl.*cuda.*auto.*metal"),
     ({"backend": "cpu", "device": 0}, ValueError, "^device.*cpu"),
     ({"threads": 0}, ValueError, "^threads "),

@@ -52,6 +52,31 @@ def test_runs_of_256_terms(gemm, dtype, k):
         assert_same_bits(gemm(a, b, out.copy(), **keywords), reproducible(a, b, out, **keywords))
 
 
+@each("dtype", ["complex64", "complex128"], on_opencl=["complex64"])
+@pytest.mark.parametrize("k", [0, 7, 256, 700])
+@pytest.mark.parametrize("shape", [(1, 1), (2, 2, 3), (1, 20), (20, 1), (9, 11)], ids=str)
+def test_a_complex_alpha_and_beta(gemm, dtype, k, shape):
+    *rows, n = shape
+    a, b, out = mixed((*rows, k), dtype, 1), mixed((k, n), dtype, 2), mixed(shape, dtype, 3)
+    alphas = mixed((n,), dtype, 4)
+    alphas[1::4], alphas[2::4], alphas[3::4] = 0, 0.3, -0.7j
+    for alpha, beta in (0.3 - 1.1j, 0), (1j, 1), (1, 0.7 + 0.2j), (0, -1j), (alphas, 0.7 + 0.2j):
+        keywords = {"alpha": alpha, "beta": beta, "dtype": dtype}
+        expected = reproducible(a, b, out, **keywords)
+        assert_same_bits(gemm(a, b, out.copy(), **keywords), expected, keywords)
+
+
+@pytest.mark.parametrize("real", ["", "a", "b", "ab"])
+def test_a_complex_alpha_with_real_inputs_and_many_threads(gemm, real):
+    a = mixed((30, 9000), "float32" if "a" in real else "complex64", 1)
+    b = mixed((9000, 40), "float32" if "b" in real else "complex64", 2)
+    out = mixed((30, 40), "complex64", 3)
+    keywords = {"alpha": 0.3 - 1.1j, "beta": 0.7 + 0.2j, "dtype": "complex64"}
+    corner = reproducible(a[-2:], b[:, -2:], out[-2:, -2:], **keywords)
+    for threads in 1, 4, 8:
+        assert_same_bits(gemm(a, b, out.copy(), **keywords, threads=threads)[-2:, -2:], corner)
+
+
 @each("left", INEXACT, on_opencl=["float32"])
 @each("right", INEXACT, on_opencl=["float16"])
 def test_mixed_types(gemm, left, right):

@@ -23,6 +23,8 @@ from support.data import (
 )
 from support.formula import sum_type
 
+import cachegemm
+
 SHAPES = [(2, 3, 4), (1, 35, 67), (35, 1, 67), (3, 70, 41), (37, 43, 270)]
 MIXED_ON_OPENCL = [
     ("bool", "int16"),
@@ -123,6 +125,54 @@ def test_an_integer_sum_is_exact_before_it_becomes_a_float(gemm, dtype, result):
 def test_a_long_int8_sum_does_not_wrap_on_its_way_to_a_float(gemm):
     a = np.full((3, 140_000), -128, "int8")
     assert_equal(gemm(a, a.T.copy(), dtype="float32"), np.full((3, 3), 128 * 128 * 140_000.0))
+
+
+@pytest.mark.slow_on_opencl
+@pytest.mark.parametrize(
+    ("x", "y"),
+    [
+        (np.uint8(255), np.uint8(255)),
+        (np.int8(-128), np.int8(-128)),
+        (np.int8(-128), np.uint8(255)),
+    ],
+    ids=str,
+)
+def test_bytes_give_int64_from_the_first_k_that_could_overflow_int32(gemm, where, x, y):
+    term = int(x) * int(y)
+    longest = (2**31 - 1) // abs(term)
+    for k, dtype in (longest, "int32"), (longest + 1, "int64"):
+        a, b = np.full((2, k), x), np.full((k, 3), y)
+        packed = cachegemm.pack(b, **where)
+        for result in gemm(a, b), gemm(a.T, packed, trans_a=True), gemm(a[0], b[:, 0]):
+            assert result.dtype == dtype
+            assert (result == k * term).all()
+        assert gemm(a, b, dtype="int32").dtype == np.int32
+
+
+@pytest.mark.parametrize(
+    ("keywords", "dtype"),
+    [
+        ({"alpha": 1000}, "int32"),
+        ({"alpha": -100_000}, "int64"),
+        ({"alpha": 1e5}, "int64"),
+        ({"alpha": np.array([1, 2, 1000])}, "int32"),
+        ({"alpha": np.array([1, 2, -100_000], "int32")}, "int64"),
+        ({"bias": np.array([1, 2, 2**30])}, "int32"),
+        ({"bias": np.array([1, 2, 2**31 - 1 - 65536], "int32")}, "int32"),
+        ({"bias": np.array([1, 2, 2**31 - 65536], "int32")}, "int64"),
+        ({"bias": np.array([[1], [-(2**40)]])}, "int64"),
+        ({"bias": np.array([1, 2, 2**32 - 1], "uint32")}, "int64"),
+        ({"bias": 2.0**40}, "int64"),
+        ({"alpha": 2**14, "bias": 2**30}, "int64"),
+    ],
+    ids=str,
+)
+def test_alpha_and_bias_do_not_overflow_the_default_type_of_bytes(gemm, keywords, dtype):
+    a, b = np.full((2, 4), -128, "int8"), np.full((4, 3), -128, "int8")
+    result = gemm(a, b, **keywords)
+    alpha, bias = (np.int64(keywords.get(*x)) for x in [("alpha", 1), ("bias", 0)])
+    assert result.dtype == dtype
+    assert (result == 65536 * alpha + bias).all()
 
 
 @each("dtype", INEXACT)

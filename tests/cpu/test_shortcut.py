@@ -7,6 +7,7 @@ import pickle
 import sys
 import weakref
 
+import ml_dtypes
 import numpy as np
 import pytest
 from support.data import assert_same_bits, normal
@@ -31,9 +32,9 @@ def without_python(function, *arguments, **keywords):
 def check(function, a, b, out=None, **keywords):
     outs = [None if out is None else out.copy(order="K") for _ in range(3)]
     expected = function.__wrapped__(a, b, outs[0], **keywords)
-    function(a, b, outs[1], **keywords)  # the first call with these types asks Python for its rules
+    function(a, b, outs[1], **keywords)  # the first call has Python describe the machine
     result = without_python(function, a, b, outs[2], **keywords)
-    assert type(result) is type(expected)
+    assert (type(result), result.dtype.char) == (type(expected), expected.dtype.char)
     assert out is None or result is outs[2]
     assert_same_bits(result, expected, keywords)
 
@@ -108,10 +109,35 @@ def test_a_product_that_needs_no_plan_keeps_the_formula(dtype):
         assert_same_bits(result, reproducible(a, b, alpha=0.3, dtype=dtype), (m, n, k))
 
 
-def test_more_pairs_of_types_than_are_remembered():
-    pairs = list(itertools.product("bhilfd", repeat=2)) * 2
-    for left, right in pairs:
-        check(gemm, np.full((2, 3), 2, left), np.full((3, 2), 3, right))
+def test_every_pair_of_types_gives_numpys_or_gemms_own():
+    for left, right in itertools.product([*"?bBhHiIlLqQefdFD", ml_dtypes.bfloat16], repeat=2):
+        a, b = np.full((2, 3), 2, left), np.full((3, 2), 3, right)
+        check(gemm, a, b)
+        if "V" not in (a.dtype.kind, b.dtype.kind):
+            check(matmul, a, b)
+            assert matmul(a, b).dtype.char == np.matmul(a, b).dtype.char
+
+
+def test_no_call_gets_the_type_of_an_earlier_one_that_equals_it():
+    labelled = np.dtype("l", metadata={"unit": "cents"})
+    for function in gemm, gemm.__wrapped__:
+        for dtype in labelled, *map(np.dtype, "qlq"):
+            a = np.ones((2, 2), dtype)
+            for result in function(a, a), function(a.astype("b"), a.astype("b"), dtype=dtype):
+                assert (result.dtype.char, result.dtype.metadata) == (dtype.char, None)
+
+
+def test_disjoint_blocks_of_one_array():
+    x = normal((9, 9), seed=1)
+    expected = gemm(x[3:, :3].copy(), x[:3, 3:].copy(), x[3:, 3:].copy(), alpha=-1, beta=1)
+    without_python(gemm, x[3:, :3], x[:3, 3:], x[3:, 3:], alpha=-1, beta=1)
+    assert_same_bits(x[3:, 3:], expected)
+
+
+@pytest.mark.parametrize("dtype", ["int8", "int32", "uint32", "int64"])
+def test_bytes_with_a_bias(dtype):
+    a = np.full((3, 3), -128, "int8")
+    check(gemm, a, a, bias=np.arange(3, dtype=dtype))
 
 
 @pytest.mark.parametrize(

@@ -88,11 +88,9 @@ def test_alpha_stays_in_cuda_memory(given, strides):
 
 
 def test_an_alpha_whose_values_would_need_a_look_is_refused():
-    whole, both = Array((3, 3), "i"), Array((3, 3), "F")
+    whole = Array((3, 3), "i")
     with pytest.raises(TypeError, match="alpha is a CUDA array of float32"):
         gemm(whole, whole, alpha=Array(3))
-    with pytest.raises(ValueError, match="alpha and beta must be real"):
-        gemm(both, both, alpha=Array(3, "F"), mode="reproducible")
 
 
 WITHOUT = """

@@ -48,7 +48,7 @@ def test_every_mix_of_types_follows_pythons_rules():
         try:
             expected = cachegemm.gemm(a, b, np.zeros_like(out), mode="reproducible")
         except TypeError:
-            assert status == lib.CACHEGEMM_BAD_TYPE or result.kind in "iu", (left, right, result)
+            assert status == lib.CACHEGEMM_BAD_TYPE, (left, right, result)
         else:
             assert status == lib.CACHEGEMM_OK, (left, right, result)
             assert_same_bits(out, expected, (left, right, result))

@@ -76,8 +76,6 @@ cg_verdict cg_judge_chain(double turns, double largest, cg_type type);
 
 /* product.c */
 
-/* The type for one of numpy's type numbers, or CG_TYPE_COUNT. */
-cg_type cg_type_of(int number);
 int cg_threads_for_numpy(void);
 /* Computes out = a b, given the sizes, the stack, and the data, strides and one type of the three.
  * It needs no GIL, and like numpy's own products it lets signals wait. It raises the floating-point

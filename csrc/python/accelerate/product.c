@@ -5,29 +5,6 @@
 
 #include "include/cachegemm.h"
 
-cg_type cg_type_of(int number) {
-    switch (number) {
-    case NPY_BOOL: return CG_BOOL;
-    case NPY_BYTE: return CG_I8;
-    case NPY_UBYTE: return CG_U8;
-    case NPY_SHORT: return CG_I16;
-    case NPY_USHORT: return CG_U16;
-    case NPY_INT: return CG_I32;
-    case NPY_UINT: return CG_U32;
-    case NPY_LONG:
-    case NPY_LONGLONG: return CG_I64;
-    case NPY_ULONG:
-    case NPY_ULONGLONG: return CG_U64;
-    case NPY_HALF: return CG_F16;
-    case NPY_FLOAT: return CG_F32;
-    case NPY_DOUBLE: return CG_F64;
-    case NPY_CFLOAT: return CG_C64;
-    case NPY_CDOUBLE: return CG_C128;
-    default: return CG_TYPE_COUNT;
-    }
-}
-_Static_assert(sizeof(long) == 8, "cg_type_of takes a long for 64 bits");
-
 static cg_type sum_type(cg_type type) {
     if (cg_is_integer(type))
         return cg_size_of(type) == 8 ? CG_I64 : CG_I32;

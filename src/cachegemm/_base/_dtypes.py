@@ -1,4 +1,8 @@
-"""Which element types are supported, and in which types a product is summed and returned."""
+"""Names the element types, and asks csrc/core/rules.c in which a product is summed and returned.
+
+numpy's long equals its long long, and a dtype with metadata equals one without. So a cache here is
+keyed on a dtype only if it holds none, and else on scalar types such as `numpy.float32`.
+"""
 
 from __future__ import annotations
 
@@ -7,6 +11,8 @@ from functools import lru_cache
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+
+from ._compiled import lib
 
 DType: TypeAlias = "np.dtype[Any]"
 Array: TypeAlias = "np.ndarray[Any, np.dtype[Any]]"
@@ -21,17 +27,16 @@ class Kind(IntEnum):
     COMPLEX = 3
 
 
-# By name, so that bfloat16 is recognised without importing ml_dtypes.
+# In the order of cg_type. By name, so that bfloat16 is recognised without importing ml_dtypes.
 KINDS = {
     "bool": Kind.BOOL,
     **{f"{sign}int{bits}": Kind.INTEGER for bits in (8, 16, 32, 64) for sign in ("", "u")},
     **dict.fromkeys(("float16", "bfloat16", "float32", "float64"), Kind.FLOAT),
     **dict.fromkeys(("complex64", "complex128"), Kind.COMPLEX),
 }
+TYPES = tuple(KINDS)
 
-_FLOAT32 = np.dtype(np.float32)
-_INT32 = np.dtype(np.int32)
-_INT64 = np.dtype(np.int64)
+RUN: int = lib.CG_REPRODUCIBLE_RUN  # the terms in one run of mode "reproducible"
 
 
 class Types(NamedTuple):
@@ -55,9 +60,19 @@ def kind(dtype: DType) -> Kind:
 
 
 @lru_cache
+def type_code(dtype: DType) -> int:
+    """Return the cg_type of a supported type."""
+    return TYPES.index(dtype.name)
+
+
+@lru_cache
+def _is_supported(dtype: DType) -> bool:
+    return dtype.name in KINDS
+
+
 def supported(dtype: DType, argument: str) -> DType:
     """Return `dtype` in native byte order, or raise if no kernel takes it."""
-    if dtype.name not in KINDS:
+    if not _is_supported(dtype):
         raise TypeError(
             f"{argument} has type {dtype}, for which there is no kernel; convert it with astype to "
             "bool, an integer, float16, bfloat16, float32, float64, complex64 or complex128"
@@ -88,44 +103,49 @@ def named(dtype: Any) -> DType:
 def check_holds(target: DType, *sources: DType, argument: str) -> None:
     """Raise if `target` is of a lower kind than a source, or a narrower integer."""
     for source in sources:
-        narrower = kind(target) == Kind.INTEGER and target.itemsize < source.itemsize
-        if narrower or kind(target) < kind(source):
+        if not lib.cg_can_hold(type_code(target), type_code(source)):
             raise TypeError(
                 f"{argument} has type {target}, which cannot hold values of type {source}; "
                 "choose a wider type, or convert with astype"
             )
 
 
-def _widest(*dtypes: DType) -> DType:
-    floats = (_FLOAT32 if dtype.name == "bfloat16" else dtype for dtype in dtypes)
-    return np.result_type(_FLOAT32, *floats)
+def _chosen(code: int, *inputs: DType) -> DType:
+    """Return the dtype for a cg_type. Like numpy, take long long if an input has it."""
+    alike = [dtype for dtype in inputs if type_code(dtype) == code]
+    return max(alike, key=lambda dtype: dtype.num) if alike else np.dtype(TYPES[code])
 
 
-def _default_result(a: DType, b: DType) -> DType:
-    if max(kind(a), kind(b)) == Kind.INTEGER and max(a.itemsize, b.itemsize) <= 2:
-        return _INT32 if a.itemsize == b.itemsize == 1 else _INT64
-    try:
-        return np.result_type(a, b)
-    except TypeError:  # numpy has no rule for bfloat16 with float16 or the wider integers
-        return _widest(a, b)
+def _types(a: DType, b: DType, result: DType, codes: Any) -> Types:
+    if kind(result) == Kind.BOOL:  # the core counts in integers, but a GPU does not
+        return Types(a, b, result, result, result)
+    return Types(a, b, result, _chosen(codes.sum), _chosen(codes.scale))
 
 
 @lru_cache(maxsize=1024)
-def resolve(a: DType, b: DType, result: DType | None, argument: str = "dtype") -> Types:
-    """Apply gemm's type rules. `result` is the type that `argument` asks for, if any."""
-    a, b = supported(a, "a"), supported(b, "b")
-    result = _default_result(a, b) if result is None else supported(result, argument)
+def _resolve(left: type, right: type, asked: type | int, argument: str) -> Types:
+    a, b = np.dtype(left), np.dtype(right)
+    result = _chosen(asked, a, b) if isinstance(asked, int) else np.dtype(asked)
     check_holds(result, a, b, argument=argument)
-    if kind(result) == Kind.BOOL:
-        return Types(a, b, result, result, result)
-    if kind(result) == Kind.INTEGER:
-        total: DType = _INT32 if result.itemsize <= 4 else _INT64
-        return Types(a, b, result, total, total)
-    if max(kind(a), kind(b)) <= Kind.INTEGER:
-        total = _INT64 if "i" in (a.kind, b.kind) else np.dtype(np.uint64)
-        return Types(a, b, result, total, _widest(result))
-    total = _widest(a, b, result)
-    return Types(a, b, result, total, total)
+    return _types(a, b, result, lib.cg_choose_types(*map(type_code, (a, b, result))))
+
+
+def resolve(a: DType, b: DType, result: DType | None, argument: str = "dtype") -> Types:
+    """Apply gemm's type rules. `result` is the type that `argument` asks for.
+
+    Without one, this gives the default of a sum that is too short to overflow.
+    """
+    if result is None:
+        return resolve_default(a, b, 0)
+    scalars = supported(a, "a").type, supported(b, "b").type, supported(result, argument).type
+    return _resolve(*scalars, argument)
+
+
+def resolve_default(a: DType, b: DType, k: int, alpha: float = 1, bias: float = 0) -> Types:
+    """The same where no type is asked for. `alpha` and `bias` are their largest magnitudes."""
+    a, b = supported(a, "a"), supported(b, "b")
+    result = lib.cg_default_result(type_code(a), type_code(b), k, alpha, bias)
+    return _resolve(a.type, b.type, result, "dtype")
 
 
 def resolve_for_call(a: DType, b: DType, out: DType | None, dtype: Any) -> Types:
@@ -139,9 +159,15 @@ def resolve_for_call(a: DType, b: DType, out: DType | None, dtype: Any) -> Types
 
 
 @lru_cache(maxsize=1024)
-def resolve_like_numpy(a: str, b: str) -> Types:
+def resolve_like_numpy(left: str, right: str) -> Types:
     """Apply numpy.matmul's rules to two type characters, which tell long from long long."""
-    result = np.result_type(a, b)
-    types = resolve(np.dtype(a), np.dtype(b), result)
-    # The sum differs only for uint64 with a signed integer, which numpy multiplies as float64.
-    return types._replace(result=result, sum=types.scale)
+    a, b = supported(np.dtype(left), "a"), supported(np.dtype(right), "b")
+    codes = lib.cg_types_like_numpy(type_code(a), type_code(b))
+    return _types(a, b, _chosen(codes.result, a, b), codes)
+
+
+def sum_and_scale(types: Types) -> tuple[int, int]:
+    """Return the core's types. For a bool result it counts true products, and compares with 0."""
+    if types.sum.kind == "b":
+        return lib.CG_I32, lib.CG_I32
+    return type_code(types.sum), type_code(types.scale)

@@ -4,18 +4,20 @@ from __future__ import annotations
 
 import operator
 import os
+import sys
 from collections.abc import Sequence
 from functools import cache
 from typing import Any, TypeVar
 
 import numpy as np
 
+from ._compiled import lib
 from ._problem import Activation, Mode
 
 MODES: tuple[Mode, ...] = ("standard", "reproducible", "fast")
 ACTIVATIONS: tuple[Activation, ...] = ("relu", "gelu", "gelu_tanh", "silu", "sigmoid", "tanh")
 BACKENDS = ("cpu", "opencl", "cuda", "auto")
-MAX_THREADS = 1024
+MAX_THREADS: int = lib.CG_MAX_THREADS
 
 _Word = TypeVar("_Word", bound=str)
 
@@ -65,6 +67,14 @@ def whole_number(value: Any, argument: str) -> int:
     if isinstance(value, bool | np.bool_) or not hasattr(value, "__index__"):
         raise TypeError(f"{argument} must be an integer, not {value!r}")
     return operator.index(value)
+
+
+def thread_limit(value: Any) -> int:
+    """Read the argument `threads`. It is an upper limit, so it may exceed what the pool has."""
+    count = whole_number(value, "threads")
+    if not 1 <= count <= sys.maxsize:
+        raise ValueError(f"threads must be from 1 to sys.maxsize, not {count}")
+    return min(count, MAX_THREADS)
 
 
 def thread_count(value: Any, argument: str) -> int:

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import math
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
+from .._base._compiled import ffi, lib
 from .._base._cuda_arrays import CudaArray
-from .._base._dtypes import Array, DType, Kind, Types, kind, supported
+from .._base._dtypes import Array, DType, Kind, Types, kind, sum_and_scale, supported, type_code
 from .._base._problem import Shape
+from . import _faults
 from ._foreign import as_array, on_host
 from ._operands import like_result
 from ._pieces import PIECE_ELEMENTS, pieces
@@ -18,7 +21,7 @@ from ._pieces import PIECE_ELEMENTS, pieces
 def alpha(value: Any, types: Types, m: int, n: int, shape: Shape, kept: tuple[bool, bool]) -> Any:
     """Return alpha as a `Problem` holds it; `shape` is the result's. A long one is not copied."""
     if type(value) in (int, float):
-        return _from_number(value, types, "alpha")
+        return _from_number(value or 0, types, "alpha")
     given = as_array(value, "alpha")
     supported(given.dtype, "alpha")
     # These shapes stand for rows and columns even where the result lacks one of those axes.
@@ -30,22 +33,20 @@ def alpha(value: Any, types: Types, m: int, n: int, shape: Shape, kept: tuple[bo
     values = on_host(given, "alpha")
     values = values if kept[1] else values[..., None]
     values = values if kept[0] else values[..., None, :]
-    values = values[(*(slice(None if stride else 1) for stride in values.strides), ...)]
+    values = _distinct(values)
     if values.size <= 1:
         return _from_array(
             values.reshape(()) if values.size else np.ones((), values.dtype), types, "alpha"
         )
     if values.size <= PIECE_ELEMENTS:
         return _from_array(values, types, "alpha")
-    if values.dtype != types.scale:
-        for piece in pieces(values, supported(values.dtype, "alpha")):
-            _from_array(piece, types, "alpha")
+    _check_factor(values, types, "alpha")
     return values.real if values.dtype.kind == "c" and types.scale.kind != "c" else values
 
 
 def beta(value: Any, types: Types) -> Array:
     if type(value) in (int, float):
-        return _from_number(value, types, "beta")
+        return _from_number(value or 0, types, "beta")
     values = on_host(value, "beta")
     if values.ndim:
         raise ValueError(f"beta must be a scalar, but has shape {values.shape}")
@@ -64,7 +65,10 @@ def _in_cuda_memory(values: CudaArray, types: Types) -> CudaArray:
 
 @lru_cache(maxsize=256, typed=True)
 def _from_number(value: float, types: Types, argument: str) -> Array:
-    """Like `_from_array`, for a Python int or float. The result is shared: do not write to it."""
+    """Like `_from_array`, for a Python int or float. The result is shared: do not write to it.
+
+    The cache cannot tell -0.0 from 0.0, so callers pass 0 for both. Either switches its term off.
+    """
     if isinstance(value, int) and kind(types.scale) == Kind.INTEGER:
         return _from_array(np.asarray(value % 2**64), types, argument)
     try:
@@ -77,49 +81,65 @@ def _from_array(values: Array, types: Types, argument: str) -> Array:
     """Return alpha or beta as a new C-contiguous array of type `types.scale`."""
     if values.dtype == types.scale:
         return values.copy()
-    target = kind(types.scale)
-    if kind(supported(values.dtype, argument)) == Kind.COMPLEX and target < Kind.COMPLEX:
-        if values.imag.any():
-            raise TypeError(
-                f"{argument} is complex, but the result is {types.result}; pass a complex dtype"
-            )
+    _check_factor(values, types, argument)
+    if values.dtype.kind == "c" and types.scale.kind != "c":
         values = values.real
-    if target == Kind.BOOL and not np.isin(values, (0, 1)).all():
-        raise TypeError(f"{argument} must be 0 or 1 for a bool result; pass an integer dtype")
-    if target == Kind.INTEGER and kind(values.dtype) == Kind.FLOAT:
-        _check_whole(values, types.result, argument)
-        values = values.astype(np.int64)
+    if kind(types.scale) == Kind.INTEGER and kind(values.dtype) == Kind.FLOAT:
+        values = values.astype(np.int64)  # from there it wraps
     with np.errstate(all="ignore"):
-        converted = values.astype(types.scale, order="C")
-    if target >= Kind.FLOAT and (np.isinf(converted) & np.isfinite(values)).any():
-        raise TypeError(f"{argument} is too large for {types.scale}; pass a wider dtype")
-    return converted
+        return values.astype(types.scale, order="C")
 
 
-def _check_whole(values: Array, result: DType, argument: str) -> None:
-    """Raise unless every one of these floats is a whole number that int64 holds."""
-    for piece in pieces(values, np.float64):
-        if not ((np.abs(piece) < 2.0**63).all() and (np.rint(piece) == piece).all()):
-            raise TypeError(
-                f"{argument} must have whole values (below 2**63) for a result of type {result}; "
-                "pass a float dtype to scale or shift by fractions"
-            )
+def _check_factor(values: Array, types: Types, argument: str) -> None:
+    own, (_, scale) = type_code(supported(values.dtype, argument)), sum_and_scale(types)
+    if lib.cg_check_factor_type(own, type_code(types.result), scale) == lib.CG_DEPENDS_ON_VALUES:
+        _check_values(values, types, argument)
+
+
+def _check_values(values: Array, types: Types, argument: str) -> None:
+    wide = np.dtype(np.complex128 if values.dtype.kind == "c" else np.float64)
+    targets = type_code(types.result), sum_and_scale(types)[1]
+    for piece in pieces(values, wide) if values.size > PIECE_ELEMENTS else [values]:
+        parts = ffi.from_buffer("double[]", np.require(piece, wide, "CA"))
+        fault = lib.cg_check_values(parts, type_code(wide), piece.size, *targets)
+        _faults.check(fault, argument, values.dtype, types)
+
+
+def _distinct(values: Array) -> Array:
+    """Leave out what a stride of 0 repeats."""
+    part: Array = values[(*(slice(None if stride else 1) for stride in values.strides), ...)]
+    return part
 
 
 def bias(value: Any, types: Types) -> Any:
     """Return a host or device array that can be added to the result."""
     array = as_array(value, "bias")
-    given, target = kind(supported(array.dtype, "bias")), kind(types.result)
-    if Kind.BOOL in (given, target):
-        raise TypeError(
-            f"bias has type {array.dtype} and the result {types.result}, but neither may be bool "
-            "where there is a bias; use an integer type"
-        )
-    if given == Kind.FLOAT and target == Kind.INTEGER and isinstance(array, np.ndarray):
-        _check_whole(array, types.result, "bias")
-    elif given > target:
-        raise TypeError(
-            f"bias has type {array.dtype}, which a result of type {types.result} cannot hold; "
-            "convert bias, or pass a dtype of its kind"
-        )
+    given = supported(array.dtype, "bias")
+    fault = lib.cg_check_bias_type(type_code(given), type_code(types.result))
+    if fault != lib.CG_DEPENDS_ON_VALUES:
+        _faults.check(fault, "bias", given, types)
+    elif isinstance(array, np.ndarray):
+        _check_values(_distinct(array), types, "bias")
+    else:  # to look at its values, the host would have to wait for the device
+        _faults.check(lib.CG_BIAS_OF_HIGHER_KIND, "bias", given, types)
     return array
+
+
+def magnitude(value: Any, argument: str, *, is_known: bool = True) -> float:
+    """Return the largest magnitude in alpha or the bias, on which a default type may depend.
+
+    Values that are on a device, or not known yet, could be any of their type. But a bias that
+    int32 can hold is taken at its word, as an input of that type is.
+    """
+    if type(value) in (int, float):
+        return float(min(abs(value), math.inf if type(value) is float else 2**64))
+    values = as_array(value, argument)
+    dtype: DType = supported(values.dtype, argument)
+    if not (is_known and isinstance(values, np.ndarray)):
+        if argument == "bias":
+            return 0 if np.can_cast(dtype, np.int32) else math.inf
+        return 1 if dtype.kind == "b" else 2 ** (8 * dtype.itemsize)
+    values = _distinct(values).real
+    if kind(dtype) > Kind.INTEGER:  # without warnings about NaN, which is refused later
+        return max((float(np.fmax.reduce(np.abs(x))) for x in pieces(values, float)), default=0)
+    return max(-float(values.min(initial=0)), float(values.max(initial=0)))

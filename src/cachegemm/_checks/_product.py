@@ -6,24 +6,30 @@ import math
 import sys
 
 from .._base import _dtypes, _options
-from .._base._dtypes import Kind, Types
-from .._base._placement import on_device
-from .._base._problem import Problem
-from . import _factors
+from .._base._compiled import lib
+from .._base._dtypes import Types, type_code
+from .._base._problem import Activation, Mode, Problem
+from . import _factors, _faults
 from ._call import Call
 from ._foreign import as_array, as_output, with_dlpack_inputs
 from ._operands import broadcast, common_stack, like_result, matrix
 
 
-def build(call: Call, types: Types | None = None) -> Problem:
-    """Check all but the options that choose a backend. `types` replaces gemm's type rules."""
+def build(call: Call, types: Types | None = None, *, lazy_bias: bool = False) -> Problem:
+    """Check all but the options that choose a backend. `types` replaces gemm's type rules.
+
+    With `lazy_bias`, the bias only stands in for one whose values are yet to be computed.
+    """
     call = with_dlpack_inputs(call)
     a, b = as_array(call.a, "a"), as_array(call.b, "b")
     out = None if call.out is None else as_output(call.out)
     out_type = None if out is None else out.dtype
+    is_default = types is None and out is None and call.dtype is None
     types = types or _dtypes.resolve_for_call(a.dtype, b.dtype, out_type, call.dtype)
     left, right = matrix(a, call.trans_a, "a"), matrix(b, call.trans_b, "b")
     stack = common_stack(left, right)
+    if is_default and types.result.itemsize > types.a.itemsize == types.b.itemsize == 1:
+        types = _types_for_bytes(call, types, left.shape[-1], lazy_bias)
     m, n = left.shape[-2], right.shape[-1]
     kept = (len(a.shape) > 1, len(b.shape) > 1)
     shape = stack + (m,) * kept[0] + (n,) * kept[1]
@@ -44,22 +50,22 @@ def build(call: Call, types: Types | None = None) -> Problem:
         activation=_options.activation(call.activation),
         mode=_options.mode(call.mode),
     )
-    _check_combination(problem)
+    if problem.activation:
+        _check_activation(problem.activation, problem.mode, types)
     if out is None and call.beta:
         raise ValueError("beta is not zero, so out is needed: it holds the values that beta scales")
     return problem
 
 
-def _check_combination(problem: Problem) -> None:
-    result = problem.types.result
-    if problem.activation and _dtypes.kind(result) != Kind.FLOAT:
-        raise TypeError(f"activation needs a real float result, not {result}; pass a float dtype")
-    if problem.mode == "reproducible":
-        if problem.activation not in (None, "relu"):
-            raise ValueError(
-                f'activation "{problem.activation}" is refused in mode "reproducible": its last '
-                "bits differ between machines"
-            )
-        factors = (x for x in (problem.alpha, problem.beta) if x.dtype.kind == "c")
-        if any(on_device(x) or x.imag.any() for x in factors):
-            raise ValueError('alpha and beta must be real in mode "reproducible"')
+def _types_for_bytes(call: Call, types: Types, k: int, lazy_bias: bool) -> Types:
+    """Choose a result that holds whatever inputs of 8 bits can add up to in this call."""
+    # An alpha below 1 counts as 1, so that switching a term off does not change the type.
+    alpha = max(_factors.magnitude(call.alpha, "alpha"), 1)
+    bias = 0 if call.bias is None else _factors.magnitude(call.bias, "bias", is_known=not lazy_bias)
+    return _dtypes.resolve_default(types.a, types.b, k, alpha, bias)
+
+
+def _check_activation(activation: Activation, mode: Mode, types: Types) -> None:
+    codes = 1 + _options.ACTIVATIONS.index(activation), _options.MODES.index(mode)
+    fault = lib.cg_check_activation(*codes, type_code(types.result))
+    _faults.check(fault, "activation", activation, types)

@@ -94,7 +94,8 @@ def multiply(call: _checks.Call, gemm: Callable[..., Array]) -> Any:
         raise ValueError("out is refused with a dask operand; write the lazy result with .store")
     a, b = _checked(call.a, "a"), _checked(call.b, "b")
     bias = None if call.bias is None else _checked(call.bias, "bias")
-    problem = _checks.build(call._replace(a=_stand_in(a), b=_stand_in(b), bias=_stand_in(bias)))
+    stand_ins = call._replace(a=_stand_in(a), b=_stand_in(b), bias=_stand_in(bias))
+    problem = _checks.build(stand_ins, lazy_bias=isinstance(bias, da.Array))
     kept = (a.ndim > 1, b.ndim > 1)
     axes = len(problem.stack) + 2
     a = _with_axes(_transposed(a, call.trans_a), axes)

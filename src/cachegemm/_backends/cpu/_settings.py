@@ -159,4 +159,4 @@ def set_num_threads(n: int) -> None:
 
 
 def thread_count(threads: Any) -> int:
-    return get_num_threads() if threads is None else _options.thread_count(threads, "threads")
+    return get_num_threads() if threads is None else _options.thread_limit(threads)

@@ -55,7 +55,7 @@ def _program(
     """
     cpu.machine()  # reads the defaults, which are part of a call's signature
     mode = _options.mode(mode)
-    threads = None if threads is None else _options.thread_count(threads, "threads")
+    threads = None if threads is None else _options.thread_limit(threads)
     arrays = list(map(_array, operands))
     target = _array(out) if isinstance(out, np.ndarray) or on_device(out) else None
     if any(x is None for x in arrays) or (target is None) != (out is None):
