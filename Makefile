@@ -4,7 +4,7 @@
 #   make install   build the C library, and install it under PREFIX; this needs no Python
 #   make test      the everyday suite: every Python test that is not marked slow
 #   make test-all  those, the slow ones, the C core under sanitizers and emulators, and the installs
-#   make bench     the scoreboard, which rewrites the tables in docs/performance.md
+#   make bench     the scoreboard, which records its rows and rewrites the docs' tables
 #   make lint      ruff, mypy, clang-format and clang-tidy
 #   make fuzz      the differential fuzzer, for FUZZ_SECONDS
 
@@ -56,7 +56,7 @@ test-slow: $(VENV)/.package $(VENV)/.tools | system
 test-install: $(VENV)/.package $(VENV)/.tools | system
 	$(SERIAL_PYTEST) --install tests/install
 
-bench: $(VENV)/.package $(VENV)/.tools
+bench: $(VENV)/.package $(VENV)/.tools | $(VENV)/blis
 	$(PIP) install --group bench
 	$(BIN)/python -m bench.scoreboard --write
 
@@ -106,6 +106,12 @@ $(VENV)/.package: pyproject.toml setup.py build.py $(filter csrc/%,$(ALL_C)) | $
 $(VENV)/.tools: pyproject.toml | $(VENV)/.package
 	$(PIP) install $(DEPENDENCY_GROUPS:%=--group %)
 	@touch $@
+
+# conda-forge has a later BLIS than Debian. Without micromamba, the scoreboard uses the system's.
+$(VENV)/blis: | $(BIN)/python
+	if command -v micromamba >/dev/null; then \
+		micromamba create --yes --quiet --prefix $(abspath $@) --channel conda-forge 'blis>=2=pthreads*'; \
+	fi
 
 system:
 	@if command -v apt-get >/dev/null && ! dpkg -s $(DEBIAN_PACKAGES) >/dev/null 2>&1; then \

@@ -44,7 +44,6 @@ class Group(NamedTuple):
     against: str
     cases: list[Case]
     each: bool = False  # the figure is the worst case, not the geometric mean
-    section: str = "cpu"  # of docs/performance.md; each may be from another machine
 
 
 GROUPS: dict[str, Group] = {}
@@ -58,13 +57,13 @@ def _cubes(*sides: int, types=FLOATS, **details) -> list[Product]:
     return _shapes([(side, side, side) for side in sides], types, **details)
 
 
-def _against_peers(name, products, peers, *, mode=None, against=None, section="cpu") -> None:
+def _against_peers(name, products, peers, *, mode=None, against=None) -> None:
     cases = [
         Case(name, Entrant(OURS, x, mode), tuple(Entrant(peer, x) for peer in peers), x.m == 8192)
         for x in products
     ]
     against = against or ("best peer" if peers == BLAS else ", ".join(peers))
-    GROUPS[name] = Group(against, cases, section=section)
+    GROUPS[name] = Group(against, cases)
 
 
 def _against_ourselves(name, products, rivals_of, against, *, mode=None) -> None:
@@ -181,17 +180,16 @@ GROUPS["half-float32"] = Group(
         for x in _HALF
     ],
 )
-_against_peers("from-c", _FROM_C, BLAS, section="from-c")
-_against_peers("int8", _INT8, ("torch", "onnxruntime"), section="layers")
-_against_peers("bfloat16", _BFLOAT16, ("torch",), section="layers")
-_against_peers("quantised", _QUANTISED, ("onnxruntime", "numpy"), section="quantised")
+_against_peers("from-c", _FROM_C, BLAS)
+_against_peers("int8", _INT8, ("torch", "onnxruntime"))
+_against_peers("bfloat16", _BFLOAT16, ("torch",))
+_against_peers("quantised", _QUANTISED, ("onnxruntime", "numpy"))
 GROUPS["quantised-fast"] = Group(
     "onnxruntime",
     [
         Case("quantised-fast", Entrant(OURS, x, "fast"), (Entrant("onnxruntime", x, "fast"),))
         for x in _QUANTISED
     ],
-    section="quantised",
 )
 _TENSOR_PEERS = ("numpy", "torch", "pytblis")
 GROUPS["contractions"] = Group(
@@ -200,9 +198,6 @@ GROUPS["contractions"] = Group(
         Case("contractions", Entrant(OURS, x), tuple(Entrant(peer, x) for peer in _TENSOR_PEERS))
         for x in CONTRACTIONS
     ],
-    section="contractions",
 )
-_against_peers("search", SEARCHES, ("faiss",), against="faiss's flat index", section="search")
-_against_peers(
-    "search-products", SEARCHES, NUMPY, against="numpy's products alone", section="search"
-)
+_against_peers("search", SEARCHES, ("faiss",), against="faiss's flat index")
+_against_peers("search-products", SEARCHES, NUMPY, against="numpy's products alone")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes.util
+import importlib.metadata
 import sys
 from functools import cache, partial
 from pathlib import Path
@@ -31,10 +32,14 @@ def path(library: str) -> str | None:
         return next(
             x["filepath"] for x in threadpoolctl.threadpool_info() if "64_" in x["filepath"]
         )
-    if library == "blis":
-        return ctypes.util.find_library(library)
-    from_pip = sorted(Path(sys.prefix, "lib").glob("libmkl_rt.*"))
-    return str(from_pip[0]) if from_pip else ctypes.util.find_library("mkl_rt")
+    if library == "blis":  # `make bench` puts conda-forge's in the environment
+        own = sorted(Path(sys.prefix, "blis", "lib").glob("libblis.[sd]*"))
+    else:
+        wheels = importlib.metadata.distributions(name="mkl")
+        own = [x.locate() for wheel in wheels for x in wheel.files if "libmkl_rt." in x.name]
+    return (
+        str(own[0]) if own else ctypes.util.find_library("mkl_rt" if library == "mkl" else library)
+    )
 
 
 @cache

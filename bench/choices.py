@@ -7,23 +7,28 @@ from __future__ import annotations
 
 import argparse
 import math
+import os
 import random
 import statistics
 import time
 from collections import defaultdict
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import cache, partial
+
+# As under `cachegemm run`. While OpenBLAS's idle threads spin, no threaded product is taken.
+os.environ["OPENBLAS_THREAD_TIMEOUT"] = "18"
 
 import numpy as np
 
 import cachegemm
 from cachegemm._backends import cpu
-from cachegemm.lab._timing import burst
+from cachegemm.lab._timing import burst, speedup, take_turns
 
 from .report import FLOOR, table
 
 ELEMENTS = 3_000_000  # in an operand or a result, at most
-BURST_SECONDS = 0.0005
+ROUNDS, BURST_SECONDS = 6, 0.0005
 FLOATS = ("float32", "float64") * 3 + ("complex64", "complex128")
 OTHERS = ("bool", "int8", "int16", "int32", "int64", "int64", "float16")
 
@@ -73,15 +78,14 @@ def _draw(rng: random.Random) -> tuple[str, Callable[[], object], str] | None:
     return kind, partial(function, *arrays), f"{form}, {dtype}, {operands}"
 
 
-def _ratio(call: Callable[[], object], rounds: int) -> float:
-    ratios = []
-    for _ in range(rounds):
-        call()
-        theirs = burst(call, BURST_SECONDS)
-        with cachegemm.accelerate():
+def _ratio(call: Callable[[], object]) -> float:
+    def turn(context: Callable) -> float:
+        with context():
             call()
-            ratios.append(theirs / burst(call, BURST_SECONDS))
-    return statistics.median(ratios)
+            return burst(call, BURST_SECONDS)
+
+    timers = {x: partial(turn, x) for x in (nullcontext, cachegemm.accelerate)}
+    return speedup(*take_turns(timers, ROUNDS).values())
 
 
 def main() -> None:
@@ -100,8 +104,7 @@ def main() -> None:
             before = cpu.products()
             call()
         if cpu.products() > before:
-            ratio = _ratio(call, 3)
-            ratios[kind].append(ratio if ratio >= FLOOR else _ratio(call, 9))  # noise, or a loss?
+            ratios[kind].append(_ratio(call))
             if ratios[kind][-1] < FLOOR:
                 print(f"{ratios[kind][-1]:.2f}  {description}", flush=True)
     lines = [

@@ -7,23 +7,22 @@ import math
 import random
 import statistics
 import sys
-from pathlib import Path
 
 import cachegemm
 from cachegemm._base._dtypes import KINDS
-from cachegemm._machine import _caches
 
-from . import libraries, report
+from . import libraries, pages, records, report
 from .cases import OURS, Case, Entrant
 from .pairing import FULL, Arena, Effort, Outcome
 from .products import Product
+from .records import Record
+from .report import CLIFF
 
 LARGEST_SIDE = 8192
 # Caps on m * n * k. numpy has no BLAS for the other types, and is 100 times slower there.
 BLAS_WORK, OTHER_WORK = 1 << 29, 1 << 24
 BLAS_TYPES = ("float32", "float64", "complex64", "complex128")
-SCREENING = Effort(3, 2, 0.003)
-SUSPECT, CLIFF = 1.0, 0.9  # a ratio under the first earns a full rerun; under the second, it fails
+BRIEF = Effort(6, 2, 0.003)
 
 
 def random_product(seed: int, index: int) -> Product:
@@ -58,21 +57,18 @@ def _line(index: int, product: Product, outcome: Outcome) -> str:
     )
 
 
-def _summary(ratios: dict[Product, float], options: argparse.Namespace) -> str:
+def _by_type(ratios: dict[Product, float]) -> list[records.Row]:
     by_type = {name: [r for x, r in ratios.items() if x.dtype == name] for name in KINDS}
-    lines = [
-        [name, len(found), f"{statistics.geometric_mean(found):.2f}", f"{min(found):.2f}"]
+    return [
+        {
+            "type": name,
+            "problems": str(len(found)),
+            "mean": f"{statistics.geometric_mean(found):.2f}",
+            "worst": f"{min(found):.2f}",
+        }
         for name, found in by_type.items()
         if found
     ]
-    cliffs = [f"- {x.name}, {x.dtype}: {r:.2f}" for x, r in ratios.items() if r < CLIFF]
-    verdict = (
-        f"Measured on {_caches.cpu_name()}. "
-        f"Of {len(ratios)} problems (seed {options.seed}, threads: {options.threads}), "
-        f"{len(cliffs)} are under {CLIFF} of numpy on a paired rerun."
-    )
-    header = ["Type", "Problems", "Geometric mean", "Worst"]
-    return "\n\n".join([report.table(header, lines), verdict, "\n".join(cliffs)]).rstrip()
 
 
 def main(arguments: list[str] | None = None) -> int:
@@ -82,27 +78,34 @@ def main(arguments: list[str] | None = None) -> int:
     parser.add_argument("--only", type=int, nargs="+", metavar="INDEX", help="just these problems")
     parser.add_argument("--threads", type=int, default=cachegemm.get_num_threads())
     parser.add_argument("--verbose", action="store_true", help="print the winners too")
-    parser.add_argument("--write", action="store_true", help="update docs/performance.md")
+    parser.add_argument("--write", action="store_true", help="record it, and rewrite the docs")
     options = parser.parse_args(arguments)
-    ratios = {}
+    if options.write and options.only:
+        parser.error("--write records only whole runs, so it takes no --only")
+    ratios, suspects = {}, []
     with Arena() as arena:
         for index in options.only or range(options.count):
             product = random_product(options.seed, index)
             if product.dtype == "bfloat16" and not libraries.installed("ml_dtypes"):
                 continue
-            outcome = _time(arena, product, options.threads, SCREENING)
-            if outcome.ratio < SUSPECT:
-                outcome = _time(arena, product, options.threads, FULL)
-            if outcome.ratio < SUSPECT or options.verbose or options.only:
-                print(_line(index, product, outcome), flush=True)
+            outcome = _time(arena, product, options.threads, BRIEF)
             ratios[product] = outcome.ratio
+            if outcome.ratio < 1 or options.verbose or options.only:
+                print(_line(index, product, outcome), flush=True)
+            if outcome.ratio < CLIFF:  # chance or a cliff? The table keeps the first figure
+                again = _time(arena, product, options.threads, FULL).ratio
+                figures = {"first": f"{outcome.ratio:.2f}", "again": f"{again:.2f}"}
+                suspects.append({"case": product.name, "type": product.dtype} | figures)
             arena.clear()
-    print(summary := _summary(ratios, options))
+        used = ", ".join(arena.worker(x).ask("describe") for x in (OURS, "numpy"))
+    facts = {"libraries": used, "seed": str(options.seed), "threads": str(options.threads)}
+    found = {"cliffs": Record(facts, _by_type(ratios)), "cliffs-suspects": Record({}, suspects)}
+    print(report.cliffs(*found.values()))
     if options.write:
-        report.write_section(
-            Path(__file__).parent.parent / "docs/performance.md", "cliffs", summary
-        )
-    return int(min(ratios.values()) < CLIFF)
+        for name, record in found.items():
+            records.add(name, record)
+        pages.write_tables()
+    return int(any(float(row["again"]) <= CLIFF for row in suspects))
 
 
 if __name__ == "__main__":

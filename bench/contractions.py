@@ -13,8 +13,7 @@ from functools import partial
 
 import numpy as np
 
-from cachegemm.lab._verify import WrongResultError
-
+from .lab import WrongResultError
 from .layers import Call
 from .products import random_array
 

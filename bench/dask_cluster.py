@@ -6,7 +6,7 @@ import argparse
 import statistics
 import time
 from collections.abc import Callable
-from pathlib import Path
+from functools import partial
 from typing import NamedTuple
 
 import dask
@@ -15,11 +15,10 @@ import numpy as np
 from distributed import Client, wait
 
 import cachegemm
-from cachegemm._machine import _caches
+from cachegemm.lab._timing import speedup, take_turns
 
-from . import report
-
-PAGE = Path(__file__).parents[1] / "docs" / "performance.md"
+from . import pages, records, report
+from .records import Record, Row
 
 
 class Case(NamedTuple):
@@ -52,7 +51,7 @@ def _seconds(product: Callable[[], da.Array]) -> float:
     return time.perf_counter() - start
 
 
-def _row(case: Case) -> list[str]:
+def _row(case: Case) -> Row:
     a, b = _operand(case, (0, 2)), _operand(case, (2, 1))
     result = np.int32 if case.dtype == "int8" else case.dtype
     products = {
@@ -63,34 +62,30 @@ def _row(case: Case) -> list[str]:
     assert (products["ours"]() == products["cast"]()).all().compute()
     if case.dtype == "float32":
         del products["cast"]
-    times: dict[str, list[float]] = {name: [] for name in products}
-    for done in range(case.rounds):
-        for name in list(products)[:: -1 if done % 2 else 1]:
-            times[name].append(_seconds(products[name]))
-    ratios = {
-        name: f"{statistics.median(np.divide(seconds, times['ours'])):.2f}"
-        for name, seconds in times.items()
+    times = take_turns({name: partial(_seconds, x) for name, x in products.items()}, case.rounds)
+    ratios = {name: f"{speedup(seconds, times['ours']):.2f}" for name, seconds in times.items()}
+    return {
+        "type": case.dtype,
+        "shape": "x".join(map(str, case.shape)),
+        "chunks": "x".join(map(str, case.chunks)),
+        **{name: f"{statistics.median(times[name]):.3f}" for name in ("ours", "dask")},
+        "ratio": ratios["dask"],
+        "cast": ratios.get("cast", ""),
     }
-    sizes = ["x".join(map(str, sizes)) for sizes in (case.shape, case.chunks)]
-    medians = [f"{statistics.median(times[name]):.3f}" for name in ("ours", "dask")]
-    return [case.dtype, *sizes, *medians, ratios["dask"], ratios.get("cast", "")]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--write", action="store_true", help=f"rewrite the table in {PAGE.name}")
+    parser.add_argument("--write", action="store_true", help="record it, and rewrite the docs")
     options = parser.parse_args()
     workers = cachegemm.get_num_threads()
     with Client(n_workers=workers, threads_per_worker=1, dashboard_address=None):
         rows = [_row(case) for case in CASES]
-    header = ["Type", "Shape", "Chunks", "cachegemm, s", "dask, s", "Ratio", "Against a cast"]
-    text = (
-        f"{_caches.cpu_name()}, {workers} worker processes of one thread; dask {dask.__version__}, "
-        f"numpy {np.__version__}.\n\n{report.table(header, rows)}"
-    )
-    print(text)
+    record = Record({"libraries": f"dask {dask.__version__}, numpy {np.__version__}"}, rows)
+    print(report.dask(record))
     if options.write:
-        report.write_section(PAGE, "dask", text)
+        records.add("dask", record)
+        pages.write_tables()
 
 
 if __name__ == "__main__":

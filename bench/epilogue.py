@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import statistics
+from functools import partial
 
 import numpy as np
 
 from cachegemm import gemm
-from cachegemm.lab._timing import burst
+from cachegemm.lab._timing import burst, take_turns
 
 from .layers import Call
 from .report import table
 
-ROUNDS, BURST_SECONDS = 41, 0.003
+ROUNDS, BURST_SECONDS = 40, 0.003
 
 
 def _calls(a: np.ndarray, b: np.ndarray, alpha: object, bias: np.ndarray, name: str) -> list[Call]:
@@ -26,10 +27,13 @@ def main() -> None:
     lines = []
     for name, alpha in ("a numpy scalar", np.float32(0.5)), ("a vector", vector):
         for activation in "relu", "gelu", "silu":
-            plain, call = _calls(a, b, alpha, vector, activation)
-            pairs = [[burst(x, BURST_SECONDS) * 1e6 for x in (plain, call)] for _ in range(ROUNDS)]
-            figures = [x for x, _ in pairs], [y - x for x, y in pairs]
-            lines.append([name, activation, *(f"{statistics.median(x):.2f}" for x in figures)])
+            calls = _calls(a, b, alpha, vector, activation)
+            timers = {x: partial(burst, x, BURST_SECONDS) for x in calls}
+            plain, full = take_turns(timers, ROUNDS).values()
+            figures = plain, np.subtract(full, plain)
+            lines.append(
+                [name, activation, *(f"{statistics.median(x) * 1e6:.2f}" for x in figures)]
+            )
     print(table(["`alpha`", "Activation", "Plain call, µs", "More, µs"], lines))
 
 

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import importlib.metadata
 import importlib.util
-import math
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
 
@@ -15,15 +15,16 @@ import numpy as np
 import threadpoolctl
 
 import cachegemm
-from cachegemm.lab import _verify
-from cachegemm.lab._timing import burst
 
 from . import cblas, layers, xsmm
 from .cases import OTHER_BUILD, OURS, Entrant
+from .lab import WrongResultError, burst, check
 from .layers import Call
 from .products import GROUP, MIXED, Operands, Product, apply_trans, quantised_parts
 
 TRIAL_SECONDS = 0.02  # for each of a library's ways to compute one product
+# A way is given up if it trails another by this factor: in one call, or on a product's first rows.
+FAR, FIRST_ROWS = 4, 32
 _session_threads = 1  # ONNX Runtime takes its thread count when a session is made
 
 
@@ -59,7 +60,8 @@ def set_threads(library: str, threads: int) -> None:
 def describe(library: str) -> str:
     """Name the version, and the kernel where the library tells."""
     if library == OURS:
-        return f"{OURS} ({cachegemm._backends.cpu.isa()})"
+        square = np.ones((256, 256), np.float32)
+        return f"{OURS} ({cachegemm.plan(square, square).kernel.split('_')[1]})"
     if library == OTHER_BUILD:
         return f"the build in {Path(cachegemm.__file__).parent}"
     if library in ("torch", "onnxruntime", "pytblis"):
@@ -125,17 +127,41 @@ def _two_real_calls(library: str, a: np.ndarray, b: np.ndarray, out: np.ndarray)
     return call
 
 
+def _right_ways(calls: Iterable[Call], entrant: Entrant, operands: Operands) -> dict[Call, float]:
+    """Time one call of each way that is right: without VNNI, some of ONNX Runtime's saturate."""
+    seconds = {}
+    for call in calls:
+        with contextlib.suppress(WrongResultError):
+            seconds[call] = run_checked(entrant, operands, call)
+    return seconds
+
+
+def _trial(call: Call) -> float:
+    return min(burst(call, TRIAL_SECONDS) for _ in range(2))
+
+
 def _fastest(calls: Iterable[Call], entrant: Entrant, operands: Operands) -> Call:
-    """Choose among the calls that are right: without VNNI, some of ONNX Runtime's saturate."""
+    seconds = _right_ways(calls, entrant, operands)
+    if not seconds:
+        raise WrongResultError(f"{entrant.library} gave a wrong result in each of its ways")
+    # A short first call may be mostly set-up, so only a long one tells that a way is slow.
+    close = [x for x in seconds if seconds[x] < FAR * max(min(seconds.values()), TRIAL_SECONDS)]
+    if len(close) > 1:
+        return min(close, key=_trial)
+    close[0].checked_seconds = seconds[close[0]]  # which spares another call
+    return close[0]
 
-    def seconds(call: Call) -> float:
-        try:
-            run_checked(entrant, operands, call)
-        except _verify.WrongResultError:
-            return math.inf
-        return min(burst(call, TRIAL_SECONDS) for _ in range(2))
 
-    return min(calls, key=seconds)
+def _fastest_layer(
+    ways: Callable[..., Iterable[Call]], entrant: Entrant, operands: Operands
+) -> Call:
+    """A poor layout can take half a minute a call, so many rows are tried by the first few."""
+    (a, b, out), calls = operands, list(ways(*operands))
+    if len(a) > FIRST_ROWS and len(calls) > 1:
+        times = [burst(x, 0) for x in ways(a[:FIRST_ROWS], b, out[:FIRST_ROWS])]
+        limit = FAR * max(min(times), TRIAL_SECONDS)
+        calls = [x for x, seconds in zip(calls, times, strict=True) if seconds < limit]
+    return _fastest(calls, entrant, operands)
 
 
 def _peer_call(library: str, product: Product, a, b, out) -> Call:
@@ -186,7 +212,7 @@ def make_call(entrant: Entrant, operands: Operands) -> Call:
         calls = layers.onnxruntime_calls(*operands, constant, _session_threads)
         return _fastest(calls, entrant, operands)
     if library == "torch" and product.dtype in ("int8", "bfloat16"):
-        return _fastest(layers.torch_calls(*operands, constant), entrant, operands)
+        return _fastest_layer(partial(layers.torch_calls, constant=constant), entrant, operands)
     call = _peer_call(library, product, *operands)
     if library == "numpy" and any(product.stacks) and "F" in product.orders:
         einsum = partial(np.einsum, "...ik,...kj->...ij", operands.a, operands.b, out=operands.out)
@@ -211,5 +237,5 @@ def run_checked(entrant: Entrant, operands: Operands, call: Call) -> float:
     if hasattr(call, "copy_out"):
         call.copy_out(result)
     left, right = map(apply_trans, (a, b), entrant.product.trans)
-    _verify.check(entrant.library, left, right, out, start)
+    check(entrant.library, left, right, out, start)
     return seconds

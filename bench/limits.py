@@ -8,10 +8,10 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from .cases import OURS, Entrant
 from .products import Product
+from .records import Row
 from .search import Search
 from .worker import Worker
 
@@ -47,26 +47,21 @@ print(time.perf_counter() - start, len(os.listdir("/proc/self/task")) - threads 
 """
 
 
-class Limit(NamedTuple):
-    name: str
-    value: float
-    unit: str
-
-
-def import_limits() -> Iterator[Limit]:
+def import_limits() -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as folder:  # an installed package has its bytecode ready
         compiled = os.environ | {"PYTHONPYCACHEPREFIX": folder, "PYTHONDONTWRITEBYTECODE": ""}
         command = [sys.executable, "-c", _IMPORT]
         runs = [subprocess.check_output(command, env=compiled).split() for _ in range(IMPORTS)]
     milliseconds = 1e3 * statistics.median(float(seconds) for seconds, _ in runs)
-    yield Limit("import, beyond numpy's", milliseconds, "ms")
-    yield Limit("threads and processes that the import starts", max(int(n) for _, n in runs), "")
+    yield {"cost": "import, beyond numpy's", "measured": f"{milliseconds:.3g} ms"}
+    started = max(int(count) for _, count in runs)
+    yield {"cost": "threads and processes that the import starts", "measured": str(started)}
 
 
-def memory_limits(threads: int) -> Iterator[Limit]:
+def memory_limits(threads: int) -> Iterator[Row]:
     for product in HUNGRY:
         with Worker(OURS) as worker:
-            worker.ask("set_threads", threads)
+            worker.ask("set_up", threads)
             used = worker.ask("memory", Entrant(OURS, product))
         name = f"memory, {product.name} {product.dtype}"
-        yield Limit(name, used / MIB, "MiB")
+        yield {"cost": name, "measured": f"{used / MIB:.3g} MiB"}

@@ -17,6 +17,7 @@ import torch
 import transformers
 from torch.ao.quantization import quantize_dynamic
 
+from cachegemm.lab._timing import speedup, take_turns
 from cachegemm.torch import convert
 
 MODELS = {
@@ -62,12 +63,12 @@ def _token_by_token(tokens: torch.Tensor) -> Timer:
 
 
 def _paired(timer: Timer, ours: torch.nn.Module, plain: torch.nn.Module) -> str:
-    times = {ours: [], plain: []}
-    for turn in range(ROUNDS):
-        for model in [ours, plain][:: -1 if turn % 2 else 1]:
-            time.sleep(REST_SECONDS)
-            times[model].append(timer(model))
-    ratio = statistics.median(y / x for x, y in zip(*times.values(), strict=True))
+    def turn(model: torch.nn.Module) -> float:
+        time.sleep(REST_SECONDS)
+        return timer(model)
+
+    times = take_turns({x: partial(turn, x) for x in (ours, plain)}, ROUNDS)
+    ratio = speedup(times[plain], times[ours])
     return f"{ratio:.2f} ({statistics.median(times[ours]) * 1e3:.1f} ms)"
 
 

@@ -9,13 +9,15 @@ import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple
 
 import _cachegemm_run
 import cachegemm
+from cachegemm.lab._timing import ratios, take_turns
 
+from .records import Row
 from .worker import UNSET
 
 WORKLOADS = Path(__file__).with_name("workloads.py")
@@ -39,48 +41,50 @@ PROGRAMS = {
 }
 
 
-class Timing(NamedTuple):
-    """Median seconds, and the median and extremes of the paired ratios."""
-
-    name: str
-    threads: int
-    plain: float
-    ours: float
-    ratio: float
-    lowest: float
-    highest: float
-
-
-def _run(name: str, threads: int, under: Sequence[str]) -> tuple[float, float]:
+def _run(name: str, threads: int, under: Sequence[str], build: Path | None) -> tuple[float, float]:
     unset = (*UNSET, "OPENBLAS_THREAD_TIMEOUT")
     variables = {key: value for key, value in os.environ.items() if key not in unset}
     variables["OMP_NUM_THREADS"] = str(threads)
+    if build:
+        variables["PYTHONPATH"] = str(build)
     start = time.perf_counter()
     printed = subprocess.check_output([sys.executable, *under, WORKLOADS, name], env=variables)
     return time.perf_counter() - start, float(printed)
 
 
-def _time(name: str, threads: int, rounds: int) -> Timing:
-    plain, ours, ratios = [], [], []
-    for done in range(rounds):
-        order = [(), COMMAND][:: -1 if done % 2 else 1]
-        runs = {under: _run(name, threads, under) for under in order}
-        (theirs, expected), (own, figure) = runs[()], runs[COMMAND]
-        if not math.isclose(figure, expected, rel_tol=PROGRAMS[name][1]):
-            raise AssertionError(f"{name} gives {figure} with cachegemm, and {expected} without")
-        plain.append(theirs)
-        ours.append(own)
-        ratios.append(theirs / own)
-        if len(ratios) >= QUICK_ROUNDS and min(ratios) > CLEAR_RATIO:
-            break
-    return Timing(
-        name, threads, *map(statistics.median, (plain, ours, ratios)), min(ratios), max(ratios)
+def _time(name: str, threads: int, rounds: int, other_build: Path | None) -> Row:
+    figures = []
+
+    def timer(under: Sequence[str], build: Path | None) -> float:
+        seconds, figure = _run(name, threads, under, build)
+        figures.append(figure)
+        if not math.isclose(figure, figures[0], rel_tol=PROGRAMS[name][1]):
+            raise AssertionError(f"{name} gives {figure}, and its peer {figures[0]}")
+        return seconds
+
+    def remaining(times: dict[str, list[float]]) -> Iterable[str]:
+        paired = ratios(*times.values())
+        return () if len(paired) >= QUICK_ROUNDS and min(paired) > CLEAR_RATIO else times
+
+    peer = partial(timer, COMMAND if other_build else (), other_build)
+    times = take_turns({"peer": peer, "ours": partial(timer, COMMAND, None)}, rounds, remaining)
+    paired = ratios(*times.values())
+    found = {key: statistics.median(x) for key, x in (times | {"ratio": paired}).items()}
+    found |= {"lowest": min(paired), "highest": max(paired)}
+    return {"program": name, "threads": str(threads)} | {x: f"{y:.2f}" for x, y in found.items()}
+
+
+def measure(
+    names: Sequence[str], thread_counts: Sequence[int], quick: bool, other_build: Path | None
+) -> Iterator[Row]:
+    """Time against plain `python`, or against another build's `cachegemm run`."""
+    folders = [x.__path__[0] for x in (cachegemm, _cachegemm_run)] + [other_build] * bool(
+        other_build
     )
-
-
-def measure(names: Sequence[str], thread_counts: Sequence[int], quick: bool) -> Iterator[Timing]:
-    for package in (cachegemm, _cachegemm_run):  # as an installation would have
-        compileall.compile_dir(package.__path__[0], quiet=1)
+    for folder in folders:  # as an installation would have
+        compileall.compile_dir(folder, quiet=1)
     for name in names:
         for threads in thread_counts:
-            yield _time(name, threads, QUICK_ROUNDS if quick else ROUNDS)
+            row = _time(name, threads, QUICK_ROUNDS if quick else ROUNDS, other_build)
+            print(*row.values(), flush=True)
+            yield row

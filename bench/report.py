@@ -1,112 +1,19 @@
-"""Keeps the scoreboard's results from run to run, and lays them out as tables."""
+"""Lays the CPU's records out as Markdown."""
 
 from __future__ import annotations
 
-import json
-import re
 import statistics
-from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass, field, replace
-from pathlib import Path
+from collections.abc import Iterable, Mapping, Sequence
 
-from .cases import GROUPS, OTHER_BUILD, OURS, Case
-from .limits import Limit
-from .programs import PROGRAMS, Timing
+from .cases import GROUPS, OTHER_BUILD
+from .programs import PROGRAMS
+from .records import Record, Row
 
 FLOOR = 0.95  # a case under this ratio is listed as a loss; nearer to 1, it may be noise
-KEPT_RUNS = 3  # a loss is printed with so many runs' ratios, which tell it from a disturbance
+CLIFF = 0.9  # the same for a random problem, whose rounds are few and short
+MARKS = "†‡§¶"
 
-
-@dataclass
-class Row:
-    """One case on one number of threads. Rates are in operations a second."""
-
-    group: str
-    name: str
-    dtype: str
-    threads: int
-    rate: float
-    rival_rates: dict[str, float]
-    closest: str
-    ratio: float
-    quartiles: Sequence[float]
-    share: float | None  # of the ceiling that binds
-    ceiling: str
-    earlier: list[float] = field(default_factory=list)  # the ratios of the runs before
-
-    @property
-    def key(self) -> tuple[str, str, str, int]:
-        return self.group, self.name, self.dtype, self.threads
-
-    @property
-    def losing(self) -> bool:
-        return self.ratio < FLOOR
-
-    @property
-    def share_text(self) -> str:
-        return "" if self.share is None else f"{self.share:.0%} {self.ceiling}"
-
-    def __str__(self) -> str:
-        rivals = "  ".join(f"{name} {_giga(rate)}" for name, rate in self.rival_rates.items())
-        low, high = self.quartiles
-        return (
-            f"{self.group:14} {self.name:24} {self.dtype:10} {self.threads:2}t "
-            f"{self.ratio:6.2f}{'!' if self.losing else ' '} ({low:.2f}-{high:.2f})  "
-            f"ours {_giga(self.rate):>5} {self.share_text:12} {rivals}"
-        )
-
-
-def key(case: Case, threads: int) -> tuple[str, str, str, int]:
-    return case.group, case.ours.product.name, case.ours.product.dtype, threads
-
-
-@dataclass
-class Results:
-    """What has been measured on one machine."""
-
-    machine: str = ""
-    libraries: dict[str, str] = field(default_factory=dict)
-    ceilings: dict[str, dict[str, float]] = field(default_factory=dict)  # by thread count
-    rows: dict[tuple[str, str, str, int], Row] = field(default_factory=dict)
-    limits: list[Limit] = field(default_factory=list)
-    programs: dict[str, list] = field(default_factory=dict)  # the fields of each Timing
-
-    @classmethod
-    def load(cls, file: Path) -> Results:
-        if not file.exists():
-            return cls()
-        stored = json.loads(file.read_text())
-        rows = [Row(**row) for row in stored.pop("rows")]
-        limits = [Limit(*limit) for limit in stored.pop("limits")]
-        return cls(**stored, rows={row.key: row for row in rows}, limits=limits)
-
-    def save(self, file: Path) -> None:
-        file.parent.mkdir(parents=True, exist_ok=True)
-        file.write_text(json.dumps(vars(self) | {"rows": list(map(asdict, self.rows.values()))}))
-
-    def of_section(self, section: str) -> Results:
-        """Return the part that goes in one section of the page."""
-        groups = [group for group in GROUPS.values() if group.section == section]
-        used = {OURS, *(x.library for group in groups for case in group.cases for x in case.rivals)}
-        return replace(
-            self,
-            libraries={name: text for name, text in self.libraries.items() if name in used},
-            rows={key: row for key, row in self.rows.items() if GROUPS[row.group] in groups},
-            limits=self.limits if section == "cpu" else [],
-        )
-
-    def add(self, row: Row) -> None:
-        if old := self.rows.get(row.key):
-            row.earlier = [*old.earlier, old.ratio][1 - KEPT_RUNS :]
-        self.rows[row.key] = row
-
-
-def _giga(rate: float) -> str:
-    return f"{rate / 1e9:.0f}" if rate >= 1e11 else f"{rate / 1e9:.3g}"
-
-
-def _threads(count: int | str) -> str:
-    return "1 thread" if int(count) == 1 else f"{count} threads"
+Records = Mapping[str, Record]
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
@@ -114,118 +21,122 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     return "\n".join("| " + " | ".join(map(str, line)) + " |" for line in lines)
 
 
-def _group_cell(name: str, ratios: list[float], threads: int, worst: bool) -> str:
-    if not ratios:
+def cells(header: Sequence[str], record: Record) -> str:
+    """Lay out a record whose rows are a table's already."""
+    return table(header, (row.values() for row in record.rows))
+
+
+def ratio(row: Row) -> float:
+    return float(row["ratio"])
+
+
+def is_loss(row: Row) -> bool:
+    return ratio(row) < FLOOR
+
+
+def mean(rows: Iterable[Row]) -> float:
+    return statistics.geometric_mean(map(ratio, rows))
+
+
+def on_threads(count: int | str) -> str:
+    return "1 thread" if int(count) == 1 else f"{count} threads"
+
+
+def _thread_counts(rows: Iterable[Row]) -> list[str]:
+    return sorted({row["threads"] for row in rows}, key=int)
+
+
+def libraries(records: Records) -> str:
+    named = (y for x in records.values() for y in x.facts.get("libraries", "").split(", "))
+    return ", ".join(filter(None, dict.fromkeys(named)))
+
+
+def remarks(records: Records) -> tuple[dict[str, str], list[str]]:
+    """Return the mark of each record, and the remarks that the marks stand for."""
+    texts = {name: record.facts.get("remark") for name, record in records.items()}
+    marks = dict(zip(dict.fromkeys(filter(None, texts.values())), MARKS, strict=False))
+    notes = [f"{mark} {text}" for text, mark in marks.items()]
+    return {name: f" {marks[text]}" if text else "" for name, text in texts.items()}, notes
+
+
+def _group_cell(name: str, rows: list[Row], threads: str, worst: bool) -> str:
+    if not (rows := [row for row in rows if row["threads"] == threads]):
         return ""
-    figure = min(ratios) if worst else statistics.geometric_mean(ratios)
-    expected = sum(case.runs_on(threads, 2) for case in GROUPS[name].cases)
-    note = f" ({len(ratios)} of {expected} cases)" if len(ratios) < expected else ""
-    return f"{figure:.2f}{note}"
+    figure = min(map(ratio, rows)) if worst else mean(rows)
+    expected = sum(case.runs_on(int(threads), 2) for case in GROUPS[name].cases)
+    return f"{figure:.2f}" + f" ({len(rows)} of {expected} cases)" * (len(rows) < expected)
 
 
-def summary(rows: Sequence[Row]) -> str:
-    counts = sorted({row.threads for row in rows})
-    lines = []
-    for name, group in GROUPS.items():
-        if own := [row for row in rows if row.group == name]:
-            if own[0].closest == OTHER_BUILD:
-                group = group._replace(against=OTHER_BUILD, each=False)
-            cells = [
-                _group_cell(name, [row.ratio for row in own if row.threads == n], n, group.each)
-                for n in counts
-            ]
-            title = f"{name} (worst case)" if group.each else name
-            lines.append([title, group.against, *cells, f"{min(row.ratio for row in own):.2f}"])
-    return table(["Group", "Against", *map(_threads, counts), "Worst case"], lines)
+def summary(records: Records) -> str:
+    counts = _thread_counts(row for record in records.values() for row in record.rows)
+    lines, (marks, notes) = [], remarks(records)
+    for name in filter(records.__contains__, GROUPS):
+        group, rows = GROUPS[name], records[name].rows
+        if rows[0]["closest"] == OTHER_BUILD:
+            group = group._replace(against=OTHER_BUILD, each=False)
+        figures = [_group_cell(name, rows, threads, group.each) for threads in counts]
+        title = name + " (worst case)" * group.each + marks[name]
+        lines.append([title, group.against, *figures, f"{min(map(ratio, rows)):.2f}"])
+    header = ["Group", "Against", *map(on_threads, counts), "Worst case"]
+    return "\n\n".join([table(header, lines), *notes])
 
 
-def losers(rows: Iterable[Row]) -> str:
-    """List each loss with its ratio in the latest runs."""
-    return "\n".join(
-        f"- {row.group}, {row.name}, {row.dtype}, {_threads(row.threads)}: "
-        + ", ".join(f"{ratio:.2f}" for ratio in (*row.earlier, row.ratio))
-        for row in rows
-        if row.losing
+def losses(records: Records) -> str:
+    """List every case under the floor, the worst of each group first."""
+    lines, (marks, notes) = [], remarks(records)
+    for name, (_, rows) in records.items():
+        lost = [
+            f"{x['case']} `{x['type']}`, {on_threads(x['threads'])}: {x['ratio']} of {x['closest']}"
+            for x in sorted(filter(is_loss, rows), key=ratio)
+        ]
+        if lost:
+            lines.append([name + marks[name], f"{len(lost)} of {len(rows)}", "<br>".join(lost)])
+    return "\n\n".join([table(["Group", "Losses", "Cases"], lines), *notes])
+
+
+def limits(record: Record) -> str:
+    """Give the import's costs, and of the memory only the least and the most."""
+    (_, seconds), (_, started), *memory = (row.values() for row in record.rows)
+    sizes = sorted((x for _, x in memory), key=lambda x: float(x.split()[0]))
+    return (
+        f"The import takes {seconds} beyond numpy's, and starts {started} threads or processes. "
+        f"In {len(sizes)} cases, a call takes from {sizes[0]} to {sizes[-1]}."
     )
 
 
-def limits_table(limits: Iterable[Limit]) -> str:
-    lines = [[name, f"{value:.3g} {unit}".strip()] for name, value, unit in limits]
-    return table(["Cost", "Measured"], lines)
-
-
-def programs_table(results: Results) -> str:
-    timings = {(x[0], x[1]): Timing(*x) for x in results.programs.values()}
-    counts = sorted({threads for _, threads in timings}, reverse=True)
-    lines = []
-    for name, (title, _) in PROGRAMS.items():
-        own = [timings.get((name, threads)) for threads in counts]
-        if any(own):
-            seconds = [f"{x:.2f} s" for x in (own[0].plain, own[0].ours)] if own[0] else ["", ""]
-            ratios = [
-                f"{x.ratio:.2f} ({x.lowest:.2f} to {x.highest:.2f})" if x else "" for x in own
-            ]
-            lines.append([title, *seconds, *ratios])
-    header = ["Program", "`python`", "`cachegemm run`", *(f"Ratio, {_threads(n)}" for n in counts)]
-    return table(header, lines)
-
-
-def _cases_table(results: Results) -> str:
-    counts = sorted({row.threads for row in results.rows.values()})
-    lines = []
-    for case in (case for group in GROUPS.values() for case in group.cases):
-        rows = [results.rows.get(key(case, threads)) for threads in counts]
-        if any(rows):
-            lines.append(list(key(case, 0)[:3]))
-            for row in rows:
-                lines[-1] += (
-                    [_giga(row.rate), row.share_text, f"{row.ratio:.2f} ({row.closest})"]
-                    if row
-                    else [""] * 3
-                )
-    header = ["Group", "m x n x k", "Type"]
-    for threads in counts:
-        header += [f"GOP/s, {_threads(threads)}", "Of ceiling", "Ratio (closest)"]
-    return table(header, lines)
-
-
-def _folded(title: str, text: str) -> str:
-    return f"<details><summary>{title}</summary>\n\n{text}\n\n</details>"
-
-
-def markdown(results: Results) -> str:
-    rows = list(results.rows.values())
-    ceilings = [
-        [threads, *(_giga(found[name]) for name in ("float32", "float64", "memory"))]
-        for threads, found in sorted(results.ceilings.items(), key=lambda item: int(item[0]))
+def programs(record: Record) -> str:
+    rows = {(row["program"], row["threads"]): row for row in record.rows}
+    counts = _thread_counts(record.rows)[::-1]
+    lines = [
+        [
+            PROGRAMS[name][0],
+            *(f"{rows[name, counts[0]][x]} s" for x in ("peer", "ours")),
+            *("{ratio} ({lowest} to {highest})".format(**rows[name, x]) for x in counts),
+        ]
+        for name in dict.fromkeys(row["program"] for row in record.rows)
     ]
-    header = ["Threads", "float32 FMA, GOP/s", "float64 FMA, GOP/s", "Memory, GB/s"]
-    parts = [
-        f"Measured on {results.machine}, with {', '.join(results.libraries.values())}.",
-        summary(rows),
-        f"Ratios under {FLOOR}: {sum(row.losing for row in rows)} of {len(rows)}.",
-        _folded("Every case", _cases_table(results)),
-        _folded("This machine's ceilings", table(header, ceilings)),
+    ratios = [f"Ratio, {on_threads(x)}" for x in counts]
+    return table(["Program", "Peer", "`cachegemm run`", *ratios], lines)
+
+
+def cliffs(record: Record, suspects: Record) -> str:
+    count = sum(int(row["problems"]) for row in record.rows)
+    seed, threads = record.facts["seed"], record.facts["threads"]
+    lost = [
+        f"{x['case']} `{x['type']}` ({', '.join(filter(None, (x['first'], x['again'])))})"
+        for x in suspects.rows
+        if float(x["again"]) <= CLIFF
     ]
-    if results.limits:
-        parts.append(_folded("Memory and import", limits_table(results.limits)))
-    return "\n\n".join(parts)
+    columns = {"problems": "Problems", "mean": "Geometric mean", "worst": "Worst"}
+    lines = [[title, *(row[x] for row in record.rows)] for x, title in columns.items()]
+    return (
+        f"{table(['Type', *(row['type'] for row in record.rows)], lines)}\n\n"
+        f"Of {count} problems (seed {seed}, {on_threads(threads)}), "
+        f"{len(lost)} ran at {CLIFF} of numpy's speed or less when timed again"
+        f"{': ' * bool(lost)}{'; '.join(lost)}."
+    )
 
 
-def write_section(page: Path, name: str, text: str) -> None:
-    """Replace what stands between a page's `name:start` and `name:end` markers."""
-    start, end = f"<!-- {name}:start -->", f"<!-- {name}:end -->"
-    section = f"{start}\n{text}\n{end}"
-    new, found = re.subn(f"{start}.*{end}", lambda _: section, page.read_text(), flags=re.DOTALL)
-    if not found:
-        raise ValueError(f"{page} lacks the markers {start} and {end}")
-    page.write_text(new)
-
-
-def write_results(page: Path, results: Results) -> None:
-    """Rewrite the sections for which there are rows. The others keep their figures and machine."""
-    for section in {GROUPS[row.group].section for row in results.rows.values()}:
-        write_section(page, section, markdown(results.of_section(section)))
-    if results.programs:
-        text = f"Measured on {results.machine}.\n\n{programs_table(results)}"
-        write_section(page, "programs", text)
+def dask(record: Record) -> str:
+    header = ["Type", "Shape", "Chunks", "cachegemm, s", "dask, s", "Ratio", "Against a cast"]
+    return cells(header, record)

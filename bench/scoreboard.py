@@ -6,22 +6,26 @@ import argparse
 import sys
 import time
 from collections import defaultdict
+from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 
 import cachegemm
-from cachegemm._machine import _caches
 from cachegemm.lab import _ceilings
 
-from . import libraries, limits, programs, report
+from . import libraries, limits, pages, programs, records, report
 from .cases import BLAS, GROUPS, OTHER_BUILD, OURS, Case
 from .pairing import FULL, QUICK, Arena, Outcome
 from .products import Product
-from .report import Results, Row
+from .records import Record, Row
 
-ROOT = Path(__file__).parent.parent
 PEERS = (*BLAS, "torch", "onnxruntime", "pytblis", "faiss", "xsmm")
 LIMITS, PROGRAMS = "limits", "programs"
 MOST_QUICK_OPERATIONS = 2 * 4096**3  # a larger product takes seconds a call
+NARROWING = ("case", "skip", "type", "threads", "peers", "against", "quick")
+FURTHER_RUNS = 2  # of a case that was slower than the other build
+
+Matches = dict[Product, dict[int, list[Case]]]  # cases that share a product and a thread count
 
 
 def _build_folder(text: str) -> Path:
@@ -36,145 +40,209 @@ def _parse(arguments: list[str] | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m bench.scoreboard", description=__doc__)
     add, names = parser.add_argument, [*GROUPS, LIMITS, PROGRAMS]
     add("groups", nargs="*", metavar="GROUP", help=f"of {', '.join(names)}; by default all")
-    add("--case", nargs="+", default=[""], metavar="TEXT", help="cases with any TEXT in their name")
-    add("--skip", nargs="+", default=[], metavar="TEXT", help="no cases with TEXT in their name")
+    add("--case", nargs="+", metavar="TEXT", help="cases with any TEXT in their name")
+    add("--skip", nargs="+", metavar="TEXT", help="no cases with TEXT in their name")
     add("--type", nargs="+", help="only these types, such as float32")
     add("--threads", nargs="+", type=int, help="by default one and all")
-    add(
-        "--peers", nargs="+", choices=PEERS, default=PEERS, help="by default all that are installed"
-    )
+    add("--peers", nargs="+", choices=PEERS, help="by default all that are installed")
     add(
         "--against",
         type=_build_folder,
         metavar="PATH",
         help="time against this other build of cachegemm, in place of the peers",
     )
-    add("--losers", action="store_true", help=f"only cases stored as under {report.FLOOR}")
     add("--quick", action="store_true", help="fewer rounds, and none of the largest cases")
-    add("--results", type=Path, help="where rows are kept; by default a file in build/")
-    add("--stored", action="store_true", help="time nothing; report the stored rows")
-    add("--write", action="store_true", help="put the stored rows in docs/performance.md")
+    add("--write", action="store_true", help="record whole groups, and rewrite the docs' tables")
     options = parser.parse_args(arguments)
     if unknown := set(options.groups) - set(names):
         parser.error(f"no such group: {', '.join(sorted(unknown))}")
-    if options.write and (options.against or options.quick):
-        parser.error("--write takes only full runs against the peers")
-    kind = "against" if options.against else "quick" if options.quick else "scoreboard"
-    options.results = options.results or ROOT / "build" / f"{kind}.json"
-    filtered = options.against or options.case != [""] or options.type or options.losers
-    options.groups = options.groups or (list(GROUPS) if filtered else names)
-    options.threads = options.threads or sorted({1, cachegemm.get_num_threads()})
+    narrowed = [name for name in NARROWING if getattr(options, name)]
+    if options.write and narrowed:
+        parser.error(f"--write records only whole groups in full, so it takes no --{narrowed[0]}")
+    if options.against and (options.peers or LIMITS in options.groups):
+        parser.error(f"--against takes neither --peers nor the group {LIMITS}")
+    filtered = options.against or options.case or options.type
+    options.groups = list(dict.fromkeys(options.groups or (GROUPS if filtered else names)))
+    options.threads = sorted(set(options.threads or (1, cachegemm.get_num_threads())))
     return options
 
 
-def _matches(options: argparse.Namespace, stored: Results) -> dict[Product, dict[int, list[Case]]]:
-    """Select cases, and gather those that share a product and a thread count."""
-    present = {OURS, *filter(libraries.installed, options.peers)}
+def _is_named(name: str, options: argparse.Namespace) -> bool:
+    wanted = any(text in name for text in options.case or [""])
+    return wanted and not any(text in name for text in options.skip or [])
+
+
+def _matches(options: argparse.Namespace) -> Matches:
+    present = {OURS, *filter(libraries.installed, options.peers or PEERS)}
     matches = defaultdict(lambda: defaultdict(list))
-    for case in (x for name in GROUPS if name in options.groups for x in GROUPS[name].cases):
+    for case in (x for name in options.groups if name in GROUPS for x in GROUPS[name].cases):
         product = case.ours.product
         rivals = tuple(x for x in case.rivals if x.library in present)
         if options.against:
             rivals = (case.ours._replace(library=OTHER_BUILD),)
-        named = any(text in product.name for text in options.case)
-        skipped = any(text in product.name for text in options.skip) or (
-            options.quick and product.operations > MOST_QUICK_OPERATIONS
-        )
         if (
             not rivals
-            or not named
-            or skipped
+            or not _is_named(product.name, options)
+            or (options.quick and product.operations > MOST_QUICK_OPERATIONS)
             or product.dtype not in (options.type or [product.dtype])
+            or (product.dtype == "bfloat16" and not libraries.installed("ml_dtypes"))
         ):
             continue
-        if product.dtype == "bfloat16" and not libraries.installed("ml_dtypes"):
-            continue
         for threads in options.threads:
-            if not case.runs_on(threads, cachegemm.get_num_threads()):
-                continue
-            row = stored.rows.get(report.key(case, threads))
-            if not options.losers or (row and row.losing):
+            if case.runs_on(threads, cachegemm.get_num_threads()):
                 matches[product][threads].append(case._replace(rivals=rivals))
     return matches
 
 
-def _measure_ceilings(threads: int) -> dict[str, float]:
+@cache
+def _ceilings_on(threads: int) -> dict[str, float]:
     peaks = {name: _ceilings.peak_flops(name, threads) for name in ("float32", "float64")}
     return peaks | {"memory": _ceilings.read_bandwidth(_ceilings.beyond_caches(), threads)}
 
 
-def _share(product: Product, rate: float, ceilings: dict[str, float]) -> tuple[float | None, str]:
+def _share(product: Product, rate: float, threads: int) -> str:
     """Return the share of the lower ceiling, and its name."""
-    result = product.types[2]
+    result, ceilings = product.types[2], _ceilings_on(threads)
     if result.kind in "biu" or getattr(product, "bits", 0):  # which may be summed in integers
-        return None, ""
+        return ""
     peak = ceilings["float64" if result.name in ("float64", "complex128") else "float32"]
     shares = [(rate / peak / (2 if product.form == "gram" else 1), "FMA")]
     caches = cachegemm.cache_info()
     if product.nbytes > (caches.l3 or caches.l2).size:
         shares.append((rate / product.operations * product.nbytes / ceilings["memory"], "memory"))
-    return max(shares)
+    return "{:.0%} {}".format(*max(shares))
 
 
-def _row(case: Case, threads: int, outcome: Outcome, results: Results) -> Row:
-    share = _share(case.ours.product, outcome.rate, results.ceilings[str(threads)])
-    return Row(*report.key(case, threads), *outcome, *share)
+def _giga(rate: float) -> str:
+    return f"{rate / 1e9:.0f}" if rate >= 1e11 else f"{rate / 1e9:.3g}"
 
 
-def _run_matches(options: argparse.Namespace, results: Results) -> list[Row]:
-    matches, rows = _matches(options, results), []
-    for threads in options.threads if matches else ():
-        best = results.ceilings.setdefault(str(threads), {})  # over all runs: noise only lowers it
-        if not (options.quick and best):
-            best |= {x: max(y, best.get(x, 0)) for x, y in _measure_ceilings(threads).items()}
+def _row(case: Case, threads: int, outcome: Outcome) -> Row:
+    product = case.ours.product
+    return {
+        "case": product.name,
+        "type": product.dtype,
+        "threads": str(threads),
+        "gops": _giga(outcome.rate),
+        "ceiling": _share(product, outcome.rate, threads),
+        "closest": outcome.closest,
+        "ratio": f"{outcome.ratio:.2f}",
+        "quartiles": "{:.2f}-{:.2f}".format(*outcome.quartiles),
+    }
+
+
+def _timed(matches: Matches, arena: Arena, quick: bool) -> Iterator[tuple[Case, int, Row]]:
+    for by_threads in matches.values():
+        for threads, cases in by_threads.items():
+            outcomes = arena.match(cases, threads, QUICK if quick else FULL)
+            for case, outcome in zip(cases, outcomes, strict=True):
+                row = _row(case, threads, outcome)
+                rivals = "  ".join(f"{x} {_giga(rate)}" for x, rate in outcome.rival_rates.items())
+                print(
+                    f"{case.group:14} {row['case']:24} {row['type']:10} {threads:2}t "
+                    f"{row['ratio']:>6}{'!' if report.is_loss(row) else ' '} ({row['quartiles']})  "
+                    f"ours {row['gops']:>5} {row['ceiling']:12} {rivals}",
+                    flush=True,
+                )
+                yield case, threads, row
+        arena.clear()
+
+
+def _groups(matches: Matches, options: argparse.Namespace) -> Iterator[tuple[str, Record]]:
+    """Time the cases, and yield each group as soon as it is complete."""
+    cases = defaultdict(list)
+    for case in (x for by_threads in matches.values() for own in by_threads.values() for x in own):
+        cases[case.group].append(case)
+    rows = defaultdict(list)
     with Arena(options.against) as arena:
-        for by_threads in matches.values():
-            for threads, cases in by_threads.items():
-                outcomes = arena.match(cases, threads, QUICK if options.quick else FULL)
-                for case, outcome in zip(cases, outcomes, strict=True):
-                    rows.append(_row(case, threads, outcome, results))
-                    print(rows[-1], flush=True)
-                    results.add(rows[-1])
-            arena.clear()
-            results.save(options.results)
-        for library, worker in arena.workers.items():
-            results.libraries[library] = worker.ask("describe")
-    return rows
+        for case, _, row in _timed(matches, arena, options.quick):
+            rows[name := case.group].append(row)
+            if len(rows[name]) == len(cases[name]):
+                used = dict.fromkeys(x.library for y in cases[name] for x in (y.ours, *y.rivals))
+                described = ", ".join(arena.worker(x).ask("describe") for x in used)
+                yield name, Record({"libraries": described}, rows[name])
 
 
-def _measure(options: argparse.Namespace, results: Results) -> None:
-    start = time.perf_counter()
-    machine = f"{_caches.cpu_name()}, {cachegemm.get_num_threads()} cores"
-    if results.machine != machine:  # a table names one machine, so another's rows cannot join
-        results = Results(machine)
-    if rows := _run_matches(options, results):
-        print(f"\n{report.summary(rows)}\n{report.losers(rows)}")
+def _measure(matches: Matches, options: argparse.Namespace) -> Iterator[tuple[str, Record]]:
+    yield from _groups(matches, options)
     if LIMITS in options.groups and sys.platform == "linux":
-        results.limits = [*limits.import_limits(), *limits.memory_limits(max(options.threads))]
-        print(f"\n{report.limits_table(results.limits)}")
-    if PROGRAMS in options.groups:
-        names = [x for x in programs.PROGRAMS if any(text in x for text in options.case)]
-        for timing in programs.measure(names, options.threads, options.quick):
-            print(timing, flush=True)
-            results.programs[f"{timing.name} {timing.threads}"] = list(timing)
-        print(f"\n{report.programs_table(results)}")
-    results.save(options.results)
-    print(f"Rates are in GOP/s. The run took {time.perf_counter() - start:.0f} s.")
+        rows = [*limits.import_limits(), *limits.memory_limits(max(options.threads))]
+        yield LIMITS, Record({}, rows)
+    names = [x for x in programs.PROGRAMS if _is_named(x, options)]
+    if PROGRAMS in options.groups and names:
+        rows = programs.measure(names, options.threads, options.quick, options.against)
+        yield PROGRAMS, Record({}, list(rows))
 
 
-def main(arguments: list[str] | None = None) -> None:
-    options = _parse(arguments)
-    if not options.stored:
-        _measure(options, Results.load(options.results))
-    stored = Results.load(options.results)
-    if (options.stored or options.write) and not (stored.rows or stored.programs):
-        sys.exit(f"{options.results} holds no results")
-    if options.stored:
-        rows = list(stored.rows.values())
-        print(f"{report.summary(rows)}\n{report.losers(rows)}")
+def _stays_slower(matches: Matches, found: dict[str, Record], build: Path) -> list[str]:
+    """Time the losses to another build again, in new processes, and list those that stay so.
+
+    Among hundreds of cases some lose by chance. The summary keeps the first figures.
+    """
+    ratios = {
+        (name, row["case"], row["type"], row["threads"]): [row["ratio"]]
+        for name, record in found.items()
+        for row in record.rows
+        if name in GROUPS and report.is_loss(row)
+    }
+
+    def key(case: Case, threads: int) -> tuple[str, ...]:
+        return case.group, case.ours.product.name, case.ours.product.dtype, str(threads)
+
+    for _ in range(FURTHER_RUNS):
+        suspects = defaultdict(lambda: defaultdict(list))
+        for product, by_threads in matches.items():
+            for threads, case in ((x, y) for x, cases in by_threads.items() for y in cases):
+                if key(case, threads) in ratios:
+                    suspects[product][threads].append(case)
+        with Arena(build) as arena:
+            for case, threads, row in _timed(suspects, arena, quick=False):
+                ratios[key(case, threads)].append(row["ratio"])
+                if not report.is_loss(row):
+                    del ratios[key(case, threads)]
+    return ["- {}, {}, {}, threads: {}: ".format(*x) + ", ".join(y) for x, y in ratios.items()]
+
+
+def _record_ceilings(thread_counts: list[int]) -> None:
+    rows = [
+        {"threads": str(threads), **{x: _giga(y) for x, y in _ceilings_on(threads).items()}}
+        for threads in thread_counts
+    ]
+    records.add("ceilings", Record({}, rows))
+
+
+def main(arguments: list[str] | None = None) -> int:
+    options, start = _parse(arguments), time.perf_counter()
     if options.write:
-        report.write_results(ROOT / "docs/performance.md", stored)
+        for name in filter(records.is_current, list(options.groups)):
+            print(f"{name} is already recorded for this code, and is not timed again.")
+            options.groups.remove(name)
+    matches, found = _matches(options), {}
+    for threads in options.threads if matches else ():
+        _ceilings_on(threads)  # before any worker starts
+    for name, record in _measure(matches, options):
+        found[name] = record
+        if options.write:
+            records.add(name, record)
+    if options.write:
+        if matches:
+            _record_ceilings(options.threads)
+        pages.write()
+    elif not found:
+        sys.exit("No case matches, or none of its peers is installed.")
+    if groups := {name: x for name, x in found.items() if name in GROUPS}:
+        print(f"\n{report.summary(groups)}\n\n{report.libraries(groups)}.\n")
+    if LIMITS in found:
+        print(f"\n{report.cells(['Cost', 'Measured'], found[LIMITS])}")
+    if PROGRAMS in found:
+        print(f"\n{report.programs(found[PROGRAMS])}")
+    slower = _stays_slower(matches, found, options.against) if options.against else []
+    if options.against:
+        print(f"{len(slower)} cases were under {report.FLOOR} in each of three runs.")
+        print(*slower, sep="\n")
+    print(f"Rates are in GOP/s. The run took {time.perf_counter() - start:.0f} s.")
+    return int(bool(slower))
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

@@ -13,9 +13,8 @@ from itertools import product
 import numpy as np
 
 import cachegemm
-from cachegemm.lab._timing import burst
-from cachegemm.lab._verify import WrongResultError
 
+from .lab import WrongResultError, burst
 from .layers import Call
 from .products import random_array
 

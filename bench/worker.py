@@ -9,13 +9,12 @@ import pickle
 import signal
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-
-from cachegemm.lab._timing import burst
 
 from . import libraries
 from .cases import Entrant
+from .lab import burst
 from .layers import Call
 from .products import Operands, Product, make_operands
 
@@ -25,7 +24,10 @@ WARM_UP_SECONDS = 0.002
 SELF_WARMING_SECONDS = 0.04
 WAKER = Product(256, 256, 256, "float32")
 # These would choose a peer's kernel, or cap the threads.
-UNSET = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE", "OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS")
+UNSET = (
+    *("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE", "BLIS_ARCH_TYPE"),
+    *("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS"),
+)
 
 
 def _status_bytes(field: str) -> int:
@@ -60,9 +62,12 @@ class Server:
     def describe(self) -> str:
         return libraries.describe(self.library)
 
-    def set_threads(self, threads: int) -> None:
+    def set_up(self, threads: int, products: Iterable[Product] = ()) -> None:
         libraries.set_threads(self.library, threads)
         self.pinned = threads == 1 and sys.platform == "linux"
+        for product in products:
+            if product not in self.operands:
+                self.operands[product] = make_operands(product)
 
     def clear(self) -> None:
         self.operands.clear()
@@ -70,11 +75,10 @@ class Server:
 
     def prepare(self, entrant: Entrant) -> float:
         """Make the call once, check its result, and return its time."""
-        if entrant.product not in self.operands:
-            self.operands[entrant.product] = make_operands(entrant.product)
         operands = self.operands[entrant.product]
         call = self.calls[entrant] = libraries.make_call(entrant, operands)
-        self.latest[entrant] = libraries.run_checked(entrant, operands, call)
+        checked = getattr(call, "checked_seconds", None)
+        self.latest[entrant] = checked or libraries.run_checked(entrant, operands, call)
         return self.latest[entrant]
 
     def time(self, entrant: Entrant, seconds: float) -> float:
@@ -95,23 +99,18 @@ class Server:
 
 
 class Worker:
-    """The near end of a worker process. Use it in a `with` block.
+    """The near end of a worker process. Use it in a `with` block."""
 
-    With `build`, it imports cachegemm from that folder.
-    """
-
-    def __init__(self, library: str, build: Path | None = None) -> None:
+    def __init__(self, library: str, variables: Mapping[str, str] | None = None) -> None:
         self.library = library
-        variables = {name: value for name, value in os.environ.items() if name not in UNSET}
-        if build:
-            variables["PYTHONPATH"] = str(build)
+        inherited = {name: value for name, value in os.environ.items() if name not in UNSET}
         # In a process group of its own, a stopped worker is hung up on if this process dies.
         self._process = subprocess.Popen(
             [sys.executable, "-m", "bench.worker", library],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             cwd=Path(__file__).parent.parent,
-            env=variables,
+            env=inherited | dict(variables or {}),
             process_group=0,
         )
 
@@ -123,16 +122,25 @@ class Worker:
             self._process.kill()
 
     def ask(self, request: str, *arguments: object):
-        """Wake the process, have it run a method of `Server`, and stop it again."""
+        self.send(request, *arguments)
+        return self.receive()
+
+    def send(self, request: str, *arguments: object) -> None:
+        """Wake the process, and have it run a method of `Server`."""
+        self._latest = (request, arguments)
+        self._process.send_signal(signal.SIGCONT)
+        with contextlib.suppress(BrokenPipeError):  # which `receive` reports
+            pickle.dump(self._latest, self._process.stdin)
+            self._process.stdin.flush()
+
+    def receive(self):
+        """Wait for the answer, and stop the process again."""
         process = self._process
-        process.send_signal(signal.SIGCONT)
         try:
-            pickle.dump((request, arguments), process.stdin)
-            process.stdin.flush()
             answer = pickle.load(process.stdout)
-        except (EOFError, BrokenPipeError):
-            status = process.wait()
-            raise RuntimeError(f"{self.library} ended with {status} on {arguments}") from None
+        except EOFError:
+            ending = f"{self.library} ended with {process.wait()} on {self._latest}"
+            raise ChildProcessError(ending) from None
         process.send_signal(signal.SIGSTOP)
         os.waitpid(process.pid, os.WUNTRACED)
         if isinstance(answer, Exception):

@@ -4,11 +4,9 @@ from __future__ import annotations
 
 import argparse
 import functools
-import json
 import math
 import statistics
 import sys
-from pathlib import Path
 from typing import Any
 
 import ml_dtypes
@@ -17,11 +15,10 @@ import numpy as np
 import cachegemm
 from cachegemm._backends.gpu import _tuning
 
-from .. import report
+from .. import pages, records
 from . import contenders, tables
 from .cases import AUTO, GROUPS, Case, Group
 
-ROOT = Path(__file__).parents[2]
 ROUNDS, BURST_SECONDS = 7, 0.02
 LONG_ROUNDS, LONG_SECONDS = 3, 0.08  # for calls this long, and no warm-up in each round
 MOST_CALLS = 100  # in a burst
@@ -177,15 +174,13 @@ def call_costs(queue: Any) -> dict[str, float]:
 
 def run(names: list[str], queue: Any) -> dict[str, Any]:
     device = queue.device
-    results: dict[str, Any] = {
-        "device": f"{device.name} (driver {device.driver_version})",
-        "groups": {},
-    }
+    results: dict[str, Any] = {"driver": f"driver {device.driver_version}", "groups": {}}
     for name in (name for name in names if name in GROUPS):
         rows = results["groups"][name] = []
         for case in GROUPS[name].cases:
             rows.append(measure(case, GROUPS[name], queue))
-            print(name, *tables.cells(rows[-1]), sep="  ", file=sys.stderr)
+            for row in tables.rows(rows[-1]):
+                print(name, *row.values(), sep="  ", file=sys.stderr)
     if "errors" in names:
         results["errors"] = fast_errors(queue)
     if "calls" in names:
@@ -200,20 +195,18 @@ def main() -> None:
     add, names = parser.add_argument, [*GROUPS, *EXTRAS]
     add("groups", nargs="*", metavar="GROUP", help=f"of {', '.join(names)}; by default all")
     add("--device", help="part of the device's name; by default the first")
-    add("--results", type=Path, default=ROOT / "build" / "gpu.json", help="where they are kept")
-    add("--stored", action="store_true", help="report the kept results, and measure nothing")
-    add("--write", action="store_true", help="rewrite the GPU tables in docs/performance.md")
+    add("--write", action="store_true", help="record the groups, and rewrite the docs' tables")
     options = parser.parse_args()
     if unknown := set(options.groups) - set(names):
         parser.error(f"no such group: {', '.join(sorted(unknown))}")
-    if not options.stored:
-        results = run(options.groups or names, _tuning.queue(options.device))
-        options.results.parent.mkdir(parents=True, exist_ok=True)
-        options.results.write_text(json.dumps(results))
-    text = tables.markdown(json.loads(options.results.read_text()))
+    queue = _tuning.queue(options.device)
+    found = tables.records(run(options.groups or names, queue))
+    others = (layout(found[name]) for name, layout in tables.LAYOUTS.items() if name in found)
+    print(tables.summary(found), *others, sep="\n\n")
     if options.write:
-        report.write_section(ROOT / "docs" / "performance.md", "gpu", text)
-    print(text)
+        for name, record in found.items():
+            records.add(name, record, queue.device.name)
+        pages.write_tables()
 
 
 if __name__ == "__main__":

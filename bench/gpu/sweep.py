@@ -7,7 +7,6 @@ import random
 import statistics
 from collections.abc import Callable, Iterator
 from functools import partial
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,11 +14,12 @@ import torch
 
 import cachegemm
 
-from .. import report
+from .. import pages, records
+from ..records import Record
+from . import tables
 from .cases import Case
 from .contenders import wall_seconds
 
-ROOT = Path(__file__).parents[2]
 # Each type, with the operations a second that an H100 reaches. They only size the products.
 RATES = {"float16": 6.5e14, "bfloat16": 6.5e14, "float32": 5e13, "float64": 5e13}
 RATES |= {"complex64": 5e13, "complex128": 5e13}
@@ -27,17 +27,6 @@ WEIGHTS = (3, 1, 4, 2, 0.5, 0.5)
 BANDWIDTH, SHORTEST, LONGEST = 3e12, 5e-6, 5e-4
 ROUNDS, CALLS, SHOWN = 3, 20, 8
 HOLD_CYCLES = 120_000  # for each call that the host queues meanwhile
-
-METHOD = """\
-```sh
-python -m bench.gpu.sweep --seed {seed} --write
-```
-
-{count} random products on torch tensors, against torch (cuBLAS) on an {device}.
-Sides are log-uniform up to 32,768, and k up to 131,072; all are rounded up to multiples of 1, 8 or
-64. Operands come in C or Fortran order, and some are stacks. Those products are kept that would
-take 5 to 500 µs at the card's peak. Each ratio is the median of three paired bursts of 20 calls.
-For the device's time, the calls are queued before the device may start."""
 
 
 class Result(NamedTuple):
@@ -113,25 +102,29 @@ def _spread(ratios: list[float]) -> str:
     return f"{mean:.2f}, {low:.2f}, {min(ratios):.2f}"
 
 
-def markdown(results: list[Result], seed: int, shown: int) -> str:
+def _records(results: list[Result], seed: int, shown: int) -> dict[str, Record]:
     groups = {dtype: [x for x in results if x.case.dtype == dtype] for dtype in RATES}
-    summary = report.table(
-        ["Type", "Products", "Device's time: geometric mean, lowest tenth, worst", "Wall clock"],
-        (
-            [name, str(len(own)), _spread([x.device for x in own]), _spread([x.wall for x in own])]
-            for name, own in (groups | {"all": results}).items()
-            if own
-        ),
-    )
-    worst = report.table(
-        ["The worst by the device's time", "Kernel", "µs", "Ratio", "Wall clock"],
-        (
-            [f"{case.dtype} {case.name}", kernel, f"{own:.0f}", f"{device:.2f}", f"{wall:.2f}"]
-            for case, kernel, own, device, wall in sorted(results, key=lambda x: x.device)[:shown]
-        ),
-    )
-    method = METHOD.format(count=len(results), device=torch.cuda.get_device_name(), seed=seed)
-    return "\n\n".join([method, summary, worst])
+    by_type = [
+        {
+            "type": name,
+            "products": str(len(own)),
+            "device": _spread([x.device for x in own]),
+            "wall": _spread([x.wall for x in own]),
+        }
+        for name, own in (groups | {"all": results}).items()
+        if own
+    ]
+    worst = [
+        {
+            "case": f"{x.case.dtype} {x.case.name}",
+            "kernel": x.kernel,
+            "microseconds": f"{x.microseconds:.0f}",
+            "device": f"{x.device:.2f}",
+            "wall": f"{x.wall:.2f}",
+        }
+        for x in sorted(results, key=lambda x: x.device)[:shown]
+    ]
+    return {"gpu-sweep": Record({"seed": str(seed)}, by_type), "gpu-sweep-worst": Record({}, worst)}
 
 
 def main() -> None:
@@ -139,14 +132,16 @@ def main() -> None:
     parser.add_argument("--count", type=int, default=400)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--worst", type=int, default=SHOWN, help="how many of them to list")
-    parser.add_argument("--write", action="store_true", help="rewrite docs/performance.md's table")
+    parser.add_argument("--write", action="store_true", help="record it, and rewrite the docs")
     options = parser.parse_args()
     torch.backends.cuda.matmul.allow_tf32 = False
     results = [measure(case) for case in cases(options.count, options.seed)]
-    text = markdown(results, options.seed, options.worst)
+    found = _records(results, options.seed, options.worst)
+    print(tables.sweep(*found.values()))
     if options.write:
-        report.write_section(ROOT / "docs" / "performance.md", "gpu-sweep", text)
-    print(text)
+        for name, record in found.items():
+            records.add(name, record, torch.cuda.get_device_name())
+        pages.write_tables()
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@ This file imports nothing of cachegemm, so that the benchmarks can use it beside
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
 
 SIDE = 12  # rows and columns sampled: few enough to be cheap where k is a million
 MEMBERS = 4  # members sampled along each axis of a stack
+TERMS = 4096  # summed at a time, so that the wide copies stay in cache
 _EPSILON = {"float16": 2.0**-10, "bfloat16": 2.0**-7}
 
 
@@ -30,16 +32,23 @@ def _picks(size: int, count: int) -> Array:
     return np.concatenate([[0], inner, [size - 1]])
 
 
-def _sample(x: Array, stack: tuple[int, ...], axes: tuple[int, ...]) -> Array:
-    """Take the sampled members, and the sampled positions along `axes` of each matrix."""
+def _sample(x: Array, stack: tuple[int, ...]) -> Array:
+    """Take the sampled rows of the sampled members."""
     x = np.broadcast_to(x, stack + x.shape[-2:])
-    counts = [MEMBERS] * len(stack) + [SIDE if axis in axes else x.shape[axis] for axis in (-2, -1)]
-    return x[np.ix_(*map(_picks, x.shape, counts))]
+    return x[np.ix_(*map(_picks, x.shape, [MEMBERS] * len(stack) + [SIDE]))]
 
 
-def _sums(a: Array, b: Array) -> Array:
-    sums: Array = np.einsum("...ik,...kj->...ij", a, b)  # numpy's own loops: no BLAS
-    return sums
+def _elements(c: Array) -> Array:
+    return _sample(c, c.shape[:-2])[..., _picks(c.shape[-1], SIDE)]
+
+
+def _sums(rows: Array, columns: Array, convert: Callable[[Array], Array]) -> Array:
+    """Multiply by numpy's own loops, with no BLAS."""
+    parts = (
+        [convert(x[..., start : start + TERMS]) for x in (rows, columns)]
+        for start in range(0, max(rows.shape[-1], 1), TERMS)
+    )
+    return np.asarray(sum(np.einsum("...ik,...jk->...ij", *x) for x in parts))
 
 
 def is_product(a: Array, b: Array, c: Array, start: Array | None = None) -> bool:
@@ -48,20 +57,16 @@ def is_product(a: Array, b: Array, c: Array, start: Array | None = None) -> bool
     Integers must be exact. Floats get the error bound for random data, in which the square root
     of k stands for k: the worst-case bound would pass anything where k is large.
     """
-    stack = c.shape[:-2]
-    left, right, got = (
-        _sample(a, stack, (-2,)),
-        _sample(b, stack, (-1,)),
-        _sample(c, stack, (-2, -1)),
-    )
+    stack, got = c.shape[:-2], _elements(c)
+    lines = _sample(a, stack), _sample(b.swapaxes(-1, -2), stack)
     if c.dtype.kind in "biu":
-        exact = _sums(left.astype(np.int64), right.astype(np.int64))
+        exact = _sums(*lines, lambda x: x.astype(np.int64))
         return np.array_equal(got, exact.astype(c.dtype))
     wide = np.complex128 if c.dtype.kind == "c" else np.float64
-    left, right = left.astype(wide), right.astype(wide)
-    expected, magnitude = _sums(left, right), _sums(np.abs(left), np.abs(right))
+    expected = _sums(*lines, lambda x: x.astype(wide))
+    magnitude = _sums(*lines, lambda x: np.abs(x.astype(wide)))
     if start is not None:
-        before = _sample(start, stack, (-2, -1))
+        before = _elements(start)
         expected, magnitude = before - expected, np.abs(before) + magnitude
     rounding = _EPSILON.get(c.dtype.name) or float(np.finfo(c.dtype).eps)
     summing = min(rounding, float(np.finfo(np.float32).eps)) * (math.sqrt(a.shape[-1]) + 4)
