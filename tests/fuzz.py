@@ -1,7 +1,8 @@
 """A seeded differential fuzzer: random calls of gemm against exact references.
 
 Each seed makes one case, so `--seed N --cases 1` repeats a failure. Most cases are one call. The
-others repeat a call with other thread counts, or spread dependent calls over OpenCL queues.
+others repeat a call with other thread counts or other values, spread dependent calls over OpenCL
+queues, or compare `accelerate` with plain numpy.
 """
 
 import argparse
@@ -11,7 +12,10 @@ import random
 import threading
 import time
 
+import fuzz_accelerate
+import fuzz_sequences
 import numpy as np
+from fuzz_sequences import on_host
 from support import cuda_arrays, data
 from support.float_modes import FLOAT_MODES, float_mode
 from support.formula import reproducible, sum_type
@@ -22,6 +26,8 @@ from cachegemm._backends import cpu
 
 OPENCL_SHARE = 0.02  # a new kernel's build costs as much as a thousand calls
 THREADS_SHARE = 0.1
+SEQUENCES_SHARE = 0.04
+NUMPY_SHARE = 0.04
 QUEUES_SHARE = 0.25  # of the cases on OpenCL
 EDGES = [
     size + step for size in (4, 6, 8, 12, 16, 32, 48, 64, 128, 256, 512) for step in (-1, 0, 1)
@@ -225,12 +231,6 @@ class Case:
         return own if own != "cpu" and self.rng.random() < 0.25 else "cpu"
 
 
-def on_host(result):
-    if isinstance(result, np.ndarray | np.generic):
-        return np.asarray(result)
-    return result.get() if hasattr(result, "queue") else cuda_arrays.fetched(result)
-
-
 def describe(value):
     if getattr(value, "strides", ()):
         return f"{type(value).__name__} {value.dtype}{value.shape} with strides {value.strides}"
@@ -322,6 +322,11 @@ def check(seed, backends):
         check_queues(seed)
     elif draw > 1 - THREADS_SHARE and "cpu" in backends:
         check_threads(seed)
+    elif 0.5 < draw < 0.5 + SEQUENCES_SHARE:
+        fuzz_sequences.check_products(seed, backends[0])
+        fuzz_sequences.check_contractions(seed)
+    elif 0.6 < draw < 0.6 + NUMPY_SHARE and "cpu" in backends:
+        fuzz_accelerate.check(seed)
     else:
         check_call(seed, backends)
 

@@ -80,8 +80,9 @@ bool cg_execute(cg_problem *problem, const cg_machine *machine, cg_report *repor
 cg_status cg_counted_gemm(const cg_problem *problem, const cg_machine *machine);
 PyObject *cg_call_in_default_float_mode(PyObject *function, PyObject *tuple, PyObject *dict);
 
-/* contract.c: returns bytes that tell calls apart by the defaults in force and by all but their
- * arrays' contents; or None for arguments of other kinds. */
+/* contract.c: signature(operands, out, *options) returns bytes that tell calls apart by the machine
+ * in force and by all but the contents of operands and out; or None for arguments of other kinds.
+ */
 PyObject *cg_signature(PyObject *module, PyObject *const *arguments, Py_ssize_t count);
 /* Whether the first array's range of addresses meets another's. */
 PyObject *cg_may_share(PyObject *module, PyObject *const *arguments, Py_ssize_t count);

@@ -27,16 +27,24 @@ static bool append_type(const PyArray_Descr *type) {
     return mark(type->byteorder, type->type_num);
 }
 
-static bool append_array(PyArrayObject *array) {
+static bool append_layout(PyObject *object) {
+    PyArrayObject *array = (PyArrayObject *)object;
+    if (!PyArray_CheckExact(object))
+        return false;
     const size_t bytes = (size_t)PyArray_NDIM(array) * sizeof(npy_intp);
-    return mark(PyArray_ISWRITEABLE(array) ? 'w' : 'r', PyArray_NDIM(array)) &&
+    return mark(PyArray_FLAGS(array) & NPY_ARRAY_BEHAVED, PyArray_NDIM(array)) &&
            append_type(PyArray_DESCR(array)) && append(PyArray_DIMS(array), bytes) &&
            append(PyArray_STRIDES(array), bytes);
 }
 
+/* An array among the options, such as tensordot's axes, counts with its values. */
+static bool append_integers(PyArrayObject *array) {
+    return PyArray_ISINTEGER(array) && PyArray_IS_C_CONTIGUOUS(array) && mark('a', 0) &&
+           append_layout((PyObject *)array) &&
+           append(PyArray_DATA(array), (size_t)PyArray_NBYTES(array));
+}
+
 static bool append_plain(PyObject *object) {
-    if (PyArray_CheckExact(object))
-        return append_array((PyArrayObject *)object);
     if (object == Py_None || object == Py_True || object == Py_False || object == Py_Ellipsis)
         return mark('o', (Py_ssize_t)object);
     if (PyUnicode_CheckExact(object)) {
@@ -46,6 +54,8 @@ static bool append_plain(PyObject *object) {
     }
     if (PyLong_CheckExact(object))
         return mark('i', PyLong_AsSsize_t(object)) && !PyErr_Occurred();
+    if (PyArray_CheckExact(object))
+        return append_integers((PyArrayObject *)object);
     if (PyArray_DescrCheck(object))
         return append_type((PyArray_Descr *)object);
     /* A static type, such as numpy.float32, keeps its address for good. */
@@ -71,14 +81,20 @@ static bool append_any(PyObject *object, int depth) {
 
 PyObject *cg_signature(PyObject *module, PyObject *const *arguments, Py_ssize_t count) {
     (void)module;
+    if (count < 2 || !PyTuple_Check(arguments[0]))
+        return PyErr_Format(PyExc_TypeError, "needs a tuple of operands, and out");
+    const Py_ssize_t operands = PyTuple_Size(arguments[0]);
     key.used = 0;
-    mark((int)cg_defaults.mode, (Py_ssize_t)cg_defaults.machine);
-    for (Py_ssize_t i = 0; i < count; i++)
-        if (!append_any(arguments[i], 0)) {
-            PyErr_Clear();
-            return Py_NewRef(Py_None);
-        }
-    return PyBytes_FromStringAndSize(key.bytes, (Py_ssize_t)key.used);
+    bool known = cg_defaults.machine && mark((int)operands, (Py_ssize_t)cg_defaults.machine);
+    for (Py_ssize_t i = 0; known && i < operands; i++)
+        known = append_layout(PyTuple_GetItem(arguments[0], i));
+    known = known && (arguments[1] == Py_None ? mark('o', 0) : append_layout(arguments[1]));
+    for (Py_ssize_t i = 2; known && i < count; i++)
+        known = append_any(arguments[i], 0);
+    if (known)
+        return PyBytes_FromStringAndSize(key.bytes, (Py_ssize_t)key.used);
+    PyErr_Clear();
+    return Py_NewRef(Py_None);
 }
 
 PyObject *cg_may_share(PyObject *module, PyObject *const *arguments, Py_ssize_t count) {

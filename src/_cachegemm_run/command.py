@@ -11,7 +11,9 @@ import sys
 from . import VARIABLE, interpreter, say
 
 MODES = ("standard", "reproducible", "fast")
-BRIEF_SPINNING = "18"  # cachegemm._integrations.accelerate._blas has the reason
+# OpenBLAS's idle workers spin for 2**18 cycles, about 0.1 ms. LAPACK's next call then finds them
+# awake, and our next finds them gone.
+BRIEF_SPINNING = "18"
 SUMMARY = "run a Python program, with numpy's products on cachegemm's kernels"
 HELP = f"""\
 usage: cachegemm run [--mode MODE] [--report] (SCRIPT | -m MODULE | -c CODE) [ARGUMENT...]
@@ -27,6 +29,26 @@ options:
 def _refuse(message: str) -> int:
     say(f"cachegemm run: error: {message} (see --help)")
     return 2
+
+
+def _pythons_options(arguments: list[str]) -> str:
+    """Return the letters of the options that Python reads, which end where the program is named."""
+    letters, words = "", iter(arguments)
+    for word in words:
+        if word == "--check-hash-based-pycs":  # the one long option that has a value
+            next(words, None)
+            continue
+        if word in ("-", "--") or not word.startswith("-"):
+            break
+        for end, letter in enumerate(word[1:] if word[1] != "-" else "", 2):
+            if letter in "cm":
+                return letters
+            if letter in "WX":  # its value is the rest of the word, or else the next one
+                if end == len(word):
+                    next(words, None)
+                break
+            letters += letter
+    return letters
 
 
 def run(arguments: list[str]) -> int:
@@ -48,9 +70,9 @@ def run(arguments: list[str]) -> int:
             if mode not in MODES:
                 return _refuse(f"--mode must be one of {', '.join(MODES)}, not {given!r}")
         elif not option.startswith("--"):  # Python's own, such as -u
-            if option[1] not in "WX" and set(option) & set("IES"):
-                return _refuse(f"with {option}, Python would not load cachegemm")
             rest.insert(0, option)
+            if isolating := set(_pythons_options(rest)) & set("IES"):
+                return _refuse(f"with -{min(isolating)}, Python would not load cachegemm")
             break
         else:
             return _refuse(f"unrecognized option {option}")
@@ -72,6 +94,7 @@ def _environment(mode: str, report: bool) -> dict[str, str]:
     return {
         "OPENBLAS_THREAD_TIMEOUT": BRIEF_SPINNING,
         **os.environ,
+        **({"CACHEGEMM_MODE": mode} if mode else {}),
         "PYTHONPATH": path,
         VARIABLE: "\n".join([mode, folder, str(os.getpid()), interpreter()]),
     }

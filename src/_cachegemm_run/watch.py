@@ -44,23 +44,35 @@ class _Watcher:
             self.loading -= 1
         if not self.loading and self in sys.meta_path:
             sys.meta_path.remove(self)
-            self.accelerate()
+            try:
+                self.accelerate()
+            except BaseException:
+                sys.meta_path.insert(0, self)  # the import fails, and so must a second try
+                raise
 
     def accelerate(self) -> None:
-        """Whatever goes wrong here, the program can still run on numpy."""
+        """If this fails, the program can still run on numpy, unless it is promised bits."""
         import warnings
 
+        mode = self.mode or os.environ.get("CACHEGEMM_MODE", "").strip().lower()
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", RuntimeWarning)
             try:
                 import cachegemm
                 from cachegemm._integrations.accelerate import _hooks
 
-                cachegemm.accelerate(mode=self.mode)
+                if cachegemm.accelerate(mode=self.mode).mode == "reproducible":
+                    from . import unreached
+
+                    unreached.watch(self.speaks)
                 if self.tally:
                     self.tally.start(_hooks.start_tally)
                 remarks = [str(warning.message) for warning in caught]
             except Exception as error:
+                if mode not in ("", "standard", "fast"):
+                    raise RuntimeError(
+                        f"mode {mode!r} cannot be kept, since cachegemm failed to start: {error}"
+                    ) from error
                 remarks = [f"numpy runs every product, since cachegemm failed to start: {error}"]
         for remark in remarks if self.speaks else ():
             say(f"cachegemm: warning: {remark}")
@@ -89,6 +101,9 @@ def start(mode: str, folder: str, first_process: str) -> None:
         tally = Tally(folder, is_first)
     watcher = _Watcher(mode or None, tally, speaks=is_first)
     if "numpy" in sys.modules:  # a .pth file has imported it
-        watcher.accelerate()
+        try:
+            watcher.accelerate()
+        except RuntimeError as error:  # which `site` would print, and then go on
+            raise SystemExit(f"cachegemm: error: {error}") from None
     else:
         sys.meta_path.insert(0, watcher)

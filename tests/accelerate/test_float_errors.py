@@ -54,6 +54,19 @@ def test_float16_overflows_where_it_is_rounded(isa):
         a @ a
 
 
+@pytest.mark.parametrize("isa", instruction_sets())
+def test_float16_underflows_wherever_it_is_rounded(isa):
+    a = np.full((3, 1), 1e-4, "float16")
+    with cpu.overridden(isa), taking_all(), np.errstate(under="raise"):
+        for column in 0, 40, 69:
+            b = np.ones((1, 70), "float16")
+            b[0, column] = 2**-4  # which leaves a denormal that needs no rounding
+            np.full((3, 1), 2**-14, "float16") @ b
+            b[0, column] = 1e-4
+            with pytest.raises(FloatingPointError, match="underflow"):
+                a @ b
+
+
 @pytest.mark.parametrize("fault", ["over", "invalid", "under"])
 def test_a_workers_error_reaches_the_caller_and_no_later_call(fault):
     a, b = spoiled("float32", fault, 400)

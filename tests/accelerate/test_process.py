@@ -15,7 +15,6 @@ from support.children import in_child, python
 from support.data import full_range, mixed
 
 import cachegemm
-from cachegemm._integrations.accelerate import _blas
 
 from .helpers import assert_unchanged, runs_on_our_kernels, taking_all
 
@@ -218,7 +217,7 @@ print(started_by_a_product() > 0)
     assert python(COUNT_WORKERS + "print(started_by_a_product())", OPENBLAS_NUM_THREADS="1") == "0"
 
 
-SPINNING = """import os, threading, time
+SPINNING = """import os, time
 os.environ.pop("OPENBLAS_THREAD_TIMEOUT", None)
 {before}
 import numpy as np, cachegemm
@@ -240,30 +239,84 @@ with_openblas = pytest.mark.skipif(
 @with_openblas
 @with_two_cores
 def test_the_one_setting_stops_the_spinning_and_lets_us_take_thin_products():
-    setting = f"os.environ['OPENBLAS_THREAD_TIMEOUT'] = '{_blas.BRIEF}'"
+    setting = "os.environ['OPENBLAS_THREAD_TIMEOUT'] = '18'"
     assert python(SPINNING.format(before=setting)) == "False True"
 
 
 @with_openblas
 @with_two_cores
-def test_without_the_setting_the_workers_of_openblas_are_restarted():
-    if not hasattr(_blas._library_of(_blas.NUMPYS), "blas_thread_shutdown_"):
-        pytest.skip("this OpenBLAS hides the functions for that")
-    assert python(SPINNING.format(before="")) == "False True"
-
-
-@with_openblas
-@with_two_cores
-@pytest.mark.parametrize(
-    "before",
-    [
-        "threading.Thread(target=time.sleep, args=[60], daemon=True).start()",
-        "os.environ['OPENBLAS_THREAD_TIMEOUT'] = '28'",
-    ],
-    ids=["another thread", "the user's choice"],
-)
-def test_workers_that_have_to_go_on_spinning_keep_their_products(before):
+@pytest.mark.parametrize("before", ["", "os.environ['OPENBLAS_THREAD_TIMEOUT'] = '28'"])
+def test_workers_that_go_on_spinning_keep_their_products(before):
     assert python(SPINNING.format(before=before)).split()[1] == "False"
+
+
+@on_linux
+@pytest.mark.parametrize("threads", [4, pytest.param(8, marks=pytest.mark.slow)])
+def test_the_threads_of_the_blas_and_the_environment_are_left_alone(threads):
+    """OpenBLAS's threaded LU hangs if its workers have been stopped."""
+    code = f"""import faulthandler, os, subprocess
+os.environ.pop("OPENBLAS_THREAD_TIMEOUT", None)
+import numpy as np, scipy.linalg, threadpoolctl, cachegemm
+threadpoolctl.threadpool_limits({threads})
+def work():
+    np.ones((300, 300), "float16") @ np.ones((300, 300), "float16")
+    return scipy.linalg.lu_factor(np.eye(200))[0].trace() + np.linalg.inv(np.eye(200)).trace()
+faulthandler.dump_traceback_later(60, exit=True)
+environment, _ = subprocess.check_output("env"), work()
+threads = {{x: os.sched_getaffinity(int(x)) for x in os.listdir("/proc/self/task")}}
+with cachegemm.accelerate():
+    print(work(), all(os.sched_getaffinity(int(x)) == cores for x, cores in threads.items()))
+print(subprocess.check_output("env") == environment)
+"""
+    assert python(code).split() == ["400.0", "True", "True"]
+
+
+FINALISER = """import logging, os, numpy as np, cachegemm
+class Summary:
+    x, write = np.full((80, 80), 300, "float16"), os.write
+    einsum = cachegemm._ops.einsum._originals.plain_einsum  # numpy's own needs its module
+    def __del__(self):
+        sums = self.x.dot(self.x), self.x @ self.x, self.einsum("ij,jk", self.x, self.x)
+        self.write(1, b"%r" % [x[0, 0].item() for x in sums])
+{holder}summary = Summary()
+cachegemm.accelerate()
+"""
+
+
+@pytest.mark.parametrize("holder", ["", "logging."])
+def test_a_finaliser_may_multiply_while_python_ends(holder):
+    """What another module holds goes last, when the modules that came later have been emptied."""
+    code = FINALISER.format(holder=holder)
+    assert python(code, PYTHONWARNINGS="ignore") == "[inf, inf, inf]"
+
+
+@in_child
+def test_ctrl_c_in_an_einsum_leaves_numpys_error_settings_alone():
+    x, before, hits = np.ones((52, 52)), np.geterr(), 0
+
+    def interrupt(frame, event, _):  # at every line in turn, as a signal's handler might
+        nonlocal countdown
+        countdown -= event == "line"
+        if not countdown:
+            raise KeyboardInterrupt
+        return interrupt
+
+    calls = [lambda: np.einsum("ij,jk", x, x)]
+    if np.lib.NumpyVersion(np.__version__) >= "2.0.0":  # before, errstate is not in the context
+        calls += [lambda: np.einsum("ij,jk,kl", x, x, x, dtype="f4", casting="same_kind")]
+    with cachegemm.accelerate():
+        for call in calls:
+            call()
+            for line in range(1, 150):
+                countdown = line
+                sys.settrace(interrupt)
+                try:
+                    call()
+                except KeyboardInterrupt:
+                    hits += 1
+                sys.settrace(None)
+                assert np.geterr() == before
+    assert hits > 10
 
 
 @in_child
@@ -277,9 +330,12 @@ def test_hooks_that_do_not_hold_are_named_once_and_the_rest_works():
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         for _ in range(2):
-            with cachegemm.accelerate(mode="reproducible"):
-                assert runs_on_our_kernels(lambda: np.dot(TINY, TINY))
-                assert not runs_on_our_kernels(lambda: (TINY @ TINY, inner(TINY, TINY)))
+            with cachegemm.accelerate():
+                assert runs_on_our_kernels(lambda: np.dot(HALVES, HALVES))
+                assert not runs_on_our_kernels(lambda: (HALVES @ HALVES, inner(HALVES, HALVES)))
     (warning,) = caught
     assert "cannot reach matmul, inner, vdot in numpy" in str(warning.message)
     assert warning.filename == __file__
+    with pytest.raises(RuntimeError, match=r"cannot reach matmul.*cannot give the bits"):
+        cachegemm.accelerate(mode="reproducible")
+    assert in_force() is None

@@ -2,6 +2,8 @@
 
 import itertools
 import operator
+import tracemalloc
+from functools import partial
 
 import numpy as np
 import pytest
@@ -77,6 +79,13 @@ def test_every_pair_of_types(function):
     for left, right in itertools.product(BUILT_IN, repeat=2):
         a, b = values((3, 3), left), values((3, 3), right)
         assert_unchanged(lambda a=a, b=b: function(a, b), modes=["standard"])
+
+
+@pytest.mark.parametrize("function", [np.dot, np.inner, np.vdot])
+def test_long_with_long_long_gives_numpys_type(function):
+    for left, right in "lq", "ql", "LQ", "iq":
+        a, b = values((3, 3), left), values((3, 3), right)
+        assert_unchanged(lambda a=a, b=b: function(a, b))
 
 
 @pytest.mark.parametrize("dtype", ["int8", "uint16", "int32", "uint64"])
@@ -204,6 +213,44 @@ def test_a_chain_whose_steps_could_leave_the_range_stays_with_numpy(scales):
     a, b, c = (np.full((100, n), x, "float32") for n, x in zip((100, 100, 2), scales, strict=True))
     b[:, 0] = 0
     assert_unchanged(lambda: np.einsum("ij,jk,kl", a, b, c), served=False, modes=["standard"])
+
+
+@pytest.mark.parametrize("size", [1e25, 1e-25])
+def test_the_range_is_that_of_the_type_asked_for(size):
+    operands = np.full((256, 64), 1 / size), np.full((64, 64), size), np.full((64, 4), size)
+    options = {"dtype": "float32", "casting": "same_kind"}
+    call = einsum("ij,jk,kl", **options)
+    assert_unchanged(lambda: call(*operands), served=False, modes=["standard"])
+
+
+def test_a_sum_that_is_taken_early_does_not_overflow():
+    a, b = np.full((8, 64, 64), 2.0**126, "float32"), np.full((64, 64), 2.0**-100, "float32")
+    assert_unchanged(lambda: np.einsum("xij,jk->ik", a, b), served=False, modes=["standard"])
+    assert_unchanged(lambda: np.einsum("xij,jk->ik", a / 2**30, b))
+    assert (cachegemm.einsum("xij,jk->ik", a, b, optimize=False) == 2.0**35).all()
+
+
+def test_the_look_at_the_range_copies_no_operand():
+    store, weights = np.ones((200_000, 64), "float16"), np.full(200_000, 2**-14, "float16")
+    with cachegemm.accelerate():
+        tracemalloc.start()
+        call = partial(np.einsum, "n,ni,ij->j", weights, store, np.ones((64, 64), "float16"))
+        served, peak = runs_on_our_kernels(call), tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+    assert served
+    assert peak < store.nbytes / 8
+
+
+def test_a_narrower_dtype_keeps_numpys_memory_order():
+    b, c = np.broadcast_to(values((7, 4)), (3, 9, 7, 4)), values((9, 5))
+    assert_unchanged(lambda: np.einsum("be,cbda->acde", c, b, dtype="f4", casting="same_kind"))
+
+
+def test_einsum_is_sized_up_in_the_type_that_numpy_multiplies_in():
+    a, b = ones(400, 3, dtype="int32"), ones(3, 400, dtype="float16")
+    with cachegemm.accelerate():
+        assert runs_on_our_kernels(lambda: np.einsum("ij,jk", a, b))
+        assert not runs_on_our_kernels(lambda: np.einsum("ij,jk", a.astype("g"), b))
 
 
 def ones(*shape, dtype="float64"):

@@ -152,6 +152,46 @@ def test_a_failure_to_start_is_said_once_and_the_program_runs(start):
     assert re.fullmatch(r"cachegemm: warning: numpy runs every product.*abacus.*\n", said)
 
 
+@pytest.mark.parametrize(
+    ("words", "variables"),
+    [
+        (["--mode", "reproducible"], {"CACHEGEMM_ISA": "abacus"}),
+        ([], {"CACHEGEMM_MODE": "Reproducible", "CACHEGEMM_ISA": "abacus"}),
+        ([], {"CACHEGEMM_MODE": "reproducable"}),
+    ],
+)
+def test_a_failure_to_start_stops_a_program_that_is_promised_bits(start, words, variables):
+    code = "try: import numpy\nexcept Exception: import numpy\nprint('went on')"
+    status, printed, said = start(*RUN, *words, "-c", code, **variables)
+    assert (status, printed) == (1, "")
+    assert "cannot be kept, since cachegemm failed to start" in said
+
+
+@pytest.mark.parametrize("mode", ["reproducible", "fast", "standard"])
+def test_its_mode_is_the_default_of_the_programs_own_calls(start, mode):
+    code = "import cachegemm; print(cachegemm.plan([[1.0]], [[1.0]]).mode)"
+    assert start(*RUN, "--mode", mode, "-c", code, CACHEGEMM_MODE="fast") == (0, f"{mode}\n", "")
+
+
+@pytest.mark.parametrize(
+    ("code", "lines"),
+    [
+        ("np.linalg.norm(np.linalg.matrix_power(x, 3))", 0),
+        ("np.linalg.inv(x), np.linalg.svd(x); import scipy.linalg", 1),
+        ("import scipy.linalg; scipy.linalg.lu(x)", 1),
+    ],
+)
+def test_one_line_says_that_the_promise_does_not_reach_lapack(start, code, lines):
+    code = f"import numpy as np; x = np.eye(3); {code}"
+    status, _, said = start(*RUN, "--mode", "reproducible", "-c", code)
+    assert (status, said.count("\n"), said.count("does not reach LAPACK")) == (0, lines, lines)
+
+
+def test_only_pythons_own_options_can_keep_cachegemm_out(start):
+    words = ["-X", "utf8", "-Werror::ImportWarning", "-uc'IES'; print(1)", "-I"]
+    assert start(*RUN, *words) == (0, "1\n", "")
+
+
 def test_the_report_names_lines_shapes_types_calls_and_runners(start, tmp_path):
     (tmp_path / "work.py").write_text("""import numpy as np
 h, x = np.ones((300, 200), "float16"), np.ones(3)
@@ -199,6 +239,8 @@ def test_the_report_stays_short_however_many_shapes_there_are(start):
         (["--mode"], "--mode must be"),
         (["--mode", "exact", "x.py"], "'exact'"),
         (["-I", "x.py"], "-I"),
+        (["-u", "-W", "ignore", "-OE", "x.py"], "-E"),
+        (["-u", "--check-hash-based-pycs", "never", "-Sm", "x"], "-S"),
     ],
 )
 def test_a_mistake_gets_one_line(start, words, cause):
@@ -209,4 +251,4 @@ def test_a_mistake_gets_one_line(start, words, cause):
 
 def test_the_command_agrees_with_the_package_that_it_does_not_import():
     assert _cachegemm_run.command.MODES == _options.MODES
-    assert int(_cachegemm_run.command.BRIEF_SPINNING) == _blas.BRIEF
+    assert 0 < int(_cachegemm_run.command.BRIEF_SPINNING) <= _blas.LONGEST_HARMLESS

@@ -95,6 +95,10 @@ def test_many_operands_are_ordered_by_default():
     assert_equal(einsum("ab,bc,cd,de,ef,fg,gh,hi,ij->aj", *chain), chain[0])
 
 
+def test_a_chain_may_have_more_terms_than_an_index_can_count():
+    assert_equal(einsum("ab,bc,cd,de,ef,fg,gh->ah", *[np.eye(300)] * 7), np.eye(300))
+
+
 def test_by_default_the_members_of_a_stack_are_not_interleaved():
     x, form = small((2, 5, 3, 4)), "bqhd,bkhd->bhqk"
     numpys = np.einsum(form, x, x)
@@ -196,7 +200,7 @@ def test_a_repeated_call_is_not_planned_again_and_the_cache_is_bounded(monkeypat
     for size in range(2, 20):
         einsum("i,i", np.ones(size), np.ones(size))
     assert len(contractions._programs) <= 5
-    monkeypatch.setattr("cachegemm._ops.einsum._host.prepare", None)
+    monkeypatch.setattr("cachegemm._ops.einsum._running.prepare", None)
     assert einsum("i,i", np.full(19, 2.0), np.ones(19)) == 38
     assert einsum("i,i", [3.0] * 19, np.ones(19).view(np.recarray)) == 57
 

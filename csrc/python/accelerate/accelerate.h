@@ -27,12 +27,13 @@ typedef struct {
     _Atomic bool blas_rests;           /* its idle workers leave the cores alone */
     int (*_Atomic blas_threads)(void); /* NULL if unknown */
     const cg_machine *_Atomic machine;
-    PyObject *einsum, *stand_ins;
+    PyObject *einsum, *read_labels; /* `as_one_loop` and `numbered`, of cachegemm._ops.einsum */
 } cg_acceleration;
 extern cg_acceleration cg_accelerating;
 
 /* ufunc_loops.c */
 PyObject *cg_hook_ufunc(PyObject *module, PyObject *arguments);
+PyObject *cg_new_reproducible_matmul(PyObject *module, PyObject *nothing);
 
 /* dots.c and einsum.c: each hook, with the place where it looks for the function it replaced. */
 typedef PyObject *(*cg_fast_call)(PyObject *, PyObject *const *, Py_ssize_t, PyObject *);
@@ -69,21 +70,26 @@ CG_INLINE bool cg_is_too_small(double work, int number, bool one_pair) {
     return work < (by_blas ? CG_LEAST_BLAS_WORK : CG_LEAST_WORK) && cg_accelerating.screens;
 }
 
-cg_verdict cg_judge(const cg_outline *product);
+cg_verdict cg_verdict_on(const cg_outline *product);
 /* For einsum with three or more operands: the turns of numpy's loop, and the elements of the
  * largest operand or result. */
-cg_verdict cg_judge_chain(double turns, double largest, cg_type type);
+cg_verdict cg_verdict_on_chain(double turns, double largest, cg_type type);
 
 /* product.c */
 
+/* The type number in which numpy multiplies these arrays, or NPY_NOTYPE if the kernels lack one. */
+int cg_common_number(PyArrayObject *const *arrays, int count);
 int cg_threads_for_numpy(void);
 /* Computes out = a b, given the sizes, the stack, and the data, strides and one type of the three.
  * It needs no GIL, and like numpy's own products it lets signals wait. It raises the floating-point
- * flags that the product's own terms call for. False means no memory, and that out is untouched. */
-bool cg_multiply_for_numpy(cg_problem *p);
+ * flags that the product's own terms call for. False means no memory, and that out is untouched;
+ * that does not happen in mode "reproducible". */
+bool cg_multiply_for_numpy(cg_problem *p, cg_mode mode);
 
 /* float_errors.c: FE_OVERFLOW and FE_INVALID, as far as the finished product shows them. */
 int cg_errors_in_result(const cg_problem *p);
+/* Returns two diagonal matrices, stacked, whose product raises these flags in numpy. */
+PyObject *cg_operands_raising(int flags, int number);
 
 /* tally.c: counts calls and seconds for the report. It needs the GIL, and runs no Python code, in
  * which a signal handler could raise an exception that a loop has no way to pass on. */

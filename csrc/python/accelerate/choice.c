@@ -71,7 +71,7 @@ static bool beats_blas(double m, double n, double k) {
     return work >= (k == 1 ? OUTER_WORK : side <= THIN_SIDE ? THIN_WORK : BLAS_WORK);
 }
 
-static cg_verdict judge_floats(const cg_outline *x, double work) {
+static cg_verdict verdict_on_floats(const cg_outline *x, double work) {
     const double member_work = x->m * x->n * x->k;
     if (x->rival == CG_BY_ELEMENTS)
         return work >= ELEMENTS_WORK && work / x->k >= ELEMENTS_RESULT ? CG_TAKEN : CG_LEFT_AS_FAST;
@@ -104,7 +104,7 @@ static bool beats_einsum(const cg_outline *x, double work) {
     return work >= EINSUM_WORK && reuses && (x->type >= CG_F32 || beats_loop(x, work));
 }
 
-cg_verdict cg_judge(const cg_outline *x) {
+cg_verdict cg_verdict_on(const cg_outline *x) {
     if (x->type == CG_TYPE_COUNT)
         return CG_LEFT_UNSERVED;
     const double work = x->members * x->m * x->n * x->k;
@@ -113,12 +113,12 @@ cg_verdict cg_judge(const cg_outline *x) {
     if (work < HALF_WORK)
         return CG_LEFT_AS_FAST;
     if (x->rival != CG_BY_EINSUM && x->type >= CG_F32)
-        return unless_mode_is_special(judge_floats(x, work), x->type);
+        return unless_mode_is_special(verdict_on_floats(x, work), x->type);
     const bool gains = x->rival == CG_BY_EINSUM ? beats_einsum(x, work) : beats_loop(x, work);
     return unless_mode_is_special(gains ? CG_TAKEN : CG_LEFT_AS_FAST, x->type);
 }
 
-cg_verdict cg_judge_chain(double turns, double largest, cg_type type) {
+cg_verdict cg_verdict_on_chain(double turns, double largest, cg_type type) {
     if (type == CG_TYPE_COUNT)
         return CG_LEFT_UNSERVED;
     const bool gains = turns >= CHAIN_TURNS && turns >= CHAIN_REUSE * largest;

@@ -4,9 +4,6 @@
 
 #include <fenv.h>
 
-/* Up to this many multiply-adds, a few microseconds, letting go of the interpreter would show. */
-enum { KEEP_GIL_WORK = 1 << 14 };
-
 typedef struct {
     const cg_method *method;
     PyObject *self, *a, *b, *out;
@@ -25,14 +22,24 @@ static int summed_axis(const call *c, PyArrayObject *b) {
     return PyArray_NDIM(b) - (c->method == &cg_inner || PyArray_NDIM(b) == 1 ? 1 : 2);
 }
 
-static cg_verdict judge(const call *c, PyArrayObject *a, PyArrayObject *b, int number) {
+/* A subclass may keep more axes, as numpy.matrix does, and vdot then reads only a part of it. */
+static bool can_be_flat(PyArrayObject *array) {
+    if (PyArray_CheckExact((PyObject *)array))
+        return true;
+    PyObject *line = cg_accelerating.everything ? PyArray_Ravel(array, NPY_CORDER) : NULL;
+    const bool flat = line && PyArray_NDIM((PyArrayObject *)line) == 1;
+    Py_XDECREF(line);
+    return flat;
+}
+
+static cg_verdict verdict_on(const call *c, PyArrayObject *a, PyArrayObject *b, int number) {
     const int axes = PyArray_NDIM(a) + PyArray_NDIM(b) - 2;
     const double a_size = (double)PyArray_SIZE(a), b_size = (double)PyArray_SIZE(b);
     if (!PyArray_NDIM(a) || !PyArray_NDIM(b) || a_size == 0 || b_size == 0)
         return CG_LEFT_AS_FAST;
     const bool flat = c->method == &cg_vdot;
-    if (flat && !(PyArray_CheckExact((PyObject *)a) && PyArray_CheckExact((PyObject *)b)))
-        return CG_LEFT_UNSERVED; /* a subclass may refuse to be flattened */
+    if (flat && !(can_be_flat(a) && can_be_flat(b)))
+        return CG_LEFT_UNSERVED;
     const double k = flat ? a_size : (double)PyArray_DIM(a, PyArray_NDIM(a) - 1);
     if (k != (flat ? b_size : (double)PyArray_DIM(b, summed_axis(c, b))) || axes > NPY_MAXDIMS ||
         axes > CG_MAX_AXES)
@@ -42,8 +49,8 @@ static cg_verdict judge(const call *c, PyArrayObject *a, PyArrayObject *b, int n
     const double n = flat || PyArray_NDIM(b) == 1 || c->method == &cg_inner
                          ? b_size / k
                          : (double)PyArray_DIM(b, PyArray_NDIM(b) - 1);
-    return cg_judge(&(cg_outline){b_size / k / n, a_size / k, n, k, .type = cg_type_of(number),
-                                  .rival = matrices ? CG_BY_MATRICES : CG_BY_ELEMENTS});
+    return cg_verdict_on(&(cg_outline){b_size / k / n, a_size / k, n, k, .type = cg_type_of(number),
+                                       .rival = matrices ? CG_BY_MATRICES : CG_BY_ELEMENTS});
 }
 
 /* The result's axes are a's and then b's, less the summed ones. Each becomes an axis of the stack,
@@ -84,9 +91,9 @@ static bool compute(const call *c, PyArrayObject *a, PyArrayObject *b, PyArrayOb
         .axes = count,
         .stack = axes};
     p.a.conjugate = c->method == &cg_vdot && cg_is_complex(type);
-    const bool long_one = (double)PyArray_SIZE(result) * (double)p.k > KEEP_GIL_WORK;
+    const bool long_one = (double)PyArray_SIZE(result) * (double)p.k > CG_KEEP_GIL_WORK;
     PyThreadState *thread = long_one ? PyEval_SaveThread() : NULL;
-    const bool done = cg_multiply_for_numpy(&p);
+    const bool done = cg_multiply_for_numpy(&p, cg_accelerating.mode);
     if (thread)
         PyEval_RestoreThread(thread);
     if (!done)
@@ -97,13 +104,13 @@ static bool compute(const call *c, PyArrayObject *a, PyArrayObject *b, PyArrayOb
 /* Only newer releases of numpy look at the flags after these functions, and not after each. So the
  * original gets tiny operands that raise the same flags, and warns or raises as it would have. */
 static bool report_errors(const call *c, PyArrayObject *result, int flags) {
-    PyObject *pair = PyObject_CallFunction(cg_accelerating.stand_ins, "Oiii", PyArray_DESCR(result),
-                                           (flags & FE_OVERFLOW) != 0, (flags & FE_UNDERFLOW) != 0,
-                                           (flags & FE_INVALID) != 0);
+    PyObject *stacked = cg_operands_raising(flags, PyArray_TYPE(result));
+    PyObject *pair = stacked ? PySequence_Tuple(stacked) : NULL;
     PyObject *values[2], *dropped = NULL;
     if (pair && PyArg_ParseTuple(pair, "OO", &values[0], &values[1]))
         dropped = c->method->of_array ? call_original(c->method, values[0], values + 1, 1, NULL)
                                       : call_original(c->method, c->self, values, 2, NULL);
+    Py_XDECREF(stacked);
     Py_XDECREF(pair);
     Py_XDECREF(dropped);
     return dropped != NULL;
@@ -115,38 +122,29 @@ static bool accepts(PyObject *out, int number, int axes, const npy_intp *shape) 
            PyArray_NDIM(array) == axes && PyArray_CompareLists(PyArray_DIMS(array), shape, axes);
 }
 
-static bool may_overlap(PyArrayObject *dense, PyArrayObject *other) {
-    uintptr_t low = (uintptr_t)PyArray_DATA(other), high = low + (uintptr_t)PyArray_ITEMSIZE(other);
-    for (int i = 0; i < PyArray_NDIM(other); i++) {
-        const ptrdiff_t reach = (PyArray_DIM(other, i) - 1) * PyArray_STRIDE(other, i);
-        low += (uintptr_t)cg_min(reach, 0);
-        high += (uintptr_t)cg_max(reach, 0);
-    }
-    const uintptr_t start = (uintptr_t)PyArray_DATA(dense);
-    return low < start + (uintptr_t)PyArray_NBYTES(dense) && start < high;
-}
-
 /* As in numpy, the result has the class of the operand with the higher __array_priority__. */
-static PyObject *new_result(PyArrayObject *a, PyArrayObject *b, int axes, npy_intp *shape) {
+static PyObject *new_result(PyArrayObject *a, PyArrayObject *b, int number, int axes,
+                            npy_intp *shape) {
     PyObject *left = (PyObject *)a, *right = (PyObject *)b, *model = left;
     if (Py_TYPE(left) != Py_TYPE(right) &&
         PyArray_GetPriority(right, 0) > PyArray_GetPriority(left, 0))
         model = right;
-    return PyArray_New(Py_TYPE(model), axes, shape, PyArray_TYPE(a), NULL, NULL, 0, 0, model);
+    return PyArray_New(Py_TYPE(model), axes, shape, number, NULL, NULL, 0, 0, model);
 }
 
-/* The operands have the result's type. Returns NULL with no exception set if `out` is unfit. */
-static PyObject *multiply(const call *c, PyArrayObject *a, PyArrayObject *b) {
+/* The operands have the type `number`, or its twin: long for long long. Returns NULL with no
+ * exception set if `out` is unfit. */
+static PyObject *multiply(const call *c, PyArrayObject *a, PyArrayObject *b, int number) {
     cg_axis axes[CG_MAX_AXES];
     npy_intp shape[CG_MAX_AXES];
     const int count = list_axes(c, a, b, axes);
     for (int i = 0; i < count; i++)
         shape[i] = axes[i].size;
-    if (c->out && !accepts(c->out, PyArray_TYPE(a), count, shape))
+    if (c->out && !accepts(c->out, number, count, shape))
         return NULL;
     PyArrayObject *out = (PyArrayObject *)c->out;
-    PyObject *made = !out ? new_result(a, b, count, shape)
-                     : may_overlap(out, a) || may_overlap(out, b)
+    PyObject *made = !out ? new_result(a, b, number, count, shape)
+                     : cg_arrays_may_overlap(out, a) || cg_arrays_may_overlap(out, b)
                          ? PyArray_NewLikeArray(out, NPY_CORDER, NULL, 0)
                          : Py_NewRef(c->out);
     if (!made)
@@ -172,15 +170,6 @@ static PyArrayObject *converted(const call *c, PyObject *array, int number) {
     return (PyArrayObject *)line;
 }
 
-static int result_number(PyArrayObject *a, PyArrayObject *b) {
-    const int left = PyArray_TYPE(a), right = PyArray_TYPE(b);
-    if (cg_type_of(left) == CG_TYPE_COUNT || cg_type_of(right) == CG_TYPE_COUNT)
-        return NPY_NOTYPE;
-    if (left == right)
-        return left;
-    return PyArray_ObjectType((PyObject *)b, PyArray_ObjectType((PyObject *)a, NPY_NOTYPE));
-}
-
 /* A list or a frame is converted here only where every product is wanted: for numpy's sake it
  * would have to be converted again. */
 static PyObject *as_array(PyObject *value) {
@@ -193,13 +182,13 @@ static PyObject *as_array(PyObject *value) {
 static PyObject *try_product(const call *c, cg_verdict *verdict) {
     PyObject *left = as_array(c->a), *right = left ? as_array(c->b) : NULL, *result = NULL;
     *verdict = CG_LEFT_UNSERVED;
-    const int number =
-        right ? result_number((PyArrayObject *)left, (PyArrayObject *)right) : NPY_NOTYPE;
+    PyArrayObject *const arrays[] = {(PyArrayObject *)left, (PyArrayObject *)right};
+    const int number = right ? cg_common_number(arrays, 2) : NPY_NOTYPE;
     if (cg_type_of(number) != CG_TYPE_COUNT)
-        *verdict = judge(c, (PyArrayObject *)left, (PyArrayObject *)right, number);
+        *verdict = verdict_on(c, arrays[0], arrays[1], number);
     if (*verdict == CG_TAKEN) {
         PyArrayObject *a = converted(c, left, number), *b = a ? converted(c, right, number) : NULL;
-        result = b ? multiply(c, a, b) : NULL;
+        result = b ? multiply(c, a, b, number) : NULL;
         Py_XDECREF((PyObject *)a);
         Py_XDECREF((PyObject *)b);
         *verdict = result || PyErr_Occurred() ? CG_TAKEN : CG_LEFT_UNSERVED;

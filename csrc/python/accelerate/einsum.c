@@ -1,6 +1,6 @@
-/* The hook for c_einsum, the loop behind numpy.einsum. It reads just enough of the subscripts to
- * size up the work, which in Python would cost as much as a small contraction. What is worth it
- * goes to `cachegemm.einsum`, and anything that this reader does not follow goes to numpy. */
+/* The hook for c_einsum, the loop behind numpy.einsum. Python reads the subscripts, and remembers
+ * them. The work is sized up here, since in Python that would cost as much as a small contraction.
+ * What is worth it goes to cachegemm's einsum. */
 #include "python/accelerate/accelerate.h"
 
 #include <math.h>
@@ -8,131 +8,80 @@
 
 #include "python/calls.h"
 
-/* The labels are 52 letters, and then the axes under an ellipsis, from the last to the first. */
-enum { LETTERS = 52, LABELS = 64, ELLIPSIS = LABELS, MOST_OPERANDS = 32 };
+enum { LABELS = 64, MOST_OPERANDS = 64 };
 
 typedef uint64_t label_set;
 
 typedef struct {
-    int length;
-    int8_t labels[LABELS];
-} term;
-
-typedef struct {
-    int operands;
-    cg_type type; /* the last in the order of cg_type, which will do for an estimate */
-    label_set of[MOST_OPERANDS], any, repeated, kept;
-    npy_intp sizes[LABELS]; /* of those in `any` */
-    double largest;         /* operand, in elements */
+    int count;
+    PyArrayObject *arrays[MOST_OPERANDS];
+    label_set of[MOST_OPERANDS], any, kept; /* an axis of one element is as good as absent */
+    npy_intp sizes[LABELS];                 /* of those in `any` */
 } contraction;
 
-static bool append(term *t, long label) {
-    if (t->length == LABELS)
-        return false;
-    t->labels[t->length++] = (int8_t)label;
-    return true;
-}
-
-/* Reads up to the next comma or arrow. */
-static bool read_text(const char **text, term *t) {
-    t->length = 0;
-    for (const char *c = *text;; c++) {
-        bool known = *c == ' ';
-        *text = c;
-        if (*c >= 'A' && *c <= 'Z')
-            known = append(t, *c - 'A');
-        else if (*c >= 'a' && *c <= 'z')
-            known = append(t, *c - 'a' + LETTERS / 2);
-        else if (strncmp(c, "...", 3) == 0)
-            known = append(t, ELLIPSIS);
-        if (!known)
-            return *c == ',' || *c == '-' || !*c;
-        c += *c == '.' ? 2 : 0;
-    }
-}
-
-static bool read_list(PyObject *list, term *t) {
-    const bool is_list = PyList_Check(list);
-    if (!is_list && !PyTuple_Check(list))
-        return false;
-    t->length = 0;
-    for (Py_ssize_t i = 0; i < PyObject_Length(list); i++) {
-        PyObject *item = is_list ? PyList_GetItem(list, i) : PyTuple_GetItem(list, i);
-        int overflow;
-        const long label = PyLong_Check(item) ? PyLong_AsLongAndOverflow(item, &overflow) : -1;
-        if (item == Py_Ellipsis ? !append(t, ELLIPSIS)
-                                : label < 0 || label >= LETTERS || !append(t, label))
-            return false;
-    }
-    return true;
-}
-
-static bool add_operand(contraction *c, const term *t, PyObject *value) {
-    PyArrayObject *array = (PyArrayObject *)value;
-    if (!PyArray_Check(value) || c->operands == MOST_OPERANDS)
-        return false;
-    label_set own = 0;
-    double elements = 1;
-    int axis = 0;
-    for (int i = 0; i < t->length; i++) {
-        const bool ellipsis = t->labels[i] == ELLIPSIS;
-        for (int left = ellipsis ? PyArray_NDIM(array) - t->length + 1 : 1; left-- > 0; axis++) {
-            const int label = ellipsis ? LETTERS + left : t->labels[i];
-            if (label >= LABELS || axis == PyArray_NDIM(array))
-                return false;
-            const label_set bit = (label_set)1 << label;
-            const npy_intp size = PyArray_DIM(array, axis);
-            c->repeated |= c->any & bit;
-            if (size != 1 || !(c->any & bit))
-                c->sizes[label] = size;
-            c->any |= bit;
-            elements *= own & bit ? 1 : (double)size;
-            own |= size == 1 ? 0 : bit; /* an axis that is broadcast is as good as absent */
+/* Returns the subscripts, or a tuple of the sublists as tuples; None for anything else. */
+static PyObject *form_of(PyObject *const *values, Py_ssize_t count) {
+    if (PyUnicode_Check(values[0]))
+        return Py_NewRef(values[0]);
+    PyObject *form = PyTuple_New((count + 1) / 2);
+    for (Py_ssize_t i = 0; form && 2 * i < count; i++) {
+        PyObject *sublist = values[cg_min(2 * i + 1, count - 1)];
+        const bool plain = PyList_CheckExact(sublist) || PyTuple_CheckExact(sublist);
+        PyObject *tuple = plain ? PySequence_Tuple(sublist) : NULL;
+        if (!tuple || PyObject_Hash(tuple) == -1) {
+            PyErr_Clear();
+            Py_XDECREF(tuple);
+            Py_DECREF(form);
+            return Py_NewRef(Py_None);
         }
+        PyTuple_SetItem(form, i, tuple);
     }
-    const cg_type type = cg_type_of(PyArray_TYPE(array));
-    c->type = type > c->type ? type : c->type;
-    c->largest = fmax(c->largest, elements);
-    c->of[c->operands++] = own;
-    return axis == PyArray_NDIM(array);
+    return form;
 }
 
-/* With no term for it, the result keeps the letters that occur once. */
-static void set_result(contraction *c, const term *t) {
-    c->kept = ~(label_set)0 << LETTERS | (t ? 0 : ~c->repeated);
-    for (int i = 0; t && i < t->length; i++)
-        c->kept |= t->labels[i] == ELLIPSIS ? 0 : (label_set)1 << t->labels[i];
-}
-
-static bool read_call(contraction *c, PyObject *const *values, Py_ssize_t count) {
-    term t;
-    c->operands = 0;
-    c->type = CG_BOOL;
-    c->any = c->repeated = 0;
-    c->largest = 0;
-    if (!PyUnicode_Check(values[0])) {
-        for (Py_ssize_t i = 0; i + 1 < count; i += 2)
-            if (!read_list(values[i + 1], &t) || !add_operand(c, &t, values[i]))
-                return false;
-        const bool read = count % 2 == 0 || read_list(values[count - 1], &t);
-        set_result(c, read && count % 2 ? &t : NULL);
-        return read;
-    }
-    const char *text = PyUnicode_AsUTF8AndSize(values[0], NULL);
-    if (!text) {
-        PyErr_Clear();
-        return false;
-    }
-    for (Py_ssize_t i = 1; i < count; i++) {
-        text += i > 1 && *text == ',';
-        if (!read_text(&text, &t) || !add_operand(c, &t, values[i]))
+/* `labels` has those of each operand's axes in turn, and then the result's. */
+static bool note_sizes(contraction *c, const unsigned char *labels, Py_ssize_t count) {
+    const unsigned char *end = labels + count;
+    for (const unsigned char *label = labels; label < end; label++)
+        if (*label >= LABELS)
             return false;
+    c->any = c->kept = 0;
+    for (int i = 0; i < c->count; i++) {
+        c->of[i] = 0;
+        for (int axis = 0; axis < PyArray_NDIM(c->arrays[i]); axis++, labels++)
+            if (PyArray_DIM(c->arrays[i], axis) != 1) {
+                c->of[i] |= (label_set)1 << *labels;
+                c->sizes[*labels] = PyArray_DIM(c->arrays[i], axis);
+            }
+        c->any |= c->of[i];
     }
-    const bool has_arrow = strncmp(text, "->", 2) == 0;
-    text += has_arrow ? 2 : 0;
-    const bool read = (!has_arrow || read_text(&text, &t)) && !*text;
-    set_result(c, has_arrow ? &t : NULL);
-    return read;
+    for (; labels < end; labels++)
+        c->kept |= (label_set)1 << *labels;
+    return true;
+}
+
+/* Returns false, perhaps with an exception set, for a call that it does not follow. */
+static bool read_call(contraction *c, PyObject *const *values, Py_ssize_t count) {
+    const bool named = PyUnicode_Check(values[0]);
+    char ranks[MOST_OPERANDS];
+    c->count = 0;
+    for (Py_ssize_t i = named; i < count - !named; i += named ? 1 : 2) {
+        if (!PyArray_Check(values[i]) || c->count == MOST_OPERANDS)
+            return false;
+        c->arrays[c->count] = (PyArrayObject *)values[i];
+        ranks[c->count++] = (char)PyArray_NDIM((PyArrayObject *)values[i]);
+    }
+    PyObject *form = form_of(values, count);
+    PyObject *key = form && form != Py_None ? PyBytes_FromStringAndSize(ranks, c->count) : NULL;
+    PyObject *labels =
+        key ? PyObject_CallFunctionObjArgs(cg_accelerating.read_labels, form, key, NULL) : NULL;
+    const bool known =
+        labels && labels != Py_None &&
+        note_sizes(c, (unsigned char *)PyBytes_AsString(labels), PyBytes_Size(labels));
+    Py_XDECREF(form);
+    Py_XDECREF(key);
+    Py_XDECREF(labels);
+    return known;
 }
 
 static double extent(const contraction *c, label_set labels) {
@@ -154,32 +103,41 @@ static bool is_too_small(PyObject *const *values, Py_ssize_t count) {
     return most < CG_LEAST_EINSUM_WORK && cg_accelerating.screens;
 }
 
-static cg_verdict judge(PyObject *const *values, Py_ssize_t count) {
+static cg_verdict verdict_on(PyObject *const *values, Py_ssize_t count) {
     contraction c;
-    if (count < 3 || is_too_small(values, count))
-        return CG_LEFT_AS_FAST;
     if (cg_accelerating.everything)
         return CG_TAKEN;
-    if (!read_call(&c, values, count))
-        return CG_LEFT_UNSERVED;
-    if (c.operands < 2)
+    if (count < 3 || is_too_small(values, count))
         return CG_LEFT_AS_FAST;
-    if (c.operands > 2)
-        return cg_judge_chain(extent(&c, c.any), fmax(c.largest, extent(&c, c.kept)), c.type);
+    /* Python empties its modules as it ends, and finalisers may multiply until the last moment. */
+    if (!Py_IsInitialized() || !read_call(&c, values, count))
+        return CG_LEFT_UNSERVED;
+    if (c.count < 2)
+        return CG_LEFT_AS_FAST;
+    const cg_type type = cg_type_of(cg_common_number(c.arrays, c.count));
+    if (c.count > 2) {
+        double largest = extent(&c, c.kept);
+        for (int i = 0; i < c.count; i++)
+            largest = fmax(largest, extent(&c, c.of[i]));
+        return cg_verdict_on_chain(extent(&c, c.any), largest, type);
+    }
     const label_set both = c.of[0] & c.of[1];
-    return cg_judge(&(cg_outline){extent(&c, both & c.kept), extent(&c, c.of[0] & ~both & c.kept),
-                                  extent(&c, c.of[1] & ~both & c.kept), extent(&c, both & ~c.kept),
-                                  .type = c.type, .rival = CG_BY_EINSUM});
+    return cg_verdict_on(
+        &(cg_outline){extent(&c, both & c.kept), extent(&c, c.of[0] & ~both & c.kept),
+                      extent(&c, c.of[1] & ~both & c.kept), extent(&c, both & ~c.kept),
+                      .type = type, .rival = CG_BY_EINSUM});
 }
 
-/* `cachegemm.einsum` hands to numpy what it does not serve, and must not get it back. */
+/* Our einsum hands to numpy what it does not serve, and must not get it back. */
 static _Thread_local bool is_inside;
 
 static PyObject *call_ours(PyObject *tuple, PyObject *dict, cg_verdict *verdict) {
     const size_t before = cg_products();
+    PyObject *function = Py_NewRef(cg_accelerating.einsum); /* another thread may replace it */
     is_inside = true;
-    PyObject *result = PyObject_Call(cg_accelerating.einsum, tuple, dict);
+    PyObject *result = PyObject_Call(function, tuple, dict);
     is_inside = false;
+    Py_DECREF(function);
     *verdict = cg_products() == before ? CG_LEFT_UNSERVED : CG_TAKEN;
     return result;
 }
@@ -214,7 +172,9 @@ static PyObject *einsum(PyObject *self, PyObject *const *values, Py_ssize_t coun
     if (!cg_accelerating.active || is_inside || !count)
         return original(self, values, count, names);
     const double start = cg_accelerating.tallying ? cg_seconds() : 0;
-    cg_verdict verdict = judge(values, count);
+    cg_verdict verdict = verdict_on(values, count);
+    if (verdict == CG_LEFT_UNSERVED && PyErr_Occurred())
+        return NULL;
     PyObject *result = verdict == CG_TAKEN ? call_ours_with_array(values, count, names, &verdict)
                                            : original(self, values, count, names);
     if (start != 0 && result)
@@ -232,7 +192,9 @@ static PyObject *einsum_of_tuple(PyObject *self, PyObject *tuple, PyObject *dict
     for (Py_ssize_t i = 0; i < count; i++)
         values[i] = PyTuple_GetItem(tuple, i);
     const double start = cg_accelerating.tallying ? cg_seconds() : 0;
-    cg_verdict verdict = judge(values, count);
+    cg_verdict verdict = verdict_on(values, count);
+    if (verdict == CG_LEFT_UNSERVED && PyErr_Occurred())
+        return NULL;
     PyObject *result =
         verdict == CG_TAKEN ? call_ours(tuple, dict, &verdict) : original(self, tuple, dict);
     if (start != 0 && result)

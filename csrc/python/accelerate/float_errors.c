@@ -4,6 +4,8 @@
 #include "python/accelerate/accelerate.h"
 
 #include <fenv.h>
+#include <float.h>
+#include <math.h>
 
 typedef enum { UNKNOWN, FINITE, INFINITE, NOT_A_NUMBER } kind; /* from the best to the worst */
 
@@ -79,4 +81,19 @@ int cg_errors_in_result(const cg_problem *p) {
     }
     free(columns);
     return errors;
+}
+
+PyObject *cg_operands_raising(int flags, int number) {
+    enum { SIDE = 3 };
+    const cg_type part = cg_real_of(cg_type_of(number));
+    const double least = part == CG_F16 ? 0x1p-14 : part == CG_F32 ? FLT_MIN : DBL_MIN;
+    const double most = part == CG_F16 ? 65504 : part == CG_F32 ? FLT_MAX : DBL_MAX;
+    double pair[2][SIDE][SIDE] = {0};
+    pair[0][0][0] = pair[1][0][0] = flags & FE_UNDERFLOW ? least : 0;
+    pair[0][1][1] = pair[1][1][1] = flags & FE_OVERFLOW ? most : 0;
+    pair[0][2][2] = flags & FE_INVALID ? INFINITY : 0;
+    PyObject *wide = PyArray_SimpleNewFromData(3, ((npy_intp[]){2, SIDE, SIDE}), NPY_DOUBLE, pair);
+    PyObject *cast = wide ? PyArray_Cast((PyArrayObject *)wide, number) : NULL;
+    Py_XDECREF(wide);
+    return cast;
 }

@@ -7,15 +7,18 @@
 
 cg_acceleration cg_accelerating;
 
-/* Python keeps the two functions for good, since another thread may be about to call one. */
 static PyObject *set_acceleration(PyObject *module, PyObject *arguments) {
     (void)module;
     cg_acceleration *x = &cg_accelerating;
     int active, mode, everything, blas_rests;
     unsigned long long blas_threads, machine;
+    PyObject *einsum, *read_labels;
     if (!PyArg_ParseTuple(arguments, "pippKKOO", &active, &mode, &everything, &blas_rests,
-                          &blas_threads, &machine, &x->einsum, &x->stand_ins))
+                          &blas_threads, &machine, &einsum, &read_labels))
         return NULL;
+    PyObject *dropped[] = {x->einsum, x->read_labels};
+    x->einsum = Py_NewRef(einsum);
+    x->read_labels = Py_NewRef(read_labels);
     x->mode = (cg_mode)mode;
     x->everything = everything;
     x->blas_rests = blas_rests;
@@ -23,6 +26,8 @@ static PyObject *set_acceleration(PyObject *module, PyObject *arguments) {
     x->machine = (const cg_machine *)machine;
     x->screens = !everything && !x->tallying;
     x->active = active;
+    Py_XDECREF(dropped[0]);
+    Py_XDECREF(dropped[1]);
     return Py_NewRef(Py_None);
 }
 
@@ -89,6 +94,7 @@ int cg_add_accelerate_calls(PyObject *module) {
         {"set_acceleration", set_acceleration, METH_VARARGS, NULL},
         {"hook_method", hook_method, METH_VARARGS, NULL},
         {"hook_ufunc", cg_hook_ufunc, METH_VARARGS, NULL},
+        {"reproducible_matmul", cg_new_reproducible_matmul, METH_NOARGS, NULL},
         {"start_tally", cg_start_tally, METH_VARARGS, NULL},
         {NULL, NULL, 0, NULL},
     };

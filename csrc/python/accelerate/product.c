@@ -3,12 +3,18 @@
 
 #include <fenv.h>
 
+#include "drivers/drivers.h"
 #include "include/cachegemm.h"
 
-static cg_type sum_type(cg_type type) {
-    if (cg_is_integer(type))
-        return cg_size_of(type) == 8 ? CG_I64 : CG_I32;
-    return type == CG_F16 ? CG_F32 : type;
+int cg_common_number(PyArrayObject *const *arrays, int count) {
+    int number = NPY_NOTYPE;
+    for (int i = 0; i < count; i++) {
+        const int own = PyArray_TYPE(arrays[i]);
+        if (cg_type_of(own) == CG_TYPE_COUNT)
+            return NPY_NOTYPE;
+        number = !i || own == number ? own : PyArray_ObjectType((PyObject *)arrays[i], number);
+    }
+    return number;
 }
 
 /* A program that has limited its BLAS, perhaps through a variable that we do not read, means us. */
@@ -19,7 +25,7 @@ int cg_threads_for_numpy(void) {
 }
 
 /* The flags are only a hint: the zeros that pad a tile raise "invalid" when they meet an infinity,
- * and the planner computes with floats too. Without F16C, a rounding to float16 raises none. */
+ * and the planner computes with floats too. Without F16C, float16 overflows without one. */
 static void settle_flags(const cg_problem *p, int before) {
     const int doubtful = fetestexcept(FE_INVALID | FE_OVERFLOW | FE_DIVBYZERO) & ~before;
     if (!doubtful && p->out.type != CG_F16)
@@ -32,20 +38,24 @@ static void settle_flags(const cg_problem *p, int before) {
         feraiseexcept(found & ~raised);
 }
 
-bool cg_multiply_for_numpy(cg_problem *p) {
+bool cg_multiply_for_numpy(cg_problem *p, cg_mode mode) {
     static const double zero[2];
     const cg_machine *machine = cg_defaults.machine;
     machine = machine ? machine : cg_accelerating.machine;
-    p->sum = p->scale = sum_type(p->out.type);
+    p->sum = p->scale = cg_types_like_numpy(p->out.type, p->out.type).sum;
     p->alpha = (cg_matrix){.data = (char *)cg_one(p->scale), .type = p->scale};
     p->beta = zero;
-    p->mode = cg_accelerating.mode;
+    p->mode = mode;
     p->threads = cg_threads_for_numpy();
-    const uint64_t mode = cg_use_default_float_mode();
+    const uint64_t float_mode = cg_use_default_float_mode();
     const int before = fetestexcept(FE_ALL_EXCEPT);
-    const bool done = cg_counted_gemm(p, machine) == CG_OK;
+    bool done = cg_counted_gemm(p, machine) == CG_OK;
+    if (!done && mode == CG_REPRODUCIBLE) { /* numpy would give other bits */
+        cg_run_in_reserve(p, machine);
+        done = true;
+    }
     if (done)
         settle_flags(p, before);
-    cg_restore_float_mode(mode);
+    cg_restore_float_mode(float_mode);
     return done;
 }

@@ -101,7 +101,8 @@ void cg_tally(const char *function, PyObject *operands, cg_verdict verdict, doub
     Py_XDECREF(operands);
     PyErr_Clear(); /* a program does not fail for want of a line in its report */
     tally.seconds_to_go -= seconds;
-    if (tally.store != Py_None && tally.seconds_to_go <= 0 && !tally.store_is_due)
+    if (tally.store != Py_None && tally.seconds_to_go <= 0 && !tally.store_is_due &&
+        Py_IsInitialized())
         tally.store_is_due = Py_AddPendingCall(store, NULL) == 0;
 }
 

@@ -48,15 +48,8 @@ static cg_matrix matrix_at(const call *c, int array, int row, int col) {
 static bool has_own_elements(const cg_problem *p) {
     const ptrdiff_t sizes[] = {p->stack->size, p->m, p->n};
     const ptrdiff_t strides[] = {p->stack->out, p->out.row_stride, p->out.col_stride};
-    for (int i = 0; i < 3; i++) {
-        ptrdiff_t spanned = cg_size_of(p->out.type);
-        for (int j = 0; j < 3; j++)
-            if (j != i && cg_abs(strides[j]) <= cg_abs(strides[i]))
-                spanned += (sizes[j] - 1) * cg_abs(strides[j]);
-        if (sizes[i] > 1 && cg_abs(strides[i]) < spanned)
-            return false;
-    }
-    return p->out.data != p->a.data && p->out.data != p->b.data;
+    const cg_strided out = {p->out.data, cg_size_of(p->out.type), 3, sizes, strides};
+    return !cg_overlaps_itself(out) && p->out.data != p->a.data && p->out.data != p->b.data;
 }
 
 static bool suits_blas(const cg_matrix *x, ptrdiff_t rows, ptrdiff_t cols) {
@@ -80,25 +73,62 @@ static cg_outline outline_of(const cg_problem *p) {
                         .joins_cols = !axis->a && p->n == 1};
 }
 
-CG_NOINLINE cg_verdict try_product(const call *c) {
+/* Computes into new memory, and copies that to out in numpy's order. */
+static bool multiply_apart(const cg_problem *p) {
+    const ptrdiff_t size = cg_size_of(p->out.type), bytes = p->m * p->n * size;
+    char *memory = malloc((size_t)bytes);
+    for (ptrdiff_t index = 0; memory && index < p->stack->size; index++) {
+        cg_problem member = cg_member(p, index);
+        const cg_matrix out = member.out;
+        member.out = cg_row_major(memory, out.type, p->n * size);
+        cg_multiply_for_numpy(&member, CG_REPRODUCIBLE);
+        for (ptrdiff_t i = 0; i < p->m * p->n; i++)
+            memcpy(cg_from(out, i / p->n, i % p->n).data, memory + i * size, (size_t)size);
+    }
+    const bool done = memory != NULL;
+    free(memory);
+    return done;
+}
+
+CG_INLINE cg_problem problem_of(const call *c, cg_axis *axis) {
     const loop_form *form = &forms[c->ufunc];
-    if (cg_type_of(c->number) == CG_TYPE_COUNT)
-        return CG_LEFT_UNSERVED;
-    const cg_axis axis = {c->sizes[0], c->steps[0], c->steps[1], c->steps[2], 0, 0};
+    *axis = (cg_axis){c->sizes[0], c->steps[0], c->steps[1], c->steps[2], 0, 0};
     cg_problem p = {.m = size_at(c, form->m),
                     .n = size_at(c, form->n),
                     .k = size_at(c, form->k),
                     .a = matrix_at(c, 0, form->a_row, form->a_col),
                     .b = matrix_at(c, 1, form->b_row, form->b_col),
                     .out = matrix_at(c, 2, form->out_row, form->out_col),
-                    .axes = axis.size != 1,
-                    .stack = &axis};
+                    .axes = axis->size != 1,
+                    .stack = axis};
     p.a.conjugate = form->conjugates && cg_is_complex(p.a.type);
+    return p;
+}
+
+/* Never leaves the product to numpy, which would give other bits. */
+static void multiply_reproducibly(cg_problem *p) {
+    if (has_own_elements(p) ? cg_multiply_for_numpy(p, CG_REPRODUCIBLE) : multiply_apart(p))
+        return;
+    const PyGILState_STATE state = PyGILState_Ensure();
+    PyErr_SetString(PyExc_MemoryError, "no memory for a result whose out overlaps");
+    PyGILState_Release(state);
+}
+
+CG_NOINLINE cg_verdict try_product(const call *c) {
+    if (cg_type_of(c->number) == CG_TYPE_COUNT)
+        return CG_LEFT_UNSERVED;
+    cg_axis axis;
+    cg_problem p = problem_of(c, &axis);
     const cg_outline outline = outline_of(&p);
-    const cg_verdict verdict = cg_judge(&outline);
+    const cg_verdict verdict = cg_verdict_on(&outline);
+    const cg_mode mode = cg_accelerating.mode;
     if (verdict != CG_TAKEN)
         return verdict;
-    return has_own_elements(&p) && cg_multiply_for_numpy(&p) ? CG_TAKEN : CG_LEFT_UNSERVED;
+    if (mode != CG_REPRODUCIBLE)
+        return has_own_elements(&p) && cg_multiply_for_numpy(&p, mode) ? CG_TAKEN
+                                                                       : CG_LEFT_UNSERVED;
+    multiply_reproducibly(&p);
+    return CG_TAKEN;
 }
 
 static PyObject *describe(const call *c, int array, int rows, int cols) {
@@ -193,4 +223,36 @@ PyObject *cg_hook_ufunc(PyObject *module, PyObject *arguments) {
         if (hooks[ufunc][number] && !swap_loop((PyUFuncObject *)object, ufunc, number, on))
             complete &= cg_type_of(number) == CG_TYPE_COUNT;
     return PyBool_FromLong(complete);
+}
+
+/* `types` are those of the loop's three arrays. */
+static void reproducible_loop(char **arrays, const npy_intp *sizes, const npy_intp *steps,
+                              void *types) {
+    cg_axis axis;
+    cg_problem p = problem_of(&(call){MATMUL, *(char *)types, arrays, sizes, steps, NULL}, &axis);
+    if (p.m && p.n && axis.size)
+        multiply_reproducibly(&p);
+}
+
+/* Returns a ufunc like numpy.matmul, with all its keywords, whose loops give the promised bits. */
+PyObject *cg_new_reproducible_matmul(PyObject *module, PyObject *nothing) {
+    (void)module;
+    (void)nothing;
+    /* numpy takes the first that can hold both operands. */
+    static const char numbers[] = {NPY_BOOL,   NPY_BYTE,     NPY_UBYTE,     NPY_SHORT,
+                                   NPY_USHORT, NPY_INT,      NPY_UINT,      NPY_LONG,
+                                   NPY_ULONG,  NPY_LONGLONG, NPY_ULONGLONG, NPY_HALF,
+                                   NPY_FLOAT,  NPY_DOUBLE,   NPY_CFLOAT,    NPY_CDOUBLE};
+    enum { COUNT = sizeof numbers };
+    static PyUFuncGenericFunction loops[COUNT];
+    static char types[COUNT][3];
+    static void *data[COUNT];
+    for (int i = 0; i < COUNT; i++) {
+        loops[i] = reproducible_loop;
+        data[i] = memset(types[i], numbers[i], sizeof types[i]);
+    }
+    if (!PyUFunc_API && _import_umath() < 0)
+        return NULL;
+    return PyUFunc_FromFuncAndDataAndSignature(loops, data, types[0], COUNT, 2, 1, PyUFunc_None,
+                                               "matmul", NULL, 0, "(n?,k),(k,m?)->(n?,m?)");
 }

@@ -42,8 +42,23 @@ def environment_choice(variable: str, words: Sequence[_Word]) -> _Word | None:
 
 
 @cache
-def default_mode() -> Mode:
+def mode_in_environment() -> Mode:
     return environment_choice("CACHEGEMM_MODE", MODES) or "standard"
+
+
+promised_mode: Mode | None = None  # that of an `accelerate` in force, if it promises bits
+
+
+def default_mode() -> Mode:
+    return promised_mode or mode_in_environment()
+
+
+def ignored_by(array: Any, option: str) -> TypeError:
+    """Return the error for an option that the library of this array would not obey."""
+    return TypeError(
+        f"{type(array).__module__.partition('.')[0]} would compute this, and ignore {option}; "
+        "pass numpy arrays, or use gemm, which takes dask, pandas, torch and CuPy arrays"
+    )
 
 
 def mode(value: Any) -> Mode:

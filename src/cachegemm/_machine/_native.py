@@ -31,6 +31,7 @@ run_on: Callable[[int, Array, Array, Array], None] = _module.run_on
 set_acceleration: Callable[..., None] = _module.set_acceleration
 hook_method: Callable[[Any, str, bool], bool] = _module.hook_method
 hook_ufunc: Callable[[Any, str, bool], bool] = _module.hook_ufunc
+reproducible_matmul: Callable[[], Any] = _module.reproducible_matmul
 start_tally: Callable[..., None] = _module.start_tally
 
 

@@ -2,23 +2,24 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from functools import cache, partial
+from typing import Any
 
 import numpy as np
 
 from .. import _checks
+from .._backends import cpu
 from .._base import _dtypes, _options
+from .._base._float_errors import quietly
 from .._base._packed import PackedBase, plain, unwrap
 from .._base._problem import Problem
 from .._checks import Call
 from .._machine import _native
 from ._gemm import multiply
-
-if TYPE_CHECKING:
-    pass
-
+from .einsum._converting import check_not_traced
 
 _numpy_matmul = np.matmul  # kept, so that `numpy.matmul = cachegemm.matmul` does not recurse
+_USUAL = np.ndarray.__array_ufunc__
 
 
 @_native.with_shortcut(like_numpy=True)
@@ -26,15 +27,41 @@ def matmul(a: Any, b: Any, /, out: Any = None, **numpy_keywords: Any) -> Any:
     """Stand in for `numpy.matmul`, with its shapes, types and errors.
 
     Arrays of built-in numeric types, with at most an `out` of the natural shape and type, run on
-    cachegemm's kernels. Everything else goes to numpy.
+    cachegemm's kernels. Everything else goes to numpy, but in mode "reproducible" it runs on the
+    kernels too, or is refused.
     """
     if not numpy_keywords:
         problem = _matmul_problem(a, b, out)
         if problem is not None:
             return multiply(problem, Call(a, b, out))
+    for value in a, b:
+        check_not_traced(value)
     if out is not None:
         numpy_keywords["out"] = out
-    return _numpy_matmul(plain(a), plain(b), **numpy_keywords)
+    function = _reproducibly if _options.default_mode() == "reproducible" else _numpy_matmul
+    return function(plain(a), plain(b), **numpy_keywords)
+
+
+@cache
+def _ufunc() -> Any:
+    return _native.reproducible_matmul()
+
+
+def _reproducibly(a: Any, b: Any, /, **keywords: Any) -> Any:
+    """Let numpy read the arguments, for a ufunc whose loops are ours."""
+    out = keywords.get("out")
+    for value in (a, b, *(out if isinstance(out, tuple) else [out])):
+        if getattr(type(value), "__array_ufunc__", _USUAL) is not _USUAL:
+            raise _options.ignored_by(value, 'mode "reproducible"')
+    cpu.machine()
+    try:
+        return quietly(partial(_ufunc(), a, b, **keywords))
+    except TypeError as error:
+        if any(np.asarray(x).dtype == object for x in (a, b)) and "dtype" not in keywords:
+            return _numpy_matmul(
+                a, b, **keywords
+            )  # Python's own arithmetic, of which no mode speaks
+        raise TypeError(f'mode "reproducible" cannot serve this call: {error}') from None
 
 
 def _matmul_problem(a: Any, b: Any, out: Any) -> Problem | None:

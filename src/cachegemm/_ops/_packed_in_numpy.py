@@ -12,8 +12,11 @@ import numpy as np
 from .._base import _dtypes
 from .._base._dtypes import Array, DType
 from .._base._packed import PackedBase, holds_packed, plain
+from .._base._tracing import outside_compiler
 from ._gemm import gemm
 from ._matmul import matmul
+from .einsum import dot
+from .einsum._converting import has_a_say
 
 _matmul, _dot = np.matmul, np.dot
 _OPERATORS = {bytes([opmap["BINARY_OP"], 4]): "@", bytes([opmap["BINARY_OP"], 17]): "@="}
@@ -44,7 +47,8 @@ class NumpyOperand(PackedBase):
         if any(isinstance(x, PackedBase) for x in written):
             return NotImplemented
         others = {name: plain(x) for name, x in keywords.items()}
-        return getattr(ufunc, method)(*map(plain, inputs), **others)
+        is_matmul = ufunc is _matmul and method == "__call__"
+        return (matmul if is_matmul else getattr(ufunc, method))(*map(plain, inputs), **others)
 
     def __array_function__(self, function: Any, types: Any, arguments: Any, keywords: Any) -> Any:
         """Serve `numpy.dot`. Any other function runs as if this method were not here."""
@@ -52,6 +56,8 @@ class NumpyOperand(PackedBase):
             a, _, *out = arguments
             if _is_served(a) and keywords.keys() <= {"out"}:
                 return _like_numpy(_dot, a, self, *out, **keywords)
+            if not has_a_say(a):
+                return dot(a, plain(self), *out, **keywords)
         usual = (NumpyOperand.__array_function__, np.ndarray.__array_function__)
         if all(kind.__array_function__ in usual for kind in types):
             original = getattr(function, "__wrapped__", None)
@@ -77,12 +83,14 @@ def _is_served(a: Any) -> bool:
 
 
 @lru_cache(maxsize=1024)
+@outside_compiler
 def _numpys_type(function: Any, a: DType, b: DType) -> DType:
     result: DType = function(np.empty((0, 0), a), np.empty((0, 0), b)).dtype
     return result
 
 
 @lru_cache(maxsize=1024)
+@outside_compiler
 def _rules_agree(a: DType, b: DType) -> bool:
     """Tell whether gemm and `numpy.matmul` sum and return these types alike."""
     if a.name not in _dtypes.KINDS:
@@ -91,6 +99,7 @@ def _rules_agree(a: DType, b: DType) -> bool:
     return types.sum == types.scale and types.result == _numpys_type(_matmul, a, b)
 
 
+@outside_compiler
 def _like_numpy(function: Any, a: Array, b: Any, out: Any = None) -> Any:
     """Compute `numpy.matmul` or `numpy.dot`, which differ here only in their types and errors."""
     dtype = _numpys_type(function, a.dtype, b.dtype)
@@ -100,7 +109,7 @@ def _like_numpy(function: Any, a: Array, b: Any, out: Any = None) -> Any:
         and (function is _matmul or out.flags.carray)
     )
     if not fits or a.shape[-1] != b.shape[0] or dtype.kind == "O":  # some mixes with bfloat16
-        return function(a, plain(b), out)
+        return (matmul if function is _matmul else dot)(a, plain(b), out)
     if "bfloat16" in (a.dtype.name, b.dtype.name):  # which matmul would hand back to numpy
         return gemm(a, b, out, dtype=dtype)
     return matmul(a, b, out)
@@ -114,6 +123,7 @@ def _asks_in_place(a: Any, keywords: dict[str, Any]) -> bool:
     return bool(keywords["axes"] == [own, (-2, -1), own])
 
 
+@outside_compiler
 def _in_place(a: Array, b: Any) -> Any:
     """Compute `a @= b`. A result that `a` cannot take is a new array, as for Python's numbers."""
     fits = a.shape[-1:] == b.shape[1:] and a.flags.writeable

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from ..._base import _options
 from ..._base._dtypes import DType
+from ..._base._problem import Mode
 from ..._machine import _cores, _profile
 from ..._machine._caches import CacheLevel, cache_info
 from ..._machine._native import TYPES, configure, ffi, lib, pointer, type_code
@@ -103,6 +104,12 @@ def machine() -> Any:
     return _machine
 
 
+def promise_mode(mode: Mode | None) -> None:
+    """Make a mode the default in place of the environment's, or with None end that."""
+    _options.promised_mode = mode
+    _install(machine())
+
+
 def _isa_of(described: Any) -> str:
     return str(ffi.string(lib.cg_isa_name(described)).decode())
 
@@ -116,7 +123,7 @@ def reload() -> None:
     global _machine, _threads_are_set
     configure(0, 0)
     _machine, _threads_are_set = None, False
-    _options.default_mode.cache_clear()
+    _options.mode_in_environment.cache_clear()
     cache_info.cache_clear()
     _profile.reload()
 

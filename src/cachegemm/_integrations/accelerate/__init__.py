@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import os
+import sys
 import threading
-from typing import Self
+from typing import Any, NamedTuple, Self
 
 from ..._base import _options
 from ..._base._problem import Mode
@@ -40,10 +41,39 @@ class Acceleration:
         )
 
 
+class _Promise(NamedTuple):
+    """Puts a mode in force in the process that unpickles it."""
+
+    mode: Mode
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _keep, (self.mode,)
+
+
+def _keep(mode: Mode) -> _Promise:
+    accelerate(mode=mode)
+    return _Promise(mode)
+
+
+def _pass_on(mode: Mode | None) -> None:
+    """Make multiprocessing's new processes keep this mode, however they are started.
+
+    Each is sent a copy of its parent's settings. The environment would not do, since the children
+    of a fork server have the server's.
+    """
+    if mode or "multiprocessing" in sys.modules:
+        import multiprocessing
+
+        settings = vars(multiprocessing.current_process())["_config"]
+        settings["cachegemm"] = mode and _Promise(mode)
+
+
 def _put_in_force(accelerations: list[Acceleration]) -> None:
     from . import _hooks
 
-    _hooks.switch(accelerations[-1].mode if accelerations else None)
+    mode = accelerations[-1].mode if accelerations else None
+    _hooks.switch(mode)
+    _pass_on(mode if mode == "reproducible" else None)
     _in_force[:] = accelerations
 
 
@@ -55,8 +85,9 @@ def accelerate(*, mode: str | None = None) -> Acceleration:
 
     Args:
         mode: "standard" and "fast" leave to numpy what it does as fast. "reproducible" takes every
-            product, and gives the same bits on every machine. By default, the mode of an earlier
-            call that is still in force, else `CACHEGEMM_MODE`.
+            product, and gives the same bits on every machine; it also becomes the default of
+            cachegemm's own functions, and holds in multiprocessing's new processes. By default, the
+            mode of an earlier call that is still in force, else `CACHEGEMM_MODE`.
 
     Returns:
         An object whose `undo()` ends it. It also serves in a `with` statement.
@@ -66,6 +97,6 @@ def accelerate(*, mode: str | None = None) -> Acceleration:
     with _lock:
         inherits = mode is None and _in_force
         acceleration = Acceleration(_in_force[-1].mode if inherits else _options.mode(mode))
-        _hooks.try_out()
+        _hooks.check(acceleration.mode)
         _put_in_force([*_in_force, acceleration])
     return acceleration

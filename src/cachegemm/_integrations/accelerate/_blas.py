@@ -1,7 +1,7 @@
-"""Keeps OpenBLAS's idle workers from taking the cores that ours need.
+"""Finds out whether OpenBLAS's idle workers leave the cores to ours.
 
-After each call they spin for 2**28 cycles, a tenth of a second. OpenBLAS reads another exponent
-from the environment when it is loaded, and applies it when it starts its workers.
+After each call they spin for 2**28 cycles, a tenth of a second, unless the environment had another
+exponent when OpenBLAS was loaded. To restart them later is not safe: its threaded LU then hangs.
 """
 
 from __future__ import annotations
@@ -15,7 +15,6 @@ from typing import Any, NamedTuple
 from ..._backends import cpu
 
 VARIABLE = "OPENBLAS_THREAD_TIMEOUT"
-BRIEF = 18  # about 0.1 ms: LAPACK's next call finds the workers awake, and our next finds them gone
 LONGEST_HARMLESS = 20
 
 # Through these, the symbols of numpy's and scipy's own copies of OpenBLAS can be found.
@@ -47,29 +46,20 @@ def _public(library: ctypes.CDLL | None, name: str) -> Any:
     return next((getattr(library, x) for x in names if hasattr(library, x)), None)
 
 
-def _let_rest(library: ctypes.CDLL | None) -> bool:
-    """Make a loaded OpenBLAS spin only briefly, if that is safe. Tell whether it now does."""
+def _rests(library: ctypes.CDLL | None) -> bool:
     kind = _public(library, "get_parallel")
     if library is None or kind is None or kind() != PTHREADS:
         return kind is not None and kind() == SEQUENTIAL
-    needed = ("openblas_thread_timeout", "openblas_read_env", "blas_thread_shutdown_")
-    if not all(hasattr(library, name) for name in needed):  # as in numpy 2.5's wheels
-        given = os.environ.get(VARIABLE, "")
-        return given.isdecimal() and 0 < int(given) <= LONGEST_HARMLESS
-    # It stops its workers in this way before every fork, and its next call starts them again. That
-    # would break a call that another thread has under way.
-    if not library.openblas_thread_timeout() and len(sys._current_frames()) == 1:
-        library.openblas_read_env()
-        library.blas_thread_shutdown_()
-    return bool(0 < library.openblas_thread_timeout() <= LONGEST_HARMLESS)
+    if hasattr(library, "openblas_thread_timeout"):
+        return bool(0 < library.openblas_thread_timeout() <= LONGEST_HARMLESS)
+    given = os.environ.get(VARIABLE, "")  # numpy 2.5's wheels hide that function
+    return given.isdecimal() and 0 < int(given) <= LONGEST_HARMLESS
 
 
-def calm() -> Blas:
-    """Shorten the spinning for good, in copies yet to be loaded too, unless the user has chosen."""
-    if VARIABLE not in os.environ:
-        os.putenv(VARIABLE, str(BRIEF))
+def numpys() -> Blas:
+    """Describe numpy's BLAS. Its workers rest only if those of scipy's own copy do too."""
     library, scipys = _library_of(NUMPYS), _library_of(SCIPYS)
-    rests = _let_rest(library) and (scipys is None or _let_rest(scipys))
+    rests = _rests(library) and (scipys is None or _rests(scipys))
     kind, count = _public(library, "get_parallel"), _public(library, "get_num_threads")
     if not kind or not count or kind() == SEQUENTIAL:
         return Blas(rests, 0)

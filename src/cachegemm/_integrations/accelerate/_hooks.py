@@ -13,9 +13,11 @@ import numpy as np
 
 from ..._backends import cpu
 from ..._base import _options
-from ..._base._dtypes import Array, DType
+from ..._base._dtypes import Array
 from ..._base._problem import Mode
 from ..._machine import _native
+from ..._ops import einsum
+from ..._ops.einsum._network import numbered
 from . import _blas
 
 _IS_NUMPY_1 = np.__version__.startswith("1.")
@@ -28,8 +30,6 @@ _SIGNATURES = {
     "vecmat": "(n),(n,m)->(m)",
     "vecdot": "(n),(n)->()",
 }
-_EINSUM_KEYWORDS = {"out", "dtype", "order", "casting"}
-_EINSUM_OUTS = (type(None), np.ndarray, np.memmap)
 
 
 class Hook(NamedTuple):
@@ -64,44 +64,6 @@ def _candidates() -> dict[str, Hook]:
     }
 
 
-def _stays_in_range(operands: list[Array]) -> bool:
-    """Tell whether no order of multiplying these can overflow, underflow or meet an infinity."""
-    dtype = np.result_type(*operands)
-    if dtype.kind not in "fc":
-        return True
-    limits, highest, lowest = np.finfo(np.promote_types(dtype, np.float32)), 0.0, 0.0
-    for operand in operands:
-        sizes = np.abs(operand, dtype=limits.dtype if operand.dtype.kind != "c" else None)
-        highest += np.log2(float(sizes.max(initial=1)) * max(sizes.size, 1))
-        lowest += np.log2(float(sizes.min(initial=1, where=sizes > 0)))
-    return bool(highest < limits.maxexp - 1 and lowest > limits.minexp)
-
-
-def _einsum(mode: Mode, /, *arguments: Any, **keywords: Any) -> Any:
-    """Stand in for c_einsum, which knows fewer keywords than ours, and never warns.
-
-    Overrides have had their turn, so from here on every operand counts as a plain array.
-    """
-    from ..._ops.einsum import einsum
-
-    if keywords.keys() - _EINSUM_KEYWORDS or type(keywords.get("out")) not in _EINSUM_OUTS:
-        return _core.c_einsum(*arguments, **keywords)
-    plain = list(arguments)
-    operands = slice(1, None) if isinstance(plain[0], str | bytes) else slice(0, -1, 2)
-    plain[operands] = map(np.asarray, plain[operands])
-    keywords.setdefault("order", "K")
-    with np.errstate(all="ignore"):
-        in_steps = len(plain[operands]) > 2 and mode != "reproducible"
-        if in_steps and not _stays_in_range(plain[operands]):
-            return _core.c_einsum(*arguments, **keywords)
-        return einsum(*plain, **keywords, mode=mode)
-
-
-@cache  # which keeps each alive for the C side
-def _einsum_in(mode: Mode) -> Callable[..., Any]:
-    return partial(_einsum, mode)
-
-
 _trials: list[str] = []
 
 
@@ -111,20 +73,10 @@ def _trial_einsum(*operands: Any, **keywords: Any) -> Any:
     return _core.c_einsum(*operands, **keywords)
 
 
-@cache
-def _stand_ins(dtype: DType, overflow: int, underflow: int, invalid: int) -> tuple[Array, Array]:
-    """Return two diagonal matrices whose product has these floating-point errors."""
-    largest, smallest = np.finfo(dtype).max, np.finfo(dtype).smallest_normal
-    terms = [(smallest, smallest)] * underflow + [(largest, largest)] * overflow
-    terms += [(np.inf, 0)] * invalid + [(0, 0)]
-    a, b = (np.diag(np.array(values, dtype)) for values in zip(*terms, strict=True))
-    return a, b
-
-
-def _configure(mode: Mode | None, everything: bool, einsum: Callable[..., Any]) -> None:
-    blas = _blas.calm() if mode else _blas.UNKNOWN
+def _configure(mode: Mode | None, everything: bool, function: Callable[..., Any]) -> None:
+    blas = _blas.numpys() if mode else _blas.UNKNOWN
     code, machine = _options.MODES.index(mode or "standard"), _native.pointer(cpu.machine())
-    _native.set_acceleration(bool(mode), code, everything, *blas, machine, einsum, _stand_ins)
+    _native.set_acceleration(bool(mode), code, everything, *blas, machine, function, numbered)
 
 
 def _holds(hook: Hook) -> bool:
@@ -141,30 +93,35 @@ def _holds(hook: Hook) -> bool:
     return cpu.products() + len(_trials) > before and np.ravel(result).tolist() == [32]
 
 
-_holding: list[Hook] | None = None
-
-
-def try_out() -> None:
-    """Try each hook on a small product, the first time, and name those that do not hold."""
-    global _holding
-    if _holding is not None:
-        return
+@cache
+def _tried() -> tuple[list[Hook], list[str]]:
+    """Try each hook on a small product. Return those that hold, and the names of the others."""
     candidates = _candidates()
     _configure("standard", True, _trial_einsum)
     try:
         failed = [name for name, hook in candidates.items() if not _holds(hook)]
     finally:
         _configure(None, False, _trial_einsum)
-    _holding = [hook for name, hook in candidates.items() if name not in failed]
-    if failed:
+    return [hook for name, hook in candidates.items() if name not in failed], failed
+
+
+def check(mode: Mode) -> None:
+    """Name the hooks that do not hold: in an error if the mode promises bits, else once."""
+    is_first = not _tried.cache_info().currsize
+    if failed := _tried()[1]:
         message = f"cachegemm cannot reach {', '.join(failed)} in numpy {np.__version__}"
-        warnings.warn(f"{message}; numpy runs those products", RuntimeWarning, stacklevel=3)
+        if mode == "reproducible":
+            raise RuntimeError(f'{message}, so it cannot give the bits of mode "reproducible"')
+        if is_first:
+            warnings.warn(f"{message}; numpy runs those products", RuntimeWarning, stacklevel=3)
 
 
 def switch(mode: Mode | None, *, everything: bool = False) -> None:
     """Put the hooks in, or with None take them out. `everything` is for tests and benchmarks."""
-    _configure(mode, everything or mode == "reproducible", _einsum_in(mode or "standard"))
-    for hook in _holding or ():
+    promised = mode == "reproducible"
+    cpu.promise_mode(mode if promised else None)
+    _configure(mode, everything or promised, partial(einsum.as_one_loop, mode or "standard"))
+    for hook in _tried()[0]:
         hook.switch(bool(mode))
 
 

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ..._base._options import default_mode
 from ..._machine import _native
 from ..._machine._native import signature
 from . import _originals
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
 # By the signature of a call: what computes it, or False where numpy does.
 _programs: dict[bytes | None, Any] = {}
 _MOST_PROGRAMS = 1024
-_NAMED = slice(1, None)  # einsum's operands, after its subscripts
+_TEXTS = (str, bytes)
 
 
 @_native.with_shortcut(like_numpy=True, is_dot=True)
@@ -32,15 +33,17 @@ def dot(
 ) -> Any:
     """Stand in for `numpy.dot`, with its shapes, types and errors.
 
-    `mode` and `threads` are as in `gemm`. Whatever the kernels do not serve goes to numpy.
+    `mode` and `threads` are as in `gemm`. Whatever the kernels do not serve goes to numpy,
+    but in mode "reproducible" it is refused.
     """
-    key = signature("dot", a, b, out, mode, threads)
+    mode = default_mode() if mode is None else mode
+    key = signature((a, b), out, "dot", mode, threads)
     program = _programs.get(key)
-    if program is None and not (np.isscalar(a) or np.isscalar(b)):
+    if program is None:
         if arrays := plain_arrays((a, b)):
             result = dot(arrays[0], arrays[1], out, mode=mode, threads=threads)
             return like_dots(result, a, b) if out is None else result
-        program = _remember(key, (a, b), _calls().dot(a, b, out, mode, threads))
+        program = _remember(key, _readers().dot(a, b, out, mode, threads))
     if program:
         return program((a, b), out)
     return _originals.dot(a, b) if out is None else _originals.dot(a, b, out=out)
@@ -56,14 +59,16 @@ def tensordot(
 ) -> Any:
     """Stand in for `numpy.tensordot`, without its transposed copies of the operands.
 
-    `mode` and `threads` are as in `gemm`. Whatever the kernels do not serve goes to numpy.
+    `mode` and `threads` are as in `gemm`. Whatever the kernels do not serve goes to numpy,
+    but in mode "reproducible" it is refused.
     """
-    key = signature("tensordot", a, b, axes, mode, threads)
+    mode = default_mode() if mode is None else mode
+    key = signature((a, b), None, "tensordot", axes, mode, threads)
     program = _programs.get(key)
     if program is None:
         if arrays := plain_arrays((a, b)):
             return tensordot(arrays[0], arrays[1], axes, mode=mode, threads=threads)
-        program = _remember(key, (a, b), _calls().tensordot(a, b, axes, mode, threads))
+        program = _remember(key, _readers().tensordot(a, b, axes, mode, threads))
     return program((a, b), None) if program else _originals.tensordot(a, b, axes)
 
 
@@ -78,42 +83,68 @@ def einsum(
 
     Products run on the kernels, without transposed copies. Three or more operands are put in a good
     order, unless `optimize` says otherwise. `mode` and `threads` are as in `gemm`. Whatever is not
-    a product goes to numpy.
+    a product goes to numpy, but in mode "reproducible" what the kernels do not serve is refused.
     """
-    key = signature(arguments, out, mode, threads, keywords)
+    form, operands = _parted(arguments)
+    mode = default_mode() if mode is None else mode
+    key = signature(operands, out, "einsum", form, mode, threads, keywords)
     program = _programs.get(key)
     if program is None:
-        operands = arguments[_places(arguments)]
-        if arrays := plain_arrays(operands):
-            converted = list(arguments)
-            converted[_places(arguments)] = arrays
-            return einsum(*converted, out=out, mode=mode, threads=threads, **keywords)
-        found = _calls().einsum(arguments, operands, out, mode, threads, keywords)
-        program = _remember(key, operands, found)
+        operands = plain_arrays(operands) or operands
+        key = signature(tuple(operands), out, "einsum", form, mode, threads, keywords)
+        program = _programs.get(key)
+        if program is None:
+            program = _remember(
+                key, _readers().einsum(form, operands, out, mode, threads, keywords)
+            )
     elif not program and not keywords and out is None:
         return _originals.plain_einsum(*arguments)
     if program:
-        return program(arguments[_NAMED if type(arguments[0]) is str else _places(arguments)], out)
+        return program(operands, out)
     if out is not None:  # another library may take the call, and may know no `out`
         keywords["out"] = out
     return _originals.einsum(*arguments, **keywords)
 
 
-def _places(arguments: Sequence[Any]) -> slice:
-    """Say where einsum's operands are. Without subscripts, each comes before its sublist."""
-    named = arguments and isinstance(arguments[0], str | bytes)
-    return _NAMED if named else slice(0, len(arguments) // 2 * 2, 2)
+def as_one_loop(mode: str, /, *arguments: Any, **keywords: Any) -> Any:
+    """Stand in for the loop behind `numpy.einsum`, which knows fewer keywords, and never warns.
+
+    Overrides have had their turn, so from here on every operand counts as a plain array.
+    """
+    out, options = keywords.get("out"), {"order": "K"} | keywords
+    options.pop("out", None)
+    form, given = _parted(arguments)
+    if options.keys() <= {"dtype", "order", "casting"} and isinstance(out, np.ndarray | None):
+        operands, target = tuple(map(np.asarray, given)), None if out is None else np.asarray(out)
+        key = signature(operands, target, "loop", form, mode, options)
+        program = _programs.get(key)
+        if program is None:
+            found = _readers().einsum(form, operands, target, mode, None, options, for_numpy=True)
+            program = _remember(key, found)
+        if program:
+            result = program(operands, target)
+            return result if out is None else out
+    return _originals.plain_einsum(*arguments, **keywords)
 
 
-def _calls() -> Any:
-    from . import _reading  # not at the top, to keep the package's import short
+def _parted(arguments: tuple[Any, ...]) -> tuple[Any, Any]:
+    """Return einsum's subscripts, or the sublist that follows each operand; and the operands."""
+    if arguments and isinstance(arguments[0], _TEXTS):
+        return arguments[0], arguments[1:]
+    paired = len(arguments) // 2 * 2
+    return arguments[1::2] + arguments[paired:], arguments[:paired:2]
+
+
+@cache
+def _readers() -> Any:
+    """Import what plans a call. It waits for the first, to keep the package's import short."""
+    from . import _reading
 
     return _reading
 
 
-def _remember(key: bytes | None, operands: Sequence[Any], program: Any) -> Any:
-    """A key tells arrays by their layout, but a list of numbers only by its values."""
-    if key is not None and all(type(x) is np.ndarray for x in operands):
+def _remember(key: bytes | None, program: Any) -> Any:
+    if key is not None:
         if len(_programs) >= _MOST_PROGRAMS:
             _programs.clear()
         _programs[key] = program or False

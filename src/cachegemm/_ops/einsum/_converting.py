@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ..._base._placement import on_device
+from ..._base._placement import is_instance, on_device
+from ..._base._tracing import check_eager, outside_compiler
 
 _USUAL = np.ndarray.__array_function__
 
@@ -17,11 +18,18 @@ def has_a_say(value: Any) -> bool:
     return getattr(type(value), "__array_function__", _USUAL) is not _USUAL
 
 
+def check_not_traced(value: Any) -> None:
+    if is_instance(value, "torch", "Tensor"):
+        check_eager(value, "an operand")
+
+
+@outside_compiler
 def plain_arrays(operands: Sequence[Any]) -> list[Any] | None:
     """Return the operands with some converted, or None if none needs to be, or can be."""
     arrays, changed = list(operands), False
     for place, value in enumerate(operands):
         if type(value) is not np.ndarray and not has_a_say(value) and not on_device(value):
+            check_not_traced(value)
             try:
                 arrays[place], changed = np.asarray(value), True
             except (TypeError, ValueError, RuntimeError):

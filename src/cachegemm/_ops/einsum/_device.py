@@ -123,11 +123,9 @@ def contract(request: Request, operands: Sequence[Any], out: Any) -> Any:
         result = _zeros(request, resident, target)
         return result.array if out is None else out
     values = dict(enumerate(tensors))
-    wide = step_types(request.dtype, request.dtype, request.dtype).sum
-    between = wide if wide.kind == "f" else request.dtype
     for place, step in enumerate(steps, len(tensors)):
         a, *b = map(values.pop, step.places)
         last = (network.output, request.dtype, target)
-        labels, dtype, into = last if step is steps[-1] else (step.output, between, None)
+        labels, dtype, into = last if step is steps[-1] else (step.output, request.between, None)
         result = values[place] = _product(request, a, b[0] if b else _one(a), labels, dtype, into)
     return result.array if out is None else out

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 import re
-from collections.abc import Iterable, Sequence, Sized
+from collections.abc import Iterable, Sized
 from functools import lru_cache
 from itertools import chain
 from typing import Any, NamedTuple, TypeAlias
@@ -25,8 +25,10 @@ class Network(NamedTuple):
     broadcasts: bool  # an axis of one element stretches to meet a longer one
 
 
-def spelled(sublists: Sequence[Any], has_output: bool) -> str | None:
-    """Write einsum's other form, lists of numbers, as subscripts."""
+def spelled(form: Any, operands: int) -> str | None:
+    """Return einsum's subscripts as text, given them or else the tuple of its sublists."""
+    if isinstance(form, str | bytes):
+        return form if isinstance(form, str) else form.decode("latin-1")
 
     def letter(item: Any) -> str:
         if item is Ellipsis:
@@ -35,13 +37,13 @@ def spelled(sublists: Sequence[Any], has_output: bool) -> str | None:
             raise IndexError(item)
         return LETTERS[operator.index(item)]
 
-    if not all(isinstance(sublist, Sized) for sublist in sublists):  # which reading would use up
+    if not all(isinstance(sublist, Sized) for sublist in form):  # which reading would use up
         return None
     try:
-        terms = ["".join(map(letter, sublist)) for sublist in sublists]
+        terms = ["".join(map(letter, sublist)) for sublist in form]
     except (TypeError, IndexError):
         return None
-    return f"{','.join(terms[:-1])}->{terms[-1]}" if has_output else ",".join(terms)
+    return f"{','.join(terms[:-1])}->{terms[-1]}" if len(form) > operands else ",".join(terms)
 
 
 def _parts(term: str) -> tuple[Labels, bool, Labels] | None:
@@ -77,6 +79,17 @@ def from_subscripts(subscripts: str, ranks: tuple[int, ...]) -> Network | None:
         return None
     summed = tuple(x for x in dict.fromkeys(letters) if x not in output)
     return Network(tuple(inputs), output, summed, broadcasts=True)
+
+
+@lru_cache(maxsize=1024)
+def numbered(form: Any, ranks: bytes) -> bytes | None:
+    """Give the label of each operand's axes, and then of the result's, as a number from 0 up."""
+    subscripts = spelled(form, len(ranks))
+    network = None if subscripts is None else from_subscripts(subscripts, tuple(ranks))
+    if network is None:
+        return None
+    labels = [*chain(*network.inputs, network.output)]
+    return bytes(map([*dict.fromkeys(labels)].index, labels))
 
 
 def _axis_list(axes: Any, rank: int) -> list[int]:

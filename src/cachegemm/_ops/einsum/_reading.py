@@ -3,167 +3,227 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from functools import partial
+from itertools import chain
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ... import _checks
 from ..._backends import cpu
 from ..._base import _options
+from ..._base._packed import PackedBase
 from ..._base._placement import on_device
+from ..._base._tracing import outside_compiler
 from ..._machine import _native
-from .._packed import Packed
 from . import _device, _host, _originals
 from ._converting import has_a_say
 from ._host import Program
 from ._network import Network, from_axes, from_subscripts, sizes_of, spelled
+from ._ranges import stays_in_range
 from ._request import Request
 from ._result import common_type
+from ._running import steps_for
 
 _KEYWORDS = {"dtype": None, "order": None, "casting": "safe", "optimize": True}
 _TYPES_BY_VALUE = np.lib.NumpyVersion(np.__version__) < "2.0.0"  # for arrays without axes
 
 
+class _Call(NamedTuple):
+    read: Callable[[tuple[int, ...]], Network | None]  # given each operand's number of axes
+    # The same call of numpy's function. Its einsum must not put the operands in order, since its
+    # steps would sum in their own types.
+    numpys: Program
+    keywords: dict[str, Any]
+    mode: Any
+    threads: Any
+    scalars: bool  # a result without axes is a numpy scalar
+    for_numpy: bool = False  # it came to numpy's own einsum, under `accelerate`
+
+
+class _Refusal(NamedTuple):
+    """Why the kernels do not compute a call."""
+
+    reason: str
+    is_fault: bool = True  # numpy will find it too, and has the words for it
+
+
+_OBJECTS = _Refusal("Python's own arithmetic computes objects, and no mode speaks of those")
+
+
+def _is_foreign(value: Any) -> bool:
+    return has_a_say(value) and not isinstance(value, PackedBase) and not on_device(value)
+
+
 def _array(value: Any) -> Any:
-    """Return an operand as an array, or None if its own class has a say in numpy's functions."""
+    """Return an operand as an array, or None if it is none."""
     if on_device(value):
         _checks.check_no_gradient(_checks.Call(value, None))
         return _checks.as_array(value, "an operand")
-    if has_a_say(value) and not isinstance(value, Packed):
-        return None
     try:
         return np.asarray(value)
     except (TypeError, ValueError, RuntimeError):
         return None
 
 
-def _program(
-    read: Callable[[tuple[int, ...]], Network | None],
-    operands: Sequence[Any],
-    out: Any,
-    mode: Any,
-    threads: Any,
-    keywords: dict[str, Any],
-    *,
-    scalars: bool,
-    one_loop: Program | None = None,
-) -> Program | None:
-    """`read` makes the network, from the number of axes that each operand has.
+@outside_compiler
+def _program(call: _Call, operands: Sequence[Any], out: Any) -> Program | None:
+    """Apply the rule of modes: a call that is promised bits gives them or raises."""
+    cpu.machine()  # which the programs run on
+    threads = None if call.threads is None else _options.thread_limit(call.threads)
+    call = call._replace(mode=_options.mode(call.mode), threads=threads)
+    promised = call.mode == "reproducible" and not call.for_numpy
+    for foreign in filter(_is_foreign, (*operands, out)):
+        if promised or threads:
+            raise _options.ignored_by(foreign, 'mode "reproducible"' if promised else "threads")
+        return None
+    found = _served(call, operands, out)
+    if not isinstance(found, _Refusal):
+        return found
+    if not promised or found is _OBJECTS:
+        return None
+    if found.is_fault:
+        call.numpys(operands, out)
+    raise TypeError(f'mode "reproducible" cannot serve this call: {found.reason}')
 
-    With `scalars`, a result without axes is a numpy scalar. `one_loop` is returned for a valid call
-    that is left to numpy, which must not order it: its steps would sum in the operands' own types.
-    """
-    cpu.machine()  # reads the defaults, which are part of a call's signature
-    mode = _options.mode(mode)
-    threads = None if threads is None else _options.thread_limit(threads)
+
+def _served(call: _Call, operands: Sequence[Any], out: Any) -> Program | _Refusal | None:
     arrays = list(map(_array, operands))
     target = _array(out) if isinstance(out, np.ndarray) or on_device(out) else None
     if any(x is None for x in arrays) or (target is None) != (out is None):
-        return None
-    resident = any(map(on_device, (*operands, out)))
-    request = _request(read, arrays, target, _KEYWORDS | keywords, mode, threads)
-    if isinstance(request, str):
-        if resident:  # numpy cannot read these, so it cannot say what is wrong either
+        return _Refusal("an operand or out is no array")
+    request = _request(call, arrays, target)
+    if any(map(on_device, (*operands, out))):
+        if isinstance(request, _Refusal):  # numpy cannot read these, so it cannot say what is wrong
             shapes = ", ".join(f"{x.dtype} {tuple(x.shape)}" for x in arrays)
-            raise ValueError(f"{request}; the operands are {shapes}")
+            raise ValueError(f"{request.reason}; the operands are {shapes}")
+        given = [x if on_device(x) else y for x, y in zip(operands, arrays, strict=True)]
+        return lambda *_: _native.in_default_float_mode(_device.contract)(request, given, out)
+    if isinstance(request, _Refusal):
+        return request
+    if len(arrays) == 1 and not request.network.summed:  # a view, or a copy
         return None
-    if resident:
-        contract = _native.in_default_float_mode(_device.contract)
-        return lambda *_: contract(
-            request, [x if on_device(x) else y for x, y in zip(operands, arrays, strict=True)], out
-        )
-    if _TYPES_BY_VALUE and not all(x.ndim for x in arrays):
-        return None
-    program = _host.program_for(request, arrays, target)
+    if _TYPES_BY_VALUE and call.keywords.get("dtype") is None and not all(x.ndim for x in arrays):
+        network = request.network
+        return partial(_typed_by_value, call._replace(read=lambda _: network))
+    found = _on_host(call, request, arrays, target)
+    if not callable(found) or all(type(x) is np.ndarray for x in operands):
+        return found
+    return lambda *_: found(arrays, out)
+
+
+def _typed_by_value(call: _Call, arrays: Sequence[Any], out: Any) -> Any:
+    """numpy 1 chooses the type by the value of an operand without axes, so no program lasts."""
+    dtype = np.result_type(*arrays, *[out] * (out is not None))
+    typed = call._replace(keywords=call.keywords | {"dtype": dtype, "casting": "unsafe"})
+    return (_program(typed, arrays, out) or call.numpys)(arrays, out)
+
+
+def _on_host(
+    call: _Call, request: Request, arrays: list[Any], out: Any
+) -> Program | _Refusal | None:
+    steps = steps_for(request, arrays)
+    if steps is None:
+        return _Refusal(f"optimize={request.optimize!r} gives no order for these operands", False)
+    program = _host.program_for(request, steps, arrays, out)
     if program is None:
-        return one_loop if _host.steps_for(request, arrays) else None
-    run = (
-        (lambda *given: program(*given)[()]) if scalars and not request.network.output else program
-    )
-    return run if all(type(x) is np.ndarray for x in operands) else lambda *_: run(arrays, out)
+        if call.mode != "reproducible":
+            return call.numpys if "optimize" in call.keywords else None
+        is_fault = out is None or not out.flags.writeable
+        return _Refusal("order is not valid, or out overlaps itself", is_fault)
+    numpys, dtype = call.numpys, request.dtype  # a program must not keep the call's arrays alive
+    guarded = len(steps) > 1 and request.as_one_loop and call.mode != "reproducible"
+    to_scalar = call.scalars and not request.network.output
+
+    def run(given: Sequence[Any], target: Any) -> Any:
+        if guarded and not stays_in_range(given, dtype):
+            return numpys(given, target)
+        return program(given, target)[()] if to_scalar else program(given, target)
+
+    return run if guarded or to_scalar else program
 
 
-def _request(
-    read: Callable[[tuple[int, ...]], Network | None],
-    arrays: Sequence[Any],
-    out: Any,
-    keywords: dict[str, Any],
-    mode: Any,
-    threads: int | None,
-) -> Request | str:
-    """Return the request, or what stands in its way."""
+def _request(call: _Call, arrays: Sequence[Any], out: Any) -> Request | _Refusal:
+    keywords = _KEYWORDS | call.keywords
     if len(keywords) > len(_KEYWORDS):
-        return f"there is no keyword {min(keywords.keys() - _KEYWORDS.keys())!r}"
-    network = read(tuple(len(x.shape) for x in arrays))
+        return _Refusal(f"there is no keyword {min(keywords.keys() - _KEYWORDS.keys())!r}")
+    network = call.read(tuple(len(x.shape) for x in arrays))
     if network is None:
-        return "the subscripts or axes are not valid for so many operands and axes"
+        return _Refusal("the subscripts or axes are not valid for so many operands and axes")
     sizes = sizes_of(network, (tuple(x.shape) for x in arrays))
     if sizes is None:
-        return "axes that belong together differ in size"
+        return _Refusal("axes that belong together differ in size")
     out_type = None if out is None else out.dtype
     stored, asked, casting = [x.dtype for x in arrays], keywords["dtype"], keywords["casting"]
-    dtype = common_type(stored, out_type, asked, casting)
+    # Where numpy must not compute, operands of any type are converted.
+    converts = call.mode == "reproducible" and not any(map(on_device, (*arrays, out)))
+    dtype = common_type(stored, out_type, asked, casting, converts)
     if dtype is None:
-        dtype = common_type(stored, out_type, asked, "unsafe")
+        if any(np.dtype("O") == x for x in ([*stored, out_type] if asked is None else [asked])):
+            return _OBJECTS
+        dtype = common_type(stored, out_type, asked, "unsafe", converts)
         if dtype is None:
-            return f"the kernels have no common type for these, with dtype={asked!r}"
-        return f"casting={casting!r} forbids computing in {dtype}"
+            types = ", ".join(map(str, dict.fromkeys(stored)))
+            return _Refusal(
+                f"the kernels have no common type for {types}, with dtype={asked!r}", False
+            )
+        return _Refusal(f"casting={casting!r} forbids computing in {dtype}")
     optimize = False if keywords["optimize"] is None else keywords["optimize"]
     order = "K" if keywords["order"] is None and optimize is False else keywords["order"]
-    request = Request(network, sizes, dtype, order, optimize, mode, threads)
+    as_one_loop = call.for_numpy or optimize is False
+    request = Request(network, sizes, dtype, order, optimize, call.mode, call.threads, as_one_loop)
     if out is not None and tuple(out.shape) != request.shape(network.output):
-        return f"out has shape {tuple(out.shape)}, but the result {request.shape(network.output)}"
+        shape = request.shape(network.output)
+        return _Refusal(f"out has shape {tuple(out.shape)}, but the result {shape}")
     return request
 
 
 def dot(a: Any, b: Any, out: Any, mode: Any, threads: Any) -> Program | None:
     def read(ranks: tuple[int, ...]) -> Network | None:
-        if 0 in ranks and not any(map(on_device, (a, b))):
-            return None
+        if isinstance(out, np.ndarray):  # numpy is strict about it
+            dtype = common_type([_array(a).dtype, _array(b).dtype], None, None, "safe")
+            if dtype is not None and not (out.flags.carray and out.dtype == dtype):
+                return None
         return from_axes(0 if 0 in ranks else (-1, max(ranks[1] - 2, 0)), (ranks[0], ranks[1]))
 
-    if isinstance(out, np.ndarray):  # numpy is strict about it
-        arrays = [_array(a), _array(b)]
-        dtypes = [x.dtype for x in arrays if x is not None]
-        if not (out.flags.carray and out.dtype == common_type(dtypes, None, None, "safe")):
-            return None
-    return _program(read, (a, b), out, mode, threads, {"order": "C"}, scalars=True)
+    def numpys(arrays: Sequence[Any], target: Any) -> Any:
+        return _originals.dot(*arrays, target)
+
+    return _program(_Call(read, numpys, {"order": "C"}, mode, threads, True), (a, b), out)
 
 
 def tensordot(a: Any, b: Any, axes: Any, mode: Any, threads: Any) -> Program | None:
     def read(ranks: tuple[int, ...]) -> Network | None:
         return from_axes(axes, (ranks[0], ranks[1]))
 
-    return _program(read, (a, b), None, mode, threads, {"order": "C"}, scalars=False)
+    def numpys(arrays: Sequence[Any], _: None) -> Any:
+        return _originals.tensordot(*arrays, axes)
+
+    return _program(_Call(read, numpys, {"order": "C"}, mode, threads, False), (a, b), None)
 
 
 def einsum(
-    arguments: Sequence[Any],
+    form: Any,
     operands: Sequence[Any],
     out: Any,
     mode: Any,
     threads: Any,
     keywords: dict[str, Any],
+    for_numpy: bool = False,
 ) -> Program | None:
-    if not operands:
-        return None
-    subscripts = arguments[0].decode("latin-1") if isinstance(arguments[0], bytes) else arguments[0]
-    if not isinstance(subscripts, str):
-        output = arguments[2 * len(operands) :]
-        subscripts = spelled([*arguments[1::2], *output], bool(output))
-
-    def read(ranks: tuple[int, ...]) -> Network | None:
-        network = None if subscripts is None else from_subscripts(subscripts, ranks)
-        is_view = network and len(ranks) == 1 and not network.summed and not on_device(operands[0])
-        return None if is_view else network
-
+    """`form` is the subscripts, or the tuple of the sublists."""
+    subscripts = spelled(form, len(operands))
     others = {name: value for name, value in keywords.items() if name != "optimize"}
 
-    def one_loop(arrays: Sequence[Any], target: Any) -> Any:
+    def numpys(arrays: Sequence[Any], target: Any) -> Any:
         given = others if target is None else others | {"out": target}
+        if subscripts is None:  # then nothing is remembered, and `form` is still the caller's
+            pairs = chain(*zip(arrays, form, strict=False))
+            return _originals.plain_einsum(*pairs, *form[len(arrays) :], **given)
         return _originals.plain_einsum(subscripts, *arrays, **given)
 
-    loop = one_loop if "optimize" in keywords else None
-    return _program(
-        read, operands, out, mode, threads, keywords, scalars=out is None, one_loop=loop
-    )
+    def read(ranks: tuple[int, ...]) -> Network | None:
+        return None if subscripts is None else from_subscripts(subscripts, ranks)
+
+    call = _Call(read, numpys, keywords, mode, threads, out is None, for_numpy)
+    return _program(call, operands, out) if operands else None

@@ -20,11 +20,15 @@ from ._arrangement import OUT, A, Arrangement, B, arrangements, merged
 class _Record:
     """A cg_problem without data, which runs on any arrays of the same shapes, strides and types."""
 
-    def __init__(self, contraction: Contraction, axes: Arrangement, threads: int) -> None:
+    def __init__(
+        self, contraction: Contraction, axes: Arrangement, threads: int, adds: bool
+    ) -> None:
         self._contraction = contraction
         self._kept: list[Any] = []  # what the record points to
         total, scale = sum_and_scale(contraction.types)
-        self._factors = np.array([1, 0], contraction.types.scale if scale != lib.CG_I32 else "i4")
+        self._factors = np.array(
+            [1, adds], contraction.types.scale if scale != lib.CG_I32 else "i4"
+        )
         one = ffi.cast("char *", address(self._factors))
         fields = {
             "m": math.prod(axis.size for axis in axes.m),
@@ -65,12 +69,14 @@ class _Record:
         return float(lib.cg_estimate_cycles(self._record, machine()))
 
 
-def prepare(contraction: Contraction, threads: int) -> Callable[[Array, Array, Array], None]:
+def prepare(
+    contraction: Contraction, threads: int, adds: bool
+) -> Callable[[Array, Array, Array], None]:
     """Return what takes a, b and out, in the arrangement that the planner expects to be fastest.
 
-    0 threads stands for the default.
+    0 threads stands for the default. With `adds`, the product is added to what out holds.
     """
-    ways = [_Record(contraction, axes, threads) for axes in arrangements(contraction)]
+    ways = [_Record(contraction, axes, threads, adds) for axes in arrangements(contraction)]
     best = min(ways, key=_Record.cycles)
     multiply = partial(run_on, best.address)
     vars(multiply)["keeps_alive"] = best

@@ -2,12 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
 
 from ..._base._dtypes import DType
 from ..._base._problem import Mode, Shape
 from ._network import Labels, Network
+
+# Takes the operands of a contraction or of one step, and then the array for its result.
+Compute: TypeAlias = Callable[..., Any]
+
+
+def is_half(dtype: DType) -> bool:
+    return dtype.name in ("float16", "bfloat16")
 
 
 class Request(NamedTuple):
@@ -18,9 +27,15 @@ class Request(NamedTuple):
     optimize: Any
     mode: Mode
     threads: int | None
+    as_one_loop: bool  # steps may not show, neither by overflowing nor by their memory
 
     def shape(self, labels: Labels) -> Shape:
         return tuple(self.sizes[label] for label in labels)
+
+    @property
+    def between(self) -> DType:
+        """The type of intermediates. Half types are rounded only once, at the end."""
+        return np.dtype(np.float32) if is_half(self.dtype) else self.dtype
 
     @property
     def output(self) -> Labels:

@@ -14,8 +14,13 @@ from ._network import Network
 _MOST_ITERATED = 31  # operands that every numpy's iterator takes, beside the result
 
 
-def common_type(operands: Sequence[DType], out: DType | None, dtype: Any, casting: Any) -> Any:
-    """Return the type in which numpy would multiply, if the kernels have it and casts allow."""
+def common_type(
+    operands: Sequence[DType], out: DType | None, dtype: Any, casting: Any, converts: bool = False
+) -> Any:
+    """Return the type in which numpy would multiply, if the kernels have it and casts allow.
+
+    Unless the caller `converts` them, the kernels need the types of the operands and out too.
+    """
     stored = [*operands] if out is None else [*operands, out]
     try:
         common = np.result_type(*stored) if dtype is None else np.dtype(dtype)
@@ -23,7 +28,9 @@ def common_type(operands: Sequence[DType], out: DType | None, dtype: Any, castin
         allowed &= out is None or np.can_cast(common, out, casting)
     except (TypeError, ValueError):
         return None
-    served = allowed and all(x.name in _dtypes.KINDS for x in (common, *stored))
+    served = allowed and all(
+        x.name in _dtypes.KINDS for x in (common, *([] if converts else stored))
+    )
     keeps_order = common.isnative or dtype is not None
     return (common if keeps_order else common.newbyteorder("=")) if served else None
 
@@ -39,26 +46,32 @@ def result_strides(
 ) -> tuple[int, ...] | None:
     """Return the strides in elements, from an iterator like that of `numpy.einsum`."""
     labels = [*network.output, *sorted(network.summed)]
-    views, axes = [], []
+    # Only strides decide, and an iterator refuses more turns than an index can count.
+    sizes = {**sizes, **{x: min(sizes[x], 2) for x in network.summed}}
+    views, axes, all_fortran = [], [], True
     for term, operand in zip(network.inputs[:_MOST_ITERATED], operands, strict=False):
         own = list(dict.fromkeys(term))
         if len(own) < len(term):
-            raw = operand.view(f"V{operand.itemsize}")
+            raw = operand if operand.dtype.hasobject else operand.view(f"V{operand.itemsize}")
             strides = [
                 sum(s for x, s in zip(term, raw.strides, strict=True) if x == y) for y in own
             ]
             shape = [raw.shape[term.index(x)] for x in own]
             operand = np.lib.stride_tricks.as_strided(raw, shape, strides)
-        views.append(operand)
+        all_fortran &= operand.flags.f_contiguous
+        corner: Any = (*(slice(sizes[x]) for x in own), ...)
+        views.append(operand[corner])
         axes.append([own.index(x) if x in own else -1 for x in labels])
     axes.append([*range(len(network.output)), *[-1] * len(network.summed)])
+    if order in ("A", "a"):
+        order = "F" if all_fortran else "C"
     if len(network.output) < 2 and order in ("C", "F", "A", "K"):
         return (1,) * len(network.output)
     iterate: Any = np.nditer  # whose annotations allow for one operand only
     try:
         walk = iterate(
             [*views, None],
-            ["reduce_ok", "zerosize_ok"],
+            ["reduce_ok", "refs_ok", "zerosize_ok"],
             [*[["readonly"]] * len(views), ["readwrite", "allocate"]],
             [*[None] * len(views), np.uint8],
             order,
