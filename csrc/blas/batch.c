@@ -4,7 +4,7 @@
  * stack. The shares depend on the shapes alone, so the thread count changes no bit. */
 #include "blas/faults.h"
 #include "blas/tally.h"
-#include "include/cachegemm.h"
+#include "blas/threads.h"
 #include "runtime/pool.h"
 
 enum {
@@ -18,6 +18,7 @@ enum {
 typedef struct {
     const cg_blas_batch *batch;
     ptrdiff_t members, share;
+    int threads;
 } work;
 
 static int trans_at(const cg_blas_batch *batch, const void *list, int group) {
@@ -81,7 +82,7 @@ static void run_share(void *argument, int seat, ptrdiff_t index) {
             call.a = batch->a[i];
             call.b = batch->b[i];
             call.c = batch->c[i];
-            cg_blas_multiply(&call, &strides);
+            cg_blas_multiply(&call, &strides, w->threads);
             i += strides.count;
         }
     }
@@ -106,7 +107,7 @@ void cg_blas_gemm_batch(const cg_blas_batch *batch) {
         cg_call_xerbla(batch->entry, fault);
         return;
     }
-    work w = {batch, 0, 0};
+    work w = {batch, 0, 0, 0};
     double worth = 0; /* in shares */
     for (int group = 0; group < batch->groups; group++) {
         const double each = (double)batch->m[group] * batch->n[group] * batch->k[group];
@@ -116,7 +117,8 @@ void cg_blas_gemm_batch(const cg_blas_batch *batch) {
     if (!w.members)
         return;
     w.share = cg_ceil_div(w.members, worth < MOST_SHARES ? (ptrdiff_t)worth + 1 : MOST_SHARES);
+    w.threads = cg_blas_threads(worth * SHARE_WORK);
     cg_watch unwatched = {0};
-    cg_for_each((cg_team){cachegemm_get_num_threads(), worth < BRIEF_SHARES, &unwatched},
+    cg_for_each((cg_team){w.threads, worth < BRIEF_SHARES, &unwatched},
                 cg_ceil_div(w.members, w.share), run_share, &w);
 }

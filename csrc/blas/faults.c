@@ -1,6 +1,7 @@
 /* The reference BLAS's rules for arguments, and its way to report a bad one. */
 #include "blas/faults.h"
 
+#include <dlfcn.h>
 #include <stdio.h>
 
 #include "blas/tally.h"
@@ -18,11 +19,12 @@ static bool is_short(const cg_blas_call *call, int ld, int trans, int rows, int 
     return ld < cg_max(cg_lies_by_rows(call->layout, trans) ? cols : rows, 1);
 }
 
+/* A symmetric result has no conjugate in it, and a Hermitian one has it in the transposed factor.
+ */
 static bool takes_trans(const cg_entry *entry, int trans) {
-    const int refused = entry->routine == CG_HERK                                 ? CG_TRANS
-                        : entry->routine == CG_SYRK && cg_is_complex(entry->type) ? CG_CONJ_TRANS
-                                                                                  : 0;
-    return cg_is_trans(trans) && trans != refused;
+    if (entry->routine == CG_HERK)
+        return trans == CG_NO_TRANS || trans == CG_CONJ_TRANS;
+    return cg_is_trans(trans) && !(entry->routine == CG_SYRK && cg_conjugates(trans, entry->type));
 }
 
 cg_blas_fault cg_check_gemm(const cg_blas_call *call) {
@@ -91,12 +93,25 @@ static int position_of(cg_routine routine, cg_blas_fault fault) {
     return positions[routine][fault];
 }
 
+/* Whether the program's BLAS is MKL, whose cblas_xerbla takes the name and then the position. A
+ * handler of the program's own has the form of the one that it replaces, which comes next. */
+static bool handler_is_mkls(void) {
+    const void *next = dlsym(RTLD_NEXT, "cblas_xerbla"),
+               *mkl = dlsym(RTLD_DEFAULT, "MKL_Get_Max_Threads");
+    Dl_info of_handler, of_mkl;
+    return mkl && dladdr(next ? next : (const void *)cblas_xerbla, &of_handler) &&
+           dladdr(mkl, &of_mkl) && of_handler.dli_fbase == of_mkl.dli_fbase;
+}
+
 void cg_call_xerbla(cg_entry entry, cg_blas_fault fault) {
     enum { FORTRAN_NAME = 6 }; /* shorter ones are padded, as old handlers expect */
     const int position = position_of(entry.routine, fault) + entry.cblas;
     char name[CG_NAME_BYTES];
     cg_name_entry(entry, name);
-    if (entry.cblas && cblas_xerbla) {
+    if (entry.cblas && cblas_xerbla && handler_is_mkls()) {
+        void (*volatile handler)(void) = (void (*)(void))cblas_xerbla; /* hides the other type */
+        ((void (*)(const char *, int))handler)(name, position);
+    } else if (entry.cblas && cblas_xerbla) {
         if (&RowMajorStrg)
             RowMajorStrg = 0;
         cblas_xerbla(position, name, "");

@@ -29,12 +29,12 @@ CG_INLINE bool cg_is_layout(int layout) {
 }
 
 CG_INLINE bool cg_is_trans(int trans) {
-    return trans >= CG_NO_TRANS && trans <= CG_CONJ_TRANS;
+    return trans >= CG_NO_TRANS && trans <= CG_CONJ_NO_TRANS;
 }
 
 /* Whether an operand's rows are contiguous, once `trans` is applied. */
 CG_INLINE bool cg_lies_by_rows(int layout, int trans) {
-    return (layout == CG_ROW_MAJOR) == (trans == CG_NO_TRANS);
+    return (layout == CG_ROW_MAJOR) != cg_transposes(trans);
 }
 
 cg_blas_fault

@@ -37,8 +37,10 @@ CBLAS(gemv)(int layout, int trans, int m, int n, SCALAR alpha, const void *a, in
 FORTRAN(gemv)(const char *trans, const int *m, const int *n, const void *alpha, const void *a,
               const int *lda, const void *x, const int *incx, const void *beta, void *y,
               const int *incy) {
-    gemv_or_shortcut((cg_blas_call){FROM_FORTRAN(CG_GEMV), 0, cg_trans_of(*trans), 0, *m, *n, 0, alpha,
-                                 a, x, beta, y, *lda, *incx, *incy});
+    const int special = cg_trans_with_conjugate_x(*trans, TYPE);
+    gemv_or_shortcut((cg_blas_call){FROM_FORTRAN(CG_GEMV), 0, special ? special : cg_trans_of(*trans),
+                                 special ? CG_CONJ_NO_TRANS : 0, *m, *n, 0, alpha, a, x, beta, y,
+                                 *lda, *incx, *incy});
 }
 
 CBLAS(syrk)(int layout, int uplo, int trans, int n, int k, SCALAR alpha, const void *a, int lda,

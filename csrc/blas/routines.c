@@ -2,6 +2,7 @@
 #include "blas/faults.h"
 #include "blas/shortcut.h"
 #include "blas/tally.h"
+#include "blas/threads.h"
 #include "drivers/drivers.h"
 #include "drivers/gemm.h"
 #include "runtime/float_mode.h"
@@ -30,12 +31,13 @@ CG_NOINLINE void make_diagonal_real(const cg_problem *p) {
         memset(p->out.data + i * step + part, 0, (size_t)part);
 }
 
-/* Leaves the call's plan for the shortcut, and returns whether that plan has computed it. */
+/* Leaves the call's plan for the shortcut, and returns whether that plan has computed it. The key
+ * takes the problem's mode, since another thread may have changed the one in force. */
 CG_INLINE bool try_to_remember(const cg_blas_call *call, const cg_problem *p,
                                const cg_machine *machine) {
     uint64_t key[CG_CALL_KEY_WORDS];
     cg_ready ready;
-    if (p->axes || p->triangle || !cg_key_of_call(call, key))
+    if (p->axes || p->triangle || !cg_key_of_call(call, p->mode, key))
         return false;
     cg_ready_entry *entry = cg_entry_of_call(key);
     const bool known = cg_recall(entry, key, CG_CALL_KEY_WORDS, &ready) ||
@@ -46,11 +48,13 @@ CG_INLINE bool try_to_remember(const cg_blas_call *call, const cg_problem *p,
     return true;
 }
 
-CG_INLINE void run(const cg_blas_call *call, cg_problem *p) {
+CG_INLINE void run(const cg_blas_call *call, cg_problem *p, int threads) {
     const cg_machine *machine = &cg_settings_in_force.machine;
     const uint64_t float_mode = cg_use_default_float_mode();
     const bool idle = cg_equals(p->scale, p->beta, 1) && cg_is_empty_sum(p);
     if (!idle && !try_to_remember(call, p, machine)) {
+        const double work = (double)p->m * (double)p->n * (double)(p->k + 1);
+        p->threads = threads ? threads : cg_blas_threads(work * (double)cg_count_members(p));
         cg_status status = cg_gemm(p, machine);
         if (status != CG_OK && p->mode == CG_FAST) { /* which needs far more memory */
             p->mode = CG_STANDARD;
@@ -64,7 +68,7 @@ CG_INLINE void run(const cg_blas_call *call, cg_problem *p) {
     cg_restore_float_mode(float_mode);
 }
 
-void cg_blas_multiply(const cg_blas_call *call, const cg_blas_strides *strides) {
+void cg_blas_multiply(const cg_blas_call *call, const cg_blas_strides *strides, int threads) {
     const cg_type type = call->entry.type;
     const bool flipped = cg_is_flipped(call);
     cg_problem p;
@@ -73,11 +77,11 @@ void cg_blas_multiply(const cg_blas_call *call, const cg_blas_strides *strides) 
     p.m = flipped ? call->n : call->m;
     p.n = flipped ? call->m : call->n;
     p.k = call->k;
-    set_matrix(a, call->a, type, call->trans_a == CG_NO_TRANS, call->lda);
-    set_matrix(b, call->b, type, call->trans_b == CG_NO_TRANS, call->ldb);
+    set_matrix(a, call->a, type, !cg_transposes(call->trans_a), call->lda);
+    set_matrix(b, call->b, type, !cg_transposes(call->trans_b), call->ldb);
     set_matrix(&p.out, call->c, type, true, call->ldc);
-    a->conjugate = call->trans_a == CG_CONJ_TRANS && cg_is_complex(type);
-    b->conjugate = call->trans_b == CG_CONJ_TRANS && cg_is_complex(type);
+    a->conjugate = cg_conjugates(call->trans_a, type);
+    b->conjugate = cg_conjugates(call->trans_b, type);
     if (call->uplo)
         p.triangle = (call->uplo == CG_UPLO_UPPER) != flipped ? CG_UPPER : CG_LOWER;
     cg_axis axis;
@@ -90,7 +94,7 @@ void cg_blas_multiply(const cg_blas_call *call, const cg_blas_strides *strides) 
         p.axes = 1;
         p.stack = &axis;
     }
-    run(call, &p);
+    run(call, &p, threads);
 }
 
 void cg_blas_gemm(const cg_blas_call *call) {
@@ -99,7 +103,7 @@ void cg_blas_gemm(const cg_blas_call *call) {
     if (fault)
         cg_call_xerbla(call->entry, fault);
     else
-        cg_blas_multiply(call, NULL);
+        cg_blas_multiply(call, NULL, 0);
 }
 
 void cg_blas_gemm_strided(const cg_blas_call *call, const cg_blas_strides *strides) {
@@ -109,12 +113,12 @@ void cg_blas_gemm_strided(const cg_blas_call *call, const cg_blas_strides *strid
     if (fault)
         cg_call_xerbla(call->entry, fault);
     else
-        cg_blas_multiply(call, strides);
+        cg_blas_multiply(call, strides, 0);
 }
 
 void cg_blas_syrk(cg_blas_call *call) {
     const int adjoint = call->entry.routine == CG_HERK ? CG_CONJ_TRANS : CG_TRANS;
-    call->trans_b = call->trans_a == CG_NO_TRANS ? adjoint : CG_NO_TRANS;
+    call->trans_b = cg_transposes(call->trans_a) ? CG_NO_TRANS : adjoint;
     call->m = call->n;
     call->b = call->a;
     call->ldb = call->lda;
@@ -138,16 +142,17 @@ void cg_blas_gemv(const cg_blas_call *call) {
         return;
     const cg_type type = call->entry.type;
     const bool flipped = cg_is_flipped(call);
-    const ptrdiff_t length = call->trans_a == CG_NO_TRANS ? call->m : call->n;
+    const ptrdiff_t length = cg_transposes(call->trans_a) ? call->n : call->m;
     cg_problem p;
     start_problem(&p, call);
-    cg_matrix *matrix = flipped ? &p.b : &p.a;
+    cg_matrix *matrix = flipped ? &p.b : &p.a, *x = flipped ? &p.a : &p.b;
     p.m = flipped ? 1 : length;
     p.n = flipped ? length : 1;
-    p.k = call->trans_a == CG_NO_TRANS ? call->n : call->m;
+    p.k = cg_transposes(call->trans_a) ? call->m : call->n;
     set_matrix(matrix, call->a, type, true, call->lda);
-    matrix->conjugate = call->trans_a == CG_CONJ_TRANS && cg_is_complex(type);
-    set_vector(flipped ? &p.a : &p.b, call->b, type, flipped, p.k, call->ldb);
+    matrix->conjugate = cg_conjugates(call->trans_a, type);
+    set_vector(x, call->b, type, flipped, p.k, call->ldb);
+    x->conjugate = cg_conjugates(call->trans_b, type);
     set_vector(&p.out, call->c, type, flipped, length, call->ldc);
-    run(call, &p);
+    run(call, &p, 0);
 }

@@ -15,16 +15,16 @@ enum { CG_CALL_KEY_WORDS = 4 };
 extern cg_ready_table cg_ready_calls;
 
 /* Returns false for a call that has no key. Any argument may still be bad. */
-CG_INLINE bool cg_key_of_call(const cg_blas_call *call, uint64_t key[CG_CALL_KEY_WORDS]) {
+CG_INLINE bool cg_key_of_call(const cg_blas_call *call, cg_mode mode,
+                              uint64_t key[CG_CALL_KEY_WORDS]) {
     const cg_type type = call->entry.type;
     const bool gemv = call->entry.routine == CG_GEMV;
     const ptrdiff_t k = gemv ? 1 : call->k;
     if (cg_is_complex(type) || !cg_may_be_ready(call->m, call->n, k) || (call->ldb | call->ldc) < 0)
         return false;
     const double alpha = fabs(cg_real_at(type, call->alpha));
-    const uint64_t mode = atomic_load_explicit(&cg_settings_in_force.mode, memory_order_relaxed);
     key[0] = cg_sides_key(call->m, call->n, k) | (uint64_t)cachegemm_get_num_threads() << 4 |
-             mode << 2 | (uint64_t)(type == CG_F64) << 1 | gemv;
+             (uint64_t)mode << 2 | (uint64_t)(type == CG_F64) << 1 | gemv;
     key[1] = (uint64_t)call->lda << 32 | (uint32_t)call->ldb;
     key[2] = (uint64_t)call->ldc << 32 | (uint32_t)call->layout;
     key[3] = (uint64_t)call->trans_a << 32 | (uint32_t)call->trans_b;
@@ -39,8 +39,7 @@ CG_INLINE cg_ready_entry *cg_entry_of_call(const uint64_t key[CG_CALL_KEY_WORDS]
  * matrix times a vector is fastest with that matrix's rows contiguous. */
 CG_INLINE bool cg_is_flipped(const cg_blas_call *call) {
     const bool by_columns = call->layout == CG_COL_MAJOR;
-    return call->entry.routine == CG_GEMV ? by_columns == (call->trans_a == CG_NO_TRANS)
-                                          : by_columns;
+    return call->entry.routine == CG_GEMV ? by_columns != cg_transposes(call->trans_a) : by_columns;
 }
 
 CG_INLINE void cg_run_call(cg_ready *ready, const cg_blas_call *call) {
@@ -53,8 +52,9 @@ CG_INLINE void cg_run_call(cg_ready *ready, const cg_blas_call *call) {
 CG_INLINE bool cg_try_shortcut(const cg_blas_call *call) {
     uint64_t key[CG_CALL_KEY_WORDS];
     cg_ready ready;
-    if (cg_float_mode() != CG_DEFAULT_FLOAT_MODE || cg_get_settings()->reports ||
-        !cg_key_of_call(call, key) ||
+    const cg_library_settings *settings = cg_get_settings();
+    if (cg_float_mode() != CG_DEFAULT_FLOAT_MODE || settings->reports ||
+        !cg_key_of_call(call, atomic_load_explicit(&settings->mode, memory_order_relaxed), key) ||
         !cg_recall(cg_entry_of_call(key), key, CG_CALL_KEY_WORDS, &ready) || !ready.kernel ||
         !ready.direct)
         return false;

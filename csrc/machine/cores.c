@@ -12,6 +12,7 @@
 int cg_allowed_cpus(void) {
     cg_cpu_mask mask;
     cg_process_affinity(&mask);
+    cg_add_openmp_places(&mask);
     return (int)cg_clamp(CPU_COUNT_S(sizeof mask, mask.sets), 1, CG_MAX_THREADS);
 }
 
@@ -82,12 +83,24 @@ static ptrdiff_t count_in(const char *variable, char end, ptrdiff_t unset) {
     return !*text || *text == end ? count : -1;
 }
 
+/* OMP_NUM_THREADS lists a count for each level of nesting. */
+int cg_shared_thread_count(const char *variable) {
+    return (int)cg_clamp(count_in(variable, ',', 0), 0, CG_MAX_THREADS);
+}
+
+/* blas/threads.c replaces this. */
+__attribute__((weak)) int cg_blas_threads_in_environment(void) {
+    return 0;
+}
+
 int cg_threads_in_environment(void) {
     enum { UNSET = -2 };
     const ptrdiff_t own = count_in("CACHEGEMM_NUM_THREADS", 0, UNSET);
     if (own != UNSET)
         return own >= 1 && own <= CG_MAX_THREADS ? (int)own : -1;
-    /* This one lists a count for each level of nesting. It is shared with other libraries, which
-     * skip a value that they cannot use. */
-    return (int)cg_clamp(count_in("OMP_NUM_THREADS", ',', 0), 0, CG_MAX_THREADS);
+    const int blas = cg_blas_threads_in_environment();
+    const int openmp = cg_shared_thread_count("OMP_NUM_THREADS");
+    /* As in OpenBLAS and MKL, a BLAS's variable comes before OpenMP's, but adds no cores. */
+    return blas ? (int)cg_min(blas, cg_max(openmp, cg_cpus_within_quota("", cg_allowed_cpus())))
+                : openmp;
 }

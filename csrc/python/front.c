@@ -120,7 +120,10 @@ static PyObject *attribute(PyObject *self, PyObject *name) {
     if (own || !PyErr_ExceptionMatches(PyExc_AttributeError))
         return own;
     PyErr_Clear();
-    return PyObject_GetAttr(((front *)self)->function, name);
+    /* `function` may be a wrapper, which lacks the defaults and the code of what it wraps. */
+    PyObject *attributes = ((front *)self)->attributes;
+    PyObject *wrapped = attributes ? PyDict_GetItemString(attributes, "__wrapped__") : NULL;
+    return PyObject_GetAttr(wrapped ? wrapped : ((front *)self)->function, name);
 }
 
 static PyObject *describe(PyObject *self) {

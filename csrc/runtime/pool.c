@@ -155,6 +155,7 @@ static void follow_affinity(affinity *followed) {
     cg_process_affinity(&mask);
     if (!CPU_EQUAL_S(sizeof mask, mask.sets, followed->sets)) {
         *followed = mask;
+        cg_add_openmp_places(&mask);
         sched_setaffinity(0, sizeof mask, mask.sets);
     }
 #else

@@ -117,7 +117,7 @@ def test_the_pool_is_sized_by_a_containers_quota(tmp_path):
         (tmp_path / name).parent.mkdir(parents=True)
         (tmp_path / name).write_text(text)
     contain = f"""
-from cachegemm import _caches
+from cachegemm._machine import _caches
 _caches.ROOT = "{tmp_path}"
 """
     assert python(contain + POOL_SIZE) == "1 1"
@@ -180,3 +180,22 @@ print(cachegemm.plan(a, b).kernel)
 def test_bfloat16_can_be_named_before_ml_dtypes_is_imported():
     code = "import cachegemm; print(cachegemm.pack([[1.0]], dtype='bfloat16').dtype)"
     assert python(code) == "bfloat16"
+
+
+def test_it_works_in_a_subinterpreter_that_shares_the_gil():
+    """mod_wsgi runs each application in such a one."""
+    pytest.importorskip("_xxsubinterpreters")
+    inside = """
+import warnings; warnings.simplefilter("ignore")
+import numpy as np, cachegemm
+a = np.ones((500, 500))
+for b in a, cachegemm.pack(a), a.tolist():
+    assert (cachegemm.gemm(a, b, threads=4) == 500).all()
+assert cachegemm.einsum("ij,jk", a, a)[0, 0] == cachegemm.nearest(a, a, metric="dot")[0][0, 0]
+print("right", flush=True)
+"""
+    code = f"""
+import _xxsubinterpreters as interpreters
+interpreters.run_string(interpreters.create(isolated=False), {inside!r})
+"""
+    assert python(code) == "right"

@@ -16,7 +16,16 @@ HEADER = PACKAGE / "include" / "cachegemm.h"
 STRICT = ["-Wall", "-Wextra", "-Werror", "-pedantic"]
 
 LETTERS = {"float32": "s", "float64": "d", "complex64": "c", "complex128": "z"}
-CONSTANTS = {"rows": 101, "columns": 102, "N": 111, "T": 112, "C": 113, "U": 121, "L": 122}
+CONSTANTS = {
+    "rows": 101,
+    "columns": 102,
+    "N": 111,
+    "T": 112,
+    "C": 113,
+    "R": 114,
+    "U": 121,
+    "L": 122,
+}
 _library = ctypes.CDLL(LIBRARY)
 
 

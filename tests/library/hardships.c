@@ -21,6 +21,8 @@ static void *library;
 static void (*dgemm)(int, int, int, int, int, int, double, const double *, int, const double *, int,
                      double, double *, int);
 static void (*dsyrk)(int, int, int, int, int, double, const double *, int, double, double *, int);
+static void (*zgemm)(int, int, int, int, int, int, const void *, const void *, int, const void *,
+                     int, const void *, void *, int);
 static __typeof__(cachegemm_gemm) *native;
 
 static void require(int holds, const char *what) {
@@ -35,12 +37,16 @@ static void load(const char *path) {
     require(library != NULL, "dlopen");
     *(void **)&dgemm = dlsym(library, "cblas_dgemm");
     *(void **)&dsyrk = dlsym(library, "cblas_dsyrk");
+    *(void **)&zgemm = dlsym(library, "cblas_zgemm");
     *(void **)&native = dlsym(library, "cachegemm_gemm");
 }
 
 static void *multiply(void *c) {
     dgemm(COLUMNS, TRANSPOSED, PLAIN, SIDE, SIDE, SIDE, 0.3, a, SIDE, a, SIDE, 0, c, SIDE);
     dsyrk(COLUMNS, LOWER, PLAIN, SIDE, SIDE, -1, a, SIDE, 0.7, c, SIDE);
+    const double alpha[] = {0.3, -1.1}, beta[] = {-1.7, 0.9};
+    zgemm(COLUMNS, TRANSPOSED, PLAIN, SIDE / 4, SIDE / 4, SIDE, alpha, a, SIDE, a + 1, SIDE, beta,
+          c, SIDE / 2);
     return NULL;
 }
 

@@ -6,6 +6,7 @@ import itertools
 import numpy as np
 import pytest
 from support.data import assert_equal, assert_same_bits, exact, normal, small
+from support.formula import reproducible
 
 import cachegemm
 
@@ -18,7 +19,8 @@ FACTORS = [(1, 0), (2, -1), (0, 2), (-1, 1), (2**17, 0)]
 
 def stored(values, form, trans="N"):
     """Return the matrix that `trans` turns into these values, amid NaN, and its stride."""
-    values = values if trans == "N" else values.T if trans == "T" else values.conj().T
+    values = values.conj() if trans in "CR" else values
+    values = values.T if trans in "TC" else values
     order = "C" if form == "rows" else "F"
     whole = np.full([x + 3 for x in values.shape], np.nan, values.dtype, order)
     view = whole[: values.shape[0], : values.shape[1]]
@@ -42,7 +44,7 @@ def assert_written(c, expected, note):
 def test_gemm(form, dtype):
     shapes = [(1, 1, 1), (7, 5, 3), (3, 700, 300), (700, 3, 300), (143, 284, 395), (5, 6, 0)]
     factors = itertools.cycle([*FACTORS, *[(1j, 1 - 2j)] * (dtype.kind == "c")])
-    for (m, n, k), trans in itertools.product(shapes, itertools.product("NTC", repeat=2)):
+    for (m, n, k), trans in itertools.product(shapes, itertools.product("NTCR", repeat=2)):
         alpha, beta = map(dtype.type, next(factors))
         a, b = small((m, k), dtype, 1), small((k, n), dtype, 2)
         start, kept = result((m, n), dtype, beta)
@@ -56,7 +58,9 @@ def test_gemm(form, dtype):
 def test_gemv_with_any_increments(form, dtype):
     factors = itertools.cycle(FACTORS)
     steps = [(1, 1), (-1, 2), (3, -2), (-2, -1)]
-    for shape, trans, (incx, incy) in itertools.product([(1, 9), (5, 3), (900, 700)], "NTC", steps):
+    for shape, trans, (incx, incy) in itertools.product(
+        [(1, 9), (5, 3), (900, 700)], "NTCR", steps
+    ):
         alpha, beta = map(dtype.type, next(factors))
         a, x = small(shape, dtype, 1), small(shape[1] * abs(incx), dtype, 2)
         y = result(shape[0] * abs(incy), dtype, beta)[0]
@@ -67,6 +71,23 @@ def test_gemv_with_any_increments(form, dtype):
         a, lda = stored(a, form, trans)
         blas("gemv", dtype, form, trans, *a.shape, alpha, a, lda, x, incx, beta, y, incy)
         assert_equal(y, expected, (shape, trans, incx, incy))
+
+
+@every_type
+def test_openblas_letters_for_a_conjugate(form, dtype):
+    a, b, one, zero = small((5, 3), dtype, 1), small((3, 5), dtype, 2), dtype.type(1), dtype.type(0)
+    c, ldc = stored(np.zeros((5, 5), dtype), form)
+    inputs = (*stored(a, form, "R"), *stored(b, form, "R"))
+    blas("gemmt", dtype, form, "L", "R", "R", 5, 3, one, *inputs, zero, c, ldc)
+    assert_equal(c, np.tril(exact(a, b)))
+    if dtype.kind == "f":
+        blas("syrk", dtype, form, "L", "R", 5, 3, one, *inputs[:2], zero, c, ldc)
+        assert_equal(c, np.tril(exact(a, a.T)))
+    elif form == "fortran":
+        for letter, trans in zip("OUSD", "NTRC", strict=True):
+            x, y, (given, lda) = b[:, 0].copy(), np.zeros(5, dtype), stored(a, form, trans)
+            blas("gemv", dtype, form, letter, *given.shape, one, given, lda, x, 1, zero, y, 1)
+            assert_equal(y, exact(a, x.conj()), letter)
 
 
 TRIANGLES = [(1, 4), (7, 3), (16, 300), (50, 9), (129, 70), (333, 600), (30, 9000), (5, 0)]
@@ -190,15 +211,37 @@ def test_a_bad_argument_is_named_and_nothing_is_written(form, routine, capfd):
 @every_type
 def test_the_reproducible_mode_gives_pythons_bits(form, dtype):
     a, start = normal((150, 700), dtype, 1), normal((150, 150), dtype, 2)
-    alpha, beta = dtype.type(0.3), dtype.type(-1.7)
+    alpha, beta = map(dtype.type, (0.3 - 1.1j, -1.7 + 0.9j) if dtype.kind == "c" else (0.3, -1.7))
     expected = cachegemm.gemm(a, a.T, start.copy(), alpha=alpha, beta=beta, mode="reproducible")
     (whole, ldc), (half, _) = stored(start, form), stored(start, form)
+    column = start[:, 0].copy()
     lib.cachegemm_set_mode(lib.CACHEGEMM_REPRODUCIBLE)
     try:
         inputs = stored(a, form)
         blas("gemm", dtype, form, "N", "T", 150, 150, 700, alpha, *inputs * 2, beta, whole, ldc)
         blas("syrk", dtype, form, "L", "N", 150, 700, alpha, *inputs, beta, half, ldc)
+        blas("gemv", dtype, form, "N", 150, 700, alpha, *inputs, a[0], 1, beta, column, 1)
     finally:
         lib.cachegemm_set_mode(lib.CACHEGEMM_DEFAULT_MODE)
+    corner = reproducible(a[-2:], a[:2].T, start[-2:, :2], alpha=alpha, beta=beta, dtype=dtype)
+    assert_same_bits(whole[-2:, :2], corner)
     assert_same_bits(whole, expected)
+    assert_same_bits(column, expected[:, 0])
     assert_same_bits(half, with_triangle(start, expected, "L"))
+
+
+def test_a_remembered_call_serves_no_call_that_differs_in_one_argument(form):
+    """Small calls are remembered, so each of these follows others that it might be taken for."""
+    choices = ["NT", "NT", (3, 4), (5, 6), (7, 300), (0.3, 0, 1e30), (0, 0.7), ("f", "d")]
+    values = normal((300, 300), "float64")
+    for *trans, m, n, k, alpha, beta, code in itertools.product(*choices):
+        a, b, start = (x.astype(code) for x in (values[:m, :k], values[:k, -n:], values[:m, :n]))
+        alpha, beta = a.dtype.type(alpha), a.dtype.type(beta)
+        inputs = (*stored(a, form, trans[0]), *stored(b, form, trans[1]))
+        expected = cachegemm.gemm(a, b, start.copy(), alpha=alpha, beta=beta, mode="reproducible")
+        for mode in lib.CACHEGEMM_STANDARD, lib.CACHEGEMM_REPRODUCIBLE:
+            c, ldc = stored(start, form)
+            lib.cachegemm_set_mode(mode)
+            blas("gemm", code, form, *trans, m, n, k, alpha, *inputs, beta, c, ldc)
+        lib.cachegemm_set_mode(lib.CACHEGEMM_DEFAULT_MODE)
+        assert_same_bits(c, expected, (trans, m, n, k, alpha, beta, code))

@@ -1,4 +1,4 @@
-"""Lets threadpoolctl list and limit the thread pool."""
+"""Lets threadpoolctl list and limit the thread pool, and that of a preloaded C library."""
 
 from __future__ import annotations
 
@@ -31,4 +31,15 @@ def register() -> None:
         def get_version(self) -> None:
             return None  # reading the package metadata would slow every listing
 
+    class LibraryController(Controller):
+        internal_api = "libcachegemm"
+        filename_prefixes = ("libcachegemm",)
+
+        def get_num_threads(self) -> int:
+            return int(self.dynlib.cachegemm_get_num_threads())
+
+        def set_num_threads(self, num_threads: int) -> None:
+            self.dynlib.cachegemm_set_num_threads(min(num_threads, MAX_THREADS))
+
     register(Controller)
+    register(LibraryController)
