@@ -2,8 +2,10 @@
 
 import os
 import shutil
+import zipfile
 from pathlib import Path
 
+import ml_dtypes
 import numpy as np
 import pytest
 from support.data import small
@@ -85,6 +87,14 @@ def test_types_in_fortran_order(cli, stored, options, result):
     )
 
 
+@pytest.mark.parametrize("write", [np.savez, np.savez_compressed])
+def test_an_archive_of_one_array(cli, write):
+    a = small((9, 9))
+    write("a.npz", weights=a)
+    assert cli("multiply a.npz a.npz --bias a.npz -o c.npy").status == 0
+    np.testing.assert_array_equal(np.load("c.npy"), a @ a + a, strict=True)
+
+
 def test_on_each_backend(cli, where):
     a = small((40, 40))
     save(a=a)
@@ -109,8 +119,18 @@ def test_the_output_may_replace_an_input_and_keeps_its_name_and_mode(cli):
     [
         ("missing.npy a.npy", ["missing.npy", "No such file"]),
         ("cut.npy a.npy", ["cut.npy", "truncated"]),
-        ("a.npy empty.npy", ["empty.npy", ".npy array"]),
-        ("text.npy a.npy", ["text.npy", ".npy array"]),
+        ("a.npy empty.npy", ["empty.npy", "is empty"]),
+        ("text.npy a.npy", ["text.npy", "CSV", "loadtxt"]),
+        ("twice.npy a.npy", ["twice.npy", "several arrays"]),
+        ("a.npy a.npy --bias twice.npy", ["twice.npy", "several arrays"]),
+        ("two.npz a.npy", ["two.npz", "2 arrays", "'x', 'y'"]),
+        ("none.npz a.npy", ["none.npz", "0 arrays"]),
+        ("cut.npz a.npy", ["cut.npz", "truncated"]),
+        ("other.zip a.npy", ["other.zip", "no .npz"]),
+        ("pipe a.npy", ["pipe is a pipe", "save it to a file"]),
+        ("records.npy a.npy", ["records.npy", "x, y", "structured_to_unstructured"]),
+        ("brain.npy a.npy", ["brain.npy", "view(ml_dtypes.bfloat16)"]),
+        ("a.npy a.npy --dtype bfloat16", ["cannot name", "bfloat16"]),
         ("objects.npy a.npy", ["objects.npy", "objects"]),
         ("strings.npy a.npy", ["<U1"]),
         (". a.npy", ["directory"]),
@@ -130,6 +150,14 @@ def test_the_output_may_replace_an_input_and_keeps_its_name_and_mode(cli):
 def test_bad_input_gets_one_line_and_the_old_output_stays(cli, line, words):
     save(a=small((4, 4)), wide=small((3, 5)), strings=[["x"] * 4], objects=np.array([None]))
     Path("cut.npy").write_bytes(Path("a.npy").read_bytes()[:-1])
+    Path("twice.npy").write_bytes(Path("a.npy").read_bytes() * 2)
+    save(records=np.ones(4, [("x", "f4"), ("y", "f4")]), brain=np.ones(4, ml_dtypes.bfloat16))
+    np.savez("two.npz", x=small((4, 4)), y=small((4, 4)))
+    np.savez("none.npz")
+    Path("cut.npz").write_bytes(Path("two.npz").read_bytes()[:200])
+    with zipfile.ZipFile("other.zip", "w") as archive:
+        archive.writestr("a.csv", "1,2")
+    os.mkfifo("pipe")
     Path("empty.npy").touch()
     Path("text.npy").write_text("1,2,3,4\n5,6,7,8\n")
     Path("c.npy").write_text("old")

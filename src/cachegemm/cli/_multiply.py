@@ -26,7 +26,7 @@ def _number_or_file(text: str) -> complex | Path:
 def add_commands(commands: Any) -> None:
     parser = add_command(commands, "multiply", _run, "multiply two .npy files")
     add = parser.add_argument
-    add("a", type=Path, help="a .npy file: a vector, a matrix or a stack")
+    add("a", type=Path, help="a .npy file, or a .npz of one array: a vector, a matrix or a stack")
     add("b", type=Path, help="likewise")
     add("-o", "--output", type=Path, required=True, metavar="FILE", help="the .npy file to write")
     for x in "ab":
@@ -38,7 +38,7 @@ def add_commands(commands: Any) -> None:
     add("--bias", type=_number_or_file, help="a number or a .npy file to add to the product")
     add_choice(parser, "--activation", _options.ACTIVATIONS, "applied after the bias")
     add("--dtype", type=str.lower, help="the result's type, such as float32")
-    add_choice(parser, "--mode", _options.MODES, "by default standard")
+    add_choice(parser, "--mode", _options.MODES, "by default CACHEGEMM_MODE, else standard")
     add("--threads", type=int, metavar="N", help="the most CPU threads to use")
     add_backend(parser, _options.BACKENDS)
 

@@ -5,11 +5,15 @@ from __future__ import annotations
 import errno
 import math
 import shutil
+import zlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from tokenize import TokenError
+from typing import Any
+from zipfile import BadZipFile
 
 import numpy as np
+from numpy.lib.format import MAGIC_PREFIX
 
 from .. import _checks
 from .._base._dtypes import Array
@@ -22,16 +26,69 @@ PIECE_WORK = 1 << 35  # multiply-adds between two reports of progress: about hal
 # Each piece reads one operand whole. With this many rows or columns that costs about 1%.
 PIECE_SIDE = 2048
 WHOLE = slice(None)
+# numpy parses a header as Python, and leaves an archive to zipfile.
+_UNREADABLE = (
+    ValueError, TypeError, OverflowError, SyntaxError, TokenError, EOFError, BadZipFile, zlib.error,
+)  # fmt: skip
 
 
 def load(file: Path) -> Array:
+    """Return the one array of numbers that a .npy or .npz file holds."""
+    if file.is_fifo() or file.is_char_device() or file.is_socket():
+        raise ValueError(f"{file} is a pipe or a device, and cannot be mapped; save it to a file")
     try:
-        array: Array = np.lib.format.open_memmap(file, mode="r")
-    except (ValueError, TypeError, OverflowError, SyntaxError, TokenError) as error:
-        short = "greater than file size" in str(error)
-        cause = "it is truncated" if short else error
-        raise ValueError(f"{file} cannot be read as a .npy array of numbers: {cause}") from None
+        stored = np.load(file, mmap_mode="r")
+        array = _only_mapped(stored, file) if isinstance(stored, np.ndarray) else _only_in(stored)
+    except _UNREADABLE as error:
+        raise ValueError(f"{file} cannot be read as a .npy array: {_cause(file, error)}") from None
+    if array.dtype.names:
+        raise ValueError(
+            f"{file} holds records, with the fields {', '.join(array.dtype.names)}; make them "
+            "columns with numpy.lib.recfunctions.structured_to_unstructured"
+        )
+    if array.dtype == "V2":
+        raise ValueError(
+            f"{file} holds 2-byte values of no named type, which is how numpy saves bfloat16; "
+            'convert them with numpy.load(file).view(ml_dtypes.bfloat16).astype("float32")'
+        )
     return array
+
+
+def _bytes_at(file: Path, offset: int) -> bytes:
+    with file.open("rb") as stream:
+        stream.seek(offset)
+        return stream.read(len(MAGIC_PREFIX))
+
+
+def _only_mapped(array: Any, file: Path) -> Array:
+    if _bytes_at(file, array.offset + array.nbytes) == MAGIC_PREFIX:
+        raise ValueError("it holds several arrays, saved one after another; give each its own file")
+    return np.asarray(array)
+
+
+def _only_in(archive: Any) -> Array:
+    with archive:
+        if not all(name.endswith(".npy") for name in archive.zip.namelist()):
+            raise ValueError("it is a zip file, but no .npz; save the array with numpy.save")
+        if len(archive.files) != 1:
+            raise ValueError(
+                f"it holds {len(archive.files)} arrays, {archive.files}; save one with numpy.save"
+            )
+        return np.asarray(archive[archive.files[0]])
+
+
+def _cause(file: Path, error: Exception) -> object:
+    """numpy takes any file that it does not know for a pickle, and its message says so."""
+    start = _bytes_at(file, 0)
+    if not start:
+        return "it is empty"
+    if start != MAGIC_PREFIX and not start.startswith(b"PK"):
+        return (
+            "it is in another format; convert a CSV file with "
+            'numpy.save("x.npy", numpy.loadtxt("x.csv", delimiter=","))'
+        )
+    is_short = isinstance(error, BadZipFile | EOFError) or "greater than file size" in str(error)
+    return "it is truncated or damaged" if is_short else error
 
 
 def _pieces(problem: Problem) -> Iterator[tuple[tuple[slice, ...], float]]:
@@ -80,6 +137,8 @@ def multiply(call: _checks.Call, output: Path, progress: Callable[[str, float], 
     _gemm.plan(**call._asdict())  # raises for any fault that gemm would find
     problem = _checks.build(call)
     dtype = problem.types.result
+    if dtype.name == "bfloat16":
+        raise TypeError("a .npy file cannot name the type bfloat16; use --dtype float32 or float16")
     with replacing(output) as draft:
         # A full disk under a memory map would end the process with a bus error.
         needed, free = math.prod(problem.shape) * dtype.itemsize, shutil.disk_usage(draft).free
