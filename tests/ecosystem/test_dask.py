@@ -230,6 +230,7 @@ except ValueError as error:
 
 
 X = da.ones((4, 4), chunks=2)
+SOME = X[X[:, 0] > 0]
 
 
 @pytest.mark.parametrize(
@@ -238,7 +239,15 @@ X = da.ones((4, 4), chunks=2)
         ({"out": np.ones((4, 4))}, ValueError, "^out .*dask"),
         ({"beta": 1}, ValueError, "^beta "),
         ({"b": X[:3]}, ValueError, r"\(4, 4\).*\(3, 4\)"),
-        ({"a": X[X[:, 0] > 0]}, ValueError, "^a .*compute_chunk_sizes"),
+        ({"b": SOME, "a": np.ones((4, 4))}, ValueError, "a has 1 and b has 2.*compute_chunk_sizes"),
+        ({"a": SOME, "bias": np.ones((4, 4))}, ValueError, "a has 2 and bias has 1"),
+        ({"a": X[:1], "bias": SOME}, ValueError, "a has 1 and bias has 2"),
+        ({"a": X[None], "bias": SOME[:, None]}, ValueError, "bias has 2 and the result has 1"),
+        ({"a": SOME, "bias": SOME[:, None]}, ValueError, "bias has 2 and the result has 1"),
+        ({"a": SOME, "alpha": np.ones((4, 1))}, ValueError, "^alpha .*compute_chunk_sizes"),
+        ({"a": SOME, "b": X[:3]}, ValueError, "4 columns and b 3 rows"),
+        ({"a": SOME.T, "b": SOME, "mode": "reproducible"}, ValueError, "^mode .*compute_chunk"),
+        ({"a": SOME.T, "b": SOME, "dtype": "bfloat16"}, ValueError, "bfloat16 .*compute_chunk"),
         ({"b": X.astype(object)}, TypeError, "^b .*object"),
         ({"a": da.ma.masked_array(X)}, TypeError, "^a .*masked"),
         ({"dtype": "int32"}, TypeError, "^dtype "),
@@ -263,3 +272,79 @@ def test_an_alpha_that_broadcasts(shape):
     a, b, alpha = small((4, 6, 8)), small((8, 5)), small(shape, seed=1)
     result = gemm(da.from_array(a, (3, 4, 4)), da.from_array(b, (4, 2)), alpha=alpha)
     assert_equal(result.compute(), alpha * (a @ b))
+
+
+KEEP = np.array([1, 0, 1, 1, 0, 0, 0, 0, 0, 1, 0, 0], bool)  # in fours: 3, none and 1
+
+
+def filtered(spec, seed, dtype="float32"):
+    """Make a lazy operand and its values. An axis is a size, or "?" for one that is filtered."""
+    values = small([len(KEEP) if x == "?" else x for x in spec], dtype, seed=seed)
+    lazy = da.from_array(values, [4 if x == "?" else 2 for x in spec])
+    for axis in (i for i, x in enumerate(spec) if x == "?"):
+        lazy = lazy[(slice(None),) * axis + (da.from_array(KEEP, 4),)]
+        values = values.compress(KEEP, axis)
+    return lazy, values
+
+
+@pytest.mark.parametrize(
+    ("left", "right", "bias"),
+    [
+        (("?", 5), (5, 3), (3,)),
+        (("?", 5), (5, 3), ("?", 1)),
+        (("?", 2), (2, 3), ("?", 3)),
+        (("?", 5), (5,), ("?",)),
+        ((3, 5), (5, "?"), ("?",)),
+        ((5,), (5, "?"), ()),
+        ((3, "?"), ("?", 5), (3, 5)),
+        (("?",), ("?",), ()),
+        (("?", "?"), ("?", "?"), (1, "?")),
+        (("?", 3, 5), (5, 4), ("?", 1, 4)),
+        (("?", 3, 5), (1, 5, 4), (4,)),
+        ((2, 1, 3, 5), ("?", 5, 4), (3, 1)),
+        (("?", 3, 5), ("?", 5, 4), (3, 4)),
+    ],
+    ids=str,
+)
+@pytest.mark.parametrize("trans", [False, True])
+def test_unknown_sizes(left, right, bias, trans):
+    (x, a), (y, b), (z, c) = (filtered(spec, i) for i, spec in enumerate((left, right, bias)))
+    if trans:
+        x, y = (v.swapaxes(-1, -2) if v.ndim > 1 else v for v in (x, y))
+    before = cpu.products()
+    lazy = gemm(x, y, alpha=2, bias=z, trans_a=trans, trans_b=trans)
+    assert cpu.products() == before
+    np.testing.assert_array_equal(lazy.compute(), 2 * (a @ b) + c, strict=True)
+    expected = np.shape(a @ b)
+    assert all(np.isnan(x) or x == y for x, y in zip(lazy.shape, expected, strict=True))
+
+
+def test_unknown_rows_beside_numpy_arrays_keep_the_reproducible_bits():
+    rng = np.random.default_rng(0)
+    a, b, alpha = rng.random((12, 700)), rng.random((700, 3)), rng.random(3)
+    lazy = da.from_array(a, (4, 300))[da.from_array(KEEP, 4)]
+    options = {"alpha": alpha, "mode": "reproducible"}
+    assert_same_bits(gemm(lazy, b, **options).compute(), gemm(a[KEEP], b, **options))
+
+
+def test_one_block_of_unknown_size_meets_a_numpy_array():
+    a, b = small((3, 12)), small((4, 5), seed=1)
+    lazy = da.from_array(a, (2, 12))[:, da.from_array(KEEP, 12)]
+    assert_equal(gemm(lazy, b, mode="reproducible").compute(), a[:, KEEP] @ b)
+    with pytest.raises(ValueError, match="4 columns and b 3 rows"):
+        gemm(lazy, b[:3]).compute()
+
+
+def test_an_unknown_number_of_bytes_cannot_wrap():
+    images = da.full((70_000, 2), 255, np.uint8, chunks=(35_000, 2))
+    kept = images[images[:, 0] > 0]
+    assert gemm(kept, kept, trans_a=True).compute().tolist() == [[70_000 * 255**2] * 2] * 2
+
+
+@pytest.mark.parametrize("k_chunk", [4, 2])
+def test_blocks_of_unknown_size_that_differ_are_not_broadcast(k_chunk):
+    x = da.ones((4, 4), chunks=(2, k_chunk))
+    first, others = (x[da.from_array(np.array(m, bool), 2)] for m in ([1, 1, 0, 0], [1, 0, 1, 0]))
+    for lazy in gemm(first, x, bias=others), gemm(first[:, None], others[:, :, None]):
+        with pytest.raises(ValueError, match="turn out to differ"):
+            lazy.compute()

@@ -15,17 +15,17 @@ import numpy as np
 from dask.highlevelgraph import HighLevelGraph
 
 from .. import _checks
-from .._base import _options, _placement
+from .._base import _dtypes, _options, _placement
 from .._base._dtypes import Array, Types
 from .._base._problem import Activation, Mode, PackedStorage, Problem, Shape
 from .._machine import _native
+from ._unknown_sizes import ABOUT_STAND_INS, Unknown, check_blocks, find_unknown
 
 # One task adds up several block products in place, which saves partial sums and scheduling. But it
 # holds all their operands at once, and fewer tasks share out less evenly among the workers.
 _TASK_BYTES = 64 << 20
 _FEWEST_TASKS = 12
 _FAN_IN = 4  # the partial sums that one task holds and adds
-_RUN = 256  # the terms in one run of mode "reproducible"
 _LARGEST_EARLY_ALPHA = 2.0**16  # a larger one could overflow partial sums that would cancel
 
 Key: TypeAlias = tuple[Any, ...]
@@ -42,10 +42,13 @@ class _Steps:
     scales_last: bool  # alpha multiplies the whole sum, not each partial one
     activation: Activation | None
     mode: Mode
+    spanned: tuple[Shape, Shape, Shape]  # axes along which a, b and bias must not be broadcast
 
     def whole(self, a: Array, b: Array, bias: Array | None) -> Array:
         options = {"bias": bias, "activation": self.activation, "mode": self.mode}
-        return self.gemm(a, b, alpha=self.alpha, dtype=self.types.result, **options)
+        result = self.gemm(a, b, alpha=self.alpha, dtype=self.types.result, **options)
+        check_blocks(result, (a, b, bias), self.spanned)
+        return result
 
     def accumulate(self, before: Array | None, *pairs: Array) -> Array:
         """Return a partial sum, which continues `before` if that is given."""
@@ -56,6 +59,7 @@ class _Steps:
             total = self.gemm(
                 a, b, total, alpha=alpha, beta=beta, dtype=self.types.sum, mode=self.mode
             )
+            check_blocks(total, (a, b, None), self.spanned)
         assert total is not None
         return total
 
@@ -71,6 +75,7 @@ class _Steps:
     def finish(self, bias: Array | None, *sums: Array) -> Array:
         """Add, then scale, shift, activate and round, as gemm does after its last term."""
         total = self.add(*sums)
+        check_blocks(total, (None, None, bias), self.spanned)
         with np.errstate(all="ignore"):
             if self.scales_last:
                 alpha = self.alpha.astype(self.types.scale)
@@ -94,8 +99,14 @@ def multiply(call: _checks.Call, gemm: Callable[..., Array]) -> Any:
         raise ValueError("out is refused with a dask operand; write the lazy result with .store")
     a, b = _checked(call.a, "a"), _checked(call.b, "b")
     bias = None if call.bias is None else _checked(call.bias, "bias")
-    stand_ins = call._replace(a=_stand_in(a), b=_stand_in(b), bias=_stand_in(bias))
-    problem = _checks.build(stand_ins, lazy_bias=isinstance(bias, da.Array))
+    unknown = find_unknown(call._replace(a=a, b=b, bias=bias))
+    try:
+        stand_ins = call._replace(**unknown.stand_ins)
+        problem = _checks.build(stand_ins, lazy_bias=isinstance(bias, da.Array))
+    except ValueError as error:
+        if unknown.chunks and "shape" in str(error):
+            raise ValueError(f"{error} ({ABOUT_STAND_INS})") from None
+        raise
     kept = (a.ndim > 1, b.ndim > 1)
     axes = len(problem.stack) + 2
     a = _with_axes(_transposed(a, call.trans_a), axes)
@@ -105,16 +116,14 @@ def multiply(call: _checks.Call, gemm: Callable[..., Array]) -> Any:
         bias = _with_axes(bias, len(problem.shape))
         bias = bias if kept[1] else bias[..., None]
         bias = bias if kept[0] else bias[..., None, :]
-    result = _product(gemm, problem, a, b, bias)
+    result = _product(gemm, problem, a, b, bias, unknown)
     return result[(..., *(slice(None) if axis else 0 for axis in kept))]
 
 
 def _checked(value: Any, argument: str) -> Any:
-    """Return a dask array of known shape, or a numpy array."""
+    """Return a dask array, or a numpy array."""
     if isinstance(value, da.Array):
         _checks.as_array(da.utils.meta_from_array(value), argument)  # refuses masked blocks
-        if math.isnan(value.size):
-            raise ValueError(f"{argument} has chunks of unknown size; call .compute_chunk_sizes()")
         return value
     if isinstance(value, PackedStorage):
         return value.to_numpy()
@@ -122,11 +131,6 @@ def _checked(value: Any, argument: str) -> Any:
     if _placement.on_device(array):
         raise TypeError(f"{argument} lives on a device, out of dask's reach; use .get() or .cpu()")
     return array
-
-
-def _stand_in(x: Any) -> Any:
-    """Replace a dask array with one that takes no memory, for the checks of shapes and types."""
-    return np.broadcast_to(np.zeros((), x.dtype), x.shape) if isinstance(x, da.Array) else x
 
 
 def _transposed(x: Any, trans: Any) -> Any:
@@ -141,21 +145,30 @@ def _with_axes(x: Any, count: int) -> Any:
 def _shared_chunks(size: int, *candidates: tuple[Any, int]) -> Shape:
     """Cut an axis as the largest dask array that spans it does, so that the others move."""
     spanning = [
-        (x.nbytes, x.chunks[axis])
+        (math.inf if math.isnan(x.nbytes) else x.nbytes, x.chunks[axis])
         for x, axis in candidates
         if isinstance(x, da.Array) and x.shape[axis] == size
     ]
     return tuple(filter(None, max(spanning)[1] if spanning else ())) or (size,)
 
 
-def _k_chunks(problem: Problem, a: Any, b: Any) -> Shape:
-    chunks = _shared_chunks(problem.k, (a, -1), (b, -2))
+def _k_chunks(problem: Problem, a: Any, b: Any, fixed: Shape | None) -> Shape:
+    chunks = fixed or _shared_chunks(problem.k, (a, -1), (b, -2))
     types = problem.types
-    if types.result.name == "bfloat16" and types.scale.name == "float64":
-        return (problem.k,)  # astype would round such a partial sum twice
-    if problem.mode != "reproducible" or types.sum.kind not in "fc" or len(chunks) == 1:
+    # astype would round a partial sum of these types twice.
+    is_whole = types.result.name == "bfloat16" and types.scale.name == "float64"
+    in_runs = problem.mode == "reproducible" and types.sum.kind in "fc"
+    if len(chunks) == 1 or not (is_whole or in_runs):
         return chunks
-    ends = {end // _RUN * _RUN for end in itertools.accumulate(chunks[:-1])}
+    if fixed:
+        needs = "a bfloat16 result of float64 sums" if is_whole else 'mode "reproducible"'
+        raise ValueError(
+            f"{needs} has to cut the summed axis anew, but its chunks are of unknown size; "
+            "call .compute_chunk_sizes()"
+        )
+    if is_whole:
+        return (problem.k,)
+    ends = {end - end % _dtypes.RUN for end in itertools.accumulate(chunks[:-1])}
     return tuple(end - start for start, end in itertools.pairwise(sorted({0, *ends, problem.k})))
 
 
@@ -163,7 +176,7 @@ def _cut(x: Any, chunks: Chunks) -> da.Array:
     """Give `x` these chunks, except along the axes that it is broadcast on."""
     own = tuple(c if sum(c) == size else (size,) for c, size in zip(chunks, x.shape, strict=True))
     if isinstance(x, da.Array):
-        return x.rechunk(own)
+        return x.rechunk({i: c for i, c in enumerate(own) if not math.isnan(x.shape[i])})
     if not _is_mapped(x):
         return da.from_array(x, own, name=False)
     # from_array would copy the whole file into memory.
@@ -187,15 +200,18 @@ def _key(x: da.Array | None, index: Shape) -> Key | None:
     return (x.name, *(i if blocks > 1 else 0 for i, blocks in own))
 
 
-def _product(gemm: Callable[..., Array], problem: Problem, a: Any, b: Any, bias: Any) -> da.Array:
+def _product(
+    gemm: Callable[..., Array], problem: Problem, a: Any, b: Any, bias: Any, unknown: Unknown
+) -> da.Array:
     """Multiply operands that have all of the problem's axes."""
+    fixed = unknown.chunks.get
     stack = tuple(
-        _shared_chunks(size, (a, axis), (b, axis), (bias, axis))
+        fixed(axis) or _shared_chunks(size, (a, axis), (b, axis), (bias, axis))
         for axis, size in enumerate(problem.stack)
     )
-    rows = _shared_chunks(problem.m, (a, -2), (bias, -2))
-    columns = _shared_chunks(problem.n, (b, -1), (bias, -1))
-    depth = _k_chunks(problem, a, b)
+    rows = fixed("m") or _shared_chunks(problem.m, (a, -2), (bias, -2))
+    columns = fixed("n") or _shared_chunks(problem.n, (b, -1), (bias, -1))
+    depth = _k_chunks(problem, a, b, fixed("k"))
     chunks = (*stack, rows, columns)
     a, b = _cut(a, (*stack, rows, depth)), _cut(b, (*stack, depth, columns))
     a, b = a.conj() if problem.a.conjugate else a, b.conj() if problem.b.conjugate else b
@@ -203,17 +219,27 @@ def _product(gemm: Callable[..., Array], problem: Problem, a: Any, b: Any, bias:
 
     blocks = list(itertools.product(*(range(len(sizes)) for sizes in chunks)))
     pair_bytes = sum(math.prod(x.chunksize) * x.itemsize for x in (a, b))
-    terms = min(len(blocks) * len(depth) // _FEWEST_TASKS, _TASK_BYTES // max(pair_bytes, 1))
+    fitting = 1 if math.isnan(pair_bytes) else _TASK_BYTES // max(pair_bytes, 1)
+    terms = min(len(blocks) * len(depth) // _FEWEST_TASKS, fitting)
     graph = _Graph(f"gemm-{uuid.uuid4().hex}", a, b, bias, max(terms, 1))
     snapshot, last = problem._replace(alpha=problem.alpha.copy()), _scales_last(problem)
-    for index, part in zip(blocks, da.core.slices_from_chunks(chunks), strict=True):
+    spanned = _cut_axes(a, -1), _cut_axes(b, -2), _cut_axes(bias)
+    # alpha is the same all along an axis of unknown size, so any slices of that will do.
+    parts = da.core.slices_from_chunks([[0 if math.isnan(x) else x for x in c] for c in chunks])
+    for index, part in zip(blocks, parts, strict=True):
         alpha = snapshot.alpha_part(part)
-        steps = _Steps(gemm, problem.types, alpha, last, problem.activation, problem.mode)
+        steps = _Steps(gemm, problem.types, alpha, last, problem.activation, problem.mode, spanned)
         graph.add_block(index, steps)
     inputs = [x for x in (a, b, bias) if x is not None]
     layers = HighLevelGraph.from_collections(graph.name, graph.tasks, dependencies=inputs)
     meta = np.empty((0,) * len(chunks), problem.types.result)
     return da.Array(layers, graph.name, chunks, meta=meta)
+
+
+def _cut_axes(x: da.Array | None, summed: int | None = None) -> Shape:
+    """Name the axes of the result along which `x` has several blocks."""
+    counts = () if x is None else x.numblocks
+    return tuple(i for i in range(-len(counts), 0) if counts[i] > 1 and i != summed)
 
 
 def _scales_last(problem: Problem) -> bool:
