@@ -99,7 +99,6 @@ def test_pandas_frames_and_series():
     frame = pd.DataFrame({"x": [1, 2], "y": [0.5, 1.5]})
     assert gemm(frame, frame, trans_a=True).tolist() == [[5, 3.5], [3.5, 2.5]]
     assert gemm(frame, pd.Series([2, 4]), bias=frame["x"]).tolist() == [5, 12]
-    assert gemm(frame, pd.Series([2, 4], index=["y", "x"])).tolist() == [4, 10]  # by position
     with pytest.raises(TypeError, match=r"^a has type object"):
         gemm(frame.assign(y=["p", "q"]), frame)
 

@@ -27,6 +27,13 @@ class Quantised(NamedTuple):
     group: int | None
 
 
+class LabelledAxis(NamedTuple):
+    """What pandas or xarray knows of an axis. Either field may be None."""
+
+    name: Any
+    labels: Any  # a pandas Index, or what makes one
+
+
 class PackedStorage:
     """A backend's private copy of a right-hand operand; `Packed` is its public face."""
 
@@ -34,6 +41,7 @@ class PackedStorage:
     dtype: DType
     nbytes: int
     backend = "cpu"  # where it lives
+    axes: tuple[LabelledAxis, ...] = ()  # if it was made from a labelled matrix
     for_shortcut: tuple[Array, int] | None = None  # on the CPU: its memory, its cg_packed
 
     def to_numpy(self) -> Array:

@@ -7,6 +7,7 @@ and `_packing` put them together, for gemm and for pack.
 from ._aliasing import without_aliases
 from ._call import Call
 from ._foreign import announce_write, as_array, as_output, check_no_gradient, is_lazy
+from ._labels import aligned, axes_of
 from ._packing import may_overflow, packable, report_overflow
 from ._product import build
 from ._quantising import quantised, rounded
@@ -14,9 +15,11 @@ from ._search import build_search
 
 __all__ = [
     "Call",
+    "aligned",
     "announce_write",
     "as_array",
     "as_output",
+    "axes_of",
     "build",
     "build_search",
     "check_no_gradient",

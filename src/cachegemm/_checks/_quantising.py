@@ -13,6 +13,7 @@ from .._base._dtypes import Array, Kind
 from .._base._placement import on_device
 from .._base._problem import Quantised
 from ._foreign import as_array
+from ._labels import axes_of, by_columns
 from ._pieces import PIECE_ELEMENTS
 
 _BLOCK = 32  # CG_BLOCK
@@ -40,9 +41,12 @@ def quantised(b: Any, trans_b: Any, scale: Any, offset: Any, bits: Any, group: A
                 f"to {high}"
             )
     shape = (1 if group is None else -(-len(q) // group), q.shape[1])
-    sides = [_sides(scale, "scale", shape, transpose, group)]
-    if offset is not None:
-        sides.append(_sides(offset, "offset", shape, transpose, group))
+    axes = axes_of(b, transpose)
+    sides = [
+        _sides(by_columns(value, axes, name, "b", transpose), name, shape, transpose, group)
+        for name, value in (("scale", scale), ("offset", offset))
+        if value is not None
+    ]
     with np.errstate(all="ignore"):
         halves = [x.astype(np.float16) for x in sides]
     if all(map(np.array_equal, halves, sides)):

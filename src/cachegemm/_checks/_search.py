@@ -10,12 +10,15 @@ from .._base import _dtypes, _options
 from .._base._dtypes import DType, Kind
 from .._base._placement import is_instance, on_device
 from .._base._problem import METRICS, PackedStorage, Search
-from . import _foreign
+from . import _foreign, _labels
 
 
 def build_search(queries: Any, points: Any, k: Any, metric: Any) -> Search:
     name = _options.choice(metric, METRICS, "metric")
     count = _options.whole_number(k, "k")
+    axes = _labels.axes_of(points, isinstance(points, PackedStorage))
+    if not isinstance(queries, PackedStorage):
+        queries = _labels.by_columns(queries, axes, "queries", "points")
     queries, points = _real_array(queries, "queries"), _real_array(points, "points")
     if isinstance(queries, PackedStorage):
         raise TypeError("queries is a Packed, but only points may be one")

@@ -81,6 +81,7 @@ def gemm(
         device, threads,
     )  # fmt: skip
     _checks.check_no_gradient(call)
+    call = _checks.aligned(call)
     if _checks.is_lazy(call):
         from . import _dask
 
@@ -114,7 +115,7 @@ def plan(
     )  # fmt: skip
     if _checks.is_lazy(call):
         raise TypeError("a dask array has a plan for each block; pass plan one block's arrays")
-    problem = _checks.build(call)
+    problem = _checks.build(_checks.aligned(call))
     return _backends.for_problem(problem, backend, device, threads).plan(problem)
 
 

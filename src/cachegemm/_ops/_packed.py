@@ -9,7 +9,8 @@ import numpy as np
 from .. import _backends, _checks
 from .._base import _dtypes
 from .._base._dtypes import Array, Kind
-from .._base._problem import PackedStorage
+from .._base._placement import is_instance
+from .._base._problem import LabelledAxis, PackedStorage
 from .._machine import _native
 from ._packed_in_numpy import NumpyOperand
 
@@ -46,13 +47,27 @@ class Packed(NumpyOperand):
 
     def __reduce__(self) -> tuple[Any, ...]:
         # A stored pickle names only one of these two functions, which every release keeps.
+        axes = [(name, _without_pandas(labels)) for name, labels in self._storage.axes] or None
         if parts := self._storage.to_quantised():
             q, *others = parts
-            return _restore_quantised, (_squeezed(q, parts.bits), q.shape, *others)
-        return pack, (self._storage.to_numpy(),)
+            return _restore_quantised, (_squeezed(q, parts.bits), q.shape, *others), axes
+        return pack, (self._storage.to_numpy(),), axes
+
+    def __setstate__(self, axes: list[tuple[Any, Any]]) -> None:
+        for (_, labels), size in zip(axes, self.shape, strict=True):
+            if labels is not None and len(labels) != size:
+                raise _damaged(f"an axis of size {size} has {len(labels)} labels")
+        self._storage.axes = tuple(LabelledAxis(*axis) for axis in axes)
 
     def __repr__(self) -> str:
         return f"Packed(shape={self.shape}, dtype={self.dtype}, backend={self._storage.backend!r})"
+
+
+def _without_pandas(labels: Any) -> Any:
+    """Replace an Index with plain values, which open where pandas is missing or has changed."""
+    if is_instance(labels, "pandas", "RangeIndex"):
+        return range(labels.start, labels.stop, labels.step)
+    return labels.tolist() if is_instance(labels, "pandas", "Index") else labels
 
 
 def _squeezed(q: Array, bits: int) -> Array:
@@ -66,9 +81,14 @@ def _squeezed(q: Array, bits: int) -> Array:
 
 
 def _unsqueezed(squeezed: Array, shape: tuple[int, int], bits: int) -> Array:
-    if bits == 8:
+    k, n = shape
+    if squeezed.shape != ((k + 1) // 2 if bits == 4 else k, n) or k < 0:
+        raise ValueError(f"its shape is {shape}, but its {bits}-bit data have {squeezed.shape}")
+    if bits != 4:
         return squeezed
-    return np.concatenate([squeezed << 4 >> 4, squeezed[: shape[0] // 2] >> 4])
+    if (squeezed[k // 2 :] >> 4).any():
+        raise ValueError(f"its shape is {shape}, but its data have one more row")
+    return np.concatenate([squeezed << 4 >> 4, squeezed[: k // 2] >> 4])
 
 
 class _Absent:
@@ -89,7 +109,8 @@ class _NarrowPacked(Packed):
     __array_ufunc__ = _Absent()
 
 
-def _wrap(storage: PackedStorage) -> Packed:
+def _wrap(storage: PackedStorage, b: Any, trans_b: Any) -> Packed:
+    storage.axes = _checks.axes_of(b, trans_b)
     narrow = _dtypes.kind(storage.dtype) <= Kind.INTEGER and storage.dtype.itemsize <= 2
     return _NarrowPacked(storage) if narrow else Packed(storage)
 
@@ -122,10 +143,8 @@ def pack(
             raise ValueError("dtype does not go with scale: a quantised matrix stands for float32")
         on_cpu = isinstance(_backends.for_operands(backend, device, None), _backends.cpu.Cpu)
         parts = _checks.quantised(b, trans_b, scale, offset, bits, group)
-        storage = _backends.cpu.QuantisedPanels(parts)
-        return (
-            Packed(storage) if on_cpu else pack(storage.to_numpy(), backend=backend, device=device)
-        )
+        packed = _wrap(_backends.cpu.QuantisedPanels(parts), b, trans_b)
+        return packed if on_cpu else pack(packed, backend=backend, device=device)
     if offset is not None or bits != 8 or group is not None:
         raise ValueError("offset, bits and group need a scale; quantize finds one for floats")
     matrix, stored = _checks.packable(b, trans_b, dtype)
@@ -134,7 +153,7 @@ def pack(
     if _checks.may_overflow(own, stored):
         on_host = values if isinstance(values, np.ndarray) else chosen.pack(matrix, own).to_numpy()
         _checks.report_overflow(on_host, stored)
-    return _wrap(chosen.pack(matrix, stored))
+    return _wrap(chosen.pack(matrix, stored), b, trans_b)
 
 
 @_native.in_default_float_mode
@@ -146,14 +165,30 @@ def quantize(
     Every `group` values down a column (a multiple of 32, or None for all) share a scale.
     `numpy.asarray` of the result gives the float32 matrix that it stands for.
     """
-    return Packed(_backends.cpu.QuantisedPanels(_checks.rounded(b, trans_b, bits, group)))
+    parts = _checks.rounded(b, trans_b, bits, group)
+    return _wrap(_backends.cpu.QuantisedPanels(parts), b, trans_b)
 
 
 def _restore_quantised(
     squeezed: Any, shape: tuple[int, int], scale: Any, offset: Any, bits: int, group: int | None
 ) -> Packed:
-    q = _unsqueezed(squeezed, shape, bits)
-    return pack(q, scale=scale, offset=offset, bits=bits, group=group)
+    if not (_is_matrix(squeezed, "int8", "uint8") and _is_matrix(scale, "float16", "float32")):
+        raise _damaged("its integers or its scales are no matrix of their type")
+    if offset is not None and not _is_matrix(offset, scale.dtype.name):
+        raise _damaged("its offsets are no matrix of the scales' type")
+    try:
+        q = _unsqueezed(squeezed, shape, bits)
+        return pack(q, scale=scale, offset=offset, bits=bits, group=group)
+    except (TypeError, ValueError) as error:
+        raise _damaged(error) from None
+
+
+def _is_matrix(value: Any, *types: str) -> bool:
+    return isinstance(value, np.ndarray) and value.ndim == 2 and value.dtype.name in types
+
+
+def _damaged(cause: object) -> ValueError:
+    return ValueError(f"the pickle of this Packed is damaged: {cause}")
 
 
 # The name under which pickles of a Packed find them.
