@@ -24,7 +24,8 @@ def _scaled(rng, x):
     if x.dtype.kind != "f":
         return x
     top = np.finfo(x.dtype).maxexp
-    exponent = rng.choice([0, top * 7 // 10, -top * 7 // 10, top - 4, 90, -90])
+    large, tiny = rng.choice([top * 7 // 10, top - 4, 90]), rng.choice([-top * 7 // 10, -90])
+    exponent = rng.choice([large, tiny, 0], p=[0.45, 0.45, 0.1])
     x[...] = np.ldexp(np.abs(x), exponent)
     return x
 
@@ -40,7 +41,7 @@ def _einsum(rng, dtypes):
         operands = [data.small(tuple(sizes[x] for x in term), dtypes[0]) for term in terms]
     if rng.random() < 0.2 and operands[-1].ndim:
         operands[-1] = np.broadcast_to(operands[-1][..., :1], operands[-1].shape)
-    if rng.random() < 0.3 and dtypes[0].kind == "f" and all(x.dtype == dtypes[0] for x in operands):
+    if rng.random() < 0.6 and dtypes[0].kind == "f" and all(x.dtype == dtypes[0] for x in operands):
         operands = [_scaled(rng, x) if x.flags.writeable else x for x in operands]
     if rng.random() < 0.25 and all(x.dtype.kind != "c" for x in operands):
         keywords |= {"dtype": "float32", "casting": "same_kind"}
