@@ -220,13 +220,13 @@ def main(arguments: list[str] | None = None) -> int:
     matches, found = _matches(options), {}
     for threads in options.threads if matches else ():
         _ceilings_on(threads)  # before any worker starts
+    if options.write and matches and not records.is_current("ceilings"):
+        _record_ceilings(options.threads)
     for name, record in _measure(matches, options):
         found[name] = record
         if options.write:
             records.add(name, record)
     if options.write:
-        if matches:
-            _record_ceilings(options.threads)
         pages.write()
     elif not found:
         sys.exit("No case matches, or none of its peers is installed.")

@@ -27,6 +27,7 @@ from bench import (
     scoreboard,
 )
 from bench.cases import GROUPS, OTHER_BUILD, OURS, Case, Entrant
+from bench.gpu import tables as gpu_tables
 from bench.products import Product, make_operands
 from bench.records import Record
 from bench.worker import Worker
@@ -98,6 +99,17 @@ def test_the_records_are_written_as_they_were_read(tmp_path):
     for name, machine in records.machines().items():
         records.save(tmp_path / name, machine)
         assert (tmp_path / name).read_bytes() == (records.FOLDER / f"{name}.toml").read_bytes()
+
+
+def test_a_gpus_results_become_records_like_the_stored_ones():
+    case = {"name": "2048", "dtype": "float32", "operations": 2e9, "errors": {"OpenCL": 1e-6}}
+    case |= {"seconds": {"OpenCL": 1e-3, "torch": 2e-3}, "ratios": {"OpenCL": {"torch": 2}}}
+    auto = {"dtype": "float32", "size": 256, "ratio": 1, "chosen": "cpu"}
+    results = {"driver": "", "groups": {"large": [case]}, "calls": {"a": 1e-5}, "auto": [auto]}
+    found, stored = gpu_tables.records(results), records.machines()["h100"].records
+    assert found.keys() == {"gpu-large", "gpu-calls", "gpu-auto"}
+    assert all(list(x.rows[0]) == list(stored[name].rows[0]) for name, x in found.items())
+    assert "| torch | 2.00 (2.00) |  |" in gpu_tables.summary(found)
 
 
 @pytest.fixture
