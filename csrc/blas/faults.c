@@ -61,10 +61,10 @@ cg_blas_fault cg_check_gemv(const cg_blas_call *call) {
 
 bool cg_results_lie_apart(const cg_blas_call *call, const cg_blas_strides *strides) {
     const bool by_rows = call->layout == CG_ROW_MAJOR;
-    const ptrdiff_t sizes[] = {by_rows ? call->n : call->m, by_rows ? call->m : call->n,
-                               strides->count};
-    return !cg_overlaps_itself(
-        (cg_strided){NULL, 1, 3, sizes, (ptrdiff_t[]){1, call->ldc, strides->c}});
+    const ptrdiff_t sizes[] = {strides->count, by_rows ? call->m : call->n,
+                               by_rows ? call->n : call->m};
+    const ptrdiff_t steps[] = {strides->c, call->ldc, 1};
+    return !cg_overlaps_itself((cg_strided){NULL, 1, 3, sizes, steps});
 }
 
 cg_blas_fault cg_check_strides(const cg_blas_call *call, const cg_blas_strides *strides) {

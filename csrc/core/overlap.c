@@ -104,7 +104,7 @@ CG_NOINLINE bool meet_along(cg_strided x, int axis, ptrdiff_t spanned) {
     return has_sum(&s, 0, s.reach, distance - (x.element - 1), distance + (x.element - 1));
 }
 
-bool cg_overlaps_itself(cg_strided x) {
+bool cg_search_own_overlap(cg_strided x) {
     for (int axis = 0; axis < x.axes; axis++) {
         if (x.sizes[axis] < 2)
             continue;

@@ -19,6 +19,7 @@ typedef struct {
 
 CG_INLINE cg_span cg_span_of(cg_strided x) {
     cg_span span = {(uintptr_t)x.data, (uintptr_t)x.data + (uintptr_t)x.element};
+#pragma GCC unroll 3
     for (int i = 0; i < x.axes; i++) {
         if (!x.sizes[i])
             return (cg_span){0, 0};
@@ -37,6 +38,18 @@ CG_INLINE bool cg_spans_meet(cg_span x, cg_span y) {
 /* The exact tests: whether two elements have a byte in common. Where the strides are so irregular
  * that the search would take longer than a copy of the arrays, they stop and answer true. */
 bool cg_overlap(cg_strided x, cg_strided y);
-bool cg_overlaps_itself(cg_strided x);
+bool cg_search_own_overlap(cg_strided x);
+
+/* Most arrays need no search, since each axis steps over all that the later ones span. */
+CG_INLINE bool cg_overlaps_itself(cg_strided x) {
+    ptrdiff_t spanned = x.element;
+#pragma GCC unroll 3
+    for (int i = x.axes - 1; i >= 0; i--) {
+        if (x.sizes[i] > 1 && cg_abs(x.strides[i]) < spanned)
+            return cg_search_own_overlap(x);
+        spanned += (x.sizes[i] - 1) * cg_abs(x.strides[i]);
+    }
+    return false;
+}
 
 #endif

@@ -44,12 +44,14 @@ static cachegemm_status read_options(cg_problem *p, const cachegemm_options *opt
     p->mode = options->mode ? (cg_mode)(options->mode - 1) : cg_get_settings()->mode;
     p->activation = (cg_activation)options->activation;
     p->threads = (int)cg_min(options->threads, CG_MAX_THREADS);
-    return status_of(cg_check_activation(p->activation, p->mode, p->out.type));
+    return p->activation ? status_of(cg_check_activation(p->activation, p->mode, p->out.type))
+                         : CACHEGEMM_OK;
 }
 
 static cachegemm_status choose_types(cg_problem *p) {
     const cg_type a = p->a.type, b = p->b.type, out = p->out.type;
-    if (!cg_can_hold(out, a) || !cg_can_hold(out, b) || p->out.conjugate)
+    if ((a != out && !cg_can_hold(out, a)) || (b != out && !cg_can_hold(out, b)) ||
+        p->out.conjugate)
         return CACHEGEMM_BAD_TYPE;
     const cg_types types = cg_choose_types(a, b, out);
     p->sum = types.sum;
@@ -58,7 +60,10 @@ static cachegemm_status choose_types(cg_problem *p) {
 }
 
 static cachegemm_status read_factor(const cg_problem *p, const double given[2], cg_scalar to[2]) {
-    const cg_fault fault = cg_check_values(given, CG_C128, 1, p->out.type, p->scale);
+    const bool is_usual =
+        given[1] == 0 && (given[0] == 0 || given[0] == 1); /* any type has these */
+    const cg_fault fault =
+        is_usual ? CG_ALLOWED : cg_check_values(given, CG_C128, 1, p->out.type, p->scale);
     if (fault)
         return status_of(fault);
     if (cg_is_integer(p->scale)) {
@@ -203,10 +208,17 @@ CG_NOINLINE cachegemm_status replace_with_copy(call *c, const operand *x) {
     return CACHEGEMM_OK;
 }
 
-CG_INLINE cachegemm_status separate(call *c, const operand *out, operand input) {
-    const bool shares = cg_spans_meet(cg_span_of(strided(out)), cg_span_of(strided(&input))) &&
-                        cg_overlap(strided(out), strided(&input));
-    return shares ? replace_with_copy(c, &input) : CACHEGEMM_OK;
+CG_NOINLINE cachegemm_status copy_if_shared(call *c, operand input) {
+    cg_problem *p = &c->problem;
+    const operand out = operand_of(c, &p->out, &c->stack.out, p->m, p->n);
+    const bool is_read = !cg_is_empty_sum(p) || input.matrix == &p->bias;
+    return is_read && cg_overlap(strided(&out), strided(&input)) ? replace_with_copy(c, &input)
+                                                                 : CACHEGEMM_OK;
+}
+
+CG_INLINE cachegemm_status separate(call *c, cg_span out, operand input) {
+    return cg_spans_meet(out, cg_span_of(strided(&input))) ? copy_if_shared(c, input)
+                                                           : CACHEGEMM_OK;
 }
 
 /* Leaves the problem with no input that writing out would change. */
@@ -216,16 +228,14 @@ static cachegemm_status separate_inputs(call *c) {
     const operand out = operand_of(c, &p->out, &stack->out, p->m, p->n);
     if (cg_overlaps_itself(strided(&out)))
         return CACHEGEMM_OVERLAP;
-    cachegemm_status status = CACHEGEMM_OK;
-    if (!cg_is_empty_sum(p)) {
-        status = separate(c, &out, operand_of(c, &p->a, &stack->a, p->m, p->k));
-        if (!status && !c->packed)
-            status = separate(c, &out, operand_of(c, &p->b, &stack->b, p->k, p->n));
-    }
+    const cg_span span = cg_span_of(strided(&out));
+    cachegemm_status status = separate(c, span, operand_of(c, &p->a, &stack->a, p->m, p->k));
+    if (!status && !c->packed)
+        status = separate(c, span, operand_of(c, &p->b, &stack->b, p->k, p->n));
     if (!status && p->bias.data)
-        status = separate(c, &out, operand_of(c, &p->bias, &stack->bias, p->m, p->n));
+        status = separate(c, span, operand_of(c, &p->bias, &stack->bias, p->m, p->n));
     if (!status && !cg_has_one_alpha(p))
-        status = separate(c, &out, operand_of(c, &p->alpha, &stack->alpha, p->m, p->n));
+        status = separate(c, span, operand_of(c, &p->alpha, &stack->alpha, p->m, p->n));
     return status;
 }
 

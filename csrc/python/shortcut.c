@@ -249,17 +249,28 @@ static bool read_options(cg_problem *p, PyObject *const *given) {
            !unless_none(given[CG_DEVICE]);
 }
 
-/* Reads the argument `dtype`, and numpy's number for it. */
+/* Reads the argument `dtype`, and numpy's number for it. numpy takes as long to parse a name as a
+ * tiny product does, so the last one is remembered. */
 static bool read_dtype(PyObject *asked, cg_type *type, int *number) {
-    PyArray_Descr *dtype = NULL;
-    if (!PyArray_DescrCheck(asked) && !PyType_CheckExact(asked) && !PyUnicode_CheckExact(asked))
+    static PyObject *last_name;
+    static PyArray_Descr *last_dtype;
+    const bool is_name = PyUnicode_CheckExact(asked);
+    if (!is_name && !PyArray_DescrCheck(asked) && !PyType_CheckExact(asked))
         return false;
-    if (!PyArray_DescrConverter(asked, &dtype)) {
+    PyArray_Descr *dtype =
+        asked == last_name ? (PyArray_Descr *)Py_NewRef((PyObject *)last_dtype) : NULL;
+    if (!dtype && !PyArray_DescrConverter(asked, &dtype)) {
         PyErr_Clear();
         return false;
     }
     const bool known = read_type(dtype, type);
     *number = dtype->type_num;
+    if (is_name && known && asked != last_name) {
+        Py_XDECREF(last_name);
+        Py_XDECREF((PyObject *)last_dtype);
+        last_name = Py_NewRef(asked);
+        last_dtype = (PyArray_Descr *)Py_NewRef((PyObject *)dtype);
+    }
     Py_DECREF(dtype);
     return known;
 }
@@ -286,7 +297,9 @@ static bool read_result_types(reading *r, PyArrayObject *out, PyObject *asked, b
         return false;
     named = out ? p->out.type : named;
     cg_types types;
-    if (like_numpy) {
+    if (a == b && (a == CG_F32 || a == CG_F64) && (named == a || (!out && !asked))) {
+        types = (cg_types){a, a, a}; /* the usual call is spared the rules */
+    } else if (like_numpy) {
         types = cg_types_like_numpy(a, b);
         if (a == CG_BF16 || b == CG_BF16 || (out && named != types.result))
             return false;

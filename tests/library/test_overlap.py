@@ -30,10 +30,13 @@ def strided(x):
 @pytest.fixture(scope="module")
 def core(tmp_path_factory):
     """core/overlap.c on its own, since the library does not export it."""
-    built = tmp_path_factory.mktemp("overlap") / "overlap.so"
-    run(["cc", "-O1", "-shared", "-fPIC", "-I.", "core/overlap.c", "-o", built], cwd=ROOT / "csrc")
+    folder = tmp_path_factory.mktemp("overlap")
+    source, built = folder / "whole.c", folder / "overlap.so"
+    wrapper = "bool overlaps_itself(cg_strided x) { return cg_overlaps_itself(x); }"
+    source.write_text(f'#include "core/overlap.c"\n{wrapper}\n')
+    run(["cc", "-O1", "-shared", "-fPIC", f"-I{ROOT}/csrc", source, "-o", built])
     loaded = ctypes.CDLL(built)
-    loaded.cg_overlap.restype = loaded.cg_overlaps_itself.restype = ctypes.c_bool
+    loaded.cg_overlap.restype = loaded.overlaps_itself.restype = ctypes.c_bool
     return loaded
 
 
@@ -56,7 +59,7 @@ def test_any_strides_against_a_list_of_the_bytes(core):
         own = bytes_of(x)
         shared, repeated = not set(own).isdisjoint(bytes_of(y)), len(set(own)) < len(own)
         assert core.cg_overlap(strided(x), strided(y)) == _overlap.share(x, y) == shared
-        assert core.cg_overlaps_itself(strided(x)) == _overlap.overlaps_itself(x) == repeated
+        assert core.overlaps_itself(strided(x)) == _overlap.overlaps_itself(x) == repeated
         ends = (min(own) - x.ctypes.data, max(own) + 1 - x.ctypes.data) if own else (0, 0)
         assert _overlap.span(x.shape, x.strides, x.itemsize) == ends
         seen.add((shared, repeated))
@@ -72,7 +75,7 @@ def test_blocks_of_a_large_array_are_proved_apart(core):
         (x[..., ::2].T, x[..., ::-2]),
     ]:
         assert not core.cg_overlap(strided(left), strided(right))
-        assert not core.cg_overlaps_itself(strided(left))
+        assert not core.overlaps_itself(strided(left))
         assert not _overlap.overlaps_itself(left)
 
 

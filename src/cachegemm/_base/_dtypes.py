@@ -1,7 +1,7 @@
 """Names the element types, and asks csrc/core/rules.c in which a product is summed and returned.
 
-numpy's long equals its long long, and a dtype with metadata equals one without. So a cache here is
-keyed on a dtype only if it holds none, and else on scalar types such as `numpy.float32`.
+numpy's long equals its long long, and a dtype with metadata equals one without. So a cache that
+returns dtypes is `typed`, which tells the first two apart, and returns them without metadata.
 """
 
 from __future__ import annotations
@@ -122,30 +122,25 @@ def _types(a: DType, b: DType, result: DType, codes: Any) -> Types:
     return Types(a, b, result, _chosen(codes.sum), _chosen(codes.scale))
 
 
-@lru_cache(maxsize=1024)
-def _resolve(left: type, right: type, asked: type | int, argument: str) -> Types:
-    a, b = np.dtype(left), np.dtype(right)
-    result = _chosen(asked, a, b) if isinstance(asked, int) else np.dtype(asked)
-    check_holds(result, a, b, argument=argument)
-    return _types(a, b, result, lib.cg_choose_types(*map(type_code, (a, b, result))))
+def _plain(dtype: DType, argument: str) -> DType:
+    return np.dtype(supported(dtype, argument).type)
 
 
+@lru_cache(maxsize=1024, typed=True)
 def resolve(a: DType, b: DType, result: DType | None, argument: str = "dtype") -> Types:
     """Apply gemm's type rules. `result` is the type that `argument` asks for.
 
     Without one, this gives the default of a sum that is too short to overflow.
     """
-    if result is None:
-        return resolve_default(a, b, 0)
-    scalars = supported(a, "a").type, supported(b, "b").type, supported(result, argument).type
-    return _resolve(*scalars, argument)
+    a, b = _plain(a, "a"), _plain(b, "b")
+    result = default_result(a, b, 0) if result is None else _plain(result, argument)
+    check_holds(result, a, b, argument=argument)
+    return _types(a, b, result, lib.cg_choose_types(*map(type_code, (a, b, result))))
 
 
-def resolve_default(a: DType, b: DType, k: int, alpha: float = 1, bias: float = 0) -> Types:
-    """The same where no type is asked for. `alpha` and `bias` are their largest magnitudes."""
-    a, b = supported(a, "a"), supported(b, "b")
-    result = lib.cg_default_result(type_code(a), type_code(b), k, alpha, bias)
-    return _resolve(a.type, b.type, result, "dtype")
+def default_result(a: DType, b: DType, k: int, alpha: float = 1, bias: float = 0) -> DType:
+    """Choose a type where none is asked for. `alpha` and `bias` are their largest magnitudes."""
+    return _chosen(lib.cg_default_result(type_code(a), type_code(b), k, alpha, bias), a, b)
 
 
 def resolve_for_call(a: DType, b: DType, out: DType | None, dtype: Any) -> Types:

@@ -62,7 +62,8 @@ def _types_for_bytes(call: Call, types: Types, k: int, lazy_bias: bool) -> Types
     # An alpha below 1 counts as 1, so that switching a term off does not change the type.
     alpha = max(_factors.magnitude(call.alpha, "alpha"), 1)
     bias = 0 if call.bias is None else _factors.magnitude(call.bias, "bias", is_known=not lazy_bias)
-    return _dtypes.resolve_default(types.a, types.b, k, alpha, bias)
+    result = _dtypes.default_result(types.a, types.b, k, alpha, bias)
+    return _dtypes.resolve(types.a, types.b, result)
 
 
 def _check_activation(activation: Activation, mode: Mode, types: Types) -> None:
