@@ -37,6 +37,8 @@ HEADERS = [
         "core/search.h",
         "machine/machine.h",
         "kernels/catalogue.h",
+        "machine/features.h",
+        "machine/microarch.h",
         "plan/tuning.h",
         "pack/packed.h",
         "drivers/gemm.h",
