@@ -34,7 +34,7 @@ HEADERS = [
         "core/quantised.h",
         "core/problem.h",
         "core/rules.h",
-        "core/search.h",
+        "search/search.h",
         "machine/machine.h",
         "kernels/catalogue.h",
         "machine/features.h",

@@ -66,8 +66,8 @@ static cg_blas_strides find_stack(const cg_blas_batch *batch, const cg_blas_call
     return cg_results_lie_apart(call, &strides) ? strides : alone;
 }
 
-static void run_share(void *argument, int seat, ptrdiff_t index) {
-    (void)seat;
+static void run_share(void *argument, int thread, ptrdiff_t index) {
+    (void)thread;
     const work *w = argument;
     const cg_blas_batch *batch = w->batch;
     ptrdiff_t i = index * w->share, group_end = 0;

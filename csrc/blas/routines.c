@@ -7,7 +7,7 @@
 #include "drivers/gemm.h"
 #include "runtime/float_mode.h"
 
-cg_ready_table cg_ready_calls;
+cg_plan_cache cg_blas_plans;
 
 CG_INLINE void set_matrix(cg_matrix *m, const void *data, cg_type type, bool by_rows, int ld) {
     const ptrdiff_t size = cg_size_of(type);
@@ -36,15 +36,15 @@ CG_NOINLINE void make_diagonal_real(const cg_problem *p) {
 CG_INLINE bool try_to_remember(const cg_blas_call *call, const cg_problem *p,
                                const cg_machine *machine) {
     uint64_t key[CG_CALL_KEY_WORDS];
-    cg_ready ready;
+    cg_cached_plan cached;
     if (p->axes || p->triangle || !cg_key_of_call(call, p->mode, key))
         return false;
-    cg_ready_entry *entry = cg_entry_of_call(key);
-    const bool known = cg_recall(entry, key, CG_CALL_KEY_WORDS, &ready) ||
-                       cg_make_ready(entry, key, CG_CALL_KEY_WORDS, p, machine, &ready);
-    if (!known || !ready.kernel || !ready.direct)
+    cg_plan_entry *entry = cg_entry_of_call(key);
+    const bool known = cg_recall(entry, key, CG_CALL_KEY_WORDS, &cached) ||
+                       cg_cache_plan(entry, key, CG_CALL_KEY_WORDS, p, machine, &cached);
+    if (!known || !cached.kernel || !cached.direct)
         return false;
-    cg_run_call(&ready, call);
+    cg_run_call(&cached, call);
     return true;
 }
 

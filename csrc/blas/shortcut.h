@@ -4,15 +4,15 @@
 #define CG_BLAS_SHORTCUT_H
 
 #include "blas/blas.h"
-#include "drivers/ready.h"
+#include "drivers/plan_cache.h"
 #include "include/cachegemm.h"
 #include "library/settings.h"
-#include "plan/supply.h"
+#include "plan/packing.h"
 #include "runtime/float_mode.h"
 
 enum { CG_CALL_KEY_WORDS = 4 };
 
-extern cg_ready_table cg_ready_calls;
+extern cg_plan_cache cg_blas_plans;
 
 /* Returns false for a call that has no key. Any argument may still be bad. */
 CG_INLINE bool cg_key_of_call(const cg_blas_call *call, cg_mode mode,
@@ -20,7 +20,8 @@ CG_INLINE bool cg_key_of_call(const cg_blas_call *call, cg_mode mode,
     const cg_type type = call->entry.type;
     const bool gemv = call->entry.routine == CG_GEMV;
     const ptrdiff_t k = gemv ? 1 : call->k;
-    if (cg_is_complex(type) || !cg_may_be_ready(call->m, call->n, k) || (call->ldb | call->ldc) < 0)
+    if (cg_is_complex(type) || !cg_is_worth_caching(call->m, call->n, k) ||
+        (call->ldb | call->ldc) < 0)
         return false;
     const double alpha = fabs(cg_real_at(type, call->alpha));
     key[0] = cg_sides_key(call->m, call->n, k) | (uint64_t)cachegemm_get_num_threads() << 4 |
@@ -31,8 +32,8 @@ CG_INLINE bool cg_key_of_call(const cg_blas_call *call, cg_mode mode,
     return alpha > 0 && alpha <= CG_MOST_ALPHA && call->a != call->b;
 }
 
-CG_INLINE cg_ready_entry *cg_entry_of_call(const uint64_t key[CG_CALL_KEY_WORDS]) {
-    return cg_entry_for(cg_ready_calls, (uint64_t[]){key[0], key[1] + 3 * key[3]});
+CG_INLINE cg_plan_entry *cg_entry_of_call(const uint64_t key[CG_CALL_KEY_WORDS]) {
+    return cg_entry_for(cg_blas_plans, (uint64_t[]){key[0], key[1] + 3 * key[3]});
 }
 
 /* Whether the core's a is the call's b, as in c' = b' a'. The kernels write along rows, and a
@@ -42,23 +43,24 @@ CG_INLINE bool cg_is_flipped(const cg_blas_call *call) {
     return call->entry.routine == CG_GEMV ? by_columns != cg_transposes(call->trans_a) : by_columns;
 }
 
-CG_INLINE void cg_run_call(cg_ready *ready, const cg_blas_call *call) {
+CG_INLINE void cg_run_call(cg_cached_plan *cached, const cg_blas_call *call) {
     const bool flipped = cg_is_flipped(call);
     const cg_update update = cg_update_by(call->entry.type, call->alpha, call->beta);
-    cg_run_ready(ready, flipped ? call->b : call->a, flipped ? call->a : call->b, call->c, &update);
+    cg_run_cached_plan(cached, flipped ? call->b : call->a, flipped ? call->a : call->b, call->c,
+                       &update);
 }
 
 /* Returns whether it has computed the call. */
 CG_INLINE bool cg_try_shortcut(const cg_blas_call *call) {
     uint64_t key[CG_CALL_KEY_WORDS];
-    cg_ready ready;
+    cg_cached_plan cached;
     const cg_library_settings *settings = cg_get_settings();
     if (cg_float_mode() != CG_DEFAULT_FLOAT_MODE || settings->reports ||
         !cg_key_of_call(call, atomic_load_explicit(&settings->mode, memory_order_relaxed), key) ||
-        !cg_recall(cg_entry_of_call(key), key, CG_CALL_KEY_WORDS, &ready) || !ready.kernel ||
-        !ready.direct)
+        !cg_recall(cg_entry_of_call(key), key, CG_CALL_KEY_WORDS, &cached) || !cached.kernel ||
+        !cached.direct)
         return false;
-    cg_run_call(&ready, call);
+    cg_run_call(&cached, call);
     return true;
 }
 

@@ -2,15 +2,15 @@
  *
  *   for each block of the result, mc by block_cols
  *     for each step of `depth` along k            a's rows wait in L3, packed on first use
- *       for each track: nc columns, some rows      b's block is packed into this thread's L2
+ *       for each macro-tile: nc columns, some rows      b's block is packed into this thread's L2
  *         for each chunk of rows
  *           for each strip of mr rows             the strip stays in L1           (strips.c)
  *             for each panel of nr columns        the tile stays in registers     (the kernel)
  *
- * A task is one step of one track. Threads take tasks in order from a counter, and then their
- * chunks from the track's counter. There is no barrier: a task waits only for earlier ones, which
- * are all under way, and a thread that would wait takes chunks from the task in its way. So any
- * number of threads can join at any time, and a slow core holds up one chunk at most. */
+ * A task is one step of one macro-tile. Threads take tasks in order from a counter, and then their
+ * chunks from the macro-tile's counter. There is no barrier: a task waits only for earlier ones,
+ * which are all under way, and a thread that would wait takes chunks from the task in its way. So
+ * any number of threads can join at any time, and a slow core holds up one chunk at most. */
 #include "drivers/drivers.h"
 #include "drivers/strips.h"
 #include "drivers/triangle.h"
@@ -21,41 +21,41 @@
 typedef struct {
     _Alignas(CG_LINE) atomic_ptrdiff_t claimed;
     atomic_ptrdiff_t done;
-} track;
+} macro_tile;
 
 typedef struct {
     const cg_plan *plan;
     const cg_problem *p;
     char *workspace;
-    track *tracks;
+    macro_tile *macro_tiles;
     bool triangle;
     ptrdiff_t diagonal; /* the block's first row, less its first column */
-    ptrdiff_t steps, column_blocks, track_count, chunks; /* chunks: of a track, in a step */
+    ptrdiff_t steps, column_blocks, macro_count, chunks; /* chunks: of a macro-tile, in a step */
     _Alignas(CG_LINE) atomic_ptrdiff_t next_task;
 } nest;
 
 typedef struct {
-    ptrdiff_t step, track;
+    ptrdiff_t step, macro;
     ptrdiff_t p, depth, j, cols;
 } task;
 
-static task task_at(const nest *n, ptrdiff_t step, ptrdiff_t track_index) {
+static task task_at(const nest *n, ptrdiff_t step, ptrdiff_t macro) {
     const cg_plan *plan = n->plan;
     const ptrdiff_t p = step * plan->blocks.depth,
-                    j = cg_mod(track_index, n->column_blocks) * plan->blocks.nc;
-    return (task){step, track_index,
+                    j = cg_mod(macro, n->column_blocks) * plan->blocks.nc;
+    return (task){step, macro,
                   p,    cg_min(plan->blocks.depth, n->p->k - p),
                   j,    cg_min(plan->blocks.nc, n->p->n - j)};
 }
 
-/* The first row of a task's `nth` chunk; m or more if the last tracks have none left for it. Tracks
- * that run side by side start at different rows, so that each packs a different part of a. */
+/* The first row of a task's `nth` chunk; m or more if the last macro-tiles have none left for it.
+ * Those that run side by side start at different rows, so that each packs a different part of a. */
 static ptrdiff_t chunk_start(const nest *n, const task *t, ptrdiff_t nth) {
     const cg_plan *plan = n->plan;
     const ptrdiff_t abreast = cg_min(n->column_blocks, plan->blocks.threads);
     const ptrdiff_t shift =
-        cg_div(cg_mod(cg_mod(t->track, n->column_blocks), abreast) * n->chunks, abreast);
-    return (cg_div(t->track, n->column_blocks) * n->chunks + cg_mod(nth + shift, n->chunks)) *
+        cg_div(cg_mod(cg_mod(t->macro, n->column_blocks), abreast) * n->chunks, abreast);
+    return (cg_div(t->macro, n->column_blocks) * n->chunks + cg_mod(nth + shift, n->chunks)) *
            plan->blocks.chunk;
 }
 
@@ -77,15 +77,15 @@ static atomic_ptrdiff_t *stamp(const nest *n, ptrdiff_t step, ptrdiff_t i) {
 }
 
 /* Returns the packed rows, or NULL if the kernel reads a in place. */
-static const char *supply_a(const nest *n, const task *t, const cg_matrix *a, ptrdiff_t i,
-                            ptrdiff_t rows, char *seat) {
+static const char *pack_a(const nest *n, const task *t, const cg_matrix *a, ptrdiff_t i,
+                          ptrdiff_t rows, char *scratch) {
     const cg_plan *plan = n->plan;
     if (plan->route.a == CG_IN_PLACE)
         return NULL;
     if (!plan->blocks.shares_a) {
-        cg_pack_rows(cg_format_of_a(plan->route.kernel), seat + plan->layout.seat.a,
+        cg_pack_rows(cg_format_of_a(plan->route.kernel), scratch + plan->layout.thread.a,
                      plan->blocks.a_stride, *a, rows, t->depth);
-        return seat + plan->layout.seat.a;
+        return scratch + plan->layout.thread.a;
     }
     char *packed = shared_a(n, t->step, i);
     atomic_ptrdiff_t *state = stamp(n, t->step, i);
@@ -101,11 +101,11 @@ static const char *supply_a(const nest *n, const task *t, const cg_matrix *a, pt
     return packed;
 }
 
-static const char *supply_b(const nest *n, const task *t, const cg_matrix *b, char *seat) {
+static const char *pack_b(const nest *n, const task *t, const cg_matrix *b, char *scratch) {
     const cg_plan *plan = n->plan;
     if (plan->route.b != CG_PACKED)
         return NULL;
-    char *packed = seat + plan->layout.seat.b;
+    char *packed = scratch + plan->layout.thread.b;
     if (plan->route.dot)
         cg_pack_rows(cg_format_of_b(plan->route.kernel), packed, plan->blocks.b_stride,
                      cg_transposed(*b), t->cols, t->depth);
@@ -133,8 +133,8 @@ static void expect_a(const nest *n, const task *t, ptrdiff_t nth, cg_lookahead *
  * block for the task that this thread gets next if all keep pace; else that still brings it to L3.
  */
 static void look_ahead(const nest *n, const task *t, ptrdiff_t nth, cg_lookahead *ahead) {
-    const ptrdiff_t index = t->step * n->track_count + t->track + n->plan->blocks.threads;
-    const task next = task_at(n, cg_div(index, n->track_count), cg_mod(index, n->track_count));
+    const ptrdiff_t index = t->step * n->macro_count + t->macro + n->plan->blocks.threads;
+    const task next = task_at(n, cg_div(index, n->macro_count), cg_mod(index, n->macro_count));
     if (next.step < n->steps) {
         const cg_matrix b = cg_from(n->p->b, next.p, next.j);
         const bool by_rows = cg_runs_along_rows(&b, next.depth, next.cols);
@@ -159,19 +159,21 @@ static bool is_skipped(const nest *n, const task *t, ptrdiff_t i, ptrdiff_t rows
 }
 
 static void multiply_chunk(const nest *n, const task *t, ptrdiff_t nth, cg_tiles *tiles,
-                           char *seat) {
+                           char *scratch) {
     const cg_plan *plan = n->plan;
     const ptrdiff_t i = chunk_start(n, t, nth), rows = cg_min(plan->blocks.chunk, n->p->m - i);
     if (rows <= 0 || is_skipped(n, t, i, rows))
         return;
     const cg_matrix a = cg_from(n->p->a, i, t->p);
-    cg_aim_a(plan, tiles, &a, supply_a(n, t, &a, i, rows, seat));
+    cg_aim_a(plan, tiles, &a, pack_a(n, t, &a, i, rows, scratch));
     const cg_matrix c =
-        plan->layout.seat.c ? cg_scratch(plan, seat + plan->layout.seat.c, plan->blocks.c_stride)
-        : plan->layout.product.c ? cg_from(cg_scratch(plan, n->workspace + plan->layout.product.c,
-                                                      plan->blocks.c_stride),
-                                           i, t->j)
-                                 : cg_from(n->p->out, i, t->j);
+        plan->layout.thread.c
+            ? cg_kernel_sums(plan, scratch + plan->layout.thread.c, plan->blocks.c_stride)
+        : plan->layout.product.c
+            ? cg_from(cg_kernel_sums(plan, n->workspace + plan->layout.product.c,
+                                     plan->blocks.c_stride),
+                      i, t->j)
+            : cg_from(n->p->out, i, t->j);
     cg_aim_c(tiles, &c);
     tiles->cols = t->cols;
     tiles->ahead.left = tiles->ahead.region_count = 0;
@@ -185,26 +187,25 @@ static void multiply_chunk(const nest *n, const task *t, ptrdiff_t nth, cg_tiles
     else
         cg_multiply_rows(plan, tiles, rows, t->depth, t->step == 0);
     if (t->step == n->steps - 1)
-        cg_conclude(plan, n->p, i, t->j, rows, t->cols, c);
+        cg_output_sums(plan, n->p, i, t->j, rows, t->cols, c);
 }
 
 /* Takes a task's chunks until none is left, provided that at least `worthwhile` are. */
-static bool work_on(nest *n, ptrdiff_t step, ptrdiff_t track_index, ptrdiff_t worthwhile,
-                    char *seat) {
-    track *own = &n->tracks[track_index];
+static bool work_on(nest *n, ptrdiff_t step, ptrdiff_t macro, ptrdiff_t worthwhile, char *scratch) {
+    macro_tile *own = &n->macro_tiles[macro];
     const ptrdiff_t start = step * n->chunks, end = start + n->chunks;
     if (end - atomic_load(&own->claimed) < worthwhile)
         return false;
-    const task t = task_at(n, step, track_index);
+    const task t = task_at(n, step, macro);
     const cg_matrix b = cg_from(n->p->b, t.p, t.j);
     cg_tiles tiles;
     cg_start_tiles(n->plan, &tiles);
     if (!is_skipped(n, &t, 0, n->p->m))
-        cg_aim_b(n->plan, &tiles, &b, supply_b(n, &t, &b, seat));
+        cg_aim_b(n->plan, &tiles, &b, pack_b(n, &t, &b, scratch));
     for (ptrdiff_t claim = atomic_load(&own->claimed); claim < end;) {
         if (!atomic_compare_exchange_weak(&own->claimed, &claim, claim + 1))
             continue;
-        multiply_chunk(n, &t, claim++ - start, &tiles, seat);
+        multiply_chunk(n, &t, claim++ - start, &tiles, scratch);
         atomic_fetch_add(&own->done, 1);
         if (!n->plan->division.brief && cg_cancelled(n->plan->problem.watch))
             break;
@@ -212,52 +213,52 @@ static bool work_on(nest *n, ptrdiff_t step, ptrdiff_t track_index, ptrdiff_t wo
     return true;
 }
 
-/* Returns a track that must get further before this task may start, or -1: its own, for the sums so
- * far, or one that still reads the shared copy of a that this step will overwrite. */
-static ptrdiff_t obstacle(const nest *n, ptrdiff_t step, ptrdiff_t track_index) {
-    if (atomic_load(&n->tracks[track_index].done) < step * n->chunks)
-        return track_index;
-    const ptrdiff_t first = track_index - cg_mod(track_index, n->column_blocks);
+/* Returns a macro-tile that must get further before this task may start, or -1: its own, for the
+ * sums so far, or one that still reads the shared copy of a that this step will overwrite. */
+static ptrdiff_t obstacle(const nest *n, ptrdiff_t step, ptrdiff_t macro) {
+    if (atomic_load(&n->macro_tiles[macro].done) < step * n->chunks)
+        return macro;
+    const ptrdiff_t first = macro - cg_mod(macro, n->column_blocks);
     for (ptrdiff_t other = first;
          n->plan->blocks.shares_a && step > 1 && other < first + n->column_blocks; other++)
-        if (atomic_load(&n->tracks[other].done) < (step - 1) * n->chunks)
+        if (atomic_load(&n->macro_tiles[other].done) < (step - 1) * n->chunks)
             return other;
     return -1;
 }
 
-/* Joins a track's current task, if enough of it is left to repay packing b again. */
-static bool help(nest *n, ptrdiff_t track_index, char *seat) {
+/* Joins a macro-tile's current task, if enough of it is left to repay packing b again. */
+static bool help(nest *n, ptrdiff_t macro, char *scratch) {
     enum { ROWS_FOR_A_PACK = 48 };
-    const ptrdiff_t step = atomic_load(&n->tracks[track_index].done) / n->chunks;
+    const ptrdiff_t step = atomic_load(&n->macro_tiles[macro].done) / n->chunks;
     const ptrdiff_t worthwhile =
         n->plan->route.b == CG_PACKED ? cg_ceil_div(ROWS_FOR_A_PACK, n->plan->blocks.chunk) : 1;
-    return step < n->steps && obstacle(n, step, track_index) < 0 &&
-           work_on(n, step, track_index, worthwhile, seat);
+    return step < n->steps && obstacle(n, step, macro) < 0 &&
+           work_on(n, step, macro, worthwhile, scratch);
 }
 
-static void take_tasks(void *argument, int seat_index) {
+static void take_tasks(void *argument, int thread) {
     nest *n = argument;
     const cg_plan *plan = n->plan;
-    char *seat = n->workspace + plan->layout.product.seats + seat_index * plan->layout.seat.bytes;
+    char *scratch =
+        n->workspace + plan->layout.product.threads + thread * plan->layout.thread.bytes;
     atomic_bool *cancelled = &n->plan->problem.watch->cancelled;
     ptrdiff_t index;
     while (!*cancelled &&
-           (index = atomic_fetch_add(&n->next_task, 1)) < n->steps * n->track_count) {
-        const ptrdiff_t step = cg_div(index, n->track_count),
-                        track_index = cg_mod(index, n->track_count);
+           (index = atomic_fetch_add(&n->next_task, 1)) < n->steps * n->macro_count) {
+        const ptrdiff_t step = cg_div(index, n->macro_count), macro = cg_mod(index, n->macro_count);
         int turns = 0;
-        for (ptrdiff_t other; (other = obstacle(n, step, track_index)) >= 0;) {
+        for (ptrdiff_t other; (other = obstacle(n, step, macro)) >= 0;) {
             if (cg_cancelled(n->plan->problem.watch))
                 return;
-            if (!help(n, other, seat))
+            if (!help(n, other, scratch))
                 cg_pause(&turns);
         }
-        work_on(n, step, track_index, 1, seat);
+        work_on(n, step, macro, 1, scratch);
     }
     for (bool helped = plan->blocks.threads > 1; helped && !*cancelled;) {
         helped = false;
-        for (ptrdiff_t i = 0; i < n->track_count && !*cancelled; i++)
-            helped |= help(n, (i + seat_index) % n->track_count, seat);
+        for (ptrdiff_t i = 0; i < n->macro_count && !*cancelled; i++)
+            helped |= help(n, (i + thread) % n->macro_count, scratch);
     }
 }
 
@@ -265,15 +266,15 @@ static void run_block(const cg_plan *plan, const cg_problem *block, char *worksp
     nest n = {.plan = plan,
               .p = block,
               .workspace = workspace,
-              .tracks = (track *)(workspace + plan->layout.product.tracks),
+              .macro_tiles = (macro_tile *)(workspace + plan->layout.product.macro_tiles),
               .triangle = plan->division.triangle,
               .diagonal = block->first_row - block->first_col,
               .steps = cg_ceil_div(block->k, plan->blocks.depth),
               .column_blocks = cg_ceil_div(block->n, plan->blocks.nc),
               .chunks =
                   cg_ceil_div(cg_ceil_div(block->m, plan->blocks.chunk), plan->blocks.row_groups)};
-    n.track_count = n.column_blocks * plan->blocks.row_groups;
-    memset(n.tracks, 0, (size_t)n.track_count * sizeof *n.tracks);
+    n.macro_count = n.column_blocks * plan->blocks.row_groups;
+    memset(n.macro_tiles, 0, (size_t)n.macro_count * sizeof *n.macro_tiles);
     if (plan->blocks.shares_a)
         memset(workspace + plan->layout.product.stamps, 0,
                (size_t)(plan->layout.product.a - plan->layout.product.stamps));

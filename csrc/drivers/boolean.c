@@ -67,8 +67,8 @@ static cg_problem block_at(const attempt *t, ptrdiff_t index) {
     return cg_window(t->p, i, j, cg_min(SIDE, t->p->m - i), cg_min(SIDE, t->p->n - j));
 }
 
-static void check_block(void *argument, int seat, ptrdiff_t index) {
-    (void)seat;
+static void check_block(void *argument, int thread, ptrdiff_t index) {
+    (void)thread;
     attempt *t = argument;
     if (t->failed)
         return;
@@ -81,8 +81,8 @@ static void check_block(void *argument, int seat, ptrdiff_t index) {
 }
 
 /* Takes a band of whole rows, or columns, as out's memory runs. */
-static void fill_band(void *argument, int seat, ptrdiff_t index) {
-    (void)seat;
+static void fill_band(void *argument, int thread, ptrdiff_t index) {
+    (void)thread;
     const cg_problem *p = ((const attempt *)argument)->p;
     const bool by_rows = cg_runs_along_rows(&p->out, p->m, p->n);
     const cg_matrix out = by_rows ? p->out : cg_transposed(p->out);

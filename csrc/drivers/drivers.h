@@ -18,8 +18,8 @@ void cg_run_stack(const cg_plan *plan, char *workspace);
 void cg_run_in_reserve(const cg_problem *p, const cg_machine *machine);
 
 /* These take members of the stack, one member, or a part of it. */
-void cg_run_small(const cg_plan *plan, const cg_problem *first, ptrdiff_t members, char *seat);
-void cg_run_across(const cg_plan *plan, const cg_problem *first, ptrdiff_t members, char *seat);
+void cg_run_small(const cg_plan *plan, const cg_problem *first, ptrdiff_t members, char *scratch);
+void cg_run_across(const cg_plan *plan, const cg_problem *first, ptrdiff_t members, char *scratch);
 void cg_run_split(const cg_plan *plan, const cg_problem *p, char *workspace);
 void cg_run_thin(const cg_plan *plan, const cg_problem *p, char *workspace);
 void cg_run_blocked(const cg_plan *plan, const cg_problem *p, char *workspace);

@@ -2,7 +2,7 @@
 #include "drivers/gemm.h"
 
 #include "drivers/drivers.h"
-#include "drivers/ready.h"
+#include "drivers/plan_cache.h"
 #include "drivers/strassen.h"
 #include "kernels/registry.h"
 #include "output/epilogue.h"
@@ -98,7 +98,7 @@ static const char *path_name(const cg_plan *plan) {
 
 static cg_status plan_and_report(const cg_problem *problem, const cg_machine *machine,
                                  cg_report *report) {
-    static const char *const supplies[] = {"in place", "per thread", "prepacked"};
+    static const char *const packings[] = {"in place", "per thread", "prepacked"};
     call c;
     begin_call(&c, problem);
     plan_call(&c, machine);
@@ -112,8 +112,8 @@ static cg_status plan_and_report(const cg_problem *problem, const cg_machine *ma
     *report = (cg_report){
         .kernel = cg_kernel_index(kernel),
         .path = path_name(plan),
-        .pack_a = blocks->shares_a ? "shared" : supplies[plan->route.a],
-        .pack_b = supplies[plan->route.b],
+        .pack_a = blocks->shares_a ? "shared" : packings[plan->route.a],
+        .pack_b = packings[plan->route.b],
         .transposed = c.plan.route.transposed != (c.strassen_levels && plan->route.transposed),
         .mr = blocks->mr,
         .nr = plan->route.dot ? plan->problem.n : kernel->nr,
@@ -122,7 +122,7 @@ static cg_status plan_and_report(const cg_problem *problem, const cg_machine *ma
         .nc = blocks->nc,
         .a_stride = blocks->a_stride * kernel->group / kernel->word,
         .b_stride = blocks->b_stride * kernel->group / kernel->word,
-        .k_splits = plan->division.span ? cg_ceil_div(plan->problem.k, plan->division.span) : 1,
+        .k_splits = plan->division.slice ? cg_ceil_div(plan->problem.k, plan->division.slice) : 1,
         .strassen_levels = c.strassen_levels,
         .threads = cg_count_threads(plan),
         .workspace = plan->layout.bytes,
@@ -132,12 +132,12 @@ static cg_status plan_and_report(const cg_problem *problem, const cg_machine *ma
         .k = plan->division.k,
         .members = plan->division.members,
         .grain = plan->division.grain,
-        .span_batch = plan->division.span_batch,
+        .slice_batch = plan->division.slice_batch,
         .chunk = blocks->chunk,
         .block_cols = blocks->block_cols,
         .row_groups = blocks->row_groups,
         .member_threads = plan->division.member_threads,
-        .span_threads = plan->division.span_threads,
+        .slice_threads = plan->division.slice_threads,
     };
     return c.problem.watch->cancelled ? CG_INTERRUPTED : CG_OK;
 }
@@ -179,7 +179,7 @@ static cg_status submit(const cg_problem *problem, const cg_machine *machine, cg
 cg_status cg_gemm(const cg_problem *problem, const cg_machine *machine) {
     if (!has_elements(problem))
         return CG_OK;
-    return cg_try_ready(problem, machine) ? CG_OK : submit(problem, machine, NULL);
+    return cg_try_cached_plan(problem, machine) ? CG_OK : submit(problem, machine, NULL);
 }
 
 cg_status cg_explain(const cg_problem *problem, const cg_machine *machine, cg_report *report) {

@@ -27,8 +27,8 @@ typedef struct {
     ptrdiff_t workspace; /* bytes */
     double cycles;       /* a rough estimate, over all threads */
     /* How the threads share the work, in the terms of plan/division.h and plan/blocks.h. */
-    ptrdiff_t m, n, k, members, grain, span_batch, chunk, block_cols, row_groups;
-    int member_threads, span_threads;
+    ptrdiff_t m, n, k, members, grain, slice_batch, chunk, block_cols, row_groups;
+    int member_threads, slice_threads;
 } cg_report;
 
 cg_status cg_explain(const cg_problem *problem, const cg_machine *machine, cg_report *report);

@@ -31,21 +31,21 @@ static cg_matrix stage(cg_format format, char *buffer, cg_matrix from, ptrdiff_t
     return to;
 }
 
-static void conclude_members(const cg_plan *plan, cg_problem p, const cg_axis *axis,
-                             ptrdiff_t count, cg_matrix c, ptrdiff_t c_next) {
+static void output_members(const cg_plan *plan, cg_problem p, const cg_axis *axis, ptrdiff_t count,
+                           cg_matrix c, ptrdiff_t c_next) {
     if (count == 1 || cg_join_rows(&p, axis, count)) {
-        cg_conclude(plan, &p, 0, 0, p.m, p.n, plan->route.direct ? p.out : c);
+        cg_output_sums(plan, &p, 0, 0, p.m, p.n, plan->route.direct ? p.out : c);
         return;
     }
     for (ptrdiff_t i = 0; i < count; i++, c.data += c_next, p.out.data += axis->out) {
-        cg_conclude(plan, &p, 0, 0, p.m, p.n, c);
+        cg_output_sums(plan, &p, 0, 0, p.m, p.n, c);
         p.alpha.data += axis->alpha;
         if (p.bias.data)
             p.bias.data += axis->bias;
     }
 }
 
-void cg_run_small(const cg_plan *plan, const cg_problem *first, ptrdiff_t members, char *seat) {
+void cg_run_small(const cg_plan *plan, const cg_problem *first, ptrdiff_t members, char *scratch) {
     static const cg_axis no_axis;
     const cg_axis *axis =
         plan->problem.axes ? &plan->problem.stack[plan->problem.axes - 1] : &no_axis;
@@ -53,16 +53,16 @@ void cg_run_small(const cg_plan *plan, const cg_problem *first, ptrdiff_t member
     cg_matrix a = first->a, b = first->b, c = first->out;
     ptrdiff_t a_next = axis->a, b_next = axis->b, c_next = axis->out;
     if (plan->route.a == CG_PACKED)
-        a = stage(cg_format_of_a(plan->route.kernel), seat + plan->layout.seat.a, a, m, k, members,
-                  &a_next);
+        a = stage(cg_format_of_a(plan->route.kernel), scratch + plan->layout.thread.a, a, m, k,
+                  members, &a_next);
     if (plan->route.b == CG_PACKED && plan->route.dot)
-        b = cg_transposed(stage(cg_format_of_b(plan->route.kernel), seat + plan->layout.seat.b,
+        b = cg_transposed(stage(cg_format_of_b(plan->route.kernel), scratch + plan->layout.thread.b,
                                 cg_transposed(b), n, k, members, &b_next));
     else if (plan->route.b == CG_PACKED)
-        b = stage(cg_format_of_b(plan->route.kernel), seat + plan->layout.seat.b, b, k, n, members,
-                  &b_next);
+        b = stage(cg_format_of_b(plan->route.kernel), scratch + plan->layout.thread.b, b, k, n,
+                  members, &b_next);
     if (!plan->route.direct) {
-        c = cg_scratch(plan, seat + plan->layout.seat.c, n * plan->route.kernel->word);
+        c = cg_kernel_sums(plan, scratch + plan->layout.thread.c, n * plan->route.kernel->word);
         c_next = m * c.row_stride;
     }
 
@@ -95,5 +95,5 @@ void cg_run_small(const cg_plan *plan, const cg_problem *first, ptrdiff_t member
         }
     }
     if (!plan->route.direct || first->bias.data || first->activation)
-        conclude_members(plan, *first, axis, members, c, c_next);
+        output_members(plan, *first, axis, members, c, c_next);
 }

@@ -1,4 +1,4 @@
-/* Small results with a long k: spans of k are summed apart, in parallel, and added up in order. */
+/* Small results with a long k: slices of k are summed apart, in parallel, and added up in order. */
 #include "drivers/drivers.h"
 #include "output/epilogue.h"
 
@@ -7,9 +7,9 @@ enum { FOLD_ELEMENTS = 64 * CG_KIB }; /* what a thread adds up at a time */
 typedef struct {
     const cg_plan *plan;
     const cg_problem *p; /* one block of the result */
-    cg_problem totals;   /* adds a span's sums to the running totals, which are its out */
+    cg_problem totals;   /* adds a slice's sums to the running totals, which are its out */
     char *workspace;
-    ptrdiff_t first, count; /* the spans in hand */
+    ptrdiff_t first, count; /* the slices in hand */
     ptrdiff_t fold_rows;
 } batch;
 
@@ -17,30 +17,31 @@ static cg_matrix partial(const batch *b, ptrdiff_t index) {
     const cg_plan *plan = b->plan;
     char *data = b->workspace + plan->layout.member.partials +
                  index * cg_partial_bytes(&plan->division, plan->route.kernel);
-    return cg_scratch(b->plan, data, b->p->n * b->plan->route.kernel->word);
+    return cg_kernel_sums(b->plan, data, b->p->n * b->plan->route.kernel->word);
 }
 
-static void sum_span(void *argument, int seat, ptrdiff_t index) {
+static void sum_slice(void *argument, int thread, ptrdiff_t index) {
     const batch *b = argument;
     const cg_plan *plan = b->plan;
-    const ptrdiff_t start = (b->first + index) * plan->division.span;
-    cg_problem span = cg_plain_sums(b->p, partial(b, index), b->plan->route.kernel->sum);
-    span.a = cg_from(span.a, 0, start);
-    span.b = cg_from(span.b, start, 0);
-    span.k = cg_min(plan->division.span, span.k - start);
-    cg_run_product(b->plan, &span,
-                   b->workspace + plan->layout.member.products + seat * plan->layout.product.bytes);
+    const ptrdiff_t start = (b->first + index) * plan->division.slice;
+    cg_problem slice = cg_plain_sums(b->p, partial(b, index), b->plan->route.kernel->sum);
+    slice.a = cg_from(slice.a, 0, start);
+    slice.b = cg_from(slice.b, start, 0);
+    slice.k = cg_min(plan->division.slice, slice.k - start);
+    cg_run_product(b->plan, &slice,
+                   b->workspace + plan->layout.member.products +
+                       thread * plan->layout.product.bytes);
 }
 
-static void fold_rows(void *argument, int seat, ptrdiff_t index) {
-    (void)seat;
+static void fold_rows(void *argument, int thread, ptrdiff_t index) {
+    (void)thread;
     const batch *b = argument;
     const ptrdiff_t i = index * b->fold_rows;
     cg_problem rows = cg_window(&b->totals, i, 0, cg_min(b->fold_rows, b->p->m - i), b->p->n);
-    for (ptrdiff_t span = 0; span < b->count; span++) {
-        if (b->first + span > 0)
+    for (ptrdiff_t slice = 0; slice < b->count; slice++) {
+        if (b->first + slice > 0)
             rows.beta = cg_one(rows.scale);
-        cg_settle(b->plan->route.kernel->loops, &rows, cg_from(partial(b, span), i, 0));
+        cg_epilogue(b->plan->route.kernel->loops, &rows, cg_from(partial(b, slice), i, 0));
     }
 }
 
@@ -57,19 +58,20 @@ static void run_block(const cg_plan *plan, const cg_problem *p, char *workspace)
         b.totals.alpha_by_member = p->alpha_by_member;
         b.totals.beta = p->beta;
         if (!cg_equals(p->scale, p->beta, 0))
-            cg_finish(loops, &b.totals, p->out); /* a copy, of the triangle alone if there is one */
+            cg_epilogue_of_scaled(loops, &b.totals,
+                                  p->out); /* a copy, of the triangle alone if there is one */
     }
-    const ptrdiff_t spans = cg_ceil_div(p->k, plan->division.span);
-    for (; b.first < spans; b.first += b.count) {
-        b.count = cg_min(plan->division.span_batch, spans - b.first);
+    const ptrdiff_t slices = cg_ceil_div(p->k, plan->division.slice);
+    for (; b.first < slices; b.first += b.count) {
+        b.count = cg_min(plan->division.slice_batch, slices - b.first);
         b.fold_rows = cg_ceil_div(FOLD_ELEMENTS, p->n * b.count);
-        cg_for_each(cg_team_of(plan, plan->division.span_threads), b.count, sum_span, &b);
+        cg_for_each(cg_team_of(plan, plan->division.slice_threads), b.count, sum_slice, &b);
         if (cg_cancelled(plan->problem.watch))
             return;
-        cg_for_each(cg_team_of(plan, plan->division.span_threads * plan->blocks.threads),
+        cg_for_each(cg_team_of(plan, plan->division.slice_threads * plan->blocks.threads),
                     cg_ceil_div(p->m, b.fold_rows), fold_rows, &b);
     }
-    (scale_as_we_go ? cg_finish : cg_settle)(loops, p, total);
+    (scale_as_we_go ? cg_epilogue_of_scaled : cg_epilogue)(loops, p, total);
 }
 
 void cg_run_split(const cg_plan *plan, const cg_problem *p, char *workspace) {

@@ -14,8 +14,8 @@ typedef struct {
 } walk;
 
 /* Fills one band of rows, left of the diagonal, from the columns above it. */
-static void mirror_band(void *argument, int seat, ptrdiff_t index) {
-    (void)seat;
+static void mirror_band(void *argument, int thread, ptrdiff_t index) {
+    (void)thread;
     const walk *w = argument;
     const cg_loops *loops = w->plan->route.kernel->loops;
     const cg_matrix out = w->p->out;
@@ -29,20 +29,20 @@ static void mirror_band(void *argument, int seat, ptrdiff_t index) {
         cg_copy(loops, cg_from(out, top + i, top), cg_from(image, top + i, top), 1, i);
 }
 
-static void scale_band(void *argument, int seat, ptrdiff_t index) {
-    (void)seat;
+static void scale_band(void *argument, int thread, ptrdiff_t index) {
+    (void)thread;
     const walk *w = argument;
     const ptrdiff_t rows = cg_ceil_div(BAND_ELEMENTS, w->p->n), top = index * rows;
     const cg_problem band = cg_window(w->p, top, 0, cg_min(rows, w->p->m - top), w->p->n);
-    cg_settle(w->plan->route.kernel->loops, &band, (cg_matrix){.data = NULL});
+    cg_epilogue(w->plan->route.kernel->loops, &band, (cg_matrix){.data = NULL});
 }
 
 static void run_member(const cg_plan *plan, const cg_problem *p, char *workspace) {
-    const cg_team team = cg_team_of(plan, plan->division.span_threads * plan->blocks.threads);
+    const cg_team team = cg_team_of(plan, plan->division.slice_threads * plan->blocks.threads);
     walk w = {plan, p, workspace};
     if (plan->route.path == CG_SCALE)
         cg_for_each(team, cg_ceil_div(p->m, cg_ceil_div(BAND_ELEMENTS, p->n)), scale_band, &w);
-    else if (plan->division.span)
+    else if (plan->division.slice)
         cg_run_split(plan, p, workspace);
     else
         cg_run_product(plan, p, workspace + plan->layout.member.products);
@@ -50,10 +50,10 @@ static void run_member(const cg_plan *plan, const cg_problem *p, char *workspace
         cg_for_each(team, cg_ceil_div(p->m, MIRROR_SIDE), mirror_band, &w);
 }
 
-static void run_members(void *argument, int seat, ptrdiff_t index) {
+static void run_members(void *argument, int thread, ptrdiff_t index) {
     const walk *w = argument;
     const cg_plan *plan = w->plan;
-    char *workspace = w->workspace + seat * plan->layout.member.bytes;
+    char *workspace = w->workspace + thread * plan->layout.member.bytes;
     const ptrdiff_t end = cg_min((index + 1) * plan->division.grain, plan->division.members);
     const ptrdiff_t inner = w->p->stack[w->p->axes - 1].size;
     for (ptrdiff_t i = index * plan->division.grain, count = 1; i < end; i += count) {

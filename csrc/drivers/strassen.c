@@ -134,14 +134,14 @@ typedef struct {
 } ending;
 enum { ENDING_ROWS = 64 };
 
-static void conclude_rows(void *argument, int seat, ptrdiff_t index) {
-    (void)seat;
+static void output_rows(void *argument, int thread, ptrdiff_t index) {
+    (void)thread;
     const ending *e = argument;
     const cg_problem *p = &e->member;
     const ptrdiff_t i = index * ENDING_ROWS;
     const cg_problem rows = cg_window(p, i, 0, cg_min(ENDING_ROWS, p->m - i), p->n);
-    (e->whole->route.direct ? cg_finish : cg_settle)(e->whole->route.kernel->loops, &rows,
-                                                     cg_from(e->total, i, 0));
+    (e->whole->route.direct ? cg_epilogue_of_scaled : cg_epilogue)(e->whole->route.kernel->loops,
+                                                                   &rows, cg_from(e->total, i, 0));
 }
 
 static void run_batches(cg_batch *batch, const cg_plan *core, char *workspace) {
@@ -161,7 +161,7 @@ cg_status cg_run_strassen(const cg_plan *whole, const cg_machine *machine, int l
     cg_batch batch = plan_batch(whole, machine, levels);
     plan_core(&core, &axis, &batch, machine);
     /* The passes, the leaves' products and the fringes take turns at the workspace's first part. */
-    ptrdiff_t bytes = cg_max(core.layout.bytes, (ptrdiff_t)batch.team.threads * CG_BATCH_SEAT);
+    ptrdiff_t bytes = cg_max(core.layout.bytes, (ptrdiff_t)batch.team.threads * CG_BATCH_SCRATCH);
     for (int which = 0; which < FRINGES; which++)
         if (plan_fringe(&fringe, which, &batch, machine))
             bytes = cg_max(bytes, fringe.layout.bytes);
@@ -170,7 +170,7 @@ cg_status cg_run_strassen(const cg_plan *whole, const cg_machine *machine, int l
     char *workspace = cg_borrow(bytes + leaf_bytes + cg_total_bytes(whole));
     if (!workspace)
         return CG_OUT_OF_MEMORY;
-    batch.seats = workspace;
+    batch.scratch = workspace;
     batch.leaves.a.data = workspace + bytes;
     batch.leaves.b.data = batch.leaves.a.data + apart.size * apart.a;
     batch.leaves.out.data = batch.leaves.b.data + apart.size * apart.b;
@@ -183,7 +183,7 @@ cg_status cg_run_strassen(const cg_plan *whole, const cg_machine *machine, int l
             if (plan_fringe(&fringe, which, &batch, machine))
                 cg_run_stack(&fringe, workspace);
         ending e = {whole, cg_member(&whole->problem, index), batch.whole.out};
-        cg_for_each(batch.team, cg_ceil_div(batch.whole.m, ENDING_ROWS), conclude_rows, &e);
+        cg_for_each(batch.team, cg_ceil_div(batch.whole.m, ENDING_ROWS), output_rows, &e);
     }
     cg_give_back(workspace);
     return CG_OK;

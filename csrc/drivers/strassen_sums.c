@@ -73,14 +73,15 @@ static void cross_level(const pass *p, cg_pieces four, cg_pieces seven, bool lea
         p->add->split(seven, four, p->role, leaves, bytes);
 }
 
-static void pass_piece(const pass *p, ptrdiff_t i, ptrdiff_t j, ptrdiff_t count, char *seat) {
+static void pass_piece(const pass *p, ptrdiff_t i, ptrdiff_t j, ptrdiff_t count, char *scratch) {
     const int inner = p->batch->inner;
     const bool summing = p->role != CG_PRODUCT;
     const ptrdiff_t bytes = count * cg_size_of(p->leaf.type), slot = cg_round_up(bytes, CG_LINE);
     const cg_matrix whole = cg_from(p->whole, i, j);
     cg_pieces leaves = {cg_from(p->leaf, i, j).data, p->leaves_apart};
-    const cg_pieces blocks = {inner ? seat : leaves.data, slot};
-    const cg_pieces quadrants = {seat, 4 * slot}, halfway = {seat + INNER_BLOCKS * slot, 4 * slot};
+    const cg_pieces blocks = {inner ? scratch : leaves.data, slot};
+    const cg_pieces quadrants = {scratch, 4 * slot},
+                    halfway = {scratch + INNER_BLOCKS * slot, 4 * slot};
 
     if (summing)
         sum_blocks(p, blocks, whole, count, halfway.data);
@@ -99,13 +100,13 @@ static void pass_piece(const pass *p, ptrdiff_t i, ptrdiff_t j, ptrdiff_t count,
         p->add->scatter(whole.data, &p->sums, blocks, bytes);
 }
 
-static void pass_band(void *argument, int seat, ptrdiff_t index) {
+static void pass_band(void *argument, int thread, ptrdiff_t index) {
     const pass *p = argument;
     const ptrdiff_t room = CG_PIECE / cg_size_of(p->leaf.type);
     for (ptrdiff_t i = index * BAND; i < cg_min((index + 1) * BAND, p->rows); i++)
         for (ptrdiff_t j = 0; j < p->cols; j += room)
             pass_piece(p, i, j, cg_min(room, p->cols - j),
-                       p->batch->seats + (ptrdiff_t)seat * CG_BATCH_SEAT);
+                       p->batch->scratch + (ptrdiff_t)thread * CG_BATCH_SCRATCH);
     p->add->end_far_stores();
 }
 

@@ -19,12 +19,13 @@ typedef struct {
     uint64_t begun;    /* a bit for each outer block of the result that beta has been applied to */
     const cg_loops *loops;
     cg_team team;
-    char *seats; /* CG_BATCH_SEAT bytes for each thread */
+    char *scratch; /* CG_BATCH_SCRATCH bytes for each thread */
 } cg_batch;
 
-/* A thread's seat has a piece for each of 16 blocks, and for the 28 sums one level below them. */
-enum { CG_BATCH_SEAT = (16 + 28) * CG_PIECE };
-_Static_assert(CG_MAX_INNER == 2, "a seat and a pass are laid out for two inner levels");
+/* A thread's scratch has a piece for each of 16 blocks, and for the 28 sums one level below them.
+ */
+enum { CG_BATCH_SCRATCH = (16 + 28) * CG_PIECE };
+_Static_assert(CG_MAX_INNER == 2, "the scratch and a pass are laid out for two inner levels");
 
 void cg_sum_factors(const cg_batch *batch);
 /* Adds the batch's products to the blocks of the result that they belong to. */

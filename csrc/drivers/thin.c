@@ -13,7 +13,7 @@ enum { HARDWARE_KEEPS_UP = 3 };
 typedef struct {
     const cg_plan *plan;
     const cg_problem *p;
-    char *seats;
+    char *scratch;
 } stream;
 
 /* Feeds the kernel `count` slabs of `depth` words, from row `top` of b on. */
@@ -53,13 +53,13 @@ static void stream_slabs(const stream *s, cg_tiles *tiles, ptrdiff_t top, ptrdif
 /* These two take one run: rows `p` to `end` of b, for tiles->cols of its columns from j on. */
 
 static void stream_run(const stream *s, cg_tiles *tiles, ptrdiff_t p, ptrdiff_t end, ptrdiff_t j,
-                       char *seat) {
+                       char *scratch) {
     const cg_plan *plan = s->plan;
     const cg_kernel *kernel = plan->route.kernel;
-    char *packed = plan->route.b == CG_PACKED ? seat + plan->layout.seat.b : NULL;
+    char *packed = plan->route.b == CG_PACKED ? scratch + plan->layout.thread.b : NULL;
     const ptrdiff_t words = cg_words(kernel, end - p), slabs = words / CG_SLAB;
     tiles->rows = s->p->m;
-    tiles->carry = seat + plan->layout.seat.carry;
+    tiles->carry = scratch + plan->layout.thread.carry;
     memset(tiles->carry, 0,
            (size_t)(tiles->rows * cg_round_up(tiles->cols, kernel->lanes) * kernel->word *
                     kernel->parts));
@@ -86,22 +86,23 @@ static void panel_run(const stream *s, cg_tiles *tiles, ptrdiff_t p, ptrdiff_t e
     cg_multiply_rows(plan, tiles, s->p->m, end - p, p == 0);
 }
 
-static void multiply_columns(void *argument, int seat_index, ptrdiff_t index) {
+static void multiply_columns(void *argument, int thread, ptrdiff_t index) {
     const stream *s = argument;
     const cg_plan *plan = s->plan;
     const cg_problem *p = s->p;
-    char *seat = s->seats + seat_index * plan->layout.seat.bytes;
+    char *scratch = s->scratch + thread * plan->layout.thread.bytes;
     const ptrdiff_t left = index * plan->blocks.block_cols,
                     cols = cg_min(plan->blocks.block_cols, p->n - left);
-    const cg_matrix c = plan->layout.seat.c
-                            ? cg_scratch(plan, seat + plan->layout.seat.c, plan->blocks.c_stride)
-                            : cg_from(p->out, 0, left);
+    const cg_matrix c =
+        plan->layout.thread.c
+            ? cg_kernel_sums(plan, scratch + plan->layout.thread.c, plan->blocks.c_stride)
+            : cg_from(p->out, 0, left);
     cg_tiles tiles;
     cg_start_tiles(plan, &tiles);
     for (ptrdiff_t front = 0; front < p->k; front += plan->blocks.depth) {
         const ptrdiff_t back = cg_min(front + plan->blocks.depth, p->k);
         const cg_matrix a = cg_from(p->a, 0, front);
-        char *packed = plan->route.a == CG_PACKED ? seat + plan->layout.seat.a : NULL;
+        char *packed = plan->route.a == CG_PACKED ? scratch + plan->layout.thread.a : NULL;
         if (packed)
             cg_pack_rows(cg_format_of_a(plan->route.kernel), packed, plan->blocks.a_stride, a, p->m,
                          back - front);
@@ -113,18 +114,19 @@ static void multiply_columns(void *argument, int seat_index, ptrdiff_t index) {
                 tiles.a += cg_words(plan->route.kernel, run - front) * tiles.a_k;
                 tiles.cols = cg_min(plan->blocks.nc, cols - j);
                 if (plan->route.stream)
-                    stream_run(s, &tiles, run, cg_min(run + plan->blocks.kc, back), left + j, seat);
+                    stream_run(s, &tiles, run, cg_min(run + plan->blocks.kc, back), left + j,
+                               scratch);
                 else
                     panel_run(s, &tiles, run, cg_min(run + plan->blocks.kc, back), left + j);
                 if (j == 0 && !plan->division.brief && cg_cancelled(plan->problem.watch))
                     return;
             }
     }
-    cg_conclude(plan, p, 0, left, p->m, cols, c);
+    cg_output_sums(plan, p, 0, left, p->m, cols, c);
 }
 
 void cg_run_thin(const cg_plan *plan, const cg_problem *p, char *workspace) {
-    stream s = {plan, p, workspace + plan->layout.product.seats};
+    stream s = {plan, p, workspace + plan->layout.product.threads};
     cg_for_each(cg_team_of(plan, plan->blocks.threads), cg_ceil_div(p->n, plan->blocks.block_cols),
                 multiply_columns, &s);
 }

@@ -77,7 +77,7 @@ static void multiply_copies(const block *x, ptrdiff_t j, ptrdiff_t end) {
 void cg_multiply_triangle(const cg_plan *plan, cg_tiles *tiles, ptrdiff_t diagonal, ptrdiff_t rows,
                           ptrdiff_t depth, bool first) {
     const cg_kernel *kernel = plan->route.kernel;
-    const bool guarded = plan->problem.triangle && plan->route.direct && !plan->division.span;
+    const bool guarded = plan->problem.triangle && plan->route.direct && !plan->division.slice;
     const ptrdiff_t mr = cg_min(plan->blocks.mr, guarded ? MOST_ROWS : rows), cols = tiles->cols;
     const ptrdiff_t panel = plan->route.dot ? CG_MAX_PANEL_BYTES / kernel->word : kernel->nr;
     /* Half of a narrow tile is no faster. */

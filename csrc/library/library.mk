@@ -11,7 +11,7 @@ VERSION := $(shell sed -n 's/.*define CACHEGEMM_VERSION "\(.*\)"/\1/p' csrc/incl
 ABI := 0
 
 TARGET := $(shell $(CC) -dumpmachine 2>/dev/null)
-FOREIGN := $(if $(filter x86_64-%,$(TARGET)),,csrc/kernels/x86/%) \
+FOREIGN := $(if $(filter x86_64-%,$(TARGET)),,csrc/kernels/x86/% csrc/search/x86/%) \
 	$(if $(filter aarch64-% arm64-%,$(TARGET)),,csrc/kernels/arm/%)
 LIBRARY_SOURCES := $(filter-out csrc/python/% csrc/lab/% $(FOREIGN),$(shell find csrc -name '*.c'))
 LIBRARY_OBJECTS := $(patsubst %.c,$(LIBRARY_BUILD)/%.o,$(sort $(LIBRARY_SOURCES)))

@@ -36,11 +36,11 @@
                 .task_cycles = 50 * 1000, .brief_cycles = 150 * 1000, .tasks = 4, .thin_tasks = 8, \
                 .inner_surplus = 16, .moved_l2s = 4, .least_share = 1.0 / 64, .rows_for_own_b = 8, \
                 .stream_bytes = 16 * CG_KIB, .part_bytes = 512, .block_bytes = 256,                \
-                .wanted_parts = 32, .shortest_span = 2048, .shortest_thin_span = 512,              \
+                .wanted_parts = 32, .shortest_slice = 2048, .shortest_thin_slice = 512,              \
                 .quantised_tasks = 2},                                                             \
     .search = {.most_queries = 384, .own_queries = 64, .point_blocks = 48, .fewest_points = 1024,  \
                .most_points = 8192, .first_points = 128, .direct_share = 24,                       \
-               .staged_bytes = 256 * CG_KIB, .reading_queries = 16, .sifting_terms = 8,            \
+               .staged_bytes = 256 * CG_KIB, .reading_queries = 16, .filter_terms = 8,            \
                .thread_shares = 10, .sampled_k = 64, .sample_step = 17, .sampled_terms = 3e5,      \
                .sample_margin = 4},                                                                \
     .strassen = {.side = 1024, .cold_share = 0.1, .worthwhile = 0.97}

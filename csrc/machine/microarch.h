@@ -123,7 +123,7 @@ typedef struct {
     ptrdiff_t stream_bytes, part_bytes, block_bytes;
     ptrdiff_t wanted_parts; /* a product with fewer independent parts has its k cut up */
     /* Long enough that adding up the partial results costs about a hundredth of making them. */
-    ptrdiff_t shortest_span, shortest_thin_span;
+    ptrdiff_t shortest_slice, shortest_thin_slice;
 } cg_thread_limits;
 
 typedef struct {
@@ -144,8 +144,9 @@ typedef struct {
     ptrdiff_t first_points; /* that show whether the products dismiss enough; then twice as many */
     ptrdiff_t direct_share; /* they do not if one pair in so many has to be scored directly */
     ptrdiff_t staged_bytes; /* of points that are read a second time while in L2 */
-    /* Reading a point costs as much as so many queries, and sifting a product as so many terms. */
-    ptrdiff_t reading_queries, sifting_terms;
+    /* Reading a point costs as much as so many queries, and filtering a product as so many terms.
+     */
+    ptrdiff_t reading_queries, filter_terms;
     ptrdiff_t thread_shares; /* of `thread_work` that repay a thread's own lists */
     /* A sample pays from this k on, while a query has at most so many terms for each neighbour. Its
      * step is a prime, so as to miss the data's own periods; its margin is in standard deviations.

@@ -1,7 +1,7 @@
 /* What the kernels leave to do: general alpha and beta, bias, activation, and out's own type. */
 #include "output/epilogue.h"
 
-#include "output/selection.h"
+#include "search/selection.h"
 
 /* Rows shorter than this are taken several at a time, to spread the cost of the calls. */
 enum { LONG_ROW = 64, TRANSPOSED_LINES = 16 };
@@ -41,7 +41,8 @@ CG_NOINLINE void add_bias(const cg_loops *loops, cg_type type, const piece *x, c
     loops->add[cg_real_of(type)](total, bias, x->rows * x->cols * cg_reals_in(type));
 }
 
-static void settle_piece(const cg_loops *loops, const cg_problem *p, const piece *x, bool scaled) {
+static void epilogue_of_piece(const cg_loops *loops, const cg_problem *p, const piece *x,
+                              bool scaled) {
     cg_piece buffer;
     const bool in_place = cg_holds(&x->out, p->scale) && cg_is_dense(&x->out, x->rows, x->cols);
     const cg_matrix total = cg_row_major(in_place ? x->out.data : buffer.bytes, p->scale,
@@ -59,7 +60,8 @@ static void settle_piece(const cg_loops *loops, const cg_problem *p, const piece
 }
 
 /* With `scaled`, the sums already include alpha and beta. */
-static void settle_all(const cg_loops *loops, const cg_problem *p, cg_matrix sums, bool scaled) {
+static void epilogue_of_block(const cg_loops *loops, const cg_problem *p, cg_matrix sums,
+                              bool scaled) {
     if (scaled && !p->bias.data && !p->activation &&
         (sums.type == p->scale || cg_holds(&p->out, p->scale))) {
         if (sums.data != p->out.data)
@@ -77,7 +79,7 @@ static void settle_all(const cg_loops *loops, const cg_problem *p, cg_matrix sum
     const bool across = sums.data && !cg_runs_along_rows(&all.sums, all.rows, all.cols);
     const ptrdiff_t room = cg_div(CG_PIECE, cg_size_of(p->scale));
     if (all.rows * all.cols <= room && (all.rows == 1 || all.cols < LONG_ROW)) {
-        settle_piece(loops, p, &all, scaled);
+        epilogue_of_piece(loops, p, &all, scaled);
         return;
     }
     const ptrdiff_t width =
@@ -88,12 +90,13 @@ static void settle_all(const cg_loops *loops, const cg_problem *p, cg_matrix sum
             const piece x = {cg_from(all.out, i, j),       cg_from(all.sums, i, j),
                              cg_from(all.bias, i, j),      cg_from(all.alpha, i, j),
                              cg_min(height, all.rows - i), cg_min(width, all.cols - j)};
-            settle_piece(loops, p, &x, scaled);
+            epilogue_of_piece(loops, p, &x, scaled);
         }
 }
 
 /* Takes the lines of out that the diagonal crosses one by one, and the whole ones together. */
-CG_NOINLINE void settle_triangle(const cg_loops *loops, cg_problem p, cg_matrix sums, bool scaled) {
+CG_NOINLINE void epilogue_of_triangle(const cg_loops *loops, cg_problem p, cg_matrix sums,
+                                      bool scaled) {
     if (!cg_runs_along_rows(&p.out, p.m, p.n)) {
         cg_transpose(&p, NULL);
         sums = cg_transposed(sums);
@@ -106,29 +109,29 @@ CG_NOINLINE void settle_triangle(const cg_loops *loops, cg_problem p, cg_matrix 
         rows = to - from < p.n ? 1 : upper ? cg_min(1 - diagonal, p.m - i) : p.m - i;
         if (from < to) {
             const cg_problem part = cg_window(&p, i, from, rows, to - from);
-            settle_all(loops, &part, cg_from(sums, i, from), scaled);
+            epilogue_of_block(loops, &part, cg_from(sums, i, from), scaled);
         }
     }
 }
 
-CG_INLINE void settle(const cg_loops *loops, const cg_problem *p, cg_matrix sums, bool scaled) {
+CG_INLINE void epilogue(const cg_loops *loops, const cg_problem *p, cg_matrix sums, bool scaled) {
     if (p->triangle)
-        settle_triangle(loops, *p, sums, scaled);
+        epilogue_of_triangle(loops, *p, sums, scaled);
     else
-        settle_all(loops, p, sums, scaled);
+        epilogue_of_block(loops, p, sums, scaled);
 }
 
-void cg_settle(const cg_loops *loops, const cg_problem *p, cg_matrix sums) {
+void cg_epilogue(const cg_loops *loops, const cg_problem *p, cg_matrix sums) {
     /* Even then the reproducible formula is not idle: it turns a sum of -0 into +0. */
-    settle(loops, p, sums, sums.data && cg_is_unscaled(p) && p->mode != CG_REPRODUCIBLE);
+    epilogue(loops, p, sums, sums.data && cg_is_unscaled(p) && p->mode != CG_REPRODUCIBLE);
 }
 
-void cg_finish(const cg_loops *loops, const cg_problem *p, cg_matrix total) {
-    settle(loops, p, total, true);
+void cg_epilogue_of_scaled(const cg_loops *loops, const cg_problem *p, cg_matrix total) {
+    epilogue(loops, p, total, true);
 }
 
-void cg_conclude(const cg_plan *plan, const cg_problem *p, ptrdiff_t i, ptrdiff_t j, ptrdiff_t rows,
-                 ptrdiff_t cols, cg_matrix c) {
+void cg_output_sums(const cg_plan *plan, const cg_problem *p, ptrdiff_t i, ptrdiff_t j,
+                    ptrdiff_t rows, ptrdiff_t cols, cg_matrix c) {
     if (p->selection) {
         cg_select(p->selection, p->first_row + i, p->first_col + j, rows, cols, c);
         return;
@@ -137,10 +140,10 @@ void cg_conclude(const cg_plan *plan, const cg_problem *p, ptrdiff_t i, ptrdiff_
     if (direct && !p->bias.data && !p->activation)
         return;
     const cg_problem window = cg_window(p, i, j, rows, cols);
-    (direct ? cg_finish : cg_settle)(plan->route.kernel->loops, &window, c);
+    (direct ? cg_epilogue_of_scaled : cg_epilogue)(plan->route.kernel->loops, &window, c);
 }
 
-cg_matrix cg_scratch(const cg_plan *plan, char *data, ptrdiff_t row_stride) {
+cg_matrix cg_kernel_sums(const cg_plan *plan, char *data, ptrdiff_t row_stride) {
     const bool is_unsigned = plan->problem.sum == CG_U64 && plan->route.kernel->sum == CG_I64;
     return cg_row_major(data, is_unsigned ? CG_U64 : plan->route.kernel->sum, row_stride);
 }

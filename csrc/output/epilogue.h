@@ -6,14 +6,14 @@
 #include "plan/plan.h"
 
 /* out = activation(alpha * sums + beta * out + bias). Sums without data count as an empty sum. */
-void cg_settle(const cg_loops *loops, const cg_problem *p, cg_matrix sums);
+void cg_epilogue(const cg_loops *loops, const cg_problem *p, cg_matrix sums);
 /* out = activation(total + bias), where total may be out itself. */
-void cg_finish(const cg_loops *loops, const cg_problem *p, cg_matrix total);
+void cg_epilogue_of_scaled(const cg_loops *loops, const cg_problem *p, cg_matrix total);
 /* Whichever of the two the plan calls for, once the kernel's sums `c` are complete for rows by cols
  * of p's result from (i, j) on. Where p has a selection, that takes them instead. */
-void cg_conclude(const cg_plan *plan, const cg_problem *p, ptrdiff_t i, ptrdiff_t j, ptrdiff_t rows,
-                 ptrdiff_t cols, cg_matrix c);
+void cg_output_sums(const cg_plan *plan, const cg_problem *p, ptrdiff_t i, ptrdiff_t j,
+                    ptrdiff_t rows, ptrdiff_t cols, cg_matrix c);
 /* The kernel's sums, in scratch. */
-cg_matrix cg_scratch(const cg_plan *plan, char *data, ptrdiff_t row_stride);
+cg_matrix cg_kernel_sums(const cg_plan *plan, char *data, ptrdiff_t row_stride);
 
 #endif

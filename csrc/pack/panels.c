@@ -172,9 +172,9 @@ static void panels_from_rows(const cg_kernel *kernel, char *to, ptrdiff_t panel_
 /* `from` is cols by k, with so few words along k that a panel at a time would be all overhead. */
 static void panels_from_short_columns(const cg_kernel *kernel, char *to, ptrdiff_t panel_stride,
                                       cg_matrix from, ptrdiff_t cols, ptrdiff_t k) {
-    word_buffer slab;
+    word_buffer transposed;
     const ptrdiff_t words = cg_words(kernel, k), column_bytes = words * kernel->word;
-    const ptrdiff_t width = (ptrdiff_t)sizeof slab / column_bytes / kernel->nr * kernel->nr;
+    const ptrdiff_t width = (ptrdiff_t)sizeof transposed / column_bytes / kernel->nr * kernel->nr;
     for (ptrdiff_t j = 0; j < cols; j += width) {
         const ptrdiff_t wide = cg_min(width, cols - j), stride = wide * kernel->word;
         cg_matrix columns = cg_from(from, j, 0);
@@ -183,9 +183,9 @@ static void panels_from_short_columns(const cg_kernel *kernel, char *to, ptrdiff
             words_along_k(cg_format_of_b(kernel), buffer.bytes, column_bytes, columns, wide, k);
             columns = cg_row_major(buffer.bytes, kernel->sum, column_bytes);
         }
-        transpose_words(kernel, slab.bytes, stride, columns, wide, words);
-        kernel->to_panels(to + j / kernel->nr * panel_stride, panel_stride, slab.bytes, stride,
-                          words, wide);
+        transpose_words(kernel, transposed.bytes, stride, columns, wide, words);
+        kernel->to_panels(to + j / kernel->nr * panel_stride, panel_stride, transposed.bytes,
+                          stride, words, wide);
     }
 }
 

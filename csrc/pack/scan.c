@@ -32,8 +32,8 @@ double cg_scan_block(const cg_loops *loops, cg_matrix m, cg_type type, ptrdiff_t
     return largest;
 }
 
-static void scan_task(void *argument, int seat, ptrdiff_t index) {
-    (void)seat;
+static void scan_task(void *argument, int thread, ptrdiff_t index) {
+    (void)thread;
     scan *s = argument;
     double known = atomic_load(&s->largest);
     if (known > s->enough)

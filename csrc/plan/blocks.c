@@ -128,8 +128,8 @@ static void size_thin(cg_blocks *blocks, const facts *f) {
         blocks->c_stride = cg_padded_bytes(f->machine, blocks->block_cols * word);
 }
 
-/* How many threads work side by side; the others take other rows. Each column of tracks reads all
- * of a, and each row of them copies all of b, which counts twice. */
+/* How many threads work side by side; the others take other rows. Each column of macro-tiles reads
+ * all of a, and each row of them copies all of b, which counts twice. */
 static ptrdiff_t threads_abreast(const cg_division *part) {
     int groups = 1;
     for (int more = 2; more <= part->threads; more++)
@@ -203,7 +203,7 @@ static int count_busy_threads(const cg_blocks *blocks, const facts *f) {
 /* The part of the result that is in progress: as much as the shared blocks have room for. */
 static void size_outer_block(cg_blocks *blocks, const facts *f) {
     const cg_division *part = f->part;
-    const ptrdiff_t budget = SHARED_BUDGET / (part->member_threads * part->span_threads);
+    const ptrdiff_t budget = SHARED_BUDGET / (part->member_threads * part->slice_threads);
     const ptrdiff_t nc = blocks->nc;
     ptrdiff_t most_rows = part->m, most_cols = MOST_COLUMN_BLOCKS * nc;
     if (blocks->shares_a) { /* two copies of it, in half of the budget */

@@ -5,7 +5,7 @@
 
 /* These keep a call's memory within its promised bound. */
 enum {
-    PARTIAL_BYTES = 512 * CG_KIB, /* the largest result that is summed span by span at once */
+    PARTIAL_BYTES = 512 * CG_KIB, /* the largest result that is summed slice by slice at once */
     PARTIALS_BUDGET = 8 * CG_MIB,
     MOST_PARTIALS = 1024,
     NARROWEST_PART = 256, /* columns, so that a part of a larger result is not a sliver */
@@ -36,9 +36,9 @@ static double count_threads_fed(const cg_problem *p, double cycles, const cg_mac
     return limits->work_per_cycle * cycles / (double)cg_thread_work(machine, p->sum);
 }
 
-/* Returns the length of a span, or 0 to leave k whole. */
-static ptrdiff_t choose_span(const cg_problem *p, const cg_route *route, const cg_division *d,
-                             const cg_microarch *arch) {
+/* Returns the length of a slice, or 0 to leave k whole. */
+static ptrdiff_t choose_slice(const cg_problem *p, const cg_route *route, const cg_division *d,
+                              const cg_microarch *arch) {
     const cg_thread_limits *limits = &arch->threads;
     const cg_kernel *kernel = route->kernel;
     const bool fixed_runs = cg_has_fixed_runs(p);
@@ -55,45 +55,45 @@ static ptrdiff_t choose_span(const cg_problem *p, const cg_route *route, const c
         p->m * row_bytes > PARTIAL_BYTES)
         return 0;
     const ptrdiff_t shortest =
-        (thin ? limits->shortest_thin_span : limits->shortest_span) * kernel->group;
-    const ptrdiff_t spans =
+        (thin ? limits->shortest_thin_slice : limits->shortest_slice) * kernel->group;
+    const ptrdiff_t slices =
         cg_min(p->k / shortest, at_most(route->cycles / (double)limits->task_cycles,
                                         limits->tasks * limits->wanted_parts));
-    if (spans < 2)
+    if (slices < 2)
         return 0;
     if (fixed_runs) /* any split gives the same bits here, so it is made only for threads */
         return d->threads > 1 ? CG_REPRODUCIBLE_RUN : 0;
     const ptrdiff_t unit = (ptrdiff_t)(route->stream ? CG_SLAB : CG_TICK) * kernel->group;
     const ptrdiff_t grain =
         cg_depth_grain(p, cg_depth_unit(kernel), arch->blocks.longest_boxed_run);
-    return cg_round_up(cg_ceil_div(p->k, spans),
+    return cg_round_up(cg_ceil_div(p->k, slices),
                        route->stream || grain == cg_depth_unit(kernel) ? unit : grain);
 }
 
-/* Narrows the division to one span of one part of the result. */
-static void divide_spans(cg_division *d, const cg_problem *p, const cg_kernel *kernel,
-                         double threads_fed, const cg_thread_limits *limits) {
-    const ptrdiff_t spans = cg_ceil_div(p->k, d->span), elements = PARTIAL_BYTES / kernel->word;
+/* Narrows the division to one slice of one part of the result. */
+static void divide_slices(cg_division *d, const cg_problem *p, const cg_kernel *kernel,
+                          double threads_fed, const cg_thread_limits *limits) {
+    const ptrdiff_t slices = cg_ceil_div(p->k, d->slice), elements = PARTIAL_BYTES / kernel->word;
     if (p->m * p->n > elements)
         d->n = cg_min(p->n, cg_round_down(cg_max(elements / p->m, NARROWEST_PART), kernel->nr));
     d->m = cg_min(p->m, elements / d->n);
-    d->k = d->span;
+    d->k = d->slice;
     d->direct = true;
     d->triangle &= p->triangle || (d->m == p->m && d->n == p->n);
     const ptrdiff_t room =
         PARTIALS_BUDGET / d->member_threads / cg_max(cg_partial_bytes(d, kernel), 1);
-    d->span_batch =
-        cg_min(spans, d->threads == 1 ? 1 : cg_round_down(cg_min(room, MOST_PARTIALS), d->threads));
-    d->span_threads =
-        threads_across(d->span_batch, threads_fed / (double)spans, d->threads, limits);
-    d->threads /= d->span_threads;
+    d->slice_batch = cg_min(
+        slices, d->threads == 1 ? 1 : cg_round_down(cg_min(room, MOST_PARTIALS), d->threads));
+    d->slice_threads =
+        threads_across(d->slice_batch, threads_fed / (double)slices, d->threads, limits);
+    d->threads /= d->slice_threads;
 }
 
 cg_division cg_divide(const cg_problem *p, const cg_route *route, const cg_machine *machine) {
     const cg_thread_limits *limits = &machine->arch->threads;
     cg_division d = {.members = cg_count_members(p),
                      .grain = 1,
-                     .span_threads = 1,
+                     .slice_threads = 1,
                      .m = p->m,
                      .n = p->n,
                      .k = p->k,
@@ -111,8 +111,8 @@ cg_division cg_divide(const cg_problem *p, const cg_route *route, const cg_machi
     d.member_threads = threads_across(d.members, small ? 0 : threads_fed, threads, limits);
     d.threads = small ? 1 : threads / d.member_threads;
     if (!small && route->path != CG_SCALE && !p->selection)
-        d.span = choose_span(p, route, &d, machine->arch);
-    if (d.span)
-        divide_spans(&d, p, route->kernel, threads_fed, limits);
+        d.slice = choose_slice(p, route, &d, machine->arch);
+    if (d.slice)
+        divide_slices(&d, p, route->kernel, threads_fed, limits);
     return d;
 }

@@ -1,19 +1,19 @@
-/* How a product is divided among threads: by members of the stack, by spans of k, and within. */
+/* How a product is divided among threads: by members of the stack, by slices of k, and within. */
 #ifndef CG_PLAN_DIVISION_H
 #define CG_PLAN_DIVISION_H
 
 #include "plan/route.h"
 
-/* Only `span` affects rounding, and it depends on the thread count only where it cannot. */
+/* Only `slice` affects rounding, and it depends on the thread count only where it cannot. */
 typedef struct {
     ptrdiff_t members, grain; /* in the stack, and as many as a thread claims at once */
-    int member_threads, span_threads, threads; /* across the stack, across spans, within one */
-    bool brief;                                /* too short to wake a sleeping thread for */
+    int member_threads, slice_threads, threads; /* across the stack, across slices, within one */
+    bool brief;                                 /* too short to wake a sleeping thread for */
 
-    /* If not 0, k is cut in spans that are summed apart, `span_batch` at a time. */
-    ptrdiff_t span, span_batch;
+    /* If not 0, k is cut in slices that are summed apart, `slice_batch` at a time. */
+    ptrdiff_t slice, slice_batch;
 
-    /* The product that `threads` threads compute together: a member, or one span of a part of it.
+    /* The product that `threads` threads compute together: a member, or one slice of a part of it.
      */
     ptrdiff_t m, n, k;
     bool direct;   /* the kernel updates that product's result itself */
@@ -22,7 +22,7 @@ typedef struct {
 
 cg_division cg_divide(const cg_problem *p, const cg_route *route, const cg_machine *machine);
 
-/* The room for one span's sums. */
+/* The room for one slice's sums. */
 CG_INLINE ptrdiff_t cg_partial_bytes(const cg_division *division, const cg_kernel *kernel) {
     return cg_round_up(division->m * division->n * kernel->word, CG_LINE);
 }

@@ -5,14 +5,14 @@
 #include "plan/blocks.h"
 
 /* Offsets into workspaces, which nest: the whole holds one for each member thread, each of those
- * one for each span thread, and each of those a seat for each thread. A buffer that is not needed
- * has the offset 0. */
+ * one for each slice thread, and each of those the scratch of each thread. A buffer that is not
+ * needed has the offset 0. */
 typedef struct {
     struct {
         ptrdiff_t a, b, c, carry, bytes;
-    } seat;
+    } thread;
     struct {
-        ptrdiff_t tracks, stamps, a, c, seats, bytes;
+        ptrdiff_t macro_tiles, stamps, a, c, threads, bytes;
     } product;
     struct {
         ptrdiff_t total, partials, products, bytes;

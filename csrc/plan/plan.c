@@ -14,7 +14,7 @@ void cg_make_plan(cg_plan *plan, const cg_problem *problem, cg_axis *axes, cg_bo
     plan->layout = cg_lay_out(p, route, &plan->division, &plan->blocks);
 
     const cg_type sum = route->kernel->sum;
-    const bool direct = route->direct && !plan->division.span;
+    const bool direct = route->direct && !plan->division.slice;
     plan->first = direct ? cg_update_by(sum, p->alpha.data, p->beta) : cg_plain_update(sum);
     plan->later = (cg_update){plan->first.alpha, cg_scalar_of(sum, 1), false};
 }

@@ -20,7 +20,7 @@ void cg_make_plan(cg_plan *plan, const cg_problem *p, cg_axis *axes, cg_bounds b
                   const cg_machine *machine);
 
 CG_INLINE int cg_count_threads(const cg_plan *plan) {
-    return plan->division.member_threads * plan->division.span_threads * plan->blocks.threads;
+    return plan->division.member_threads * plan->division.slice_threads * plan->blocks.threads;
 }
 
 /* The first update, where the kernel updates out itself. */

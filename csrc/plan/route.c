@@ -3,7 +3,7 @@
 
 #include "kernels/registry.h"
 #include "plan/cost.h"
-#include "plan/supply.h"
+#include "plan/packing.h"
 
 /* Whether a product with a long side is still so little work that blocking it would show. The small
  * path sums all of k in one run. */

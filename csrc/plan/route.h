@@ -16,14 +16,14 @@ typedef enum {
     CG_IN_PLACE,
     CG_PACKED,    /* block by block, during the product */
     CG_PREPACKED, /* came in the kernel's panels */
-} cg_supply;
+} cg_packing;
 
 /* Nothing here depends on the thread count. */
 typedef struct {
     const cg_kernel *kernel;
     bool transposed; /* computed as out' = b' a', which the other fields then describe */
     cg_path path;
-    cg_supply a, b;
+    cg_packing a, b;
     bool stream;   /* thin: uses the streaming kernel */
     bool dot;      /* uses the dot kernel */
     bool across;   /* small: uses the kernel whose lanes run across the stack */

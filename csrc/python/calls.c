@@ -2,11 +2,11 @@
  * They join the cffi module. */
 #include "python/bridge.h"
 
-#include "drivers/search.h"
 #include "kernels/catalogue.h"
 #include "python/accelerate/entries.h"
 #include "python/calls.h"
 #include "runtime/pool.h"
+#include "search/nearest.h"
 
 /* Only this thread runs signal handlers, so no other takes the interpreter's lock during a product.
  * At exit Python ends a daemon thread that asks for it, and workers may be using its stack. */

@@ -16,24 +16,24 @@ cg_openmp *cg_use_openmp(cg_openmp *runtime) {
 }
 
 typedef struct {
-    void (*work)(void *argument, int seat);
+    void (*work)(void *argument, int thread);
     void *argument;
     pthread_t caller;
-    int seats;
+    int places;
     atomic_int taken;
 } region;
 
 static void take_seat(void *argument) {
     region *r = argument;
-    const int seat = pthread_equal(pthread_self(), r->caller) ? 0 : ++r->taken;
-    if (seat >= r->seats)
+    const int thread = pthread_equal(pthread_self(), r->caller) ? 0 : ++r->taken;
+    if (thread >= r->places)
         return;
     const uint64_t mode = cg_use_default_float_mode();
-    r->work(r->argument, seat);
+    r->work(r->argument, thread);
     cg_restore_float_mode(mode);
 }
 
-bool cg_parallel_in_openmp(cg_team team, void (*work)(void *argument, int seat), void *argument) {
+bool cg_parallel_in_openmp(cg_team team, void (*work)(void *argument, int thread), void *argument) {
     cg_openmp *runtime = ever_chosen ? chosen : NULL;
     if (!runtime)
         return false;

@@ -16,6 +16,6 @@ cg_openmp *cg_use_openmp(cg_openmp *runtime);
 
 /* If this thread has chosen a runtime, does what cg_parallel does and returns true. The other
  * threads' floating-point flags stay with them. */
-bool cg_parallel_in_openmp(cg_team team, void (*work)(void *argument, int seat), void *argument);
+bool cg_parallel_in_openmp(cg_team team, void (*work)(void *argument, int thread), void *argument);
 
 #endif

@@ -24,14 +24,14 @@ enum {
     MAX_OFFERS = 64, /* a caller that finds all taken works alone */
 };
 
-/* An offer's state: the seats still free, the workers in it, and whether a caller holds it. */
+/* An offer's state: the places still free, the workers in it, and whether a caller holds it. */
 enum { SEATS = 0xfff, ONE_WORKER = 1 << 12, WORKERS = SEATS << 12, HELD = 1 << 24 };
 
 /* Offers are static, so that a late worker can look at one whose caller has left. */
 typedef struct {
     _Alignas(CG_LINE) atomic_int state;
     atomic_int float_errors; /* that its workers have raised */
-    void (*work)(void *argument, int seat);
+    void (*work)(void *argument, int thread);
     void *argument;
 } offer;
 
@@ -279,7 +279,7 @@ static offer *hold_offer(void) {
     return NULL;
 }
 
-void cg_parallel(cg_team team, void (*work)(void *argument, int seat), void *argument) {
+void cg_parallel(cg_team team, void (*work)(void *argument, int thread), void *argument) {
     if (team.threads > 1 && cg_parallel_in_openmp(team, work, argument))
         return;
     offer *held = team.threads > 1 ? hold_offer() : NULL;
@@ -287,15 +287,15 @@ void cg_parallel(cg_team team, void (*work)(void *argument, int seat), void *arg
         work(argument, 0);
         return;
     }
-    const int seats = team.threads - 1;
+    const int places = team.threads - 1;
     atomic_store_explicit(&team.watch->shared, true, memory_order_relaxed);
     held->work = work;
     held->argument = argument;
-    atomic_store(&held->state, HELD | seats);
-    if (pool.workers < seats)
-        grow(seats);
+    atomic_store(&held->state, HELD | places);
+    if (pool.workers < places)
+        grow(places);
     /* An offer made beside others cannot count on the workers that are awake. */
-    wake_workers(held == pool.offers ? seats : seats + pool.workers - pool.sleepers, team.brief);
+    wake_workers(held == pool.offers ? places : places + pool.workers - pool.sleepers, team.brief);
     work(argument, 0);
     atomic_fetch_and(&held->state, ~SEATS);
     for (int turns = 0; atomic_load(&held->state) & WORKERS; cg_pause(&turns))
@@ -309,23 +309,23 @@ void cg_parallel(cg_team team, void (*work)(void *argument, int seat), void *arg
 typedef struct {
     _Alignas(CG_LINE) atomic_ptrdiff_t next;
     ptrdiff_t count;
-    void (*item)(void *argument, int seat, ptrdiff_t index);
+    void (*item)(void *argument, int thread, ptrdiff_t index);
     void *argument;
     cg_watch *watch;
 } loop;
 
-static void claim_items(void *argument, int seat) {
+static void claim_items(void *argument, int thread) {
     loop *shared = argument;
     for (;;) {
         const ptrdiff_t index = atomic_fetch_add_explicit(&shared->next, 1, memory_order_relaxed);
         if (index >= shared->count || cg_cancelled(shared->watch))
             return;
-        shared->item(shared->argument, seat, index);
+        shared->item(shared->argument, thread, index);
     }
 }
 
 void cg_for_each(cg_team team, ptrdiff_t count,
-                 void (*item)(void *argument, int seat, ptrdiff_t index), void *argument) {
+                 void (*item)(void *argument, int thread, ptrdiff_t index), void *argument) {
     if (count == 1) {
         item(argument, 0, 0);
         return;

@@ -32,16 +32,16 @@ typedef struct {
     cg_watch *watch;
 } cg_team;
 
-/* Runs work(argument, 0) here, and work(argument, seat) on whichever workers turn up before that
- * returns, each in its own seat from 1 to threads - 1. Then waits for those, and raises here the
+/* Runs work(argument, 0) here, and work(argument, thread) on whichever workers turn up before that
+ * returns, each with its own index from 1 to threads - 1. Then waits for those, and raises here the
  * floating-point errors that they have met.
  *
- * None may turn up, so the work has to be claimed from counters, not dealt out by seat. In return
+ * None may turn up, so the work has to be claimed from counters, not dealt out by index. In return
  * a caller never waits for a thread to start or wake, and calls may nest and overlap freely. */
-void cg_parallel(cg_team team, void (*work)(void *argument, int seat), void *argument);
+void cg_parallel(cg_team team, void (*work)(void *argument, int thread), void *argument);
 
-/* Calls item(argument, seat, index) for each index below count, unless cancelled. */
+/* Calls item(argument, thread, index) for each index below count, unless cancelled. */
 void cg_for_each(cg_team team, ptrdiff_t count,
-                 void (*item)(void *argument, int seat, ptrdiff_t index), void *argument);
+                 void (*item)(void *argument, int thread, ptrdiff_t index), void *argument);
 
 #endif

@@ -9,7 +9,7 @@ C_BUILD := build/c
 C_FILES := $(filter-out csrc/python/% csrc/lab/% csrc/library/% csrc/blas/%,$(shell find csrc tests/c -type f))
 C_SOURCES := $(filter %.c,$(C_FILES))
 X86_SOURCES := $(filter-out csrc/kernels/arm/%,$(C_SOURCES))
-ARM_SOURCES := $(filter-out csrc/kernels/x86/%,$(C_SOURCES))
+ARM_SOURCES := $(filter-out csrc/kernels/x86/% csrc/search/x86/%,$(C_SOURCES))
 C_LANGUAGE := -std=c11 -D_GNU_SOURCE -ffp-contract=off -Icsrc -Itests/c
 # Kernels that are neither unrolled nor inlined build in seconds under a sanitizer, not in minutes.
 C_FLAGS := $(C_LANGUAGE) -pthread -Wall -Wextra -Werror -Wno-psabi -g1 -Og -DCG_UNROLL= -Dalways_inline=unused

@@ -5,8 +5,8 @@
 #include <stdlib.h>
 
 #include "core/matrix.h"
-#include "drivers/search.h"
 #include "runtime/pool.h"
+#include "search/nearest.h"
 
 static float *draw_values(uint64_t *seed, ptrdiff_t count, float offset) {
     float *values = calloc((size_t)count, sizeof *values);

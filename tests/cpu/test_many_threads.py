@@ -75,15 +75,15 @@ def parts_of(r):
 
 def longest_share(r):
     """Count the multiply-adds of the thread that has most."""
-    inner = r.threads // (r.member_threads * r.span_threads)
+    inner = r.threads // (r.member_threads * r.slice_threads)
     rows, cols, parts = parts_of(r)
     blocks = up(r.m, r.mc) * up(r.n, r.block_cols) if r.row_groups else 1
-    steps = up(r.k, r.kc) if r.row_groups else 1  # a track may change hands after each
+    steps = up(r.k, r.kc) if r.row_groups else 1  # a macro-tile may change hands after each
     turns = max(up(parts * steps, inner) / steps, 1)
-    batch = max(r.span_batch, 1)
-    spans = sum(up(min(batch, r.k_splits - x), r.span_threads) for x in range(0, r.k_splits, batch))
+    batch = max(r.slice_batch, 1)
+    slices = sum(up(min(batch, r.k_splits - x), r.slice_threads) for x in range(0, r.k_splits, batch))
     members = up(up(r.members, r.grain), r.member_threads) * r.grain
-    return members * spans * blocks * turns * rows * cols * r.k
+    return members * slices * blocks * turns * rows * cols * r.k
 
 
 def words_moved(r):

@@ -101,7 +101,7 @@ def test_any_left_operand(dtype, mode):
 
 @pytest.mark.parametrize("mode", ["standard", "fast"])
 @pytest.mark.parametrize("blocks", [{}, {"kc": 40, "nc": 20, "mc": 10}], ids=["usual", "tiny"])
-def test_threads_spans_and_blocks(mode, blocks):
+def test_threads_slices_and_blocks(mode, blocks):
     splits = set()
     for k, n in (6000, 60), (130, 300):
         q, keywords, w = parts(k, n, FORMS[1], whole=True)

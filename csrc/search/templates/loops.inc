@@ -1,7 +1,7 @@
 /* The table of the search's loops, for the instruction set whose primitives came before. */
 #include <math.h>
 
-#include "kernels/sieve.h"
+#include "search/loops.h"
 
 #include "direct.inc"
 
@@ -41,10 +41,11 @@ SQUARES(i8, f32, CG_I8)
 #endif
 
 #define LOOPS_FOR(real)                                                                            \
-    .weigh = weigh_##real, .sift = sift_##real, .assure = assure_##real, .place = place_##real,    \
-    .shift = shift_##real, .score = {euclidean_##real, cosine_##real, dot_##real}
+    .bound_points = bound_points_##real, .find_hits = find_hits_##real, .assure = assure_##real,   \
+    .place = place_##real, .shift = shift_##real,                                                  \
+    .score = {euclidean_##real, cosine_##real, dot_##real}
 
-const cg_sieve SIEVES[2] = {
+const cg_search_loops SEARCH_LOOPS[2] = {
     {LOOPS_FOR(f32), .squares = {[CG_F32] = squares_of_f32, NARROW_SQUARES}},
     {LOOPS_FOR(f64), .squares = {[CG_F64] = squares_of_f64}},
 };

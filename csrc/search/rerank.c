@@ -1,5 +1,5 @@
 /* Scores a query and a point directly, in F64. */
-#include "output/judge.h"
+#include "search/rerank.h"
 
 #include "pack/copy.h"
 
@@ -15,24 +15,25 @@ bool cg_points_are_rows(const cg_search *search) {
            points->row_stride == cg_size_of(points->type);
 }
 
-cg_judge cg_make_judge(const cg_search *search, const cg_isa *isa, double *row) {
+cg_reranker cg_make_reranker(const cg_search *search, const cg_isa *isa, double *row) {
     const cg_type type = search->points.type;
     const bool in_place = cg_points_are_rows(search) && (type == CG_F32 || type == CG_F64);
-    return (cg_judge){.search = search,
-                      .loops = isa->loops,
-                      .sieve = cg_find_sieve(isa, in_place ? type : cg_filter_type(search)),
-                      .in_place = in_place,
-                      .row = row,
-                      .until_poll = POLL_TERMS};
+    return (cg_reranker){.search = search,
+                         .copying = isa->loops,
+                         .loops =
+                             cg_find_search_loops(isa, in_place ? type : cg_filter_type(search)),
+                         .in_place = in_place,
+                         .row = row,
+                         .until_poll = POLL_TERMS};
 }
 
-void cg_read_points(const cg_judge *judge, cg_matrix rows, ptrdiff_t first, ptrdiff_t count) {
-    const cg_search *s = judge->search;
-    cg_copy(judge->loops, cg_transposed(rows), cg_from(s->points, 0, first), s->d, count);
+void cg_read_points(const cg_reranker *reranker, cg_matrix rows, ptrdiff_t first, ptrdiff_t count) {
+    const cg_search *s = reranker->search;
+    cg_copy(reranker->copying, cg_transposed(rows), cg_from(s->points, 0, first), s->d, count);
 }
 
-void cg_fetch_point(const cg_judge *judge, ptrdiff_t index) {
-    const cg_search *s = judge->search;
+void cg_fetch_point(const cg_reranker *reranker, ptrdiff_t index) {
+    const cg_search *s = reranker->search;
     if (!cg_points_are_rows(s))
         return;
     const char *point = s->points.data + index * s->points.col_stride;
@@ -52,22 +53,22 @@ static double cosine_distance(double product, double square, double other) {
     return distance < 0 ? 0 : distance > 2 ? 2 : distance;
 }
 
-int64_t cg_score(cg_judge *judge, const cg_query *query, ptrdiff_t index) {
-    const cg_search *s = judge->search;
-    judge->until_poll -= s->d + PAIR_TERMS;
-    if (judge->until_poll < 0) {
+int64_t cg_score(cg_reranker *reranker, const cg_query *query, ptrdiff_t index) {
+    const cg_search *s = reranker->search;
+    reranker->until_poll -= s->d + PAIR_TERMS;
+    if (reranker->until_poll < 0) {
         if (cg_cancelled(s->watch))
             return CG_NAN_RANK;
-        judge->until_poll = POLL_TERMS;
+        reranker->until_poll = POLL_TERMS;
     }
-    judge->scored++;
-    const char *point = (const char *)judge->row;
-    if (judge->in_place)
+    reranker->scored++;
+    const char *point = (const char *)reranker->row;
+    if (reranker->in_place)
         point = s->points.data + index * s->points.col_stride;
     else
-        cg_read_points(judge, cg_row_major(judge->row, cg_filter_type(s), 0), index, 1);
+        cg_read_points(reranker, cg_row_major(reranker->row, cg_filter_type(s), 0), index, 1);
     double sums[2];
-    judge->sieve->score[s->metric](sums, query->values, point, s->d);
+    reranker->loops->score[s->metric](sums, query->values, point, s->d);
     if (s->metric == CG_COSINE)
         return cg_rank_of(cosine_distance(sums[0], query->square, sums[1]));
     return cg_rank_of(s->metric == CG_DOT ? -sums[0] : sums[0]);

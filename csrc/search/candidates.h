@@ -1,9 +1,9 @@
 /* A query's candidates: the points that bounds on their scores cannot yet tell from its best. */
-#ifndef CG_OUTPUT_SHORTLIST_H
-#define CG_OUTPUT_SHORTLIST_H
+#ifndef CG_SEARCH_CANDIDATES_H
+#define CG_SEARCH_CANDIDATES_H
 
-#include "output/judge.h"
-#include "plan/search.h"
+#include "search/plan.h"
+#include "search/rerank.h"
 
 /* Points are in order of rank, and then of index. */
 typedef struct {
@@ -25,50 +25,50 @@ typedef struct {
     cg_place floor; /* earlier rounds have found the points up to here */
     cg_query query;
     bool tied; /* bounds have failed to part the candidates, so close ones are scored at once */
-} cg_shortlist;
+} cg_candidates;
 
 /* What a thread needs to work on lists. */
 typedef struct {
-    cg_judge judge;
+    cg_reranker reranker;
     ptrdiff_t k, capacity; /* points that this round wants, and the room in a list */
     cg_candidate *spare;   /* as much room again */
-} cg_clerk;
+} cg_collector;
 
 /* Moves the limit to where the candidates' bounds put it. */
-void cg_bound(const cg_clerk *clerk, cg_shortlist *list);
+void cg_bound(const cg_collector *collector, cg_candidates *list);
 /* Leaves the k best in order, with their ranks, unless the search is cancelled. */
-void cg_decide(cg_clerk *clerk, cg_shortlist *list);
+void cg_decide(cg_collector *collector, cg_candidates *list);
 /* The rare parts of the functions below. */
-void cg_make_room(cg_clerk *clerk, cg_shortlist *list);
-void cg_consider_closely(cg_clerk *clerk, cg_shortlist *list, int64_t low, int64_t high,
+void cg_make_room(cg_collector *collector, cg_candidates *list);
+void cg_consider_closely(cg_collector *collector, cg_candidates *list, int64_t low, int64_t high,
                          int64_t index);
 
-CG_INLINE void cg_tighten(cg_shortlist *list, cg_place limit) {
+CG_INLINE void cg_tighten(cg_candidates *list, cg_place limit) {
     if (cg_precedes(limit, list->limit))
         list->limit = limit;
 }
 
-CG_INLINE void cg_append(cg_clerk *clerk, cg_shortlist *list, int64_t low, int64_t high,
+CG_INLINE void cg_append(cg_collector *collector, cg_candidates *list, int64_t low, int64_t high,
                          int64_t index) {
     cg_candidate *end = &list->items[list->count++];
     *end = (cg_candidate){low, high, index};
     __builtin_prefetch((char *)end + CG_LINE, 1, 2); /* the lists of a block outgrow L2 */
-    if (clerk->k == 1)
+    if (collector->k == 1)
         cg_tighten(list, (cg_place){high, index});
-    if (list->count == clerk->capacity)
-        cg_make_room(clerk, list);
+    if (list->count == collector->capacity)
+        cg_make_room(collector, list);
 }
 
 /* Adds a point whose rank lies from `low` to `high`, unless it is known to lose. The list's limit
  * may move forward. */
-CG_INLINE void cg_consider(cg_clerk *clerk, cg_shortlist *list, int64_t low, int64_t high,
+CG_INLINE void cg_consider(cg_collector *collector, cg_candidates *list, int64_t low, int64_t high,
                            int64_t index) {
     if (cg_precedes(list->limit, (cg_place){low, index}))
         return;
     if (low <= list->floor.rank || (list->tied && high >= list->limit.rank))
-        cg_consider_closely(clerk, list, low, high, index);
+        cg_consider_closely(collector, list, low, high, index);
     else
-        cg_append(clerk, list, low, high, index);
+        cg_append(collector, list, low, high, index);
 }
 
 #endif

@@ -1,6 +1,6 @@
 /* The record in which a search for nearest neighbours travels. cffi reads this file too. */
-#ifndef CG_CORE_SEARCH_H
-#define CG_CORE_SEARCH_H
+#ifndef CG_SEARCH_SEARCH_H
+#define CG_SEARCH_SEARCH_H
 
 #include <stdint.h>
 

@@ -1,9 +1,9 @@
 /* The entry point of the search for nearest neighbours. */
-#ifndef CG_DRIVERS_SEARCH_H
-#define CG_DRIVERS_SEARCH_H
+#ifndef CG_SEARCH_NEAREST_H
+#define CG_SEARCH_NEAREST_H
 
-#include "core/search.h"
 #include "drivers/gemm.h"
+#include "search/search.h"
 
 /* Fills the results, in the default floating-point mode, which the caller has set. The search has
  * a watch. */

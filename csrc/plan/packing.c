@@ -1,5 +1,5 @@
 /* Decides whether each operand is packed or read where it lies. */
-#include "plan/supply.h"
+#include "plan/packing.h"
 
 #include "plan/cost.h"
 
@@ -9,7 +9,7 @@ static bool kernel_can_update_out(const cg_problem *p, const cg_kernel *kernel, 
            !p->selection;
 }
 
-static void supply_dot(cg_route *route, const cg_problem *p) {
+static void pack_for_dot(cg_route *route, const cg_problem *p) {
     const cg_kernel *kernel = route->kernel;
     const bool a_loads = kernel->dots[p->a.type] || cg_holds(&p->a, kernel->a_type);
     const bool a_ready =
@@ -77,7 +77,7 @@ static bool has_few_rows(const cg_problem *p, const cg_kernel *kernel, ptrdiff_t
            p->k > limits->shallow * cg_max(p->m * kernel->parts / limits->shallow_rows, 1);
 }
 
-static void supply_tiles(cg_route *route, const cg_problem *p, const cg_machine *machine) {
+static void pack_for_tiles(cg_route *route, const cg_problem *p, const cg_machine *machine) {
     const cg_kernel *kernel = route->kernel;
     const cg_packing_limits *limits = &machine->arch->packing;
     const cg_matrix *b = &p->b;
@@ -107,7 +107,7 @@ static void supply_tiles(cg_route *route, const cg_problem *p, const cg_machine 
     route->b = prepacked ? CG_PREPACKED : b_ready && b_stays ? CG_IN_PLACE : CG_PACKED;
 }
 
-static void supply_quantised(cg_route *route, const cg_problem *p, const cg_machine *machine) {
+static void pack_for_quantised(cg_route *route, const cg_problem *p, const cg_machine *machine) {
     const cg_kernel *kernel = route->kernel;
     bool a_stays = cg_holds(&p->a, kernel->a_type) && !kernel->round_row;
     if (kernel->quantised_bits) {
@@ -127,11 +127,11 @@ cg_route cg_route_with(const cg_problem *p, const cg_kernel *kernel, bool small,
     cg_route route = {.kernel = kernel, .path = small ? CG_SMALL : CG_BLOCKED, .dot = dot};
     route.direct = kernel_can_update_out(p, kernel, dot);
     if (dot)
-        supply_dot(&route, p);
+        pack_for_dot(&route, p);
     else if (p->b.quantised)
-        supply_quantised(&route, p, machine);
+        pack_for_quantised(&route, p, machine);
     else
-        supply_tiles(&route, p, machine);
+        pack_for_tiles(&route, p, machine);
     route.cycles = cg_estimate(&route, p, machine);
     return route;
 }
@@ -146,7 +146,7 @@ cg_route cg_route_tall(const cg_problem *p, const cg_kernel *kernel, bool small,
     return route;
 }
 
-static cg_supply supply_across(const cg_matrix *m, ptrdiff_t next, cg_type type) {
+static cg_packing packing_across(const cg_matrix *m, ptrdiff_t next, cg_type type) {
     return cg_holds(m, type) && next == cg_size_of(type) ? CG_IN_PLACE : CG_PACKED;
 }
 
@@ -154,8 +154,8 @@ cg_route cg_route_across(const cg_problem *p, const cg_kernel *kernel, const cg_
     const cg_axis *axis = &p->stack[p->axes - 1];
     cg_route route = {.kernel = kernel,
                       .path = CG_SMALL,
-                      .a = supply_across(&p->a, axis->a, kernel->a_type),
-                      .b = supply_across(&p->b, axis->b, kernel->b_type),
+                      .a = packing_across(&p->a, axis->a, kernel->a_type),
+                      .b = packing_across(&p->b, axis->b, kernel->b_type),
                       .across = true,
                       .direct =
                           kernel_can_update_out(p, kernel, true) && axis->out == kernel->word};

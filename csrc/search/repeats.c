@@ -1,33 +1,34 @@
 /* Counts the copies of frequent points, such as padding. Each would tie, and be scored directly. */
-#include "output/repeats.h"
+#include "search/repeats.h"
 
 #include "core/matrix.h"
 
-static bool are_equal(const cg_repeats *repeats, const cg_judge *judge, ptrdiff_t x, ptrdiff_t y) {
-    const cg_search *s = judge->search;
+static bool are_equal(const cg_repeats *repeats, const cg_reranker *reranker, ptrdiff_t x,
+                      ptrdiff_t y) {
+    const cg_search *s = reranker->search;
     const char *data = s->points.data;
     if (cg_points_are_rows(s) &&
         !memcmp(data + x * s->points.col_stride, data + y * s->points.col_stride,
                 (size_t)(s->d * s->points.row_stride)))
         return true;
-    cg_read_points(judge, cg_row_major(judge->row, CG_F64, 0), x, 1);
-    cg_read_points(judge, cg_row_major(repeats->row, CG_F64, 0), y, 1);
+    cg_read_points(reranker, cg_row_major(reranker->row, CG_F64, 0), x, 1);
+    cg_read_points(reranker, cg_row_major(repeats->row, CG_F64, 0), y, 1);
     ptrdiff_t p = 0; /* by value, since a mask leaves zeros of both signs */
-    while (p < s->d && judge->row[p] == repeats->row[p])
+    while (p < s->d && reranker->row[p] == repeats->row[p])
         p++;
     return p == s->d;
 }
 
-bool cg_is_surplus(const cg_repeats *repeats, const cg_judge *judge, ptrdiff_t index,
+bool cg_is_surplus(const cg_repeats *repeats, const cg_reranker *reranker, ptrdiff_t index,
                    double square) {
     const uint64_t hash = (uint64_t)cg_rank_of(square) * 0x9e3779b97f4a7c15U;
     cg_repeat *known = &repeats->table[hash >> (64 - CG_REPEAT_BITS)];
     if (!known->count || known->square != square ||
-        !are_equal(repeats, judge, index, known->last)) {
+        !are_equal(repeats, reranker, index, known->last)) {
         if (known->credit-- == 0)
             *known = (cg_repeat){square, 1, index, 0};
         return false;
     }
     known->credit++;
-    return cg_count_copy(known, index, judge->search->k);
+    return cg_count_copy(known, index, reranker->search->k);
 }

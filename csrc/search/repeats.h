@@ -1,8 +1,8 @@
 /* Finds points that cannot win, because k copies of them have lower indices. */
-#ifndef CG_OUTPUT_REPEATS_H
-#define CG_OUTPUT_REPEATS_H
+#ifndef CG_SEARCH_REPEATS_H
+#define CG_SEARCH_REPEATS_H
 
-#include "output/judge.h"
+#include "search/rerank.h"
 
 /* A point that may come again. */
 typedef struct {
@@ -30,7 +30,7 @@ typedef struct {
 
 /* Takes note of a point with this squared length, and returns whether it cannot win. Points may
  * come in any order, and more than once. */
-bool cg_is_surplus(const cg_repeats *repeats, const cg_judge *judge, ptrdiff_t index,
+bool cg_is_surplus(const cg_repeats *repeats, const cg_reranker *reranker, ptrdiff_t index,
                    double square);
 
 #endif

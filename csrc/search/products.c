@@ -1,11 +1,11 @@
 /* Sends a search's points through the loop nest: from where they lie, or by way of a copy. */
-#include "drivers/scan.h"
+#include "search/products.h"
 
 #include "drivers/drivers.h"
 
-ptrdiff_t cg_lay_out_scanner(cg_scanner *s, char *memory, const cg_search *search,
-                             const cg_search_plan *plan, const cg_machine *machine) {
-    *s = (cg_scanner){.search = search, .plan = plan, .machine = machine};
+ptrdiff_t cg_lay_out_searcher(cg_searcher *s, char *memory, const cg_search *search,
+                              const cg_search_plan *plan, const cg_machine *machine) {
+    *s = (cg_searcher){.search = search, .plan = plan, .machine = machine};
     const ptrdiff_t bytes = cg_lay_out_selection(&s->selection, memory, search, plan, machine->isa);
     if (memory) {
         s->staged = memory + bytes;
@@ -15,7 +15,7 @@ ptrdiff_t cg_lay_out_scanner(cg_scanner *s, char *memory, const cg_search *searc
 }
 
 /* A product whose workspace would be too large is taken in halves. */
-static void multiply(cg_scanner *s, const cg_problem *p) {
+static void multiply(cg_searcher *s, const cg_problem *p) {
     cg_plan plan;
     cg_make_plan(&plan, p, NULL, (cg_bounds){0, 0}, s->machine);
     if (plan.layout.bytes <= s->plan->nest) {
@@ -34,8 +34,8 @@ static void multiply(cg_scanner *s, const cg_problem *p) {
 }
 
 /* `points` is d by count. As rows of the product they need no transposition, and their products lie
- * as the sieve wants them. */
-static void multiply_points(cg_scanner *s, cg_matrix points, ptrdiff_t count, bool cold) {
+ * as the filter wants them. */
+static void multiply_points(cg_searcher *s, cg_matrix points, ptrdiff_t count, bool cold) {
     static const double zero = 0;
     cg_selection *selection = &s->selection;
     const bool across = selection->across;
@@ -60,23 +60,23 @@ static void multiply_points(cg_scanner *s, cg_matrix points, ptrdiff_t count, bo
     multiply(s, &p);
 }
 
-static bool can_measure_in_place(const cg_search *search, const cg_sieve *sieve) {
+static bool can_measure_in_place(const cg_search *search, const cg_search_loops *loops) {
     const cg_type type = search->points.type;
-    return cg_points_are_rows(search) && sieve->squares[type] &&
-           (type >= CG_F32 || search->d >= CG_SIEVE_PADDING);
+    return cg_points_are_rows(search) && loops->squares[type] &&
+           (type >= CG_F32 || search->d >= CG_SEARCH_PADDING);
 }
 
 /* Copies as many of `*count` points as there is room for into rows of `type`. */
-static cg_matrix stage(const cg_scanner *s, cg_type type, ptrdiff_t first, ptrdiff_t *count) {
+static cg_matrix stage(const cg_searcher *s, cg_type type, ptrdiff_t first, ptrdiff_t *count) {
     const cg_matrix rows = cg_row_major(s->staged, type, s->search->d * cg_size_of(type));
     const ptrdiff_t room = s->plan->staged / rows.row_stride;
     *count = cg_min(*count, room);
-    cg_read_points(&s->selection.clerk.judge, rows, first, *count);
+    cg_read_points(&s->selection.collector.reranker, rows, first, *count);
     return rows;
 }
 
 /* Returns how many of the points it took. */
-static ptrdiff_t scan_some(cg_scanner *s, ptrdiff_t first, ptrdiff_t count) {
+static ptrdiff_t search_some(cg_searcher *s, ptrdiff_t first, ptrdiff_t count) {
     const cg_search *search = s->search;
     cg_selection *selection = &s->selection;
     const bool kept =
@@ -90,57 +90,57 @@ static ptrdiff_t scan_some(cg_scanner *s, ptrdiff_t first, ptrdiff_t count) {
     selection->across = kept && !in_rows && selection->count <= search->d;
     const bool in_place =
         kept ? in_rows || selection->across
-             : !selection->centred && can_measure_in_place(search, selection->sieve);
+             : !selection->centred && can_measure_in_place(search, selection->loops);
     if (!in_place)
         points = cg_transposed(stage(s, selection->type, first, &count));
     if (!selection->across)
         selection->rows = cg_transposed(points);
     if (selection->centred)
-        selection->sieve->shift(points.data, points.col_stride, count, selection->centre,
+        selection->loops->shift(points.data, points.col_stride, count, selection->centre,
                                 search->d);
     multiply_points(s, points, count, in_place && s->plan->cold);
     return count;
 }
 
-static bool needs_more_care(const cg_scanner *s) {
+static bool needs_more_precision(const cg_searcher *s) {
     const cg_selection *selection = &s->selection;
     const int64_t allowed = s->pairs / s->machine->arch->search.direct_share +
-                            2 * selection->count * selection->clerk.capacity;
-    return selection->care < CG_PRECISE && selection->clerk.judge.scored > allowed;
+                            2 * selection->count * selection->collector.capacity;
+    return selection->precision < CG_CENTRED_F64 && selection->collector.reranker.scored > allowed;
 }
 
-void cg_scan_points(cg_scanner *s, ptrdiff_t first, ptrdiff_t count) {
+void cg_search_points(cg_searcher *s, ptrdiff_t first, ptrdiff_t count) {
     for (const ptrdiff_t end = first + count; first < end && !s->search->watch->cancelled;) {
-        if (needs_more_care(s)) {
-            cg_take_more_care(&s->selection);
-            s->points = s->pairs = s->selection.clerk.judge.scored = 0;
+        if (needs_more_precision(s)) {
+            cg_raise_precision(&s->selection);
+            s->points = s->pairs = s->selection.collector.reranker.scored = 0;
         }
         const ptrdiff_t trusted =
             cg_round_up(cg_max(s->points, s->machine->arch->search.first_points),
                         cg_max(s->search->points.panel_cols, 1));
-        const ptrdiff_t taken = scan_some(s, first, cg_min(end - first, trusted));
+        const ptrdiff_t taken = search_some(s, first, cg_min(end - first, trusted));
         first += taken;
         s->points += taken;
         s->pairs += taken * s->selection.count;
     }
 }
 
-void cg_aim_scanner(cg_scanner *s, const cg_search *search, ptrdiff_t k) {
-    s->search = s->selection.clerk.judge.search = search;
-    s->selection.clerk.k = k;
-    s->selection.clerk.capacity = cg_capacity_for(k);
+void cg_aim_searcher(cg_searcher *s, const cg_search *search, ptrdiff_t k) {
+    s->search = s->selection.collector.reranker.search = search;
+    s->selection.collector.k = k;
+    s->selection.collector.capacity = cg_capacity_for(k);
 }
 
-void cg_measure_points(const cg_scanner *s, ptrdiff_t first, ptrdiff_t count) {
+void cg_measure_points(const cg_searcher *s, ptrdiff_t first, ptrdiff_t count) {
     const cg_search *search = s->search;
     const cg_type type = cg_filter_type(search);
-    const cg_sieve *sieve = cg_find_sieve(s->machine->isa, type);
+    const cg_search_loops *loops = cg_find_search_loops(s->machine->isa, type);
     for (const ptrdiff_t end = first + count; first < end; first += count) {
         count = end - first;
-        const cg_matrix rows = can_measure_in_place(search, sieve)
+        const cg_matrix rows = can_measure_in_place(search, loops)
                                    ? cg_transposed(cg_from(search->points, 0, first))
                                    : stage(s, type, first, &count);
-        sieve->squares[rows.type]((char *)search->squares + first * cg_size_of(type), rows.data,
+        loops->squares[rows.type]((char *)search->squares + first * cg_size_of(type), rows.data,
                                   rows.row_stride, count, search->d, NULL);
     }
 }

@@ -1,7 +1,7 @@
 /* Candidates pile up unsorted, and a full list is cut to about its better half. That takes a few
  * cycles for each, where a heap would mispredict a branch on every level. Bounds alone usually make
  * the cut, so that only the last survivors are scored directly. */
-#include "output/shortlist.h"
+#include "search/candidates.h"
 
 enum { SHORT_RUN = 8, FETCHED_AHEAD = 4 };
 
@@ -44,7 +44,7 @@ static int64_t select_value(int64_t *values, ptrdiff_t count, ptrdiff_t k, ptrdi
     }
 }
 
-static void drop_losers(cg_shortlist *list) {
+static void drop_losers(cg_candidates *list) {
     const cg_place limit = list->limit;
     cg_candidate *kept = list->items;
     for (const cg_candidate *x = kept, *end = x + list->count; x < end; x++) {
@@ -56,12 +56,13 @@ static void drop_losers(cg_shortlist *list) {
 }
 
 /* Keeps those that may be among the best k, and perhaps `excess` more. */
-static void cut_by_bounds(const cg_clerk *clerk, cg_shortlist *list, ptrdiff_t excess) {
-    if (clerk->k > 1 && list->count > clerk->k) {
-        int64_t *highs = (int64_t *)clerk->spare;
+static void cut_by_bounds(const cg_collector *collector, cg_candidates *list, ptrdiff_t excess) {
+    if (collector->k > 1 && list->count > collector->k) {
+        int64_t *highs = (int64_t *)collector->spare;
         for (ptrdiff_t i = 0; i < list->count; i++)
             highs[i] = list->items[i].high;
-        const int64_t rank = select_value(highs, list->count, clerk->k, clerk->k - 1 + excess);
+        const int64_t rank =
+            select_value(highs, list->count, collector->k, collector->k - 1 + excess);
         cg_tighten(list, (cg_place){rank, INT64_MAX});
     }
     drop_losers(list);
@@ -97,44 +98,45 @@ static void sort(cg_candidate *items, ptrdiff_t count, cg_candidate *spare) {
     memcpy(items + left + right - half, spare + left, (size_t)(half - left) * sizeof *items);
 }
 
-static void cut_by_scores(cg_clerk *clerk, cg_shortlist *list) {
+static void cut_by_scores(cg_collector *collector, cg_candidates *list) {
     cg_candidate *items = list->items;
     for (ptrdiff_t i = -FETCHED_AHEAD; i < list->count; i++) {
         const ptrdiff_t next = i + FETCHED_AHEAD;
         if (next < list->count && items[next].low != items[next].high)
-            cg_fetch_point(&clerk->judge, items[next].index);
+            cg_fetch_point(&collector->reranker, items[next].index);
         if (i >= 0 && items[i].low != items[i].high)
-            items[i].low = items[i].high = cg_score(&clerk->judge, &list->query, items[i].index);
+            items[i].low = items[i].high =
+                cg_score(&collector->reranker, &list->query, items[i].index);
     }
-    sort(items, list->count, clerk->spare);
-    if (list->count >= clerk->k) {
-        list->count = clerk->k;
-        cg_tighten(list, (cg_place){items[clerk->k - 1].low, items[clerk->k - 1].index});
+    sort(items, list->count, collector->spare);
+    if (list->count >= collector->k) {
+        list->count = collector->k;
+        cg_tighten(list, (cg_place){items[collector->k - 1].low, items[collector->k - 1].index});
     }
 }
 
-void cg_make_room(cg_clerk *clerk, cg_shortlist *list) {
-    cut_by_bounds(clerk, list, clerk->k / 8);
-    list->tied = 2 * list->count > clerk->k + clerk->capacity;
+void cg_make_room(cg_collector *collector, cg_candidates *list) {
+    cut_by_bounds(collector, list, collector->k / 8);
+    list->tied = 2 * list->count > collector->k + collector->capacity;
     if (list->tied)
-        cut_by_scores(clerk, list);
+        cut_by_scores(collector, list);
 }
 
-void cg_consider_closely(cg_clerk *clerk, cg_shortlist *list, int64_t low, int64_t high,
+void cg_consider_closely(cg_collector *collector, cg_candidates *list, int64_t low, int64_t high,
                          int64_t index) {
     if (high < list->floor.rank)
         return;
-    const cg_place place = {low == high ? low : cg_score(&clerk->judge, &list->query, index),
+    const cg_place place = {low == high ? low : cg_score(&collector->reranker, &list->query, index),
                             index};
     if (!cg_precedes(list->limit, place) && cg_precedes(list->floor, place))
-        cg_append(clerk, list, place.rank, place.rank, index);
+        cg_append(collector, list, place.rank, place.rank, index);
 }
 
-void cg_bound(const cg_clerk *clerk, cg_shortlist *list) {
-    cut_by_bounds(clerk, list, 0);
+void cg_bound(const cg_collector *collector, cg_candidates *list) {
+    cut_by_bounds(collector, list, 0);
 }
 
-void cg_decide(cg_clerk *clerk, cg_shortlist *list) {
-    cg_bound(clerk, list);
-    cut_by_scores(clerk, list);
+void cg_decide(cg_collector *collector, cg_candidates *list) {
+    cg_bound(collector, list);
+    cut_by_scores(collector, list);
 }

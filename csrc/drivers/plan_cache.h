@@ -3,14 +3,14 @@
  * A caller has a table, and a key that says all that its plans depend on. Threads share the table,
  * and none waits for it: an entry's version is odd while it is being written, and a reader that
  * sees the version change makes its own plan. */
-#ifndef CG_DRIVERS_READY_H
-#define CG_DRIVERS_READY_H
+#ifndef CG_DRIVERS_PLAN_CACHE_H
+#define CG_DRIVERS_PLAN_CACHE_H
 
 #include <stdatomic.h>
 
 #include "drivers/strips.h"
 
-enum { CG_READY_BITS = 8, CG_MOST_KEY_WORDS = 8 };
+enum { CG_PLAN_CACHE_BITS = 8, CG_MOST_KEY_WORDS = 8 };
 
 /* A product whose operands the kernel takes where they lie, in one run. */
 typedef struct {
@@ -19,10 +19,10 @@ typedef struct {
     bool transposed;
     bool direct; /* else the plain sums go to a dense buffer, and fit in a cg_piece */
     cg_tiles tiles;
-} cg_ready;
+} cg_cached_plan;
 
 /* clang-format off */
-#define CG_READY_FIELDS(F)                                                                         \
+#define CG_CACHED_FIELDS(F)                                                                         \
     F(kernel, cg_tiles_fn *, kernel) F(rows, ptrdiff_t, rows) F(mr, ptrdiff_t, mr)                 \
     F(whole_strips, ptrdiff_t, whole_strips) F(transposed, bool, transposed)                       \
     F(direct, bool, direct) F(lone, bool, tiles.lone) F(cols, ptrdiff_t, tiles.cols)               \
@@ -35,18 +35,18 @@ typedef struct {
 typedef struct {
     _Alignas(CG_LINE) atomic_size_t version;
     _Atomic uint64_t key[CG_MOST_KEY_WORDS];
-    CG_READY_FIELDS(CG_DECLARED)
-} cg_ready_entry;
-typedef cg_ready_entry cg_ready_table[1 << CG_READY_BITS];
+    CG_CACHED_FIELDS(CG_DECLARED)
+} cg_plan_entry;
+typedef cg_plan_entry cg_plan_cache[1 << CG_PLAN_CACHE_BITS];
 
 /* The first two words of a key should hold what varies most, and the first may not be 0. */
-CG_INLINE cg_ready_entry *cg_entry_for(cg_ready_table table, const uint64_t *key) {
+CG_INLINE cg_plan_entry *cg_entry_for(cg_plan_cache table, const uint64_t *key) {
     const uint64_t golden_ratio = 0x9E3779B97F4A7C15;
-    return &table[(key[0] * golden_ratio + key[1]) * golden_ratio >> (64 - CG_READY_BITS)];
+    return &table[(key[0] * golden_ratio + key[1]) * golden_ratio >> (64 - CG_PLAN_CACHE_BITS)];
 }
 
-CG_INLINE bool cg_recall(const cg_ready_entry *e, const uint64_t *key, const int words,
-                         cg_ready *to) {
+CG_INLINE bool cg_recall(const cg_plan_entry *e, const uint64_t *key, const int words,
+                         cg_cached_plan *to) {
     const size_t version = atomic_load_explicit(&e->version, memory_order_acquire);
     uint64_t differences = version & 1;
 #pragma GCC unroll 8
@@ -54,17 +54,17 @@ CG_INLINE bool cg_recall(const cg_ready_entry *e, const uint64_t *key, const int
         differences |= atomic_load_explicit(&e->key[i], memory_order_acquire) ^ key[i];
 #define CG_LOADED(name, type, place)                                                               \
     to->place = atomic_load_explicit(&e->name, memory_order_acquire);
-    CG_READY_FIELDS(CG_LOADED)
+    CG_CACHED_FIELDS(CG_LOADED)
     return !differences && atomic_load_explicit(&e->version, memory_order_relaxed) == version;
 }
 
 /* Plans p, and remembers it under this key. Returns false, with neither done, if the call stack has
  * no room for that. */
-bool cg_make_ready(cg_ready_entry *e, const uint64_t *key, int words, const cg_problem *p,
-                   const cg_machine *machine, cg_ready *to);
+bool cg_cache_plan(cg_plan_entry *e, const uint64_t *key, int words, const cg_problem *p,
+                   const cg_machine *machine, cg_cached_plan *to);
 
 /* Larger products are not worth a place in a table. */
-CG_INLINE bool cg_may_be_ready(ptrdiff_t m, ptrdiff_t n, ptrdiff_t k) {
+CG_INLINE bool cg_is_worth_caching(ptrdiff_t m, ptrdiff_t n, ptrdiff_t k) {
     return (size_t)((m - 1) | (n - 1) | (k - 1)) < 1 << 12 && m * n * k <= 1 << 21;
 }
 
@@ -73,8 +73,8 @@ CG_INLINE uint64_t cg_sides_key(ptrdiff_t m, ptrdiff_t n, ptrdiff_t k) {
     return (uint64_t)m << 48 | (uint64_t)n << 32 | (uint64_t)k << 16;
 }
 
-CG_INLINE void cg_run_ready(cg_ready *r, const void *a, const void *b, void *c,
-                            const cg_update *update) {
+CG_INLINE void cg_run_cached_plan(cg_cached_plan *r, const void *a, const void *b, void *c,
+                                  const cg_update *update) {
     cg_tiles *t = &r->tiles;
     t->a = r->transposed ? b : a;
     t->b = r->transposed ? a : b;
@@ -98,6 +98,6 @@ CG_INLINE void cg_run_ready(cg_ready *r, const void *a, const void *b, void *c,
 }
 
 /* Computes the product if it is of this kind, and returns whether it was. */
-bool cg_try_ready(const cg_problem *p, const cg_machine *machine);
+bool cg_try_cached_plan(const cg_problem *p, const cg_machine *machine);
 
 #endif

@@ -1,10 +1,11 @@
-/* Makes products ready, and keeps the table of those that come as a cg_problem. */
-#include "drivers/ready.h"
+/* Makes the cached plans of small products, and keeps the cache of those that come as a cg_problem.
+ */
+#include "drivers/plan_cache.h"
 
 #include "drivers/drivers.h"
 #include "output/epilogue.h"
 #include "plan/levels.h"
-#include "plan/supply.h"
+#include "plan/packing.h"
 #include "runtime/stack_room.h"
 
 /* A blocked plan qualifies if it has one block, one thread, and nothing to fetch ahead. That of
@@ -17,11 +18,12 @@ static bool is_one_run(const cg_plan *plan, const cg_machine *machine) {
         return false;
     return route->path == CG_SMALL ||
            (route->path == CG_BLOCKED && !cg_is_integer(p->sum) && cg_count_threads(plan) == 1 &&
-            !plan->division.span && p->k <= plan->blocks.kc && p->n <= plan->blocks.nc &&
+            !plan->division.slice && p->k <= plan->blocks.kc && p->n <= plan->blocks.nc &&
             !plan->blocks.prefetch_c && !cg_paying_levels(plan, machine));
 }
 
-CG_NOINLINE void describe(cg_ready *to, const cg_problem *problem, const cg_machine *machine) {
+CG_NOINLINE void describe(cg_cached_plan *to, const cg_problem *problem,
+                          const cg_machine *machine) {
     cg_problem simple = *problem;
     cg_plan plan;
     simple.threads = cg_threads_for(problem);
@@ -43,8 +45,8 @@ CG_NOINLINE void describe(cg_ready *to, const cg_problem *problem, const cg_mach
     cg_aim_c(&to->tiles, to->direct ? &p->out : &buffer);
 }
 
-bool cg_make_ready(cg_ready_entry *e, const uint64_t *key, int words, const cg_problem *p,
-                   const cg_machine *machine, cg_ready *to) {
+bool cg_cache_plan(cg_plan_entry *e, const uint64_t *key, int words, const cg_problem *p,
+                   const cg_machine *machine, cg_cached_plan *to) {
     if (!cg_has_stack_room())
         return false;
     describe(to, p, machine);
@@ -54,7 +56,7 @@ bool cg_make_ready(cg_ready_entry *e, const uint64_t *key, int words, const cg_p
     for (int i = 0; i < words; i++)
         atomic_store_explicit(&e->key[i], key[i], memory_order_release);
 #define STORED(name, type, place) atomic_store_explicit(&e->name, to->place, memory_order_release);
-    CG_READY_FIELDS(STORED)
+    CG_CACHED_FIELDS(STORED)
     atomic_store_explicit(&e->version, version + 2, memory_order_release);
     return true;
 }
@@ -67,23 +69,24 @@ CG_INLINE bool is_plain(const cg_matrix *m, cg_type type) {
 CG_INLINE bool has_key(const cg_problem *p) {
     const cg_type type = p->sum;
     return !p->axes && !p->triangle && !p->selection && !p->cold &&
-           cg_may_be_ready(p->m, p->n, p->k) && is_plain(&p->a, type) && is_plain(&p->b, type) &&
-           is_plain(&p->out, type) && p->b.bound == 0 && !cg_is_empty_sum(p);
+           cg_is_worth_caching(p->m, p->n, p->k) && is_plain(&p->a, type) &&
+           is_plain(&p->b, type) && is_plain(&p->out, type) && p->b.bound == 0 &&
+           !cg_is_empty_sum(p);
 }
 
-CG_NOINLINE void run_through_buffer(cg_ready *r, const cg_problem *p, const cg_loops *loops) {
+CG_NOINLINE void run_through_buffer(cg_cached_plan *r, const cg_problem *p, const cg_loops *loops) {
     cg_piece buffer;
     const cg_update plain = cg_plain_update(p->sum);
     const cg_matrix sums = cg_row_major(buffer.bytes, p->sum, r->tiles.c_row);
-    cg_run_ready(r, p->a.data, p->b.data, buffer.bytes, &plain);
-    cg_settle(loops, p, r->transposed ? cg_transposed(sums) : sums);
+    cg_run_cached_plan(r, p->a.data, p->b.data, buffer.bytes, &plain);
+    cg_epilogue(loops, p, r->transposed ? cg_transposed(sums) : sums);
 }
 
-bool cg_try_ready(const cg_problem *p, const cg_machine *machine) {
-    static cg_ready_table table;
+bool cg_try_cached_plan(const cg_problem *p, const cg_machine *machine) {
+    static cg_plan_cache table;
     if (!has_key(p))
         return false;
-    const bool simple = cg_kernel_can_scale(p), finishes = p->bias.data || p->activation;
+    const bool simple = cg_kernel_can_scale(p), has_epilogue = p->bias.data || p->activation;
     /* What else decides whether a triangle is mirrored is not in the key. */
     if (p->a.data == p->b.data && p->n >= machine->arch->paths.gram_side)
         return false;
@@ -97,20 +100,20 @@ bool cg_try_ready(const cg_problem *p, const cg_machine *machine) {
                                              (uint64_t)p->out.col_stride,
                                              machine->serial * (CG_MAX_THREADS + 1) +
                                                  (size_t)cg_threads_for(p)};
-    cg_ready_entry *e = cg_entry_for(table, (uint64_t[]){key[0], key[1] + 3 * key[3] + 5 * key[5]});
-    cg_ready r;
+    cg_plan_entry *e = cg_entry_for(table, (uint64_t[]){key[0], key[1] + 3 * key[3] + 5 * key[5]});
+    cg_cached_plan r;
     if (!cg_recall(e, key, CG_MOST_KEY_WORDS, &r) &&
-        !cg_make_ready(e, key, CG_MOST_KEY_WORDS, p, machine, &r))
+        !cg_cache_plan(e, key, CG_MOST_KEY_WORDS, p, machine, &r))
         return false;
-    if (!r.kernel || ((finishes || !r.direct) && !cg_has_stack_room()))
+    if (!r.kernel || ((has_epilogue || !r.direct) && !cg_has_stack_room()))
         return false;
     if (!r.direct) {
         run_through_buffer(&r, p, machine->isa->loops);
         return true;
     }
     const cg_update update = cg_update_by(p->sum, p->alpha.data, p->beta);
-    cg_run_ready(&r, p->a.data, p->b.data, p->out.data, &update);
-    if (finishes)
-        cg_finish(machine->isa->loops, p, p->out);
+    cg_run_cached_plan(&r, p->a.data, p->b.data, p->out.data, &update);
+    if (has_epilogue)
+        cg_epilogue_of_scaled(machine->isa->loops, p, p->out);
     return true;
 }

@@ -1,4 +1,4 @@
-/* The loops that dismiss products, in type REAL. sieve.h has their contracts. */
+/* The loops that dismiss products, in type REAL. loops.h has their contracts. */
 
 #define LANES ((ptrdiff_t)(VECTOR_BYTES / sizeof(REAL)))
 #define FMA CG_PASTE(fma, VECTOR)
@@ -70,12 +70,12 @@ CG_INLINE void NAMED(squares)(const cg_type type, REAL *squares, const char *row
         NAMED(square_rows)(type, 1, squares + i, rows + i * row_stride, row_stride, d, NULL);
 }
 
-/* output/seekers.c derives these, with the queries' side. A slack is NaN only for a point that
+/* queries.c derives these, with the queries' side. A slack is NaN only for a point that
  * holds a NaN. */
-static void NAMED(weigh)(const cg_weights *weights, const void *values, ptrdiff_t count,
-                         cg_metric metric, const cg_rounding *rounding) {
-    REAL *restrict factors = weights->factors, *restrict terms = weights->terms;
-    REAL *restrict slacks = weights->slacks;
+static void NAMED(bound_points)(const cg_point_bounds *bounds, const void *values, ptrdiff_t count,
+                                cg_metric metric, const cg_rounding *rounding) {
+    REAL *restrict factors = bounds->factors, *restrict terms = bounds->terms;
+    REAL *restrict slacks = bounds->slacks;
     const REAL *restrict squares = values;
     const REAL error = (REAL)rounding->error, tiny = (REAL)rounding->tiny;
     const REAL huge = (REAL)rounding->huge, none = (REAL)NAN;
@@ -101,24 +101,26 @@ static void NAMED(weigh)(const cg_weights *weights, const void *values, ptrdiff_
 }
 
 /* A word of bits for `vectors` whole vectors of a row, and then `rest` lanes. */
-CG_INLINE cg_hits *NAMED(sift_columns)(const int vectors, const ptrdiff_t rest, cg_hits *hits,
-                                       const cg_products_tile *tile, const cg_weights *weights,
-                                       const REAL *bars, ptrdiff_t col) {
-    const REAL *factors = weights->factors, *terms = weights->terms;
+CG_INLINE cg_hits *NAMED(hits_in_columns)(const int vectors, const ptrdiff_t rest, cg_hits *hits,
+                                          const cg_products_tile *tile,
+                                          const cg_point_bounds *bounds, const REAL *thresholds,
+                                          ptrdiff_t col) {
+    const REAL *factors = bounds->factors, *terms = bounds->terms;
     const char *row = tile->data + col * (ptrdiff_t)sizeof(REAL);
     const ptrdiff_t rows = tile->rows, row_stride = tile->row_stride;
     for (ptrdiff_t i = 0; i < rows; i++, row += row_stride) {
         const VECTOR factor = SPREAD(factors[i]), term = SPREAD(terms[i]);
         uint64_t bits = 0;
         for (ptrdiff_t v = 0; v < vectors; v++)
-            bits |= (uint64_t)CG_PASTE(reach, VECTOR)(
-                        FMA(LOAD(row + v * VECTOR_BYTES), factor, term), LOAD(bars + v * LANES))
-                    << v * LANES;
+            bits |=
+                (uint64_t)CG_PASTE(reach, VECTOR)(FMA(LOAD(row + v * VECTOR_BYTES), factor, term),
+                                                  LOAD(thresholds + v * LANES))
+                << v * LANES;
         if (rest) {
             const VECTOR part = (VECTOR)load_part(row + (ptrdiff_t)vectors * VECTOR_BYTES,
                                                   rest * (ptrdiff_t)sizeof(REAL));
-            const uint64_t last =
-                CG_PASTE(reach, VECTOR)(FMA(part, factor, term), LOAD(bars + vectors * LANES));
+            const uint64_t last = CG_PASTE(reach, VECTOR)(FMA(part, factor, term),
+                                                          LOAD(thresholds + vectors * LANES));
             bits |= (last & ((1U << rest) - 1)) << vectors * LANES;
         }
         *hits = (cg_hits){bits, (int)i, (int)col};
@@ -127,12 +129,12 @@ CG_INLINE cg_hits *NAMED(sift_columns)(const int vectors, const ptrdiff_t rest, 
     return hits;
 }
 
-/* A lone query's products are contiguous, so the lanes run down them. The weights have room for a
+/* A lone query's products are contiguous, so the lanes run down them. The bounds have room for a
  * whole number of vectors. */
-static ptrdiff_t NAMED(sift_line)(cg_hits *hits, const cg_products_tile *tile,
-                                  const cg_weights *weights, REAL bar) {
+static ptrdiff_t NAMED(hits_in_line)(cg_hits *hits, const cg_products_tile *tile,
+                                     const cg_point_bounds *bounds, REAL threshold) {
     const REAL *products = (const REAL *)tile->data;
-    const REAL *factors = weights->factors, *terms = weights->terms;
+    const REAL *factors = bounds->factors, *terms = bounds->terms;
     ptrdiff_t count = 0;
     for (ptrdiff_t i = 0; i < tile->rows; i += LANES) {
         const ptrdiff_t lanes = cg_min(tile->rows - i, LANES);
@@ -140,28 +142,29 @@ static ptrdiff_t NAMED(sift_line)(cg_hits *hits, const cg_products_tile *tile,
                                       : load_part((const char *)(products + i),
                                                   lanes * (ptrdiff_t)sizeof(REAL));
         const VECTOR merits = FMA((VECTOR)x, LOAD(factors + i), LOAD(terms + i));
-        for (unsigned bits = CG_PASTE(reach, VECTOR)(merits, SPREAD(bar)) & ((1U << lanes) - 1);
+        for (unsigned bits =
+                 CG_PASTE(reach, VECTOR)(merits, SPREAD(threshold)) & ((1U << lanes) - 1);
              bits; bits &= bits - 1)
             hits[count++] = (cg_hits){1, (int)i + __builtin_ctz(bits), 0};
     }
     return count;
 }
 
-static ptrdiff_t NAMED(sift)(cg_hits *hits, const cg_products_tile *tile, const cg_weights *weights,
-                             const void *values) {
-    const REAL *bars = values;
+static ptrdiff_t NAMED(find_hits)(cg_hits *hits, const cg_products_tile *tile,
+                                  const cg_point_bounds *bounds, const void *values) {
+    const REAL *thresholds = values;
     if (tile->cols == 1 && tile->row_stride == sizeof(REAL))
-        return NAMED(sift_line)(hits, tile, weights, *bars);
+        return NAMED(hits_in_line)(hits, tile, bounds, *thresholds);
     cg_hits *end = hits;
     ptrdiff_t col = 0;
     for (; col + 64 <= tile->cols; col += 64)
-        end = NAMED(sift_columns)(64 / LANES, 0, end, tile, weights, bars + col, col);
+        end = NAMED(hits_in_columns)(64 / LANES, 0, end, tile, bounds, thresholds + col, col);
     const ptrdiff_t left = tile->cols - col;
     if (left >= LANES)
-        end = NAMED(sift_columns)((int)(left / LANES), left % LANES, end, tile, weights, bars + col,
-                                  col);
+        end = NAMED(hits_in_columns)((int)(left / LANES), left % LANES, end, tile, bounds,
+                                     thresholds + col, col);
     else if (left)
-        end = NAMED(sift_columns)(0, left, end, tile, weights, bars + col, col);
+        end = NAMED(hits_in_columns)(0, left, end, tile, bounds, thresholds + col, col);
     return end - hits;
 }
 
@@ -175,9 +178,9 @@ CG_INLINE VECTOR NAMED(greater)(VECTOR x, VECTOR y) {
 
 /* The rows form k groups, and each group's best reaches the least of those bests. */
 CG_INLINE void NAMED(assure_columns)(const int vectors, ptrdiff_t bytes, REAL *merits,
-                                     const cg_products_tile *tile, const cg_weights *weights,
+                                     const cg_products_tile *tile, const cg_point_bounds *bounds,
                                      ptrdiff_t k, ptrdiff_t col) {
-    const REAL *factors = weights->factors, *terms = weights->terms, *slacks = weights->slacks;
+    const REAL *factors = bounds->factors, *terms = bounds->terms, *slacks = bounds->slacks;
     const char *row = tile->data + col * (ptrdiff_t)sizeof(REAL);
     const ptrdiff_t group = tile->rows / k, row_stride = tile->row_stride;
     VECTOR least[4], best[4];
@@ -201,14 +204,14 @@ CG_INLINE void NAMED(assure_columns)(const int vectors, ptrdiff_t bytes, REAL *m
     memcpy(merits + col, least, (size_t)vectors * VECTOR_BYTES);
 }
 
-static void NAMED(assure)(void *merits, const cg_products_tile *tile, const cg_weights *weights,
+static void NAMED(assure)(void *merits, const cg_products_tile *tile, const cg_point_bounds *bounds,
                           ptrdiff_t k) {
     ptrdiff_t col = 0;
     for (; col + 4 * LANES <= tile->cols; col += 4 * LANES)
-        NAMED(assure_columns)(4, VECTOR_BYTES, merits, tile, weights, k, col);
+        NAMED(assure_columns)(4, VECTOR_BYTES, merits, tile, bounds, k, col);
     for (; col < tile->cols; col += LANES)
         NAMED(assure_columns)(1, cg_min(tile->cols - col, LANES) * (ptrdiff_t)sizeof(REAL), merits,
-                              tile, weights, k, col);
+                              tile, bounds, k, col);
 }
 
 static void NAMED(place)(void *values, const double *from, const double *centre, double factor,

@@ -1,7 +1,7 @@
 /* Scores one pair directly, in F64. Every instruction set keeps the same sixteen partial sums, and
  * fuses nothing, so that all give the same bits. */
 
-enum { DIRECT_LANES = VECTOR_BYTES / 8, DIRECT_VECTORS = CG_SIEVE_PADDING / DIRECT_LANES };
+enum { DIRECT_LANES = VECTOR_BYTES / 8, DIRECT_VECTORS = CG_SEARCH_PADDING / DIRECT_LANES };
 
 CG_INLINE doubles load_direct(const cg_type type, const char *from) {
     return type == CG_F32 ? doubles_from_f32(from) : (doubles) * (const any_ints *)from;
@@ -33,7 +33,7 @@ CG_INLINE void score_direct(const cg_metric metric, const cg_type type, double t
     const ptrdiff_t size = cg_size_of(type);
     doubles sums[DIRECT_VECTORS] = {0}, squares[DIRECT_VECTORS] = {0};
     ptrdiff_t p = 0;
-    for (; p + CG_SIEVE_PADDING <= d; p += CG_SIEVE_PADDING)
+    for (; p + CG_SEARCH_PADDING <= d; p += CG_SEARCH_PADDING)
         EACH (v, DIRECT_VECTORS) {
             const ptrdiff_t at = p + (ptrdiff_t)v * DIRECT_LANES;
             add_direct(metric, &sums[v], &squares[v], *(const any_doubles *)(query + at),

@@ -1,6 +1,6 @@
 /* Whether each operand is packed or read where it lies. */
-#ifndef CG_PLAN_SUPPLY_H
-#define CG_PLAN_SUPPLY_H
+#ifndef CG_PLAN_PACKING_H
+#define CG_PLAN_PACKING_H
 
 #include <math.h>
 

@@ -1,21 +1,22 @@
 /* All that is decided about a search before it runs. Each product within it has a plan of its own.
  */
-#ifndef CG_PLAN_SEARCH_H
-#define CG_PLAN_SEARCH_H
+#ifndef CG_SEARCH_PLAN_H
+#define CG_SEARCH_PLAN_H
 
 #include "core/base.h"
-#include "core/search.h"
 #include "machine/machine.h"
+#include "search/search.h"
 
-/* Points whose products are sifted at a time. */
-enum { CG_SIFTED_POINTS = 256 };
+/* Points whose products are filtered at a time. */
+enum { CG_FILTERED_POINTS = 256 };
 
 /* A point that may be among a query's best. Its rank lies between two bounds. */
 typedef struct {
     int64_t low, high, index;
 } cg_candidate;
 
-/* The room in a list for the k best. More would let a bar lag further; less would cut more often.
+/* The room in a list for the k best. More would let a threshold lag further; less would cut more
+ * often.
  */
 CG_INLINE ptrdiff_t cg_capacity_for(ptrdiff_t k) {
     return 2 * k + 8;

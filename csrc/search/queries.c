@@ -12,8 +12,8 @@
  * 2 (|q|^2 + |p|^2). Centring, scaling and the merit round a few times more. */
 #include <float.h>
 
-#include "output/selection.h"
 #include "pack/copy.h"
+#include "search/selection.h"
 
 static cg_rounding rounding_of(cg_type type, ptrdiff_t d) {
     const double roundings = 2.5 * (double)d + 48;
@@ -22,7 +22,7 @@ static cg_rounding rounding_of(cg_type type, ptrdiff_t d) {
 }
 
 static ptrdiff_t padded(ptrdiff_t count) {
-    return cg_round_up(count, CG_SIEVE_PADDING);
+    return cg_round_up(count, CG_SEARCH_PADDING);
 }
 
 static void *carve(char *memory, ptrdiff_t *used, ptrdiff_t count, size_t size) {
@@ -37,25 +37,25 @@ ptrdiff_t cg_lay_out_selection(cg_selection *s, char *memory, const cg_search *s
     const size_t real = sizeof(double);
     ptrdiff_t used = 0;
     *s = (cg_selection){.isa = isa};
-    s->clerk.judge = cg_make_judge(search, isa, carve(memory, &used, width, real));
-    s->seekers = carve(memory, &used, queries, sizeof(cg_seeker));
+    s->collector.reranker = cg_make_reranker(search, isa, carve(memory, &used, width, real));
+    s->states = carve(memory, &used, queries, sizeof(cg_query_state));
     s->centre = carve(memory, &used, width, real);
     s->repeats.row = carve(memory, &used, width, real);
     s->repeats.table = carve(memory, &used, 1, sizeof(cg_repeat) << CG_REPEAT_BITS);
-    s->bars = carve(memory, &used, padded(queries) + CG_SIEVE_PADDING, real);
-    s->weights.factors = carve(memory, &used, CG_SIFTED_POINTS, real);
-    s->weights.terms = carve(memory, &used, CG_SIFTED_POINTS, real);
-    s->weights.slacks = carve(memory, &used, CG_SIFTED_POINTS, real);
-    if (memory) /* the sieve reads past the last point, and leftovers may be slow denormals */
-        memset(s->weights.factors, 0,
-               (size_t)((char *)s->weights.slacks - (char *)s->weights.factors));
-    s->values = carve(memory, &used, cg_max(CG_SIFTED_POINTS, padded(queries)), real);
+    s->thresholds = carve(memory, &used, padded(queries) + CG_SEARCH_PADDING, real);
+    s->bounds.factors = carve(memory, &used, CG_FILTERED_POINTS, real);
+    s->bounds.terms = carve(memory, &used, CG_FILTERED_POINTS, real);
+    s->bounds.slacks = carve(memory, &used, CG_FILTERED_POINTS, real);
+    if (memory) /* the filter reads past the last point, and leftovers may be slow denormals */
+        memset(s->bounds.factors, 0,
+               (size_t)((char *)s->bounds.slacks - (char *)s->bounds.factors));
+    s->values = carve(memory, &used, cg_max(CG_FILTERED_POINTS, padded(queries)), real);
     s->hits =
-        carve(memory, &used, CG_SIFTED_POINTS * cg_ceil_div(queries, 64) + 1, sizeof(cg_hits));
-    s->turned = carve(memory, &used, CG_SIFTED_POINTS * cg_min(queries, CG_TURNED_QUERIES), real);
+        carve(memory, &used, CG_FILTERED_POINTS * cg_ceil_div(queries, 64) + 1, sizeof(cg_hits));
+    s->turned = carve(memory, &used, CG_FILTERED_POINTS * cg_min(queries, CG_TURNED_QUERIES), real);
     s->exact = carve(memory, &used, queries * width, real);
     s->queries.data = carve(memory, &used, queries * width, real);
-    s->clerk.spare = carve(memory, &used, plan->capacity, sizeof(cg_candidate));
+    s->collector.spare = carve(memory, &used, plan->capacity, sizeof(cg_candidate));
     s->candidates = carve(memory, &used, queries * plan->capacity, sizeof(cg_candidate));
     return used;
 }
@@ -64,7 +64,7 @@ ptrdiff_t cg_lay_out_selection(cg_selection *s, char *memory, const cg_search *s
 static void find_centre(cg_selection *s, ptrdiff_t d) {
     double count = 0;
     for (ptrdiff_t j = 0; j < s->count; j++) {
-        const cg_query *query = &s->seekers[j].list.query;
+        const cg_query *query = &s->states[j].list.query;
         if (!(query->square < s->rounding.huge))
             continue;
         count++;
@@ -78,8 +78,8 @@ static void find_centre(cg_selection *s, ptrdiff_t d) {
 static double sum_directly(const cg_selection *s, cg_metric metric, const double *x,
                            const double *y) {
     double sums[2];
-    cg_find_sieve(s->isa, CG_F64)
-        ->score[metric](sums, x, (const char *)y, s->clerk.judge.search->d);
+    cg_find_search_loops(s->isa, CG_F64)
+        ->score[metric](sums, x, (const char *)y, s->collector.reranker.search->d);
     return sums[0];
 }
 
@@ -93,37 +93,37 @@ static bool is_blind(const cg_query *query, cg_metric metric, ptrdiff_t d) {
 }
 
 /* Returns what the query is multiplied by before the products. */
-static double derive_bounds(const cg_selection *s, cg_seeker *seeker, cg_metric metric) {
-    const cg_query *query = &seeker->list.query;
+static double derive_bounds(const cg_selection *s, cg_query_state *state, cg_metric metric) {
+    const cg_query *query = &state->list.query;
     const cg_rounding *rounding = &s->rounding;
     if (metric == CG_EUCLIDEAN) {
         const double square =
             s->centred ? sum_directly(s, metric, query->values, s->centre) : query->square;
-        seeker->kind = square < rounding->huge ? CG_BOUNDED : CG_UNBOUNDED;
-        seeker->offset = (1 - rounding->error) * square - rounding->tiny;
-        seeker->scale = 2;
-        seeker->slack = 2 * (rounding->error * square + rounding->tiny);
+        state->kind = square < rounding->huge ? CG_BOUNDED : CG_UNBOUNDED;
+        state->offset = (1 - rounding->error) * square - rounding->tiny;
+        state->scale = 2;
+        state->slack = 2 * (rounding->error * square + rounding->tiny);
         return 1;
     }
     const cg_rounding wide = rounding_of(CG_F64, 0);
     const double length = sqrt(query->square);
-    seeker->kind =
+    state->kind =
         query->square > wide.tiny && query->square < wide.huge ? CG_BOUNDED : CG_UNBOUNDED;
-    seeker->offset = metric == CG_COSINE ? 1 : 0;
-    seeker->scale = metric == CG_COSINE ? 1 : length;
-    seeker->slack = 0;
+    state->offset = metric == CG_COSINE ? 1 : 0;
+    state->scale = metric == CG_COSINE ? 1 : length;
+    state->slack = 0;
     return 1 / length;
 }
 
-static void apply_care(cg_selection *s) {
-    const cg_search *search = s->clerk.judge.search;
+static void apply_precision(cg_selection *s) {
+    const cg_search *search = s->collector.reranker.search;
     const ptrdiff_t d = search->d;
-    s->type = s->care == CG_PRECISE ? CG_F64 : cg_filter_type(search);
-    s->sieve = cg_find_sieve(s->isa, s->type);
+    s->type = s->precision == CG_CENTRED_F64 ? CG_F64 : cg_filter_type(search);
+    s->loops = cg_find_search_loops(s->isa, s->type);
     s->rounding = rounding_of(s->type, d);
-    s->centred = s->care != CG_PLAIN && search->metric == CG_EUCLIDEAN;
+    s->centred = s->precision != CG_UNCENTRED && search->metric == CG_EUCLIDEAN;
     s->queries = cg_row_major(s->queries.data, s->type, d * cg_size_of(s->type));
-    if (s->care != CG_PLAIN)
+    if (s->precision != CG_UNCENTRED)
         memset(s->repeats.table, 0, sizeof(cg_repeat) << CG_REPEAT_BITS);
     s->spoiled = (cg_repeat){.count = 0};
     s->crowded = true;
@@ -131,23 +131,23 @@ static void apply_care(cg_selection *s) {
     if (s->centred)
         find_centre(s, d);
     for (ptrdiff_t j = 0; j < s->count; j++) {
-        cg_seeker *seeker = &s->seekers[j];
+        cg_query_state *state = &s->states[j];
         char *row = s->queries.data + j * s->queries.row_stride;
-        const double factor = derive_bounds(s, seeker, search->metric);
-        if (is_blind(&seeker->list.query, search->metric, d))
-            seeker->kind = CG_BLIND;
-        if (seeker->kind == CG_BOUNDED)
-            s->sieve->place(row, seeker->list.query.values, s->centre, factor, d);
+        const double factor = derive_bounds(s, state, search->metric);
+        if (is_blind(&state->list.query, search->metric, d))
+            state->kind = CG_BLIND;
+        if (state->kind == CG_BOUNDED)
+            s->loops->place(row, state->list.query.values, s->centre, factor, d);
         else
             memset(row, 0, (size_t)s->queries.row_stride);
-        cg_set_value(s->type, s->bars, j, cg_bar(seeker));
+        cg_set_value(s->type, s->thresholds, j, cg_threshold(state));
     }
-    for (ptrdiff_t j = s->count; j < s->count + CG_SIEVE_PADDING; j++)
-        cg_set_value(s->type, s->bars, j, 0);
+    for (ptrdiff_t j = s->count; j < s->count + CG_SEARCH_PADDING; j++)
+        cg_set_value(s->type, s->thresholds, j, 0);
 }
 
 void cg_start_selection(cg_selection *s, ptrdiff_t first, ptrdiff_t count, const cg_range *ranges) {
-    const cg_search *search = s->clerk.judge.search;
+    const cg_search *search = s->collector.reranker.search;
     const ptrdiff_t width = padded(search->d), row_bytes = width * (ptrdiff_t)sizeof(double);
     s->count = count;
     if (width > search->d)
@@ -156,17 +156,17 @@ void cg_start_selection(cg_selection *s, ptrdiff_t first, ptrdiff_t count, const
             cg_from(search->queries, first, 0), count, search->d);
     for (ptrdiff_t j = 0; j < count; j++) {
         const double *values = s->exact + j * width;
-        s->seekers[j].list = (cg_shortlist){
-            .items = s->candidates + j * s->clerk.capacity,
+        s->states[j].list = (cg_candidates){
+            .items = s->candidates + j * s->collector.capacity,
             .limit = ranges[j].limit,
             .floor = ranges[j].floor,
             .query = {values, sum_directly(s, CG_DOT, values, values)},
         };
     }
-    apply_care(s);
+    apply_precision(s);
 }
 
-void cg_take_more_care(cg_selection *s) {
-    s->care++;
-    apply_care(s);
+void cg_raise_precision(cg_selection *s) {
+    s->precision++;
+    apply_precision(s);
 }

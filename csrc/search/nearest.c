@@ -1,0 +1,239 @@
+/* Cuts a search into products whose output is a selection, and shares those among threads.
+ *
+ *   for each block of queries                  threads share these if there are many,
+ *     for each pass: usually one; for a large k, a sample first; for a huge one, several rounds
+ *       for each block of points, shuffled     and else these
+ *         the loop nest, on one thread         (products.c)
+ *       for each query, decide among the candidates that the threads have listed */
+#include "search/nearest.h"
+
+#include "runtime/arena.h"
+#include "runtime/stack_room.h"
+#include "search/products.h"
+
+enum { DECIDED_AT_ONCE = 512 }; /* neighbours, in one claim */
+
+typedef struct {
+    cg_searcher searcher;
+    cg_range *ranges;
+    bool started; /* on the pass in hand */
+} thread_state;
+
+typedef struct {
+    const cg_search *search;
+    const cg_machine *machine;
+    cg_search_plan plan;
+    char *workspace;
+    ptrdiff_t thread_bytes;
+    cg_status status;
+} job;
+
+/* One pass over the points, by `threads` threads from `first_thread` on. */
+typedef struct {
+    const job *job;
+    const cg_search *search; /* the job's, or that of a sample */
+    int first_thread, threads;
+    ptrdiff_t first, count; /* the queries */
+    ptrdiff_t found, k;     /* neighbours from earlier rounds, and from this one */
+    ptrdiff_t blocks, leap; /* of points, and from each to the next that is taken */
+    ptrdiff_t grain;        /* queries that are decided in one claim */
+    atomic_bool misled;     /* a limit from the sample left fewer than k points */
+} pass;
+
+static thread_state *thread_at(const job *run, int index) {
+    return (thread_state *)(run->workspace + index * run->thread_bytes);
+}
+
+static cg_team team_of(const job *run, int threads) {
+    return (cg_team){threads, run->plan.brief, run->search->watch};
+}
+
+/* In sorted data each point would beat all before it, and be listed. Steps of the golden ratio
+ * spread the first few blocks over the whole range, after which few points do. */
+static ptrdiff_t choose_leap(ptrdiff_t blocks) {
+    for (ptrdiff_t leap = (ptrdiff_t)(0.618 * (double)blocks + 0.5);; leap++) {
+        ptrdiff_t x = leap, y = blocks;
+        while (y) {
+            const ptrdiff_t rest = x % y;
+            x = y;
+            y = rest;
+        }
+        if (x == 1)
+            return leap;
+    }
+}
+
+static void search_block(void *argument, int thread, ptrdiff_t nth) {
+    const pass *r = argument;
+    const job *run = r->job;
+    thread_state *own = thread_at(run, r->first_thread + thread);
+    if (!own->started)
+        cg_start_selection(&own->searcher.selection, r->first, r->count,
+                           thread_at(run, r->first_thread)->ranges);
+    own->started = true;
+    const ptrdiff_t first = nth * r->leap % r->blocks * run->plan.points;
+    cg_search_points(&own->searcher, first, cg_min(run->plan.points, r->search->n - first));
+}
+
+/* Gathers all threads' candidates for a query in the list of the first that has one. */
+static cg_query_state *gather(const pass *r, cg_collector *collector, ptrdiff_t query) {
+    cg_query_state *first = NULL;
+    for (int i = 0; i < r->threads; i++) {
+        const thread_state *other = thread_at(r->job, r->first_thread + i);
+        if (!other->started)
+            continue;
+        cg_query_state *state = &other->searcher.selection.states[query];
+        if (!first) {
+            first = state;
+            continue;
+        }
+        cg_tighten(&first->list, state->list.limit);
+        const cg_candidate *items = state->list.items;
+        for (ptrdiff_t j = 0; j < state->list.count; j++)
+            cg_consider(collector, &first->list, items[j].low, items[j].high, items[j].index);
+    }
+    return first;
+}
+
+static cg_collector *collector_at(const pass *r, int thread) {
+    return &thread_at(r->job, r->first_thread + thread)->searcher.selection.collector;
+}
+
+/* Turns what a sample has shown into limits for the whole search. */
+static void guess_limits(void *argument, int thread, ptrdiff_t nth) {
+    const pass *r = argument;
+    cg_collector *collector = collector_at(r, thread);
+    for (ptrdiff_t j = nth * r->grain; j < cg_min((nth + 1) * r->grain, r->count); j++) {
+        cg_candidates *list = &gather(r, collector, j)->list;
+        cg_bound(collector, list);
+        thread_at(r->job, r->first_thread)->ranges[j].limit =
+            (cg_place){list->limit.rank, INT64_MAX};
+    }
+}
+
+static void decide_queries(void *argument, int thread, ptrdiff_t nth) {
+    pass *r = argument;
+    cg_collector *collector = collector_at(r, thread);
+    cg_range *ranges = thread_at(r->job, r->first_thread)->ranges;
+    for (ptrdiff_t j = nth * r->grain; j < cg_min((nth + 1) * r->grain, r->count); j++) {
+        const int64_t scored = collector->reranker.scored;
+        cg_query_state *state = gather(r, collector, j);
+        cg_candidates *list = &state->list;
+        if (state->kind == CG_BLIND)
+            cg_select_blindly(collector, list);
+        cg_decide(collector, list);
+        /* Every answer is scored, however well the products tell points apart. */
+        collector->reranker.scored = cg_max(scored, collector->reranker.scored - r->k);
+        if (list->count < r->k || list->items[r->k - 1].low > ranges[j].limit.rank)
+            r->misled = true;
+        for (ptrdiff_t i = 0; i < list->count; i++)
+            cg_report_neighbour(r->search, (r->first + j) * r->search->k + r->found + i,
+                                list->items[i].low, list->items[i].index);
+        ranges[j] = (cg_range){list->limit, CG_LAST_PLACE};
+    }
+}
+
+static void run_pass(pass *r, const cg_search *search, ptrdiff_t k,
+                     void (*after)(void *argument, int thread, ptrdiff_t index)) {
+    const job *run = r->job;
+    r->search = search;
+    r->k = k;
+    r->blocks = cg_ceil_div(search->n, run->plan.points);
+    r->leap = choose_leap(r->blocks);
+    r->grain = cg_ceil_div(DECIDED_AT_ONCE, k);
+    for (int i = 0; i < r->threads; i++) {
+        thread_state *own = thread_at(run, r->first_thread + i);
+        own->started = false;
+        cg_aim_searcher(&own->searcher, search, k);
+    }
+    cg_for_each(team_of(run, r->threads), r->blocks, search_block, r);
+    if (!search->watch->cancelled)
+        cg_for_each(team_of(run, r->threads), cg_ceil_div(r->count, r->grain), after, r);
+}
+
+static void open_ranges(const pass *r) {
+    for (ptrdiff_t j = 0; j < r->count; j++)
+        thread_at(r->job, r->first_thread)->ranges[j] = (cg_range){CG_FIRST_PLACE, CG_LAST_PLACE};
+}
+
+static void search_queries(void *argument, int thread, ptrdiff_t block) {
+    const job *run = argument;
+    const cg_search *search = run->search;
+    pass r = {.job = run,
+              .first_thread = thread,
+              .threads = run->plan.shares_points ? run->plan.threads : 1,
+              .first = block * run->plan.queries};
+    r.count = cg_min(run->plan.queries, search->m - r.first);
+    open_ranges(&r);
+    if (run->plan.sample_k) {
+        cg_search sample = *search;
+        sample.n /= run->plan.sample_step;
+        sample.k = run->plan.sample_k;
+        sample.points.col_stride *= run->plan.sample_step;
+        sample.squares = NULL;
+        run_pass(&r, &sample, sample.k, guess_limits);
+        run_pass(&r, search, search->k, decide_queries);
+        if (!r.misled)
+            return;
+        open_ranges(&r);
+    }
+    for (; r.found < search->k && !cg_cancelled(search->watch); r.found += r.k)
+        run_pass(&r, search, cg_min(run->plan.round, search->k - r.found), decide_queries);
+}
+
+static void measure_block(void *argument, int thread, ptrdiff_t block) {
+    const job *run = argument;
+    const ptrdiff_t first = block * run->plan.points;
+    cg_measure_points(&thread_at(run, thread)->searcher, first,
+                      cg_min(run->plan.points, run->search->n - first));
+}
+
+/* Returns the bytes of a thread's scratch. With NULL for `memory`, it only counts them. */
+static ptrdiff_t lay_out_thread(const job *run, char *memory) {
+    const ptrdiff_t ranges = cg_round_up(sizeof(thread_state), CG_LINE);
+    const ptrdiff_t rest =
+        ranges + cg_round_up(run->plan.queries * (ptrdiff_t)sizeof(cg_range), CG_LINE);
+    thread_state counted, *own = memory ? (thread_state *)memory : &counted;
+    own->ranges = memory ? (cg_range *)(memory + ranges) : NULL;
+    return rest + cg_lay_out_searcher(&own->searcher, memory ? memory + rest : NULL, run->search,
+                                      &run->plan, run->machine);
+}
+
+static void *serve(void *argument) {
+    job *run = argument;
+    const cg_search *search = run->search;
+    const cg_search_plan *plan = &run->plan;
+    run->workspace = cg_borrow(plan->threads * run->thread_bytes);
+    if (!run->workspace)
+        return NULL;
+    for (int i = 0; i < plan->threads; i++)
+        lay_out_thread(run, (char *)thread_at(run, i));
+    if (search->squares && !search->squares_known)
+        cg_for_each(team_of(run, plan->threads), cg_ceil_div(search->n, plan->points),
+                    measure_block, run);
+    cg_for_each(team_of(run, plan->shares_points ? 1 : plan->threads),
+                cg_ceil_div(search->m, plan->queries), search_queries, run);
+    run->status = search->watch->cancelled ? CG_INTERRUPTED : CG_OK;
+    for (int i = 0; i < plan->threads; i++)
+        if (thread_at(run, i)->searcher.failed)
+            run->status = CG_OUT_OF_MEMORY;
+    cg_give_back(run->workspace);
+    return NULL;
+}
+
+cg_status cg_nearest(const cg_search *search, const cg_machine *machine) {
+    job run = {.search = search, .machine = machine, .plan = cg_plan_search(search, machine)};
+    run.thread_bytes = lay_out_thread(&run, NULL);
+    for (cg_watch *watch = search->watch;;) {
+        run.status = CG_OUT_OF_MEMORY;
+        if (cg_has_stack_room())
+            serve(&run);
+        else
+            cg_run_on_new_stack(serve, &run);
+        if (!watch->orphaned) /* else this is a fork's child, which starts again */
+            return run.status;
+        watch->orphaned = false;
+        watch->cancelled = false;
+        watch->shared = false;
+    }
+}

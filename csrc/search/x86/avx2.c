@@ -1,0 +1,21 @@
+/* The search's loops in AVX2. */
+/* Flags: -mavx2 -mfma -mf16c -O3 */
+#if defined(__x86_64__)
+#include "kernels/x86/avx2.h"
+
+/* A bit for each lane in which x is not below the threshold, so also for NaN. */
+CG_INLINE unsigned reach_floats(floats x, floats threshold) {
+    return (unsigned)_mm256_movemask_ps(_mm256_cmp_ps(x, threshold, _CMP_NLT_UQ));
+}
+
+CG_INLINE unsigned reach_doubles(doubles x, doubles threshold) {
+    return (unsigned)_mm256_movemask_pd(_mm256_cmp_pd(x, threshold, _CMP_NLT_UQ));
+}
+
+CG_INLINE doubles doubles_from_f32(const char *from) {
+    return _mm256_cvtps_pd(_mm_castsi128_ps(_mm_loadu_si128((const __m128i_u *)from)));
+}
+
+#define SEARCH_LOOPS cg_avx2_search_loops
+#include "search/templates/loops.inc"
+#endif
