@@ -55,31 +55,68 @@ CG_INLINE ptrdiff_t cg_round_down(ptrdiff_t x, ptrdiff_t unit) {
     return cg_max(cg_div(x, unit), 1) * unit;
 }
 
-CG_INLINE ptrdiff_t cg_size_of(cg_type type) {
-    static const int8_t sizes[CG_TYPE_COUNT] = {1, 1, 1, 2, 2, 4, 4, 8, 8, 2, 2, 4, 8, 8, 16};
-    return sizes[type];
+CG_INLINE bool cg_are_coprime(ptrdiff_t x, ptrdiff_t y) {
+    while (y) {
+        const ptrdiff_t rest = x % y;
+        x = y;
+        y = rest;
+    }
+    return x == 1;
 }
 
+typedef enum { CG_INTEGER_KIND, CG_HALF_KIND, CG_FLOAT_KIND, CG_COMPLEX_KIND } cg_type_kind;
+
+/* Nothing depends on the order of cg_type: a new type needs only its row here. */
+static const struct {
+    uint8_t size, kind;
+    uint8_t real;     /* the type of a complex number's parts; any other type itself */
+    uint8_t signless; /* modulo 2^bits, a signed and an unsigned integer are the same type */
+} CG_TRAITS[CG_TYPE_COUNT] = {
+    [CG_BOOL] = {1, CG_INTEGER_KIND, CG_BOOL, CG_BOOL},
+    [CG_I8] = {1, CG_INTEGER_KIND, CG_I8, CG_I8},
+    [CG_U8] = {1, CG_INTEGER_KIND, CG_U8, CG_I8},
+    [CG_I16] = {2, CG_INTEGER_KIND, CG_I16, CG_I16},
+    [CG_U16] = {2, CG_INTEGER_KIND, CG_U16, CG_I16},
+    [CG_I32] = {4, CG_INTEGER_KIND, CG_I32, CG_I32},
+    [CG_U32] = {4, CG_INTEGER_KIND, CG_U32, CG_I32},
+    [CG_I64] = {8, CG_INTEGER_KIND, CG_I64, CG_I64},
+    [CG_U64] = {8, CG_INTEGER_KIND, CG_U64, CG_I64},
+    [CG_F16] = {2, CG_HALF_KIND, CG_F16, CG_F16},
+    [CG_BF16] = {2, CG_HALF_KIND, CG_BF16, CG_BF16},
+    [CG_F32] = {4, CG_FLOAT_KIND, CG_F32, CG_F32},
+    [CG_F64] = {8, CG_FLOAT_KIND, CG_F64, CG_F64},
+    [CG_C64] = {8, CG_COMPLEX_KIND, CG_F32, CG_C64},
+    [CG_C128] = {16, CG_COMPLEX_KIND, CG_F64, CG_C128},
+};
+
+CG_INLINE ptrdiff_t cg_size_of(cg_type type) {
+    return CG_TRAITS[type].size;
+}
+
+/* bool counts as one. */
 CG_INLINE bool cg_is_integer(cg_type type) {
-    return type <= CG_U64;
+    return CG_TRAITS[type].kind == CG_INTEGER_KIND;
 }
 
 CG_INLINE bool cg_is_complex(cg_type type) {
-    return type >= CG_C64;
+    return CG_TRAITS[type].kind == CG_COMPLEX_KIND;
 }
 
-/* The type of a complex number's parts; any other type itself. */
+/* Whether it is a float or complex type in which sums are made, so not a half. */
+CG_INLINE bool cg_is_full_float(cg_type type) {
+    return CG_TRAITS[type].kind == CG_FLOAT_KIND || cg_is_complex(type);
+}
+
 CG_INLINE cg_type cg_real_of(cg_type type) {
-    return type == CG_C64 ? CG_F32 : type == CG_C128 ? CG_F64 : type;
+    return (cg_type)CG_TRAITS[type].real;
 }
 
 CG_INLINE ptrdiff_t cg_reals_in(cg_type type) {
     return cg_is_complex(type) ? 2 : 1;
 }
 
-/* Modulo 2^bits, a signed and an unsigned integer of one width are the same thing. */
 CG_INLINE cg_type cg_signed_of(cg_type type) {
-    return type == CG_U8 || type == CG_U16 || type == CG_U32 || type == CG_U64 ? type - 1 : type;
+    return (cg_type)CG_TRAITS[type].signless;
 }
 
 #endif

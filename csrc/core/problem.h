@@ -32,7 +32,7 @@ typedef struct {
      * a group, and row 0 is its row `row_phase`. */
     unsigned char row_group, row_phase;
     short panel_cols, panel_phase;
-    float bound; /* if not 0, what cg_scan would find */
+    float bound; /* if not 0, what cg_scan would find, or more */
     ptrdiff_t panel_stride;
     /* If not NULL, b has this form and panels, and `data` only marks a place in it. */
     const cg_quantised *quantised;
@@ -71,12 +71,13 @@ typedef struct {
 
     /* If not NULL, the plain sums go there, and out has no data. There is then no stack, and one
      * thread. */
-    struct cg_selection *selection;
+    struct cg_consumer *consumer;
     ptrdiff_t first_row, first_col; /* where this part starts in the whole product */
     bool cold; /* the operands are parts of larger ones, and so not in the caches */
     /* The part of out that is computed, the whole product's diagonal included. The rest is neither
      * read nor written. A triangle has float or complex sums, and no stack. */
     cg_triangle triangle;
+    cg_operation operation; /* what "a b" stands for */
 } cg_problem;
 
 #endif

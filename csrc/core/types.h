@@ -1,4 +1,4 @@
-/* The element types. cffi reads this file too. */
+/* The element types, and what a kernel can do with two lines of them. cffi reads this file too. */
 #ifndef CG_CORE_TYPES_H
 #define CG_CORE_TYPES_H
 
@@ -23,5 +23,12 @@ typedef enum {
     CG_C128,
     CG_TYPE_COUNT
 } cg_type;
+
+/* How a row of a and a column of b become one sum. Each is the same either way round, and pairs of
+ * zeros leave it as it is. */
+typedef enum {
+    CG_SUM_OF_PRODUCTS,
+    CG_ANY_PRODUCT, /* 1 if any product is not zero; it serves a sum of products into bools too */
+} cg_operation;
 
 #endif

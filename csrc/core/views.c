@@ -183,6 +183,14 @@ cg_problem cg_window(const cg_problem *p, ptrdiff_t i, ptrdiff_t j, ptrdiff_t ro
     return window;
 }
 
+cg_problem cg_slice(const cg_problem *p, ptrdiff_t first, ptrdiff_t count) {
+    cg_problem slice = *p;
+    slice.a = cg_from(p->a, 0, first);
+    slice.b = cg_from(p->b, first, 0);
+    slice.k = count;
+    return slice;
+}
+
 cg_problem cg_plain_sums(const cg_problem *p, cg_matrix to, cg_type sum) {
     static const double zero[2];
     cg_problem plain = *p;

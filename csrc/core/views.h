@@ -15,6 +15,8 @@ bool cg_join_rows(cg_problem *p, const cg_axis *axis, ptrdiff_t count);
 cg_problem cg_member(const cg_problem *p, ptrdiff_t index);
 /* The product for rows by cols of the result, from (i, j) on. */
 cg_problem cg_window(const cg_problem *p, ptrdiff_t i, ptrdiff_t j, ptrdiff_t rows, ptrdiff_t cols);
+/* The product over `count` terms of each sum, from `first` on. */
+cg_problem cg_slice(const cg_problem *p, ptrdiff_t first, ptrdiff_t count);
 /* The same operands, with their plain sums of type `sum` going to `to`. */
 cg_problem cg_plain_sums(const cg_problem *p, cg_matrix to, cg_type sum);
 const void *cg_one(cg_type type);
@@ -26,8 +28,8 @@ ptrdiff_t cg_depth_grain(const cg_problem *p, ptrdiff_t unit, ptrdiff_t most);
 /* Whether b is a's transpose, with or without conjugation. */
 bool cg_is_gram(const cg_problem *p);
 
-/* With the size in sight, gcc would use a string instruction, whose start shows in a tiny product.
- */
+/* A memset that hides its size from gcc, which would use `rep stos`. That instruction takes as long
+ * to start as a tiny product does to run. */
 CG_INLINE void cg_clear(void *data, size_t size) {
     __asm__("" : "+r"(size));
     memset(data, 0, size);

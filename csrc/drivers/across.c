@@ -55,10 +55,10 @@ void cg_run_across(const cg_plan *plan, const cg_problem *first, ptrdiff_t membe
     const ptrdiff_t m = first->m, n = first->n, k = first->k;
     cg_matrix a = first->a, b = first->b, c = first->out;
     if (plan->route.a == CG_PACKED)
-        a = stage(plan, cg_row_major(scratch + plan->layout.thread.a, kernel->a_type, 0), a,
+        a = stage(plan, cg_row_major(scratch + plan->layout.thread.a, kernel->a.type, 0), a,
                   axis->a, m, k, members);
     if (plan->route.b == CG_PACKED)
-        b = stage(plan, cg_row_major(scratch + plan->layout.thread.b, kernel->b_type, 0), b,
+        b = stage(plan, cg_row_major(scratch + plan->layout.thread.b, kernel->b.type, 0), b,
                   axis->b, k, n, members);
     if (!plan->route.direct)
         c = in_scratch(plan, cg_kernel_sums(plan, scratch + plan->layout.thread.c, 0), n);
@@ -72,7 +72,7 @@ void cg_run_across(const cg_plan *plan, const cg_problem *first, ptrdiff_t membe
                       .update = &plan->first};
     cg_aim_a(plan, &tiles, &a, NULL);
     cg_aim_c(&tiles, &c);
-    kernel->across(&tiles);
+    kernel->forms[CG_FORM_ACROSS](&tiles);
     if (!plan->route.direct || first->bias.data || first->activation)
         output_members(plan, first, axis, members, c);
 }

@@ -1,11 +1,11 @@
 /* The packed loop nest, and how threads share it.
  *
  *   for each block of the result, mc by block_cols
- *     for each step of `depth` along k            a's rows wait in L3, packed on first use
- *       for each macro-tile: nc columns, some rows      b's block is packed into this thread's L2
+ *     for each step of `depth` along k              a's rows wait in L3, packed on first use
+ *       for each macro-tile: nc columns, some rows  b's block is packed into this thread's L2
  *         for each chunk of rows
- *           for each strip of mr rows             the strip stays in L1           (strips.c)
- *             for each panel of nr columns        the tile stays in registers     (the kernel)
+ *           for each strip of mr rows               the strip stays in L1          (strips.c)
+ *             for each panel of nr columns          the tile stays in registers    (the kernel)
  *
  * A task is one step of one macro-tile. Threads take tasks in order from a counter, and then their
  * chunks from the macro-tile's counter. There is no barrier: a task waits only for earlier ones,
@@ -83,8 +83,7 @@ static const char *pack_a(const nest *n, const task *t, const cg_matrix *a, ptrd
     if (plan->route.a == CG_IN_PLACE)
         return NULL;
     if (!plan->blocks.shares_a) {
-        cg_pack_rows(cg_format_of_a(plan->route.kernel), scratch + plan->layout.thread.a,
-                     plan->blocks.a_stride, *a, rows, t->depth);
+        cg_pack_a(plan, scratch + plan->layout.thread.a, a, rows, t->depth);
         return scratch + plan->layout.thread.a;
     }
     char *packed = shared_a(n, t->step, i);
@@ -92,8 +91,7 @@ static const char *pack_a(const nest *n, const task *t, const cg_matrix *a, ptrd
     const ptrdiff_t packing = 2 * t->step + 1;
     ptrdiff_t seen = atomic_load(state);
     if (seen < packing && atomic_compare_exchange_strong(state, &seen, packing)) {
-        cg_pack_rows(cg_format_of_a(plan->route.kernel), packed, plan->blocks.a_stride, *a, rows,
-                     t->depth);
+        cg_pack_a(plan, packed, a, rows, t->depth);
         atomic_store_explicit(state, packing + 1, memory_order_release);
     }
     for (int turns = 0; atomic_load(state) == packing;)
@@ -106,11 +104,7 @@ static const char *pack_b(const nest *n, const task *t, const cg_matrix *b, char
     if (plan->route.b != CG_PACKED)
         return NULL;
     char *packed = scratch + plan->layout.thread.b;
-    if (plan->route.dot)
-        cg_pack_rows(cg_format_of_b(plan->route.kernel), packed, plan->blocks.b_stride,
-                     cg_transposed(*b), t->cols, t->depth);
-    else
-        cg_pack_panels(plan->route.kernel, packed, plan->blocks.b_stride, *b, t->depth, t->cols);
+    cg_pack_b(plan, packed, b, t->depth, t->cols);
     return packed;
 }
 
@@ -129,9 +123,8 @@ static void expect_a(const nest *n, const task *t, ptrdiff_t nth, cg_lookahead *
     }
 }
 
-/* During each chunk, the kernel fetches the next one's rows of a. It also fetches a share of b's
- * block for the task that this thread gets next if all keep pace; else that still brings it to L3.
- */
+/* During each chunk, the kernel fetches the next one's rows of a, and a share of the block of b
+ * that this thread is likely to pack next. If another thread gets that block, it finds it in L3. */
 static void look_ahead(const nest *n, const task *t, ptrdiff_t nth, cg_lookahead *ahead) {
     const ptrdiff_t index = t->step * n->macro_count + t->macro + n->plan->blocks.threads;
     const task next = task_at(n, cg_div(index, n->macro_count), cg_mod(index, n->macro_count));
@@ -177,8 +170,8 @@ static void multiply_chunk(const nest *n, const task *t, ptrdiff_t nth, cg_tiles
     cg_aim_c(tiles, &c);
     tiles->cols = t->cols;
     tiles->ahead.left = tiles->ahead.region_count = 0;
-    if (plan->blocks.look_ahead && !plan->blocks.interleave && !plan->route.dot &&
-        !plan->route.tall) {
+    if (plan->blocks.look_ahead && !plan->blocks.interleave && plan->route.form != CG_FORM_DOT &&
+        plan->route.form != CG_FORM_TALL) {
         look_ahead(n, t, nth, &tiles->ahead);
         cg_pace(plan, tiles, n->triangle ? cg_ceil_div(rows, 2) : rows, t->depth);
     }
@@ -228,12 +221,9 @@ static ptrdiff_t obstacle(const nest *n, ptrdiff_t step, ptrdiff_t macro) {
 
 /* Joins a macro-tile's current task, if enough of it is left to repay packing b again. */
 static bool help(nest *n, ptrdiff_t macro, char *scratch) {
-    enum { ROWS_FOR_A_PACK = 48 };
     const ptrdiff_t step = atomic_load(&n->macro_tiles[macro].done) / n->chunks;
-    const ptrdiff_t worthwhile =
-        n->plan->route.b == CG_PACKED ? cg_ceil_div(ROWS_FOR_A_PACK, n->plan->blocks.chunk) : 1;
     return step < n->steps && obstacle(n, step, macro) < 0 &&
-           work_on(n, step, macro, worthwhile, scratch);
+           work_on(n, step, macro, n->plan->blocks.chunks_to_help, scratch);
 }
 
 static void take_tasks(void *argument, int thread) {

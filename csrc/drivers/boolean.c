@@ -98,9 +98,10 @@ static bool corner_is_true(const cg_problem *p) {
 }
 
 bool cg_try_all_true(const cg_problem *p, const cg_machine *machine) {
-    if (p->out.type != CG_BOOL || p->axes || p->k < FEWEST_TERMS || p->b.panel_cols ||
-        cg_has_scattered_input(p) || cg_is_scattered(&p->out) || !cg_has_one_alpha(p) ||
-        cg_is_empty_sum(p) || !corner_is_true(p))
+    if (p->out.type != CG_BOOL || p->operation != CG_SUM_OF_PRODUCTS || p->axes ||
+        p->k < FEWEST_TERMS || p->b.panel_cols || cg_has_scattered_input(p) ||
+        cg_is_scattered(&p->out) || !cg_has_one_alpha(p) || cg_is_empty_sum(p) ||
+        !corner_is_true(p))
         return false;
     attempt t = {p, machine->isa->loops, cg_ceil_div(p->n, SIDE), false};
     const ptrdiff_t blocks = cg_ceil_div(p->m, SIDE) * t.blocks_across;

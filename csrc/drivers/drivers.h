@@ -7,15 +7,29 @@
 #ifndef CG_DRIVERS_DRIVERS_H
 #define CG_DRIVERS_DRIVERS_H
 
+#include "drivers/gemm.h"
 #include "include/cachegemm.h"
 #include "plan/plan.h"
 #include "runtime/pool.h"
 
 void cg_run_stack(const cg_plan *plan, char *workspace);
 
-/* For a product that could get no workspace or no stack: computes it in parts, on this thread, in
- * the arena's reserve. out's type has to be that of the sums, with no bias and no activation. */
+/* Computes a product that has no stack and one thread, in parts if need be, in a workspace of at
+ * least CG_RESERVE_BYTES. */
+void cg_run_within(const cg_problem *p, const cg_machine *machine, char *workspace,
+                   ptrdiff_t bytes);
+/* For any product that could get no workspace: computes it on this thread, in the arena's reserve.
+ * It cannot fail, and cannot be interrupted. */
 void cg_run_in_reserve(const cg_problem *p, const cg_machine *machine);
+
+/* Runs work(argument) where the call stack has room. If a signal handler forks meanwhile, the child
+ * has lost the workers and what they had in hand, so it starts again if the work is `repeatable`.
+ */
+cg_status cg_submit(cg_status (*work)(void *argument), void *argument, cg_watch *watch,
+                    bool repeatable);
+
+/* Fills in all of a report that follows from one plan. */
+void cg_report_plan(const cg_plan *plan, cg_report *report);
 
 /* These take members of the stack, one member, or a part of it. */
 void cg_run_small(const cg_plan *plan, const cg_problem *first, ptrdiff_t members, char *scratch);

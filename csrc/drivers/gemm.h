@@ -16,8 +16,9 @@ cg_status cg_gemm(const cg_problem *problem, const cg_machine *machine);
 /* What cg_gemm would do. Strings are static. */
 typedef struct {
     int kernel; /* index, for cg_describe_kernel */
-    /* "scale", "small", "thin" or "blocked", and then "-across", "-dot", "-gram" or "-stream" */
+    /* "scale", "small", "thin" or "blocked", and perhaps the form, or "-gram" */
     const char *path;
+    const char *body; /* the kernel's loop that takes the first call: a form, or a special case */
     const char *pack_a, *pack_b;
     bool transposed; /* computed as out' = b' a'; the other fields then describe that product */
     ptrdiff_t mr, nr, mc, kc, nc;

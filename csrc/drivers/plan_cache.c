@@ -1,5 +1,4 @@
-/* Makes the cached plans of small products, and keeps the cache of those that come as a cg_problem.
- */
+/* Makes cached plans, and keeps the cache for the products that come as a cg_problem. */
 #include "drivers/plan_cache.h"
 
 #include "drivers/drivers.h"
@@ -68,10 +67,10 @@ CG_INLINE bool is_plain(const cg_matrix *m, cg_type type) {
 /* Whether the key below says all that the plan depends on. */
 CG_INLINE bool has_key(const cg_problem *p) {
     const cg_type type = p->sum;
-    return !p->axes && !p->triangle && !p->selection && !p->cold &&
-           cg_is_worth_caching(p->m, p->n, p->k) && is_plain(&p->a, type) &&
-           is_plain(&p->b, type) && is_plain(&p->out, type) && p->b.bound == 0 &&
-           !cg_is_empty_sum(p);
+    return !p->axes && !p->triangle && !p->consumer && !p->cold &&
+           p->operation == CG_SUM_OF_PRODUCTS && cg_is_worth_caching(p->m, p->n, p->k) &&
+           is_plain(&p->a, type) && is_plain(&p->b, type) && is_plain(&p->out, type) &&
+           p->b.bound == 0 && !cg_is_empty_sum(p);
 }
 
 CG_NOINLINE void run_through_buffer(cg_cached_plan *r, const cg_problem *p, const cg_loops *loops) {

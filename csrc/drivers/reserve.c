@@ -1,48 +1,52 @@
-/* A product without memory of its own: it is halved until each part's workspace fits the reserve.
- * k is cut between runs, so mode "reproducible" keeps its bits. */
+/* Products in a workspace of a fixed size: the result is halved until each part's plan fits. k is
+ * never cut, so any types and any epilogue will do, and mode "reproducible" keeps its bits. */
 #include "drivers/drivers.h"
 #include "runtime/arena.h"
 
-enum { ROWS, COLS, TERMS, SIDES };
-
 typedef struct {
-    ptrdiff_t start[SIDES], size[SIDES];
-} part;
+    const cg_problem *whole;
+    const cg_machine *machine;
+    char *workspace;
+    ptrdiff_t bytes;
+} room;
 
-/* Returns false if the part is too large. Apart from the recursion, which has to stay shallow. */
-CG_NOINLINE bool run_part(const cg_problem *whole, const cg_machine *machine, const part *x) {
-    cg_problem p = cg_window(whole, x->start[ROWS], x->start[COLS], x->size[ROWS], x->size[COLS]);
-    p.a = cg_from(p.a, 0, x->start[TERMS]);
-    p.b = cg_from(p.b, x->start[TERMS], 0);
-    p.k = x->size[TERMS];
-    p.beta = x->start[TERMS] ? cg_one(p.scale) : p.beta;
+/* Returns false if the part is too large. It is not inlined, to keep the recursion's frames small.
+ */
+CG_NOINLINE bool run_part(const room *r, ptrdiff_t i, ptrdiff_t j, ptrdiff_t rows, ptrdiff_t cols) {
+    const cg_problem p = cg_window(r->whole, i, j, rows, cols);
     cg_plan plan;
-    cg_make_plan(&plan, &p, NULL, cg_bounds_of_types(&p), machine);
-    if (plan.layout.bytes > CG_RESERVE_BYTES)
+    cg_make_plan(&plan, &p, NULL, cg_bounds_of_types(&p), r->machine);
+    if (plan.layout.bytes > r->bytes)
         return false;
-    cg_run_stack(&plan, cg_hold_reserve());
-    cg_release_reserve();
+    cg_run_stack(&plan, r->workspace);
     return true;
 }
 
-static void run_halves(const cg_problem *whole, const cg_machine *machine, part x) {
-    while (!run_part(whole, machine, &x)) {
-        int side = x.size[ROWS] > x.size[COLS] ? ROWS : COLS;
-        side = x.size[TERMS] > cg_max(x.size[side], CG_REPRODUCIBLE_RUN) ? TERMS : side;
-        part half = x;
-        half.size[side] = cg_round_down(x.size[side] / 2, side == TERMS ? CG_REPRODUCIBLE_RUN : 1);
-        run_halves(whole, machine, half);
-        x.start[side] += half.size[side];
-        x.size[side] -= half.size[side];
-    }
+static void run_halves(const room *r, ptrdiff_t i, ptrdiff_t j, ptrdiff_t rows, ptrdiff_t cols) {
+    if (run_part(r, i, j, rows, cols))
+        return;
+    const ptrdiff_t down = rows >= cols ? rows / 2 : 0, right = down ? 0 : cols / 2;
+    run_halves(r, i, j, down ? down : rows, down ? cols : right);
+    run_halves(r, i + down, j + right, rows - down, cols - right);
+}
+
+void cg_run_within(const cg_problem *p, const cg_machine *machine, char *workspace,
+                   ptrdiff_t bytes) {
+    if (run_part(&(room){p, machine, workspace, bytes}, 0, 0, p->m, p->n))
+        return;
+    /* With short runs a single element always fits, whatever the caches or a profile ask for. */
+    cg_machine frugal = *machine;
+    frugal.tuning[p->sum] = (cg_tuning){.kc = CG_REPRODUCIBLE_RUN};
+    run_halves(&(room){p, &frugal, workspace, bytes}, 0, 0, p->m, p->n);
 }
 
 void cg_run_in_reserve(const cg_problem *p, const cg_machine *machine) {
     cg_watch unwatched = {0};
-    for (ptrdiff_t i = 0; i < cg_count_members(p); i++) {
+    for (ptrdiff_t i = 0; p->m && p->n && i < cg_count_members(p); i++) {
         cg_problem member = cg_member(p, i);
         member.threads = 1;
         member.watch = &unwatched;
-        run_halves(&member, machine, (part){.size = {p->m, p->n, p->k}});
+        cg_run_within(&member, machine, cg_hold_reserve(), CG_RESERVE_BYTES);
+        cg_release_reserve();
     }
 }

@@ -3,23 +3,21 @@
 #include "drivers/strips.h"
 #include "drivers/triangle.h"
 #include "output/epilogue.h"
-#include "pack/panels.h"
+#include "pack/copy.h"
 
 /* Copies `count` matrices, `*next` bytes apart, into rows of the kernel's type, in one go if their
  * rows or their columns are evenly spaced. Returns the first, and sets `*next` for the copies. */
-static cg_matrix stage(cg_format format, char *buffer, cg_matrix from, ptrdiff_t rows,
-                       ptrdiff_t cols, ptrdiff_t count, ptrdiff_t *next) {
-    const cg_kernel *kernel = format.kernel;
+static cg_matrix stage(const cg_kernel *kernel, cg_type type, char *buffer, cg_matrix from,
+                       ptrdiff_t rows, ptrdiff_t cols, ptrdiff_t count, ptrdiff_t *next) {
     const ptrdiff_t apart = *next, row_bytes = cols * kernel->word;
-    cg_matrix to = cg_row_major(buffer, format.type, row_bytes);
-    const bool regular = !cg_is_scattered(&from);
+    cg_matrix to = cg_row_major(buffer, type, row_bytes);
     *next = apart ? rows * row_bytes : 0;
     if (!apart || count == 1) {
         cg_copy(kernel->loops, to, from, rows, cols);
-    } else if (regular && (rows == 1 || apart == rows * from.row_stride)) {
+    } else if (!cg_is_scattered(&from) && (rows == 1 || apart == rows * from.row_stride)) {
         from.row_stride = apart / rows;
         cg_copy(kernel->loops, to, from, count * rows, cols);
-    } else if (regular && (cols == 1 || apart == cols * from.col_stride)) {
+    } else if (cg_stages_side_by_side(&from, rows, cols, apart)) {
         from.col_stride = apart / cols;
         to.row_stride = count * row_bytes;
         *next = row_bytes;
@@ -47,22 +45,23 @@ static void output_members(const cg_plan *plan, cg_problem p, const cg_axis *axi
 
 void cg_run_small(const cg_plan *plan, const cg_problem *first, ptrdiff_t members, char *scratch) {
     static const cg_axis no_axis;
+    const cg_kernel *kernel = plan->route.kernel;
     const cg_axis *axis =
         plan->problem.axes ? &plan->problem.stack[plan->problem.axes - 1] : &no_axis;
     const ptrdiff_t m = first->m, n = first->n, k = first->k;
     cg_matrix a = first->a, b = first->b, c = first->out;
     ptrdiff_t a_next = axis->a, b_next = axis->b, c_next = axis->out;
     if (plan->route.a == CG_PACKED)
-        a = stage(cg_format_of_a(plan->route.kernel), scratch + plan->layout.thread.a, a, m, k,
-                  members, &a_next);
-    if (plan->route.b == CG_PACKED && plan->route.dot)
-        b = cg_transposed(stage(cg_format_of_b(plan->route.kernel), scratch + plan->layout.thread.b,
+        a = stage(kernel, kernel->a.type, scratch + plan->layout.thread.a, a, m, k, members,
+                  &a_next);
+    if (plan->route.b == CG_PACKED && plan->route.form == CG_FORM_DOT)
+        b = cg_transposed(stage(kernel, kernel->b.type, scratch + plan->layout.thread.b,
                                 cg_transposed(b), n, k, members, &b_next));
     else if (plan->route.b == CG_PACKED)
-        b = stage(cg_format_of_b(plan->route.kernel), scratch + plan->layout.thread.b, b, k, n,
-                  members, &b_next);
+        b = stage(kernel, kernel->b.type, scratch + plan->layout.thread.b, b, k, n, members,
+                  &b_next);
     if (!plan->route.direct) {
-        c = cg_kernel_sums(plan, scratch + plan->layout.thread.c, n * plan->route.kernel->word);
+        c = cg_kernel_sums(plan, scratch + plan->layout.thread.c, n * kernel->word);
         c_next = m * c.row_stride;
     }
 
@@ -72,12 +71,10 @@ void cg_run_small(const cg_plan *plan, const cg_problem *first, ptrdiff_t member
     cg_aim_b(plan, &tiles, &b, NULL);
     cg_aim_c(&tiles, &c);
     tiles.cols = n;
-    /* Also for a batch of one: the threads cut the batches, and the kernels round differently. */
-    const bool by_members = plan->problem.axes && plan->route.kernel->members &&
-                            plan->first.overwrite && !plan->route.dot && !b.panel_cols;
     if (first->triangle) {
         cg_multiply_triangle(plan, &tiles, first->first_row - first->first_col, m, k, true);
-    } else if (by_members || m <= plan->blocks.mr) { /* any kernel can walk a stack of strips */
+    } else if (plan->route.form == CG_FORM_MEMBERS || m <= plan->blocks.mr) {
+        /* One call takes them all, since any form can walk members that are one strip each. */
         tiles.rows = m;
         tiles.k = k;
         tiles.count = members;
@@ -85,7 +82,7 @@ void cg_run_small(const cg_plan *plan, const cg_problem *first, ptrdiff_t member
         tiles.b_next = b_next;
         tiles.c_next = c_next;
         tiles.update = &plan->first;
-        (by_members ? plan->route.kernel->members : cg_kernel_entry(plan))(&tiles);
+        cg_kernel_entry(plan)(&tiles);
     } else {
         for (ptrdiff_t i = 0; i < members; i++) {
             tiles.a = a.data + i * a_next;

@@ -1,4 +1,4 @@
-/* Small results with a long k: slices of k are summed apart, in parallel, and added up in order. */
+/* Split-k, for small results: slices of k are summed apart, in parallel, and added up in order. */
 #include "drivers/drivers.h"
 #include "output/epilogue.h"
 
@@ -24,10 +24,8 @@ static void sum_slice(void *argument, int thread, ptrdiff_t index) {
     const batch *b = argument;
     const cg_plan *plan = b->plan;
     const ptrdiff_t start = (b->first + index) * plan->division.slice;
-    cg_problem slice = cg_plain_sums(b->p, partial(b, index), b->plan->route.kernel->sum);
-    slice.a = cg_from(slice.a, 0, start);
-    slice.b = cg_from(slice.b, start, 0);
-    slice.k = cg_min(plan->division.slice, slice.k - start);
+    const cg_problem terms = cg_slice(b->p, start, cg_min(plan->division.slice, b->p->k - start));
+    const cg_problem slice = cg_plain_sums(&terms, partial(b, index), plan->route.kernel->sum);
     cg_run_product(b->plan, &slice,
                    b->workspace + plan->layout.member.products +
                        thread * plan->layout.product.bytes);

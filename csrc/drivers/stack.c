@@ -37,6 +37,20 @@ static void scale_band(void *argument, int thread, ptrdiff_t index) {
     cg_epilogue(w->plan->route.kernel->loops, &band, (cg_matrix){.data = NULL});
 }
 
+/* For a k that would overflow the kernel's sums: the epilogue widens each slice, and adds it to
+ * out. */
+CG_NOINLINE void add_slices(const cg_plan *plan, const cg_problem *p, char *workspace) {
+    for (ptrdiff_t first = 0; first < p->k && !plan->problem.watch->cancelled;
+         first += plan->division.k) {
+        cg_problem slice = cg_slice(p, first, cg_min(plan->division.k, p->k - first));
+        if (first) {
+            slice.beta = cg_one(p->scale);
+            slice.bias.data = NULL;
+        }
+        cg_run_product(plan, &slice, workspace);
+    }
+}
+
 static void run_member(const cg_plan *plan, const cg_problem *p, char *workspace) {
     const cg_team team = cg_team_of(plan, plan->division.slice_threads * plan->blocks.threads);
     walk w = {plan, p, workspace};
@@ -44,6 +58,8 @@ static void run_member(const cg_plan *plan, const cg_problem *p, char *workspace
         cg_for_each(team, cg_ceil_div(p->m, cg_ceil_div(BAND_ELEMENTS, p->n)), scale_band, &w);
     else if (plan->division.slice)
         cg_run_split(plan, p, workspace);
+    else if (plan->division.k < p->k)
+        add_slices(plan, p, workspace + plan->layout.member.products);
     else
         cg_run_product(plan, p, workspace + plan->layout.member.products);
     if (plan->division.triangle && !p->triangle)
@@ -60,7 +76,8 @@ static void run_members(void *argument, int thread, ptrdiff_t index) {
         const cg_problem member = cg_member(w->p, i);
         if (plan->route.path == CG_SMALL) {
             count = cg_min(cg_min(plan->blocks.chunk, end - i), inner - i % inner);
-            (plan->route.across ? cg_run_across : cg_run_small)(plan, &member, count, workspace);
+            (plan->route.form == CG_FORM_ACROSS ? cg_run_across : cg_run_small)(plan, &member,
+                                                                                count, workspace);
         } else {
             run_member(plan, &member, workspace);
         }

@@ -72,8 +72,8 @@ static cg_batch plan_batch(const cg_plan *whole, const cg_machine *machine, int 
         .b = lay_out(&leaf.b, leaf.k, leaf.n, cg_runs_along_rows(&p.b, p.k, p.n), p.sum, machine),
         .out = lay_out(&leaf.out, leaf.m, leaf.n, true, p.sum, machine),
     };
-    leaf.a.data =
-        p.a.data; /* until there is a workspace: any address but b's, which means a Gram product */
+    /* Until there is a workspace, any address will do but b's, which would mean a Gram product. */
+    leaf.a.data = p.a.data;
     return (cg_batch){
         .outer = levels - inner,
         .inner = inner,
@@ -112,9 +112,7 @@ static bool plan_fringe(cg_plan *plan, int which, const cg_batch *batch,
     cg_problem fringe;
     if (which == LAST_TERMS) {
         fringe = cg_window(p, 0, 0, m, n);
-        fringe.a = cg_from(fringe.a, 0, k);
-        fringe.b = cg_from(fringe.b, k, 0);
-        fringe.k -= k;
+        fringe = cg_slice(&fringe, k, p->k - k);
         fringe.beta = cg_one(fringe.scale);
     } else if (which == LAST_COLUMNS) {
         fringe = cg_window(p, 0, n, m, p->n - n);

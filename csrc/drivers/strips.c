@@ -1,31 +1,31 @@
 /* The innermost loops around a kernel: strips of rows, and runs along k. */
 #include "drivers/strips.h"
 
-/* Lines of each stream in a tick. Fewer would only mean more ticks; more would fill the miss queue.
- */
+/* The cache lines that a kernel prefetches from each stream at a time. Fewer would only interrupt
+ * its loop more often, and more would fill the miss queue. */
 enum { LEAST_RATE = 2, MOST_RATE = 4 };
 
 cg_tiles_fn *cg_kernel_entry(const cg_plan *plan) {
-    const cg_kernel *kernel = plan->route.kernel;
-    if (!plan->route.dot)
-        return plan->route.tall ? kernel->tall : kernel->tiles;
-    cg_tiles_fn *widening =
-        plan->route.a == CG_IN_PLACE ? kernel->dots[plan->problem.a.type] : NULL;
-    return widening ? widening : kernel->dots[kernel->a_type];
+    const cg_route *route = &plan->route;
+    cg_tiles_fn *const *dots = route->kernel->widening_dots;
+    if (route->form == CG_FORM_DOT && route->a == CG_IN_PLACE && dots && dots[plan->problem.a.type])
+        return dots[plan->problem.a.type];
+    return route->kernel->forms[route->form];
 }
 
 void cg_start_tiles(const cg_plan *plan, cg_tiles *tiles) {
     tiles->prefetch_c = plan->blocks.prefetch_c;
-    tiles->lone = plan->route.dot ? plan->problem.m <= CG_LONE_ROWS && plan->problem.n == 1
-                                  : cg_is_lone_tile(&plan->problem, plan->route.kernel) &&
-                                        plan->route.b == CG_IN_PLACE;
+    tiles->lone =
+        plan->route.form == CG_FORM_DOT
+            ? plan->problem.m <= CG_LONE_ROWS && plan->problem.n == 1
+            : cg_is_lone_tile(&plan->problem, plan->route.kernel) && plan->route.b == CG_IN_PLACE;
     tiles->b_next = 0;
     tiles->ahead.left = tiles->ahead.region_count = 0;
 }
 
 /* Bytes that the kernel's unit of k takes in a packed row. */
 static ptrdiff_t packed_step(const cg_plan *plan) {
-    return plan->blocks.k_shift ? plan->route.kernel->word : cg_size_of(plan->route.kernel->a_type);
+    return plan->blocks.k_shift ? plan->route.kernel->word : cg_size_of(plan->route.kernel->a.type);
 }
 
 void cg_aim_a(const cg_plan *plan, cg_tiles *tiles, const cg_matrix *m, const char *packed) {
@@ -35,7 +35,7 @@ void cg_aim_a(const cg_plan *plan, cg_tiles *tiles, const cg_matrix *m, const ch
 }
 
 void cg_aim_b(const cg_plan *plan, cg_tiles *tiles, const cg_matrix *m, const char *packed) {
-    const ptrdiff_t panel_cols = plan->route.dot ? 1 : plan->route.kernel->nr;
+    const ptrdiff_t panel_cols = cg_panel_cols(&plan->route);
     tiles->b = packed ? packed : m->data;
     tiles->b_padded = packed || plan->route.b == CG_PREPACKED;
     tiles->b_k = packed ? panel_cols * packed_step(plan) : m->row_stride;
@@ -117,11 +117,14 @@ static void multiply_strips(const cg_plan *plan, cg_tiles *tiles, ptrdiff_t rows
     }
     const char *a = tiles->a, *b = tiles->b;
     char *c = tiles->c;
+    const cg_kernel *described = plan->route.kernel;
+    const ptrdiff_t a_run = run * tiles->a_k + described->a.side_bytes;
+    const ptrdiff_t b_run = run * tiles->b_k + (ptrdiff_t)described->nr * described->b.side_bytes;
     tiles->count = 1;
     for (ptrdiff_t strip = 0; strip < count; strip++)
-        for (ptrdiff_t p = 0; p < steps; p += run) {
-            tiles->a = a + strip * tiles->a_next + p * tiles->a_k;
-            tiles->b = b + p * tiles->b_k;
+        for (ptrdiff_t p = 0, nth = 0; p < steps; p += run, nth++) {
+            tiles->a = a + strip * tiles->a_next + nth * a_run;
+            tiles->b = b + nth * b_run;
             tiles->c = c + strip * tiles->c_next;
             tiles->k = cg_min(run, steps - p);
             tiles->update = first && p == 0 ? &plan->first : &plan->later;

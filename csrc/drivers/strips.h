@@ -23,11 +23,19 @@ cg_tiles_fn *cg_kernel_entry(const cg_plan *plan);
  * give the number of whole strips, and the height of the next of the others. */
 CG_INLINE ptrdiff_t cg_whole_strips(const cg_plan *plan, ptrdiff_t rows) {
     const ptrdiff_t mr = plan->blocks.mr, rest = cg_mod(rows, mr);
-    return cg_div(rows, mr) - (!plan->route.dot && rows > mr && rest && 2 * rest <= mr);
+    return cg_div(rows, mr) -
+           (plan->route.form != CG_FORM_DOT && rows > mr && rest && 2 * rest <= mr);
 }
 
 CG_INLINE ptrdiff_t cg_edge_strip(ptrdiff_t rows_left, ptrdiff_t mr) {
     return rows_left > mr ? (rows_left + 1) / 2 : rows_left;
+}
+
+/* Whether the small path copies members, `apart` bytes from each other, as one wide matrix. */
+CG_INLINE bool cg_stages_side_by_side(const cg_matrix *m, ptrdiff_t rows, ptrdiff_t cols,
+                                      ptrdiff_t apart) {
+    return apart && !cg_is_scattered(m) && rows > 1 && apart != rows * m->row_stride &&
+           (cols == 1 || apart == cols * m->col_stride);
 }
 
 #endif

@@ -7,9 +7,6 @@
 #include "output/epilogue.h"
 #include "pack/panels.h"
 
-/* With so few rows a tile spans several panels, and those streams are best left to the hardware. */
-enum { HARDWARE_KEEPS_UP = 3 };
-
 typedef struct {
     const cg_plan *plan;
     const cg_problem *p;
@@ -32,7 +29,7 @@ static void stream_slabs(const stream *s, cg_tiles *tiles, ptrdiff_t top, ptrdif
         tiles->b_k = apart * s->p->b.row_stride;
         tiles->a_next = advance * kernel->word;
         tiles->b_next = advance * s->p->b.row_stride;
-        kernel->stream(tiles);
+        kernel->forms[CG_FORM_STREAM](tiles);
         tiles->a += count * depth * kernel->word;
         return;
     }
@@ -44,7 +41,7 @@ static void stream_slabs(const stream *s, cg_tiles *tiles, ptrdiff_t top, ptrdif
         tiles->count = cg_min(plan->blocks.chunk, count);
         cg_pack_slab(kernel, packed, tiles->b_k, cg_from(s->p->b, top, j),
                      cg_min(tiles->count * rows, end - top), tiles->cols);
-        kernel->stream(tiles);
+        kernel->forms[CG_FORM_STREAM](tiles);
         top += tiles->count * rows;
         tiles->a += tiles->count * tiles->a_next;
     }
@@ -78,7 +75,7 @@ static void panel_run(const stream *s, cg_tiles *tiles, ptrdiff_t p, ptrdiff_t e
     cg_aim_b(plan, tiles, &b, NULL);
     tiles->ahead.left = tiles->ahead.region_count = 0;
     const ptrdiff_t next_p = end == s->p->k ? 0 : end, next_j = next_p ? j : j + plan->blocks.nc;
-    if (plan->blocks.look_ahead && s->p->m > HARDWARE_KEEPS_UP && next_j < s->p->n)
+    if (plan->blocks.look_ahead && next_j < s->p->n)
         cg_expect(&tiles->ahead, cg_from(s->p->b, next_p, next_j),
                   cg_min(plan->blocks.kc, s->p->k - next_p),
                   cg_min(plan->blocks.nc, s->p->n - next_j));
@@ -90,6 +87,7 @@ static void multiply_columns(void *argument, int thread, ptrdiff_t index) {
     const stream *s = argument;
     const cg_plan *plan = s->plan;
     const cg_problem *p = s->p;
+    const cg_kernel *kernel = plan->route.kernel;
     char *scratch = s->scratch + thread * plan->layout.thread.bytes;
     const ptrdiff_t left = index * plan->blocks.block_cols,
                     cols = cg_min(plan->blocks.block_cols, p->n - left);
@@ -104,16 +102,16 @@ static void multiply_columns(void *argument, int thread, ptrdiff_t index) {
         const cg_matrix a = cg_from(p->a, 0, front);
         char *packed = plan->route.a == CG_PACKED ? scratch + plan->layout.thread.a : NULL;
         if (packed)
-            cg_pack_rows(cg_format_of_a(plan->route.kernel), packed, plan->blocks.a_stride, a, p->m,
-                         back - front);
+            cg_pack_a(plan, packed, &a, p->m, back - front);
         for (ptrdiff_t j = 0; j < cols; j += plan->blocks.nc)
             for (ptrdiff_t run = front; run < back; run += plan->blocks.kc) {
                 const cg_matrix part = cg_from(c, 0, j);
                 cg_aim_a(plan, &tiles, &a, packed);
                 cg_aim_c(&tiles, &part);
-                tiles.a += cg_words(plan->route.kernel, run - front) * tiles.a_k;
+                tiles.a += packed ? cg_line_bytes(kernel, &kernel->a, run - front, plan->blocks.kc)
+                                  : (run - front) * tiles.a_k;
                 tiles.cols = cg_min(plan->blocks.nc, cols - j);
-                if (plan->route.stream)
+                if (plan->route.form == CG_FORM_STREAM)
                     stream_run(s, &tiles, run, cg_min(run + plan->blocks.kc, back), left + j,
                                scratch);
                 else

@@ -23,7 +23,7 @@ typedef struct {
 static void aim(const block *x, ptrdiff_t j, ptrdiff_t end) {
     const cg_kernel *kernel = x->plan->route.kernel;
     cg_tiles *tiles = x->tiles;
-    const ptrdiff_t nr = x->plan->route.dot ? 1 : kernel->nr;
+    const ptrdiff_t nr = cg_panel_cols(&x->plan->route);
     tiles->a = x->a + x->top * tiles->a_row;
     tiles->b = x->b + j / nr * tiles->b_panel + j % nr * kernel->word;
     tiles->c = x->c + x->top * tiles->c_row + j * tiles->c_col;
@@ -79,9 +79,11 @@ void cg_multiply_triangle(const cg_plan *plan, cg_tiles *tiles, ptrdiff_t diagon
     const cg_kernel *kernel = plan->route.kernel;
     const bool guarded = plan->problem.triangle && plan->route.direct && !plan->division.slice;
     const ptrdiff_t mr = cg_min(plan->blocks.mr, guarded ? MOST_ROWS : rows), cols = tiles->cols;
-    const ptrdiff_t panel = plan->route.dot ? CG_MAX_PANEL_BYTES / kernel->word : kernel->nr;
+    const ptrdiff_t panel =
+        plan->route.form == CG_FORM_DOT ? CG_MAX_PANEL_BYTES / kernel->word : kernel->nr;
     /* Half of a narrow tile is no faster. */
-    const ptrdiff_t unit = !plan->route.dot && panel > 2 * kernel->lanes ? kernel->lanes : panel;
+    const ptrdiff_t unit =
+        plan->route.form != CG_FORM_DOT && panel > 2 * kernel->lanes ? kernel->lanes : panel;
     block x = {plan,  tiles,    tiles->a, tiles->b, tiles->c, plan->problem.triangle != CG_LOWER,
                first, diagonal, depth,    panel,    0,        0};
     for (; x.top < rows; x.top += x.rows) {

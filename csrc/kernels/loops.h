@@ -17,12 +17,13 @@ typedef bool cg_transpose_fn(char *to, ptrdiff_t to_stride, const char *from, pt
 
 /* One instruction set's loops over `count` contiguous elements. Tables are indexed by type. */
 typedef struct cg_loops {
-    cg_convert_fn *convert[CG_C64][CG_C64]; /* [from][to]: real types; `to` is never unsigned */
-    void (*conjugate[CG_C64])(void *to, const void *from,
-                              ptrdiff_t count); /* by a part's type; may be in place */
-    cg_transpose_fn *transpose4, *transpose8;   /* by element size */
-    cg_convert_fn *alternate4, *alternate8;     /* copy every second element */
-    cg_convert_fn *as_complex[CG_C64];          /* follow each real with a zero */
+    cg_convert_fn
+        *convert[CG_TYPE_COUNT][CG_TYPE_COUNT]; /* [from][to]: real types; `to` is never unsigned */
+    void (*conjugate[CG_TYPE_COUNT])(void *to, const void *from,
+                                     ptrdiff_t count); /* by a part's type; may be in place */
+    cg_transpose_fn *transpose4, *transpose8;          /* by element size */
+    cg_convert_fn *alternate4, *alternate8;            /* copy every second element */
+    cg_convert_fn *as_complex[CG_TYPE_COUNT];          /* follow each real with a zero */
     /* Words for the grouped kernels. The first takes a 4-byte word's worth of rows, `apart` bytes
      * from each other, by the size of their elements. The others take rows of bools that run along
      * k or across it. */
@@ -43,13 +44,13 @@ typedef struct cg_loops {
     void (*scale[2][CG_TYPE_COUNT])(void *restrict total, const void *factor, ptrdiff_t count);
     void (*fold[2][CG_TYPE_COUNT])(void *restrict total, const void *x, const void *alpha,
                                    bool each, ptrdiff_t count);
-    void (*add[CG_C64])(void *restrict total, const void *x, ptrdiff_t count);
-    const struct cg_additions *additions[CG_C64];
-    void (*activate[CG_ACTIVATION_COUNT][CG_C64])(void *total, ptrdiff_t count);
+    void (*add[CG_TYPE_COUNT])(void *restrict total, const void *x, ptrdiff_t count);
+    const struct cg_additions *additions[CG_TYPE_COUNT];
+    void (*activate[CG_ACTIVATION_COUNT][CG_TYPE_COUNT])(void *total, ptrdiff_t count);
     /* A bound on |x| that is at most twice too large; infinity where there is a NaN. For
      * bfloat16 it is one on 1 / |x| over all but the zeros, and infinity where there is a denormal.
      */
-    double (*magnitude[CG_C64])(const void *x, ptrdiff_t count);
+    double (*magnitude[CG_TYPE_COUNT])(const void *x, ptrdiff_t count);
 } cg_loops;
 
 #endif

@@ -8,32 +8,37 @@
 #include "machine/microarch.h"
 
 /* Each names a file's list, which is in order of preference and ends with NULL. The lists are in
- * that order too. */
+ * that order too. Kernels with the use CG_GENERAL have lists of their own. */
+/* clang-format off */
 #if defined(__x86_64__)
-#define NATIVE(F) F(avx512_vnni) F(avx512) F(avx512_integer) F(avx_vnni) F(avx2)
-#define QUANTISED(F)                                                                               \
-    F(avx512_vnni_quantised) F(avx512_quantised) F(avx_vnni_quantised) F(avx2_quantised)
-#define NARROW(F)                                                                                  \
+#define NATIVE(F)                                                                                  \
+    F(avx512_vnni) F(avx512) F(avx512_double) F(avx512_complex) F(avx512_integer)                  \
+    F(avx_vnni) F(avx2) F(avx2_integer)
+#define SPECIAL(F)                                                                                 \
+    F(avx512_vnni_quantised) F(avx512_quantised) F(avx_vnni_quantised) F(avx2_quantised)           \
     F(avx512_vnni_bytes) F(avx512_bf16) F(avx512_widening) F(avx_vnni_bytes) F(avx2_widening)
 #elif defined(__aarch64__)
 #define NATIVE(F) F(neon)
-#define QUANTISED(F) F(neon_quantised)
-#define NARROW(F) F(neon_i8mm) F(neon_dot) F(neon_bf16) F(neon_widening)
+#define SPECIAL(F) F(neon_quantised) F(neon_i8mm) F(neon_dot) F(neon_bf16) F(neon_widening)
 #else
 #define NATIVE(F)
-#define QUANTISED(F)
-#define NARROW(F)
+#define SPECIAL(F)
 #endif
-#define LISTS(F) NATIVE(F) F(portable) F(portable_fma)
+#ifdef CG_TEST_KERNELS /* from tests/c */
+#define GENERAL(F) NATIVE(F) F(portable) F(portable_fma) F(test_general)
+#define LISTS(F) GENERAL(F) SPECIAL(F) F(test_special)
+#else
+#define GENERAL(F) NATIVE(F) F(portable) F(portable_fma)
+#define LISTS(F) GENERAL(F) SPECIAL(F)
+#endif
+/* clang-format on */
 
 #define DECLARED(name) extern const cg_kernel *const cg_##name##_kernels[];
 #define LISTED(name) cg_##name##_kernels,
 LISTS(DECLARED)
-QUANTISED(DECLARED)
-NARROW(DECLARED)
-static const cg_kernel *const *const lists[] = {LISTS(LISTED) QUANTISED(LISTED) NARROW(LISTED)};
+static const cg_kernel *const *const lists[] = {LISTS(LISTED)};
 #define NUMBERED(name) LIST_##name,
-enum { LISTS(NUMBERED) PLAIN_LISTS };
+enum { GENERAL(NUMBERED) GENERAL_LISTS };
 enum { LIST_COUNT = sizeof lists / sizeof *lists };
 
 static const cg_kernel *kernel_at(int index) {
@@ -52,31 +57,46 @@ int cg_kernel_index(const cg_kernel *kernel) {
 }
 
 bool cg_serves(const cg_kernel *kernel, const cg_needs *needs) {
+    if (needs->ungrouped && kernel->group > 1)
+        return false;
+    if (kernel->operation != needs->operation)
+        return kernel->operation == CG_ANY_PRODUCT && needs->boolean;
     if (!cg_is_integer(needs->sum))
         return kernel->sum == needs->sum && (kernel->fused || !needs->fused);
-    if (!cg_is_integer(kernel->sum) || (needs->ungrouped && kernel->group > 1))
-        return false;
-    if (cg_reads_bits(kernel))
-        return needs->boolean;
-    if (kernel->sum == CG_I32 && !needs->sums_fit_32)
+    if (!cg_is_integer(kernel->sum) || (kernel->sum == CG_I32 && !needs->sums_fit_32))
         return false;
     /* Inputs cut to the width of the sums still give the right sums, modulo that width. */
     return needs->input_bits <= kernel->input_bits ||
            kernel->input_bits == 8 * cg_size_of(kernel->sum);
 }
 
+CG_INLINE bool can_run(const cg_kernel *kernel, const cg_machine *machine) {
+    return kernel->isa == machine->isa && cg_cpu_has(kernel->features);
+}
+
+CG_INLINE bool suits(const cg_kernel *kernel, const cg_needs *needs, const cg_machine *machine) {
+    if (!(kernel->uses & needs->use))
+        return false;
+    if (needs->use == CG_STORING)
+        return cg_reads_type(kernel, needs->sum);
+    if (!kernel->suits)
+        return cg_serves(kernel, needs);
+    return kernel->operation == needs->operation && kernel->suits(kernel, needs, machine->arch);
+}
+
 const cg_kernel *cg_find_kernel(const cg_machine *machine, const cg_needs *needs) {
-    int preferred = machine->tuning[needs->sum].kernel;
+    const int preferred = machine->tuning[needs->sum].kernel;
     const cg_kernel *best = preferred > 0 ? kernel_at(preferred - 1) : NULL;
-    if (best && best->stream && best->isa == machine->isa && cg_cpu_has(best->features) &&
-        cg_serves(best, needs))
+    if (best && can_run(best, machine) && suits(best, needs, machine))
         return best;
     best = NULL;
-    for (int list = 0; list < PLAIN_LISTS; list++) {
-        if (lists[list][0]->isa != machine->isa || !cg_cpu_has(lists[list][0]->features))
-            continue;
+    const bool general = needs->use == CG_GENERAL;
+    for (int list = general ? 0 : GENERAL_LISTS; list < (general ? GENERAL_LISTS : LIST_COUNT);
+         list++) {
         const cg_kernel *const *kernel = lists[list];
-        while (*kernel && !cg_serves(*kernel, needs))
+        if (!can_run(*kernel, machine))
+            continue;
+        while (*kernel && !suits(*kernel, needs, machine))
             kernel++;
         if (*kernel && (!best || cg_terms_at_once(*kernel) > cg_terms_at_once(best)))
             best = *kernel;
@@ -84,54 +104,19 @@ const cg_kernel *cg_find_kernel(const cg_machine *machine, const cg_needs *needs
     return best;
 }
 
-static bool reads(const cg_kernel *kernel, const cg_machine *machine, int bits, bool rounded) {
-    return kernel && kernel->isa == machine->isa && kernel->quantised_bits == bits &&
-           (kernel->round_row != NULL) == rounded && cg_cpu_has(kernel->features);
-}
-
-const cg_kernel *cg_find_quantised_kernel(const cg_machine *machine, int bits, bool rounded) {
-    const int preferred = machine->tuning[CG_F32].kernel;
-    if (preferred > 0 && reads(kernel_at(preferred - 1), machine, bits, rounded))
-        return kernel_at(preferred - 1);
-    for (int list = PLAIN_LISTS; list < LIST_COUNT; list++)
-        for (const cg_kernel *const *kernel = lists[list]; *kernel; kernel++)
-            if (reads(*kernel, machine, bits, rounded))
-                return *kernel;
-    return NULL;
-}
-
-static bool takes(const cg_kernel *kernel, const cg_machine *machine, cg_type a, cg_type b,
-                  int b_group) {
-    return kernel && kernel->narrow && kernel->a_type == a && kernel->b_type == b &&
-           (!b_group || kernel->b_group == b_group) && kernel->isa == machine->isa &&
-           cg_cpu_has(kernel->features);
-}
-
-const cg_kernel *cg_find_narrow_kernel(const cg_machine *machine, cg_type a, cg_type b,
-                                       int b_group) {
-    const int preferred = machine->tuning[cg_is_integer(a) ? CG_I32 : CG_F32].kernel;
-    if (preferred > 0 && takes(kernel_at(preferred - 1), machine, a, b, b_group))
-        return kernel_at(preferred - 1);
-    for (int list = PLAIN_LISTS; list < LIST_COUNT; list++)
-        for (const cg_kernel *const *kernel = lists[list]; *kernel && (*kernel)->narrow; kernel++)
-            if (takes(*kernel, machine, a, b, b_group))
-                return *kernel;
-    return NULL;
-}
-
 bool cg_describe_kernel(int index, cg_kernel_info *info) {
     const cg_kernel *kernel = kernel_at(index);
     if (!kernel)
         return false;
     *info = (cg_kernel_info){.isa = kernel->isa->name,
-                             .sum = cg_reads_bits(kernel) ? CG_BOOL : kernel->sum,
+                             .sum = kernel->operation == CG_ANY_PRODUCT ? CG_BOOL : kernel->sum,
                              .mr = kernel->mr,
                              .nr = kernel->nr,
-                             .a_type = kernel->a_type,
-                             .b_type = kernel->b_type,
-                             .b_group = kernel->b_group,
-                             .general = kernel->stream != NULL,
-                             .quantised_bits = kernel->quantised_bits,
+                             .a_type = kernel->a.type,
+                             .b_type = kernel->b.type,
+                             .b_group = kernel->b.group,
+                             .general = kernel->uses & CG_GENERAL,
+                             .quantised_bits = kernel->b.quantised_bits,
                              .available = cg_cpu_has(kernel->features)};
     (void)snprintf(info->name, sizeof info->name, "%s_%s_%dx%d", kernel->arithmetic,
                    kernel->variant, kernel->mr, kernel->nr);

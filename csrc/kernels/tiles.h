@@ -12,28 +12,38 @@ typedef struct {
     bool overwrite;
 } cg_update;
 
-/* `count` strips, each the product of `rows` (at most mr) by k words of a and k by `cols` of b.
- *
- * A word is what one lane multiplies at a time: an element, or `group` consecutive ones along k.
- * Each sum is one chain of multiply-adds in order of k, from zero. Strides are in bytes. The
- * columns of b and of c are adjacent, except that those of b jump by `b_panel` at every nr-th.
- * Nothing outside the three matrices is read or written.
- *
- * A dot kernel instead puts its lanes along k, which it counts in elements (words, for bits). The
- * rows of a and the columns of b are contiguous, `b_panel` and `c_col` lie between columns. Where
- * a's elements are narrower than a word, a k short of a vector reads, and ignores, what precedes.
- *
- * A kernel across a stack takes `count` whole members, of any number of rows, with a member in each
- * lane. In all three matrices, an element of one member is followed by the same of the next.
- * `b_panel` and `c_col` lie between columns.
- *
- * A tall kernel takes up to CG_TALL_ROWS rows, and columns that fill at most one vector. The
- * columns of a follow each other without a gap, as do the rows of b. It splits each sum among
- * several chains.
- *
- * A streaming kernel takes any number of rows, and `count` slabs with a k of CG_SLAB or 1.
- * It goes on with the chains at `carry`, which start as zeros, and take `parts` words for each
- * column up to a whole vector. Its other half then updates c from them. */
+/* The loops that a kernel can offer. They differ in what a call means, and in what the lanes hold.
+ */
+typedef enum {
+    /* `count` strips, each the product of `rows` (at most mr) by k words of a and k by `cols` of b.
+     * Each sum is one chain of multiply-adds in order of k, from zero. The columns of b and of c
+     * are adjacent, except that those of b jump by `b_panel` at every nr-th. */
+    CG_FORM_TILE,
+    /* The same for a b that it decodes where it lies, and fetches ahead by itself. */
+    CG_FORM_DECODE,
+    /* Any number of rows, and `count` slabs with a k of CG_SLAB or 1. It goes on with the chains at
+     * `carry`, which start as zeros, and take `parts` words for each column up to a whole vector.
+     * The descriptor's `end_stream` then updates c from them. */
+    CG_FORM_STREAM,
+    /* Lanes run along k, which is counted in elements (words, for bits). The rows of a and the
+     * columns of b are contiguous, and `b_panel` and `c_col` lie between columns. Where a's
+     * elements are narrower than a word, a k short of a vector reads, and ignores, what precedes.
+     */
+    CG_FORM_DOT,
+    /* Up to CG_TALL_ROWS rows, and columns that fill at most one vector. The columns of a follow
+     * each other without a gap, as do the rows of b. Each sum is split among several chains. */
+    CG_FORM_TALL,
+    /* Like a tile, for `count` members of any number of rows, a b without panels, and an update
+     * that overwrites. */
+    CG_FORM_MEMBERS,
+    /* `count` whole members, with a member in each lane. In all three matrices, an element of one
+     * member is followed by the same of the next. `b_panel` and `c_col` lie between columns. */
+    CG_FORM_ACROSS,
+    CG_FORM_COUNT
+} cg_form;
+
+/* One call of a form. Strides are in bytes. Nothing outside the three matrices, and the side data
+ * that follows the k words of a or b, is read or written. */
 typedef struct {
     const char *a, *b;
     char *c;
@@ -41,7 +51,7 @@ typedef struct {
     ptrdiff_t rows, cols, k;
     ptrdiff_t count, a_next, b_next, c_next;
     const cg_update *update;
-    bool prefetch_c; /* a dot kernel fetches a instead, and `members` all of later members */
+    bool prefetch_c; /* the dot form fetches a instead, and that for members all of later ones */
     bool b_padded;   /* the last panel of b may be read in its whole width */
     bool lone;       /* a strip is all of a tiny result, and may split its sums among more chains */
     bool b_unsigned;

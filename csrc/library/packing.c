@@ -112,6 +112,7 @@ cachegemm_status cachegemm_pack_quantised(const cachegemm_matrix *q, int bits, p
         cg_packed to = cg_sides_of(&made->stored, side);
         fill(&to, sides[side]);
     }
+    cg_bound_quantised(&cg_get_settings()->machine, &made->stored);
     *packed = made;
     return CACHEGEMM_OK;
 }

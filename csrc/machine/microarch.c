@@ -12,7 +12,7 @@
               .pack_rows = 17, .prepacked_rows = 64, .scan_side = 32, .group_side = 16,            \
               .bit_group_side = 8, .reshaped_panels = 0, .expanding_rows = 24,                     \
               .bfloat_rows = 3, .across_members = 8, .across_parts = 4, .widening_rows = 64,       \
-              .tall_terms = 64, .slight_converted_work = 2048},                                    \
+              .tall_terms = 64, .slight_converted_work = 2048, .shortest_narrow_slice = 2048},     \
     .packing = {.shallow = 24, .shallow_rows = 4, .few_strips = 3, .near_share = 1.25,             \
                 .short_strip = 64, .few_panels = 4, .row_bytes = 2 * CG_KIB,                       \
                 .stride_bytes = 2 * CG_KIB, .dense_bytes = 2 * CG_LINE, .dense_rows = 4,           \
@@ -31,16 +31,16 @@
                .scratch_bytes = 128 * CG_KIB, .slabs_bytes = 12 * CG_KIB, .thin_panels = 4,        \
                .transposed_rows = 48, .transposed_strips = 4, .rows_in_reach = 1100,               \
                .most_cols = 4096, .short_sums = 128, .far_l2s = 2, .longest_boxed_run = 768,       \
-               .few_uses = 48, .across_bytes = 256 * CG_KIB},                                      \
+               .few_uses = 48, .across_bytes = 256 * CG_KIB, .unfetched_rows = 3},                 \
     .threads = {.thread_work = 100 * 1000, .work_per_cycle = 16, .float_pace = 1,                  \
                 .task_cycles = 50 * 1000, .brief_cycles = 150 * 1000, .tasks = 4, .thin_tasks = 8, \
                 .inner_surplus = 16, .moved_l2s = 4, .least_share = 1.0 / 64, .rows_for_own_b = 8, \
                 .stream_bytes = 16 * CG_KIB, .part_bytes = 512, .block_bytes = 256,                \
-                .wanted_parts = 32, .shortest_slice = 2048, .shortest_thin_slice = 512,              \
-                .quantised_tasks = 2},                                                             \
+                .wanted_parts = 32, .shortest_slice = 2048, .shortest_thin_slice = 512,            \
+                .quantised_tasks = 2, .rows_to_help = 48},                                         \
     .search = {.most_queries = 384, .own_queries = 64, .point_blocks = 48, .fewest_points = 1024,  \
                .most_points = 8192, .first_points = 128, .direct_share = 24,                       \
-               .staged_bytes = 256 * CG_KIB, .reading_queries = 16, .filter_terms = 8,            \
+               .staged_bytes = 256 * CG_KIB, .reading_queries = 16, .filter_terms = 8,             \
                .thread_shares = 10, .sampled_k = 64, .sample_step = 17, .sampled_terms = 3e5,      \
                .sample_margin = 4},                                                                \
     .strassen = {.side = 1024, .cold_share = 0.1, .worthwhile = 0.97}

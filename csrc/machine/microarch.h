@@ -22,6 +22,8 @@ typedef struct {
     ptrdiff_t scan_side;     /* with fewer uses of each element, a scan costs more than it saves */
     /* Rows or columns that repay grouping integers, or bits, element by element. */
     ptrdiff_t group_side, bit_group_side;
+    /* Sums that would overflow a narrow kernel still take it, if slices of k this long do not. */
+    ptrdiff_t shortest_narrow_slice;
     ptrdiff_t tall_terms; /* with fewer, the tall kernel does not repay its start and its end */
     ptrdiff_t reshaped_panels; /* a result up to so wide may take the kernel's other tile */
     /* Lanes run across a stack of so many members, if one part in so many of their elements lies
@@ -101,7 +103,8 @@ typedef struct {
     ptrdiff_t short_sums; /* up to this k, writing the result takes much of the time */
     /* With such a k, a result of up to so many times L2's size gains nothing by being fetched. */
     ptrdiff_t near_l2s;
-    ptrdiff_t far_l2s; /* operands of so many times L2's size are fetched ahead */
+    ptrdiff_t unfetched_rows; /* up to so many, the hardware alone keeps up on the thin path */
+    ptrdiff_t far_l2s;        /* operands of so many times L2's size are fetched ahead */
 } cg_block_limits;
 
 /* What is worth a thread. */
@@ -119,6 +122,7 @@ typedef struct {
     ptrdiff_t moved_l2s;       /* a result up to so many times L2's size moves between cores */
     double least_share;        /* of a product's cycles that count, whatever that move costs */
     ptrdiff_t rows_for_own_b;  /* a thread with fewer spends longer copying b again than it saves */
+    ptrdiff_t rows_to_help;    /* left in another thread's task, to repay packing its b again */
     /* The least of a row that is worth a thread: on the thin path, as a part, and as a block. */
     ptrdiff_t stream_bytes, part_bytes, block_bytes;
     ptrdiff_t wanted_parts; /* a product with fewer independent parts has its k cut up */

@@ -1,7 +1,7 @@
 /* What the kernels leave to do: general alpha and beta, bias, activation, and out's own type. */
 #include "output/epilogue.h"
 
-#include "search/selection.h"
+#include "core/consumer.h"
 
 /* Rows shorter than this are taken several at a time, to spread the cost of the calls. */
 enum { LONG_ROW = 64, TRANSPOSED_LINES = 16 };
@@ -122,7 +122,7 @@ CG_INLINE void epilogue(const cg_loops *loops, const cg_problem *p, cg_matrix su
 }
 
 void cg_epilogue(const cg_loops *loops, const cg_problem *p, cg_matrix sums) {
-    /* Even then the reproducible formula is not idle: it turns a sum of -0 into +0. */
+    /* Mode "reproducible" adds even unscaled sums to +0, which turns a sum of -0 into +0. */
     epilogue(loops, p, sums, sums.data && cg_is_unscaled(p) && p->mode != CG_REPRODUCIBLE);
 }
 
@@ -132,8 +132,8 @@ void cg_epilogue_of_scaled(const cg_loops *loops, const cg_problem *p, cg_matrix
 
 void cg_output_sums(const cg_plan *plan, const cg_problem *p, ptrdiff_t i, ptrdiff_t j,
                     ptrdiff_t rows, ptrdiff_t cols, cg_matrix c) {
-    if (p->selection) {
-        cg_select(p->selection, p->first_row + i, p->first_col + j, rows, cols, c);
+    if (p->consumer) {
+        p->consumer->take(p->consumer, plan, p->first_row + i, p->first_col + j, rows, cols, c);
         return;
     }
     const bool direct = plan->division.direct;

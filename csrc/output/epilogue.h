@@ -10,7 +10,7 @@ void cg_epilogue(const cg_loops *loops, const cg_problem *p, cg_matrix sums);
 /* out = activation(total + bias), where total may be out itself. */
 void cg_epilogue_of_scaled(const cg_loops *loops, const cg_problem *p, cg_matrix total);
 /* Whichever of the two the plan calls for, once the kernel's sums `c` are complete for rows by cols
- * of p's result from (i, j) on. Where p has a selection, that takes them instead. */
+ * of p's result from (i, j) on. Where p has a consumer, that takes them instead. */
 void cg_output_sums(const cg_plan *plan, const cg_problem *p, ptrdiff_t i, ptrdiff_t j,
                     ptrdiff_t rows, ptrdiff_t cols, cg_matrix c);
 /* The kernel's sums, in scratch. */

@@ -6,6 +6,7 @@
  * core/quantised.h describes the panels of a quantised matrix. */
 #include "pack/packed.h"
 
+#include <float.h>
 #include <math.h>
 
 #include "pack/scan.h"
@@ -30,7 +31,7 @@ cg_packed cg_lay_out_panels(const cg_machine *machine, cg_type type, ptrdiff_t k
     set_size(&packed, cg_ceil_div(n, width) * spacing, machine);
     if (width == 1) {
         packed.matrix.col_stride = spacing;
-    } else if (n > width || type < CG_F32) {
+    } else if (n > width || !cg_is_full_float(type)) {
         packed.matrix.panel_cols = (short)width;
         packed.matrix.panel_stride = spacing;
         packed.matrix.row_group = (unsigned char)group;
@@ -41,11 +42,11 @@ cg_packed cg_lay_out_panels(const cg_machine *machine, cg_type type, ptrdiff_t k
 
 cg_packed cg_lay_out_packed(const cg_machine *machine, cg_type type, ptrdiff_t k, ptrdiff_t n) {
     const cg_kernel *kernel = cg_storing_kernel(machine, type);
-    if (type >= CG_F32)
+    if (cg_is_full_float(type))
         return cg_lay_out_panels(machine, type, k, n, (int)cg_clamp(n, 1, kernel->nr), 1);
     if (!kernel || n <= machine->arch->paths.most_dot_cols)
         return cg_lay_out_panels(machine, type, k, n, 1, 1);
-    return cg_lay_out_panels(machine, type, k, n, kernel->nr, kernel->b_group);
+    return cg_lay_out_panels(machine, type, k, n, kernel->nr, kernel->b.group);
 }
 
 /* Every group's first rows form a plain matrix, and so do its second ones. */
@@ -125,6 +126,17 @@ cg_packed cg_sides_of(const cg_packed *packed, bool offsets) {
     sides.matrix.panel_cols = CG_QUANTISED_COLS;
     sides.matrix.panel_stride = q->panel_stride;
     return sides;
+}
+
+void cg_bound_quantised(const cg_machine *machine, cg_packed *packed) {
+    const cg_quantised *q = &packed->quantised;
+    double bound = FLT_MIN; /* 0 would mean that none is known */
+    for (int offsets = 0; offsets <= q->has_offsets && q->groups && packed->n; offsets++) {
+        const cg_matrix sides = cg_sides_of(packed, offsets).matrix;
+        bound += (offsets ? 1 : 1 << q->bits) *
+                 cg_scan_block(machine->isa->loops, sides, CG_F32, q->groups, packed->n);
+    }
+    packed->matrix.bound = (float)bound;
 }
 
 void cg_exchange_integers(const cg_packed *packed, cg_matrix plain, bool storing, ptrdiff_t i,

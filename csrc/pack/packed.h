@@ -31,6 +31,8 @@ void cg_lay_out_quantised(const cg_machine *machine, cg_packed *packed);
 void cg_place_quantised(cg_packed *packed, char *memory);
 /* Its scales or its offsets, to be filled or unpacked like any matrix. */
 cg_packed cg_sides_of(const cg_packed *packed, bool offsets);
+/* Notes how large its values can be, once the scales and the offsets are filled in. */
+void cg_bound_quantised(const cg_machine *machine, cg_packed *packed);
 /* Copies its integers from or to rows by cols of a matrix of bytes, from element (i, j) on. */
 void cg_exchange_integers(const cg_packed *packed, cg_matrix plain, bool storing, ptrdiff_t i,
                           ptrdiff_t j, ptrdiff_t rows, ptrdiff_t cols);

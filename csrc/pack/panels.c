@@ -13,6 +13,16 @@ typedef struct {
 _Static_assert(sizeof(word_buffer) >= (size_t)SHORT_PANEL_WORDS * CG_MAX_PANEL_BYTES,
                "a short panel is transposed in one buffer");
 
+/* What an operand is packed into: one kernel's words, of a's type or of b's. */
+typedef struct {
+    const cg_kernel *kernel;
+    cg_type type;
+} word_kind;
+
+CG_INLINE word_kind words_of_b(const cg_kernel *kernel) {
+    return (word_kind){kernel, kernel->b.type};
+}
+
 /* Bools become bits straight from their own memory if its rows are contiguous, and else by pieces.
  */
 void cg_pack_bits(const cg_loops *loops, char *to, ptrdiff_t to_stride, cg_matrix from,
@@ -35,28 +45,28 @@ void cg_pack_bits(const cg_loops *loops, char *to, ptrdiff_t to_stride, cg_matri
 }
 
 /* `from` is count by k, and each of its rows becomes a row of words. Zeros fill the last word. */
-static void words_along_k(cg_format format, char *to, ptrdiff_t to_stride, cg_matrix from,
+static void words_along_k(word_kind kind, char *to, ptrdiff_t to_stride, cg_matrix from,
                           ptrdiff_t count, ptrdiff_t k) {
-    const cg_kernel *kernel = format.kernel;
-    if (cg_reads_bits(kernel)) {
+    const cg_kernel *kernel = kind.kernel;
+    if (cg_is_bits(&kernel->a)) {
         cg_pack_bits(kernel->loops, to, to_stride, from, count, k, true);
         return;
     }
     const ptrdiff_t last = (cg_words(kernel, k) - 1) * kernel->word;
     for (ptrdiff_t i = 0; k & (kernel->group - 1) && i < count; i++)
         memset(to + i * to_stride + last, 0, sizeof(uint32_t));
-    cg_copy(kernel->loops, cg_row_major(to, format.type, to_stride), from, count, k);
+    cg_copy(kernel->loops, cg_row_major(to, kind.type, to_stride), from, count, k);
 }
 
-static void groups_across_k(cg_format format, char *to, ptrdiff_t to_stride, cg_matrix from,
+static void groups_across_k(word_kind kind, char *to, ptrdiff_t to_stride, cg_matrix from,
                             ptrdiff_t k, ptrdiff_t length) {
-    const cg_loops *loops = format.kernel->loops;
-    const ptrdiff_t group = format.kernel->group, size = cg_size_of(format.type);
+    const cg_loops *loops = kind.kernel->loops;
+    const ptrdiff_t group = kind.kernel->group, size = cg_size_of(kind.type);
     const ptrdiff_t row_bytes = size * length, height = cg_round_down(CG_PIECE / row_bytes, group);
     word_buffer buffer;
     for (ptrdiff_t top = 0; top < k; top += height) {
         const ptrdiff_t high = cg_min(height, k - top);
-        cg_copy(loops, cg_row_major(buffer.bytes, format.type, row_bytes), cg_from(from, top, 0),
+        cg_copy(loops, cg_row_major(buffer.bytes, kind.type, row_bytes), cg_from(from, top, 0),
                 high, length);
         memset(buffer.bytes + high * row_bytes, 0, (size_t)((-high & (group - 1)) * row_bytes));
         for (ptrdiff_t p = 0; p < high; p += group, to += to_stride)
@@ -66,25 +76,25 @@ static void groups_across_k(cg_format format, char *to, ptrdiff_t to_stride, cg_
 
 /* `from` is k by length, and each group of its rows becomes a row of words, which for a grouped
  * kernel must fit in a word_buffer. */
-static void words_across_k(cg_format format, char *to, ptrdiff_t to_stride, cg_matrix from,
+static void words_across_k(word_kind kind, char *to, ptrdiff_t to_stride, cg_matrix from,
                            ptrdiff_t k, ptrdiff_t length) {
-    const cg_kernel *kernel = format.kernel;
+    const cg_kernel *kernel = kind.kernel;
     if (kernel->group == 1)
-        cg_copy(kernel->loops, cg_row_major(to, format.type, to_stride), from, k, length);
-    else if (cg_reads_bits(kernel))
+        cg_copy(kernel->loops, cg_row_major(to, kind.type, to_stride), from, k, length);
+    else if (cg_is_bits(&kernel->a))
         cg_pack_bits(kernel->loops, to, to_stride, from, k, length, false);
     else
-        groups_across_k(format, to, to_stride, from, k, length);
+        groups_across_k(kind, to, to_stride, from, k, length);
 }
 
 /* Grouping takes a call for every word across k, so a few columns are better gathered along k. */
 static bool too_short_to_group(const cg_kernel *kernel, ptrdiff_t length) {
-    return kernel->group > 1 && !cg_reads_bits(kernel) && length < SHORTEST_GROUPED;
+    return kernel->group > 1 && !cg_is_bits(&kernel->a) && length < SHORTEST_GROUPED;
 }
 
 /* Whether `from` is the kernel's words already. */
-static bool is_words(cg_format format, const cg_matrix *from) {
-    return format.kernel->group == 1 && cg_holds(from, format.type) && !from->panel_cols;
+static bool is_words(word_kind kind, const cg_matrix *from) {
+    return kind.kernel->group == 1 && cg_holds(from, kind.type) && !from->panel_cols;
 }
 
 /* Copies rows by cols words so that the rows of `from` become the columns of `to`. */
@@ -93,33 +103,35 @@ static void transpose_words(const cg_kernel *kernel, char *to, ptrdiff_t to_stri
     cg_copy(kernel->loops, cg_transposed(cg_row_major(to, from.type, to_stride)), from, rows, cols);
 }
 
-CG_NOINLINE void round_rows(const cg_kernel *kernel, char *to, ptrdiff_t row_stride, cg_matrix from,
-                            ptrdiff_t rows, ptrdiff_t k) {
+CG_NOINLINE void encode_rows(const cg_kernel *kernel, const cg_format *format, char *to,
+                             ptrdiff_t row_stride, cg_matrix from, ptrdiff_t rows, ptrdiff_t k) {
     cg_piece buffer;
-    const ptrdiff_t room = CG_PIECE / sizeof(float);
+    const ptrdiff_t room = CG_PIECE / cg_size_of(format->type);
     for (ptrdiff_t i = 0; i < rows; i++)
         for (ptrdiff_t p = 0; p < k; p += room) {
             const ptrdiff_t count = cg_min(room, k - p);
-            kernel->round_row(
+            format->encode(
                 to + i * row_stride + cg_words(kernel, p) * kernel->word,
-                cg_read(kernel->loops, &buffer, CG_F32, cg_from(from, i, p), 1, count), count);
+                cg_read(kernel->loops, &buffer, format->type, cg_from(from, i, p), 1, count),
+                count);
         }
 }
 
-void cg_pack_rows(cg_format format, char *to, ptrdiff_t row_stride, cg_matrix from, ptrdiff_t rows,
-                  ptrdiff_t k) {
-    const cg_kernel *kernel = format.kernel;
-    if (kernel->round_row) {
-        round_rows(kernel, to, row_stride, from, rows, k);
+/* rows by k, into rows of words. */
+static void pack_rows(const cg_kernel *kernel, const cg_format *format, char *to,
+                      ptrdiff_t row_stride, cg_matrix from, ptrdiff_t rows, ptrdiff_t k) {
+    const word_kind kind = {kernel, format->type};
+    if (format->encode) {
+        encode_rows(kernel, format, to, row_stride, from, rows, k);
         return;
     }
     if (cg_runs_along_rows(&from, rows, k) || too_short_to_group(kernel, rows) ||
         cg_is_scattered(&from)) {
-        words_along_k(format, to, row_stride, from, rows, k);
+        words_along_k(kind, to, row_stride, from, rows, k);
         return;
     }
     from = cg_transposed(from);
-    if (is_words(format, &from)) {
+    if (is_words(kind, &from)) {
         transpose_words(kernel, to, row_stride, from, k, rows);
         return;
     }
@@ -129,7 +141,7 @@ void cg_pack_rows(cg_format format, char *to, ptrdiff_t row_stride, cg_matrix fr
     for (ptrdiff_t p = 0; p < k; p += depth)
         for (ptrdiff_t i = 0; i < rows; i += width) {
             const ptrdiff_t deep = cg_min(depth, k - p), wide = cg_min(width, rows - i);
-            words_across_k(format, buffer.bytes, stride, cg_from(from, p, i), deep, wide);
+            words_across_k(kind, buffer.bytes, stride, cg_from(from, p, i), deep, wide);
             transpose_words(kernel, to + i * row_stride + cg_words(kernel, p) * kernel->word,
                             row_stride, cg_row_major(buffer.bytes, kernel->sum, stride),
                             cg_words(kernel, deep), wide);
@@ -141,13 +153,13 @@ void cg_pack_slab(const cg_kernel *kernel, char *to, ptrdiff_t row_stride, cg_ma
     const ptrdiff_t width =
         kernel->group == 1 ? cols : (ptrdiff_t)sizeof(word_buffer) / kernel->word;
     for (ptrdiff_t j = 0; j < cols; j += width)
-        words_across_k(cg_format_of_b(kernel), to + j * kernel->word, row_stride,
-                       cg_from(from, 0, j), k, cg_min(width, cols - j));
+        words_across_k(words_of_b(kernel), to + j * kernel->word, row_stride, cg_from(from, 0, j),
+                       k, cg_min(width, cols - j));
 }
 
 static void panels_from_rows(const cg_kernel *kernel, char *to, ptrdiff_t panel_stride,
                              cg_matrix from, ptrdiff_t k, ptrdiff_t cols) {
-    if (from.col_stride == kernel->word && is_words(cg_format_of_b(kernel), &from)) {
+    if (from.col_stride == kernel->word && is_words(words_of_b(kernel), &from)) {
         kernel->to_panels(to, panel_stride, from.data, from.row_stride, k, cols);
         return;
     }
@@ -162,7 +174,7 @@ static void panels_from_rows(const cg_kernel *kernel, char *to, ptrdiff_t panel_
     for (ptrdiff_t p = 0; p < k; p += depth)
         for (ptrdiff_t j = 0; j < cols; j += width) {
             const ptrdiff_t deep = cg_min(depth, k - p), wide = cg_min(width, cols - j);
-            words_across_k(cg_format_of_b(kernel), buffer.bytes, stride, cg_from(from, p, j), deep,
+            words_across_k(words_of_b(kernel), buffer.bytes, stride, cg_from(from, p, j), deep,
                            wide);
             kernel->to_panels(to + j / kernel->nr * panel_stride + cg_words(kernel, p) * row_bytes,
                               panel_stride, buffer.bytes, stride, cg_words(kernel, deep), wide);
@@ -179,8 +191,8 @@ static void panels_from_short_columns(const cg_kernel *kernel, char *to, ptrdiff
         const ptrdiff_t wide = cg_min(width, cols - j), stride = wide * kernel->word;
         cg_matrix columns = cg_from(from, j, 0);
         word_buffer buffer;
-        if (!is_words(cg_format_of_b(kernel), &from)) {
-            words_along_k(cg_format_of_b(kernel), buffer.bytes, column_bytes, columns, wide, k);
+        if (!is_words(words_of_b(kernel), &from)) {
+            words_along_k(words_of_b(kernel), buffer.bytes, column_bytes, columns, wide, k);
             columns = cg_row_major(buffer.bytes, kernel->sum, column_bytes);
         }
         transpose_words(kernel, transposed.bytes, stride, columns, wide, words);
@@ -197,8 +209,8 @@ static void panel_from_columns(const cg_kernel *kernel, char *to, cg_matrix from
      * that read as denormals. */
     if (cols % kernel->lanes)
         memset(to, 0, (size_t)(cg_words(kernel, k) * row_bytes));
-    if (is_words(cg_format_of_b(kernel), &from) || (kernel->group == 1 && cg_is_scattered(&from))) {
-        cg_copy(kernel->loops, cg_transposed(cg_row_major(to, kernel->b_type, row_bytes)), from,
+    if (is_words(words_of_b(kernel), &from) || (kernel->group == 1 && cg_is_scattered(&from))) {
+        cg_copy(kernel->loops, cg_transposed(cg_row_major(to, kernel->b.type, row_bytes)), from,
                 cols, k);
         return;
     }
@@ -208,7 +220,7 @@ static void panel_from_columns(const cg_kernel *kernel, char *to, cg_matrix from
     for (ptrdiff_t j = 0; j < cols; j += height)
         for (ptrdiff_t p = 0; p < k; p += depth) {
             const ptrdiff_t high = cg_min(height, cols - j), deep = cg_min(depth, k - p);
-            words_along_k(cg_format_of_b(kernel), buffer.bytes, stride, cg_from(from, j, p), high,
+            words_along_k(words_of_b(kernel), buffer.bytes, stride, cg_from(from, j, p), high,
                           deep);
             transpose_words(kernel, to + cg_words(kernel, p) * row_bytes + j * kernel->word,
                             row_bytes, cg_row_major(buffer.bytes, kernel->sum, stride), high,
@@ -223,13 +235,14 @@ static void expand_panels(const cg_kernel *kernel, char *to, ptrdiff_t panel_str
         const ptrdiff_t wide = cg_min(kernel->nr, cols - j);
         if (wide % kernel->lanes) /* as in panel_from_columns */
             memset(to, 0, (size_t)(k * row_bytes));
-        cg_copy(kernel->loops, cg_row_major(to, kernel->b_type, row_bytes), cg_from(from, 0, j), k,
+        cg_copy(kernel->loops, cg_row_major(to, kernel->b.type, row_bytes), cg_from(from, 0, j), k,
                 wide);
     }
 }
 
-void cg_pack_panels(const cg_kernel *kernel, char *to, ptrdiff_t panel_stride, cg_matrix from,
-                    ptrdiff_t k, ptrdiff_t cols) {
+/* k by cols of b, into panels nr wide. */
+static void pack_panels(const cg_kernel *kernel, char *to, ptrdiff_t panel_stride, cg_matrix from,
+                        ptrdiff_t k, ptrdiff_t cols) {
     if (from.quantised) {
         expand_panels(kernel, to, panel_stride, from, k, cols);
         return;
@@ -246,4 +259,43 @@ void cg_pack_panels(const cg_kernel *kernel, char *to, ptrdiff_t panel_stride, c
     for (ptrdiff_t j = 0; j < cols; j += kernel->nr, to += panel_stride)
         panel_from_columns(kernel, to, cg_transposed(cg_from(from, 0, j)),
                            cg_min(kernel->nr, cols - j), k);
+}
+
+/* Side data follows each run, so a format that has any is packed run by run. */
+static ptrdiff_t packed_at_once(const cg_plan *plan, const cg_format *format, ptrdiff_t k) {
+    return format->side_bytes ? plan->blocks.kc : k;
+}
+
+void cg_pack_a(const cg_plan *plan, char *to, const cg_matrix *from, ptrdiff_t rows, ptrdiff_t k) {
+    const cg_kernel *kernel = plan->route.kernel;
+    const cg_format *format = &kernel->a;
+    const ptrdiff_t stride = plan->blocks.a_stride, run = packed_at_once(plan, format, k);
+    for (ptrdiff_t p = 0; p < k; p += run) {
+        const ptrdiff_t count = cg_min(run, k - p);
+        pack_rows(kernel, format, to, stride, cg_from(*from, 0, p), rows, count);
+        if (format->after_packing)
+            format->after_packing(&(cg_packed_run){to, rows, cg_words(kernel, count), stride,
+                                                   kernel->word, plan->problem.b.type});
+        to += cg_line_bytes(kernel, format, count, run);
+    }
+}
+
+void cg_pack_b(const cg_plan *plan, char *to, const cg_matrix *from, ptrdiff_t k, ptrdiff_t cols) {
+    const cg_kernel *kernel = plan->route.kernel;
+    const cg_format *format = &kernel->b;
+    const ptrdiff_t stride = plan->blocks.b_stride, nr = kernel->nr,
+                    run = packed_at_once(plan, format, k);
+    if (plan->route.form == CG_FORM_DOT) {
+        pack_rows(kernel, format, to, stride, cg_transposed(*from), cols, k);
+        return;
+    }
+    for (ptrdiff_t p = 0; p < k; p += run) {
+        const ptrdiff_t count = cg_min(run, k - p);
+        pack_panels(kernel, to, stride, cg_from(*from, p, 0), count, cols);
+        for (ptrdiff_t j = 0; format->after_packing && j < cols; j += nr)
+            format->after_packing(&(cg_packed_run){to + j / nr * stride, cg_min(nr, cols - j),
+                                                   cg_words(kernel, count), kernel->word,
+                                                   nr * kernel->word, plan->problem.a.type});
+        to += nr * cg_line_bytes(kernel, format, count, run);
+    }
 }

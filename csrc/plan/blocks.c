@@ -3,6 +3,8 @@
 
 #include <math.h>
 
+#include "core/consumer.h"
+
 /* These keep a call's memory within its promised bound. */
 enum {
     SHARED_BUDGET = 40 * CG_MIB, /* for all blocks of a and scratch that threads share */
@@ -33,7 +35,8 @@ static void size_small(cg_blocks *blocks, const cg_problem *p, const cg_route *r
         (route->a == CG_PACKED ? p->m * p->k : 0) + (route->b == CG_PACKED ? p->k * p->n : 0);
     blocks->kc = blocks->depth = p->k;
     blocks->chunk = grain;
-    if (route->across) { /* an odd number of lines, so that staged elements spread over the sets */
+    if (route->form ==
+        CG_FORM_ACROSS) { /* an odd number of lines, so that staged elements spread over the sets */
         const ptrdiff_t elements = p->m * p->k + p->k * p->n + p->m * p->n;
         const ptrdiff_t in_line = CG_LINE / route->kernel->word;
         blocks->chunk =
@@ -49,26 +52,28 @@ static ptrdiff_t choose_run(const facts *f, ptrdiff_t mr) {
     const cg_kernel *kernel = f->kernel;
     const cg_route *route = f->route;
     const ptrdiff_t unit =
-        p->b.quantised ? CG_BLOCK : (route->dot ? kernel->lanes : 1) * cg_depth_unit(kernel);
+        p->b.quantised ? CG_BLOCK
+                       : (route->form == CG_FORM_DOT ? kernel->lanes : 1) * cg_depth_unit(kernel);
     const ptrdiff_t n = f->part->n;
     if (cg_has_fixed_runs(p))
         return CG_REPRODUCIBLE_RUN;
     if (f->asked->kc > 0)
         return cg_round_up(f->tuning.kc, unit);
-    if (kernel->quantised_bits)
+    if (route->form == CG_FORM_DECODE)
         return even_part(f->part->k, f->limits->streamed_run, unit);
-    if (route->stream)
+    if (route->form == CG_FORM_STREAM)
         return even_part(f->part->k, f->limits->streamed_run * unit, CG_SLAB * unit);
     ptrdiff_t longest = (ptrdiff_t)((double)f->tuning.kc * f->limits->run_stretch);
-    const ptrdiff_t step_bytes = (route->dot ? n : kernel->nr) * (ptrdiff_t)kernel->word;
+    const ptrdiff_t step_bytes =
+        (route->form == CG_FORM_DOT ? n : kernel->nr) * (ptrdiff_t)kernel->word;
     const ptrdiff_t fits_l2 = cg_l2_budget(f->machine) / step_bytes;
     const bool one_stream = cg_abs(p->a.col_stride) <= f->machine->arch->packing.dense_bytes &&
                             f->part->m <= mr && !cg_is_scattered(&p->a);
-    if (route->dot && n > cg_dot_width(n, kernel->parts)) {
+    if (route->form == CG_FORM_DOT && n > cg_dot_width(n, kernel->parts)) {
         const ptrdiff_t strip_fits_l1 = f->machine->l1.size / 2 / (mr * kernel->word);
         longest = cg_min(strip_fits_l1, fits_l2) * kernel->group;
-    } else if (n <= kernel->nr &&
-               (cg_runs_along_rows(&p->a, p->m, p->k) || one_stream || route->tall)) {
+    } else if (n <= kernel->nr && (cg_runs_along_rows(&p->a, p->m, p->k) || one_stream ||
+                                   route->form == CG_FORM_TALL)) {
         longest = cg_min(f->limits->unreused_run, fits_l2) * kernel->group;
     } else if (route->a == CG_IN_PLACE && p->a.col_stride != kernel->word) {
         /* With so few bytes in a step, a run that fits in L1 would be mostly its set-up. */
@@ -80,14 +85,11 @@ static ptrdiff_t choose_run(const facts *f, ptrdiff_t mr) {
     return even_part(f->part->k, longest, cg_depth_grain(p, step, f->limits->longest_boxed_run));
 }
 
-static ptrdiff_t row_stride_for(const facts *f, ptrdiff_t elements) {
-    if (f->kernel->round_row)
-        elements = cg_round_up(elements, CG_BLOCK);
-    return cg_packed_stride(f->machine, f->p->sum, cg_words(f->kernel, elements) * f->kernel->word);
-}
-
-static ptrdiff_t panel_stride_for(const facts *f, ptrdiff_t elements) {
-    return row_stride_for(f, cg_round_up(elements, f->kernel->group) * f->kernel->nr);
+/* The distance between packed lines of so many elements, or between panels of `lines` of them. */
+static ptrdiff_t stride_for(const facts *f, const cg_format *format, ptrdiff_t lines,
+                            ptrdiff_t elements, ptrdiff_t run) {
+    return cg_packed_stride(f->machine, f->p->sum,
+                            lines * cg_line_bytes(f->kernel, format, elements, run));
 }
 
 static void size_thin(cg_blocks *blocks, const facts *f) {
@@ -96,13 +98,14 @@ static void size_thin(cg_blocks *blocks, const facts *f) {
     const cg_division *part = f->part;
     const cg_thread_limits *sharing = &f->machine->arch->threads;
     const ptrdiff_t word = kernel->word,
-                    wide = (kernel->quantised_bits ? 1 : f->limits->thin_panels) * kernel->nr;
+                    wide =
+                        (route->form == CG_FORM_DECODE ? 1 : f->limits->thin_panels) * kernel->nr;
     const ptrdiff_t column_bytes = part->m * word * kernel->parts;
     /* Whole rows make the longest streams, but the sums, and a packed slab, have to stay in L2. */
     ptrdiff_t widest = 2 * f->limits->scratch_bytes / column_bytes;
     if (route->b == CG_PACKED)
         widest = cg_min(widest, sharing->stream_bytes / word);
-    const ptrdiff_t most_tasks = kernel->quantised_bits && route->a == CG_PACKED
+    const ptrdiff_t most_tasks = route->form == CG_FORM_DECODE && route->a == CG_PACKED
                                      ? sharing->quantised_tasks
                                      : sharing->thin_tasks;
     const ptrdiff_t tasks = route->b == CG_PREPACKED && part->threads > 1 ? most_tasks : 1;
@@ -110,13 +113,14 @@ static void size_thin(cg_blocks *blocks, const facts *f) {
     blocks->block_cols = even_part(part->n, cg_round_up(cg_min(widest, share), wide), wide);
     blocks->nc = route->b == CG_PREPACKED ? wide : blocks->block_cols;
     blocks->mc = part->m;
-    blocks->interleave = route->stream && f->p->mode != CG_REPRODUCIBLE;
+    blocks->look_ahead &= part->m > f->limits->unfetched_rows;
+    blocks->interleave = route->form == CG_FORM_STREAM && f->p->mode != CG_REPRODUCIBLE;
     blocks->depth =
         route->a == CG_IN_PLACE
             ? cg_round_up(part->k, blocks->kc)
             : cg_round_down(f->limits->scratch_bytes / column_bytes * kernel->group, blocks->kc);
     if (route->a == CG_PACKED)
-        blocks->a_stride = row_stride_for(f, cg_min(blocks->depth, part->k));
+        blocks->a_stride = stride_for(f, &kernel->a, 1, cg_min(blocks->depth, part->k), blocks->kc);
     if (route->b == CG_PACKED) {
         /* Narrow slabs are packed several at a time, and dense, so that it is one long copy. */
         const ptrdiff_t row_bytes = cg_min(blocks->nc, part->n) * word;
@@ -144,7 +148,7 @@ static ptrdiff_t threads_abreast(const cg_division *part) {
 static ptrdiff_t choose_block_width(const facts *f, const cg_blocks *blocks) {
     const cg_kernel *kernel = f->kernel;
     const cg_division *part = f->part;
-    if (f->route->dot)
+    if (f->route->form == CG_FORM_DOT)
         return part->n;
     ptrdiff_t widest = f->tuning.nc;
     if (f->asked->nc <= 0) { /* the same bytes, for this product's runs */
@@ -173,8 +177,8 @@ static ptrdiff_t choose_chunk(const cg_blocks *blocks, const facts *f, bool alon
     const ptrdiff_t row_bytes = cg_words(f->kernel, cg_min(blocks->depth, part->k)) * word;
     const bool streamed = blocks->interleave;
     ptrdiff_t rows = (streamed ? limits->streamed_bytes : limits->chunk_bytes) / row_bytes;
-    if (streamed && f->p->selection) /* which reads the rows again, for their lengths */
-        rows = f->machine->arch->search.staged_bytes / row_bytes;
+    if (streamed && f->p->consumer)
+        rows = f->p->consumer->reread_bytes / row_bytes;
     rows = along_k ? rows : cg_max(rows, limits->transposed_rows);
     rows =
         cg_min(rows, (streamed && part->direct ? limits->streamed_bytes : limits->scratch_bytes) /
@@ -239,16 +243,19 @@ static void size_blocked(cg_blocks *blocks, const facts *f) {
     blocks->depth = deepen ? cg_round_down(fitting * kernel->group, blocks->kc) : blocks->kc;
     blocks->keeps_sums = !part->direct && part->k > blocks->depth;
     blocks->interleave = route->a == CG_IN_PLACE && along_k && blocks->look_ahead &&
-                         (route->dot || (part->n <= kernel->nr && !p->selection)) &&
+                         (route->form == CG_FORM_DOT || (part->n <= kernel->nr && !p->consumer)) &&
                          !part->triangle && !cg_are_points(p->sum, part->n, part->k);
     blocks->chunk = choose_chunk(blocks, f, along_k);
     blocks->threads = count_busy_threads(blocks, f);
+    blocks->chunks_to_help =
+        route->b == CG_PACKED ? cg_ceil_div(f->machine->arch->threads.rows_to_help, blocks->chunk)
+                              : 1;
 
     const ptrdiff_t depth = cg_min(blocks->depth, part->k);
     if (route->a != CG_IN_PLACE)
-        blocks->a_stride = row_stride_for(f, depth);
+        blocks->a_stride = stride_for(f, &kernel->a, 1, depth, blocks->kc);
     if (route->b == CG_PACKED)
-        blocks->b_stride = (route->dot ? row_stride_for : panel_stride_for)(f, depth);
+        blocks->b_stride = stride_for(f, &kernel->b, cg_panel_cols(route), depth, blocks->kc);
     size_outer_block(blocks, f);
     if (!part->direct) {
         const ptrdiff_t cols = blocks->keeps_sums ? blocks->block_cols : blocks->nc;
@@ -260,11 +267,11 @@ cg_blocks cg_choose_blocks(const cg_problem *p, const cg_route *route, const cg_
                            const cg_machine *machine) {
     const cg_kernel *kernel = route->kernel;
     const cg_block_limits *limits = &machine->arch->blocks;
-    cg_blocks blocks = {.mr = route->tall ? CG_TALL_ROWS : kernel->mr,
+    cg_blocks blocks = {.mr = route->form == CG_FORM_TALL ? CG_TALL_ROWS : kernel->mr,
                         .threads = division->threads};
-    if (route->dot)
+    if (route->form == CG_FORM_DOT)
         blocks.mr = cg_dot_rows(p->n, kernel->parts, kernel->dot_sums);
-    if (!route->dot || cg_reads_bits(kernel))
+    if (route->form != CG_FORM_DOT || cg_is_bits(&kernel->a))
         blocks.k_shift = __builtin_ctz((unsigned)kernel->group);
     const double result = (double)p->m * (double)p->n;
     const double elements =

@@ -4,7 +4,7 @@
 
 #include "plan/division.h"
 
-/* Only kc affects rounding, and it does not depend on the thread count. */
+/* kc sets the order of the sums, so it must not depend on the thread count. The others may. */
 typedef struct {
     ptrdiff_t mr;
     ptrdiff_t kc;    /* a run: terms in one chain of multiply-adds */
@@ -16,6 +16,7 @@ typedef struct {
     ptrdiff_t mc, block_cols; /* the part of the result that is in progress at one time */
     int threads;              /* as many of the division's as get a part */
     ptrdiff_t row_groups;     /* blocked: threads that can work on one block of b */
+    ptrdiff_t chunks_to_help; /* blocked: a thread joins another's task if so many are left */
 
     ptrdiff_t a_stride, b_stride, c_stride; /* bytes between packed rows, panels, scratch rows */
     bool shares_a;   /* a is packed once, by the first thread that needs it; else by each */

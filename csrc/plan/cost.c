@@ -74,18 +74,19 @@ double cg_estimate(const cg_route *route, const cg_problem *p, const cg_machine 
     const cg_costs *costs = &machine->arch->costs;
     const double m = (double)p->m, n = (double)p->n, k = (double)p->k;
     const double a_bytes = m * k * (double)cg_size_of(p->a.type);
-    double cycles = m * (route->dot    ? cg_dot_cycles
-                         : route->tall ? tall_cycles
-                                       : cg_tile_cycles)(p, kernel, costs);
+    double cycles = m * (route->form == CG_FORM_DOT    ? cg_dot_cycles
+                         : route->form == CG_FORM_TALL ? tall_cycles
+                                                       : cg_tile_cycles)(p, kernel, costs);
     if (route->a != CG_IN_PLACE)
-        cycles += m * k * packing(&p->a, p->m, p->k, kernel->a_type, kernel, costs);
+        cycles += m * k * packing(&p->a, p->m, p->k, kernel->a.type, kernel, costs);
     if (p->b.quantised) {
         cycles += k * n * costs->expand;
     } else if (route->b == CG_PACKED) {
         const cg_matrix columns = cg_transposed(p->b);
         cycles += k * n *
-                  (route->dot ? packing(&columns, p->n, p->k, kernel->b_type, kernel, costs)
-                              : packing(&p->b, p->k, p->n, kernel->b_type, kernel, costs));
+                  (route->form == CG_FORM_DOT
+                       ? packing(&columns, p->n, p->k, kernel->b.type, kernel, costs)
+                       : packing(&p->b, p->k, p->n, kernel->b.type, kernel, costs));
     }
     const double out_bytes = m * n * (double)cg_size_of(p->out.type);
     const bool scatters = !route->direct && !cg_runs_along_rows(&p->out, p->m, p->n);

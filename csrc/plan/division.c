@@ -11,6 +11,9 @@ enum {
     NARROWEST_PART = 256, /* columns, so that a part of a larger result is not a sliver */
 };
 
+/* Whole words, and whole groups of a stored b's rows, for every kernel. */
+enum { SLICE_UNIT = 256 };
+
 static ptrdiff_t at_most(double value, ptrdiff_t limit) {
     return value < (double)limit ? cg_max((ptrdiff_t)value, 1) : limit;
 }
@@ -42,7 +45,8 @@ static ptrdiff_t choose_slice(const cg_problem *p, const cg_route *route, const 
     const cg_thread_limits *limits = &arch->threads;
     const cg_kernel *kernel = route->kernel;
     const bool fixed_runs = cg_has_fixed_runs(p);
-    /* Scratch holds plain sums, but this mode applies alpha to each run and beta before them. */
+    /* This mode applies beta first and alpha to each run. Where the kernel cannot do that in out,
+     * each run becomes a slice, so that the epilogue does. */
     if (fixed_runs && !route->direct && !cg_is_unscaled(p))
         return p->k > CG_REPRODUCIBLE_RUN ? CG_REPRODUCIBLE_RUN : 0;
     const bool thin = route->path == CG_THIN;
@@ -63,11 +67,13 @@ static ptrdiff_t choose_slice(const cg_problem *p, const cg_route *route, const 
         return 0;
     if (fixed_runs) /* any split gives the same bits here, so it is made only for threads */
         return d->threads > 1 ? CG_REPRODUCIBLE_RUN : 0;
-    const ptrdiff_t unit = (ptrdiff_t)(route->stream ? CG_SLAB : CG_TICK) * kernel->group;
+    const ptrdiff_t unit =
+        (ptrdiff_t)(route->form == CG_FORM_STREAM ? CG_SLAB : CG_TICK) * kernel->group;
     const ptrdiff_t grain =
         cg_depth_grain(p, cg_depth_unit(kernel), arch->blocks.longest_boxed_run);
     return cg_round_up(cg_ceil_div(p->k, slices),
-                       route->stream || grain == cg_depth_unit(kernel) ? unit : grain);
+                       route->form == CG_FORM_STREAM || grain == cg_depth_unit(kernel) ? unit
+                                                                                       : grain);
 }
 
 /* Narrows the division to one slice of one part of the result. */
@@ -106,12 +112,17 @@ cg_division cg_divide(const cg_problem *p, const cg_route *route, const cg_machi
     if (p->axes)
         d.grain = at_most((double)(limits->tasks * limits->task_cycles) / route->cycles + 1,
                           cg_ceil_div(d.members, limits->tasks * threads));
-    if (route->across)
+    if (route->form == CG_FORM_ACROSS)
         d.grain = cg_round_up(d.grain, CG_LINE / route->kernel->word);
     d.member_threads = threads_across(d.members, small ? 0 : threads_fed, threads, limits);
     d.threads = small ? 1 : threads / d.member_threads;
-    if (!small && route->path != CG_SCALE && !p->selection)
+    if (!small && route->path != CG_SCALE && !p->consumer)
         d.slice = choose_slice(p, route, &d, machine->arch);
+    if (route->most_terms && p->k > route->most_terms) { /* the kernel's sums would overflow */
+        const ptrdiff_t longest = cg_round_down(route->most_terms, SLICE_UNIT);
+        d.slice = cg_min(d.slice, longest);
+        d.k = cg_round_up(cg_ceil_div(p->k, cg_ceil_div(p->k, longest)), SLICE_UNIT);
+    }
     if (d.slice)
         divide_slices(&d, p, route->kernel, threads_fed, limits);
     return d;

@@ -4,17 +4,18 @@
 
 #include "plan/route.h"
 
-/* Only `slice` affects rounding, and it depends on the thread count only where it cannot. */
+/* Split-k changes the order of the sums, so a slice's length does not depend on the thread count.
+ * Mode "reproducible" is the exception: its slices are its runs, so splitting changes no bit. */
 typedef struct {
     ptrdiff_t members, grain; /* in the stack, and as many as a thread claims at once */
     int member_threads, slice_threads, threads; /* across the stack, across slices, within one */
     bool brief;                                 /* too short to wake a sleeping thread for */
 
-    /* If not 0, k is cut in slices that are summed apart, `slice_batch` at a time. */
+    /* Split-k: if not 0, k is cut in slices that are summed apart, `slice_batch` at a time. */
     ptrdiff_t slice, slice_batch;
 
     /* The product that `threads` threads compute together: a member, or one slice of a part of it.
-     */
+     * Without split-k, a k shorter than the member's means slices that are added to out in turn. */
     ptrdiff_t m, n, k;
     bool direct;   /* the kernel updates that product's result itself */
     bool triangle; /* only a triangle is computed, as the route has it */

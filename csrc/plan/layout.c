@@ -23,13 +23,14 @@ static void lay_out_thin(cg_layout *to, const cg_route *route, const cg_blocks *
     const ptrdiff_t column_bytes = blocks->mc * route->kernel->word * route->kernel->parts;
     to->thread.a = reserve(&to->thread.bytes, blocks->mc * blocks->a_stride);
     to->thread.b = reserve(&to->thread.bytes, blocks->chunk * CG_SLAB * blocks->b_stride);
-    to->thread.carry = reserve(&to->thread.bytes, route->stream ? blocks->nc * column_bytes : 0);
+    to->thread.carry =
+        reserve(&to->thread.bytes, route->form == CG_FORM_STREAM ? blocks->nc * column_bytes : 0);
     to->thread.c = reserve(&to->thread.bytes, blocks->mc * blocks->c_stride);
 }
 
 static void lay_out_blocked(cg_layout *to, const cg_route *route, const cg_blocks *blocks) {
     const ptrdiff_t macro_tiles = blocks->row_groups * (blocks->block_cols / blocks->nc);
-    const ptrdiff_t panels = route->dot ? blocks->nc : blocks->nc / route->kernel->nr;
+    const ptrdiff_t panels = cg_div(blocks->nc, cg_panel_cols(route));
     to->product.macro_tiles = reserve(&to->product.bytes, macro_tiles * CG_LINE);
     to->thread.b = reserve(&to->thread.bytes, panels * blocks->b_stride);
     if (blocks->shares_a) {

@@ -11,8 +11,7 @@ enum { BATCH_BYTES = CG_MAX_SPARE / 10 * 9 };
 
 /* A level has seven products for the eight of four quadrants. */
 static const double PRODUCTS = 7, USUAL_PRODUCTS = 8, QUADRANTS = 4;
-/* An outer level goes over a matrix so many times, and the three matrices have so many quadrants.
- */
+/* An outer level multiplies the passes over a matrix by three. a, b and out have 12 quadrants. */
 static const double OUTER_PASSES = 3, ALL_QUADRANTS = 12;
 
 int cg_inner_levels(const cg_plan *whole, int levels) {
@@ -50,9 +49,9 @@ static double cost(const cg_plan *whole, int levels, const cg_machine *machine) 
 int cg_paying_levels(const cg_plan *whole, const cg_machine *machine) {
     const cg_problem *p = &whole->problem;
     if (p->mode != CG_FAST || cg_is_integer(p->sum) || whole->route.path != CG_BLOCKED ||
-        whole->route.kernel->group > 1 || whole->route.dot || p->b.quantised || cg_is_gram(p) ||
-        p->triangle || cg_has_scattered_input(p) ||
-        (whole->route.kernel->narrow && cg_is_complex(p->sum)))
+        whole->route.kernel->group > 1 || whole->route.form == CG_FORM_DOT ||
+        p->operation != CG_SUM_OF_PRODUCTS || p->b.quantised || cg_is_gram(p) || p->triangle ||
+        cg_has_scattered_input(p) || whole->route.kernel->uses & CG_RIVAL)
         return 0;
     const ptrdiff_t shortest = cg_min(cg_min(p->m, p->k), p->n / cg_leaf_unit(whole));
     double best = (double)p->m * (double)p->n * (double)p->k;

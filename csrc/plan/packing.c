@@ -3,21 +3,27 @@
 
 #include "plan/cost.h"
 
-static bool kernel_can_update_out(const cg_problem *p, const cg_kernel *kernel, bool dot) {
+static bool kernel_can_update_out(const cg_problem *p, const cg_kernel *kernel, bool any_stride) {
     return cg_holds(&p->out, kernel->sum) && p->scale == kernel->sum &&
-           (dot || p->out.col_stride == cg_size_of(kernel->sum)) && cg_kernel_can_scale(p) &&
-           !p->selection;
+           (any_stride || p->out.col_stride == cg_size_of(kernel->sum)) && cg_kernel_can_scale(p) &&
+           !p->consumer;
 }
 
 static void pack_for_dot(cg_route *route, const cg_problem *p) {
     const cg_kernel *kernel = route->kernel;
-    const bool a_loads = kernel->dots[p->a.type] || cg_holds(&p->a, kernel->a_type);
+    const bool a_loads = (kernel->widening_dots && kernel->widening_dots[p->a.type]) ||
+                         cg_holds(&p->a, kernel->a.type);
     const bool a_ready =
         a_loads && cg_holds(&p->a, p->a.type) && p->a.col_stride == cg_size_of(p->a.type);
     const bool b_ready =
-        cg_holds(&p->b, kernel->b_type) && p->b.row_stride == cg_size_of(p->b.type);
-    route->a = a_ready && !cg_reads_bits(kernel) ? CG_IN_PLACE : CG_PACKED;
-    route->b = b_ready && !cg_reads_bits(kernel) ? CG_IN_PLACE : CG_PACKED;
+        cg_holds(&p->b, kernel->b.type) && p->b.row_stride == cg_size_of(p->b.type);
+    route->a = a_ready && cg_is_plain_format(&kernel->a) ? CG_IN_PLACE : CG_PACKED;
+    route->b = b_ready && cg_is_plain_format(&kernel->b) ? CG_IN_PLACE : CG_PACKED;
+}
+
+/* Whether m's elements are the kernel's words already. */
+static bool holds_words(const cg_matrix *m, const cg_kernel *kernel, const cg_format *format) {
+    return kernel->group == 1 && cg_is_plain_format(format) && cg_holds(m, format->type);
 }
 
 /* Whether a walk with this stride spreads over most of L1's sets, and a block of it fits in L2. */
@@ -81,22 +87,22 @@ static void pack_for_tiles(cg_route *route, const cg_problem *p, const cg_machin
     const cg_kernel *kernel = route->kernel;
     const cg_packing_limits *limits = &machine->arch->packing;
     const cg_matrix *b = &p->b;
-    const bool a_ready = kernel->group == 1 && cg_holds(&p->a, kernel->a_type) &&
-                         (!kernel->narrow || p->a.col_stride == kernel->word);
+    const bool a_ready = holds_words(&p->a, kernel, &kernel->a) &&
+                         (!kernel->panels_only || p->a.col_stride == kernel->word);
     const bool b_ready =
-        kernel->group == 1 && cg_holds(b, kernel->b_type) && b->col_stride == kernel->word;
+        holds_words(b, kernel, &kernel->b) && !kernel->panels_only && b->col_stride == kernel->word;
     const bool prepacked = cg_is_prepacked(b, kernel);
     bool a_stays = true, b_stays = !b->panel_cols;
     if (route->path == CG_BLOCKED) {
         const ptrdiff_t few_rows = cg_pack_rows_from(machine, p->sum) - 1;
         const bool b_is_near = b_ready && !b->panel_cols && is_near(p, kernel, machine);
-        const bool can_stream = !kernel->narrow && !b->panel_cols;
+        const bool can_stream = kernel->forms[CG_FORM_STREAM] && !b->panel_cols;
         const bool thin = prepacked ? p->m <= machine->arch->paths.prepacked_rows
                                     : can_stream && has_few_rows(p, kernel, few_rows, limits);
         if (thin && !b_is_near && !p->triangle && p->n > 2 * (ptrdiff_t)kernel->nr &&
             cg_runs_along_rows(b, p->k, p->n)) {
             route->path = CG_THIN;
-            route->stream = !prepacked;
+            route->form = prepacked ? CG_FORM_TILE : CG_FORM_STREAM;
             a_stays = prepacked || (p->m == 1 && p->a.col_stride == kernel->word);
         } else {
             a_stays = a_can_stay(p, kernel, machine);
@@ -107,41 +113,40 @@ static void pack_for_tiles(cg_route *route, const cg_problem *p, const cg_machin
     route->b = prepacked ? CG_PREPACKED : b_ready && b_stays ? CG_IN_PLACE : CG_PACKED;
 }
 
-static void pack_for_quantised(cg_route *route, const cg_problem *p, const cg_machine *machine) {
+/* A b that is not made of plain elements: the kernel decodes it, or else packing does. */
+static void pack_for_encoded_b(cg_route *route, const cg_problem *p, const cg_machine *machine) {
     const cg_kernel *kernel = route->kernel;
-    bool a_stays = cg_holds(&p->a, kernel->a_type) && !kernel->round_row;
-    if (kernel->quantised_bits) {
+    bool a_stays = holds_words(&p->a, kernel, &kernel->a);
+    if (kernel->forms[CG_FORM_DECODE]) {
+        route->form = CG_FORM_DECODE;
         route->path = p->m <= machine->arch->paths.prepacked_rows ? CG_THIN : CG_BLOCKED;
         route->b = CG_PREPACKED;
         /* Rows that fall in one set of L1 have to leave room there for b's streams. */
         a_stays &= p->a.col_stride == kernel->word && 2 * p->m <= machine->l1.ways;
     } else {
         route->b = CG_PACKED;
-        a_stays = a_stays && a_can_stay(p, kernel, machine);
+        a_stays = a_stays && !kernel->panels_only && a_can_stay(p, kernel, machine);
     }
     route->a = a_stays ? CG_IN_PLACE : CG_PACKED;
 }
 
-cg_route cg_route_with(const cg_problem *p, const cg_kernel *kernel, bool small, bool dot,
-                       const cg_machine *machine) {
-    cg_route route = {.kernel = kernel, .path = small ? CG_SMALL : CG_BLOCKED, .dot = dot};
-    route.direct = kernel_can_update_out(p, kernel, dot);
-    if (dot)
-        pack_for_dot(&route, p);
-    else if (p->b.quantised)
-        pack_for_quantised(&route, p, machine);
-    else
-        pack_for_tiles(&route, p, machine);
-    route.cycles = cg_estimate(&route, p, machine);
-    return route;
+/* The form for members can only overwrite its sums. */
+static bool takes_members(const cg_route *route, const cg_problem *p) {
+    return route->path == CG_SMALL && p->axes && route->kernel->forms[CG_FORM_MEMBERS] &&
+           route->b != CG_PREPACKED && (!route->direct || cg_equals(p->scale, p->beta, 0));
 }
 
-cg_route cg_route_tall(const cg_problem *p, const cg_kernel *kernel, bool small,
+cg_route cg_route_with(const cg_problem *p, const cg_kernel *kernel, bool small, cg_form form,
                        const cg_machine *machine) {
-    cg_route route = {.kernel = kernel,
-                      .path = small ? CG_SMALL : CG_BLOCKED,
-                      .tall = true,
-                      .direct = kernel_can_update_out(p, kernel, p->n == 1)};
+    cg_route route = {.kernel = kernel, .path = small ? CG_SMALL : CG_BLOCKED, .form = form};
+    route.direct = kernel_can_update_out(
+        p, kernel, form == CG_FORM_DOT || (form == CG_FORM_TALL && p->n == 1));
+    if (form == CG_FORM_DOT)
+        pack_for_dot(&route, p);
+    if (form == CG_FORM_TILE) {
+        (p->b.quantised ? pack_for_encoded_b : pack_for_tiles)(&route, p, machine);
+        route.form = takes_members(&route, p) ? CG_FORM_MEMBERS : route.form;
+    }
     route.cycles = cg_estimate(&route, p, machine);
     return route;
 }
@@ -154,9 +159,9 @@ cg_route cg_route_across(const cg_problem *p, const cg_kernel *kernel, const cg_
     const cg_axis *axis = &p->stack[p->axes - 1];
     cg_route route = {.kernel = kernel,
                       .path = CG_SMALL,
-                      .a = packing_across(&p->a, axis->a, kernel->a_type),
-                      .b = packing_across(&p->b, axis->b, kernel->b_type),
-                      .across = true,
+                      .a = packing_across(&p->a, axis->a, kernel->a.type),
+                      .b = packing_across(&p->b, axis->b, kernel->b.type),
+                      .form = CG_FORM_ACROSS,
                       .direct =
                           kernel_can_update_out(p, kernel, true) && axis->out == kernel->word};
     route.cycles = cg_across_cycles(&route, p, &machine->arch->costs);

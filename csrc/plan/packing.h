@@ -6,16 +6,13 @@
 
 #include "plan/route.h"
 
-/* The route of this kernel, or of its dot kernel, for the product the way round that it is. */
-cg_route cg_route_with(const cg_problem *p, const cg_kernel *kernel, bool small, bool dot,
+/* The route of one of this kernel's forms, for the product the way round that it is. CG_FORM_TILE
+ * may become the form that decodes, streams or takes members, where that suits. */
+cg_route cg_route_with(const cg_problem *p, const cg_kernel *kernel, bool small, cg_form form,
                        const cg_machine *machine);
 
 /* The small route of this kernel's form whose lanes run along the last axis of the stack. */
 cg_route cg_route_across(const cg_problem *p, const cg_kernel *kernel, const cg_machine *machine);
-
-/* The route of this kernel's form for tall, dense operands, which it reads in place. */
-cg_route cg_route_tall(const cg_problem *p, const cg_kernel *kernel, bool small,
-                       const cg_machine *machine);
 
 /* A kernel applies alpha to each run. One above this could overflow there, in a sum that the later
  * runs would bring back, so it is left to the epilogue. */

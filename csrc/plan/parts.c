@@ -9,7 +9,8 @@ static bool has_parts(const cg_problem *p) {
     return cg_is_complex(p->a.type) != cg_is_complex(p->b.type) && !cg_has_fixed_runs(p) &&
            !p->a.conjugate && !p->b.conjugate && !p->b.quantised && !p->bias.data &&
            cg_has_one_alpha(p) && cg_is_real(p->scale, p->alpha.data) &&
-           cg_is_real(p->scale, p->beta) && !cg_has_scattered_input(p) && !cg_is_scattered(&p->out);
+           cg_is_real(p->scale, p->beta) && !cg_has_scattered_input(p) &&
+           !cg_is_scattered(&p->out) && p->operation == CG_SUM_OF_PRODUCTS;
 }
 
 /* Returns whether the parts are evenly spaced, so that m stays an ordinary matrix. */

@@ -4,7 +4,7 @@
 
 #include "plan/layout.h"
 
-typedef struct {
+typedef struct cg_plan {
     cg_route route;
     cg_problem problem; /* the way round that the route has it */
     cg_division division;

@@ -1,7 +1,6 @@
 /* Chooses a product's path, and which way round to compute it. */
 #include "plan/route.h"
 
-#include "kernels/registry.h"
 #include "plan/cost.h"
 #include "plan/packing.h"
 
@@ -35,10 +34,10 @@ static bool is_small(const cg_problem *p, const cg_machine *machine) {
 }
 
 static bool may_use_dot(const cg_problem *p, const cg_kernel *kernel, const cg_machine *machine) {
-    if (p->n > machine->arch->paths.most_dot_cols || p->b.panel_cols || kernel->narrow ||
-        cg_has_fixed_runs(p))
+    if (p->n > machine->arch->paths.most_dot_cols || p->b.panel_cols ||
+        !kernel->forms[CG_FORM_DOT] || cg_has_fixed_runs(p))
         return false;
-    const bool whole_words = kernel->group == 1 && cg_holds(&p->a, kernel->a_type);
+    const bool whole_words = kernel->group == 1 && cg_holds(&p->a, kernel->a.type);
     if (p->k < (ptrdiff_t)kernel->lanes * kernel->group && !whole_words)
         return false;
     return cg_runs_along_rows(&p->a, p->m, p->k) || p->m <= CG_DOT_COLS;
@@ -52,9 +51,10 @@ static bool is_dense(cg_matrix m, ptrdiff_t cols, cg_type type) {
 }
 
 static bool is_tall(const cg_problem *p, const cg_kernel *kernel, const cg_path_limits *limits) {
-    return kernel->tall && p->m <= CG_TALL_ROWS && p->n <= kernel->lanes && p->m * p->n > 1 &&
-           p->k >= limits->tall_terms && !cg_has_fixed_runs(p) && !p->triangle && !p->selection &&
-           is_dense(cg_transposed(p->a), p->m, kernel->sum) && is_dense(p->b, p->n, kernel->sum);
+    return kernel->forms[CG_FORM_TALL] && p->m <= CG_TALL_ROWS && p->n <= kernel->lanes &&
+           p->m * p->n > 1 && p->k >= limits->tall_terms && !cg_has_fixed_runs(p) && !p->triangle &&
+           !p->consumer && is_dense(cg_transposed(p->a), p->m, kernel->sum) &&
+           is_dense(p->b, p->n, kernel->sum);
 }
 
 static cg_route faster_of(cg_route first, cg_route second) {
@@ -63,19 +63,19 @@ static cg_route faster_of(cg_route first, cg_route second) {
 
 static cg_route route_for(const cg_problem *p, const cg_kernel *kernel, bool small,
                           const cg_machine *machine) {
-    cg_route route = cg_route_with(p, kernel, small, false, machine);
+    cg_route route = cg_route_with(p, kernel, small, CG_FORM_TILE, machine);
     if (may_use_dot(p, kernel, machine))
-        route = faster_of(route, cg_route_with(p, kernel, small, true, machine));
+        route = faster_of(route, cg_route_with(p, kernel, small, CG_FORM_DOT, machine));
     if (is_tall(p, kernel, &machine->arch->paths) && !(small && p->axes))
-        route = faster_of(route, cg_route_tall(p, kernel, small, machine));
-    const cg_kernel *sparing = small ? NULL : cg_kernel_for_real_b(p, machine);
-    return sparing ? faster_of(route, cg_route_with(p, sparing, false, false, machine)) : route;
+        route = faster_of(route, cg_route_with(p, kernel, small, CG_FORM_TALL, machine));
+    const cg_kernel *rival = small ? NULL : cg_rival_kernel(p, machine);
+    return rival ? faster_of(route, cg_route_with(p, rival, false, CG_FORM_TILE, machine)) : route;
 }
 
 static bool can_mirror(const cg_problem *p, const cg_machine *machine) {
     if (p->n < machine->arch->paths.gram_side || !cg_is_gram(p) || !cg_has_one_alpha(p) ||
-        p->bias.data || p->selection || !cg_equals(p->scale, p->beta, 0) ||
-        cg_is_scattered(&p->out))
+        p->bias.data || p->consumer || !cg_equals(p->scale, p->beta, 0) ||
+        cg_is_scattered(&p->out) || p->first_row != p->first_col)
         return false;
     /* A conjugated mirror image would give an imaginary zero the other sign. */
     return p->a.conjugate == p->b.conjugate ||
@@ -86,18 +86,19 @@ static bool can_mirror(const cg_problem *p, const cg_machine *machine) {
 static cg_route refined(cg_route route, const cg_problem *p, bool transposed,
                         const cg_machine *machine) {
     const bool small = route.path == CG_SMALL;
-    const cg_kernel *kernel = (small ? !p->axes : route.path == CG_BLOCKED) && !route.dot &&
-                                      !route.tall && !p->b.panel_cols
+    const cg_kernel *kernel = (small ? !p->axes : route.path == CG_BLOCKED) &&
+                                      route.form == CG_FORM_TILE && !p->b.panel_cols
                                   ? cg_reshape_tile(p, route.kernel, machine)
                                   : route.kernel;
     if (kernel != route.kernel) {
         /* With a few strips, what matters more is that b need not be packed. */
-        const cg_route reshaped = cg_route_with(p, kernel, small, false, machine);
+        const cg_route reshaped = cg_route_with(p, kernel, small, CG_FORM_TILE, machine);
         if (p->m > machine->arch->packing.few_strips * route.kernel->mr ||
             (reshaped.path == route.path && reshaped.b == route.b && p->m % kernel->mr == 0))
             route = reshaped;
     }
-    if (route.path == CG_BLOCKED && !route.tall && (p->triangle || can_mirror(p, machine))) {
+    if (route.path == CG_BLOCKED && route.form != CG_FORM_TALL &&
+        (p->triangle || can_mirror(p, machine))) {
         route.gram = true;
         route.cycles *= machine->arch->costs.gram_share;
     }
@@ -117,8 +118,8 @@ static ptrdiff_t count_interleaved(const cg_matrix *m, ptrdiff_t next, ptrdiff_t
 
 static bool runs_across(const cg_problem *p, const cg_kernel *kernel,
                         const cg_path_limits *limits) {
-    if (!p->axes || !kernel->across || p->b.panel_cols || cg_has_scattered_input(p) ||
-        cg_is_scattered(&p->out))
+    if (!p->axes || !kernel->forms[CG_FORM_ACROSS] || p->b.panel_cols ||
+        cg_has_scattered_input(p) || cg_is_scattered(&p->out))
         return false;
     const cg_axis *axis = &p->stack[p->axes - 1];
     const ptrdiff_t a = p->m * p->k, b = p->k * p->n, out = p->m * p->n;
@@ -129,13 +130,14 @@ static bool runs_across(const cg_problem *p, const cg_kernel *kernel,
            interleaved * limits->across_parts >= a + b + out;
 }
 
-cg_route cg_choose_route(const cg_problem *p, cg_bounds bounds, const cg_machine *machine) {
+CG_INLINE cg_route fastest_route(const cg_problem *p, cg_bounds bounds, const cg_machine *machine) {
     if (cg_is_empty_sum(p))
         return (cg_route){.kernel = cg_choose_kernel(p, bounds, true, machine),
                           .path = CG_SCALE,
                           .cycles = machine->arch->costs.epilogue + (double)p->m * (double)p->n};
-    const bool small = is_small(p, machine);
+    bool small = is_small(p, machine);
     const cg_kernel *kernel = cg_choose_kernel(p, bounds, small, machine);
+    small &= !kernel->panels_only; /* that path packs no panels */
     if (small && runs_across(p, kernel, &machine->arch->paths))
         return cg_route_across(p, kernel, machine);
     const cg_route route = route_for(p, kernel, small, machine);
@@ -143,11 +145,11 @@ cg_route cg_choose_route(const cg_problem *p, cg_bounds bounds, const cg_machine
     /* A lone product that converts a is planned anew on every call. */
     const bool fleeting = small && !p->axes && !cg_holds(&p->a, p->sum) &&
                           route.cycles < machine->arch->costs.second_route;
-    if (!ideal && !fleeting && !p->b.panel_cols && !p->selection) {
+    if (!ideal && !fleeting && !p->b.panel_cols && !p->consumer) {
         cg_axis axes[CG_MAX_AXES];
         cg_problem flipped = *p;
         cg_transpose(&flipped, axes);
-        if (kernel->narrow) /* which tells a's sign from b's */
+        if (!(kernel->uses & CG_GENERAL)) /* its condition may tell a from b */
             kernel = cg_choose_kernel(&flipped, (cg_bounds){bounds.b, bounds.a}, small, machine);
         const cg_route other = route_for(&flipped, kernel, small, machine);
         if (other.cycles < route.cycles)
@@ -156,7 +158,15 @@ cg_route cg_choose_route(const cg_problem *p, cg_bounds bounds, const cg_machine
     return refined(route, p, false, machine);
 }
 
-double cg_bound_to_scan_for(const cg_problem *p, const cg_machine *machine) {
-    const bool may_gain = p->a.type < CG_F32 && !cg_is_empty_sum(p) && !is_small(p, machine);
-    return may_gain ? cg_useful_bound(p, machine) : 0;
+cg_route cg_choose_route(const cg_problem *p, cg_bounds bounds, const cg_machine *machine) {
+    cg_route route = fastest_route(p, bounds, machine);
+    route.most_terms = cg_most_terms(p, route.kernel, bounds);
+    return route;
+}
+
+/* Only for narrow types, and in mode "fast", can the values decide on a kernel. */
+cg_scan_request cg_scan_before_route(const cg_problem *p, const cg_machine *machine) {
+    const bool may_gain = (!cg_is_full_float(p->a.type) || p->mode == CG_FAST) &&
+                          !cg_is_empty_sum(p) && !is_small(p, machine);
+    return may_gain ? cg_useful_scan(p, machine) : (cg_scan_request){0};
 }

@@ -23,20 +23,23 @@ typedef struct {
     const cg_kernel *kernel;
     bool transposed; /* computed as out' = b' a', which the other fields then describe */
     cg_path path;
+    cg_form form;
     cg_packing a, b;
-    bool stream;   /* thin: uses the streaming kernel */
-    bool dot;      /* uses the dot kernel */
-    bool across;   /* small: uses the kernel whose lanes run across the stack */
-    bool tall;     /* uses the kernel whose vectors hold several rows of b */
-    bool direct;   /* the kernel updates out itself; else sums go through scratch to the epilogue */
-    bool gram;     /* only a triangle is computed: the problem's, or else one that is mirrored */
-    double cycles; /* for one member of the stack, on one thread */
+    bool direct; /* the kernel updates out itself; else sums go through scratch to the epilogue */
+    bool gram;   /* only a triangle is computed: the problem's, or else one that is mirrored */
+    ptrdiff_t most_terms; /* if not 0, the kernel's sums could overflow over a longer slice of k */
+    double cycles;        /* for one member of the stack, on one thread */
 } cg_route;
 
 cg_route cg_choose_route(const cg_problem *p, cg_bounds bounds, const cg_machine *machine);
 
-/* The bound up to which a scan of the operands is worth making before that choice; or 0. */
-double cg_bound_to_scan_for(const cg_problem *p, const cg_machine *machine);
+/* The scan of the operands that is worth making before that choice. */
+cg_scan_request cg_scan_before_route(const cg_problem *p, const cg_machine *machine);
+
+/* Columns of b that lie together where the form reads them: the dot form takes them one by one. */
+CG_INLINE ptrdiff_t cg_panel_cols(const cg_route *route) {
+    return route->form == CG_FORM_DOT ? 1 : route->kernel->nr;
+}
 
 /* Whether the result is floats in too few vectors to keep a kernel busy, whose long sums may be
  * added in any order. */
@@ -45,7 +48,7 @@ CG_INLINE bool cg_is_lone_tile(const cg_problem *p, const cg_kernel *kernel) {
         cg_has_fixed_runs(p))
         return false;
     if (p->m == 1)
-        return p->n <= 2 * cg_max(kernel->nr, kernel->other ? kernel->other->nr : 0);
+        return p->n <= kernel->lone_cols;
     return kernel->parts == 1 && p->n <= CG_LONE_VECTORS / p->m * kernel->lanes;
 }
 

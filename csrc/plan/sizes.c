@@ -20,15 +20,6 @@ static ptrdiff_t sets_of(const cg_cache *cache) {
     return cg_max(cache->size / cg_max(cache->line * cache->ways, 1), 1);
 }
 
-static bool coprime(ptrdiff_t x, ptrdiff_t y) {
-    while (y) {
-        const ptrdiff_t rest = x % y;
-        x = y;
-        y = rest;
-    }
-    return x == 1;
-}
-
 /* Rows that are `lines` apart visit sets / gcd(lines, sets) sets, so coprime means all of them. */
 ptrdiff_t cg_padded_bytes(const cg_machine *machine, ptrdiff_t bytes) {
     if (bytes < DENSE_BELOW)
@@ -36,7 +27,7 @@ ptrdiff_t cg_padded_bytes(const cg_machine *machine, ptrdiff_t bytes) {
     const ptrdiff_t sets = sets_of(&machine->l1) * sets_of(&machine->l2);
     const ptrdiff_t odd_factors = sets >> __builtin_ctzll((unsigned long long)sets);
     ptrdiff_t lines = cg_ceil_div(bytes, machine->l1.line) | 1;
-    while (odd_factors > 1 && !coprime(lines, odd_factors))
+    while (odd_factors > 1 && !cg_are_coprime(lines, odd_factors))
         lines += 2;
     return lines * machine->l1.line;
 }
@@ -85,7 +76,8 @@ cg_tuning cg_tuning_for(const cg_machine *machine, cg_type sum, const cg_kernel 
 }
 
 const cg_kernel *cg_usual_kernel(const cg_machine *machine, cg_type sum) {
-    const cg_needs needs = {.sum = sum, .input_bits = 64, .sums_fit_32 = sum == CG_I32};
+    const cg_needs needs = {
+        .use = CG_GENERAL, .sum = sum, .input_bits = 64, .sums_fit_32 = sum == CG_I32};
     return cg_find_kernel(machine, &needs);
 }
 

@@ -43,7 +43,7 @@ typedef void cg_squares_fn(void *squares, const char *rows, ptrdiff_t row_stride
 typedef struct {
     /* Squared lengths, by the type of the rows; may be NULL. Rows of a narrower type than the
      * filter's have at least CG_SEARCH_PADDING elements. */
-    cg_squares_fn *squares[CG_C64];
+    cg_squares_fn *squares[CG_TYPE_COUNT];
     /* Where no bound holds, the factor is NaN, so that no product is dismissed. */
     void (*bound_points)(const cg_point_bounds *bounds, const void *squares, ptrdiff_t count,
                          cg_metric metric, const cg_rounding *rounding);

@@ -7,8 +7,8 @@
  *       for each query, decide among the candidates that the threads have listed */
 #include "search/nearest.h"
 
+#include "drivers/drivers.h"
 #include "runtime/arena.h"
-#include "runtime/stack_room.h"
 #include "search/products.h"
 
 enum { DECIDED_AT_ONCE = 512 }; /* neighbours, in one claim */
@@ -25,7 +25,6 @@ typedef struct {
     cg_search_plan plan;
     char *workspace;
     ptrdiff_t thread_bytes;
-    cg_status status;
 } job;
 
 /* One pass over the points, by `threads` threads from `first_thread` on. */
@@ -51,16 +50,10 @@ static cg_team team_of(const job *run, int threads) {
 /* In sorted data each point would beat all before it, and be listed. Steps of the golden ratio
  * spread the first few blocks over the whole range, after which few points do. */
 static ptrdiff_t choose_leap(ptrdiff_t blocks) {
-    for (ptrdiff_t leap = (ptrdiff_t)(0.618 * (double)blocks + 0.5);; leap++) {
-        ptrdiff_t x = leap, y = blocks;
-        while (y) {
-            const ptrdiff_t rest = x % y;
-            x = y;
-            y = rest;
-        }
-        if (x == 1)
-            return leap;
-    }
+    ptrdiff_t leap = (ptrdiff_t)(0.618 * (double)blocks + 0.5);
+    while (!cg_are_coprime(leap, blocks))
+        leap++;
+    return leap;
 }
 
 static void search_block(void *argument, int thread, ptrdiff_t nth) {
@@ -199,13 +192,13 @@ static ptrdiff_t lay_out_thread(const job *run, char *memory) {
                                       &run->plan, run->machine);
 }
 
-static void *serve(void *argument) {
+static cg_status serve(void *argument) {
     job *run = argument;
     const cg_search *search = run->search;
     const cg_search_plan *plan = &run->plan;
     run->workspace = cg_borrow(plan->threads * run->thread_bytes);
     if (!run->workspace)
-        return NULL;
+        return CG_OUT_OF_MEMORY;
     for (int i = 0; i < plan->threads; i++)
         lay_out_thread(run, (char *)thread_at(run, i));
     if (search->squares && !search->squares_known)
@@ -213,27 +206,12 @@ static void *serve(void *argument) {
                     measure_block, run);
     cg_for_each(team_of(run, plan->shares_points ? 1 : plan->threads),
                 cg_ceil_div(search->m, plan->queries), search_queries, run);
-    run->status = search->watch->cancelled ? CG_INTERRUPTED : CG_OK;
-    for (int i = 0; i < plan->threads; i++)
-        if (thread_at(run, i)->searcher.failed)
-            run->status = CG_OUT_OF_MEMORY;
     cg_give_back(run->workspace);
-    return NULL;
+    return search->watch->cancelled ? CG_INTERRUPTED : CG_OK;
 }
 
 cg_status cg_nearest(const cg_search *search, const cg_machine *machine) {
     job run = {.search = search, .machine = machine, .plan = cg_plan_search(search, machine)};
     run.thread_bytes = lay_out_thread(&run, NULL);
-    for (cg_watch *watch = search->watch;;) {
-        run.status = CG_OUT_OF_MEMORY;
-        if (cg_has_stack_room())
-            serve(&run);
-        else
-            cg_run_on_new_stack(serve, &run);
-        if (!watch->orphaned) /* else this is a fork's child, which starts again */
-            return run.status;
-        watch->orphaned = false;
-        watch->cancelled = false;
-        watch->shared = false;
-    }
+    return cg_submit(serve, &run, search->watch, true);
 }

@@ -61,6 +61,7 @@ cg_search_plan cg_plan_search(const cg_search *s, const cg_machine *machine) {
         .round = cg_clamp(budget / 4 / (ptrdiff_t)sizeof(cg_candidate), 1, s->k),
         .points = cg_clamp(s->n / limits->point_blocks, limits->fewest_points, limits->most_points),
         .staged = cg_max(limits->staged_bytes, row_bytes),
+        .reread = limits->staged_bytes,
         .nest = NEST_BYTES,
         .sample_step = limits->sample_step,
         .threads = count_threads(s, work, machine),

@@ -28,6 +28,7 @@ typedef struct {
     ptrdiff_t queries;  /* that are multiplied together */
     ptrdiff_t points;   /* that a thread claims at once */
     ptrdiff_t staged;   /* bytes of points that are converted at once: a row of F64 at least */
+    ptrdiff_t reread;   /* bytes of points that are still in L2 when their lengths are taken */
     ptrdiff_t nest;     /* bytes of workspace for a thread's products */
     /* If not 0, every `sample_step`-th point is searched first, for so many neighbours. The last of
      * those almost surely loses to k of all the points, so that few are listed in vain. */

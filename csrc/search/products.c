@@ -14,25 +14,6 @@ ptrdiff_t cg_lay_out_searcher(cg_searcher *s, char *memory, const cg_search *sea
     return bytes + plan->staged + plan->nest;
 }
 
-/* A product whose workspace would be too large is taken in halves. */
-static void multiply(cg_searcher *s, const cg_problem *p) {
-    cg_plan plan;
-    cg_make_plan(&plan, p, NULL, (cg_bounds){0, 0}, s->machine);
-    if (plan.layout.bytes <= s->plan->nest) {
-        s->selection.fetch_ahead = plan.blocks.interleave && !s->selection.across && p->cold;
-        cg_run_stack(&plan, s->nest);
-        return;
-    }
-    s->failed |= p->m == 1 && p->n == 1;
-    if (s->failed)
-        return;
-    const ptrdiff_t i = p->m >= p->n ? p->m / 2 : 0, j = i ? 0 : p->n / 2;
-    const cg_problem halves[] = {cg_window(p, 0, 0, i ? i : p->m, j ? j : p->n),
-                                 cg_window(p, i, j, p->m - i, p->n - j)};
-    multiply(s, &halves[0]);
-    multiply(s, &halves[1]);
-}
-
 /* `points` is d by count. As rows of the product they need no transposition, and their products lie
  * as the filter wants them. */
 static void multiply_points(cg_searcher *s, cg_matrix points, ptrdiff_t count, bool cold) {
@@ -54,16 +35,16 @@ static void multiply_points(cg_searcher *s, cg_matrix points, ptrdiff_t count, b
         .scale = type,
         .threads = 1,
         .watch = s->search->watch,
-        .selection = selection,
+        .consumer = &selection->consumer,
         .cold = cold,
     };
-    multiply(s, &p);
+    cg_run_within(&p, s->machine, s->nest, s->plan->nest);
 }
 
 static bool can_measure_in_place(const cg_search *search, const cg_search_loops *loops) {
     const cg_type type = search->points.type;
     return cg_points_are_rows(search) && loops->squares[type] &&
-           (type >= CG_F32 || search->d >= CG_SEARCH_PADDING);
+           (cg_is_full_float(type) || search->d >= CG_SEARCH_PADDING);
 }
 
 /* Copies as many of `*count` points as there is room for into rows of `type`. */

@@ -11,7 +11,6 @@ typedef struct {
     const cg_machine *machine;
     char *staged, *nest;
     int64_t points, pairs; /* multiplied with the present precision */
-    bool failed;           /* a profile asks for blocks that not even one pair has room for */
 } cg_searcher;
 
 /* Lays a searcher out in `memory`, and returns the bytes that it takes; with NULL, only those. */

@@ -2,10 +2,12 @@
  *
  * Let s be the computed product of a query q and a point p, and e the `error` below.
  *
- *   metric     q is multiplied as  merit                  the score is at least     plus at most
- *   euclidean  it is               s - (1 - e) |p|^2 / 2  (1 - e) |q|^2 - 2 merit   2e (|q|^2 +
- * |p|^2) dot        q / |q|             s + e |p|              -|q| merit                2e |q| |p|
- *   cosine     q / |q|             s / |p| + e            1 - merit                 2e
+ *   metric     q is taken as  merit                  the score is at least
+ *   euclidean  q              s - (1 - e) |p|^2 / 2  (1 - e) |q|^2 - 2 merit
+ *   dot        q / |q|        s + e |p|              -|q| merit
+ *   cosine     q / |q|        s / |p| + e            1 - merit
+ *
+ * The score exceeds that by at most 2e times |q|^2 + |p|^2, |q| |p| and 1, in this order.
  *
  * With a unit roundoff u, a sum of d terms in any order is off by d u |q| |p|, and so is a squared
  * length. The direct score has sixteen partial sums, and is off by (d / 16 + 8) u of a value under
@@ -36,7 +38,7 @@ ptrdiff_t cg_lay_out_selection(cg_selection *s, char *memory, const cg_search *s
     const ptrdiff_t width = padded(search->d), queries = plan->queries;
     const size_t real = sizeof(double);
     ptrdiff_t used = 0;
-    *s = (cg_selection){.isa = isa};
+    *s = (cg_selection){.consumer = {cg_select, plan->reread}, .isa = isa};
     s->collector.reranker = cg_make_reranker(search, isa, carve(memory, &used, width, real));
     s->states = carve(memory, &used, queries, sizeof(cg_query_state));
     s->centre = carve(memory, &used, width, real);
@@ -140,7 +142,7 @@ static void apply_precision(cg_selection *s) {
             s->loops->place(row, state->list.query.values, s->centre, factor, d);
         else
             memset(row, 0, (size_t)s->queries.row_stride);
-        cg_set_value(s->type, s->thresholds, j, cg_threshold(state));
+        cg_set_value(s->type, s->thresholds, j, cg_threshold(search->metric, state));
     }
     for (ptrdiff_t j = s->count; j < s->count + CG_SEARCH_PADDING; j++)
         cg_set_value(s->type, s->thresholds, j, 0);
@@ -155,12 +157,16 @@ void cg_start_selection(cg_selection *s, ptrdiff_t first, ptrdiff_t count, const
     cg_copy(s->isa->loops, cg_row_major(s->exact, CG_F64, row_bytes),
             cg_from(search->queries, first, 0), count, search->d);
     for (ptrdiff_t j = 0; j < count; j++) {
-        const double *values = s->exact + j * width;
+        double *values = s->exact + j * width, square = sum_directly(s, CG_DOT, values, values);
+        if (search->metric == CG_COSINE && cg_is_out_of_range(square)) {
+            cg_rescale(values, search->d, square);
+            square = sum_directly(s, CG_DOT, values, values);
+        }
         s->states[j].list = (cg_candidates){
             .items = s->candidates + j * s->collector.capacity,
             .limit = ranges[j].limit,
             .floor = ranges[j].floor,
-            .query = {values, sum_directly(s, CG_DOT, values, values)},
+            .query = {values, square},
         };
     }
     apply_precision(s);

@@ -21,7 +21,7 @@ static bool are_equal(const cg_repeats *repeats, const cg_reranker *reranker, pt
 
 bool cg_is_surplus(const cg_repeats *repeats, const cg_reranker *reranker, ptrdiff_t index,
                    double square) {
-    const uint64_t hash = (uint64_t)cg_rank_of(square) * 0x9e3779b97f4a7c15U;
+    const uint64_t hash = (uint64_t)cg_bits_of(square) * 0x9e3779b97f4a7c15U;
     cg_repeat *known = &repeats->table[hash >> (64 - CG_REPEAT_BITS)];
     if (!known->count || known->square != square ||
         !are_equal(repeats, reranker, index, known->last)) {

@@ -11,18 +11,64 @@
  * product. Its rank is an integer in the same order, with NaN last. */
 #define CG_NAN_RANK INT64_MAX
 
-CG_INLINE int64_t cg_rank_of(double score) {
+/* A sum of squares between these two has neither overflowed nor lost a digit to underflow. Any
+ * other is computed again from values that are scaled by a power of two. */
+#define CG_LEAST_SQUARE 0x1p-960
+#define CG_MOST_SQUARE 0x1p1000
+
+/* Squared distances need twice the exponents that a double has. They are never negative, so their
+ * ranks are moved down by this much, and those beyond the two limits continue by the distance. */
+#define CG_SQUARE_SHIFT ((int64_t)1 << 62)
+
+CG_INLINE int64_t cg_bits_of(double value) {
     int64_t bits;
-    memcpy(&bits, &score, sizeof bits);
-    return isnan(score) ? CG_NAN_RANK : bits < 0 ? INT64_MIN - bits : bits;
+    memcpy(&bits, &value, sizeof bits);
+    return bits;
 }
 
-CG_INLINE double cg_score_of(int64_t rank) {
-    const int64_t bits = rank < 0 ? INT64_MIN - rank : rank;
-    double score;
-    memcpy(&score, &bits, sizeof score);
-    return score;
+CG_INLINE double cg_double_of(int64_t bits) {
+    double value;
+    memcpy(&value, &bits, sizeof value);
+    return value;
 }
+
+CG_INLINE int64_t cg_rank_of_square(double square) {
+    return cg_bits_of(square) - CG_SQUARE_SHIFT;
+}
+
+/* For a distance whose square lies beyond `limit`, which is one of the two. */
+CG_INLINE int64_t cg_rank_beyond(double limit, double distance) {
+    return cg_rank_of_square(limit) + (cg_bits_of(distance) - cg_bits_of(sqrt(limit)));
+}
+
+/* A squared distance under CG_LEAST_SQUARE can only be a lower bound here, and ranks as 0. */
+CG_INLINE int64_t cg_rank_of(cg_metric metric, double score) {
+    if (isnan(score))
+        return CG_NAN_RANK;
+    if (metric == CG_EUCLIDEAN)
+        return score < CG_LEAST_SQUARE ? cg_rank_beyond(CG_LEAST_SQUARE, 0)
+                                       : cg_rank_of_square(score);
+    const int64_t bits = cg_bits_of(score);
+    return bits < 0 ? INT64_MIN - bits : bits;
+}
+
+/* The score of a rank; for a squared distance beyond the limits, an upper bound on it. */
+CG_INLINE double cg_score_of(cg_metric metric, int64_t rank) {
+    if (metric != CG_EUCLIDEAN)
+        return cg_double_of(rank < 0 ? INT64_MIN - rank : rank);
+    if (rank > cg_rank_of_square(CG_MOST_SQUARE))
+        return rank == CG_NAN_RANK ? NAN : INFINITY;
+    return cg_double_of(cg_max(rank, cg_rank_of_square(CG_LEAST_SQUARE)) + CG_SQUARE_SHIFT);
+}
+
+/* Whether a sum of squares is outside the limits. A NaN is not. */
+CG_INLINE bool cg_is_out_of_range(double square) {
+    return square < CG_LEAST_SQUARE || square > CG_MOST_SQUARE;
+}
+
+/* Scales d values, whose sum of squares is out of range, so that theirs is in it unless they are
+ * all zero or one is infinite. Returns the factor, a power of two. */
+double cg_rescale(double *values, ptrdiff_t d, double square);
 
 typedef struct {
     const double *values; /* padded */
@@ -32,7 +78,7 @@ typedef struct {
 /* One thread's means to score pairs. */
 typedef struct {
     const cg_search *search;
-    const struct cg_loops *copying;
+    const cg_isa *isa;
     const cg_search_loops *loops; /* for the type in which it reads points */
     bool in_place;                /* else they are converted, into `row` */
     double *row;
@@ -40,7 +86,7 @@ typedef struct {
     ptrdiff_t until_poll;
 } cg_reranker;
 
-/* `row` has room for a point. */
+/* `row` has room for a padded point. */
 cg_reranker cg_make_reranker(const cg_search *search, const cg_isa *isa, double *row);
 /* Returns the pair's rank; once the search is cancelled, any rank. */
 int64_t cg_score(cg_reranker *reranker, const cg_query *query, ptrdiff_t index);

@@ -3,6 +3,7 @@
 #include "search/selection.h"
 
 #include "pack/copy.h"
+#include "plan/plan.h"
 
 /* Some of the product in hand, with the points in rows. */
 typedef struct {
@@ -37,6 +38,7 @@ static void bound_points(cg_selection *s, ptrdiff_t first, ptrdiff_t count, cons
 
 /* Raises the thresholds to what this piece's own points assure, before any of them is listed. */
 static void raise_thresholds(cg_selection *s, const piece *x) {
+    const cg_metric metric = s->collector.reranker.search->metric;
     s->loops->assure(s->values, &x->tile, &s->bounds, s->collector.k);
     for (ptrdiff_t j = 0; j < x->tile.cols; j++) {
         cg_query_state *state = &s->states[x->query + j];
@@ -45,14 +47,15 @@ static void raise_thresholds(cg_selection *s, const piece *x) {
             state->list.floor.index != CG_FIRST_PLACE.index)
             continue;
         const double score = state->offset - state->scale * merit + state->slack;
-        cg_tighten(&state->list, (cg_place){cg_rank_of(score), INT64_MAX});
-        cg_set_value(s->type, s->thresholds, x->query + j, cg_threshold(state));
+        cg_tighten(&state->list, (cg_place){cg_rank_of(metric, score), INT64_MAX});
+        cg_set_value(s->type, s->thresholds, x->query + j, cg_threshold(metric, state));
     }
 }
 
 /* Returns how many products had passed the filter. */
 CG_INLINE ptrdiff_t list_hits(const cg_type type, cg_selection *s, const piece *x,
                               ptrdiff_t count) {
+    const cg_metric metric = s->collector.reranker.search->metric;
     ptrdiff_t passed = 0;
     for (const cg_hits *hits = s->hits; hits < s->hits + count; hits++) {
         const char *row = x->tile.data + hits->row * x->tile.row_stride;
@@ -69,18 +72,18 @@ CG_INLINE ptrdiff_t list_hits(const cg_type type, cg_selection *s, const piece *
             cg_query_state *state = &s->states[x->query + j];
             const double merit = cg_value_at(type, row, j) * factor + term;
             const double score = state->offset - state->scale * merit;
-            int64_t low = cg_rank_of(score);
-            int64_t high = cg_rank_of(score + state->scale * slack + state->slack);
+            int64_t low = cg_rank_of(metric, score);
+            int64_t high = cg_rank_of(metric, score + state->scale * slack + state->slack);
             if (state->kind != CG_BOUNDED || isnan(merit)) {
                 if (state->kind == CG_BLIND)
                     continue;
-                low = isnan(slack) ? CG_NAN_RANK : cg_rank_of(-INFINITY);
+                low = isnan(slack) ? CG_NAN_RANK : cg_rank_of(metric, -INFINITY);
                 high = CG_NAN_RANK;
             }
             const int64_t limit = state->list.limit.rank;
             cg_consider(&s->collector, &state->list, low, high, x->point + hits->row);
             if (state->list.limit.rank != limit)
-                cg_set_value(type, s->thresholds, x->query + j, cg_threshold(state));
+                cg_set_value(type, s->thresholds, x->query + j, cg_threshold(metric, state));
         }
     }
     return passed;
@@ -97,8 +100,11 @@ static void find_hits(cg_selection *s, const piece *x) {
     s->crowded = passed >= s->collector.k * x->tile.cols;
 }
 
-void cg_select(cg_selection *s, ptrdiff_t i, ptrdiff_t j, ptrdiff_t rows, ptrdiff_t cols,
-               cg_matrix c) {
+void cg_select(cg_consumer *consumer, const cg_plan *plan, ptrdiff_t i, ptrdiff_t j, ptrdiff_t rows,
+               ptrdiff_t cols, cg_matrix c) {
+    cg_selection *s = (cg_selection *)consumer;
+    /* The kernel then fetches nothing ahead, so memory would idle while rows are measured. */
+    const bool fetch_ahead = plan->blocks.interleave && !s->across && plan->problem.cold;
     const ptrdiff_t first_point = s->across ? j : i, points = s->across ? cols : rows;
     const ptrdiff_t first_query = s->across ? i : j, queries = s->across ? rows : cols;
     const ptrdiff_t width = s->across ? CG_TURNED_QUERIES : queries;
@@ -106,7 +112,7 @@ void cg_select(cg_selection *s, ptrdiff_t i, ptrdiff_t j, ptrdiff_t rows, ptrdif
         const ptrdiff_t high = cg_min(CG_FILTERED_POINTS, points - top);
         const ptrdiff_t next = first_point + points + top / 2;
         bound_points(s, first_point + top, high,
-                     s->fetch_ahead ? s->rows.data + next * s->rows.row_stride : NULL);
+                     fetch_ahead ? s->rows.data + next * s->rows.row_stride : NULL);
         for (ptrdiff_t left = 0; left < queries; left += width) {
             const ptrdiff_t wide = cg_min(width, queries - left);
             cg_matrix products = cg_from(s->across ? cg_transposed(c) : c, top, left);
@@ -122,11 +128,12 @@ void cg_select(cg_selection *s, ptrdiff_t i, ptrdiff_t j, ptrdiff_t rows, ptrdif
     }
 }
 
-/* Points come in order, so the scan can end once k of them have the best score that there is. */
+/* Points come in order, so the loop can end once k of them have the best score that there is. */
 void cg_select_blindly(cg_collector *collector, cg_candidates *list) {
     const cg_search *search = collector->reranker.search;
-    const int64_t best =
-        isnan(list->query.square) ? CG_NAN_RANK : cg_rank_of(search->metric == CG_COSINE ? 1 : 0);
+    const int64_t best = isnan(list->query.square)
+                             ? CG_NAN_RANK
+                             : cg_rank_of(search->metric, search->metric == CG_COSINE ? 1 : 0);
     for (ptrdiff_t i = 0, found = 0; i < search->n && found < collector->k; i++) {
         const int64_t rank = cg_score(&collector->reranker, &list->query, i);
         if (search->watch->cancelled)

@@ -1,8 +1,8 @@
-/* The other place where finished sums go: a search's filter, and from there its lists of
- * candidates. */
+/* The consumer of a search's products: a filter, and behind it each query's candidates. */
 #ifndef CG_SEARCH_SELECTION_H
 #define CG_SEARCH_SELECTION_H
 
+#include "core/consumer.h"
 #include "core/matrix.h"
 #include "search/candidates.h"
 #include "search/repeats.h"
@@ -32,7 +32,8 @@ typedef struct {
 } cg_range;
 
 /* One thread's state, for one block of queries. */
-typedef struct cg_selection {
+typedef struct {
+    cg_consumer consumer; /* first, so that its callback can find the rest */
     cg_collector collector;
     const cg_isa *isa;
     ptrdiff_t count; /* of queries */
@@ -56,10 +57,8 @@ typedef struct cg_selection {
     bool across;
     const char *squares;
     cg_matrix rows;
-    bool fetch_ahead; /* the kernel does not, so memory would idle while rows are measured */
 
-    bool crowded; /* so many products passed the filter last time that the thresholds may be far too
-                     low */
+    bool crowded; /* so many products passed last time that the thresholds may be far too low */
     cg_repeats repeats;
     cg_repeat spoiled; /* points that hold a NaN, which all score alike */
     cg_point_bounds bounds;
@@ -74,9 +73,8 @@ ptrdiff_t cg_lay_out_selection(cg_selection *s, char *memory, const cg_search *s
 void cg_start_selection(cg_selection *s, ptrdiff_t first, ptrdiff_t count, const cg_range *ranges);
 /* Takes the next degree of precision, and keeps what has been found. */
 void cg_raise_precision(cg_selection *s);
-/* Takes the finished sums `c`: rows by cols of the product in hand, from (i, j) on. */
-void cg_select(cg_selection *s, ptrdiff_t i, ptrdiff_t j, ptrdiff_t rows, ptrdiff_t cols,
-               cg_matrix c);
+/* The consumer's callback. */
+cg_take_fn cg_select;
 /* Fills a blind query's list, which the products leave empty. */
 void cg_select_blindly(cg_collector *collector, cg_candidates *list);
 
@@ -93,10 +91,10 @@ CG_INLINE void cg_set_value(const cg_type type, void *values, ptrdiff_t i, doubl
 }
 
 /* The merit under which a point cannot reach a query's limit. Without a limit it is NaN. */
-CG_INLINE double cg_threshold(const cg_query_state *state) {
+CG_INLINE double cg_threshold(cg_metric metric, const cg_query_state *state) {
     if (state->kind != CG_BOUNDED)
         return state->kind == CG_BLIND ? INFINITY : NAN;
-    return (state->offset - cg_score_of(state->list.limit.rank)) / state->scale;
+    return (state->offset - cg_score_of(metric, state->list.limit.rank)) / state->scale;
 }
 
 /* Queries whose products are turned at a time, where the points are the product's columns. */

@@ -12,7 +12,7 @@ X86_SOURCES := $(filter-out csrc/kernels/arm/%,$(C_SOURCES))
 ARM_SOURCES := $(filter-out csrc/kernels/x86/% csrc/search/x86/%,$(C_SOURCES))
 C_LANGUAGE := -std=c11 -D_GNU_SOURCE -ffp-contract=off -Icsrc -Itests/c
 # Kernels that are neither unrolled nor inlined build in seconds under a sanitizer, not in minutes.
-C_FLAGS := $(C_LANGUAGE) -pthread -Wall -Wextra -Werror -Wno-psabi -g1 -Og -DCG_UNROLL= -Dalways_inline=unused
+C_FLAGS := $(C_LANGUAGE) -pthread -Wall -Wextra -Werror -Wno-psabi -g1 -Og -DCG_TEST_KERNELS -DCG_UNROLL= -Dalways_inline=unused
 AVX2_FLAGS := -mavx2 -mfma -mf16c
 # The flags that a file asks for in its "Flags:" comment.
 flags_of = $(shell sed -n 's|^/\* Flags: \(.*\) \*/|\1|p' $1)

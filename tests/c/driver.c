@@ -10,8 +10,10 @@
 #include "kernels/catalogue.h"
 #include "machine/microarch.h"
 #include "quantised.h"
+#include "runtime/arena.h"
 #include "runtime/pool.h"
 #include "search.h"
+#include "side_data.h"
 #include "trial.h"
 
 #define COUNT(array) (sizeof(array) / sizeof *(array))
@@ -137,7 +139,7 @@ static void walk_narrow_kernels(uint64_t *seed, const char *isa, coverage *seen)
             t.shape = shapes[shape];
             t.threads = PICK(seed, thread_counts);
             t.b = cg_real_of(t.b);
-            t.packed = t.a < CG_C64 && draw(seed, 4);
+            t.packed = !cg_is_complex(t.a) && draw(seed, 4);
             t.panel_cols = kernel.nr, t.row_group = kernel.b_group;
             run(seed, t, isa, index, seen);
         }
@@ -149,7 +151,7 @@ static void walk_narrow_kernels(uint64_t *seed, const char *isa, coverage *seen)
 }
 
 static int kind_of(cg_type type) {
-    return (type > CG_BOOL) + !cg_is_integer(type) + cg_is_complex(type);
+    return (type != CG_BOOL) + !cg_is_integer(type) + cg_is_complex(type);
 }
 
 static bool holds(cg_type out, cg_type input) {
@@ -164,6 +166,7 @@ static void walk_types(uint64_t *seed, const char *isa, coverage *seen) {
             t.shape = PICK(seed, shapes);
             t.threads = PICK(seed, thread_counts);
             t.packed = !draw(seed, 3);
+            t.in_reserve = !draw(seed, 6);
             do
                 t.out = (cg_type)draw(seed, CG_TYPE_COUNT);
             while (!holds(t.out, a) || !holds(t.out, b));
@@ -187,6 +190,37 @@ static void walk_quantised(uint64_t *seed, const char *isa, coverage *seen) {
                    "wrong result with quantised weights", kernel.name);
             seen->kernels[report.kernel] = true;
         }
+    }
+}
+
+/* Products whose workspace is beyond the reserve, so that they are halved. A half type would show a
+ * cut of k. */
+static void walk_reserve(uint64_t *seed, const char *isa) {
+    static const cg_type types[] = {CG_F16, CG_C64, CG_I16};
+    for (size_t i = 0; i < COUNT(types); i++) {
+        trial t = {draw(seed, UINT64_MAX),
+                   {80, 700, 260, 1, false},
+                   types[i],
+                   types[i],
+                   types[i],
+                   CG_REPRODUCIBLE,
+                   1,
+                   .in_reserve = true};
+        t.shape.m /= cg_reals_in(types[i]) * 2;
+        t.machine =
+            machine_for(isa, (cg_tuning){.kc = 2048, .nc = 4096, .padding = 64, .pack_rows = 1});
+        cg_report report;
+        expect(run_trial(&t, &report), "wrong result in the reserve", isa);
+        expect(i || report.workspace > CG_RESERVE_BYTES, "the reserve was never too small", isa);
+    }
+}
+
+static void walk_distances(uint64_t *seed, const char *isa, coverage *seen) {
+    for (size_t shape = 0; shape < COUNT(shapes); shape++) {
+        const cg_machine machine = machine_for(isa, draw_tuning(seed, -1));
+        const int kernel = run_distances(&machine, shapes[shape], PICK(seed, thread_counts));
+        expect(kernel >= 0, "wrong distances", isa);
+        seen->kernels[cg_max(kernel, 0)] |= kernel >= 0;
     }
 }
 
@@ -271,6 +305,9 @@ static void test_instruction_set(const char *isa, long rounds) {
         walk_types(&seed, isa, &seen);
         walk_searches(seed, isa);
         walk_quantised(&seed, isa, &seen);
+        walk_reserve(&seed, isa);
+        if (strcmp(isa, "portable") == 0)
+            walk_distances(&seed, isa, &seen);
     }
     check_coverage(isa, &seen);
     call_concurrently(isa);

@@ -40,6 +40,7 @@ static int *make_weights(uint64_t *seed, const cg_machine *machine, cg_packed *b
     cg_place_quantised(b, zeros(b->bytes, 1));
     float *scales = fill_sides(seed, machine, b, false),
           *offsets = fill_sides(seed, machine, b, true);
+    cg_bound_quantised(machine, b);
     uint8_t *bytes = zeros(b->k * b->n, 1);
     int *w = zeros(b->k * b->n, sizeof *w);
     for (ptrdiff_t i = 0; i < b->k * b->n; i++) {

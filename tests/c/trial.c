@@ -9,6 +9,7 @@
 #include <stdlib.h>
 
 #include "core/base.h"
+#include "drivers/drivers.h"
 #include "pack/packed.h"
 #include "reference.h"
 
@@ -161,7 +162,7 @@ static void fill_factors(uint64_t *seed, const operand *x, const trial *t, range
     for (ptrdiff_t i = 0; i < x->cols; i++) {
         value factor = plain ? usual : random_value(seed, x->matrix.type, r);
         factor.whole &= t->out == CG_BOOL ? 1 : UINT64_MAX;
-        factor.im = t->mode == CG_REPRODUCIBLE ? 0 : factor.im;
+        factor.im = one_in(seed, 2) ? 0 : factor.im;
         put(&x->matrix, 0, i, factor);
     }
 }
@@ -327,8 +328,12 @@ bool run_trial(const trial *t, cg_report *report) {
         pack_b(t, &got);
     const cg_problem *problem = &got.problem;
     *report = (cg_report){.path = "none"};
-    bool right = cg_explain(problem, &t->machine, report) == CG_OK &&
-                 cg_gemm(problem, &t->machine) == CG_OK && agree(&got, &wanted);
+    bool right = cg_explain(problem, &t->machine, report) == CG_OK;
+    if (t->in_reserve)
+        cg_run_in_reserve(problem, &t->machine);
+    else
+        right &= cg_gemm(problem, &t->machine) == CG_OK;
+    right = right && agree(&got, &wanted);
     if (!right) {
         printf("wrong: %td of %tdx%tdx%td, mode %d, activation %d, %d threads, kernel %d, path %s, "
                "blocks %tdx%tdx%td, %d Strassen levels\n",

@@ -21,6 +21,7 @@ typedef struct {
      * ones. */
     bool packed;
     int panel_cols, row_group;
+    bool in_reserve; /* as if there were no memory for a workspace */
     cg_machine machine;
 } trial;
 

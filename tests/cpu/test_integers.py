@@ -66,3 +66,26 @@ def test_a_scan_is_not_remembered():
     gemm(a, b)
     a[50, 50] = 2**40
     assert_equal(gemm(a, b), wrapped(a, b))
+
+
+@pytest.mark.parametrize(("dtype", "value"), [("uint8", 255), ("int8", -128)])
+@pytest.mark.parametrize(("m", "n"), [(1, 1), (3, 70), (20, 20), (41, None)], ids=str)
+def test_long_sums_of_bytes_keep_a_narrow_kernel(dtype, value, m, n):
+    k = 140_000
+    a = np.full((m, k), value, dtype)
+    b = np.full((k, n), value, dtype) if n else a.T
+    for right in (b, cachegemm.pack(b)) if n else (b,):
+        assert_equal(gemm(a, right, dtype="int64"), np.full((m, n or m), k * value**2))
+        assert not cachegemm.plan(a, right, dtype="int64").kernel.startswith(("i64", "i32wide"))
+
+
+@pytest.mark.parametrize("gram", [False, True])
+def test_slices_that_are_added_to_a_large_result_take_the_epilogue_once(gram):
+    k, m = 9000, 370
+    a = np.random.default_rng(0).integers(500, 512, (m, k), "int16")
+    b = a.T if gram else a[::-1].T.copy()
+    sums = (a.astype("float64") @ b).astype("int64")
+    assert cachegemm.plan(a, b).k_splits == 2 and sums.min() > 2**31
+    assert_equal(gemm(a, b), sums)
+    start, bias = small((m, m), "int64"), small((m,), "int64")
+    assert_equal(gemm(a, b, start.copy(), alpha=3, beta=-2, bias=bias), 3 * sums - 2 * start + bias)

@@ -180,7 +180,7 @@ def test_lists_of_points(kernel, out):
         for m, n, k in itertools.product([3, 131, 1000], range(1, 6), range(1, 6)):
             check(*operands(m, n, k, kernel.type), ("C", "C", out))
         a, b = operands(1000, 1, 3, kernel.type)
-        assert cachegemm.plan(a, b).path == "blocked-dot"
+        assert (cachegemm.plan(a, b).body == "points") == ("portablefma" not in kernel.name)
         assert_equal(gemm(a, b, alpha=-2), -2 * exact(a, b))
 
 

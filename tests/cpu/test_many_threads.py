@@ -81,7 +81,9 @@ def longest_share(r):
     steps = up(r.k, r.kc) if r.row_groups else 1  # a macro-tile may change hands after each
     turns = max(up(parts * steps, inner) / steps, 1)
     batch = max(r.slice_batch, 1)
-    slices = sum(up(min(batch, r.k_splits - x), r.slice_threads) for x in range(0, r.k_splits, batch))
+    slices = sum(
+        up(min(batch, r.k_splits - x), r.slice_threads) for x in range(0, r.k_splits, batch)
+    )
     members = up(up(r.members, r.grain), r.member_threads) * r.grain
     return members * slices * blocks * turns * rows * cols * r.k
 

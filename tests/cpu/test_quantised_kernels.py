@@ -81,9 +81,29 @@ def test_a_value_that_is_not_finite_spoils_its_own_row(isa, mode):
     q, keywords, w = parts(70, 20, FORMS[0], whole=True)
     a = unrounded((4, 70))
     a[0, 69], a[2, 3], a[3] = np.nan, np.inf, 0
-    result = gemm(a, pack(q, **keywords), mode=mode)
-    assert not np.isfinite(result[::2]).any()
-    assert_equal(result[1::2], a[1::2] @ w)
+    with np.errstate(invalid="ignore"):
+        expected = (a[:, :, None] * w).sum(axis=1)
+    np.testing.assert_array_equal(gemm(a, pack(q, **keywords), mode=mode), expected)
+
+
+@pytest.mark.parametrize("bits", [4, 8])
+@pytest.mark.parametrize(
+    ("value", "q", "scale", "offset"),
+    [
+        pytest.param(2.0**124, 9, 2.0**-10, -(2.0**-7), id="a block's sum overflows"),
+        pytest.param(2.0**100, 8, 2.0**25, -(2.0**28), id="both halves of a zero overflow"),
+        pytest.param(2.0**100, 0, 2.0**60, None, id="the two scales overflow"),
+        pytest.param(3 * 2.0**-149, 1, 2.0**60, None, id="a block's scale vanishes"),
+        pytest.param(190 * 2.0**-149, 1, 2.0**60, 2.0**60, id="a block's scale has one digit"),
+    ],
+)
+def test_rounding_a_keeps_the_range_of_the_terms(isa, bits, value, q, scale, offset):
+    sides = {"scale": np.full((2, 8), scale, "float32")}
+    if offset:
+        sides["offset"] = np.full((2, 8), offset, "float32")
+    packed = pack(np.full((64, 8), q, "uint8"), **sides, bits=bits, group=32)
+    result = gemm(np.full((3, 64), value, "float32"), packed, mode="fast")
+    assert_equal(result, np.full((3, 8), 64 * value * (q * scale + (offset or 0))))
 
 
 @pytest.mark.parametrize("mode", ["standard", "fast"])

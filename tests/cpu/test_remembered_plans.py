@@ -41,3 +41,15 @@ def test_threads_with_more_shapes_than_the_table_holds():
 
     with ThreadPoolExecutor(4) as pool:
         assert len(list(pool.map(multiply, [30, 31, 32, 33]))) == 4
+
+
+def test_calls_of_one_shape_that_differ_in_what_the_key_leaves_out():
+    """Those are the epilogue, the factors' values, and whether b is a's transpose."""
+    for side, mode in itertools.product([6, 44], ["standard", "reproducible", "fast"]):
+        a, other, start = (small((side, side), "complex64", seed) for seed in range(3))
+        vector = small((side,), "complex64")
+        for b, alpha, beta, bias in itertools.product(
+            [a.T, other.T], [1, 2j, vector], [0, 1, 1j], [None, vector]
+        ):
+            out = gemm(a, b, start.copy(), alpha=alpha, beta=beta, bias=bias, mode=mode)
+            assert_equal(out, alpha * exact(a, b) + beta * start + (0 if bias is None else bias))

@@ -40,6 +40,15 @@ def test_a_profile_that_an_editor_saved_again_is_the_same(profile_file):
     assert blocks()[1] == 96
 
 
+@pytest.mark.parametrize("kernel", ["f32_avx2_4x24", "f32_neon_8x12"])
+def test_a_profile_that_names_a_retired_kernel_keeps_its_other_settings(profile_file, kernel):
+    settings = {"float32": {"kernel": kernel, "kc": 96}, "float64": {"kernel": "f64_avx2_4x12"}}
+    profile_file.write_text(json.dumps(json.loads(profile_file.read_text()) | {"cpu": settings}))
+    cpu.reload()
+    assert blocks()[1] == 96
+    assert _profile.cpu_tuning() == {"float32": {"kc": 96}, "float64": {}}
+
+
 def test_machines_that_share_a_home_keep_apart(tmp_path, monkeypatch):
     monkeypatch.delenv("CACHEGEMM_PROFILE", raising=False)
     monkeypatch.setenv("HOME", str(tmp_path))

@@ -120,6 +120,29 @@ def test_awkward_data(name, dtype, metric):
     assert_same(found, (distances[:, :50], indices[:, :50]))
 
 
+@pytest.mark.parametrize("exponent", [-1000, -600, -482, -300, 300, 498, 600, 1020])
+def test_a_common_scale_changes_no_neighbour_and_no_digit(exponent):
+    queries, points = normal(5, 19, dtype="float64"), normal(400, 19, dtype="float64")
+    points[7] = queries[0]
+    for metric, growth in ("euclidean", exponent), ("cosine", 0):
+        distances, indices = cachegemm.nearest(queries, points, 9, metric=metric)
+        scaled = np.ldexp(points, exponent)
+        for store in scaled, cachegemm.pack(scaled, trans_b=True):
+            found = cachegemm.nearest(np.ldexp(queries, exponent), store, 9, metric=metric)
+            assert_same(found, (np.ldexp(distances, growth), indices))
+
+
+def test_one_query_meets_distances_of_every_size():
+    sizes = np.r_[0, np.ldexp(1.0, np.arange(-1074, 1021, 3))]
+    order = np.random.default_rng(0).permutation(len(sizes))
+    points = sizes[order, None] * [3, 4]
+    for k in 1, 200, len(sizes):
+        expected = 5 * sizes[:k], np.argsort(order)[:k]
+        assert_same(cachegemm.nearest(np.zeros(2), points, k), expected)
+    distances, _ = cachegemm.nearest([2.0**-1000, 0], points, len(sizes), metric="cosine")
+    assert distances.tolist() == [1 - 3 / 5] * (len(sizes) - 1) + [1]
+
+
 @each_metric
 def test_queries_beyond_the_range_of_the_points_type(metric):
     sizes = np.array([1e-320, 1e-200, 1e-40, 1, 1e25, 1e40, 1e200])[:, None]

@@ -17,27 +17,36 @@ def _sum(terms):
     return sums[..., 0]
 
 
+def _scaled(vectors):
+    """Split each vector into a power of two and one whose largest value is near 1."""
+    _, exponents = np.frexp(np.abs(vectors).max(axis=-1, initial=0))
+    return np.ldexp(vectors, -exponents[..., None]), exponents
+
+
 def _scores(query, points, metric):
+    """Return the scores, lowest best, and what decides between equal ones before the index does."""
     if metric == "euclidean":
-        return _sum((query - points) ** 2)
-    products = _sum(query * points)
+        differences, exponents = _scaled(query - points)
+        squares = _sum((query - points) ** 2)
+        in_range = (squares >= 2.0**-960) & (squares <= 2.0**1000)
+        return np.ldexp(np.sqrt(_sum(differences**2)), exponents), np.where(in_range, squares, 0)
     if metric == "dot":
-        return -products
-    left, right = _sum(query * query), _sum(points * points)
-    both = left * right
-    normal = np.isfinite(both) & (both >= np.finfo(float).tiny)
-    lengths = np.where(normal, np.sqrt(both), np.sqrt(left) * np.sqrt(right))
+        return -_sum(query * points), np.zeros(len(points))
+    query, points = _scaled(query)[0], _scaled(points)[0]
+    products, left, right = _sum(query * points), _sum(query * query), _sum(points * points)
     zero = ((left == 0) | (right == 0)) & ~np.isnan(products)
-    return np.where(zero, 1, np.clip(1 - products / lengths, 0, 2))
+    distances = np.clip(1 - products / np.sqrt(left * right), 0, 2)
+    return np.where(zero, 1, distances), np.zeros(len(points))
 
 
 def directly(queries, points, k, metric):
     with np.errstate(all="ignore"):
         points = points.astype(float)
-        scores = np.array([_scores(query, points, metric) for query in queries.astype(float)])
-        indices = np.argsort(scores, axis=1, kind="stable")[:, :k]
+        scored = [_scores(query, points, metric) for query in queries.astype(float)]
+        scores, finer = np.array(scored).swapaxes(0, 1)
+        indices = np.lexsort((finer, scores))[:, :k]
         best = np.take_along_axis(scores, indices, axis=1)
-        return {"euclidean": np.sqrt(best), "cosine": best, "dot": -best}[metric], indices
+        return -best if metric == "dot" else best, indices
 
 
 def assert_same(found, expected):

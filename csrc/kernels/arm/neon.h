@@ -17,8 +17,7 @@
 #define MOST_SUMS 24
 #define MAIN_ROWS 6
 #define MAIN_VECTORS 4
-#define OTHER_ROWS 8
-#define OTHER_VECTORS 3
+#define LONE_ROW_VECTORS 8
 
 CG_INLINE floats fma_floats(floats a, floats b, floats c) {
     return (floats)vfmaq_f32((float32x4_t)c, (float32x4_t)a, (float32x4_t)b);

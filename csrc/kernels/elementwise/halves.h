@@ -29,9 +29,13 @@ CG_INLINE uint16_t f16_of_float(float value) {
     const uint32_t size = bits_of_float(value) & 0x7fffffff;
     if (size >= bits_of_float(0x1p16F))
         return (uint16_t)(sign | (size > 0x7f800000 ? 0x7e00 : 0x7c00));
-    /* Next to 0.5, a float's last place is a denormal half's, so the addition does the rounding. */
-    if (size < bits_of_float(0x1p-14F))
-        return (uint16_t)(sign | (bits_of_float(float_of_bits(size) + 0.5F) - bits_of_float(0.5F)));
+    /* Scaled so, a denormal float's last place is a denormal half's. The multiplication does the
+     * rounding, and raises the underflow flag as the instruction for this conversion does. A normal
+     * half multiplies a zero, in case the compiler computes both branches. */
+    const bool denormal = size < bits_of_float(0x1p-14F);
+    const uint32_t rounded = bits_of_float(float_of_bits(size & -(uint32_t)denormal) * 0x1p-125F);
+    if (denormal)
+        return (uint16_t)(sign | rounded);
     return (uint16_t)(sign | (size - (112U << 23) + 0xfff + (size >> 13 & 1)) >> 13);
 }
 

@@ -11,6 +11,7 @@
 #define MOST_SUMS 8
 #define MAIN_ROWS 4
 #define MAIN_VECTORS 2
+#define LONE_ROW_VECTORS 4
 
 CG_INLINE floats fma_floats(floats a, floats b, floats c) {
     if (!FUSED)

@@ -1,6 +1,7 @@
 /* The float kernels for any CPU in mode "reproducible", which needs a true FMA at any price. */
 #define FUSED true
 #define CG_UNROLL /* calls to fma dwarf the loops, so unrolling would only slow the build */
+#define REPRODUCIBLE_ONLY
 #include "portable.h"
 
 #define VARIANT "portablefma"

@@ -210,6 +210,11 @@ DESCRIBE(bf16, floats, f32, CG_BF16, CG_BF16, CG_F32, 4, 2, 1, 0);
 #define HOLD(value, slot) (void)0
 #endif
 
+/* The same in a loop that may be `unrolled`, for a header that has a cheaper way for the others. */
+#ifndef HOLD_IN_LOOP
+#define HOLD_IN_LOOP(unrolled, value, slot) HOLD(value, slot)
+#endif
+
 /* The same for a vector that is loaded once and used several times, which gcc would load each time.
  */
 #define HOLD_LOADED(value) HOLD(value, 11)

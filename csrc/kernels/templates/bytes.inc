@@ -4,6 +4,7 @@
 
 #define ARITHMETIC i8
 #define READER i8
+#define BYTE_SIDES
 #ifdef HAS_BYTE_MATRICES
 #define MATRIX_MADD add_signed_blocks
 #endif
@@ -11,6 +12,7 @@
 
 #define ARITHMETIC u8
 #define READER u8
+#define BYTE_SIDES
 #ifdef HAS_BYTE_MATRICES
 #define MATRIX_MADD add_unsigned_blocks
 #endif

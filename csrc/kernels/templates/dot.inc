@@ -12,15 +12,15 @@
 #define STEP (VECTOR_BYTES / ELEMENT_BYTES)
 #define TOGETHER (16 / X(word)) /* results whose lanes are added up side by side */
 
-#ifndef CG_DOT_FORM
-#define CG_DOT_FORM
+#ifndef CG_DOT_SHARED
+#define CG_DOT_SHARED
 /* The constants of one copy of the body. With `chains` above 1, steps take turns among so many
  * sets of sums. */
 typedef struct {
     int rows, cols, chains;
-} dot_form;
+} dot_variant;
 enum { DOT_ROWS = 8, DOT_SUMS = (ROOMY ? 2 : 1) * CG_FEWEST_DOT_SUMS };
-_Static_assert(CG_DOT_COLS == 4, "there is a form for each width up to four");
+_Static_assert(CG_DOT_COLS == 4, "there is a variant for each width up to four");
 _Static_assert(2 * CG_LONE_ROWS <= DOT_ROWS, "a lone strip keeps two sets of sums");
 
 /* Within every 16 bytes, picks four 32-bit lanes: 0 to 3 of x, and 4 to 7 of y. */
@@ -54,39 +54,41 @@ CG_INLINE X(vec) D(load)(bool of_a, const char *line, ptrdiff_t p, ptrdiff_t lef
     return (X(vec))((ints)all & last_bytes_mask(left * ELEMENT_BYTES));
 }
 
-CG_INLINE void D(step)(dot_form form, D(sums) sum, const char *const *a, const char *b,
+CG_INLINE void D(step)(dot_variant variant, D(sums) sum, const char *const *a, const char *b,
                        ptrdiff_t b_col, ptrdiff_t p, ptrdiff_t left) {
     /* The shorter side stays in registers. Either factor can be the twisted one, and a lone column
      * is twisted once for all rows. */
-    const bool holds_a = form.rows < form.cols && X(parts) == 1;
-    const int held_count = holds_a ? form.rows : form.cols;
+    const bool holds_a = variant.rows < variant.cols && X(parts) == 1;
+    const int held_count = holds_a ? variant.rows : variant.cols;
     X(vec) held[CG_DOT_COLS];
     EACH (x, held_count)
         held[x] = D(load)(holds_a, holds_a ? a[x] : b + x * b_col, p, left);
-    EACH (y, form.rows + form.cols - held_count) {
+    EACH (y, variant.rows + variant.cols - held_count) {
         X(vec) passing = D(load)(!holds_a, holds_a ? b + y * b_col : a[y], p, left);
-        if (form.cols == 1 && X(parts) > 1)
+        if (variant.cols == 1 && X(parts) > 1)
             HOLD_LOADED(passing);
         EACH (part, X(parts))
             EACH (x, held_count) {
                 X(vec) *chain = holds_a ? &sum[x][y][part] : &sum[y][x][part];
-                if (!ROOMY && form.cols > 1) /* or gcc would spill some */
+                if (!ROOMY && variant.cols > 1) /* or gcc would spill some */
                     HOLD(*chain, (y * held_count + x) * X(parts) + part);
-                *chain = form.cols == 1 ? X(madd)(X(twist)(held[x], part), passing, *chain, part)
-                                        : X(madd)(X(twist)(passing, part), held[x], *chain, part);
+                *chain = variant.cols == 1
+                             ? X(madd)(X(twist)(held[x], part), passing, *chain, part)
+                             : X(madd)(X(twist)(passing, part), held[x], *chain, part);
             }
     }
 }
 
-/* Whole lines at a time outrun the hardware's own fetching. Only a lone strip does not reuse b. */
-CG_INLINE void D(fetch)(dot_form form, const char *const *a, const char *b, ptrdiff_t p) {
-    if (form.chains * VECTOR_BYTES < CG_LINE || (form.rows < form.cols && X(parts) == 1))
+/* A variant that takes whole cache lines in a step outruns the hardware's prefetch. b is fetched
+ * only for a lone strip, since all other strips find it in the caches. */
+CG_INLINE void D(fetch)(dot_variant variant, const char *const *a, const char *b, ptrdiff_t p) {
+    if (variant.chains * VECTOR_BYTES < CG_LINE || (variant.rows < variant.cols && X(parts) == 1))
         return;
-    EACH (line, form.chains * VECTOR_BYTES / CG_LINE) {
+    EACH (line, variant.chains * VECTOR_BYTES / CG_LINE) {
         const ptrdiff_t at = p + line * (CG_LINE / ELEMENT_BYTES);
-        EACH (i, form.rows)
+        EACH (i, variant.rows)
             __builtin_prefetch(a[i] + at * SOURCE_BYTES + CG_KIB, 0, 3);
-        if (form.chains > 1)
+        if (variant.chains > 1)
             __builtin_prefetch(b + at * ELEMENT_BYTES + CG_KIB, 0, 3);
     }
 }
@@ -119,10 +121,10 @@ CG_INLINE D(quad) D(totals)(const X(vec) * sums) {
 }
 
 /* Updates the first `rows` rows of a strip of c. */
-CG_INLINE void D(update)(dot_form form, D(sums) sum, const cg_update *how, char *c, ptrdiff_t rows,
-                         ptrdiff_t c_row, ptrdiff_t c_col) {
+CG_INLINE void D(update)(dot_variant variant, D(sums) sum, const cg_update *how, char *c,
+                         ptrdiff_t rows, ptrdiff_t c_row, ptrdiff_t c_col) {
     enum { LANES_IN_WORD = X(word) / sizeof(X(lane)) };
-    const int results = form.rows * form.cols;
+    const int results = variant.rows * variant.cols;
     const D(quad) alpha = SPLAT(D(quad), *(const X(lane) *)&how->alpha);
     const D(quad) beta = SPLAT(D(quad), *(const X(lane) *)&how->beta);
     char *row = c;
@@ -131,16 +133,16 @@ CG_INLINE void D(update)(dot_form form, D(sums) sum, const cg_update *how, char 
         char *to[4];
         bool present[4];
         EACH (x, TOGETHER) {
-            const int at = (int)cg_min(group * TOGETHER + x, results - 1), i = at / form.cols,
-                      j = at % form.cols;
+            const int at = (int)cg_min(group * TOGETHER + x, results - 1), i = at / variant.cols,
+                      j = at % variant.cols;
             sums[x] = X(join)(sum[i][j][0], sum[i][j][X(parts) - 1]);
-            EACH (chain, form.chains - 1) {
-                const X(vec) *other = sum[(chain + 1) * form.rows + i][j];
+            EACH (chain, variant.chains - 1) {
+                const X(vec) *other = sum[(chain + 1) * variant.rows + i][j];
                 sums[x] += X(join)(other[0], other[X(parts) - 1]);
             }
             present[x] = group * TOGETHER + x < results && i < rows;
             to[x] = row + j * c_col;
-            if (j == form.cols - 1)
+            if (j == variant.cols - 1)
                 NEXT_ROW(row, c_row);
         }
         D(quad) totals = beta;
@@ -159,41 +161,42 @@ CG_INLINE void D(update)(dot_form form, D(sums) sum, const cg_update *how, char 
     }
 }
 
-/* A strip that has fewer rows than the form repeats its last one, which keeps enough chains going.
+/* A strip that has fewer rows than the variant repeats its last one, which keeps enough chains
+ * going.
  */
-CG_INLINE void D(strips)(dot_form form, const cg_tiles *restrict t) {
+CG_INLINE void D(strips)(dot_variant variant, const cg_tiles *restrict t) {
     const cg_update how = *t->update;
     const bool far = t->prefetch_c;
     const ptrdiff_t k = t->k, rows = t->rows, b_col = t->b_panel, c_row = t->c_row,
                     c_col = t->c_col;
     const char *a[DOT_ROWS], *b = t->b;
     char *c = t->c;
-    EACH (i, form.rows)
+    EACH (i, variant.rows)
         a[i] = t->a + cg_min(i, rows - 1) * t->a_row;
     for (ptrdiff_t left = t->count; left > 0; left--, b += t->b_next, c += t->c_next) {
         D(sums) sum;
-        EACH (i, form.rows * form.chains)
-            EACH (j, form.cols)
+        EACH (i, variant.rows * variant.chains)
+            EACH (j, variant.cols)
                 EACH (part, X(parts))
                     sum[i][j][part] = (X(vec)){0};
         ptrdiff_t p = 0;
-        for (; p + form.chains * STEP <= k; p += form.chains * STEP) {
+        for (; p + variant.chains * STEP <= k; p += variant.chains * STEP) {
             if (far)
-                D(fetch)(form, a, b, p);
-            EACH (chain, form.chains)
-                D(step)(form, sum + chain * form.rows, a, b, b_col, p + chain * STEP, STEP);
+                D(fetch)(variant, a, b, p);
+            EACH (chain, variant.chains)
+                D(step)(variant, sum + chain * variant.rows, a, b, b_col, p + chain * STEP, STEP);
         }
-        for (; form.chains > 1 && p + STEP <= k; p += STEP)
-            D(step)(form, sum, a, b, b_col, p, STEP);
+        for (; variant.chains > 1 && p + STEP <= k; p += STEP)
+            D(step)(variant, sum, a, b, b_col, p, STEP);
         if (SOURCE_BYTES == X(word) && p == 0) /* apart, so that each copy has one kind of load */
-            D(step)(form, sum, a, b, b_col, 0, k & (STEP - 1));
+            D(step)(variant, sum, a, b, b_col, 0, k & (STEP - 1));
         else if (p < k)
-            D(step)(form, sum, a, b, b_col, p, (k - p) & (STEP - 1));
-        if (rows == form.rows)
-            D(update)(form, sum, &how, c, form.rows, c_row, c_col);
+            D(step)(variant, sum, a, b, b_col, p, (k - p) & (STEP - 1));
+        if (rows == variant.rows)
+            D(update)(variant, sum, &how, c, variant.rows, c_row, c_col);
         else
-            D(update)(form, sum, &how, c, rows, c_row, c_col);
-        EACH (i, form.rows)
+            D(update)(variant, sum, &how, c, rows, c_row, c_col);
+        EACH (i, variant.rows)
             a[i] += t->a_next;
     }
 }
@@ -201,20 +204,20 @@ CG_INLINE void D(strips)(dot_form form, const cg_tiles *restrict t) {
 CG_INLINE void D(either_height)(const int cols, const cg_tiles *t) {
     const int rows = cg_dot_rows(cols, X(parts), DOT_SUMS);
     if (ROOMY && SOURCE_BYTES == X(word) && 2 * t->rows <= rows)
-        D(strips)((dot_form){rows / 2, cols, 1}, t);
+        D(strips)((dot_variant){rows / 2, cols, 1}, t);
     else
-        D(strips)((dot_form){rows, cols, 1}, t);
+        D(strips)((dot_variant){rows, cols, 1}, t);
 }
 
 CG_NOINLINE void D(columns)(const cg_tiles *t) {
     if (t->lone && t->rows == 1)
-        D(strips)((dot_form){1, 1, 4}, t);
+        D(strips)((dot_variant){1, 1, 4}, t);
     else if (t->lone)
-        D(strips)((dot_form){CG_LONE_ROWS, 1, 2 / X(parts)}, t);
+        D(strips)((dot_variant){CG_LONE_ROWS, 1, 2 / X(parts)}, t);
     else if (t->cols == 1 && t->rows == 1)
-        D(strips)((dot_form){1, 1, 1}, t);
+        D(strips)((dot_variant){1, 1, 1}, t);
     else if (t->cols == 1)
-        D(strips)((dot_form){cg_dot_rows(1, X(parts), DOT_SUMS), 1, 1}, t);
+        D(strips)((dot_variant){cg_dot_rows(1, X(parts), DOT_SUMS), 1, 1}, t);
     else if (t->cols == 2)
         D(either_height)(2, t);
     else if (t->cols == 3 || X(parts) > 1)
@@ -225,7 +228,7 @@ CG_NOINLINE void D(columns)(const cg_tiles *t) {
 
 /* More columns than the registers take go in groups, while the strip of a stays in L1. */
 static void D(dot)(cg_tiles *t) {
-#ifdef HAS_REAL_KERNELS
+#ifdef HAS_REAL_BODIES
     if (SOURCE_BYTES == X(word) && cg_are_points((cg_type)X(sum), t->cols, t->k)) {
         X(points_kernel)(t);
         return;

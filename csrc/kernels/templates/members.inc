@@ -4,35 +4,35 @@
 
 #define M(name) CG_PASTE(CG_PASTE(ARITHMETIC, members), name)
 
-#ifndef CG_MEMBER_FORM
-#define CG_MEMBER_FORM
+#ifndef CG_MEMBER_SHARED
+#define CG_MEMBER_SHARED
 typedef struct {
     int rows, vectors;
     bool ragged; /* a member is narrower than one vector */
-} member_form;
+} member_variant;
 enum { MEMBER_ROWS = 16, MEMBER_VECTORS = 3, TINY = 4 };
 _Static_assert((int)MEMBER_ROWS <= (int)MOST_WALKED_ROWS, "a row_walk reaches no further");
-_Static_assert(TINY == 4, "there is a form for each depth and width up to four");
+_Static_assert(TINY == 4, "there is a variant for each depth and width up to four");
 
 /* The shapes of tile, as F(rows, vectors, ragged): twelve sums, or 24 where there are registers. */
 /* clang-format off */
-#define LOW_FORMS(F, vectors, ragged)                                                              \
+#define LOW_VARIANTS(F, vectors, ragged)                                                              \
     F(1, vectors, ragged) F(2, vectors, ragged) F(3, vectors, ragged) F(4, vectors, ragged)
-#define TALL_FORMS(F, vectors, ragged)                                                             \
+#define TALL_VARIANTS(F, vectors, ragged)                                                             \
     F(8, vectors, ragged) F(9, vectors, ragged) F(10, vectors, ragged) F(12, vectors, ragged)
 #if ROOMY
-#define LARGEST_FORMS(F)                                                                           \
-    TALL_FORMS(F, 1, 1) F(7, 1, 1)                                                                 \
-    TALL_FORMS(F, 1, 0) F(16, 1, 0)                                                                \
-    TALL_FORMS(F, 2, 0) F(6, 3, 0) F(8, 3, 0)
+#define LARGEST_VARIANTS(F)                                                                           \
+    TALL_VARIANTS(F, 1, 1) F(7, 1, 1)                                                                 \
+    TALL_VARIANTS(F, 1, 0) F(16, 1, 0)                                                                \
+    TALL_VARIANTS(F, 2, 0) F(6, 3, 0) F(8, 3, 0)
 #else
-#define LARGEST_FORMS(F) F(8, 1, 0)
+#define LARGEST_VARIANTS(F) F(8, 1, 0)
 #endif
-#define MEMBER_FORMS(F)                                                                            \
-    LOW_FORMS(F, 1, 1) F(5, 1, 1) F(6, 1, 1)                                                       \
-    LOW_FORMS(F, 1, 0) F(5, 1, 0) F(6, 1, 0)                                                       \
-    LOW_FORMS(F, 2, 0) F(5, 2, 0) F(6, 2, 0)                                                       \
-    LOW_FORMS(F, 3, 0) LARGEST_FORMS(F)
+#define MEMBER_VARIANTS(F)                                                                            \
+    LOW_VARIANTS(F, 1, 1) F(5, 1, 1) F(6, 1, 1)                                                       \
+    LOW_VARIANTS(F, 1, 0) F(5, 1, 0) F(6, 1, 0)                                                       \
+    LOW_VARIANTS(F, 2, 0) F(5, 2, 0) F(6, 2, 0)                                                       \
+    LOW_VARIANTS(F, 3, 0) LARGEST_VARIANTS(F)
 /* clang-format on */
 
 /* How far ahead to fetch in a stack: about what memory delivers during its own latency. */
@@ -56,13 +56,13 @@ CG_INLINE void fetch_share(const member_share *share, ptrdiff_t at) {
 #endif
 
 /* `last` is the offset of the last vector, or with `ragged` the length of the only one. */
-CG_INLINE void M(tile)(member_form form, const cg_tiles *restrict t, const char *a, const char *b,
-                       char *c, ptrdiff_t last, member_share later) {
+CG_INLINE void M(tile)(member_variant variant, const cg_tiles *restrict t, const char *a,
+                       const char *b, char *c, ptrdiff_t last, member_share later) {
     const ptrdiff_t a_k = t->a_k, b_k = t->b_k, c_row = t->c_row;
-    row_walk rows = start_rows(a, t->a_row, form.rows);
+    row_walk rows = start_rows(a, t->a_row, variant.rows);
     X(vec) sum[MEMBER_ROWS][MEMBER_VECTORS], row[MEMBER_VECTORS];
-    EACH (i, form.rows)
-        EACH (v, form.vectors)
+    EACH (i, variant.rows)
+        EACH (v, variant.vectors)
             sum[i][v] = (X(vec)){0};
     const ptrdiff_t end = t->k * later.pace;
     const bool fetches = t->prefetch_c;
@@ -72,16 +72,16 @@ CG_INLINE void M(tile)(member_form form, const cg_tiles *restrict t, const char 
     do {
         if (ROOMY && fetches)
             fetch_share(&later, at);
-        EACH (v, form.vectors) {
-            if (form.ragged)
+        EACH (v, variant.vectors) {
+            if (variant.ragged)
                 row[v] = (X(vec))load_part(b, last);
             else
-                row[v] = LOAD(b + (v && v == form.vectors - 1 ? last : v * VECTOR_BYTES));
+                row[v] = LOAD(b + (v && v == variant.vectors - 1 ? last : v * VECTOR_BYTES));
         }
-        EACH (i, form.rows) {
+        EACH (i, variant.rows) {
             const X(vec) word = X(spread)(row_at(&rows, i), 0);
-            EACH (v, form.vectors) {
-                HOLD(sum[i][v], i * form.vectors + v);
+            EACH (v, variant.vectors) {
+                HOLD_IN_LOOP(false, sum[i][v], i * variant.vectors + v);
                 sum[i][v] = X(madd)(word, row[v], sum[i][v], 0);
             }
         }
@@ -89,23 +89,24 @@ CG_INLINE void M(tile)(member_form form, const cg_tiles *restrict t, const char 
         b += b_k;
     } while ((at += later.pace) != end);
     const X(vec) alpha = SCALAR(t->update->alpha), zero = SCALAR(t->update->beta);
-    EACH (i, form.rows) {
-        EACH (v, form.vectors) {
+    EACH (i, variant.rows) {
+        EACH (v, variant.vectors) {
             const X(vec) result = X(fold)(alpha, sum[i][v], zero);
-            if (form.ragged)
+            if (variant.ragged)
                 store_part(c, (ints)result, last);
             else
-                *(X(any_vec) *)(c + (v && v == form.vectors - 1 ? last : v * VECTOR_BYTES)) =
+                *(X(any_vec) *)(c + (v && v == variant.vectors - 1 ? last : v * VECTOR_BYTES)) =
                     result;
         }
         NEXT_ROW(c, c_row);
     }
 }
 
-CG_INLINE void M(all)(member_form form, const cg_tiles *restrict t) {
-    const ptrdiff_t rows = t->rows, bytes = t->cols * X(word), wide = form.vectors * VECTOR_BYTES;
-    const ptrdiff_t last = form.ragged ? bytes : cg_min(bytes, wide) - VECTOR_BYTES;
-    const ptrdiff_t tiles = cg_ceil_div(rows, form.rows) * cg_ceil_div(bytes, wide);
+CG_INLINE void M(all)(member_variant variant, const cg_tiles *restrict t) {
+    const ptrdiff_t rows = t->rows, bytes = t->cols * X(word),
+                    wide = variant.vectors * VECTOR_BYTES;
+    const ptrdiff_t last = variant.ragged ? bytes : cg_min(bytes, wide) - VECTOR_BYTES;
+    const ptrdiff_t tiles = cg_ceil_div(rows, variant.rows) * cg_ceil_div(bytes, wide);
     /* Each tile fetches its share of a later member, or of as much as a dense one would take. */
     const ptrdiff_t largest = cg_max(cg_max(rows, t->k) * bytes, rows * t->k * X(word));
     const ptrdiff_t share = cg_ceil_div(largest, tiles),
@@ -118,26 +119,26 @@ CG_INLINE void M(all)(member_form form, const cg_tiles *restrict t) {
          left--, a += t->a_next, b += t->b_next, c += t->c_next) {
         member_share later = {a + a_lead, b + b_lead, c + c_lead, share, pace};
         if (tiles == 1) {
-            M(tile)(form, t, a, b, c, last, later);
+            M(tile)(variant, t, a, b, c, last, later);
             continue;
         }
-        for (ptrdiff_t top = 0; top < rows; top += form.rows)
+        for (ptrdiff_t top = 0; top < rows; top += variant.rows)
             for (ptrdiff_t start = 0; start < bytes; start += wide) {
-                const ptrdiff_t i = cg_min(top, rows - form.rows),
+                const ptrdiff_t i = cg_min(top, rows - variant.rows),
                                 j = cg_max(cg_min(start, bytes - wide), 0);
-                M(tile)(form, t, a + i * t->a_row, b + j, c + i * t->c_row + j, last, later);
+                M(tile)(variant, t, a + i * t->a_row, b + j, c + i * t->c_row + j, last, later);
                 later =
                     (member_share){later.a + share, later.b + share, later.c + share, share, pace};
             }
     }
 }
 
-#define FORM(rows, vectors, ragged)                                                                \
+#define DEFINE_VARIANT(rows, vectors, ragged)                                                      \
     _Static_assert((rows) <= MEMBER_ROWS && (vectors) <= MEMBER_VECTORS, "the sums have no room"); \
     CG_NOINLINE void M(rows##x##vectors##ragged)(const cg_tiles *t) {                              \
-        M(all)((member_form){rows, vectors, ragged}, t);                                           \
+        M(all)((member_variant){rows, vectors, ragged}, t);                                        \
     }
-MEMBER_FORMS(FORM)
+MEMBER_VARIANTS(DEFINE_VARIANT)
 
 /* Members of at most four by four in b, which then stays in registers for all rows of a. */
 CG_INLINE void M(tiny)(const int k, const int cols, const cg_tiles *restrict t) {
@@ -205,15 +206,20 @@ CG_NOINLINE void M(any_tiny)(const cg_tiles *t) {
 #include "shallow.inc"
 #endif
 
+CG_INLINE bool M(is_tiny)(const cg_tiles *t) {
+    return t->k <= TINY && t->cols <= TINY && t->cols * X(word) <= VECTOR_BYTES &&
+           t->a_k == X(word);
+}
+
 /* Takes the shape of tile that gets through a member in the fewest cycles. */
 static void M(kernel)(cg_tiles *t) {
 #define ENTRY(rows, vectors, ragged) {{rows, vectors, ragged}, M(rows##x##vectors##ragged)},
     static const struct {
-        member_form form;
+        member_variant variant;
         void (*run)(const cg_tiles *);
-    } entries[] = {MEMBER_FORMS(ENTRY)};
+    } entries[] = {MEMBER_VARIANTS(ENTRY)};
     const ptrdiff_t bytes = t->cols * X(word), needed = cg_ceil_div(bytes, VECTOR_BYTES);
-    if (t->k <= TINY && t->cols <= TINY && needed == 1 && t->a_k == X(word)) {
+    if (M(is_tiny)(t)) {
         M(any_tiny)(t);
         return;
     }
@@ -227,8 +233,9 @@ static void M(kernel)(cg_tiles *t) {
     ptrdiff_t fewest = PTRDIFF_MAX;
     size_t best = 0;
     for (size_t i = 0; i < sizeof entries / sizeof *entries; i++) {
-        const ptrdiff_t rows = entries[i].form.rows, vectors = entries[i].form.vectors;
-        if (rows > t->rows || vectors > needed || entries[i].form.ragged != (bytes < VECTOR_BYTES))
+        const ptrdiff_t rows = entries[i].variant.rows, vectors = entries[i].variant.vectors;
+        if (rows > t->rows || vectors > needed ||
+            entries[i].variant.ragged != (bytes < VECTOR_BYTES))
             continue;
         /* Half cycles for the arithmetic, for the loads (b's may cross a line), or for latency. */
         const ptrdiff_t step = cg_max(cg_max(rows * vectors, rows + 2 * vectors), 8) + 1;
@@ -243,5 +250,5 @@ static void M(kernel)(cg_tiles *t) {
 }
 
 #undef M
-#undef FORM
+#undef DEFINE_VARIANT
 #undef ENTRY

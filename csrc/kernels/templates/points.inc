@@ -40,7 +40,7 @@ CG_INLINE void P(strips)(const int k, const int cols, const cg_tiles *restrict t
         EACH (j, cols)
             EACH (p, k)
                 map.b[j][p] = ((const X(lane) *)(b + j * t->b_panel))[p];
-        P(map) constant = map; /* the same, in a form that the compiler can see */
+        P(map) constant = map; /* the same, in a way that the compiler can see */
         constant.overwrite = true;
         constant.a_row = k * X(word);
         constant.c_row = cols * X(word);

@@ -115,7 +115,7 @@ CG_NOINLINE void update_tile(const cg_tiles *t, char *c, tile_sums sum, ptrdiff_
 
 CG_INLINE void quantised_tile(const tile_shape *s, const bool rounded, const cg_tiles *t,
                               const char *a, block_walk b, tile_sums to) {
-    const cg_quantised form = *t->quantised, *q = &form; /* which no store can seem to change */
+    const cg_quantised copy = *t->quantised, *q = &copy; /* a local, which no store can alias */
     tile_sums sum;
     EACH (i, s->rows)
         EACH (v, s->vectors)
@@ -199,21 +199,27 @@ static const cg_kernel K(kernel) = {
     .variant = VARIANT,
     .isa = &ISA,
     .features = FEATURES,
-    .a_type = CG_F32,
-    .b_type = CG_F32,
+    .uses = CG_FASTER,
+#if ROUNDED
+    .suits = cg_suits_rounding,
+    .scan_limit = CG_MOST_ROUNDED,
+    .a = {.type = CG_F32, .encode = K(round_row), .block = CG_BLOCK},
+#else
+    .suits = cg_suits_expanding,
+    .a = {.type = CG_F32},
+#endif
+    .b = {.type = CG_F32, .quantised_bits = BITS},
     .group = GROUP,
     .word = 4,
-    .quantised_bits = BITS,
-#if ROUNDED
-    .round_row = K(round_row),
-#endif
+    .panels_only = true,
     .sum = CG_F32,
     .fused = FUSED,
     .lanes = FLOAT_LANES,
     .parts = 1,
     .mr = TALL,
     .nr = WIDE * FLOAT_LANES,
-    .tiles = K(tiles),
+    .lone_cols = 2 * WIDE * FLOAT_LANES,
+    .forms[CG_FORM_DECODE] = K(tiles),
     .loops = &LOOPS,
 };
 

@@ -2,6 +2,8 @@
 #ifndef CG_ROUNDED_H
 #define CG_ROUNDED_H
 
+#include <float.h>
+
 /* A block of a row of a, which stands for scale * values. */
 typedef struct {
     _Alignas(CG_LINE) float scale;
@@ -17,7 +19,7 @@ CG_INLINE bool is_widened(int bits) {
     return bits > QUAD_BITS;
 }
 
-/* The planner sees a block as a word for each element, or for every two. */
+/* With its scale and its sums, a block takes a word for each element, or for every two. */
 #define ROUNDED_GROUP(bits) ((bits) > QUAD_BITS ? 1 : 2)
 _Static_assert(sizeof(rounded_block) == CG_BLOCK / 2 * 4, "two elements make a word");
 
@@ -27,14 +29,18 @@ CG_INLINE ptrdiff_t block_bytes(int bits) {
 
 #define FIELD(block, type, name) ((type *)((block) + offsetof(rounded_block, name)))
 
-/* A block with a value that is not finite gets a NaN for its scale. */
+/* The values are finite, since cg_suits_rounding has bounded them. */
 CG_INLINE void round_block(const int bits, char *restrict to, const any_f32 *restrict x) {
     int32_t top = 0, sum = 0, whole[CG_BLOCK];
     for (int p = 0; p < CG_BLOCK; p++) {
         const int32_t size = (int32_t)(bits_of_float(x[p]) & 0x7fffffff);
         top = size > top ? size : top;
     }
-    const float largest = float_of_bits((uint32_t)top), divisor = top ? largest : 1;
+    float divisor = float_of_bits((uint32_t)top), scale = divisor / INT8_MAX;
+    if (scale < FLT_MIN) { /* it has few digits, so the values are rounded to its own multiples */
+        scale = top ? float_of_bits(bits_of_float(scale) + (scale * INT8_MAX < divisor)) : 0;
+        divisor = top ? scale * INT8_MAX : 1;
+    }
     for (int p = 0; p < CG_BLOCK; p++) { /* the addition rounds, and leaves the integer's bits */
         whole[p] = (int32_t)(bits_of_float(x[p] / divisor * INT8_MAX + 0x1.8p23F) << 24) >> 24;
         sum += whole[p];
@@ -46,7 +52,6 @@ CG_INLINE void round_block(const int bits, char *restrict to, const any_f32 *res
     else
         for (int p = 0; p < CG_BLOCK; p++)
             FIELD(to, any_i8, values)[p] = (int8_t)whole[p];
-    const float scale = largest / INT8_MAX + 0 * largest; /* an infinity becomes NaN */
     *FIELD(to, any_f32, scale) = scale;
     *FIELD(to, any_f32, sum) = scale * (float)sum;
     FIELD(to, any_i32, excess)[0] = 0;

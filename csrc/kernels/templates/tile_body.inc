@@ -25,14 +25,16 @@
 #define SHARED_STEPS 1
 #define B_BYTES VECTOR_BYTES
 #endif
+/* Operands of grouped words are packed, so no body is made for whole strips of other layouts. */
+#define ALWAYS_PACKED (NARROW || X(group) > 1)
 
 _Static_assert(ROWS >= 1 && ROWS <= 8, "there is a function for each height up to eight");
 _Static_assert(X(parts) > 1 || ROWS >= CG_LONE_ROWS, "a lone tile is one strip, in a tile's sums");
 _Static_assert(PANEL_BYTES <= CG_MAX_PANEL_BYTES, "the packer's buffers hold no wider panel");
 _Static_assert(ROWS *X(parts) * VECTORS <= MOST_SUMS, "the sums have to stay in registers");
 
-#ifndef CG_TILE_FORM
-#define CG_TILE_FORM
+#ifndef CG_TILE_SHARED
+#define CG_TILE_SHARED
 /* The common layouts get an unrolled loop with constant offsets. The first two have b packed, so
  * that its last vector can be loaded whole. */
 typedef enum { A_BY_ROWS, A_BY_COLUMNS, B_IN_PLACE, ANY_LAYOUT } tile_layout;
@@ -46,7 +48,11 @@ typedef struct {
     int rows, vectors;
     tile_layout layout;
     bool ragged; /* the last vector is partial */
-} tile_form;
+} tile_variant;
+
+CG_INLINE bool is_unrolled(tile_variant variant) {
+    return variant.layout != ANY_LAYOUT && !variant.ragged;
+}
 
 /* What a strip needs where b's bytes have the other sign than the instruction takes. */
 typedef struct {
@@ -69,10 +75,11 @@ _Static_assert((int)CG_LONE_VECTORS <= (int)MAX_PANELS, "a tile's sums have room
 
 /* The part of a descriptor that follows from the arithmetic and the shape. */
 #define TILE_DESCRIPTOR                                                                            \
-    .variant = VARIANT, .isa = &ISA, .features = FEATURES, .a_type = (cg_type)X(a_type),           \
+    .variant = VARIANT, .isa = &ISA, .features = FEATURES, .a.type = (cg_type)X(a_type),           \
+    .operation = (cg_type)X(a_type) == CG_BOOL ? CG_ANY_PRODUCT : CG_SUM_OF_PRODUCTS,              \
     .sum = (cg_type)X(sum), .input_bits = X(input_bits), .fused = FUSED, .group = X(group),        \
-    .word = X(word), .lanes = LANES, .parts = X(parts), .mr = ROWS, .nr = NR, .tiles = K(tiles),   \
-    .loops = &LOOPS
+    .word = X(word), .lanes = LANES, .parts = X(parts), .mr = ROWS, .nr = NR,                      \
+    .forms[CG_FORM_TILE] = K(tiles), .loops = &LOOPS
 
 enum { UNROLL = CG_SHORTEST_TICK };
 _Static_assert((UNROLL & (UNROLL - 1)) == 0, "steps are rounded to it with a mask");
@@ -84,38 +91,38 @@ typedef struct {
     int rows;
 } c_pace;
 
-CG_INLINE bool can_pace(tile_form form, int unroll) {
-    return unroll == UNROLL && form.rows * form.vectors * VECTOR_BYTES >= 12 * CG_LINE;
+CG_INLINE bool can_pace(tile_variant variant, int unroll) {
+    return unroll == UNROLL && variant.rows * variant.vectors * VECTOR_BYTES >= 12 * CG_LINE;
 }
 
-CG_INLINE c_pace start_c(tile_form form, int unroll, const cg_tiles *t, const char *c) {
+CG_INLINE c_pace start_c(tile_variant variant, int unroll, const cg_tiles *t, const char *c) {
     enum { LEAD = 128 }; /* steps */
-    if (t->prefetch_c && can_pace(form, unroll) && 2 * t->k >= form.rows * UNROLL)
-        return (c_pace){cg_min(LEAD - t->k, 0) / UNROLL, t->k < form.rows * UNROLL ? 2 : 1};
+    if (t->prefetch_c && can_pace(variant, unroll) && 2 * t->k >= variant.rows * UNROLL)
+        return (c_pace){cg_min(LEAD - t->k, 0) / UNROLL, t->k < variant.rows * UNROLL ? 2 : 1};
     if (t->prefetch_c)
-        prefetch_tile(c, t->c_row, form.rows, form.vectors * VECTOR_BYTES);
-    return (c_pace){form.rows, 0};
+        prefetch_tile(c, t->c_row, variant.rows, variant.vectors * VECTOR_BYTES);
+    return (c_pace){variant.rows, 0};
 }
 
-CG_INLINE void keep_pace(tile_form form, c_pace *pace, const char *c, ptrdiff_t c_row) {
-    if (__builtin_expect((size_t)pace->next < (size_t)form.rows, 0))
+CG_INLINE void keep_pace(tile_variant variant, c_pace *pace, const char *c, ptrdiff_t c_row) {
+    if (__builtin_expect((size_t)pace->next < (size_t)variant.rows, 0))
         for (int i = 0; i < pace->rows; i++)
-            prefetch_tile(c + (pace->next + i) * c_row, 0, 1, form.vectors * VECTOR_BYTES);
+            prefetch_tile(c + (pace->next + i) * c_row, 0, 1, variant.vectors * VECTOR_BYTES);
     pace->next += pace->rows;
 }
 
 /* The hardware is late for panels in L2, and does not follow the masked loads of a ragged b. */
 enum { PACKED_LEAD = 8, RAGGED_LEAD = 16 }; /* steps */
-CG_INLINE void prefetch_b(tile_form form, const char *b, ptrdiff_t b_k, int step,
+CG_INLINE void prefetch_b(tile_variant variant, const char *b, ptrdiff_t b_k, int step,
                           ptrdiff_t ragged_lead) {
     b += step * b_k;
-    if (is_packed(form.layout)) {
+    if (is_packed(variant.layout)) {
         const ptrdiff_t lead = PACKED_LEAD * cg_max(b_k, CG_LINE);
         const ptrdiff_t lines = step * b_k % CG_LINE < b_k ? (b_k + CG_LINE - 1) / CG_LINE : 0;
         EACH (line, lines)
             __builtin_prefetch(b + lead + line * CG_LINE, 0, 3);
-    } else if (form.ragged && form.vectors > 1 && VECTOR_BYTES == CG_LINE) {
-        EACH (line, form.vectors)
+    } else if (variant.ragged && variant.vectors > 1 && VECTOR_BYTES == CG_LINE) {
+        EACH (line, variant.vectors)
             __builtin_prefetch(b + ragged_lead + line * CG_LINE, 0, 3);
     }
 }
@@ -125,58 +132,59 @@ typedef X(vec) K(sums)[ROWS][MAX_PANELS * VECTORS][X(parts)];
 
 #define EACH_VECTOR                                                                                \
     CG_UNROLL                                                                                      \
-    for (int i = 0; i < form.rows; i++)                                                            \
+    for (int i = 0; i < variant.rows; i++)                                                         \
         CG_UNROLL                                                                                  \
-    for (int v = 0; v < form.vectors; v++)
+    for (int v = 0; v < variant.vectors; v++)
 #define EACH_PART                                                                                  \
     CG_UNROLL                                                                                      \
     for (int part = 0; part < X(parts); part++)
 
-CG_INLINE X(vec) K(load)(tile_form form, const char *from, int v, ptrdiff_t last_bytes) {
-    if (form.ragged && v == form.vectors - 1)
+CG_INLINE X(vec) K(load)(tile_variant variant, const char *from, int v, ptrdiff_t last_bytes) {
+    if (variant.ragged && v == variant.vectors - 1)
         return (X(vec))load_part(from, last_bytes);
     return LOAD(from);
 }
 
-CG_INLINE void K(store)(tile_form form, char *to, X(vec) value, int v, ptrdiff_t last_bytes) {
-    if (form.ragged && v == form.vectors - 1 && last_bytes < VECTOR_BYTES)
+CG_INLINE void K(store)(tile_variant variant, char *to, X(vec) value, int v, ptrdiff_t last_bytes) {
+    if (variant.ragged && v == variant.vectors - 1 && last_bytes < VECTOR_BYTES)
         store_part(to, (ints)value, last_bytes);
     else
         *(X(any_vec) *)to = value;
 }
 
-CG_INLINE X(vec) K(read)(tile_form form, const char *b, ptrdiff_t b_panel, int v, int shared_step,
-                         ptrdiff_t last_bytes, const tile_signs *signs) {
+CG_INLINE X(vec) K(read)(tile_variant variant, const char *b, ptrdiff_t b_panel, int v,
+                         int shared_step, ptrdiff_t last_bytes, const tile_signs *signs) {
     const char *from = b + v / VECTORS * b_panel + v % VECTORS * SHARED_STEPS * B_BYTES;
 #ifdef READER
-    (void)form, (void)last_bytes;
+    (void)variant, (void)last_bytes;
     const ints value = (ints)R(read)(from, shared_step);
     return (X(vec))(X(input_bits) == 8 ? value ^ signs->flip : value);
 #else
     (void)shared_step, (void)signs;
-    return is_packed(form.layout) ? LOAD(from) : K(load)(form, from, v, last_bytes);
+    return is_packed(variant.layout) ? LOAD(from) : K(load)(variant, from, v, last_bytes);
 #endif
 }
 
 /* Takes step p from where a and b point. */
-CG_INLINE void K(step)(tile_form form, K(sums) sum, const row_walk *a, ptrdiff_t a_k, const char *b,
-                       ptrdiff_t b_k, int p, ptrdiff_t b_panel, ptrdiff_t last_bytes,
+CG_INLINE void K(step)(tile_variant variant, K(sums) sum, const row_walk *a, ptrdiff_t a_k,
+                       const char *b, ptrdiff_t b_k, int p, ptrdiff_t b_panel, ptrdiff_t last_bytes,
                        const tile_signs *signs) {
     /* A widened vector needs a register, so a wide tile has only one at a time. */
-    const int at_once = NARROW && form.vectors > VECTORS ? 1 : form.vectors;
+    const int at_once = NARROW && variant.vectors > VECTORS ? 1 : variant.vectors;
     if (SHARED_STEPS > 1) /* each step loads b again, since there are no registers to keep it in */
         __asm__ volatile("" : "+r"(b));
     b += (p - p % SHARED_STEPS) * b_k;
-    EACH (first, form.vectors / at_once) {
+    EACH (first, variant.vectors / at_once) {
         X(vec) row[MAX_PANELS * VECTORS];
         EACH (v, at_once)
-            row[v] = K(read)(form, b, b_panel, first + v, p % SHARED_STEPS, last_bytes, signs);
-        EACH (i, form.rows)
+            row[v] = K(read)(variant, b, b_panel, first + v, p % SHARED_STEPS, last_bytes, signs);
+        EACH (i, variant.rows)
             EACH_PART {
                 const X(vec) word = X(spread)(row_at(a, i) + p * a_k, part);
                 EACH (v, at_once) {
                     X(vec) *chain = &sum[i][first + v][part];
-                    HOLD(*chain, (i * X(parts) + part) * form.vectors + first + v);
+                    HOLD_IN_LOOP(SHARED_STEPS > 1 || is_unrolled(variant), *chain,
+                                 (i * X(parts) + part) * variant.vectors + first + v);
                     *chain = X(madd)(word, row[v], *chain, part);
                 }
             }
@@ -189,25 +197,23 @@ CG_INLINE void K(step)(tile_form form, K(sums) sum, const row_walk *a, ptrdiff_t
 
 /* Every instruction counts here, since a core's other hardware thread may take half of its slots.
  */
-CG_INLINE void K(accumulate)(tile_form form, K(sums) sum, cg_tiles *restrict t, const char *a,
+CG_INLINE void K(accumulate)(tile_variant variant, K(sums) sum, cg_tiles *restrict t, const char *a,
                              const char *b, const char *c, ptrdiff_t last_bytes,
                              const tile_signs *signs) {
-    const ptrdiff_t a_row = form.layout == A_BY_COLUMNS ? X(word) : t->a_row;
-    const bool by_rows = NARROW || form.layout == A_BY_ROWS || form.layout == B_IN_PLACE;
+    const ptrdiff_t a_row = variant.layout == A_BY_COLUMNS ? X(word) : t->a_row;
+    const bool by_rows = NARROW || variant.layout == A_BY_ROWS || variant.layout == B_IN_PLACE;
     const ptrdiff_t a_k = by_rows ? X(word) : t->a_k;
-    const bool b_packed = is_packed(form.layout);
+    const bool b_packed = is_packed(variant.layout);
     const ptrdiff_t b_panel = t->b_panel, b_k = b_packed || NARROW ? VECTORS * B_BYTES : t->b_k;
-    const int unroll = form.layout == ANY_LAYOUT || form.ragged ? SHARED_STEPS
-                       : b_packed                               ? UNROLL
-                                                                : UNROLL / 2;
+    const int unroll = !is_unrolled(variant) ? SHARED_STEPS : b_packed ? UNROLL : UNROLL / 2;
     /* Beyond a short b there may be no page, and looking for one takes longer than the tile. */
     const ptrdiff_t ragged_lead = t->k > 2 * RAGGED_LEAD ? RAGGED_LEAD * b_k : 0;
-    c_pace pace = start_c(form, unroll, t, c);
-    row_walk rows = start_rows(a, a_row, form.rows);
+    c_pace pace = start_c(variant, unroll, t, c);
+    row_walk rows = start_rows(a, a_row, variant.rows);
     ptrdiff_t left = t->k;
 #ifdef MATRIX_MADD
     if (unroll == UNROLL)
-        K(swap_blocks)(form, sum);
+        K(swap_blocks)(variant, sum);
 #endif
     while (left >= unroll) {
         ptrdiff_t steps = left & -unroll;
@@ -217,19 +223,19 @@ CG_INLINE void K(accumulate)(tile_form form, K(sums) sum, cg_tiles *restrict t, 
         }
         left -= steps;
         do {
-            if (can_pace(form, unroll))
-                keep_pace(form, &pace, c, t->c_row);
+            if (can_pace(variant, unroll))
+                keep_pace(variant, &pace, c, t->c_row);
             EACH (p, unroll) {
-                prefetch_b(form, b, b_k, p, ragged_lead);
+                prefetch_b(variant, b, b_k, p, ragged_lead);
                 hide_offsets(&rows);
 #ifdef MATRIX_MADD
                 if (unroll == UNROLL) {
                     if (p % 2 == 0)
-                        K(two_steps)(form, sum, &rows, b, p, signs);
+                        K(two_steps)(variant, sum, &rows, b, p, signs);
                     continue;
                 }
 #endif
-                K(step)(form, sum, &rows, a_k, b, b_k, p, b_panel, last_bytes, signs);
+                K(step)(variant, sum, &rows, a_k, b, b_k, p, b_panel, last_bytes, signs);
             }
             advance_rows(&rows, unroll * a_k);
             b += unroll * b_k;
@@ -237,17 +243,17 @@ CG_INLINE void K(accumulate)(tile_form form, K(sums) sum, cg_tiles *restrict t, 
     }
 #ifdef MATRIX_MADD
     if (unroll == UNROLL)
-        K(swap_blocks)(form, sum);
+        K(swap_blocks)(variant, sum);
 #endif
     for (int p = 0; SHARED_STEPS > 1 && p < left; p++)
-        K(step)(form, sum, &rows, a_k, b, b_k, p, b_panel, last_bytes, signs);
+        K(step)(variant, sum, &rows, a_k, b, b_k, p, b_panel, last_bytes, signs);
     for (; SHARED_STEPS == 1 && unroll > 1 && left > 0; left--, advance_rows(&rows, a_k), b += b_k)
-        K(step)(form, sum, &rows, a_k, b, b_k, 0, b_panel, last_bytes, signs);
+        K(step)(variant, sum, &rows, a_k, b, b_k, 0, b_panel, last_bytes, signs);
 }
 
 /* All loads come before the first store. Rows of c are often a multiple of 4 KiB apart, and then a
  * load would be held up by a store to the row above, which it seems to match. */
-CG_INLINE void K(update)(tile_form form, K(sums) sum, const cg_update *how, char *c,
+CG_INLINE void K(update)(tile_variant variant, K(sums) sum, const cg_update *how, char *c,
                          ptrdiff_t c_row, ptrdiff_t last_bytes) {
     const X(vec) alpha = SCALAR(how->alpha), beta = SCALAR(how->beta);
 
@@ -255,59 +261,50 @@ CG_INLINE void K(update)(tile_form form, K(sums) sum, const cg_update *how, char
         EACH_VECTOR sum[i][v][0] = X(fold)(alpha, sum[i][v][0], beta);
     } else {
         const char *row = c;
-        EACH (i, form.rows) {
-            EACH (v, form.vectors) {
-                const X(vec) total = beta * K(load)(form, row + v * VECTOR_BYTES, v, last_bytes);
+        EACH (i, variant.rows) {
+            EACH (v, variant.vectors) {
+                const X(vec) total = beta * K(load)(variant, row + v * VECTOR_BYTES, v, last_bytes);
                 sum[i][v][0] = X(fold)(alpha, sum[i][v][0], total);
             }
             NEXT_ROW(row, c_row);
         }
     }
-    EACH (i, form.rows) {
-        EACH (v, form.vectors)
-            K(store)(form, c + v * VECTOR_BYTES, sum[i][v][0], v, last_bytes);
+    EACH (i, variant.rows) {
+        EACH (v, variant.vectors)
+            K(store)(variant, c + v * VECTOR_BYTES, sum[i][v][0], v, last_bytes);
         NEXT_ROW(c, c_row);
     }
 }
 
-CG_INLINE void K(tile)(tile_form form, cg_tiles *restrict t, const char *a, const char *b, char *c,
-                       ptrdiff_t last_bytes, const tile_signs *signs) {
+CG_INLINE void K(tile)(tile_variant variant, cg_tiles *restrict t, const char *a, const char *b,
+                       char *c, ptrdiff_t last_bytes, const tile_signs *signs) {
     K(sums) sum;
 
     EACH_VECTOR EACH_PART sum[i][v][part] =
         X(input_bits) == 8 ? (X(vec))SPLAT(ints, signs->start[i]) : (X(vec)){0};
-    K(accumulate)(form, sum, t, a, b, c, last_bytes, signs);
+    K(accumulate)(variant, sum, t, a, b, c, last_bytes, signs);
     EACH_VECTOR sum[i][v][0] = X(join)(sum[i][v][0], sum[i][v][X(parts) - 1]);
-    K(update)(form, sum, t->update, c, t->c_row, last_bytes);
+    K(update)(variant, sum, t->update, c, t->c_row, last_bytes);
 }
 
-/* The same instruction adds up a row of a, if it is given ones for b. */
-CG_INLINE void K(settle_signs)(tile_signs *signs, const cg_tiles *t, const char *a, int rows) {
-    const bool moves = t->b_unsigned != TAKES_UNSIGNED_B((cg_type)X(a_type));
-    const X(vec) ones = (X(vec))SPLAT(ints, 0x01010101U);
-    *signs = (tile_signs){.flip = SPLAT(ints, moves ? 0x80808080U : 0U)};
-    for (int i = 0; moves && i < rows; i++, a += t->a_row) {
-        X(vec) even = {0}, odd = {0};
-        ptrdiff_t p = 0;
-        for (; p + 2 * LANES <= t->k; p += 2 * LANES) {
-            even = X(madd)(LOAD(a + p * X(word)), ones, even, 0);
-            odd = X(madd)(LOAD(a + (p + LANES) * X(word)), ones, odd, 0);
-        }
-        for (; p < t->k; p += LANES) {
-            const ints last = load_part(a + p * X(word), cg_min(t->k - p, LANES) * X(word));
-            even = X(madd)((X(vec))last, ones, even, 0);
-        }
-        const uint32_t moved = 128 * add_lanes((ints)even + (ints)odd);
-        signs->start[i] = t->b_unsigned ? moved : -moved;
-    }
+CG_INLINE bool K(flips_b)(bool b_unsigned) {
+    return b_unsigned != TAKES_UNSIGNED_B((cg_type)X(a_type));
+}
+
+/* A row of bytes has one word of side data: what its sums start at. */
+CG_INLINE void K(read_signs)(tile_signs *signs, const cg_tiles *t, const char *a, int rows) {
+    signs->flip = SPLAT(ints, K(flips_b)(t->b_unsigned) ? 0x80808080U : 0U);
+    EACH (i, rows)
+        signs->start[i] = *(const any_u32 *)(a + i * t->a_row + t->k * X(word));
 }
 
 /* Every strip of t, left to right. */
 CG_INLINE void K(strips)(cg_tiles *restrict t, const int rows, const tile_layout layout) {
     const int panels = ROWS / rows < MAX_PANELS ? ROWS / rows : MAX_PANELS;
-    /* The edge of such a strip takes in one more panel, for the same reason. */
+    /* A low strip has too few chains in one panel, so its tiles span several, and so does its edge.
+     */
     const int edge_panels =
-        panels > 1 && (cg_type)X(sum) >= CG_F32 && X(parts) == 1 && !NARROW ? 2 : 1;
+        panels > 1 && cg_is_full_float((cg_type)X(sum)) && X(parts) == 1 && !NARROW ? 2 : 1;
     const ptrdiff_t rest = (ptrdiff_t)((size_t)t->cols % (size_t)(panels * NR));
     const int edge =
         (int)(rest % NR) + (edge_panels > 1 && rest > NR ? (rest % NR ? NR : 2 * NR) : 0);
@@ -322,29 +319,30 @@ CG_INLINE void K(strips)(cg_tiles *restrict t, const int rows, const tile_layout
         ptrdiff_t cols = t->cols;
         tile_signs signs = {.flip = {0}};
         if (X(input_bits) == 8)
-            K(settle_signs)(&signs, t, a, rows);
+            K(read_signs)(&signs, t, a, rows);
         for (; panels > 1 && cols >= panels * NR; cols -= panels * NR) {
-            K(tile)((tile_form){rows, panels * VECTORS, ANY_LAYOUT, false}, t, a, b, c, 0, &signs);
+            K(tile)((tile_variant){rows, panels * VECTORS, ANY_LAYOUT, false}, t, a, b, c, 0,
+                    &signs);
             b += panels * t->b_panel;
             c += panels * PANEL_BYTES;
         }
         for (; cols > edge; cols -= NR, b += t->b_panel, c += PANEL_BYTES)
-            K(tile)((tile_form){rows, VECTORS, layout, false}, t, a, b, c, 0, &signs);
+            K(tile)((tile_variant){rows, VECTORS, layout, false}, t, a, b, c, 0, &signs);
         for (; by_vectors && cols > 0;
              cols -= LANES, b += SHARED_STEPS * B_BYTES, c += VECTOR_BYTES)
-            K(tile)((tile_form){rows, 1, edge_layout, true}, t, a, b, c,
+            K(tile)((tile_variant){rows, 1, edge_layout, true}, t, a, b, c,
                     cg_min(cols, LANES) * X(word), &signs);
         EACH (whole, edge_panels * VECTORS)
             if (!by_vectors && edge_vectors == whole + 1)
-                K(tile)((tile_form){rows, whole + 1, edge_layout, true}, t, a, b, c, last_bytes,
+                K(tile)((tile_variant){rows, whole + 1, edge_layout, true}, t, a, b, c, last_bytes,
                         &signs);
     }
 }
 
-/* A function each, so that each has all registers to itself. */
+/* One function for each height and layout, so that gcc allocates registers for each alone. */
 #define STRIPS(name, rows, layout)                                                                 \
     CG_NOINLINE void K(name)(cg_tiles * t) {                                                       \
-        if ((rows) <= ROWS - (NARROW && (layout) == ANY_LAYOUT))                                   \
+        if ((rows) <= ROWS - (ALWAYS_PACKED && (layout) == ANY_LAYOUT))                            \
             K(strips)(t, rows, layout);                                                            \
     }
 STRIPS(rows_1, 1, ANY_LAYOUT)

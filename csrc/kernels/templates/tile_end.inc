@@ -6,6 +6,7 @@
 #undef NR
 #undef PANEL_BYTES
 #undef NARROW
+#undef ALWAYS_PACKED
 #undef SHARED_STEPS
 #undef B_BYTES
 #undef EACH_VECTOR

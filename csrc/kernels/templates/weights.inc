@@ -25,10 +25,10 @@
 #endif
 
 const cg_kernel *const LIST[] = {
-#ifndef ONLY_ROUNDED
-    &q4_kernel, &q8_kernel,
-#endif
 #ifdef QUAD_BITS
     &q4i8_kernel, &q8i8_kernel,
+#endif
+#ifndef ONLY_ROUNDED
+    &q4_kernel, &q8_kernel,
 #endif
     NULL};

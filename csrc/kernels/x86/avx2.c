@@ -1,4 +1,4 @@
-/* The AVX2 kernels. */
+/* The AVX2 kernels for floats. */
 /* Flags: -mavx2 -mfma -mf16c */
 #if defined(__x86_64__)
 #include "avx2.h"
@@ -6,8 +6,7 @@
 #define VARIANT "avx2"
 #define FEATURES CG_HAS_AVX2
 #include "kernels/templates/floats.inc"
-#include "kernels/templates/integers.inc"
 
 const cg_isa ISA = {VARIANT, FEATURES, VECTOR_BYTES, &LOOPS};
-const cg_kernel *const cg_avx2_kernels[] = {FLOAT_KERNELS, INTEGER_KERNELS, NULL};
+const cg_kernel *const cg_avx2_kernels[] = {FLOAT_KERNELS, NULL};
 #endif

@@ -16,8 +16,8 @@
 #define MOST_SUMS 12
 #define MAIN_ROWS 6
 #define MAIN_VECTORS 2
-#define OTHER_ROWS 4
-#define OTHER_VECTORS 3
+/* A result of one row and up to so many vectors splits its sums among more chains. */
+#define LONE_ROW_VECTORS 6
 
 /* A tile needs fifteen or all sixteen registers, so each sum gets one of its own. */
 #ifdef SUMS_IN_REGISTERS

@@ -1,12 +1,16 @@
-/* The AVX-512 kernels for floats. */
+/* The AVX-512 kernels for float32. Each type has a file, so that they compile side by side. */
 /* Flags: -mavx2 -mfma -mf16c -mavx512f -mavx512bw -mavx512dq -mavx512vl */
 #if defined(__x86_64__)
 #include "avx512.h"
 
 #define VARIANT "avx512"
 #define FEATURES CG_HAS_AVX512
-#include "kernels/templates/floats.inc"
+#include "kernels/templates/arithmetic.h"
+
+#define ARITHMETIC f32
+#define NARROW_SOURCES "float_sources.inc"
+#include "kernels/templates/real.inc"
 
 const cg_isa ISA = {VARIANT, FEATURES, VECTOR_BYTES, &LOOPS};
-const cg_kernel *const cg_avx512_kernels[] = {FLOAT_KERNELS, NULL};
+const cg_kernel *const cg_avx512_kernels[] = {&f32_MAIN_kernel, &f32_OTHER_kernel, NULL};
 #endif

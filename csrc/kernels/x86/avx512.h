@@ -21,6 +21,7 @@
 #define MAIN_VECTORS 3
 #define OTHER_ROWS 6
 #define OTHER_VECTORS 4
+#define LONE_ROW_VECTORS 8
 
 #if defined(SUMS_IN_REGISTERS) && !defined(CG_SIMDE)
 #define HOLD(value, slot)                                                                          \
@@ -31,6 +32,14 @@
         HOLD_IN_FOUR(value, (slot) - 12, "zmm", 20, 21, 22, 23)                                    \
         HOLD_IN_FOUR(value, (slot) - 16, "zmm", 24, 25, 26, 27)                                    \
         HOLD_IN_FOUR(value, (slot) - 20, "zmm", 28, 29, 30, 31)                                    \
+    } while (0)
+/* A loop that is not unrolled keeps its sums in place without that, and compiles faster. */
+#define HOLD_IN_LOOP(unrolled, value, slot)                                                        \
+    do {                                                                                           \
+        if (unrolled)                                                                              \
+            HOLD(value, slot);                                                                     \
+        else                                                                                       \
+            __asm__ volatile("" : "+v"(value));                                                    \
     } while (0)
 #endif
 

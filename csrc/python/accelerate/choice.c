@@ -101,7 +101,7 @@ static cg_verdict unless_mode_is_special(cg_verdict verdict, cg_type type) {
 
 static bool beats_einsum(const cg_outline *x, double work) {
     const bool reuses = least(x->m, x->n) >= EINSUM_SIDE && x->k >= EINSUM_SIDE;
-    return work >= EINSUM_WORK && reuses && (x->type >= CG_F32 || beats_loop(x, work));
+    return work >= EINSUM_WORK && reuses && (cg_is_full_float(x->type) || beats_loop(x, work));
 }
 
 cg_verdict cg_verdict_on(const cg_outline *x) {
@@ -112,7 +112,7 @@ cg_verdict cg_verdict_on(const cg_outline *x) {
         return CG_TAKEN;
     if (work < HALF_WORK)
         return CG_LEFT_AS_FAST;
-    if (x->rival != CG_BY_EINSUM && x->type >= CG_F32)
+    if (x->rival != CG_BY_EINSUM && cg_is_full_float(x->type))
         return unless_mode_is_special(verdict_on_floats(x, work), x->type);
     const bool gains = x->rival == CG_BY_EINSUM ? beats_einsum(x, work) : beats_loop(x, work);
     return unless_mode_is_special(gains ? CG_TAKEN : CG_LEFT_AS_FAST, x->type);

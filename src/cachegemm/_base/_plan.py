@@ -17,6 +17,7 @@ class Plan:
     backend: str  # "cpu", "opencl" or "cuda"
     kernel: str
     path: str  # the loops around the kernel
+    body: str | None = None  # on the CPU, the kernel's own loop that takes the first call
     mode: str
     transposed: bool | None = None  # computed as (b.T @ a.T).T, which the other fields describe
     mr: int  # the tile of the result that one kernel call or work-group holds

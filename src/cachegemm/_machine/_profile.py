@@ -42,6 +42,9 @@ LIMITS = {
     "strassen_min": (16, 1 << 20),
 }
 
+# Kernels that a stored profile may name, but that are gone. The default one takes their place.
+RETIRED_KERNELS = ("f32_avx2_4x24", "f64_avx2_4x12", "f32_neon_8x12", "f64_neon_8x6")
+
 Tuning: TypeAlias = Mapping[str, int | str]
 
 
@@ -163,6 +166,8 @@ def read(file: Path) -> Profile:
     profile = Profile(_by_type(stored.get("cpu", {}), "cpu"), _table(stored.get("gpu", {}), "gpu"))
     for name, settings in profile.cpu.items():
         check_tuning(settings, f"cpu.{name}")
+        if settings.get("kernel") in RETIRED_KERNELS:
+            del stored["cpu"][name]["kernel"]
     for device, tiles in profile.gpu.items():
         for name, tile in _by_type(tiles, f"gpu.{device}").items():
             _check_name(tile, f"gpu.{device}.{name}")

@@ -27,14 +27,31 @@ WAVE_SUGGESTIONS = 3
 WORTH_FILLING = 0.25, 0.999
 SLAB_ROWS = 6  # of b, that the streaming kernel takes at a time
 CPU_PATHS = {
+    "scale": "there is nothing to multiply, so only the epilogue runs",
     "small": "the operands fit in the near caches, so there are no blocks",
+    "small-across": "there are no blocks, and each vector lane takes a member of the stack",
     "small-dot": "there are no blocks, and vector lanes run along k",
     "small-tall": "there are no blocks, and a vector holds several rows of b",
     "thin-stream": "with so few rows b is read once, as it lies, so there are no cache blocks",
     "thin": "with so few rows each panel of b is read once, so there are no cache blocks",
     "blocked": "blocks of a and b stay in the caches while they are reused",
+    "blocked-gram": "the blocks of one triangle are computed, and the other is its mirror image",
     "blocked-dot": "with so few columns a is read once, and vector lanes run along k",
     "blocked-tall": "both operands are read once, and a vector holds several rows of b",
+}
+CPU_BODIES = {
+    "none": "no kernel is called",
+    "tile": "a tile of sums stays in registers while k passes",
+    "lone": "the result is a few vectors, so each sum is split among several chains",
+    "decode": "each vector of b is decoded in registers",
+    "stream": "a few rows of b stay in registers while the sums pass",
+    "dot": "each sum has a vector of its own, whose lanes are added up at the end",
+    "points": "b is at most 4x4, and each vector lane takes a row of a",
+    "tall": "a shuffle lines up a with the rows of b that a vector holds",
+    "members": "tiles of one shape cover each member of the stack",
+    "tiny": "a member's b, at most 4x4, stays in registers",
+    "shallow": "k is short, so one vector's width of b stays in registers",
+    "across": "each multiply-add serves as many members as a vector has lanes",
 }
 
 
@@ -96,6 +113,8 @@ def _kernel_choices(
         method = "the result is one tile, so both operands are read once, with no cache blocks"
     notes = (levels if plan.strassen_levels else "", method, splits, swap)
     yield "path", plan.path, "; ".join(filter(None, notes))
+    if plan.body:
+        yield "body", plan.body, CPU_BODIES[plan.body]
     for name, route, spacing in (
         ("a", plan.pack_a, plan.leading_dimension_a),
         ("b", plan.pack_b, plan.leading_dimension_b),

@@ -69,6 +69,7 @@ class QuantisedPanels(Panels):
         for record, sides in zip(self._side_records(), (scale, offset), strict=False):
             assert sides is not None
             lib.cg_fill_packed(machine(), record, _matrix(sides), 0, 0, *sides.shape)
+        lib.cg_bound_quantised(machine(), self.record)
 
     def _side_records(self) -> list[Any]:
         kinds = range(1 + self.record.quantised.has_offsets)

@@ -86,6 +86,7 @@ def _plan(problem: Problem, threads: int) -> Plan:
         backend="cpu",
         kernel=kernels(special=True)[report.kernel].name,
         path=ffi.string(report.path).decode(),
+        body=ffi.string(report.body).decode(),
         mode=problem.mode,
         transposed=report.transposed,
         mr=report.mr,
