@@ -27,7 +27,7 @@ typedef enum {
     CACHEGEMM_BAD_SHAPE = 3,  /* a size is negative, or does not fit the other matrices */
     CACHEGEMM_BAD_TYPE = 4,   /* unknown, or not allowed beside the other types */
     CACHEGEMM_BAD_OPTION = 5, /* size, activation, mode, threads or stack */
-    CACHEGEMM_BAD_FACTOR = 6, /* alpha or beta */
+    CACHEGEMM_BAD_FACTOR = 6, /* a value of alpha, alphas or beta */
     CACHEGEMM_OVERLAP = 7,    /* out overlaps itself, as in a stack without a stack_stride */
     CACHEGEMM_NOT_REPRODUCIBLE = 8,
     CACHEGEMM_BAD_QUANTISATION = 9
@@ -92,7 +92,8 @@ cachegemm_matrix cachegemm_transposed(cachegemm_matrix matrix);
 /* Start from CACHEGEMM_DEFAULT_OPTIONS, and set what differs. */
 typedef struct {
     size_t size; /* of this struct, as the caller was compiled */
-    /* The real and the imaginary part. For an integer result they are whole numbers. */
+    /* The real and the imaginary part. For a real result the latter is 0. For an integer one they
+     * are whole numbers, and for a bool one 0 or 1. They may not overflow the type of the sums. */
     double alpha[2], beta[2];
     /* Each is NULL, or has 1 or m rows and 1 or n columns, which are repeated to fill the result.
      * `alphas` takes the place of `alpha`, and may have any type if `alpha` could have its values.
@@ -125,7 +126,8 @@ cachegemm_status cachegemm_gemm(const cachegemm_matrix *a, const cachegemm_matri
 /* A copy of b in the layout that the kernels read fastest. Threads may share it. */
 typedef struct cachegemm_packed cachegemm_packed;
 
-/* Stores one matrix b as `type`, which has to be one that out could have in a product with b. */
+/* Stores one matrix b as `type`, which has to be one that out could have in a product with b.
+ * A float that is too large for it becomes infinite. */
 cachegemm_status cachegemm_pack(const cachegemm_matrix *b, cachegemm_type type,
                                 cachegemm_packed **packed);
 /* Stores the float32 matrix w[p][j] = fma(scale[p / group][j], q[p][j], offset[p / group][j]) in
@@ -143,9 +145,11 @@ cachegemm_status cachegemm_gemm_packed(const cachegemm_matrix *a, const cachegem
 /* Takes NULL too. */
 void cachegemm_free_packed(cachegemm_packed *packed);
 
-/* Settings for the whole process, BLAS's routines included. The thread count, which is kept within
- * 1 to 1024, starts from CACHEGEMM_NUM_THREADS, else OMP_NUM_THREADS, else the usable cores. The
- * mode starts from CACHEGEMM_MODE, and CACHEGEMM_DEFAULT_MODE returns it to that. */
+/* Settings for the whole process, BLAS's routines included. The thread count is kept within 1 to
+ * 1024. It starts from CACHEGEMM_NUM_THREADS, else OPENBLAS_NUM_THREADS, MKL_NUM_THREADS and their
+ * kin, else OMP_NUM_THREADS, else the usable cores. BLAS's routines also keep to a lower count that
+ * the program gives its own BLAS later. The mode starts from CACHEGEMM_MODE, and
+ * CACHEGEMM_DEFAULT_MODE returns it to that. */
 int cachegemm_get_num_threads(void);
 void cachegemm_set_num_threads(int threads);
 cachegemm_mode cachegemm_get_mode(void);

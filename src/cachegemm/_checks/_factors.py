@@ -11,6 +11,7 @@ import numpy as np
 from .._base._compiled import ffi, lib
 from .._base._cuda_arrays import CudaArray
 from .._base._dtypes import Array, DType, Kind, Types, kind, sum_and_scale, supported, type_code
+from .._base._float_errors import quietly
 from .._base._problem import Shape
 from . import _faults
 from ._foreign import as_array, on_host
@@ -86,8 +87,7 @@ def _from_array(values: Array, types: Types, argument: str) -> Array:
         values = values.real
     if kind(types.scale) == Kind.INTEGER and kind(values.dtype) == Kind.FLOAT:
         values = values.astype(np.int64)  # from there it wraps
-    with np.errstate(all="ignore"):
-        return values.astype(types.scale, order="C")
+    return quietly(values.astype, types.scale, "C")
 
 
 def _check_factor(values: Array, types: Types, argument: str) -> None:

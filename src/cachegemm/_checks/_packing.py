@@ -45,5 +45,5 @@ def report_overflow(values: Array, stored: DType) -> None:
             finite = piece[np.isfinite(piece)]
             ends = finite.min(initial=0), finite.max(initial=0)
         extremes += ends
-    with np.errstate(under="ignore"):
-        np.array(extremes, wide).astype(stored)
+    # Smaller ones cannot overflow, and their underflow is not to be reported.
+    np.array([x for x in extremes if not -1 < x < 1], wide).astype(stored)

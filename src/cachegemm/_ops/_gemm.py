@@ -48,7 +48,7 @@ def gemm(
         beta: A scalar. With 0, `out` is not read.
         trans_a, trans_b: `False` or "N", `True` or "T", or "C" for the conjugate transpose.
         dtype: The result's type. By default that of `out`, else the inputs' promoted type, except
-            that 8-bit integers give int32 and 16-bit integers int64.
+            that 16-bit integers give int64, and 8-bit ones int32, or int64 if that could overflow.
         bias: An array that broadcasts against the result.
         activation: "relu", "gelu", "gelu_tanh", "silu", "sigmoid" or "tanh".
         mode: "standard"; "reproducible", for the same bits on every machine; or "fast", for fewer
