@@ -44,6 +44,7 @@ HEADERS = [
         "drivers/gemm.h",
         "lab/lab.h",
         "python/calls.h",
+        "python/releases.h",
     )
 ]
 

@@ -22,7 +22,7 @@ from cachegemm._machine import _caches, _profile
 
 ROOT = Path(__file__).parents[1]
 FOLDER = ROOT / "bench" / "results"
-SOURCES = (".py", ".c", ".h", ".inc", ".cl", ".cuh")
+SOURCES = (".py", ".c", ".h", ".inc", ".cl", ".cuh", ".json")
 
 Row = dict[str, str]  # with figures as they are to be shown
 

@@ -14,6 +14,7 @@ import numpy as np
 
 import cachegemm
 from cachegemm._backends.gpu import _tuning
+from cachegemm.lab._timing import speedup, take_turns
 
 from .. import pages, records
 from . import contenders, tables
@@ -73,15 +74,15 @@ def _paired(entrants: dict[str, contenders.Contender]) -> dict[str, list[float]]
     """Return each entrant's seconds a call in every round."""
     once = {name: entrant.seconds(1) for name, entrant in entrants.items()}
     each = {name: entrants[name].seconds(5) / 5 if x < 1e-3 else x for name, x in once.items()}
-    long = max(once.values()) > LONG_SECONDS
-    times: dict[str, list[float]] = {name: [] for name in entrants}
-    for turn in range(LONG_ROUNDS if long else ROUNDS):
-        for name in list(entrants)[:: -1 if turn % 2 else 1]:
-            if once[name] < LONG_SECONDS:
-                entrants[name].seconds(1)
-            calls = min(math.ceil(BURST_SECONDS / each[name]), MOST_CALLS)
-            times[name].append(entrants[name].seconds(calls) / calls)
-    return times
+
+    def burst(name: str) -> float:
+        if once[name] < LONG_SECONDS:
+            entrants[name].seconds(1)
+        calls = min(math.ceil(BURST_SECONDS / each[name]), MOST_CALLS)
+        return entrants[name].seconds(calls) / calls
+
+    rounds = LONG_ROUNDS if max(once.values()) > LONG_SECONDS else ROUNDS
+    return take_turns({name: functools.partial(burst, name) for name in entrants}, rounds)
 
 
 def _entrants(case: Case, a: Any, b: Any, queue: Any, rivals: list[str]) -> dict[str, Any]:
@@ -92,10 +93,6 @@ def _entrants(case: Case, a: Any, b: Any, queue: Any, rivals: list[str]) -> dict
         except (ImportError, OSError) as absence:
             print(f"no {name}: {absence}", file=sys.stderr)
     return entrants
-
-
-def _ratio(own: list[float], theirs: list[float]) -> float:
-    return statistics.median(y / x for x, y in zip(own, theirs, strict=True))
 
 
 def measure(case: Case, group: Group, queue: Any) -> dict[str, Any]:
@@ -111,7 +108,7 @@ def measure(case: Case, group: Group, queue: Any) -> dict[str, Any]:
         "operations": case.operations,
         "seconds": {name: statistics.median(x) for name, x in times.items()},
         "ratios": {
-            own: {name: _ratio(times[own], x) for name, x in times.items() if name != own}
+            own: {name: speedup(x, times[own]) for name, x in times.items() if name != own}
             for own in contenders.OURS
             if own in times
         },
@@ -133,7 +130,7 @@ def auto_choice(dtype: str, size: int) -> dict[str, Any]:
     times = _paired(close)
     seconds = once | {name: statistics.median(x) for name, x in times.items()}
     ratios = [
-        _ratio(times["auto"], times[x]) if x in times else once[x] / seconds["auto"]
+        speedup(times[x], times["auto"]) if x in times else once[x] / seconds["auto"]
         for x in ("opencl", "cpu")
     ]
     chosen = cachegemm.plan(a, b, backend="auto").backend

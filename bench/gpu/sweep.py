@@ -13,6 +13,7 @@ import numpy as np
 import torch
 
 import cachegemm
+from cachegemm.lab._timing import speedup, take_turns
 
 from .. import pages, records
 from ..records import Record
@@ -62,7 +63,7 @@ def operands(case: Case) -> list[torch.Tensor]:
     ]
 
 
-def _device_seconds(call: Callable[[], Any], calls: int) -> float:
+def device_seconds(call: Callable[[], Any], calls: int) -> float:
     start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
     torch.cuda._sleep(HOLD_CYCLES * calls)
     start.record()
@@ -75,12 +76,8 @@ def _device_seconds(call: Callable[[], Any], calls: int) -> float:
 
 def _paired(own: Callable[[int], float], rival: Callable[[int], float]) -> tuple[float, float]:
     """Return our seconds a call, and the rival's time over ours."""
-    pairs = [
-        (own(CALLS), rival(CALLS)) if turn % 2 else (rival(CALLS), own(CALLS))[::-1]
-        for turn in range(ROUNDS)
-    ]
-    seconds = statistics.median(x for x, _ in pairs) / CALLS
-    return seconds, statistics.median(y / x for x, y in pairs)
+    times = take_turns({"own": partial(own, CALLS), "rival": partial(rival, CALLS)}, ROUNDS)
+    return statistics.median(times["own"]) / CALLS, speedup(times["rival"], times["own"])
 
 
 def measure(case: Case) -> Result:
@@ -92,7 +89,7 @@ def measure(case: Case) -> Result:
     allowed = 4 * torch.finfo(a.dtype).eps * (1 if a.itemsize == 2 else np.sqrt(case.shape[2]))
     if not (found - expected).abs().max() <= allowed * expected.abs().max():
         raise AssertionError(f"the result of {case} is wrong")
-    seconds, device = _paired(*(partial(_device_seconds, call) for call in calls))
+    seconds, device = _paired(*(partial(device_seconds, call) for call in calls))
     _, wall = _paired(*(wall_seconds(call, torch.cuda.synchronize) for call in calls))
     return Result(case, cachegemm.plan(a, b).kernel, seconds * 1e6, device, wall)
 

@@ -79,6 +79,62 @@ def test_overlap_is_as_if_the_inputs_were_copied(library, case):
     data.assert_equal(read_back(target, out), expected)
 
 
+@pytest.mark.parametrize("reversed_one", ["a", "b", "out"])
+def test_a_replay_sees_that_a_reversed_view_overlaps_out(cupy, reversed_one):
+    n = 2048
+    x = cupy.asarray(data.small((3 * n, n)))
+
+    def views(inputs, results):
+        """The reversed one starts beyond the other's end, and reaches back into it."""
+        back, front = slice(3 * n - 1, n - 1, -1), slice(2 * n)
+        shared, out = (inputs[front], results[back])
+        if reversed_one != "out":
+            shared, out = inputs[back], results[front]
+        return (shared, other, out) if reversed_one != "b" else (other, shared.T, out.T)
+
+    other = cupy.asarray(data.small((n, n)))
+    for _ in range(3):
+        expected = gemm(*views(x.copy(), x.copy()))
+    assert cupy.array_equal(gemm(*views(x, x)), expected)
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::UserWarning")
+def test_a_replay_does_not_slip_past_torchs_tracers(torch):
+    from torch.autograd import forward_ad
+    from torch.fx.experimental.proxy_tensor import make_fx
+
+    x = torch.ones(8, 8, device="cuda")
+
+    def product(t):
+        return gemm(t, x)
+
+    def with_tangent():
+        with forward_ad.dual_level():
+            product(forward_ad.make_dual(x, x))
+
+    for _ in range(3):
+        product(x)
+    for traced in (
+        lambda: torch.jit.trace(product, x),
+        lambda: make_fx(product)(x),
+        lambda: torch.vmap(product)(x[None]),
+        with_tangent,
+    ):
+        with pytest.raises(TypeError, match=r"^a (is a tensor under|carries a forward tangent)"):
+            traced()
+    assert (torch.compile(product, backend="aot_eager")(x) == 8).all()
+
+
+@pytest.mark.parametrize("shape", [(784, 784, 60_000), (200, 136, 3 << 15), (1, 520, 70_001)])
+@pytest.mark.parametrize("orders", ["CF", "FC"])
+def test_byte_sums_pass_int32(torch, shape, orders):
+    m, n, k = shape
+    a, b = (torch.randint(200, 256, (x, k), dtype=torch.uint8, device="cuda") for x in (m, n))
+    a, b = (a, b.T) if orders == "CF" else (a.T.contiguous().T, b.T.contiguous())
+    for _ in range(2):
+        assert torch.equal(gemm(a, b, dtype="int64"), (a.double() @ b.double()).long())
+
+
 @pytest.mark.parametrize("shape", [(), (13,), (9, 1)])
 def test_alpha_in_cuda_memory(library, shape):
     a, b = data.operands(9, 13, 20, "int8")

@@ -67,7 +67,7 @@ def product(traits, types, tile, mode, turn):
         )
         for bit, own in enumerate(types[:2])
     )
-    result, whole = _job.type_code(types.result), tile.rows <= 32
+    result, whole = _dtypes.type_code(types.result), tile.rows <= 32
     extra = result if whole else _job.NO_TYPE
     form = _job.Form(result, extra, extra, whole, turn % 7 * whole, False, False)
     arguments = (types.sum, types.scale, mode == "reproducible", readings, form)
@@ -117,7 +117,7 @@ def pack(source, target, transposes, *defines):
 
 
 def scheme(file, total, scale, *defines):
-    form = _job.Form(_job.type_code(C64), _job.NO_TYPE, _job.NO_TYPE, False, 0, False, False)
+    form = _job.Form(_dtypes.type_code(C64), _job.NO_TYPE, _job.NO_TYPE, False, 0, False, False)
     types = _dtypes.Types(*[total] * 5)._replace(scale=scale)
     return _programs.pass_source(H100, file, types, form, defines)
 
@@ -168,7 +168,7 @@ def test_the_cache_tells_sources_cards_and_compilers_apart(compiler, compilation
     first = [compiler.machine_code(*x) for x in variants]
     assert [compiler.machine_code(*x) for x in variants] == first
     assert len(set(first)) == len(compilations) == 4
-    monkeypatch.setattr(compiler, "_version", lambda: (99, 0))
+    monkeypatch.setattr(compiler, "version", lambda: (99, 0))
     compiler.machine_code(*variants[0])
     assert len(compilations) == 5
 

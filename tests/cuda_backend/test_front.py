@@ -1,5 +1,6 @@
 """How CUDA arrays are read and refused before a device is needed, with a stand-in for CuPy."""
 
+import contextlib
 import sys
 from types import SimpleNamespace
 
@@ -10,6 +11,8 @@ from support import children, cuda_arrays
 import cachegemm
 from cachegemm import _checks, gemm
 
+ONES = np.ones((3, 3), "f")
+
 
 class Array:
     def __init__(self, shape, dtype="f", device=0):
@@ -19,18 +22,31 @@ class Array:
 
 
 class Foreign:
-    """A third library's array."""
+    """A third library's array. Its capsules are numpy's, since nothing here reads the memory."""
+
+    def __init__(self, view=ONES):
+        self.view = view
 
     def __dlpack_device__(self):
         return 2, 0
 
+    def __dlpack__(self, stream, **version):
+        assert stream == 1
+        return self.view.__dlpack__(**version)
+
     def __array__(self, dtype=None, copy=None):
-        return np.ones((3, 3), "f")
+        return self.view
+
+
+class Unversioned(Foreign):
+    def __dlpack__(self, stream):
+        return super().__dlpack__(stream)
 
 
 @pytest.fixture(autouse=True)
 def _stand_in(monkeypatch):
-    module = SimpleNamespace(ndarray=Array, from_dlpack=lambda value: Array((3, 3)))
+    streams = SimpleNamespace(get_current_stream=lambda device: SimpleNamespace(ptr=0))
+    module = SimpleNamespace(ndarray=Array, cuda=streams)
     monkeypatch.setitem(sys.modules, "cupy", module)
 
 
@@ -77,6 +93,15 @@ def test_a_third_librarys_array_is_borrowed_only_beside_a_cuda_array():
     assert (gemm(Foreign(), Foreign()) == 3).all()
 
 
+@pytest.mark.parametrize("kind", [Foreign, Unversioned])
+@pytest.mark.parametrize("dtype", "?bHqefdFD")
+def test_a_borrowed_array_is_read_where_it_lies(kind, dtype):
+    whole = np.ones((3, 6), dtype)
+    for view in (whole[:, :3], whole[::-1, ::-2], whole.T, whole[1, ::-2]):
+        source = _checks.build(_checks.Call(kind(view), Array((3, 3), dtype))).a.source
+        assert source[3:7] == (view.ctypes.data, view.dtype, view.shape, view.strides)
+
+
 @pytest.mark.parametrize(
     ("given", "strides"),
     [((), (0, 0)), ((1, 5), (0, 4)), ((5,), (0, 4)), ((3, 1), (4, 0)), ((3, 5), (20, 4))],
@@ -116,3 +141,37 @@ def test_without_a_driver_or_a_device():
     printed = children.python(WITHOUT, CUDA_VISIBLE_DEVICES="")
     expected = "no CUDA-capable device" if cuda_arrays.has_device() else "no CUDA driver was found"
     assert printed.count(expected) == 2
+
+
+@pytest.mark.parametrize(
+    ("capability", "driver", "compiler", "message"),
+    [
+        ((7, 0), 13000, 13, "Old card has compute capability 7.0, .* needs 7.5"),
+        ((9, 0), 12080, 13, "is for CUDA 12.8, and cannot run what NVRTC 13.0 .*cuda-bindings<13"),
+        ((9, 0), 12020, 12, "is for CUDA 12.2, .* needs 12.4"),
+        ((7, 5), 12040, 12, None),
+        ((9, 0), 13000, 12, None),
+    ],
+)
+def test_an_old_card_or_driver_is_named(monkeypatch, capability, driver, compiler, message):
+    own = pytest.importorskip("cachegemm._backends.gpu.runtime.cuda._driver")
+    answers = {"cuDeviceGetName": b"Old card\0", "cuDriverGetVersion": driver}
+
+    class Calls:
+        """A driver that has no memory pools either."""
+
+        CUdevice_attribute, CUstream_flags = own.cu.CUdevice_attribute, own.cu.CUstream_flags
+        CUstreamCaptureMode = own.cu.CUstreamCaptureMode
+
+        def cuDeviceGetAttribute(self, attribute, device):
+            return 0, capability[attribute.name.endswith("MINOR")]
+
+        def __getattr__(self, name):
+            assert "Pool" not in name
+            return lambda *arguments: (0, answers.get(name))
+
+    monkeypatch.setattr(own, "cu", Calls())
+    monkeypatch.setattr(own._compiler, "version", lambda: (compiler, 0))
+    refusal = pytest.raises(cachegemm.BackendUnavailableError, match=message)
+    with refusal if message else contextlib.nullcontext():
+        assert own.Driver(0).index == 0

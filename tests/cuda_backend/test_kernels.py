@@ -86,7 +86,8 @@ def test_tensor_maps_follow_a_repeated_call_to_other_arrays(need, shape):
 def test_the_same_bits_as_the_cpu(torch, dtype, shape):
     m, n, k = shape
     a, b, old = (data.mixed(x, dtype, seed) for seed, x in enumerate([(m, k), (k, n), (m, n)]))
-    keywords = {"alpha": 0.3, "beta": -1.1, "bias": old[0], "mode": "reproducible"}
+    turn = 0.6 - 0.8j if a.dtype.kind == "c" else 1
+    keywords = {"alpha": 0.3 * turn, "beta": -1.1 * turn, "bias": old[0], "mode": "reproducible"}
     expected = gemm(a, b, old.copy(), backend="cpu", **keywords)
     resident = gemm(*(on_device("torch", x) for x in (a, b, old)), **keywords)
     data.assert_same_bits(fetched(resident), expected)

@@ -2,6 +2,7 @@
 
 import gc
 import threading
+import time
 import weakref
 
 import numpy as np
@@ -137,6 +138,12 @@ def test_a_dlpack_array_is_an_input_and_lives_until_it_has_been_read(torch, cupy
     assert alive() is None
 
 
+def test_a_dlpack_array_may_have_negative_strides(library, cupy):
+    a, b = data.operands(9, 13, 20)
+    result = gemm(Lent(cupy.asarray(a)[::-1, ::-1]), on_device(library, b))
+    data.assert_equal(fetched(result), data.exact(a[::-1, ::-1], b))
+
+
 def test_calls_from_new_threads(library):
     outcomes = {}
 
@@ -182,6 +189,55 @@ def test_a_cupy_graph_captures_a_product(cupy):
         graph = stream.end_capture()
         graph.launch(), graph.launch()
         data.assert_equal(fetched(out), 3 * data.exact(a, b))
+
+
+@pytest.mark.parametrize("mode", [None, "STANDARD"], ids=["replayed", "planned"])
+def test_a_graph_with_scratch_can_be_cloned_and_keeps_that_scratch(library, torch, cupy, mode):
+    from cuda.bindings import driver as cu
+
+    a, b = data.operands(*SHAPES[1])
+    left, right = on_device(library, a), on_device(library, b)
+    assert cachegemm.plan(left, right).k_splits > 1
+    out = gemm(left, right, gemm(left, right))
+    torch.cuda.synchronize()
+    with cupy.cuda.Stream(non_blocking=True) as stream:
+        if library == "torch":
+            with torch.cuda.graph(graph := torch.cuda.CUDAGraph(keep_graph=True)):
+                gemm(left, right, out, mode=mode)
+            status, clone = cu.cuGraphClone(graph.raw_cuda_graph())
+        else:
+            stream.begin_capture()
+            gemm(left, right, out, mode=mode)
+            _, graph = cu.cuStreamEndCapture(stream.ptr)
+            status, clone = cu.cuGraphClone(graph)
+            cu.cuGraphDestroy(graph)
+        assert status == 0
+        gemm(left, right)
+        out[...] = 0
+        bystanders = [cupy.zeros(1 << (8 + i % 16), "B") for i in range(64)]
+        torch.cuda.synchronize()
+        _, ready = cu.cuGraphInstantiate(clone, 0)
+        cu.cuGraphLaunch(ready, stream.ptr)
+        stream.synchronize()
+        assert not any(x.any() for x in bystanders)
+    data.assert_equal(fetched(out), data.exact(a, b))
+    cu.cuGraphExecDestroy(ready), cu.cuGraphDestroy(clone)
+
+
+def test_scratch_goes_back_to_cupy_with_the_graph(cupy):
+    left, right = (on_device("cupy", x) for x in data.operands(*SHAPES[1]))
+    out, pool = gemm(left, right), cupy.cuda.MemoryPool()
+    with cupy.cuda.using_allocator(pool.malloc), cupy.cuda.Stream(non_blocking=True) as stream:
+        stream.begin_capture()
+        gemm(left, right, out)
+        graph = stream.end_capture()
+        assert pool.used_bytes()
+        del graph
+        deadline = time.monotonic() + 60
+        while pool.used_bytes() and time.monotonic() < deadline:
+            gemm(left, right, out)
+        assert not pool.used_bytes()
+        stream.synchronize()
 
 
 def test_what_a_graph_cannot_capture_is_refused_and_the_capture_goes_on(torch):

@@ -9,6 +9,7 @@ from support.layouts import laid_out
 
 import cachegemm
 from cachegemm import gemm, to_device
+from cachegemm._base import _options
 
 from .helpers import on_device, read_back, resident
 
@@ -244,7 +245,7 @@ def test_a_repeated_call_is_neither_checked_nor_planned_again(queue, monkeypatch
         lambda: gemm(left, right, alpha=np.float32(2), bias=shift),
         lambda: gemm(left, packed, out, alpha=2, bias=shift),
     ]
-    for call in calls:
+    for call in calls * 2:
         call()
     monkeypatch.setattr(cachegemm._checks, "build", None)
     left, shift = to_device(-a, queue), to_device(3 * bias, queue)
@@ -259,6 +260,73 @@ def test_a_recording_excuses_no_fault(queue):
             gemm(a, a, **{name: good})
         with pytest.raises((TypeError, ValueError), match=name):
             gemm(a, a, **{name: bad})
+
+
+# Each gives a, b and out. Only the last of a's rows to be read lie in out.
+REPLAYED_ALIASES = {
+    "reversed": lambda x: (x[32:96][::-1], x[128:], x[:64]),
+    "shifted": lambda x: (x[:64], x[128:], x[32:96]),
+}
+
+
+@pytest.mark.parametrize("case", REPLAYED_ALIASES)
+def test_a_replay_sees_overlap_through_sub_buffers(queue, case):
+    x = data.small((192, 64))
+    a, b, _ = REPLAYED_ALIASES[case](x)
+    for is_apart in (True, True, True, False):
+        whole, other = to_device(x, queue), to_device(x, queue)
+        part = (other if is_apart else whole).base_data.get_sub_region(0, x.nbytes)
+        out = REPLAYED_ALIASES[case](Array(queue, x.shape, "f", data=part))[2]
+        gemm(*REPLAYED_ALIASES[case](whole)[:2], out)
+        data.assert_equal(out.get(), data.exact(a, b), is_apart)
+
+
+def test_disjoint_parts_of_one_buffer_are_replayed(queue, monkeypatch):
+    x = data.small((48, 16))
+    expected, right = data.exact(x[:16], x[:16]), to_device(x[:16], queue)
+    for turn in range(3):
+        if turn == 2:
+            monkeypatch.setattr(cachegemm._checks, "build", None)
+        whole, other = to_device(x, queue), to_device(0 * x, queue)
+        data.assert_equal(gemm(whole[:16], right, whole[32:]).get(), expected)
+        data.assert_equal(gemm(whole[:16], right, other[32:]).get(), expected)
+
+
+def test_a_replay_tells_the_zeros_of_a_factor_apart(queue):
+    zero = np.zeros((2, 2), "F")
+    a = to_device(zero, queue)
+    for real in (0.0, -0.0) * 3:
+        out = gemm(a, a, to_device(-zero, queue), alpha=complex(real, 1), beta=1)
+        assert (np.signbit(out.get().real) == np.signbit(real)).all()
+
+
+def test_a_replay_follows_the_default_mode(queue, monkeypatch):
+    a, b = data.normal((8, 2000), seed=1), data.normal((2000, 8), seed=2)
+    arrays, expected = (
+        [to_device(x, queue) for x in (a, b)],
+        gemm(a, b, alpha=0.3, mode="reproducible"),
+    )
+    for _ in range(3):
+        assert not np.array_equal(gemm(*arrays, alpha=0.3).get(), expected)
+    monkeypatch.setattr(_options, "default_mode", lambda: "reproducible")
+    data.assert_same_bits(gemm(*arrays, alpha=0.3).get(), expected)
+
+
+def test_an_option_that_can_change_is_read_in_every_call(queue):
+    class Count:
+        value = 1
+
+        def __index__(self):
+            return self.value
+
+    a, threads, alpha = to_device(np.ones((4, 4), "f"), queue), Count(), np.array(1.0)
+    for value in (1, 1, 1, 2):
+        alpha[...] = value
+        assert gemm(a, a, alpha=alpha).get()[0, 0] == 4 * value
+        gemm(a, a, threads=threads)
+    threads.value = 0
+    with pytest.raises(ValueError, match="threads"):
+        gemm(a, a, threads=threads)
 
 
 def test_recordings_are_bounded(queue, monkeypatch):

@@ -12,6 +12,8 @@ import cachegemm
 from cachegemm import BackendUnavailableError, _checks, gemm
 from cachegemm._backends import gpu
 from cachegemm._backends.gpu.runtime.opencl import _devices
+from cachegemm._base import _options
+from cachegemm._machine import _profile
 
 from .helpers import H100
 
@@ -184,7 +186,7 @@ def test_a_device_describes_itself(queue):
 def test_auto_weighs_a_kind_of_call_once_if_it_stays_on_the_cpu(monkeypatch):
     weighed = []
     monkeypatch.setattr(gpu.Gpu, "seconds", lambda *x: weighed.append(x) or np.inf)
-    monkeypatch.setattr(cachegemm._backends, "kept_on_cpu", set())
+    monkeypatch.setattr(cachegemm._backends, "_kept_on_cpu", {})
     (a, b), bias = data.operands(5, 6, 7), data.small(6)
     options = {"alpha": 2, "beta": 3, "trans_a": True, "bias": bias, "activation": "relu"}
     for sign in (1, -1, 1):
@@ -193,3 +195,18 @@ def test_auto_weighs_a_kind_of_call_once_if_it_stays_on_the_cpu(monkeypatch):
     assert len(weighed) == 1
     gemm(a.T.copy(), b[:, :5], trans_a=True, backend="auto")
     assert len(weighed) == 2
+
+
+def test_auto_weighs_again_when_anything_that_it_goes_by_has_changed(monkeypatch):
+    weighed = []
+    monkeypatch.setattr(gpu.Gpu, "seconds", lambda *x: weighed.append(x) or np.inf)
+    monkeypatch.setattr(cachegemm._backends, "_kept_on_cpu", {})
+    a = data.small((64, 64))
+    for b in [a.T, a.copy().T, cachegemm.pack(a)] * 2:
+        gemm(a, b, backend="auto")
+    assert len(weighed) == 3
+    monkeypatch.setattr(_profile, "_loaded", _profile.Profile({}, {}))
+    gemm(a, a.T, backend="auto")
+    monkeypatch.setattr(_options, "default_mode", lambda: "reproducible")
+    gemm(a, a.T, backend="auto")
+    assert [problem.mode for _, problem, _ in weighed[3:]] == ["standard", "reproducible"]

@@ -278,3 +278,13 @@ def test_conjugates(queue, force, dtype, tile, mode, turn):
         with force(tile, dtype, mode):
             out = cachegemm.gemm(left, right, trans_a=trans_a, trans_b=trans_b, device=queue)
         data.assert_equal(out, data.exact(a, b))
+
+
+@pytest.mark.parametrize("dtype", ["complex64", pytest.param("complex128", marks=pytest.mark.slow)])
+def test_complex_factors_give_the_cpus_reproducible_bits(queue, dtype):
+    a, b, old = (data.mixed(x, dtype, i) for i, x in enumerate([(5, 700), (700, 7), (5, 7)]))
+    each = np.array([0.3 - 1.1j, 0, 1j, -2, -1j, 0.7 + 0.1j, 1e-3j], dtype)
+    for alpha, beta in [(0.3 - 1.1j, 0.2 + 0.9j), (1j, -1j), (each, 0.5j)]:
+        keywords = {"alpha": alpha, "beta": beta, "mode": "reproducible"}
+        expected = cachegemm.gemm(a, b, old.copy(), **keywords)
+        data.assert_same_bits(cachegemm.gemm(a, b, old.copy(), device=queue, **keywords), expected)

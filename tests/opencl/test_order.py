@@ -3,10 +3,11 @@
 A product is held up by a user event, so no test depends on which of two commands is faster.
 """
 
+import copy
 import gc
 import threading
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 import numpy as np
 import pytest
@@ -128,6 +129,56 @@ def test_pooled_memory_is_not_reused_under_a_reader_on_another_queue(queue, pool
         later = [gemm(ones, ones, alpha=-1) for _ in range(8)]
         assert all(map(finishes, later))
     assert (read.get() == N * N).all()
+
+
+LATE_COPY = """kernel void copy(volatile global float *x, global float *y, int delay) {
+    float idle = 0;
+    for (int i = 0; i < delay; i++)
+        idle = idle * 0.5f + 1;
+    y[get_global_id(0)] = x[get_global_id(0) + (idle < 0)];
+}"""
+
+
+@pytest.mark.filterwarnings("ignore::pyopencl.CompilerWarning")
+@pytest.mark.parametrize("state", ["waiting", "running"])
+@pytest.mark.parametrize(
+    "through", [lambda x: x, lambda x: x.T, copy.copy], ids=["x", "x.T", "copy"]
+)
+def test_a_dropped_result_is_not_reused_under_the_callers_kernel(queue, state, through):
+    other, ones = cl.CommandQueue(queue.context), full(1, queue)
+    kernel = cl.Kernel(cl.Program(queue.context, LATE_COPY).build(), "copy")
+    [gemm(ones, ones, alpha=-1) for _ in range(8)]
+    x, seen = gemm(ones, ones), full(0, other)
+    x.finish()
+    delay, items = (0, N * N) if state == "waiting" else (20_000_000, 1)
+    with held(seen) if state == "waiting" else nullcontext():
+        kernel(
+            other, (items,), None, through(x).data, seen.data, np.int32(delay), wait_for=seen.events
+        )
+        other.flush()
+        del x
+        later = [gemm(ones, ones, alpha=-1) for _ in range(9)]
+        assert all(map(finishes, later))
+    assert (seen.get().ravel()[:items] == N).all()
+
+
+def test_results_that_only_products_have_seen_are_recycled(queue, engine, monkeypatch):
+    start, shift = np.diag(np.arange(N, dtype="f")), np.roll(np.eye(N, dtype="f"), 1, 1)
+    x, right = to_device(start, queue), to_device(shift, queue)
+    for turn in range(11):
+        if turn == 3:
+            monkeypatch.setattr(engine.driver.results, "_allocate", None)
+        x = gemm(x, right)
+    assert (x.get() == np.roll(start, 11, 1)).all()
+
+
+def test_idle_results_take_a_bounded_memory(queue, engine, pretend):
+    pretend(memory=16 << 20)
+    column = to_device(np.ones((512, 1), "f"), queue)
+    for rows in range(256, 512, 16):
+        gemm(column[:rows], column.T)
+    idle = [x.size for own in engine.driver.results._idle.values() for x in own]
+    assert 0 < sum(idle) <= 2 << 20  # a sixteenth, and the last result
 
 
 def test_an_arrays_events_do_not_pile_up(queues):

@@ -11,16 +11,26 @@ import numpy as np
 from .._base import _options
 from .._base._placement import backend_of, on_device
 from .._base._problem import Operand, Problem
-from . import cpu
-from ._protocol import Backend, repeaters
+from .._machine import _native, _profile
+from . import _keys, cpu
+from ._protocol import Backend, Replayer
 
-__all__ = ["Backend", "auto_key", "for_operands", "for_problem", "kept_on_cpu", "repeaters"]
+__all__ = [
+    "Backend",
+    "allow_replays",
+    "auto_key",
+    "for_operands",
+    "for_problem",
+    "replayers",
+    "stays_on_cpu",
+]
 
 _PLACES = {"opencl": "on an OpenCL device", "cuda": "in CUDA memory"}
 _MOST_KEPT = 1024
-_NUMBERS = (int, float, complex, np.number)
 
-kept_on_cpu: set[Hashable] = set()  # the keys of calls for which "auto" has chosen the CPU
+replayers: dict[type, Replayer] = {}  # by the type of `a`
+# The keys of calls for which "auto" has chosen the CPU, each with the profile then in force.
+_kept_on_cpu: dict[Hashable, object] = {}
 
 
 def _name(backend: Any, device: Any, *sources: Any) -> str:
@@ -67,18 +77,18 @@ def for_problem(
     if card.seconds(problem, limit) < limit:
         return card
     if key is not None:
-        if len(kept_on_cpu) >= _MOST_KEPT:
-            kept_on_cpu.clear()
-        kept_on_cpu.add(key)
+        if len(_kept_on_cpu) >= _MOST_KEPT:
+            _kept_on_cpu.clear()
+        _kept_on_cpu[key] = _profile.current()
     return host
 
 
 def auto_key(out: Any, a: Any, b: Any, bias: Any, options: tuple[Any, ...]) -> Hashable:
     """Return all that "auto" weighs in a call on numpy arrays; None for any other call.
 
-    The arguments are those of a repeater. Weighing takes longer than a cube of 300 on a large CPU.
+    The arguments are a `Replayer`'s. Weighing takes longer than a cube of 300 on a large CPU.
     """
-    described: list[Any] = [cpu.get_num_threads()]
+    described: list[Any] = [_keys.of_options(options), cpu.get_num_threads()]
     for x in (out, a, b, bias):
         if type(x) is np.ndarray:
             described += (x.shape, x.strides, x.dtype)
@@ -88,9 +98,20 @@ def auto_key(out: Any, a: Any, b: Any, bias: Any, options: tuple[Any, ...]) -> H
             described += (x.shape, x.dtype)
         else:
             return None
-    key = (*described, *options)
+    key = (*described, type(b) is np.ndarray and _native.may_share(a, b))  # as in a Gram product
     try:
         hash(key)
     except TypeError:
         return None
-    return key if isinstance(options[0], _NUMBERS) and isinstance(options[1], _NUMBERS) else None
+    return key if described[0] else None
+
+
+def stays_on_cpu(key: Hashable) -> bool:
+    return _kept_on_cpu.get(key) is _profile.current()
+
+
+def allow_replays(a: Any) -> None:
+    """Let later calls on arrays like `a` be replayed. A product with it has run on its device."""
+    from .gpu import replayers_for
+
+    replayers.update(replayers_for(a))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
 from .._base._dtypes import DType
 from .._base._problem import Operand, PackedStorage, Problem
@@ -12,10 +12,10 @@ if TYPE_CHECKING:
     from .._base._plan import Plan
 
 
-# By the type of `a`: a way to serve a call like an earlier one, before any argument is checked.
+# A way to serve a call like an earlier one, before any argument is checked.
 # It takes out, a, b, bias and a tuple of gemm's other arguments. It returns the result, or else
 # None and the key, if any, under which the backend is to remember this call.
-repeaters: dict[type, Callable[..., tuple[Any, Hashable]]] = {}
+Replayer: TypeAlias = Callable[..., tuple[Any, Hashable]]
 
 
 class Backend(Protocol):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from . import _dtypes
@@ -12,7 +13,7 @@ from ._dtypes import DType
 class CudaArray(NamedTuple):
     """An array that stays where it is. The front reads it as it would a numpy array."""
 
-    array: Any
+    array: Any  # or the DLPack capsule that keeps it alive
     library: str  # "torch" or "cupy"
     device: int
     address: int  # of the first element
@@ -55,6 +56,20 @@ def describe(array: Any) -> CudaArray:
     return CudaArray(array, "torch", array.get_device(), address, dtype, (*array.shape,), strides)
 
 
+def stream_getter(library: str) -> Callable[[int], int]:
+    """Return what gives the handle of a library's current stream on a device."""
+    module = sys.modules[library]
+    if library == "cupy":
+        return lambda device: module.cuda.get_current_stream(device).ptr
+    # What torch's own compiler calls. `torch.cuda.current_stream` takes as long as a launch.
+    getter: Callable[[int], int] = module._C._cuda_getCurrentRawStream
+    return getter
+
+
 def borrow(value: Any, library: str) -> CudaArray:
     """Take another library's array by DLPack, which orders it on `library`'s current stream."""
-    return describe(sys.modules[library].from_dlpack(value))._replace(is_borrowed=True)
+    from . import _dlpack
+
+    device = value.__dlpack_device__()[1]
+    capsule = _dlpack.export(value, stream_getter(library)(device))
+    return CudaArray(capsule, library, device, *_dlpack.read(capsule), is_borrowed=True)

@@ -9,6 +9,7 @@ import numpy as np
 
 from .. import _backends, _checks
 from .._base._packed import PackedBase, unwrap
+from .._base._placement import on_device
 from .._base._problem import Problem
 from .._checks import Call
 from .._machine import _native
@@ -65,13 +66,13 @@ def gemm(
     options = (alpha, beta, trans_a, trans_b, dtype, activation, mode, backend, device, threads)
     if type(a) is np.ndarray and type(backend) is str and backend == "auto":
         key = _backends.auto_key(out, a, right, bias, options)
-        if key in _backends.kept_on_cpu:
+        if _backends.stays_on_cpu(key):
             return gemm(
                 a, b, out, alpha=alpha, beta=beta, trans_a=trans_a, trans_b=trans_b, dtype=dtype,
                 bias=bias, activation=activation, mode=mode, threads=threads,
             )  # fmt: skip
-    elif repeat := _backends.repeaters.get(type(a)):
-        result, key = repeat(out, a, right, bias, options)
+    elif replay := _backends.replayers.get(type(a)):
+        result, key = replay(out, a, right, bias, options)
         if result is not None:
             if result is out:
                 _checks.announce_write(out)
@@ -124,6 +125,8 @@ def multiply(problem: Problem, call: Call, key: Any = None) -> Any:
     chosen = _backends.for_problem(problem, call.backend, call.device, call.threads, key)
     _checks.announce_write(call.out)
     result = chosen.multiply(_checks.without_aliases(problem))
+    if key is None and on_device(problem.a.source):
+        _backends.allow_replays(problem.a.source)
     if call.out is not None:
         return call.out
     return result[()] if isinstance(result, np.ndarray) and not result.ndim else result

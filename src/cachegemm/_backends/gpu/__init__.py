@@ -11,15 +11,17 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..._base._dtypes import DType
 from ..._base._errors import BackendUnavailableError
+from ..._base._placement import backend_of
 from ..._base._plan import Plan
 from ..._base._problem import Operand, PackedStorage, Problem
 from .runtime import cuda, opencl
 from .runtime.opencl import Device, devices, to_device
 
 if TYPE_CHECKING:
+    from .._protocol import Replayer
     from .runtime._engine import Runtime
 
-__all__ = ["Device", "Gpu", "devices", "to_device"]
+__all__ = ["Device", "Gpu", "devices", "replayers_for", "to_device"]
 
 _RUNTIMES: dict[str, Runtime] = {opencl.NAME: opencl, cuda.NAME: cuda}
 
@@ -34,6 +36,10 @@ def _with_plain_b(problem: Problem) -> Problem:
         return problem
     plain = b.source.to_numpy()
     return problem._replace(b=Operand(plain, b.shape, b.strides[:-2] + plain.strides))
+
+
+def replayers_for(array: Any) -> dict[type, Replayer]:
+    return _RUNTIMES[backend_of(array)].replayers_for(array)
 
 
 class Gpu(NamedTuple):

@@ -44,6 +44,7 @@ def queue(device: Any = None) -> Any:
 
 def tile_names(dtype: Any, device: Any = None, mode: str = "standard") -> list[str]:
     """List the kernels that can multiply two matrices of `dtype` there."""
-    traits, types = _stream(device).engine.traits, _dtypes.resolve(*[np.dtype(dtype)] * 2, None)
+    own = np.dtype(dtype)
+    traits, types = _stream(device).engine.traits, _dtypes.resolve(own, own, None)
     traits.check_serves(types, mode == "reproducible")
     return [tile.name for tile in _tiles.candidates(traits, types, mode)]

@@ -3,10 +3,7 @@
 from __future__ import annotations
 
 import struct
-from functools import cache
 from typing import NamedTuple
-
-from ...._base._dtypes import KINDS, DType
 
 NO_TYPE = -1
 UNGATED, ORDINARY, EXTREME = -1, 0, 1  # the last two are verdicts of mode "fast"'s scan
@@ -35,8 +32,3 @@ class Form(NamedTuple):
     activation: int
     resumes: bool
     suspends: bool
-
-
-@cache
-def type_code(dtype: DType) -> int:
-    return list(KINDS).index(dtype.name)

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from ...._base._dtypes import KINDS, DType, Types
+from ...._base._dtypes import RUN, TYPES, DType, Types
 from ..plan import _tiles
 from ..plan._routes import Reading
-from ..plan._tiles import ROW_BYTES, RUN, Tile
+from ..plan._tiles import ROW_BYTES, Tile
 from ..plan._traits import Traits
 from . import _job, _moduli
 
@@ -67,7 +67,7 @@ def _assemble(
     traits: Traits, total: DType, scale: DType, defines: dict[str, Any], *files: str
 ) -> str:
     common = {
-        **{name.upper(): code for code, name in enumerate(KINDS)},
+        **{name.upper(): code for code, name in enumerate(TYPES)},
         **_job.CONSTANTS,
         "DEVICE_HAS_DOUBLE": int(traits.float64),
         "SUM_TYPE": total.name.upper(),

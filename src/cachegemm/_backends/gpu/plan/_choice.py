@@ -12,12 +12,12 @@ from contextvars import ContextVar
 from functools import lru_cache
 from typing import NamedTuple
 
-from ...._base._dtypes import Types
+from ...._base._dtypes import RUN, Types
 from . import _cost, _routes, _schedule, _tiles
 from ._cost import Estimate
 from ._routes import ALIGNED, Accesses
 from ._schedule import Cuts, Extent, Schedule, divide_up, round_up
-from ._tiles import RUN, Tile
+from ._tiles import Tile
 from ._traits import Traits
 
 _LAUNCH_LIMIT_SECONDS = 0.25  # well inside the two seconds that display watchdogs allow

@@ -9,8 +9,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Literal, NamedTuple, TypeAlias
 
-from ...._base._dtypes import Types
-from ._tiles import RUN, Tile, sum_storage
+from ...._base._dtypes import RUN, Types
+from ._tiles import Tile, sum_storage
 from ._traits import Traits
 
 # Where k may be cut: anywhere; at the same places in every tile, which keeps a Gram product

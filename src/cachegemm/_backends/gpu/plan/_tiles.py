@@ -8,12 +8,11 @@ from typing import Literal
 
 import numpy as np
 
-from ...._base._dtypes import DType, Types
+from ...._base._dtypes import RUN, DType, Types
 from ._traits import KIB, Traits
 
 CHUNK_BYTES = 16  # what one load or store moves
 ROW_BYTES = 128  # of k, in one stage of a tensor-core kernel
-RUN = 256  # terms in a run of mode "reproducible"
 
 _UNIT_REGISTERS = 1 << 16  # 32-bit registers of a compute unit, on NVIDIA's cards and AMD's alike
 _DIRECT_GROUP_ITEMS = 64

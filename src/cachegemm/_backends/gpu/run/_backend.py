@@ -20,7 +20,7 @@ from ..plan._choice import Task
 from ..plan._schedule import Extent
 from ..plan._views import Matrices, View, transposed
 from ..runtime import _recordings, _transfer
-from ..runtime._engine import Runtime, Scratch, Stream
+from ..runtime._engine import Engine, Runtime, Scratch, Stream
 from ..runtime._protocol import Resident
 from ..schemes._launch import Recipe
 from ..schemes._long_bytes import SLICE
@@ -193,10 +193,9 @@ def multiply(runtime: Runtime, problem: Problem, device: Any, key: Hashable) -> 
             stream.log = None if key is None else []
             _compute(stream, problem, out)
         if stream.log:
-            sources = [x.source for x in (out, problem.a, problem.b, problem.bias) if x]
-            sources += [problem.alpha] if isinstance(problem.alpha, Resident) else []
-            buffers = list(map(_resident.buffer_of, sources))
-            _recordings.record(key, stream, buffers, shape, dtype)
+            inputs = [x.source for x in (problem.a, problem.b, problem.bias) if x]
+            inputs += [problem.alpha] if isinstance(problem.alpha, Resident) else []
+            _recordings.record(key, stream, out.source, inputs)
         return out.source.array if isinstance(out.source, Resident) else out.source
 
 
@@ -284,3 +283,9 @@ def expected_seconds(runtime: Runtime, problem: Problem) -> float:
     moved += [math.prod(x.shape) * x.dtype.itemsize for x in inputs]
     seconds = schemes.choose(engine.traits, task, None, engine.failed).seconds(extent)
     return _CALL_SECONDS + seconds + sum(map(_transfer.seconds, moved))
+
+
+def task_of(runtime: Runtime, problem: Problem) -> tuple[Engine, Task]:
+    """Return a problem's device, and the problem as the planner sees it."""
+    with runtime.guarded(), _opened(runtime, problem, None) as (stream, problem):
+        return stream.engine, _unallocated_work(problem).task

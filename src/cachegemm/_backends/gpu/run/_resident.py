@@ -12,7 +12,7 @@ from ..plan._views import View
 from ..runtime import _transfer
 from ..runtime._engine import Scratch, Stream
 from ..runtime._packed import DevicePacked
-from ..runtime._protocol import Buffer, Resident
+from ..runtime._protocol import Resident
 from ..schemes import _launch
 
 
@@ -23,10 +23,6 @@ def located(stream: Stream, operand: Operand, argument: str) -> Operand:
         source = stream.locate(source, argument)
     shape, strides = tuple(map(int, operand.shape)), tuple(map(int, operand.strides))
     return Operand(source, shape, strides, operand.conjugate)
-
-
-def buffer_of(source: Resident | DevicePacked) -> Buffer:
-    return source.view.buffer if isinstance(source, DevicePacked) else source.buffer
 
 
 def view_of(source: Resident | DevicePacked, shape: Shape, strides: Shape, offset: int = 0) -> View:
@@ -42,25 +38,16 @@ def view_of(source: Resident | DevicePacked, shape: Shape, strides: Shape, offse
     return View(source.buffer, source.dtype, (members, rows, columns), steps, start)
 
 
-class _Phantom:
-    """Describes a device array's bytes to numpy, which can then reason about their overlap."""
-
-    def __init__(self, array: Resident) -> None:
-        self.__array_interface__ = {
-            "version": 3,
-            "data": (array.address + (1 << 12), True),  # never read; 0 would mean no data
-            "typestr": f"|V{array.dtype.itemsize}",
-            "shape": array.shape,
-            "strides": array.strides,
-        }
+def _stand_in(x: Resident) -> Array:
+    return _overlap.stand_in(x.address, x.shape, x.strides, x.dtype.itemsize)
 
 
 def overlaps_itself(array: Resident) -> bool:
-    return _overlap.overlaps_itself(np.asarray(_Phantom(array)))
+    return _overlap.overlaps_itself(_stand_in(array))
 
 
 def overlap(x: Resident, y: Resident) -> bool:
-    return x.space == y.space and _overlap.share(np.asarray(_Phantom(x)), np.asarray(_Phantom(y)))
+    return x.space == y.space and _overlap.share(_stand_in(x), _stand_in(y))
 
 
 def _copy(stream: Stream, source: View, target: View) -> None:

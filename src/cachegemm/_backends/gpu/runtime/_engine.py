@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, Protocol
 
 from ...._base._dtypes import DType
 from ...._base._problem import Shape
+from ..._protocol import Replayer
 from ..codegen._programs import Source
 from ..plan import _views
 from ..plan._schedule import divide_up
@@ -55,15 +56,15 @@ class Engine:
 
 
 class Launch(NamedTuple):
-    """A kernel takes one struct, `record`, and then buffers, any of which may be None.
+    """A kernel takes one struct, `parameters`, and then buffers, any of which may be None.
 
-    Last come its maps, if it has any: one each of the first two buffers.
+    Last come its tensor maps, if it has any: one each of the first two buffers.
     """
 
     kernel: Any
     groups: int
     group_items: int
-    record: bytes
+    parameters: bytes
     buffers: Sequence[Any]
     maps: tuple[TensorMap, ...] = ()
 
@@ -77,7 +78,6 @@ class Recording(NamedTuple):
     shape: Shape  # of the result
     dtype: DType
     launches: list[Launch]
-    operand_sizes: list[int]  # of their buffers
     scratch_sizes: list[int]
 
 
@@ -117,7 +117,7 @@ class Stream(ABC):
 
     @abstractmethod
     def prepare(self, recording: Recording) -> Any:
-        """Return whatever lets this runtime repeat the call soonest."""
+        """Return whatever lets this runtime replay the call soonest."""
 
     @abstractmethod
     def private(self) -> Stream:
@@ -137,11 +137,13 @@ class Stream(ABC):
         kernel: Kernel,
         items: int,
         group_items: int,
-        record: bytes,
+        parameters: bytes,
         buffers: Sequence[Any],
         maps: tuple[TensorMap, ...] = (),
     ) -> None:
-        launch = Launch(kernel, divide_up(items, group_items), group_items, record, buffers, maps)
+        launch = Launch(
+            kernel, divide_up(items, group_items), group_items, parameters, buffers, maps
+        )
         self.enqueue(launch)
         if self.log is not None:
             self.log = [*self.log, launch] if len(self.log) < MOST_LOGGED else None
@@ -179,3 +181,6 @@ class Runtime(Protocol):
 
         They come by their arguments' names, with "out" first. The call may write only that one.
         """
+
+    def replayers_for(self, array: Any) -> dict[type, Replayer]:
+        """Return the replayer for each type of array that this one's library has."""

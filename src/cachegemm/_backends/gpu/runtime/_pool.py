@@ -1,4 +1,4 @@
-"""Recycles scratch buffers, which OpenCL is slow to allocate."""
+"""Recycles scratch buffers, which drivers are slow to allocate."""
 
 from __future__ import annotations
 
@@ -15,17 +15,17 @@ _IDLE_BUFFERS = 256
 _PARKED_SETS, _PARKED_SHARE = 16, 4096  # each takes at most this fraction of the device's memory
 
 
-def rounded(traits: Traits, size: int) -> int:
-    """Round a size up to one of four in each doubling, so that buffers can be used again."""
-    step = 1 << max(size.bit_length() - 3, 8)
+def rounded(traits: Traits, size: int, bits: int = 3) -> int:
+    """Round a size up to so many significant bits, so that buffers can be used again."""
+    step = 1 << max(size.bit_length() - bits, 8)
     return max(size, min(round_up(size, step), traits.largest_buffer))
 
 
 class Pool:
     """Scratch buffers. One may come back while a kernel that uses it is still queued."""
 
-    def __init__(self, allocate: Callable[[int], Buffer]) -> None:
-        self._allocate = allocate
+    def __init__(self, allocate: Callable[[int], Buffer], is_done: Callable[[Any], bool]) -> None:
+        self._allocate, self._is_done = allocate, is_done
         # Each with its size, and the queue and event of its last use. The oldest comes first.
         self._idle: list[tuple[Buffer, int, object, Any]] = []
         self._idle_bytes = 0
@@ -42,7 +42,7 @@ class Pool:
                 if own_size != size:
                     continue
                 same = queue is not None and (own_queue is queue or own_queue == queue)
-                if same or event is None or event.command_execution_status <= 0:
+                if same or event is None or self._is_done(event):
                     del self._idle[index]
                     self._idle_bytes -= size
                     return buffer, event if same else None

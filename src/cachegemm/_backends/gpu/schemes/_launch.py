@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...._base._dtypes import Types
+from ...._base._dtypes import Types, type_code
 from ..codegen import _job, _programs
 from ..codegen._programs import Packing
 from ..plan import _choice, _routes, _schedule, _tensor_maps, _views
@@ -88,9 +88,9 @@ def pack_parts(
 
 def form_of(recipe: Recipe, block: Block) -> _job.Form:
     return _job.Form(
-        result_type=_job.type_code(recipe.types.result),
-        bias_type=_job.NO_TYPE if block.bias is None else _job.type_code(block.bias.dtype),
-        alphas_type=_job.NO_TYPE if block.alphas is None else _job.type_code(block.alphas.dtype),
+        result_type=type_code(recipe.types.result),
+        bias_type=_job.NO_TYPE if block.bias is None else type_code(block.bias.dtype),
+        alphas_type=_job.NO_TYPE if block.alphas is None else type_code(block.alphas.dtype),
         reads_out=recipe.reads_out,
         activation=_job.ACTIVATIONS[recipe.activation],
         resumes=block.resumes,
@@ -131,11 +131,11 @@ class Launcher(NamedTuple):
         )
         return job, [*(view and view.buffer for view in views), slots, self.verdict]
 
-    def run_pass(self, kernel: Kernel, items: int, record: bytes, buffers: list[Any]) -> None:
+    def run_pass(self, kernel: Kernel, items: int, parameters: bytes, buffers: list[Any]) -> None:
         group = min(_PASS_ITEMS, self.stream.engine.traits.group_items, kernel.group_items)
         if items < group * self.stream.engine.traits.units:  # smaller groups reach more units
             group = min(group, _FEW_PASS_ITEMS)
-        self.stream.launch(kernel, items, group, record, buffers)
+        self.stream.launch(kernel, items, group, parameters, buffers)
 
     def _prepared(self, tile: Tile, types: Types, lines: View, reuse: int) -> tuple[Reading, View]:
         reading, room = _routes.route(tile, types, lines, reuse)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ...._base._dtypes import DType, Types
+from ...._base._dtypes import DType, Types, type_code
 from ..codegen import _job, _programs
 from ..plan import _choice, _cost, _views
 from ..plan._choice import Task
@@ -56,7 +56,7 @@ class Strassen(Guarded):
         a, b = (launcher.scratch.view(_room_for_sums(x, total)) for x in block[:2])
         for is_b, (x, sums) in enumerate(((block.a, a), (block.b, b))):
             spread = _job.SPREAD.pack(
-                *x.layout, *sums.layout, *x.shape[1:], _job.type_code(x.dtype), is_b
+                *x.layout, *sums.layout, *x.shape[1:], type_code(x.dtype), is_b
             )
             buffers = [x.buffer, sums.buffer, launcher.verdict]
             launcher.run_pass(kernels["spread"], sums.shape[1] * sums.shape[2], spread, buffers)

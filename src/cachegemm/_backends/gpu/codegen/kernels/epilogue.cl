@@ -49,10 +49,12 @@ INLINE scale_t scale_add(scale_t factor, scale_t value, scale_t addend) {
 #if IS_INTEGER(SCALE_TYPE)
     return factor * value + addend;
 #elif IS_COMPLEX(SCALE_TYPE)
+    if (REPRODUCIBLE) // whose formula takes the factor's real part first
+        addend = fma((scale_t)factor.x, value, addend);
     if (factor.y != 0)
         addend =
             fma(MAKE(scale_t)(-factor.y, factor.y), MAKE(scale_t)(value.y, value.x), addend);
-    return fma((scale_t)factor.x, value, addend);
+    return REPRODUCIBLE ? addend : fma((scale_t)factor.x, value, addend);
 #else
     return fma(factor, value, addend);
 #endif

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from ....._base._errors import BackendUnavailableError
 
 if TYPE_CHECKING:
+    from ...._protocol import Replayer
     from .._engine import Stream
 
 NAME = "cuda"
@@ -33,3 +34,9 @@ def open_stream(device: Any, arrays: Mapping[str, Any]) -> Stream:
     from . import _streams
 
     return _streams.open_stream(arrays)
+
+
+def replayers_for(array: Any) -> dict[type, Replayer]:
+    from . import _replay
+
+    return _replay.replayers(array.library)

@@ -25,7 +25,7 @@ def _prelude() -> str:
 
 
 @cache
-def _version() -> tuple[int, ...]:
+def version() -> tuple[int, ...]:
     try:
         return tuple(nvrtc.nvrtcVersion()[1:])
     except (RuntimeError, OSError) as error:
@@ -84,7 +84,7 @@ def _store(name: str, code: bytes) -> None:
 def machine_code(capability: tuple[int, int], source: Source) -> bytes:
     """Return a program as the driver loads it. A cache that fails in any way only costs time."""
     text, options = (_prelude() + source.text).encode(), _options(capability, source)
-    name = hashlib.sha256(repr((_version(), options)).encode() + text).hexdigest()
+    name = hashlib.sha256(repr((version(), options)).encode() + text).hexdigest()
     with suppress(OSError, RuntimeError):  # the second for a user without a home
         stored = _path(name).read_bytes()
         if stored[:_DIGEST_BYTES] == _seal(name, stored[_DIGEST_BYTES:]):

@@ -13,15 +13,18 @@ import numpy as np
 from cuda.bindings import driver as cu
 
 from ....._base._dtypes import Array
+from ....._base._errors import BackendUnavailableError
 from ...codegen._programs import Source
 from ...plan import _fit, _traits
 from ...plan._traits import Traits
-from .._engine import IDLE_SHARE
+from .._pool import Pool
 from . import _calls, _compiler
 from ._calls import check
 
 _NAME_BYTES = 256
-_POOL, _FUNCTION = cu.CUmemPool_attribute, cu.CUfunction_attribute
+_FUNCTION = cu.CUfunction_attribute
+_OLDEST_CARD = (7, 5)  # the oldest compute capability that NVRTC 13 compiles for
+_OLDEST_DRIVER = (12, 4)  # the first that can list a module's functions
 
 
 class Buffer(int):
@@ -56,7 +59,8 @@ class Event:
         check(cu.cuEventSynchronize(self.handle))
 
     def is_done(self) -> bool:
-        return bool(cu.cuEventQuery(self.handle)[0] != cu.CUresult.CUDA_ERROR_NOT_READY)
+        with beside_captures():
+            return bool(cu.cuEventQuery(self.handle)[0] != cu.CUresult.CUDA_ERROR_NOT_READY)
 
 
 def _in_own_process(release: Any, handle: Any) -> None:
@@ -75,18 +79,45 @@ def beside_captures() -> Iterator[None]:
         cu.cuThreadExchangeStreamCaptureMode(previous)
 
 
+def _dotted(version: tuple[int, ...]) -> str:
+    return ".".join(map(str, version))
+
+
 class Driver:
     guarded = staticmethod(_calls.guarded)
 
     def __init__(self, index: int) -> None:
         self.index, self._device = index, check(cu.cuDeviceGet(index))
+        name = check(cu.cuDeviceGetName(_NAME_BYTES, self._device))
+        self._name = name.partition(b"\0")[0].decode().strip()
+        major, minor = (self._attribute(f"COMPUTE_CAPABILITY_{x}") for x in ("MAJOR", "MINOR"))
+        self._capability = major, minor
+        self._check_supported()
         self.context = check(cu.cuDevicePrimaryCtxRetain(self._device))
         with self._current():
             apart = cu.CUstream_flags.CU_STREAM_NON_BLOCKING
-            self.queue, self.trials, self.up, self._down = (
+            self.queue, self.trials, self._up, self._down = (
                 check(cu.cuStreamCreate(apart)) for _ in range(4)
             )
-            self.scratch = self._new_pool()
+        self.scratch = Pool(self.allocate, Event.is_done)
+
+    def _check_supported(self) -> None:
+        if self._capability < _OLDEST_CARD:
+            raise BackendUnavailableError(
+                f"{self._name} has compute capability {_dotted(self._capability)}, and the CUDA "
+                f'backend needs {_dotted(_OLDEST_CARD)}; backend="opencl" runs on older cards'
+            )
+        driver = divmod(check(cu.cuDriverGetVersion()) // 10, 100)
+        found = f"NVIDIA's driver here is for CUDA {_dotted(driver)}"
+        if driver < _OLDEST_DRIVER:
+            raise BackendUnavailableError(
+                f"{found}, and the CUDA backend needs {_dotted(_OLDEST_DRIVER)}; update the driver"
+            )
+        if driver[0] < _compiler.version()[0]:
+            raise BackendUnavailableError(
+                f"{found}, and cannot run what NVRTC {_dotted(_compiler.version())} compiles; "
+                'update the driver, or pip install "cuda-bindings<13" nvidia-cuda-nvrtc-cu12'
+            )
 
     @contextmanager
     def _current(self) -> Iterator[None]:
@@ -97,35 +128,19 @@ class Driver:
         finally:
             cu.cuCtxPopCurrent()
 
-    def _new_pool(self) -> Any:
-        """Make a pool whose allocations are ordered on a stream, and can be part of a graph."""
-        properties = cu.CUmemPoolProps()
-        properties.allocType = cu.CUmemAllocationType.CU_MEM_ALLOCATION_TYPE_PINNED
-        properties.location.type = cu.CUmemLocationType.CU_MEM_LOCATION_TYPE_DEVICE
-        properties.location.id = self.index
-        pool = check(cu.cuMemPoolCreate(properties))
-        kept = cu.cuuint64_t(check(cu.cuDeviceTotalMem(self._device)) // IDLE_SHARE)
-        check(cu.cuMemPoolSetAttribute(pool, _POOL.CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, kept))
-        # Otherwise an upload could be made to wait for an earlier product's memory.
-        waiting = _POOL.CU_MEMPOOL_ATTR_REUSE_ALLOW_INTERNAL_DEPENDENCIES
-        check(cu.cuMemPoolSetAttribute(pool, waiting, 0))
-        return pool
-
     def _attribute(self, name: str) -> int:
         attribute = getattr(cu.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
         return int(check(cu.cuDeviceGetAttribute(attribute, self._device)))
 
     def read_traits(self) -> Traits:
-        major, minor = (self._attribute(f"COMPUTE_CAPABILITY_{x}") for x in ("MAJOR", "MINOR"))
-        name = check(cu.cuDeviceGetName(_NAME_BYTES, self._device)).partition(b"\0")[0].decode()
         memory = check(cu.cuDeviceTotalMem(self._device))
         megahertz, lanes = (
             self._attribute("CLOCK_RATE") // 1000,
-            _traits.nvidia_lanes((major, minor)),
+            _traits.nvidia_lanes(self._capability),
         )
         transfers = 2e3 * self._attribute("MEMORY_CLOCK_RATE")  # two in each cycle
         return Traits(
-            name=name.strip(),
+            name=self._name,
             units=self._attribute("MULTIPROCESSOR_COUNT"),
             group_items=self._attribute("MAX_THREADS_PER_BLOCK"),
             local_bytes=self._attribute("MAX_SHARED_MEMORY_PER_BLOCK"),
@@ -133,11 +148,11 @@ class Driver:
             largest_buffer=memory,
             float64=True,
             exact_float32=True,
-            capability=(major, minor),
+            capability=self._capability,
             unit_rate=_traits.unit_rate(megahertz, lanes),
-            fit=_fit.for_device(name),
+            fit=_fit.for_device(self._name),
             clusters=bool(self._attribute("CLUSTER_LAUNCH")),
-            early_starts=major >= 9,
+            early_starts=self._capability >= (9, 0),
             known_bandwidth=transfers * self._attribute("GLOBAL_MEMORY_BUS_WIDTH") / 8,
         )
 
@@ -178,8 +193,8 @@ class Driver:
 
     def write(self, buffer: Buffer, start: int, pinned: Array) -> None:
         with self._current():
-            check(cu.cuMemcpyHtoDAsync(buffer + start, pinned.ctypes.data, pinned.size, self.up))
-            Event(self.up).wait()
+            check(cu.cuMemcpyHtoDAsync(buffer + start, pinned.ctypes.data, pinned.size, self._up))
+            Event(self._up).wait()
 
     def read(self, buffer: Buffer, start: int, pinned: Array) -> None:
         with self._current():

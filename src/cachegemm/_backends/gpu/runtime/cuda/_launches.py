@@ -68,8 +68,8 @@ class Launches:
         self._kept: list[Any] = []
         self._maps, self._calls = [], []
         for launch in launches:
-            record = ctypes.create_string_buffer(launch.record)
-            places = [ctypes.addressof(record)]
+            parameters = ctypes.create_string_buffer(launch.parameters)
+            places = [ctypes.addressof(parameters)]
             places += (ctypes.addressof(self._addresses) + 8 * x for x in launch.buffers)
             for description, number in zip(launch.maps, launch.buffers, strict=False):
                 room = ctypes.create_string_buffer(2 * _MAP_BYTES)
@@ -79,7 +79,7 @@ class Launches:
                 self._kept.append(room)
                 places.append(place)
             table = (ctypes.c_void_p * len(places))(*places)
-            self._kept += (record, table)
+            self._kept += (parameters, table)
             call = _configuration(launch), launch.kernel.handle, ctypes.addressof(table)
             self._calls.append(call)
 

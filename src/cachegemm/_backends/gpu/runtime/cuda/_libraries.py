@@ -1,23 +1,31 @@
-"""What the runtime asks of torch and of CuPy: the current stream, and memory for a result."""
+"""What the runtime asks of torch and of CuPy: the current stream, and memory."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable, Hashable
-from functools import cache
+from functools import cache, partial
 from importlib import import_module
 from typing import Any, Protocol, TypeAlias
 
+import numpy as np
+from cuda.bindings import driver as cu
+
+from ....._base import _cuda_arrays, _tracing
 from ....._base._dtypes import DType
 from ....._base._problem import Shape
+from . import _releases
+from ._calls import check
+from ._driver import beside_captures
 
 Maker: TypeAlias = Callable[[], tuple[Any, int]]  # of a new array, and its address
 
 
 class Library(Protocol):
     kinds: frozenset[type]  # of array, for `signature`
-
-    def current_stream(self, device: int) -> int: ...
+    current_stream: Callable[[int], int]  # of a device
+    may_be_traced: Callable[[], bool]  # in which case only the checks can tell what is allowed
+    knows_graphs: bool  # whether what it allocates during a capture stays reserved for the graph
 
     def maker(self, shape: Shape, dtype: DType, device: int) -> Maker:
         """Return what allocates such arrays. It is called with the device's context current."""
@@ -30,11 +38,13 @@ class Library(Protocol):
 
 
 class _Torch:
+    knows_graphs = True
+
     def __init__(self) -> None:
         self._torch = torch = import_module("torch")
         self.kinds = frozenset({torch.Tensor, torch.nn.Parameter})
-        # What torch's own compiler calls. `torch.cuda.current_stream` takes as long as a launch.
-        self.current_stream = torch._C._cuda_getCurrentRawStream
+        self.current_stream = _cuda_arrays.stream_getter("torch")
+        self.may_be_traced: Callable[[], bool] = partial(_tracing.may_be_traced, torch)
 
     def maker(self, shape: Shape, dtype: DType, device: int) -> Maker:
         torch = self._torch
@@ -49,7 +59,7 @@ class _Torch:
             try:
                 result = empty(shape, strides, dtype=own, device=place)
             except torch.cuda.OutOfMemoryError as error:
-                raise MemoryError(f"no room for the result: {error}") from error
+                raise MemoryError(f"no room for the result, or for scratch: {error}") from error
             return result, result.data_ptr()
 
         return make
@@ -66,13 +76,13 @@ class _Torch:
 
 
 class _CuPy:
+    knows_graphs = False
+
     def __init__(self) -> None:
         self._cupy = import_module("cupy")
         self.kinds = frozenset({self._cupy.ndarray})
-
-    def current_stream(self, device: int) -> int:
-        stream: int = self._cupy.cuda.get_current_stream(device).ptr
-        return stream
+        self.current_stream = _cuda_arrays.stream_getter("cupy")
+        self.may_be_traced: Callable[[], bool] = lambda: False
 
     def maker(self, shape: Shape, dtype: DType, device: int) -> Maker:
         def make() -> tuple[Any, int]:
@@ -89,3 +99,24 @@ class _CuPy:
 @cache
 def named(name: str) -> Library:
     return _Torch() if name == "torch" else _CuPy()
+
+
+def scratch_maker(library: Library, size: int, device: int) -> Callable[[Any], tuple[Any, int]]:
+    """Return what allocates scratch for the launches on the library's current stream, given that.
+
+    CUDA's own allocations would become nodes of a captured graph, which then could not be cloned.
+    """
+    make = library.maker((size,), np.dtype(np.uint8), device)
+
+    def make_scratch(queue: Any) -> tuple[Any, int]:
+        if library.knows_graphs:
+            return make()
+        _releases.collect()
+        if not check(cu.cuStreamIsCapturing(queue)):
+            return make()
+        with beside_captures():
+            array, address = make()
+            _releases.hold(array, queue)
+        return array, address
+
+    return make_scratch

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Hashable
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 from cuda.bindings import driver as cu
 
+from ...._protocol import Replayer
 from ...plan._schedule import round_up
 from ...plan._views import SECTOR_BYTES
 from .. import _recordings
@@ -17,7 +18,7 @@ from .._packed import DevicePacked
 from ._calls import check
 from ._driver import Driver
 from ._launches import Launches
-from ._libraries import Library
+from ._libraries import Library, named, scratch_maker
 
 _SCRATCH_ALIGNMENT = 256
 _current_context = cu.cuCtxGetCurrent
@@ -33,18 +34,11 @@ class Replay:
         self._current_stream = library.current_stream
         sizes = (round_up(x, _SCRATCH_ALIGNMENT) for x in recording.scratch_sizes)
         *self._starts, self._scratch_bytes = itertools.accumulate(sizes, initial=0)
+        self._make_scratch = scratch_maker(library, self._scratch_bytes, driver.index)
         self._idle: list[Launches] = []
 
-    def may_overlap(self, addresses: list[int]) -> bool:
-        own, *sizes = self._recording.operand_sizes
-        start = addresses[1]
-        for address, size in zip(addresses[2:], sizes, strict=True):
-            if start - size < address < start + own:
-                return True
-        return False
-
     def run(self, out: Any, addresses: list[int]) -> Any:
-        driver, idle, scratch = self._driver, self._idle, 0
+        driver, idle = self._driver, self._idle
         is_elsewhere = _current_context()[1] != driver.context
         if is_elsewhere:
             check(cu.cuCtxPushCurrent(driver.context))
@@ -52,9 +46,10 @@ class Replay:
             queue = stream_at(self._current_stream(driver.index))
             if out is None:
                 out, addresses[1] = self._make()
-            if size := self._scratch_bytes:
-                scratch = int(check(cu.cuMemAllocFromPoolAsync(size, driver.scratch, queue)))
-                addresses += map(scratch.__add__, self._starts)
+            if self._scratch_bytes:
+                # Once the launches are queued, the stream's order protects this memory.
+                _scratch, start = self._make_scratch(queue)
+                addresses += map(start.__add__, self._starts)
             try:
                 launches = idle.pop()
             except IndexError:
@@ -62,17 +57,17 @@ class Replay:
             launches.run(queue, addresses)
             idle.append(launches)
         finally:
-            if scratch:
-                cu.cuMemFreeAsync(scratch, queue)
             if is_elsewhere:
                 cu.cuCtxPopCurrent()
         return out
 
 
-def repeat(
+def _replay(
     library: Library, out: Any, a: Any, b: Any, bias: Any, options: tuple[Any, ...]
 ) -> tuple[Any, Hashable]:
-    """Meet the contract of `repeaters`, for calls whose arrays all belong to one library."""
+    """Be a `Replayer`, for calls whose arrays all belong to one library."""
+    if library.may_be_traced():
+        return None, None
     kinds, signature = library.kinds, library.signature
     left, first = signature(a)
     if not first:
@@ -103,9 +98,12 @@ def repeat(
                     addresses[1] = address - offset
         if has_alphas:
             options = (1, *options[1:])
-    key, replay = _recordings.find(described, options)
+    key, replay = _recordings.find(described, options, () if out is None else addresses[1:])
     if replay is None:
         return None, key
-    if out is not None and replay.may_overlap(addresses):
-        return None, None
     return replay.run(out, addresses), key
+
+
+def replayers(name: str) -> dict[type, Replayer]:
+    library = named(name)
+    return dict.fromkeys(library.kinds, partial(_replay, library))

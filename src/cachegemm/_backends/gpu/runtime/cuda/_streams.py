@@ -10,29 +10,27 @@ import math
 import threading
 from collections import deque
 from collections.abc import Mapping, Sequence
-from functools import cache, partial
+from functools import cache
 from typing import Any
 
 from cuda.bindings import driver as cu
 
-from ....._base import _cuda_arrays
+from ....._base import _cuda_arrays, _overlap
 from ....._base._cuda_arrays import CudaArray
 from ....._base._dtypes import DType
 from ....._base._problem import Shape
-from ...._protocol import repeaters
 from ...plan._schedule import round_up
 from ...plan._tiles import CHUNK_BYTES
 from ...plan._views import SECTOR_BYTES
-from .. import _engine
+from .. import _engine, _pool
 from .._engine import Engine, Launch, Recording
 from .._packed import DevicePacked
 from .._protocol import Resident
-from . import _libraries
+from . import _libraries, _releases
 from ._calls import check
-from ._driver import Buffer, Driver, Event, beside_captures, buffer_at
+from ._driver import Buffer, Driver, Event, buffer_at
 from ._launches import Launches
-from ._libraries import Library
-from ._replay import Replay, repeat, stream_at
+from ._replay import Replay, stream_at
 
 _creation = threading.Lock()
 _lent: deque[tuple[Event, list[Any]]] = deque()  # other libraries' arrays that may still be read
@@ -46,13 +44,13 @@ def _join(waiting: Any, other: Any) -> None:
 class Stream(_engine.Stream):
     """While it is open, its device's context is the thread's current one."""
 
-    library: Library
+    library: Any = None  # the `Library` of the first operand that has one
     others: Sequence[Any] = ()  # streams that wait for this one's work
-    borrowed: Sequence[Any] = ()  # arrays to keep until that work is done
+    foreign: Sequence[Any] = ()  # other libraries' arrays, to keep until that work is done
 
     def __init__(self, engine: Engine, queue: Any) -> None:
         self.engine, self.queue = engine, queue
-        self._scratch: list[Buffer] = []
+        self._scratch: dict[Buffer, Any] = {}  # the library's arrays that are lent as buffers
         check(cu.cuCtxPushCurrent(engine.driver.context))
 
     def enqueue(self, launch: Launch) -> None:
@@ -72,21 +70,29 @@ class Stream(_engine.Stream):
         return Event(self.queue)
 
     def borrow(self, size: int, *, for_upload: bool = False) -> Buffer:
-        driver = self.engine.driver
         if for_upload:
             self._check_not_captured(
                 "an upload; make a, b, bias and a vector alpha CUDA arrays, even where bias is "
                 'one number, and move a Packed with pack(b, backend="cuda")'
             )
-        queue = driver.up if for_upload else self.queue
-        buffer = buffer_at(check(cu.cuMemAllocFromPoolAsync(size, driver.scratch, queue)), size)
-        self._scratch.append(buffer)
+        engine = self.engine
+        if for_upload or self.library is None:
+            queue = None if for_upload else self.queue
+            pooled: Buffer = engine.driver.scratch.take(_pool.rounded(engine.traits, size), queue)[
+                0
+            ]
+            return pooled
+        array, address = _libraries.scratch_maker(self.library, size, engine.driver.index)(
+            self.queue
+        )
+        buffer = buffer_at(address, size)
+        self._scratch[buffer] = array
         return buffer
 
     def give_back(self, buffers: list[Buffer], *, idle: bool = False) -> None:
-        for buffer in buffers:
-            self._scratch.remove(buffer)
-            check(cu.cuMemFreeAsync(int(buffer), self.queue))
+        if pooled := [x for x in buffers if self._scratch.pop(x, None) is None]:
+            used = None if idle else Event(self.queue)
+            self.engine.driver.scratch.give(self.engine.traits, pooled, self.queue, used)
 
     def locate(self, array: CudaArray, argument: str) -> Resident:
         _, _, _, address, dtype, shape, strides, _ = array
@@ -98,9 +104,9 @@ class Stream(_engine.Stream):
         if not math.prod(shape):
             return Resident(array.array, dtype, shape, strides, None, 0, 0, object())
         offset = address % SECTOR_BYTES
-        reach = sum((size - 1) * max(step, 0) for size, step in zip(shape, strides, strict=True))
+        _, end = _overlap.span(shape, strides, dtype.itemsize)
         # An aligned chunk lies within one page, so reading all of the last one is safe.
-        buffer = buffer_at(address - offset, round_up(offset + reach + dtype.itemsize, CHUNK_BYTES))
+        buffer = buffer_at(address - offset, round_up(offset + end, CHUNK_BYTES))
         return Resident(array.array, dtype, shape, strides, buffer, offset, address, None)
 
     def new_result(self, shape: Shape, dtype: DType, like: Any) -> CudaArray:
@@ -117,12 +123,12 @@ class Stream(_engine.Stream):
 
     def close(self) -> None:
         try:
-            for buffer in self._scratch:  # left by an error
-                cu.cuMemFreeAsync(int(buffer), self.queue)
+            self._scratch.clear()  # what an error has left
             for other in self.others:
                 _join(other, self.queue)
-            if self.borrowed and not self._is_captured():
-                _lent.append((Event(self.queue), [*self.borrowed]))
+            if self.foreign and not self._is_captured():
+                _lent.append((Event(self.queue), [*self.foreign]))
+            _releases.collect()
             if _lent:
                 _return_loans()
         finally:
@@ -130,7 +136,7 @@ class Stream(_engine.Stream):
 
 
 def _return_loans() -> None:
-    with _creation, beside_captures():
+    with _creation:
         finished = []  # dropped outside the lock, since that runs the lender's code
         while _lent and _lent[0][0].is_done():
             finished.append(_lent.popleft())
@@ -165,13 +171,10 @@ def open_stream(arrays: Mapping[str, Any]) -> Stream:
     given = [x for x in arrays.values() if isinstance(x, CudaArray)]
     libraries = [_libraries.named(x.library) for x in given]
     queues = [*map(stream_at, dict.fromkeys(x.current_stream(index) for x in libraries))]
-    for library in libraries:
-        for kind in library.kinds - repeaters.keys():
-            repeaters[kind] = partial(repeat, library)
     stream = Stream(engine, queues[0] if queues else engine.driver.queue)
     if given:
         stream.library, stream.others = libraries[0], queues[1:]
-        stream.borrowed = [x.array for x in given if x.is_borrowed]
+        stream.foreign = [x.array for x in given if x.is_borrowed]
     try:
         for other in stream.others:
             _join(stream.queue, other)

@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any
 from ._devices import Device, devices, guarded
 
 if TYPE_CHECKING:
+    from ...._protocol import Replayer
     from .._engine import Stream
 
-__all__ = ["NAME", "Device", "devices", "guarded", "open_stream", "to_device"]
+__all__ = ["NAME", "Device", "devices", "guarded", "open_stream", "replayers_for", "to_device"]
 
 NAME = "opencl"
 
@@ -26,3 +27,9 @@ def to_device(a: Any, device: Any = None) -> Any:
         from . import _streams
 
         return _streams.to_device(a, device)
+
+
+def replayers_for(array: Any) -> dict[type, Replayer]:
+    from . import _replay
+
+    return _replay.replayers()

@@ -9,16 +9,15 @@ from typing import Any
 
 import numpy as np
 import pyopencl as cl
-import pyopencl.tools
 
 from ....._base._dtypes import Array
 from ....._base._errors import BackendUnavailableError
 from ...codegen._programs import Source
 from ...plan import _fit, _traits
 from ...plan._traits import Traits
-from .._engine import IDLE_SHARE
 from .._pool import Pool
 from . import _devices
+from ._results import Results
 
 _HIDDEN = "//hopper "
 _PRELUDE = f"""\
@@ -82,8 +81,8 @@ class Driver:
     def __init__(self, context: cl.Context, handle: cl.Device) -> None:
         self.context, self.handle = context, handle
         self.queue, self._up, self._down = (cl.CommandQueue(context, handle) for _ in range(3))
-        self.scratch = Pool(self.allocate)
-        self._results = pyopencl.tools.MemoryPool(pyopencl.tools.ImmediateAllocator(self.queue))
+        self.scratch = Pool(self.allocate, lambda event: event.command_execution_status <= 0)
+        self.results = Results(self.queue)
 
     def read_traits(self) -> Traits:
         return read_traits(self.handle)
@@ -118,13 +117,6 @@ class Driver:
 
     def allocate(self, size: int) -> cl.Buffer:
         return cl.Buffer(self.context, cl.mem_flags.READ_WRITE, size)
-
-    def allocate_result(self, traits: Traits, size: int) -> Any:
-        """Allocate for an array on `queue`, whose order makes it safe to recycle memory at once."""
-        results = self._results
-        if results.managed_bytes - results.active_bytes > traits.memory // IDLE_SHARE:
-            results.free_held()
-        return results.allocate(size)
 
     def allocate_pinned(self, size: int) -> Array:
         flags = cl.mem_flags.READ_WRITE | cl.mem_flags.ALLOC_HOST_PTR

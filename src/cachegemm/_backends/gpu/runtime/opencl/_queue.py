@@ -1,4 +1,4 @@
-"""The steps that a planned call and a repeated one share: allocating, launching and ending."""
+"""The steps that a planned call and a replayed one share: allocating, launching and ending."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ from ....._base._dtypes import DType
 from ....._base._problem import Shape
 from .._engine import Engine
 from . import _order
+from ._results import buffer_of
 
 _OUT_OF_ORDER = cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE
 _PARENT = cl.mem_info.ASSOCIATED_MEMOBJECT
@@ -54,27 +55,30 @@ class Queue:
     def new_result(self, layout: Dense, allocator: Any) -> Any:
         """Allocate as pyopencl would for an operand with this allocator, or else from the pool."""
         shape, dtype, strides, size, nbytes = layout
-        driver, data = self.engine.driver, None
+        driver, loan = self.engine.driver, None
         if allocator is None and self.is_own and size:
-            data = driver.allocate_result(self.engine.traits, nbytes)
+            loan = driver.results.lend(self.engine.traits, nbytes)
         # As pyopencl makes its own results: checking the shape would take longer than a launch.
-        return Array(
-            None, shape, dtype, "C", allocator, data, 0, strides,
+        result = Array(
+            None, shape, dtype, "C", allocator, loan and loan.buffer, 0, strides,
             _fast=True, _size=size, _context=driver.context, _queue=self.handle,
         )  # fmt: skip
+        if loan:
+            loan.attach(result)
+        return result
 
     def run(self, launches: Sequence[Any], buffers: Sequence[Any], waits: list[Any]) -> Any:
         """Start launches in order, after `waits`, and return the last one's event.
 
-        Each has a kernel, its two sizes and its record, and then a list that pairs the numbers of
-        its arguments with places in `buffers`. The other arguments are None.
+        Each has a kernel, its two sizes and its parameters, and then a list that pairs the numbers
+        of its arguments with places in `buffers`. The other arguments are None.
         """
-        for kernel, items, group, record, used in launches:
+        for kernel, items, group, parameters, used in launches:
             handle = kernel.handle
             with kernel.lock:
-                if kernel.used is not used:  # a replay passes the very same list, and record
+                if kernel.used is not used:  # a replay passes the very same list, and parameters
                     kernel.used = None
-                    handle.set_arg(0, record)
+                    handle.set_arg(0, parameters)
                     for index in range(1, kernel.arguments):
                         handle.set_arg(index, None)
                     kernel.used = used
@@ -92,7 +96,9 @@ class Queue:
         if _order.kept:
             _order.let_go()
         for array in arrays:
-            if type(array.base_data) is PooledBuffer:
-                is_ours = array.allocator is None
-                if not (self.is_own if is_ours else self.in_order and array.queue == queue):
-                    _order.kept.append((last, array.base_data))
+            is_local = self.in_order and array.queue == queue
+            # Use on another queue takes one of our results out of its pool for good.
+            buffer = buffer_of(array) if is_local and self.is_own else array.base_data
+            # A caller's pool relies on the order of the array's own queue.
+            if type(buffer) is PooledBuffer and not is_local:
+                _order.kept.append((last, buffer))

@@ -2,22 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from operator import attrgetter
 from typing import Any
 
 import pyopencl as cl
 from pyopencl.array import Array
 
+from ...._protocol import Replayer
 from .. import _pool, _recordings
 from .._engine import Recording
 from .._packed import DevicePacked
 from . import _devices, _order
 from ._queue import Queue, dense, root_of
+from ._results import buffer_of
 
-# Raises AttributeError for an empty array, which has no buffer.
-_facts = attrgetter("shape", "strides", "dtype", "offset", "base_data.size", "queue")
-_handle = attrgetter("base_data.int_ptr")
+_facts = attrgetter("shape", "strides", "dtype", "offset", "queue")
+
+
+def _start(buffer: Any) -> int:
+    """Give a buffer an address. Only the parts of one parent lie near each other."""
+    root = root_of(buffer)
+    return int(root.int_ptr << 64) + (0 if root is buffer else int(buffer.offset))
 
 
 class Replay:
@@ -28,8 +34,14 @@ class Replay:
         self._scratch_sizes = recording.scratch_sizes
         self._parks = queue.in_order and _pool.may_park(queue.engine.traits, self._scratch_sizes)
         self._launches = [
-            (kernel, (groups * items,), (items,), record, [x for x in enumerate(own, 1) if x[1]])
-            for kernel, groups, items, record, own, _ in recording.launches
+            (
+                kernel,
+                (groups * items,),
+                (items,),
+                parameters,
+                [x for x in enumerate(own, 1) if x[1]],
+            )
+            for kernel, groups, items, parameters, own, _ in recording.launches
         ]
 
     def run(self, out: Any, inputs: list[Any], buffers: list[Any]) -> Any:
@@ -37,7 +49,7 @@ class Replay:
         queue = self._queue
         if out is None:
             out = queue.new_result(self._layout, inputs[0].allocator)
-            buffers[1] = out.base_data
+            buffers[1] = buffer_of(out)
             if out.allocator is not None and not isinstance(buffers[1], cl.MemoryObjectHolder):
                 return None
         written = out.events
@@ -73,40 +85,41 @@ class Replay:
         return last
 
 
-def repeat(out: Any, a: Any, b: Any, bias: Any, options: tuple[Any, ...]) -> tuple[Any, Hashable]:
-    """Meet the contract of `repeaters`. An array without a queue goes the long way."""
+def _replay(out: Any, a: Any, b: Any, bias: Any, options: tuple[Any, ...]) -> tuple[Any, Hashable]:
+    """Be a `Replayer`. An array without a queue goes the long way."""
     right: Any
-    inputs, left = [a], a.base_data
+    starts: Sequence[int] = ()
+    inputs, left = [a], buffer_of(a)
     try:
         if type(b) is Array and b.queue is not None:
-            right, of_b = b.base_data, _facts(b)
+            right, of_b = buffer_of(b), _facts(b)
             inputs.append(b)
         elif type(b) is DevicePacked:
             right, of_b = b.view.buffer, (b.shape, b.dtype, b.engine)
         else:
             return None, None
-        # Only an OpenCL buffer has this attribute.
-        described: tuple[Any, ...] = (_facts(a), of_b, left is right, left.int_ptr == right.int_ptr)
+        # Only an OpenCL buffer has `int_ptr`. An empty array has no buffer at all.
+        described: tuple[Any, ...] = (_facts(a), of_b, left.size, right.size)
+        described += (left is right, left.int_ptr == right.int_ptr)
         buffers = [None, None, left, right]
         if bias is not None:
-            if type(bias) is not Array or bias.queue is None or not _handle(bias):
+            if type(bias) is not Array or bias.queue is None:
                 return None, None
-            described += (_facts(bias), bias.base_data is left, bias.base_data is right)
-            buffers.append(bias.base_data)
+            own = buffer_of(bias)
+            described += (_facts(bias), own.size, own is left, own is right, bool(own.int_ptr))
+            buffers.append(own)
             inputs.append(bias)
         if out is not None:
             if type(out) is not Array or out.queue is None:
                 return None, None
-            described += (_facts(out),)
-            buffers[1], root = out.base_data, root_of(out.base_data).int_ptr
-            for buffer in buffers[2:]:
-                if root_of(buffer).int_ptr == root:  # an input may overlap it
-                    return None, None
+            buffers[1] = own = buffer_of(out)
+            described += ("out", _facts(out), own.size, *[x is own for x in buffers[2:]])
+            starts = [*map(_start, buffers[1:])]
     except AttributeError:
         return None, None
     if a.queue is None:
         return None, None
-    key, replay = _recordings.find(described, options)
+    key, replay = _recordings.find(described, options, starts)
     if replay is None:
         return None, key
     try:
@@ -115,3 +128,7 @@ def repeat(out: Any, a: Any, b: Any, bias: Any, options: tuple[Any, ...]) -> tup
         with _devices.guarded():
             raise
     return out, None
+
+
+def replayers() -> dict[type, Replayer]:
+    return {Array: _replay}

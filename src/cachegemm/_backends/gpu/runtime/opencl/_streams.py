@@ -13,7 +13,6 @@ from pyopencl.array import Array
 from ....._base import _dtypes
 from ....._base._dtypes import DType
 from ....._base._problem import Shape
-from ...._protocol import repeaters
 from ...plan._views import View
 from .. import _engine, _pool, _recordings
 from .._engine import Engine, Launch, Recording
@@ -22,11 +21,11 @@ from .._protocol import Resident
 from . import _devices, _order
 from ._driver import Driver
 from ._queue import Queue, dense, root_of
-from ._replay import Replay, repeat
+from ._replay import Replay
+from ._results import buffer_of
 
 _LIVE_ENGINES = 16  # callers' contexts are kept alive until this many newer ones have been used
 _creation = threading.Lock()
-repeaters[Array] = repeat
 
 
 class Stream(_engine.Stream):
@@ -43,9 +42,9 @@ class Stream(_engine.Stream):
         self._last: Any = None
 
     def enqueue(self, launch: Launch) -> None:
-        kernel, groups, group_items, record, buffers, _ = launch
+        kernel, groups, group_items, parameters, buffers, _ = launch
         used = [(i + 1, i) for i, buffer in enumerate(buffers) if buffer is not None]
-        ready = (kernel, (groups * group_items,), (group_items,), record, used)
+        ready = (kernel, (groups * group_items,), (group_items,), parameters, used)
         self._last = self._queue.run([ready], buffers, self._waits)
         self._waits = [] if self._queue.in_order else [self._last]
 
@@ -65,7 +64,7 @@ class Stream(_engine.Stream):
         engine.driver.scratch.give(engine.traits, buffers, self.queue, None if idle else self._last)
 
     def locate(self, array: Any, argument: str) -> Resident:
-        size, buffer, offset = array.dtype.itemsize, array.base_data, int(array.offset)
+        size, buffer, offset = array.dtype.itemsize, buffer_of(array), int(array.offset)
         shape, strides = tuple(map(int, array.shape)), tuple(map(int, array.strides))
         if not array.dtype.isnative or offset % size or any(x % size for x in strides):
             raise ValueError(

@@ -1,0 +1,92 @@
+"""Recycles the memory of results on cachegemm's own queue, where nobody else has seen it.
+
+OpenCL is slow to allocate, and NVIDIA's driver waits for the device when it frees. A queue's order
+lets the next product take a dropped result's buffer at once, unless a kernel on another queue still
+reads it. No query tells that: on NVIDIA's driver and on PoCL, even a sub-buffer's destructor
+callback comes while such a kernel runs. But other code can reach the buffer only through the
+array's `base_data`. So a result lacks that attribute until it is first read, and from then on the
+buffer is an ordinary one, which the driver frees when that is safe.
+"""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Any
+
+import pyopencl as cl
+import pyopencl.tools
+from pyopencl.array import Array
+
+from ...plan._traits import Traits
+from .. import _pool
+from .._engine import IDLE_SHARE
+
+_SIZE_BITS = 5  # results may be kept for long, so their sizes are rounded more finely
+
+
+class Results:
+    """It takes no lock, since a result may be dropped anywhere. Its count of bytes is a guide."""
+
+    def __init__(self, queue: cl.CommandQueue) -> None:
+        self._allocate = pyopencl.tools.ImmediateAllocator(queue)
+        self._idle: dict[int, list[cl.Buffer]] = {}  # by size
+        self._idle_bytes = 0
+
+    def lend(self, traits: Traits, size: int) -> Loan:
+        size = _pool.rounded(traits, size, _SIZE_BITS)
+        if self._idle_bytes > traits.memory // IDLE_SHARE:
+            self._free_idle()
+        try:
+            buffer = self._idle[size].pop()
+            self._idle_bytes -= size
+        except LookupError:
+            buffer = self._new(size)
+        return Loan(self, buffer, size)
+
+    def take_back(self, buffer: cl.Buffer, size: int) -> None:
+        self._idle.setdefault(size, []).append(buffer)
+        self._idle_bytes += size
+
+    def _free_idle(self) -> None:
+        self._idle, self._idle_bytes = {}, 0
+
+    def _new(self, size: int) -> Any:
+        try:
+            return self._allocate(size)
+        except cl.MemoryError:
+            self._free_idle()
+            return self._allocate(size)
+
+
+class Loan:
+    __slots__ = ("buffer", "lender", "size")
+
+    def __init__(self, lender: Results | None, buffer: cl.Buffer, size: int) -> None:
+        self.lender, self.buffer, self.size = lender, buffer, size
+
+    def __del__(self) -> None:
+        if self.lender:
+            self.lender.take_back(self.buffer, self.size)
+
+    def attach(self, array: Any) -> None:
+        """Last as long as a new array on this buffer, and hide the buffer in it."""
+        del array.base_data
+        array._cachegemm_loan = self
+
+
+def _reveal(array: Any) -> Any:
+    loan = array._cachegemm_loan
+    loan.lender = None
+    return loan.buffer
+
+
+# An array that has the attribute never gets here, so nothing changes for any other. A subclass
+# would change the type of results, and of all that pyopencl makes of them.
+Array.base_data = _on_first_read = cached_property(_reveal)  # type: ignore[assignment]
+_on_first_read.__set_name__(Array, "base_data")
+
+
+def buffer_of(array: Any) -> Any:
+    """Return an array's `base_data`, without counting that as a read."""
+    loan = getattr(array, "_cachegemm_loan", None)
+    return loan.buffer if loan and loan.lender else array.base_data
