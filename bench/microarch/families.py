@@ -33,9 +33,10 @@ class Case(NamedTuple):
 
 
 @cache
-def _pool(dtype: str) -> np.ndarray:
+def _pool(dtype: str, wide: bool = False) -> np.ndarray:
     """Operands are views of this, so that drawing a case costs no more than planning it."""
-    values = np.random.default_rng(0).integers(-2, 3, 65_537)
+    limit = np.iinfo(dtype).max if wide else 2
+    values = np.random.default_rng(0).integers(-limit, limit, 65_537, endpoint=True)
     values = values > 1 if dtype == "bool" else values.astype(dtype)
     return np.resize(values, POOL_BYTES // values.itemsize)
 
@@ -88,6 +89,7 @@ class Products:
     layouts: tuple[str, str, str] = ("NNT", "NNT", "N")  # the choices for a, b and the result
     b: str = "plain"  # or "gram"; or "packed", which is one of LAYERS, and may be of type q4 or q8
     modes: tuple[str, ...] = ("standard",)
+    wide: bool = False  # whether integers fill their type, so that a scan gains nothing
     threaded: bool = False
     most_work: float = 4e8  # multiply-adds
 
@@ -105,16 +107,17 @@ class Products:
             fits = all(math.prod(x) * y * (1 + (z == "S")) <= POOL_BYTES for x, y, z in needs)
             if fits and math.prod(shapes[2]) * k <= self.most_work:
                 break
-        a = _laid_out(_pool(types[0]), shapes[0], layouts[0])
+        a = _laid_out(_pool(types[0], self.wide), shapes[0], layouts[0])
         if self.b == "plain":  # from the pool's other end
             count = math.prod(shapes[1]) * (1 + (layouts[1] == "S"))
-            b = _laid_out(_pool(types[1])[-count:], shapes[1], layouts[1])
+            b = _laid_out(_pool(types[1], self.wide)[-count:], shapes[1], layouts[1])
         else:
             b = a.T if self.b == "gram" else _packed(k, n, types[1])
             layouts[1] = f"({self.b})"
         out = _laid_out(_results().view(types[2]), shapes[2], layouts[2])
         problem = _checks.build(_checks.Call(a, unwrap(b), out, mode=mode))
         shape, named = "x".join(map(str, (*stack, m, n, k))), "/".join(dict.fromkeys(types))
+        named = f"wide {named}" if self.wide else named
         return Case(
             f"{shape} {named} {''.join(layouts)} {mode} threads={threads}",
             partial(cachegemm.gemm, a, b, out, mode=mode, threads=threads),

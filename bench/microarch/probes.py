@@ -40,7 +40,12 @@ def threaded(family: Family) -> Family:
     return replace(family, threaded=True)
 
 
-CONVERTED = ("float16 float16 float32", "int8 float32 float32", "float32 float64 float64")
+CONVERTED = (
+    "float16 float16 float32",
+    "int8 float32 float32",
+    "float32 float64 float64",
+    "int8 int8 int32",
+)
 INTEGERS = ("int8 int8 int32", "int16 int16 int32", "int32 int32 int32", "int64 int64 int64")
 BITS = ("bool bool bool",)
 ANY_LAYOUT = ("NTS", "NTS", "NNT")
@@ -69,6 +74,8 @@ ROUNDED = replace(QUANTISED, modes=("fast",))
 PACKED_INTEGERS = Products((1, 300), b="packed", types=(*INTEGERS[:2], "int8 int64 int64"))
 PACKED_BFLOAT = Products((1, 16), b="packed", types=("bfloat16 bfloat16 float32",))
 NARROW_INTEGERS = Products((2, 64), (2, 64), (200, 20_000), INTEGERS[:2], layouts=("NT", "NT", "N"))
+SCANNED = Products((8, 300), (8, 300), (8, 2000), INTEGERS)
+WIDE_SUMS = Products((16, 200), (16, 200), (500, 300_000), ("int8 int8 int64", "uint8 int16 int64"))
 STRASSEN = Products(*[(1000, 4000)] * 3, modes=("fast",), threaded=True, most_work=3e10)
 SHARED = Products((8, 1000), (8, 1000), (4, 1000), threaded=True, most_work=1e7)
 
@@ -87,6 +94,7 @@ def converted(family: Products) -> Products:
 EVERYDAY = (
     *(TINY, SMALL, STACKS, FEW_ROWS, FEW_COLUMNS, LONG, SHORT, MEDIUM, GRAM, PACKED, SHARED),
     *(converted(MEDIUM), replace(MEDIUM, types=INTEGERS), threaded(MEDIUM), threaded(FEW_ROWS)),
+    replace(SMALL, types=INTEGERS),
 )
 
 # Costs are found by the choices that they tip, so they are only as exact as those need.
@@ -102,11 +110,14 @@ PROBES = {
     "paths.pack_rows": on(FEW_ROWS, least=2),
     "paths.prepacked_rows": on(PACKED, ROUNDED, most=256),
     "paths.expanding_rows": on(QUANTISED, values=(2, 4, 6, 12, 24, 48)),
-    "paths.widening_rows": on(ROUNDED, needs="a CPU without VNNI"),
+    "paths.widening_rows": on(
+        replace(ROUNDED, m=(8, 2000), most_work=1e9), needs="a CPU without VNNI"
+    ),
     "paths.bfloat_rows": on(PACKED_BFLOAT, values=(1, 2, 3, 6, 12, sys.maxsize), needs="BF16"),
-    "paths.scan_side": on(Products((8, 300), (8, 300), (8, 2000), INTEGERS)),
+    "paths.scan_side": on(SCANNED, replace(SCANNED, wide=True)),
     "paths.group_side": on(NARROW_INTEGERS),
     "paths.bit_group_side": on(replace(NARROW_INTEGERS, types=BITS)),
+    "paths.shortest_narrow_slice": on(WIDE_SUMS, values=(256, 512, 2048, 8192, 32_768, 1 << 20)),
     "paths.tall_terms": on(TALL, needs="x86"),
     "paths.reshaped_panels": on(
         Products((24, 2000), (16, 700), (32, 1000)), values=(0, 1, 2, 4, 8), needs="a second tile"
@@ -179,6 +190,7 @@ PROBES = {
     "blocks.few_uses": on(replace(FEW_ROWS, m=(17, 200))),
     "blocks.short_sums": on(threaded(SHORT)),
     "blocks.near_l2s": unreported(Products((64, 700), (64, 700), (4, 128)), values=(0, 1, 2, 4)),
+    "blocks.unfetched_rows": unreported(replace(PACKED, m=(1, 16)), values=(0, 1, 3, 6, 12)),
     "blocks.far_l2s": on(FEW_COLUMNS, FEW_ROWS),
     "threads.thread_work": on(SHARED, threaded(STACKS)),
     "threads.work_per_cycle": on(SHARED, threaded(FEW_ROWS)),
@@ -192,14 +204,15 @@ PROBES = {
     "threads.moved_l2s": on(threaded(replace(SHORT, k=(1, 16)))),
     "threads.least_share": on(threaded(replace(SHORT, k=(1, 8))), most=1),
     "threads.rows_for_own_b": on(threaded(Products((8, 100), (16, 200), (200, 4000)))),
+    "threads.rows_to_help": unreported(threaded(Products((24, 400), (200, 4000), (200, 2000)))),
     "threads.stream_bytes": on(
         threaded(converted(replace(FEW_ROWS, n=(1000, 30_000)))), most=64 * KIB
     ),
     "threads.part_bytes": on(threaded(LONG)),
     "threads.block_bytes": on(threaded(MEDIUM)),
     "threads.wanted_parts": on(threaded(LONG)),
-    "threads.shortest_span": on(threaded(LONG), least=256),
-    "threads.shortest_thin_span": on(threaded(FEW_ROWS), least=256),
+    "threads.shortest_slice": on(threaded(LONG), least=256),
+    "threads.shortest_thin_slice": on(threaded(FEW_ROWS), least=256),
     "search.most_queries": unreported(MANY_QUERIES),
     "search.own_queries": unreported(threaded(replace(MANY_QUERIES, queries=(32, 512)))),
     "search.point_blocks": unreported(threaded(MANY_QUERIES)),
@@ -209,7 +222,7 @@ PROBES = {
     "search.direct_share": unreported(FAR_POINTS),
     "search.staged_bytes": unreported(FEW_QUERIES, most=1024 * KIB),
     "search.reading_queries": unreported(BRIEF_SEARCHES),
-    "search.sifting_terms": unreported(replace(BRIEF_SEARCHES, width=(2, 16))),
+    "search.filter_terms": unreported(replace(BRIEF_SEARCHES, width=(2, 16))),
     "search.thread_shares": unreported(BRIEF_SEARCHES),
     "search.sampled_k": unreported(replace(MANY_NEIGHBOURS, k=(16, 256))),
     "search.sample_step": unreported(MANY_NEIGHBOURS, values=(7, 11, 17, 29, 43)),
