@@ -13,9 +13,10 @@ from ._problem import PackedStorage
 def is_instance(value: object, module: str, *classes: str) -> bool:
     """Test against classes of an optional package, without importing it."""
     loaded = sys.modules.get(module)
-    return loaded is not None and any(
-        isinstance(value, getattr(loaded, name, ())) for name in classes
-    )
+    for name in classes if loaded else ():  # noqa: SIM110 (a generator takes twice as long)
+        if isinstance(value, getattr(loaded, name, ())):
+            return True
+    return False
 
 
 def backend_of(value: object) -> str:

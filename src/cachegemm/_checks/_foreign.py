@@ -202,8 +202,9 @@ def _from_torch(tensor: Any) -> Array:
 
     That also forbids the tensor ever to be resized again, so it serves only the unusual ones.
     """
-    torch, tensor = sys.modules["torch"], tensor.resolve_conj().resolve_neg()
-    dtype = _type_of(tensor.dtype)
+    torch, dtype = sys.modules["torch"], _type_of(tensor.dtype)
+    if tensor.is_conj() or tensor.is_neg():
+        tensor = tensor.resolve_conj().resolve_neg()
     is_plain = type(tensor) in (torch.Tensor, torch.nn.Parameter) and tensor.is_cpu
     if is_plain and tensor.layout is torch.strided and tensor.numel():
         if not tensor.data_ptr():

@@ -29,6 +29,7 @@ WHOLE = slice(None)
 # numpy parses a header as Python, and leaves an archive to zipfile.
 _UNREADABLE = (
     ValueError, TypeError, OverflowError, SyntaxError, TokenError, EOFError, BadZipFile, zlib.error,
+    RuntimeError,
 )  # fmt: skip
 
 
