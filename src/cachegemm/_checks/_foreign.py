@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from .._base import _cuda_arrays, _dtypes, _overlap, _tracing
-from .._base._dtypes import Array
+from .._base._dtypes import Array, DType
 from .._base._placement import is_instance, on_device
 from .._base._problem import PackedStorage
 from ._call import Call
@@ -42,10 +42,10 @@ def as_array(value: Any, argument: str) -> Any:
     else:
         _check_nothing_is_lost(value, argument)
     try:
+        if is_tensor and not value.is_cuda:
+            return _from_torch(value)
         if _cuda_arrays.library_of(value):
             return _cuda_arrays.describe(value)
-        if is_tensor:
-            return _from_torch(value)
         if is_instance(value, "pandas", "DataFrame", "Series", "Index") or is_instance(
             value, "pandas.api.extensions", "ExtensionArray"
         ):
@@ -183,17 +183,17 @@ def _instances(value: Any, module: str, name: str) -> list[Any]:
 class _TensorMemory:
     """Lends a CPU tensor's memory to numpy, and keeps the tensor alive meanwhile."""
 
-    __slots__ = ("__array_interface__", "_storage")
+    __slots__ = ("__array_interface__", "_tensor")
 
-    def __init__(self, tensor: Any) -> None:
-        size = tensor.element_size()
-        self._storage = tensor.untyped_storage()
+    def __init__(self, tensor: Any, address: int, dtype: DType) -> None:
+        size = dtype.itemsize
+        self._tensor = tensor
         self.__array_interface__ = {
             "version": 3,
             "shape": tensor.shape,
-            "strides": tuple([size * x for x in tensor.stride()]),
-            "typestr": f"V{size}",  # the interface cannot describe bfloat16
-            "data": (tensor.data_ptr(), False),
+            "strides": None if tensor.is_contiguous() else tuple(size * x for x in tensor.stride()),
+            "typestr": dtype.str,
+            "data": (address, False),
         }
 
 
@@ -207,9 +207,10 @@ def _from_torch(tensor: Any) -> Array:
         tensor = tensor.resolve_conj().resolve_neg()
     is_plain = type(tensor) in (torch.Tensor, torch.nn.Parameter) and tensor.is_cpu
     if is_plain and tensor.layout is torch.strided and tensor.numel():
-        if not tensor.data_ptr():
+        if not (address := tensor.data_ptr()):
             raise TypeError("this tensor has no memory of its own")
-        return np.asarray(_TensorMemory(tensor)).view(dtype)
+        array = np.asarray(_TensorMemory(tensor, address, dtype))
+        return array.view(dtype) if dtype.kind == "V" else array  # the interface has no bfloat16
     tensor = tensor.detach()
     bits = tensor.view(torch.int16) if tensor.dtype is torch.bfloat16 else tensor
     return np.asarray(bits).view(dtype)

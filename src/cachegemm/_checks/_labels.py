@@ -5,6 +5,7 @@ Everything after this reads by position. Which axes meet is never decided by lab
 
 from __future__ import annotations
 
+from functools import lru_cache
 from itertools import starmap, zip_longest
 from typing import Any
 
@@ -12,7 +13,7 @@ import numpy as np
 
 from .._base import _options
 from .._base._dtypes import Array
-from .._base._packed import unwrap
+from .._base._packed import PackedBase, unwrap
 from .._base._placement import is_instance
 from .._base._problem import LabelledAxis, PackedStorage
 from ._call import Call
@@ -24,7 +25,7 @@ _BARE = LabelledAxis(None, None)
 
 def axes_of(value: Any, trans: Any = False, argument: str = "b") -> Axes:
     """Describe an operand's axes, with `trans` applied; or return none if it has no labels."""
-    if type(value) is np.ndarray:
+    if not _may_have_labels(type(value)):  # type: ignore[arg-type]
         return ()
     if is_instance(value, "pandas", "DataFrame", "Series"):
         axes = tuple(LabelledAxis(None, labels) for labels in value.axes)
@@ -38,6 +39,12 @@ def axes_of(value: Any, trans: Any = False, argument: str = "b") -> Axes:
     if len(axes) > 1 and _options.transposition(trans, f"trans_{argument}")[0]:
         return (*axes[:-2], axes[-1], axes[-2])
     return axes
+
+
+@lru_cache(maxsize=256)
+def _may_have_labels(kind: type) -> bool:
+    """Spare arrays, tensors and lists the closer look."""
+    return issubclass(kind, PackedBase) or hasattr(kind, "axes") or hasattr(kind, "dims")
 
 
 def aligned(call: Call) -> Call:
@@ -125,7 +132,9 @@ def _reordered(
 
 def _order(own: Any, wanted: Any, argument: str, other: str) -> Array | None:
     """Return where each wanted label is among `own`, or None to read by position."""
-    import pandas as pd  # loaded already, by whoever made the labels
+    if own is wanted:
+        return None
+    import pandas as pd  # type: ignore[import-untyped]  # whoever made the labels has loaded it
 
     own, wanted = (x if isinstance(x, pd.Index) else pd.Index(x) for x in (own, wanted))
     if own.equals(wanted):
