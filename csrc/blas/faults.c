@@ -93,14 +93,17 @@ static int position_of(cg_routine routine, cg_blas_fault fault) {
     return positions[routine][fault];
 }
 
-/* Whether the program's BLAS is MKL, whose cblas_xerbla takes the name and then the position. A
- * handler of the program's own has the form of the one that it replaces, which comes next. */
-static bool handler_is_mkls(void) {
-    const void *next = dlsym(RTLD_NEXT, "cblas_xerbla"),
-               *mkl = dlsym(RTLD_DEFAULT, "MKL_Get_Max_Threads");
+typedef void mkl_handler(const char *name, int position);
+
+/* Returns cblas_xerbla if the program's BLAS is MKL, whose own takes other arguments than netlib's.
+ * A handler of the program's has the form of the one that it replaces, which comes next. */
+static mkl_handler *find_mkl_handler(void) {
+    void *handler = dlsym(RTLD_DEFAULT, "cblas_xerbla"), *next = dlsym(RTLD_NEXT, "cblas_xerbla");
+    const void *mkl = dlsym(RTLD_DEFAULT, "MKL_Get_Max_Threads");
     Dl_info of_handler, of_mkl;
-    return mkl && dladdr(next ? next : (const void *)cblas_xerbla, &of_handler) &&
-           dladdr(mkl, &of_mkl) && of_handler.dli_fbase == of_mkl.dli_fbase;
+    const bool is_mkls = handler && mkl && dladdr(next ? next : handler, &of_handler) &&
+                         dladdr(mkl, &of_mkl) && of_handler.dli_fbase == of_mkl.dli_fbase;
+    return is_mkls ? (mkl_handler *)handler : NULL;
 }
 
 void cg_call_xerbla(cg_entry entry, cg_blas_fault fault) {
@@ -108,9 +111,9 @@ void cg_call_xerbla(cg_entry entry, cg_blas_fault fault) {
     const int position = position_of(entry.routine, fault) + entry.cblas;
     char name[CG_NAME_BYTES];
     cg_name_entry(entry, name);
-    if (entry.cblas && cblas_xerbla && handler_is_mkls()) {
-        void (*volatile handler)(void) = (void (*)(void))cblas_xerbla; /* hides the other type */
-        ((void (*)(const char *, int))handler)(name, position);
+    mkl_handler *of_mkl = entry.cblas ? find_mkl_handler() : NULL;
+    if (of_mkl) {
+        of_mkl(name, position);
     } else if (entry.cblas && cblas_xerbla) {
         if (&RowMajorStrg)
             RowMajorStrg = 0;

@@ -1,13 +1,17 @@
 /* The native interface's views of matrices. */
 #include "library/matrices.h"
 
-_Static_assert(CACHEGEMM_BOOL - 1 == CG_BOOL && CACHEGEMM_FLOAT16 - 1 == CG_F16 &&
-                   CACHEGEMM_COMPLEX128 - 1 == CG_C128,
-               "the public types are the core's, counted from 1");
-
 bool cg_read_type(cachegemm_type given, cg_type *type) {
-    const bool known = given >= CACHEGEMM_BOOL && given <= CACHEGEMM_COMPLEX128;
-    *type = known ? (cg_type)(given - 1) : CG_BOOL;
+    static const uint8_t types[] = {[CACHEGEMM_BOOL] = CG_BOOL,      [CACHEGEMM_INT8] = CG_I8,
+                                    [CACHEGEMM_UINT8] = CG_U8,       [CACHEGEMM_INT16] = CG_I16,
+                                    [CACHEGEMM_UINT16] = CG_U16,     [CACHEGEMM_INT32] = CG_I32,
+                                    [CACHEGEMM_UINT32] = CG_U32,     [CACHEGEMM_INT64] = CG_I64,
+                                    [CACHEGEMM_UINT64] = CG_U64,     [CACHEGEMM_FLOAT16] = CG_F16,
+                                    [CACHEGEMM_BFLOAT16] = CG_BF16,  [CACHEGEMM_FLOAT32] = CG_F32,
+                                    [CACHEGEMM_FLOAT64] = CG_F64,    [CACHEGEMM_COMPLEX64] = CG_C64,
+                                    [CACHEGEMM_COMPLEX128] = CG_C128};
+    const bool known = given >= CACHEGEMM_BOOL && (size_t)given < sizeof types;
+    *type = known ? (cg_type)types[given] : CG_BOOL;
     return known;
 }
 

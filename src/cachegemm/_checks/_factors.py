@@ -100,7 +100,7 @@ def _check_values(values: Array, types: Types, argument: str) -> None:
     wide = np.dtype(np.complex128 if values.dtype.kind == "c" else np.float64)
     targets = type_code(types.result), sum_and_scale(types)[1]
     for piece in pieces(values, wide) if values.size > PIECE_ELEMENTS else [values]:
-        parts = ffi.from_buffer("double[]", np.require(piece, wide, "CA"))
+        parts = ffi.from_buffer("double[]", np.require(piece, wide, ["C", "A"]))
         fault = lib.cg_check_values(parts, type_code(wide), piece.size, *targets)
         _faults.check(fault, argument, values.dtype, types)
 
