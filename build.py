@@ -184,7 +184,7 @@ ffibuilder.set_source(
     ),
     include_dirs=[".", "csrc"],
     libraries=["m", "dl"],
-    extra_compile_args=["-g0", "-w"],  # for the file that cffi writes
+    extra_compile_args=["-g0", "-O1", "-w"],  # for the file that cffi writes
     extra_link_args=["-pthread", *OWN_SYMBOLS],
     define_macros=[("Py_LIMITED_API", "0x030b0000")] if STABLE_ABI else [],
     py_limited_api=STABLE_ABI,

@@ -8,6 +8,7 @@
 
 #define ISA cg_portable
 #define LOOPS cg_portable_loops
+#define PORTABLE true
 #define MOST_SUMS 8
 #define MAIN_ROWS 4
 #define MAIN_VECTORS 2

@@ -199,6 +199,10 @@ DESCRIBE(bf16, floats, f32, CG_BF16, CG_BF16, CG_F32, 4, 2, 1, 0);
 #define LOAD(from) ((X(vec))(*(const X(any_vec) *)(from)))
 #define SCALAR(value) SPLAT(X(vec), *(const X(lane) *)&(value))
 
+#ifndef PORTABLE
+#define PORTABLE false
+#endif
+
 /* Whether there are registers for 24 sums, and not only for twelve. */
 #define ROOMY (MOST_SUMS >= 24)
 
@@ -208,11 +212,6 @@ DESCRIBE(bf16, floats, f32, CG_BF16, CG_BF16, CG_F32, 4, 2, 1, 0);
 #define HOLD(value, slot) __asm__("" : VECTOR_REGISTER(value))
 #elif !defined(HOLD)
 #define HOLD(value, slot) (void)0
-#endif
-
-/* The same in a loop that may be `unrolled`, for a header that has a cheaper way for the others. */
-#ifndef HOLD_IN_LOOP
-#define HOLD_IN_LOOP(unrolled, value, slot) HOLD(value, slot)
 #endif
 
 /* The same for a vector that is loaded once and used several times, which gcc would load each time.

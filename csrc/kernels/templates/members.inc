@@ -81,7 +81,7 @@ CG_INLINE void M(tile)(member_variant variant, const cg_tiles *restrict t, const
         EACH (i, variant.rows) {
             const X(vec) word = X(spread)(row_at(&rows, i), 0);
             EACH (v, variant.vectors) {
-                HOLD_IN_LOOP(false, sum[i][v], i * variant.vectors + v);
+                HOLD(sum[i][v], i * variant.vectors + v);
                 sum[i][v] = X(madd)(word, row[v], sum[i][v], 0);
             }
         }

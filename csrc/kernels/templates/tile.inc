@@ -66,7 +66,7 @@ STRIPS(in_place, ROWS, B_IN_PLACE)
 STRIPS(by_columns, ROWS, A_BY_COLUMNS)
 
 CG_INLINE bool K(is_lone)(const cg_tiles *t) {
-    return cg_is_full_float((cg_type)X(sum)) && t->lone && t->b_panel == PANEL_BYTES;
+    return !INTEGERS && t->lone && t->b_panel == PANEL_BYTES;
 }
 
 static void K(tiles)(cg_tiles *t) {
@@ -80,9 +80,11 @@ static void K(tiles)(cg_tiles *t) {
         (whole ? K(by_rows) : K(by_height)[t->rows - 1])(t);
     else if (K(is_lone)(t))
         K(lone)(t);
-    else if (whole && t->a_k == X(word))
-        (b_packed ? K(by_rows) : K(in_place))(t);
-    else if (whole && b_packed && t->a_row == X(word))
+    else if (whole && t->a_k == X(word) && b_packed)
+        K(by_rows)(t);
+    else if (UNROLLS_ALL_LAYOUTS && whole && t->a_k == X(word))
+        K(in_place)(t);
+    else if (UNROLLS_ALL_LAYOUTS && whole && b_packed && t->a_row == X(word))
         K(by_columns)(t);
     else
         K(by_height)[t->rows - 1](t);

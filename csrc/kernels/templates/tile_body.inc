@@ -27,6 +27,10 @@
 #endif
 /* Operands of grouped words are packed, so no body is made for whole strips of other layouts. */
 #define ALWAYS_PACKED (NARROW || X(group) > 1)
+/* Where a multiply-add takes several instructions, a loop's own hardly count. Then only the loop on
+ * packed operands is unrolled, since each body lengthens the build. */
+#define INTEGERS ((cg_type)X(sum) == CG_I32 || (cg_type)X(sum) == CG_I64)
+#define UNROLLS_ALL_LAYOUTS (!INTEGERS && !PORTABLE)
 
 _Static_assert(ROWS >= 1 && ROWS <= 8, "there is a function for each height up to eight");
 _Static_assert(X(parts) > 1 || ROWS >= CG_LONE_ROWS, "a lone tile is one strip, in a tile's sums");
@@ -182,10 +186,9 @@ CG_INLINE void K(step)(tile_variant variant, K(sums) sum, const row_walk *a, ptr
             EACH_PART {
                 const X(vec) word = X(spread)(row_at(a, i) + p * a_k, part);
                 EACH (v, at_once) {
-                    X(vec) *chain = &sum[i][first + v][part];
-                    HOLD_IN_LOOP(SHARED_STEPS > 1 || is_unrolled(variant), *chain,
-                                 (i * X(parts) + part) * variant.vectors + first + v);
-                    *chain = X(madd)(word, row[v], *chain, part);
+                    X(vec) chain = sum[i][first + v][part];
+                    HOLD(chain, (i * X(parts) + part) * variant.vectors + first + v);
+                    sum[i][first + v][part] = X(madd)(word, row[v], chain, part);
                 }
             }
     }
@@ -303,16 +306,16 @@ CG_INLINE void K(strips)(cg_tiles *restrict t, const int rows, const tile_layout
     const int panels = ROWS / rows < MAX_PANELS ? ROWS / rows : MAX_PANELS;
     /* A low strip has too few chains in one panel, so its tiles span several, and so does its edge.
      */
-    const int edge_panels =
-        panels > 1 && cg_is_full_float((cg_type)X(sum)) && X(parts) == 1 && !NARROW ? 2 : 1;
+    const int edge_panels = panels > 1 && !INTEGERS && X(parts) == 1 && !NARROW ? 2 : 1;
     const ptrdiff_t rest = (ptrdiff_t)((size_t)t->cols % (size_t)(panels * NR));
     const int edge =
         (int)(rest % NR) + (edge_panels > 1 && rest > NR ? (rest % NR ? NR : 2 * NR) : 0);
     const int edge_vectors = (edge + LANES - 1) / LANES;
     const ptrdiff_t last_bytes = (edge - (edge_vectors - 1) * LANES) * X(word);
     const tile_layout edge_layout = is_packed(layout) ? layout : ANY_LAYOUT;
-    /* The many narrow kernels would take too long to compile with every edge of every height. */
-    const bool by_vectors = NARROW && rows < ROWS;
+    /* Every edge of every height would take too long to compile, so the narrow kernels and those on
+     * integers take a low strip's edge one vector at a time. */
+    const bool by_vectors = (NARROW || INTEGERS) && rows < ROWS;
     for (ptrdiff_t strip = 0; strip < t->count; strip++) {
         const char *a = t->a + strip * t->a_next, *b = t->b + strip * t->b_next;
         char *c = t->c + strip * t->c_next;
