@@ -1,4 +1,4 @@
-/* Seats the threads of an OpenMP team in a product. */
+/* Lets the threads of an OpenMP team work on a product. */
 #include "runtime/openmp.h"
 
 #include "runtime/float_mode.h"

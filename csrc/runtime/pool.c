@@ -25,7 +25,7 @@ enum {
 };
 
 /* An offer's state: the places still free, the workers in it, and whether a caller holds it. */
-enum { SEATS = 0xfff, ONE_WORKER = 1 << 12, WORKERS = SEATS << 12, HELD = 1 << 24 };
+enum { PLACES = 0xfff, ONE_WORKER = 1 << 12, WORKERS = PLACES << 12, HELD = 1 << 24 };
 
 /* Offers are static, so that a late worker can look at one whose caller has left. */
 typedef struct {
@@ -111,16 +111,16 @@ void cg_pause(int *turns) {
 
 static offer *open_offer(void) {
     for (int i = 0, used = atomic_load(&pool.offers_used); i < used; i++)
-        if (atomic_load(&pool.offers[i].state) & SEATS)
+        if (atomic_load(&pool.offers[i].state) & PLACES)
             return &pool.offers[i];
     return NULL;
 }
 
 static void take_seat(offer *open) {
     int state = atomic_load(&open->state);
-    while (state & SEATS)
+    while (state & PLACES)
         if (atomic_compare_exchange_weak(&open->state, &state, state - 1 + ONE_WORKER)) {
-            open->work(open->argument, state & SEATS);
+            open->work(open->argument, state & PLACES);
             const int errors = fetestexcept(CG_FLOAT_ERRORS);
             if (errors) {
                 atomic_fetch_or(&open->float_errors, errors);
@@ -297,7 +297,7 @@ void cg_parallel(cg_team team, void (*work)(void *argument, int thread), void *a
     /* An offer made beside others cannot count on the workers that are awake. */
     wake_workers(held == pool.offers ? places : places + pool.workers - pool.sleepers, team.brief);
     work(argument, 0);
-    atomic_fetch_and(&held->state, ~SEATS);
+    atomic_fetch_and(&held->state, ~PLACES);
     for (int turns = 0; atomic_load(&held->state) & WORKERS; cg_pause(&turns))
         if (turns >= SPIN_TURNS)
             cg_cancelled(team.watch);

@@ -196,9 +196,11 @@ DESCRIBE(bf16, floats, f32, CG_BF16, CG_BF16, CG_F32, 4, 2, 1, 0);
 
 /* For the templates: a name from the arithmetic in hand, and that arithmetic's vectors. */
 #define X(name) CG_PASTE(ARITHMETIC, name)
+#define INTEGERS ((cg_type)X(sum) == CG_I32 || (cg_type)X(sum) == CG_I64)
 #define LOAD(from) ((X(vec))(*(const X(any_vec) *)(from)))
 #define SCALAR(value) SPLAT(X(vec), *(const X(lane) *)&(value))
 
+/* The portable kernels wait on their arithmetic, so they gain nothing from special bodies. */
 #ifndef PORTABLE
 #define PORTABLE false
 #endif

@@ -192,7 +192,8 @@ CG_INLINE void D(strips)(dot_variant variant, const cg_tiles *restrict t) {
             D(step)(variant, sum, a, b, b_col, 0, k & (STEP - 1));
         else if (p < k)
             D(step)(variant, sum, a, b, b_col, p, (k - p) & (STEP - 1));
-        if (rows == variant.rows)
+        /* A copy without the tests for missing rows shows only in short sums of floats. */
+        if (!INTEGERS && !PORTABLE && SOURCE_BYTES == X(word) && rows == variant.rows)
             D(update)(variant, sum, &how, c, variant.rows, c_row, c_col);
         else
             D(update)(variant, sum, &how, c, rows, c_row, c_col);

@@ -76,15 +76,14 @@ static void K(tiles)(cg_tiles *t) {
 #endif
     const bool whole = t->rows == ROWS;
     const bool b_packed = t->b_k == PANEL_BYTES && (t->b_padded || (size_t)t->cols % NR == 0);
+    /* A body that a constant condition leaves out is not compiled. */
     if (ALWAYS_PACKED)
         (whole ? K(by_rows) : K(by_height)[t->rows - 1])(t);
     else if (K(is_lone)(t))
         K(lone)(t);
-    else if (whole && t->a_k == X(word) && b_packed)
-        K(by_rows)(t);
-    else if (UNROLLS_ALL_LAYOUTS && whole && t->a_k == X(word))
-        K(in_place)(t);
-    else if (UNROLLS_ALL_LAYOUTS && whole && b_packed && t->a_row == X(word))
+    else if (!PORTABLE && whole && t->a_k == X(word))
+        (b_packed ? K(by_rows) : K(in_place))(t);
+    else if (!PORTABLE && !INTEGERS && whole && b_packed && t->a_row == X(word))
         K(by_columns)(t);
     else
         K(by_height)[t->rows - 1](t);

@@ -27,10 +27,6 @@
 #endif
 /* Operands of grouped words are packed, so no body is made for whole strips of other layouts. */
 #define ALWAYS_PACKED (NARROW || X(group) > 1)
-/* Where a multiply-add takes several instructions, a loop's own hardly count. Then only the loop on
- * packed operands is unrolled, since each body lengthens the build. */
-#define INTEGERS ((cg_type)X(sum) == CG_I32 || (cg_type)X(sum) == CG_I64)
-#define UNROLLS_ALL_LAYOUTS (!INTEGERS && !PORTABLE)
 
 _Static_assert(ROWS >= 1 && ROWS <= 8, "there is a function for each height up to eight");
 _Static_assert(X(parts) > 1 || ROWS >= CG_LONE_ROWS, "a lone tile is one strip, in a tile's sums");
@@ -304,8 +300,7 @@ CG_INLINE void K(read_signs)(tile_signs *signs, const cg_tiles *t, const char *a
 /* Every strip of t, left to right. */
 CG_INLINE void K(strips)(cg_tiles *restrict t, const int rows, const tile_layout layout) {
     const int panels = ROWS / rows < MAX_PANELS ? ROWS / rows : MAX_PANELS;
-    /* A low strip has too few chains in one panel, so its tiles span several, and so does its edge.
-     */
+    /* A low strip has too few chains in one panel, so its tiles span several, its edge too. */
     const int edge_panels = panels > 1 && !INTEGERS && X(parts) == 1 && !NARROW ? 2 : 1;
     const ptrdiff_t rest = (ptrdiff_t)((size_t)t->cols % (size_t)(panels * NR));
     const int edge =

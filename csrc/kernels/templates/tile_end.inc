@@ -7,8 +7,6 @@
 #undef PANEL_BYTES
 #undef NARROW
 #undef ALWAYS_PACKED
-#undef INTEGERS
-#undef UNROLLS_ALL_LAYOUTS
 #undef SHARED_STEPS
 #undef B_BYTES
 #undef EACH_VECTOR
