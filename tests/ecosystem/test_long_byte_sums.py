@@ -27,8 +27,9 @@ def test_bool_beside_bytes():
 
 
 def test_plan_describes_the_wider_product():
-    wide, narrow = (cachegemm.plan(IMAGES.T, IMAGES, dtype=x) for x in ("int64", "int32"))
-    assert cachegemm.plan(IMAGES.T, IMAGES) == wide != narrow
+    x = np.broadcast_to(IMAGES[:, :1], (60_000, 2000))
+    wide, narrow = (cachegemm.plan(x.T, x, dtype=dtype) for dtype in ("int64", "int32"))
+    assert cachegemm.plan(x.T, x) == wide != narrow
 
 
 def test_matmul_keeps_numpys_type():
