@@ -1,7 +1,7 @@
 """Measures this CPU's row of csrc/machine/microarch.c, and prints it as C, with the evidence.
 
-Run it on an idle machine. Each field is found in turn, under the values found before it, and stays
-as it is unless another value is clearly faster.
+Run it on an idle machine with 2 GiB to spare. Each field is found in turn, under the values found
+before it, and stays as it is unless another value is clearly faster.
 """
 
 from __future__ import annotations

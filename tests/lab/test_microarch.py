@@ -10,7 +10,7 @@ from support.paths import instruction_sets
 
 import cachegemm
 from bench.microarch import __main__ as command
-from bench.microarch import finding, rows
+from bench.microarch import families, finding, rows
 from bench.microarch.families import Case
 from bench.microarch.probes import PROBES
 from cachegemm._backends import cpu
@@ -19,6 +19,13 @@ from cachegemm._machine import _caches
 from cachegemm.lab._verify import WrongResultError
 
 FIELD = "paths.gram_side"
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _free_the_operands():
+    yield
+    for cached in families._pool, families._results, families._packed, families._vectors:
+        cached.cache_clear()
 
 
 def finder(field):
