@@ -30,7 +30,7 @@ def _plain_remarks(found: report.Records) -> Iterable[str]:
 def sections() -> dict[str, tuple[list[str], Layout]]:
     """Return the records that each section of the performance page shows, and its layout."""
     singles = {"limits": report.limits, "programs": report.programs}
-    singles |= {"dask": report.dask, **gpu.LAYOUTS}
+    singles |= {"torch-programs": report.programs, "dask": report.dask, **gpu.LAYOUTS}
     return {
         "losses": (list(GROUPS), report.losses),
         "cpu": (list(GROUPS), report.summary),

@@ -9,7 +9,7 @@ import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -41,37 +41,46 @@ PROGRAMS = {
 }
 
 
-def _run(name: str, threads: int, under: Sequence[str], build: Path | None) -> tuple[float, float]:
+Run = Callable[[], tuple[float, float]]  # gives a program's seconds, and its figure
+
+
+def environment(threads: int) -> dict[str, str]:
     unset = (*UNSET, "OPENBLAS_THREAD_TIMEOUT")
     variables = {key: value for key, value in os.environ.items() if key not in unset}
-    variables["OMP_NUM_THREADS"] = str(threads)
-    if build:
-        variables["PYTHONPATH"] = str(build)
+    return variables | {"OMP_NUM_THREADS": str(threads)}
+
+
+def _run(name: str, threads: int, under: Sequence[str], build: Path | None) -> tuple[float, float]:
+    variables = environment(threads) | ({"PYTHONPATH": str(build)} if build else {})
     start = time.perf_counter()
     printed = subprocess.check_output([sys.executable, *under, WORKLOADS, name], env=variables)
     return time.perf_counter() - start, float(printed)
 
 
-def _time(name: str, threads: int, rounds: int, other_build: Path | None) -> Row:
-    figures = []
+def compare(name: str, threads: int, peer: Run, ours: Run, rounds: int, tolerance: float) -> Row:
+    """Time two ways to run a program in turns, and check that each round gives both one figure."""
+    figures: dict[Run, list[float]] = {peer: [], ours: []}
 
-    def timer(under: Sequence[str], build: Path | None) -> float:
-        seconds, figure = _run(name, threads, under, build)
-        figures.append(figure)
-        if not math.isclose(figure, figures[0], rel_tol=PROGRAMS[name][1]):
-            raise AssertionError(f"{name} gives {figure}, and its peer {figures[0]}")
+    def timer(run: Run) -> float:
+        seconds, figure = run()
+        figures[run].append(figure)
+        for wanted, found in zip(*figures.values(), strict=False):
+            if not math.isclose(found, wanted, rel_tol=tolerance):
+                raise AssertionError(f"{name} gives {found}, and its peer {wanted}")
         return seconds
 
     def remaining(times: dict[str, list[float]]) -> Iterable[str]:
         paired = ratios(*times.values())
         return () if len(paired) >= QUICK_ROUNDS and min(paired) > CLEAR_RATIO else times
 
-    peer = partial(timer, COMMAND if other_build else (), other_build)
-    times = take_turns({"peer": peer, "ours": partial(timer, COMMAND, None)}, rounds, remaining)
+    timers = {"peer": partial(timer, peer), "ours": partial(timer, ours)}
+    times = take_turns(timers, rounds, remaining)
     paired = ratios(*times.values())
     found = {key: statistics.median(x) for key, x in (times | {"ratio": paired}).items()}
     found |= {"lowest": min(paired), "highest": max(paired)}
-    return {"program": name, "threads": str(threads)} | {x: f"{y:.2f}" for x, y in found.items()}
+    row = {"program": name, "threads": str(threads)} | {x: f"{y:.2f}" for x, y in found.items()}
+    print(*row.values(), flush=True)
+    return row
 
 
 def measure(
@@ -85,6 +94,9 @@ def measure(
         compileall.compile_dir(folder, quiet=1)
     for name in names:
         for threads in thread_counts:
-            row = _time(name, threads, QUICK_ROUNDS if quick else ROUNDS, other_build)
-            print(*row.values(), flush=True)
-            yield row
+            peer = partial(_run, name, threads, COMMAND if other_build else (), other_build)
+            ours, rounds = (
+                partial(_run, name, threads, COMMAND, None),
+                QUICK_ROUNDS if quick else ROUNDS,
+            )
+            yield compare(name, threads, peer, ours, rounds, PROGRAMS[name][1])

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from .cases import GROUPS, OTHER_BUILD
 from .programs import PROGRAMS
 from .records import Record, Row
+from .torch_programs import PROGRAMS as TORCH_PROGRAMS
 
 FLOOR = 0.95  # a case under this ratio is listed as a loss; nearer to 1, it may be noise
 CLIFF = 0.9  # the same for a random problem, whose rounds are few and short
@@ -109,7 +110,7 @@ def programs(record: Record) -> str:
     counts = _thread_counts(record.rows)[::-1]
     lines = [
         [
-            PROGRAMS[name][0],
+            (PROGRAMS | TORCH_PROGRAMS)[name][0],
             *(f"{rows[name, counts[0]][x]} s" for x in ("peer", "ours")),
             *("{ratio} ({lowest} to {highest})".format(**rows[name, x]) for x in counts),
         ]

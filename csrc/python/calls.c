@@ -2,9 +2,11 @@
  * They join the cffi module. */
 #include "python/bridge.h"
 
+#include "include/cachegemm.h"
 #include "kernels/catalogue.h"
 #include "python/accelerate/entries.h"
 #include "python/calls.h"
+#include "python/torch/team.h"
 #include "runtime/pool.h"
 #include "search/nearest.h"
 
@@ -53,18 +55,33 @@ cg_status cg_counted_gemm(const cg_problem *problem, const cg_machine *machine) 
     return cg_gemm(problem, machine);
 }
 
+/* Between torch's operations, its threads hold the cores. They serve only a product that is over
+ * before Ctrl-C would be missed, since a signal handler that forked could not leave their team. */
+static cg_openmp *team_to_borrow(const cg_problem *problem, double work) {
+    enum { MOST_WORK_FOR_A_THREAD = 1 << 30 };
+    const int threads = problem->threads ? problem->threads : cachegemm_get_num_threads();
+    cg_openmp *team = cg_torchs_waiting_team(threads);
+    return work / threads <= MOST_WORK_FOR_A_THREAD ? team : NULL;
+}
+
 bool cg_execute(cg_problem *problem, const cg_machine *machine, cg_report *report) {
-    const double work = (double)problem->m * (double)problem->n * (double)(problem->k + 1);
+    const double work = (double)problem->m * (double)problem->n * (double)(problem->k + 1) *
+                        (double)cg_count_members(problem);
     cg_status status;
-    if (!report && work * (double)cg_count_members(problem) <= CG_KEEP_GIL_WORK) {
+    if (!report && work <= CG_KEEP_GIL_WORK) {
         status = cg_counted_gemm(problem, machine);
     } else {
+        cg_openmp *team = team_to_borrow(problem, work),
+                  *before = team ? cg_use_openmp(team) : NULL;
         PyThreadState *thread;
         cg_watch watch = start_watch(&thread);
+        watch.interrupted = team ? NULL : watch.interrupted;
         problem->watch = &watch;
         status = report ? cg_explain(problem, machine, report) : cg_counted_gemm(problem, machine);
         problem->watch = NULL;
         PyEval_RestoreThread(thread);
+        if (team)
+            cg_use_openmp(before);
     }
     if (status == CG_OUT_OF_MEMORY)
         PyErr_SetString(PyExc_MemoryError, "no memory for the product's workspace");

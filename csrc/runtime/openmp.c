@@ -7,6 +7,17 @@ static _Thread_local cg_openmp *chosen;
 /* Keeps the C library away from `chosen`, whose first use allocates, and aborts if that fails. */
 static atomic_bool ever_chosen;
 
+/* GNU's runtime hangs in the child of a process that has used it, so a child keeps to the pool. */
+static bool is_forked;
+
+static void note_fork(void) {
+    is_forked = true;
+}
+
+__attribute__((constructor)) static void watch_for_forks(void) {
+    pthread_atfork(NULL, NULL, note_fork);
+}
+
 cg_openmp *cg_use_openmp(cg_openmp *runtime) {
     cg_openmp *before = chosen;
     chosen = runtime;
@@ -34,7 +45,7 @@ static void take_seat(void *argument) {
 }
 
 bool cg_parallel_in_openmp(cg_team team, void (*work)(void *argument, int thread), void *argument) {
-    cg_openmp *runtime = ever_chosen ? chosen : NULL;
+    cg_openmp *runtime = ever_chosen && !is_forked ? chosen : NULL;
     if (!runtime)
         return false;
     region r = {work, argument, pthread_self(), team.threads, 0};

@@ -14,7 +14,7 @@ MODES = ("standard", "reproducible", "fast")
 # OpenBLAS's idle workers spin for 2**18 cycles, about 0.1 ms. LAPACK's next call then finds them
 # awake, and our next finds them gone.
 BRIEF_SPINNING = "18"
-SUMMARY = "run a Python program, with numpy's products on cachegemm's kernels"
+SUMMARY = "run a Python program, with numpy's and torch's products on cachegemm's kernels"
 HELP = f"""\
 usage: cachegemm run [--mode MODE] [--report] (SCRIPT | -m MODULE | -c CODE) [ARGUMENT...]
 

@@ -6,6 +6,7 @@ import atexit
 import contextlib
 import marshal
 import os
+import sys
 import time
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
@@ -18,7 +19,7 @@ PROMPT_STORES = 200  # but so many times, it stores after each product
 LONGEST_PLACE = 48
 
 # In the order of cg_verdict.
-RUNNERS = ("cachegemm", "numpy (as fast)", "numpy (its BLAS)", "numpy (not served)")
+RUNNERS = ("cachegemm", "{} (as fast)", "{} (its BLAS)", "{} (not served)")
 
 
 class Product(NamedTuple):
@@ -40,9 +41,11 @@ def _shortened(place: str, directory: str) -> str:
 
 def _product(file: str | None, line: int, function: str, operands: Any, verdict: int) -> Product:
     shapes = ", ".join("x".join(map(str, shape)) or "scalar" for shape, _ in operands)
-    types = ", ".join(dict.fromkeys(dtype.name for _, dtype in operands))
+    names = sys.modules["cachegemm._base._dtypes"].TYPES  # torch's come as their numbers
+    types = ", ".join(dict.fromkeys(names[x] if type(x) is int else x.name for _, x in operands))
+    runner = RUNNERS[verdict].format("torch" if function.startswith("torch") else "numpy")
     place = f"{file}:{line}" if file else "?"
-    return Product(place, function.strip(), shapes or "other", types, RUNNERS[verdict])
+    return Product(place, function.strip(), shapes or "other", types, runner)
 
 
 class Tally:
@@ -109,7 +112,7 @@ def _merged(rows: Iterable[Row]) -> list[Row]:
 def report(rows: list[Row], run_seconds: float) -> str:
     rows = _merged(rows)
     if not rows:
-        return f"cachegemm: the program ran for {run_seconds:.2f} s, and gave numpy no product."
+        return f"cachegemm: the program ran for {run_seconds:.2f} s, and had no product to take."
     total = sum(seconds for *_, seconds in rows)
     ours = sum(seconds for product, _, seconds in rows if product.runner == RUNNERS[0])
     table = [("seconds", "calls", "ran on", "line", "function", "types", "shapes")]
@@ -120,7 +123,7 @@ def report(rows: list[Row], run_seconds: float) -> str:
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     lines = [
         f"cachegemm: the program ran for {run_seconds:.2f} s. Products took {total:.2f} s:"
-        f" {ours:.2f} s on cachegemm and {total - ours:.2f} s on numpy.",
+        f" {ours:.2f} s on cachegemm and {total - ours:.2f} s elsewhere.",
         *("  ".join(map(format, row, map("{}{}".format, ">><<<<<", widths))) for row in table),
     ]
     if rest := rows[ROWS:]:

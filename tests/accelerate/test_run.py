@@ -96,9 +96,9 @@ os.environ["OMP_NUM_THREADS"] = "5"
 import {first}, numpy, cachegemm
 {IS_SERVED}
 print(is_served(), cachegemm.get_num_threads(), type(numpy.__spec__.loader).__name__)
-print([x for x in sys.meta_path if "cachegemm_run" in repr(x)])
+print([x.names for x in sys.meta_path if "cachegemm_run" in repr(x)])
 """
-    printed = "True 5 SourceFileLoader\n[]\n"
+    printed = "True 5 SourceFileLoader\n[('torch',)]\n"
     assert start(*RUN, "--mode=REPRODUCIBLE", "-c", code) == (0, printed, "")
 
 

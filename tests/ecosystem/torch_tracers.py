@@ -93,6 +93,11 @@ def product(t: torch.Tensor) -> torch.Tensor:
 product.register_fake(torch.empty_like)
 
 
+def test_an_operator_of_ones_own_may_multiply_while_others_carry_tangents():
+    with torch.autograd.forward_ad.dual_level():
+        assert torch.equal(product(Y), Y @ W)
+
+
 @pytest.mark.parametrize("tracer", REPLAYS)
 def test_the_errors_advice_works(tracer):
     assert torch.equal(REPLAYS[tracer](lambda t: product(t)), Y @ W)

@@ -35,6 +35,12 @@ extern cg_acceleration cg_accelerating;
 PyObject *cg_hook_ufunc(PyObject *module, PyObject *arguments);
 PyObject *cg_new_reproducible_matmul(PyObject *module, PyObject *nothing);
 
+/* torch/hooks.c. find_torch(threads, in_parallel_region, loop) takes addresses, and
+ * tells whether torch's BLAS can be reached. hook_torch(blas, loop) switches each kind of hook, and
+ * tells whether the second is in place. */
+PyObject *cg_find_torch(PyObject *module, PyObject *arguments);
+PyObject *cg_hook_torch(PyObject *module, PyObject *arguments);
+
 /* dots.c and einsum.c: each hook, with the place where it looks for the function it replaced. */
 typedef PyObject *(*cg_fast_call)(PyObject *, PyObject *const *, Py_ssize_t, PyObject *);
 typedef struct {
@@ -79,11 +85,13 @@ cg_verdict cg_verdict_on_chain(double turns, double largest, cg_type type);
 
 /* The type number in which numpy multiplies these arrays, or NPY_NOTYPE if the kernels lack one. */
 int cg_common_number(PyArrayObject *const *arrays, int count);
+const cg_machine *cg_machine_in_force(void);
+/* False means no memory, and that out is untouched; that does not happen in mode "reproducible". */
+bool cg_gemm_in_place_of_library(const cg_problem *p, const cg_machine *machine);
 int cg_threads_for_numpy(void);
 /* Computes out = a b, given the sizes, the stack, and the data, strides and one type of the three.
  * It needs no GIL, and like numpy's own products it lets signals wait. It raises the floating-point
- * flags that the product's own terms call for. False means no memory, and that out is untouched;
- * that does not happen in mode "reproducible". */
+ * flags that the product's own terms call for. It returns as the function above does. */
 bool cg_multiply_for_numpy(cg_problem *p, cg_mode mode);
 
 /* float_errors.c: FE_OVERFLOW and FE_INVALID, as far as the finished product shows them. */

@@ -95,6 +95,8 @@ int cg_add_accelerate_calls(PyObject *module) {
         {"hook_method", hook_method, METH_VARARGS, NULL},
         {"hook_ufunc", cg_hook_ufunc, METH_VARARGS, NULL},
         {"reproducible_matmul", cg_new_reproducible_matmul, METH_NOARGS, NULL},
+        {"find_torch", cg_find_torch, METH_VARARGS, NULL},
+        {"hook_torch", cg_hook_torch, METH_VARARGS, NULL},
         {"start_tally", cg_start_tally, METH_VARARGS, NULL},
         {NULL, NULL, 0, NULL},
     };

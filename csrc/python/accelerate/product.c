@@ -38,10 +38,21 @@ static void settle_flags(const cg_problem *p, int before) {
         feraiseexcept(found & ~raised);
 }
 
+const cg_machine *cg_machine_in_force(void) {
+    const cg_machine *machine = cg_defaults.machine;
+    return machine ? machine : cg_accelerating.machine;
+}
+
+bool cg_gemm_in_place_of_library(const cg_problem *p, const cg_machine *machine) {
+    if (cg_counted_gemm(p, machine) == CG_OK)
+        return true;
+    if (p->mode == CG_REPRODUCIBLE) /* the library would give other bits */
+        cg_run_in_reserve(p, machine);
+    return p->mode == CG_REPRODUCIBLE;
+}
+
 bool cg_multiply_for_numpy(cg_problem *p, cg_mode mode) {
     static const double zero[2];
-    const cg_machine *machine = cg_defaults.machine;
-    machine = machine ? machine : cg_accelerating.machine;
     p->sum = p->scale = cg_types_like_numpy(p->out.type, p->out.type).sum;
     p->alpha = (cg_matrix){.data = (char *)cg_one(p->scale), .type = p->scale};
     p->beta = zero;
@@ -49,11 +60,7 @@ bool cg_multiply_for_numpy(cg_problem *p, cg_mode mode) {
     p->threads = cg_threads_for_numpy();
     const uint64_t float_mode = cg_use_default_float_mode();
     const int before = fetestexcept(FE_ALL_EXCEPT);
-    bool done = cg_counted_gemm(p, machine) == CG_OK;
-    if (!done && mode == CG_REPRODUCIBLE) { /* numpy would give other bits */
-        cg_run_in_reserve(p, machine);
-        done = true;
-    }
+    const bool done = cg_gemm_in_place_of_library(p, cg_machine_in_force());
     if (done)
         settle_flags(p, before);
     cg_restore_float_mode(float_mode);

@@ -83,7 +83,8 @@ static bool multiply_apart(const cg_problem *p) {
         member.out = cg_row_major(memory, out.type, p->n * size);
         cg_multiply_for_numpy(&member, CG_REPRODUCIBLE);
         for (ptrdiff_t i = 0; i < p->m * p->n; i++)
-            memcpy(cg_from(out, i / p->n, i % p->n).data, memory + i * size, (size_t)size);
+            memcpy(out.data + i / p->n * out.row_stride + i % p->n * out.col_stride,
+                   memory + i * size, (size_t)size);
     }
     const bool done = memory != NULL;
     free(memory);

@@ -39,7 +39,9 @@ def check_eager(tensor: Any, argument: str) -> None:
         tensor.is_cuda and core._are_functorch_transforms_active()
     ):
         raise traced(argument, "vmap or another transform of torch.func")
-    if torch.autograd.forward_ad.unpack_dual(tensor).tangent is not None:
+    # Inside an operator's kernel, autograd has had its turn, and cannot be asked.
+    below = core._dispatch_tls_is_dispatch_key_excluded(core.DispatchKey.AutogradFunctionality)
+    if not below and torch.autograd.forward_ad.unpack_dual(tensor).tangent is not None:
         raise TypeError(f"{argument} carries a forward tangent, which would be lost; use .detach()")
 
 

@@ -6,7 +6,7 @@ and `_packing` put them together, for gemm and for pack.
 
 from ._aliasing import without_aliases
 from ._call import Call
-from ._foreign import announce_write, as_array, as_output, check_no_gradient, is_lazy
+from ._foreign import announce_write, as_array, as_output, check_no_gradient, is_lazy, memory_of
 from ._labels import aligned, axes_of
 from ._packing import may_overflow, packable, report_overflow
 from ._product import build
@@ -25,6 +25,7 @@ __all__ = [
     "check_no_gradient",
     "is_lazy",
     "may_overflow",
+    "memory_of",
     "packable",
     "quantised",
     "report_overflow",

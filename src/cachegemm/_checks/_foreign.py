@@ -42,10 +42,8 @@ def as_array(value: Any, argument: str) -> Any:
     else:
         _check_nothing_is_lost(value, argument)
     try:
-        if is_tensor and not value.is_cuda:
-            return _from_torch(value)
-        if _cuda_arrays.library_of(value):
-            return _cuda_arrays.describe(value)
+        if is_tensor or _cuda_arrays.library_of(value):
+            return memory_of(value)
         if is_instance(value, "pandas", "DataFrame", "Series", "Index") or is_instance(
             value, "pandas.api.extensions", "ExtensionArray"
         ):
@@ -54,6 +52,11 @@ def as_array(value: Any, argument: str) -> Any:
     except (ValueError, TypeError, RuntimeError) as error:
         refusal = ValueError if isinstance(error, ValueError) else TypeError
         raise refusal(f"{argument} cannot be read as an array: {error}") from error
+
+
+def memory_of(array: Any) -> Any:
+    """See a tensor or a CuPy array as `as_array` does, without asking whether torch is watching."""
+    return _cuda_arrays.describe(array) if getattr(array, "is_cuda", True) else _from_torch(array)
 
 
 def _check_nothing_is_lost(value: Any, argument: str) -> None:

@@ -32,6 +32,8 @@ set_acceleration: Callable[..., None] = _module.set_acceleration
 hook_method: Callable[[Any, str, bool], bool] = _module.hook_method
 hook_ufunc: Callable[[Any, str, bool], bool] = _module.hook_ufunc
 reproducible_matmul: Callable[[], Any] = _module.reproducible_matmul
+find_torch: Callable[..., bool] = _module.find_torch
+hook_torch: Callable[[bool, bool], bool] = _module.hook_torch
 start_tally: Callable[..., None] = _module.start_tally
 
 

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import ctypes
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from .. import _checks
 from .._base import _dtypes, _options
-from .._machine import _native
-from .._ops._gemm import gemm
+from .._integrations._torch_library import gemm_on_its_threads
 from .._ops._packed import Packed, pack, quantize
 
 try:
@@ -30,15 +28,7 @@ _UNCHANGEABLE = (
 )
 
 
-def _gemm_on_torchs_threads() -> Any:
-    """Borrow torch's OpenMP threads, if it has any: they spin on the cores that ours need."""
-    parallel = getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", None)
-    if parallel is None or not torch._C.has_openmp:
-        return gemm
-    return _native.in_openmp(gemm, ctypes.cast(parallel, ctypes.c_void_p).value or 0)
-
-
-_gemm = _gemm_on_torchs_threads()
+_gemm = gemm_on_its_threads()
 
 
 def convert(

@@ -1,4 +1,4 @@
-"""`accelerate`: sends numpy's own products to the kernels, through csrc/python/accelerate."""
+"""`accelerate`: sends numpy's and torch's own products to the kernels."""
 
 from __future__ import annotations
 
@@ -6,6 +6,8 @@ import os
 import sys
 import threading
 from typing import Any, NamedTuple, Self
+
+from _cachegemm_run.imports import Watcher
 
 from ..._base import _options
 from ..._base._problem import Mode
@@ -75,10 +77,24 @@ def _put_in_force(accelerations: list[Acceleration]) -> None:
     _hooks.switch(mode)
     _pass_on(mode if mode == "reproducible" else None)
     _in_force[:] = accelerations
+    if sys.modules.get("torch"):
+        _switch_torch()
+    else:
+        (_awaiting_torch.start if mode else _awaiting_torch.stop)()
+
+
+def _switch_torch() -> None:
+    from . import _torch
+
+    with _lock:
+        _torch.switch(_in_force[-1].mode if _in_force else None)
+
+
+_awaiting_torch = Watcher(("torch",), _switch_torch)
 
 
 def accelerate(*, mode: str | None = None) -> Acceleration:
-    """Send numpy's products to cachegemm's kernels, from now on and in the whole process.
+    """Send numpy's and torch's products to our kernels, from now on and in the whole process.
 
     This reaches `@`, `matmul`, `dot`, `inner`, `tensordot`, `einsum` and their kin, also inside
     other libraries. Apart from rounding, results, errors and warnings stay numpy's.
@@ -98,5 +114,9 @@ def accelerate(*, mode: str | None = None) -> Acceleration:
         inherits = mode is None and _in_force
         acceleration = Acceleration(_in_force[-1].mode if inherits else _options.mode(mode))
         _hooks.check(acceleration.mode)
-        _put_in_force([*_in_force, acceleration])
+        try:
+            _put_in_force([*_in_force, acceleration])
+        except BaseException:
+            acceleration.undo()
+            raise
     return acceleration

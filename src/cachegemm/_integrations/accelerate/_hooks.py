@@ -7,6 +7,7 @@ import sys
 import warnings
 from collections.abc import Callable
 from functools import cache, partial
+from importlib.util import find_spec
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -127,6 +128,7 @@ def switch(mode: Mode | None, *, everything: bool = False) -> None:
 
 def start_tally(entries: dict[Any, Any], store: Callable[[], float] | None) -> None:
     """Count every product in `entries` from now on, as csrc/python/accelerate/tally.c says."""
-    packages = (np, sys.modules["cachegemm"])
-    hidden = tuple(os.path.join(folder, "") for x in packages for folder in x.__path__)
+    found = filter(None, map(find_spec, ("numpy", "torch", "cachegemm")))
+    folders = (folder for x in found for folder in x.submodule_search_locations or ())
+    hidden = tuple(os.path.join(folder, "") for folder in folders)
     _native.start_tally(entries, hidden, store)

@@ -1,0 +1,69 @@
+/* Finds entries of an ELF library's global offset table, through which it calls public functions.
+ */
+#include "python/torch/torch.h"
+
+#ifdef __linux__
+#include <link.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+typedef struct {
+    uintptr_t address;
+    int count;
+    const char *const *names;
+    void ***slots;
+} request;
+
+static const ElfW(Phdr) * segment(const struct dl_phdr_info *library, unsigned type, uintptr_t at) {
+    for (const ElfW(Phdr) *x = library->dlpi_phdr; x < library->dlpi_phdr + library->dlpi_phnum;
+         x++)
+        if (x->p_type == type && (!at || at - library->dlpi_addr - x->p_vaddr < x->p_memsz))
+            return x;
+    return NULL;
+}
+
+static uintptr_t entry(const ElfW(Dyn) * dynamic, int tag) {
+    while (dynamic->d_tag != DT_NULL && dynamic->d_tag != tag)
+        dynamic++;
+    return dynamic->d_un.d_val;
+}
+
+/* glibc has added the library's base to these entries, and musl has not. */
+static const void *table(const ElfW(Dyn) * dynamic, int tag, uintptr_t base) {
+    const uintptr_t value = entry(dynamic, tag);
+    return (const void *)(value < base ? base + value : value);
+}
+
+static int search(struct dl_phdr_info *library, size_t size, void *argument) {
+    (void)size;
+    const request *r = argument;
+    const ElfW(Phdr) *header = segment(library, PT_DYNAMIC, 0);
+    if (!header || !segment(library, PT_LOAD, r->address))
+        return 0;
+    const uintptr_t base = library->dlpi_addr, page = (uintptr_t)sysconf(_SC_PAGESIZE);
+    const ElfW(Dyn) *dynamic = (const ElfW(Dyn) *)(base + header->p_vaddr);
+    const ElfW(Rela) *calls = table(dynamic, DT_JMPREL, base);
+    const ElfW(Sym) *symbols = table(dynamic, DT_SYMTAB, base);
+    const char *strings = table(dynamic, DT_STRTAB, base);
+    for (size_t call = 0; call < entry(dynamic, DT_PLTRELSZ) / sizeof *calls; call++) {
+        const char *name = strings + symbols[ELF64_R_SYM(calls[call].r_info)].st_name;
+        const uintptr_t slot = base + calls[call].r_offset;
+        for (int i = 0; i < r->count; i++)
+            if (*name == *r->names[i] && strcmp(name, r->names[i]) == 0 &&
+                mprotect((void *)(slot - slot % page), page, PROT_READ | PROT_WRITE) == 0)
+                r->slots[i] = (void **)slot;
+    }
+    return 1;
+}
+#endif
+
+void cg_find_slots(const void *address, int count, const char *const *names, void **slots[]) {
+    for (int i = 0; i < count; i++)
+        slots[i] = NULL;
+#ifdef __linux__
+    dl_iterate_phdr(search, &(request){(uintptr_t)address, count, names, slots});
+#else
+    (void)address;
+    (void)names;
+#endif
+}

@@ -1,0 +1,14 @@
+/* Lets gemm borrow torch's OpenMP threads while those are waiting for work. */
+#ifndef CG_TORCH_TEAM_H
+#define CG_TORCH_TEAM_H
+
+#include "runtime/openmp.h"
+
+/* Returns what starts the team, if torch has just run one of at least so many threads from this
+ * thread; else NULL. It needs the GIL. */
+cg_openmp *cg_torchs_waiting_team(int threads);
+
+/* The OpenMP runtime that the library at this address really calls, or NULL if that is unknown. */
+cg_openmp *cg_openmp_of(const void *address);
+
+#endif

@@ -1,0 +1,120 @@
+"""Takes the place of torch's product operators, on the CPU and on CUDA, while bits are promised.
+
+The hooks below torch do not see every product: it has loops of its own for small ones, and oneDNN
+and cuBLAS for others. These kernels see all, at the price of some microseconds for each call. They
+stand below autograd, autocast and vmap, which work as before.
+"""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from ..._base._tracing import outside_compiler
+from ..._checks import memory_of
+from .. import _torch_library
+
+
+class _Operator(NamedTuple):
+    ranks: tuple[int, int]  # of the two factors
+    adds: bool = False  # a tensor comes before them, and beta scales it
+    forms: tuple[str, ...] = ("", ".out")
+    trans_a: str = "N"
+
+
+_UPDATING = ("", ".out", "_")
+# torch builds mv, matmul, linear, einsum, addbmm and their gradients on these.
+_OPERATORS = {
+    "mm": _Operator((2, 2)),
+    "bmm": _Operator((3, 3)),
+    "addmm": _Operator((2, 2), True, _UPDATING),
+    "baddbmm": _Operator((3, 3), True, _UPDATING),
+    "addmv": _Operator((2, 1), True, _UPDATING),
+    "dot": _Operator((1, 1), forms=("",)),
+    "vdot": _Operator((1, 1), forms=("",), trans_a="C"),
+}
+_TYPES = ("float16", "bfloat16", "float32", "float64", "complex64", "complex128")
+
+_libraries: list[Any] = []  # the one that holds our kernels, while they are in place
+
+
+def _is_void(tensor: Any) -> bool:
+    """Tell whether it is empty, or stands for zeros without holding them, as a tangent may."""
+    return bool(not tensor.numel() or tensor._is_zerotensor())
+
+
+def _result_shape(operator: _Operator, tensors: tuple[Any, ...]) -> tuple[int, ...] | None:
+    """Return None unless torch would plainly accept these."""
+    *addend, a, b = tensors
+    if (a.ndim, b.ndim) != operator.ranks or len({(x.dtype, x.device) for x in tensors}) > 1:
+        return None
+    if a.shape[-1] != b.shape[-min(b.ndim, 2)] or a.shape[:-2] != b.shape[:-2]:
+        return None
+    shape = (*a.shape[:-1], *b.shape[1:][-1:])
+    for x in addend:
+        pairs = zip(reversed(x.shape), reversed(shape), strict=False)
+        if x.ndim > len(shape) or any(own not in (1, size) for own, size in pairs):
+            return None
+    return shape
+
+
+def _computed(
+    torch: Any, operator: _Operator, tensors: Any, shape: Any, alpha: Any, beta: Any
+) -> Any:
+    result = torch.empty(shape, dtype=tensors[0].dtype, device=tensors[0].device)
+    *addend, a, b, out = map(memory_of, (*tensors, result))
+    options = {"alpha": alpha, "trans_a": operator.trans_a, "mode": "reproducible"}
+    if addend and beta == 1:
+        options["bias"] = addend[0]
+    elif addend and beta != 0:
+        result.copy_(tensors[0])
+        options["beta"] = beta
+    _torch_library.gemm_on_its_threads()(a, b, out, threads=torch.get_num_threads(), **options)
+    return result
+
+
+def _kernel(torch: Any, name: str, form: str, original: Any) -> Callable[..., Any]:
+    operator, types = _OPERATORS[name], {getattr(torch, x) for x in _TYPES}
+
+    @outside_compiler
+    def kernel(keys: Any, *tensors: Any, **keywords: Any) -> Any:
+        a, b = tensors[-2:]
+        if a.dtype not in types or _is_void(a) or _is_void(b):  # so no sum is rounded
+            return original.call_boxed(keys, *tensors, **keywords)
+        alpha, beta = keywords.get("alpha", 1), keywords.get("beta", 1)
+        shape = _result_shape(operator, tensors)
+        if shape is None or not (a.is_complex() or complex(alpha).imag == complex(beta).imag == 0):
+            original.call_boxed(keys, *tensors, **keywords)  # which has the words for a fault
+            raise RuntimeError(f'cachegemm cannot give this {name} the bits of mode "reproducible"')
+        result = _computed(torch, operator, tensors, shape, alpha, beta)
+        if not form:
+            return result
+        out = keywords.get("out", tensors[0])
+        if (out.shape, out.dtype, out.device) != (shape, a.dtype, a.device):
+            original.call_boxed(keys, *tensors, **keywords)  # which resizes it, or refuses it
+        return out.copy_(result)
+
+    return kernel
+
+
+def switch(torch: Any, on: bool) -> None:
+    if on == bool(_libraries):
+        return
+    if not on:
+        _libraries.pop()._destroy()
+        return
+    if not hasattr(torch.library, "get_kernel"):
+        raise RuntimeError(
+            f"cachegemm cannot reach the products of torch {torch.__version__}, so it cannot give "
+            'the bits of mode "reproducible"; it needs torch 2.9 or later'
+        )
+    library = torch.library.Library("aten", "IMPL")
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "(?s).*Overriding a previously registered kernel")
+        for device in ("CPU", "CUDA")[: 1 + torch.backends.cuda.is_built()]:
+            for name, form in ((x, form) for x in _OPERATORS for form in _OPERATORS[x].forms):
+                original = torch.library.get_kernel(f"aten::{name}{form}", device)
+                kernel = _kernel(torch, name, form, original)
+                library.impl(name + form, kernel, device, with_keyset=True)
+    _libraries.append(library)
