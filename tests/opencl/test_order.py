@@ -177,7 +177,7 @@ def test_idle_results_take_a_bounded_memory(queue, engine, pretend):
     column = to_device(np.ones((512, 1), "f"), queue)
     for rows in range(256, 512, 16):
         gemm(column[:rows], column.T)
-    idle = [x.size for own in engine.driver.results._idle.values() for x in own]
+    idle = [x.size for own in engine.driver.results.idle.values() for x in own]
     assert 0 < sum(idle) <= 2 << 20  # a sixteenth, and the last result
 
 

@@ -21,16 +21,15 @@ def of_options(options: tuple[Any, ...]) -> Any:
     They are gemm's arguments but the arrays, in its order. The result may still be unhashable.
     """
     alpha, beta, trans_a, trans_b, _, _, _, _, device, threads = options
+    is_usual = type(alpha) is int and type(beta) is int and device is None and threads is None
+    if is_usual and type(trans_a) is bool and type(trans_b) is bool:
+        return options, _options.default_mode()
     # True and 1.0 equal 1, but are not allowed wherever it is.
-    kinds = (type(trans_a), type(trans_b), type(threads))
-    if not _VALUES.issuperset(kinds):
+    kinds = (type(alpha), type(beta), type(trans_a), type(trans_b), type(threads))
+    if not (kinds[0] in _NUMBERS and kinds[1] in _NUMBERS and _VALUES.issuperset(kinds)):
         return None
-    factors: object = None
-    if type(alpha) is not int or type(beta) is not int:
-        if type(alpha) not in _NUMBERS or type(beta) not in _NUMBERS:
-            return None
-        try:  # -0.0 equals 0.0, but gives other signs to the zeros of a result
-            factors = type(alpha), type(beta), _bits(alpha.real, alpha.imag, beta.real, beta.imag)
-        except struct.error:  # an integer beyond all floats
-            return None
-    return options, kinds, factors, type(device), _options.default_mode()
+    try:  # -0.0 equals 0.0, but gives other signs to the zeros of a result
+        factors = _bits(alpha.real, alpha.imag, beta.real, beta.imag)
+    except struct.error:  # an integer beyond all floats
+        return None
+    return options, _options.default_mode(), kinds, type(device), factors

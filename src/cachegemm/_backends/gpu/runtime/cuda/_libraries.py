@@ -47,7 +47,7 @@ class _Torch:
         self.may_be_traced: Callable[[], bool] = partial(_tracing.may_be_traced, torch)
 
     def maker(self, shape: Shape, dtype: DType, device: int) -> Maker:
-        torch = self._torch
+        torch, shape = self._torch, tuple(shape)
         empty, own, place = (
             torch.empty_strided,
             getattr(torch, dtype.name),
@@ -55,9 +55,15 @@ class _Torch:
         )
         strides = tuple(math.prod(filter(None, shape[i + 1 :])) for i in range(len(shape)))
 
+        # What torch's own compiler calls. It is microseconds faster, but takes no device.
+        empty_here, here = torch._C._dynamo.guards._empty_strided_cuda, torch._C._cuda_getDevice
+
         def make() -> tuple[Any, int]:
             try:
-                result = empty(shape, strides, dtype=own, device=place)
+                if here() == device:
+                    result = empty_here(shape, strides, own)
+                else:
+                    result = empty(shape, strides, dtype=own, device=place)
             except torch.cuda.OutOfMemoryError as error:
                 raise MemoryError(f"no room for the result, or for scratch: {error}") from error
             return result, result.data_ptr()

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import pyopencl as cl
 from pyopencl.array import Array
@@ -14,29 +14,10 @@ from ....._base._dtypes import DType
 from ....._base._problem import Shape
 from .._engine import Engine
 from . import _order
-from ._results import buffer_of
 
 _OUT_OF_ORDER = cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE
 _PARENT = cl.mem_info.ASSOCIATED_MEMOBJECT
 _enqueue = cl.enqueue_nd_range_kernel
-
-
-class Dense(NamedTuple):
-    """The layout that pyopencl gives a C-contiguous array."""
-
-    shape: Shape
-    dtype: DType
-    strides: Shape
-    size: int
-    nbytes: int
-
-
-def dense(shape: Shape, dtype: DType) -> Dense:
-    steps = (math.prod(filter(None, shape[i + 1 :])) for i in range(len(shape)))
-    size = math.prod(shape)
-    return Dense(
-        shape, dtype, tuple(x * dtype.itemsize for x in steps), size, size * dtype.itemsize
-    )
 
 
 def root_of(buffer: Any) -> Any:
@@ -52,20 +33,23 @@ class Queue:
         self.is_own = handle == engine.driver.queue
         self.in_order = self.is_own or not handle.properties & _OUT_OF_ORDER
 
-    def new_result(self, layout: Dense, allocator: Any) -> Any:
-        """Allocate as pyopencl would for an operand with this allocator, or else from the pool."""
-        shape, dtype, strides, size, nbytes = layout
-        driver, loan = self.engine.driver, None
-        if allocator is None and self.is_own and size:
-            loan = driver.results.lend(self.engine.traits, nbytes)
-        # As pyopencl makes its own results: checking the shape would take longer than a launch.
-        result = Array(
-            None, shape, dtype, "C", allocator, loan and loan.buffer, 0, strides,
-            _fast=True, _size=size, _context=driver.context, _queue=self.handle,
-        )  # fmt: skip
-        if loan:
-            loan.attach(result)
-        return result
+    def maker(self, shape: Shape, dtype: DType) -> Callable[[Any], Any]:
+        """Return what makes C-contiguous arrays, with a given allocator or else from the pool."""
+        driver, traits, size = self.engine.driver, self.engine.traits, math.prod(shape)
+        steps = (math.prod(filter(None, shape[i + 1 :])) for i in range(len(shape)))
+        strides = tuple(x * dtype.itemsize for x in steps)
+
+        def make(allocator: Any, data: Any = None) -> Any:
+            # As pyopencl makes its own results: checking the shape would take longer than a launch.
+            return Array(
+                None, shape, dtype, "C", allocator, data, 0, strides,
+                _fast=True, _size=size, _context=driver.context, _queue=self.handle,
+            )  # fmt: skip
+
+        if not (self.is_own and size):
+            return make
+        pooled = driver.results.maker(traits, make(None, data=object()))
+        return lambda allocator: pooled() if allocator is None else make(allocator)
 
     def run(self, launches: Sequence[Any], buffers: Sequence[Any], waits: list[Any]) -> Any:
         """Start launches in order, after `waits`, and return the last one's event.
@@ -96,9 +80,10 @@ class Queue:
         if _order.kept:
             _order.let_go()
         for array in arrays:
-            is_local = self.in_order and array.queue == queue
-            # Use on another queue takes one of our results out of its pool for good.
-            buffer = buffer_of(array) if is_local and self.is_own else array.base_data
-            # A caller's pool relies on the order of the array's own queue.
-            if type(buffer) is PooledBuffer and not is_local:
-                _order.kept.append((last, buffer))
+            is_local = self.in_order and (array.queue is queue or array.queue == queue)
+            # A pool relies on the order of the array's own queue. Reading `base_data` takes one of
+            # our results out of its pool for good; memory of a caller's pool is kept for now.
+            if is_local and self.is_own:
+                continue
+            if type(array.base_data) is PooledBuffer and not is_local:
+                _order.kept.append((last, array.base_data))

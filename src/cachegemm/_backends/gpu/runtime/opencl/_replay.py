@@ -14,7 +14,7 @@ from .. import _pool, _recordings
 from .._engine import Recording
 from .._packed import DevicePacked
 from . import _devices, _order
-from ._queue import Queue, dense, root_of
+from ._queue import Queue, root_of
 from ._results import buffer_of
 
 _facts = attrgetter("shape", "strides", "dtype", "offset", "queue")
@@ -30,7 +30,7 @@ class Replay:
     """A recording, ready to run on the queue that it was made for."""
 
     def __init__(self, queue: Queue, recording: Recording) -> None:
-        self._queue, self._layout = queue, dense(recording.shape, recording.dtype)
+        self._queue, self._make = queue, queue.maker(recording.shape, recording.dtype)
         self._scratch_sizes = recording.scratch_sizes
         self._parks = queue.in_order and _pool.may_park(queue.engine.traits, self._scratch_sizes)
         self._launches = [
@@ -48,7 +48,7 @@ class Replay:
         """Return the result, or None if the caller's allocator gives no buffer for it."""
         queue = self._queue
         if out is None:
-            out = queue.new_result(self._layout, inputs[0].allocator)
+            out = self._make(inputs[0].allocator)
             buffers[1] = buffer_of(out)
             if out.allocator is not None and not isinstance(buffers[1], cl.MemoryObjectHolder):
                 return None
@@ -99,8 +99,14 @@ def _replay(out: Any, a: Any, b: Any, bias: Any, options: tuple[Any, ...]) -> tu
         else:
             return None, None
         # Only an OpenCL buffer has `int_ptr`. An empty array has no buffer at all.
-        described: tuple[Any, ...] = (_facts(a), of_b, left.size, right.size)
-        described += (left is right, left.int_ptr == right.int_ptr)
+        described: tuple[Any, ...] = (
+            _facts(a),
+            of_b,
+            left.size,
+            right.size,
+            left is right,
+            left.int_ptr == right.int_ptr,
+        )
         buffers = [None, None, left, right]
         if bias is not None:
             if type(bias) is not Array or bias.queue is None:

@@ -10,6 +10,8 @@ buffer is an ordinary one, which the driver frees when that is safe.
 
 from __future__ import annotations
 
+from collections import defaultdict
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
@@ -29,26 +31,31 @@ class Results:
 
     def __init__(self, queue: cl.CommandQueue) -> None:
         self._allocate = pyopencl.tools.ImmediateAllocator(queue)
-        self._idle: dict[int, list[cl.Buffer]] = {}  # by size
-        self._idle_bytes = 0
+        self.idle: defaultdict[int, list[cl.Buffer]] = defaultdict(list)  # by size
+        self.idle_bytes = 0
 
-    def lend(self, traits: Traits, size: int) -> Loan:
-        size = _pool.rounded(traits, size, _SIZE_BITS)
-        if self._idle_bytes > traits.memory // IDLE_SHARE:
-            self._free_idle()
-        try:
-            buffer = self._idle[size].pop()
-            self._idle_bytes -= size
-        except LookupError:
-            buffer = self._new(size)
-        return Loan(self, buffer, size)
+    def maker(self, traits: Traits, model: Any) -> Callable[[], Any]:
+        """Return what makes arrays like `model`, in less time than their constructor takes."""
+        size, spare = _pool.rounded(traits, model.nbytes, _SIZE_BITS), traits.memory // IDLE_SHARE
+        attributes = {name: x for name, x in vars(model).items() if name != "base_data"}
 
-    def take_back(self, buffer: cl.Buffer, size: int) -> None:
-        self._idle.setdefault(size, []).append(buffer)
-        self._idle_bytes += size
+        def make() -> Any:
+            if self.idle_bytes > spare:
+                self._free_idle()
+            try:
+                buffer = self.idle[size].pop()
+                self.idle_bytes -= size
+            except IndexError:
+                buffer = self._new(size)
+            result: Any = object.__new__(Array)
+            result.__dict__ = attributes.copy()
+            result.events, result._cachegemm_loan = [], _Loan(self, buffer, size)
+            return result
+
+        return make
 
     def _free_idle(self) -> None:
-        self._idle, self._idle_bytes = {}, 0
+        self.idle, self.idle_bytes = defaultdict(list), 0
 
     def _new(self, size: int) -> Any:
         try:
@@ -58,7 +65,9 @@ class Results:
             return self._allocate(size)
 
 
-class Loan:
+class _Loan:
+    """Lives as long as a result, and then gives its buffer back, unless that was revealed."""
+
     __slots__ = ("buffer", "lender", "size")
 
     def __init__(self, lender: Results | None, buffer: cl.Buffer, size: int) -> None:
@@ -66,12 +75,8 @@ class Loan:
 
     def __del__(self) -> None:
         if self.lender:
-            self.lender.take_back(self.buffer, self.size)
-
-    def attach(self, array: Any) -> None:
-        """Last as long as a new array on this buffer, and hide the buffer in it."""
-        del array.base_data
-        array._cachegemm_loan = self
+            self.lender.idle[self.size].append(self.buffer)
+            self.lender.idle_bytes += self.size
 
 
 def _reveal(array: Any) -> Any:

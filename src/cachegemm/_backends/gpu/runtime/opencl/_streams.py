@@ -20,7 +20,7 @@ from .._packed import DevicePacked
 from .._protocol import Resident
 from . import _devices, _order
 from ._driver import Driver
-from ._queue import Queue, dense, root_of
+from ._queue import Queue, root_of
 from ._replay import Replay
 from ._results import buffer_of
 
@@ -83,7 +83,7 @@ class Stream(_engine.Stream):
         return Resident(array, array.dtype, shape, strides, buffer, offset, address, root.int_ptr)
 
     def new_result(self, shape: Shape, dtype: DType, like: Any) -> Any:
-        result = self._queue.new_result(dense(shape, dtype), like.allocator)
+        result = self._queue.maker(shape, dtype)(like.allocator)
         self._written = result.events
         self._arrays.append(result)
         return result
