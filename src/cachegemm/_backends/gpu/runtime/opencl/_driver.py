@@ -82,7 +82,7 @@ class Driver:
         self.context, self.handle = context, handle
         self.queue, self._up, self._down = (cl.CommandQueue(context, handle) for _ in range(3))
         self.scratch = Pool(self.allocate, lambda event: event.command_execution_status <= 0)
-        self.results = Results(self.queue)
+        self.results = Results(self.allocate)
 
     def read_traits(self) -> Traits:
         return read_traits(self.handle)

@@ -16,7 +16,6 @@ from functools import cached_property
 from typing import Any
 
 import pyopencl as cl
-import pyopencl.tools
 from pyopencl.array import Array
 
 from ...plan._traits import Traits
@@ -29,8 +28,9 @@ _SIZE_BITS = 5  # results may be kept for long, so their sizes are rounded more 
 class Results:
     """It takes no lock, since a result may be dropped anywhere. Its count of bytes is a guide."""
 
-    def __init__(self, queue: cl.CommandQueue) -> None:
-        self._allocate = pyopencl.tools.ImmediateAllocator(queue)
+    def __init__(self, allocate: Callable[[int], cl.Buffer]) -> None:
+        # Not pyopencl's ImmediateAllocator: with several threads, it crashed NVIDIA's driver.
+        self._allocate = allocate
         self.idle: defaultdict[int, list[cl.Buffer]] = defaultdict(list)  # by size
         self.idle_bytes = 0
 
@@ -41,37 +41,27 @@ class Results:
 
         def make() -> Any:
             if self.idle_bytes > spare:
-                self._free_idle()
+                self.idle, self.idle_bytes = defaultdict(list), 0
             try:
                 buffer = self.idle[size].pop()
                 self.idle_bytes -= size
             except IndexError:
-                buffer = self._new(size)
+                buffer = self._allocate(size)
             result: Any = object.__new__(Array)
             result.__dict__ = attributes.copy()
-            result.events, result._cachegemm_loan = [], _Loan(self, buffer, size)
+            result.events, result._cachegemm_loan = [], (loan := _Loan())
+            loan.buffer, loan.size, loan.lender = buffer, size, self
             return result
 
         return make
-
-    def _free_idle(self) -> None:
-        self.idle, self.idle_bytes = defaultdict(list), 0
-
-    def _new(self, size: int) -> Any:
-        try:
-            return self._allocate(size)
-        except cl.MemoryError:
-            self._free_idle()
-            return self._allocate(size)
 
 
 class _Loan:
     """Lives as long as a result, and then gives its buffer back, unless that was revealed."""
 
-    __slots__ = ("buffer", "lender", "size")
-
-    def __init__(self, lender: Results | None, buffer: cl.Buffer, size: int) -> None:
-        self.lender, self.buffer, self.size = lender, buffer, size
+    lender: Results | None = None
+    buffer: cl.Buffer
+    size: int
 
     def __del__(self) -> None:
         if self.lender:
