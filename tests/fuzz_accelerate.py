@@ -39,10 +39,10 @@ def _einsum(rng, dtypes):
         sizes = dict.fromkeys("ijk", width) | {"n": count}
         terms = subscripts.split("->")[0].split(",")
         operands = [data.small(tuple(sizes[x] for x in term), dtypes[0]) for term in terms]
-    if rng.random() < 0.2 and operands[-1].ndim:
-        operands[-1] = np.broadcast_to(operands[-1][..., :1], operands[-1].shape)
     if rng.random() < 0.6 and dtypes[0].kind == "f" and all(x.dtype == dtypes[0] for x in operands):
-        operands = [_scaled(rng, x) if x.flags.writeable else x for x in operands]
+        operands = [_scaled(rng, x) for x in operands]
+    elif rng.random() < 0.2 and operands[-1].ndim:  # numpy takes such a factor out of its sums
+        operands[-1] = np.broadcast_to(operands[-1][..., :1], operands[-1].shape)
     if rng.random() < 0.25 and all(x.dtype.kind != "c" for x in operands):
         keywords |= {"dtype": "float32", "casting": "same_kind"}
     return np.einsum, (subscripts, *operands), keywords

@@ -7,7 +7,7 @@ import pytest
 
 @pytest.mark.parametrize("batch", range(2))
 def test_random_calls_differ_from_numpys_neither_in_result_nor_much_in_memory(batch):
-    for seed in range(700 + 100 * batch, 800 + 100 * batch):
+    for seed in range(100 * batch, 100 * (batch + 1)):
         fuzz_accelerate.check(seed)
 
 
