@@ -199,14 +199,15 @@ static void walk_reserve(uint64_t *seed, const char *isa) {
     static const cg_type types[] = {CG_F16, CG_C64, CG_I16};
     for (size_t i = 0; i < COUNT(types); i++) {
         trial t = {draw(seed, UINT64_MAX),
-                   {80, 700, 260, 1, false},
+                   {50, 700, 260, 1, false},
                    types[i],
                    types[i],
                    types[i],
                    CG_REPRODUCIBLE,
                    1,
                    .in_reserve = true};
-        t.shape.m /= cg_reals_in(types[i]) * 2;
+        t.packed = true; /* in panels that no kernel reads, so that all of b is packed again */
+        t.panel_cols = 5, t.row_group = 1;
         t.machine =
             machine_for(isa, (cg_tuning){.kc = 2048, .nc = 4096, .padding = 64, .pack_rows = 1});
         cg_report report;
