@@ -76,6 +76,7 @@ FLAGS = [
     "-g0",
     "-ffp-contract=off",
     "-fno-math-errno",
+    "-fwrapv",  # as tuned: Python's own flags have it, but a CFLAGS variable replaces those
     "-pthread",
 ]
 

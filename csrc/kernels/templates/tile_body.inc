@@ -182,9 +182,9 @@ CG_INLINE void K(step)(tile_variant variant, K(sums) sum, const row_walk *a, ptr
             EACH_PART {
                 const X(vec) word = X(spread)(row_at(a, i) + p * a_k, part);
                 EACH (v, at_once) {
-                    X(vec) chain = sum[i][first + v][part];
-                    HOLD(chain, (i * X(parts) + part) * variant.vectors + first + v);
-                    sum[i][first + v][part] = X(madd)(word, row[v], chain, part);
+                    X(vec) *chain = &sum[i][first + v][part];
+                    HOLD(*chain, (i * X(parts) + part) * variant.vectors + first + v);
+                    *chain = X(madd)(word, row[v], *chain, part);
                 }
             }
     }

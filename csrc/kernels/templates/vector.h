@@ -64,20 +64,18 @@ CG_INLINE void advance_rows(row_walk *rows, ptrdiff_t bytes) {
 }
 
 /* Left to itself, gcc for x86 reorders an unrolled loop, moves sums from register to register and
- * spills some, which costs a tenth of the speed. These cases of a switch tie a value to the
- * register of its slot. gcc folds one switch sooner than it does a chain of ifs, which shortens the
- * build. */
-#define HOLD_IN(value, slot, name)                                                                 \
-    case slot: {                                                                                   \
+ * spills some, which costs a tenth of the speed. This ties a value to the nth of four registers. */
+#define HOLD_IN(value, chosen, name)                                                               \
+    if (chosen) {                                                                                  \
         register __typeof__(value) held __asm__(name) = (value);                                   \
         __asm__ volatile("" : "+v"(held));                                                         \
         (value) = held;                                                                            \
-    } break;
-#define HOLD_IN_FOUR(value, first, kind, w, x, y, z)                                               \
-    HOLD_IN(value, first, kind #w)                                                                 \
-    HOLD_IN(value, (first) + 1, kind #x)                                                           \
-    HOLD_IN(value, (first) + 2, kind #y)                                                           \
-    HOLD_IN(value, (first) + 3, kind #z)
+    }
+#define HOLD_IN_FOUR(value, nth, kind, w, x, y, z)                                                 \
+    HOLD_IN(value, (nth) == 0, kind #w)                                                            \
+    HOLD_IN(value, (nth) == 1, kind #x)                                                            \
+    HOLD_IN(value, (nth) == 2, kind #y)                                                            \
+    HOLD_IN(value, (nth) == 3, kind #z)
 
 #define CG_PASTE_(x, y) x##_##y
 #define CG_PASTE(x, y) CG_PASTE_(x, y)

@@ -22,12 +22,11 @@
 /* A tile needs fifteen or all sixteen registers, so each sum gets one of its own. */
 #ifdef SUMS_IN_REGISTERS
 #define HOLD(value, slot)                                                                          \
-    switch (slot) {                                                                                \
-        HOLD_IN_FOUR(value, 0, "ymm", 4, 5, 6, 7)                                                  \
-        HOLD_IN_FOUR(value, 4, "ymm", 8, 9, 10, 11)                                                \
-        HOLD_IN_FOUR(value, 8, "ymm", 12, 13, 14, 15)                                              \
-    default: break;                                                                                \
-    }
+    do {                                                                                           \
+        HOLD_IN_FOUR(value, slot, "ymm", 4, 5, 6, 7)                                               \
+        HOLD_IN_FOUR(value, (slot) - 4, "ymm", 8, 9, 10, 11)                                       \
+        HOLD_IN_FOUR(value, (slot) - 8, "ymm", 12, 13, 14, 15)                                     \
+    } while (0)
 #endif
 
 CG_INLINE floats fma_floats(floats a, floats b, floats c) {

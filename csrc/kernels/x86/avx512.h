@@ -25,15 +25,14 @@
 
 #if defined(SUMS_IN_REGISTERS) && !defined(CG_SIMDE)
 #define HOLD(value, slot)                                                                          \
-    switch (slot) {                                                                                \
-        HOLD_IN_FOUR(value, 0, "zmm", 8, 9, 10, 11)                                                \
-        HOLD_IN_FOUR(value, 4, "zmm", 12, 13, 14, 15)                                              \
-        HOLD_IN_FOUR(value, 8, "zmm", 16, 17, 18, 19)                                              \
-        HOLD_IN_FOUR(value, 12, "zmm", 20, 21, 22, 23)                                             \
-        HOLD_IN_FOUR(value, 16, "zmm", 24, 25, 26, 27)                                             \
-        HOLD_IN_FOUR(value, 20, "zmm", 28, 29, 30, 31)                                             \
-    default: break;                                                                                \
-    }
+    do {                                                                                           \
+        HOLD_IN_FOUR(value, slot, "zmm", 8, 9, 10, 11)                                             \
+        HOLD_IN_FOUR(value, (slot) - 4, "zmm", 12, 13, 14, 15)                                     \
+        HOLD_IN_FOUR(value, (slot) - 8, "zmm", 16, 17, 18, 19)                                     \
+        HOLD_IN_FOUR(value, (slot) - 12, "zmm", 20, 21, 22, 23)                                    \
+        HOLD_IN_FOUR(value, (slot) - 16, "zmm", 24, 25, 26, 27)                                    \
+        HOLD_IN_FOUR(value, (slot) - 20, "zmm", 28, 29, 30, 31)                                    \
+    } while (0)
 #endif
 
 CG_INLINE floats fma_floats(floats a, floats b, floats c) {
