@@ -147,7 +147,7 @@ def test_without_a_driver_or_a_device():
     ("capability", "driver", "compiler", "message"),
     [
         ((7, 0), 13000, 13, "Old card has compute capability 7.0, .* needs 7.5"),
-        ((9, 0), 12080, 13, "is for CUDA 12.8, and cannot run what NVRTC 13.0 .*cuda-bindings<13"),
+        ((9, 0), 12080, 13, "is for CUDA 12.8, and cannot run what NVRTC 13.0 .*pip install"),
         ((9, 0), 12020, 12, "is for CUDA 12.2, .* needs 12.4"),
         ((7, 5), 12040, 12, None),
         ((9, 0), 13000, 12, None),

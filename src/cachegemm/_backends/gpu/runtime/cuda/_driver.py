@@ -116,7 +116,8 @@ class Driver:
         if driver[0] < _compiler.version()[0]:
             raise BackendUnavailableError(
                 f"{found}, and cannot run what NVRTC {_dotted(_compiler.version())} compiles; "
-                'update the driver, or pip install "cuda-bindings<13" nvidia-cuda-nvrtc-cu12'
+                "update the driver, or pip uninstall nvidia-cuda-nvrtc and "
+                'pip install "cuda-bindings[all]<13"'
             )
 
     @contextmanager
