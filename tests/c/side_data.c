@@ -11,7 +11,7 @@
 #include "kernels/registry.h"
 
 enum { MR = 4, NR = 8, WORD = sizeof(float) };
-#define DISTANCES ((cg_operation)(CG_ANY_PRODUCT + 1))
+#define DISTANCES (CG_ANY_PRODUCT + 1)
 extern const cg_isa cg_portable;
 extern const cg_loops cg_portable_loops;
 

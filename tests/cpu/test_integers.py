@@ -85,7 +85,8 @@ def test_slices_that_are_added_to_a_large_result_take_the_epilogue_once(gram):
     a = np.random.default_rng(0).integers(500, 512, (m, k), "int16")
     b = a.T if gram else a[::-1].T.copy()
     sums = (a.astype("float64") @ b).astype("int64")
-    assert cachegemm.plan(a, b).k_splits == 2 and sums.min() > 2**31
+    assert cachegemm.plan(a, b).k_splits == 2
+    assert sums.min() > 2**31
     assert_equal(gemm(a, b), sums)
     start, bias = small((m, m), "int64"), small((m,), "int64")
     assert_equal(gemm(a, b, start.copy(), alpha=3, beta=-2, bias=bias), 3 * sums - 2 * start + bias)
