@@ -11,7 +11,7 @@
 #include "kernels/registry.h"
 
 enum { MR = 4, NR = 8, WORD = sizeof(float) };
-#define DISTANCES (CG_ANY_PRODUCT + 1)
+#define DISTANCES ((cg_operation)(CG_ANY_PRODUCT + 1)) /* beyond those of the library */
 extern const cg_isa cg_portable;
 extern const cg_loops cg_portable_loops;
 
@@ -110,6 +110,7 @@ static const cg_kernel cityblock_kernel = {
 const cg_kernel *const cg_test_general_kernels[] = {&cityblock_kernel, NULL};
 const cg_kernel *const cg_test_special_kernels[] = {&winograd_kernel, NULL};
 
+/* NOLINTBEGIN(clang-analyzer-optin.core.EnumCastOutOfRange): the operation is new */
 int run_distances(const cg_machine *machine, trial_shape s, int threads) {
     float *a = calloc((size_t)((s.m + s.n) * s.k + s.m * s.n), WORD);
     if (!a)
@@ -137,3 +138,4 @@ int run_distances(const cg_machine *machine, trial_shape s, int threads) {
     free(a);
     return right ? report.kernel : -1;
 }
+/* NOLINTEND(clang-analyzer-optin.core.EnumCastOutOfRange) */
