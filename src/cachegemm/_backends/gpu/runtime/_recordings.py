@@ -44,7 +44,7 @@ def find(
     """Return a call's key, and what `Stream.prepare` made of its recording; or None for either.
 
     `operands` is a runtime's description of the arrays, and `options` are gemm's other arguments.
-    If the caller gave `out`, then `starts` has the addresses of its buffer and of the inputs'.
+    Where `out` may overlap an input, `starts` has the addresses of its buffer and of the inputs'.
     """
     settings = _keys.of_options(options)
     if settings is None:

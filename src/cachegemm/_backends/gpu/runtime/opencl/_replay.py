@@ -119,8 +119,13 @@ def _replay(out: Any, a: Any, b: Any, bias: Any, options: tuple[Any, ...]) -> tu
             if type(out) is not Array or out.queue is None:
                 return None, None
             buffers[1] = own = buffer_of(out)
-            described += ("out", _facts(out), own.size, *[x is own for x in buffers[2:]])
-            starts = [*map(_start, buffers[1:])]
+            described += ("out", _facts(out), own.size)
+            root = root_of(own).int_ptr
+            for buffer in buffers[2:]:
+                if root_of(buffer).int_ptr == root:  # else none can overlap it
+                    described += tuple(x is own for x in buffers[2:])
+                    starts = [*map(_start, buffers[1:])]
+                    break
     except AttributeError:
         return None, None
     if a.queue is None:
