@@ -81,8 +81,10 @@ CG_NOINLINE void run_through_buffer(cg_cached_plan *r, const cg_problem *p, cons
     cg_epilogue(loops, p, r->transposed ? cg_transposed(sums) : sums);
 }
 
-bool cg_try_cached_plan(const cg_problem *p, const cg_machine *machine) {
-    static cg_plan_cache table;
+static cg_plan_cache table;
+
+/* `type` is that of the sums. */
+CG_INLINE bool try_as(const cg_type type, const cg_problem *p, const cg_machine *machine) {
     if (!has_key(p))
         return false;
     const bool simple = cg_kernel_can_scale(p), has_epilogue = p->bias.data || p->activation;
@@ -110,9 +112,18 @@ bool cg_try_cached_plan(const cg_problem *p, const cg_machine *machine) {
         run_through_buffer(&r, p, machine->isa->loops);
         return true;
     }
-    const cg_update update = cg_update_by(p->sum, p->alpha.data, p->beta);
+    const cg_update update = cg_update_by(type, p->alpha.data, p->beta);
     cg_run_cached_plan(&r, p->a.data, p->b.data, p->out.data, &update);
     if (has_epilogue)
         cg_epilogue_of_scaled(machine->isa->loops, p, p->out);
     return true;
+}
+
+/* The usual types get a copy each, in which their traits are constants. */
+bool cg_try_cached_plan(const cg_problem *p, const cg_machine *machine) {
+    if (p->sum == CG_F32 && p->scale == CG_F32)
+        return try_as(CG_F32, p, machine);
+    if (p->sum == CG_F64 && p->scale == CG_F64)
+        return try_as(CG_F64, p, machine);
+    return try_as(p->sum, p, machine);
 }
