@@ -51,6 +51,8 @@ def test_run_reaches_torch_and_reports_the_programs_line(tmp_path):
     assert re.search(r"1  cachegemm +work.py:4 +torch.mm +int32 +60x60, 60x60", printed)
     for shapes in "2x3, 3x5", "5x2, 2x3":
         assert re.search(rf"1  torch \(as fast\) +work.py:5 +torch.mm +float32 +{shapes}", printed)
+    printed = run([*RUN, "--report", "--mode", "reproducible", "work.py"], cwd=tmp_path)
+    assert re.search(r"1  cachegemm +work.py:5 +torch.addmm +float32 +2x3, 3x5", printed)
 
 
 @pytest.mark.slow

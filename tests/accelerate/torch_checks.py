@@ -3,7 +3,10 @@
 import contextlib
 import os
 import signal
+import threading
+import time
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -176,6 +179,9 @@ def test_the_promised_bits_by_every_route(dtype):
         results += [torch.mm(a, b, out=a.new_empty(4, 3).T)]
         assert [bits(x) == bits(plain) for x in results] == [True] * len(results)
         assert bits(nn.functional.linear(a, b.T, bias)) == bits(biased)
+        if not dtype.is_complex:
+            fused = torch._addmm_activation(bias, a, b)
+            assert bits(fused) == bits(torch.addmm(bias, a, b).relu())
         assert bits(a[:, :2] @ b[:2]) == bits(cachegemm.gemm(a[:, :2].cpu(), b[:2].cpu()))
 
 
@@ -236,6 +242,24 @@ def test_products_run_on_torchs_threads_and_survive_a_fork(mode):
         assert os.waitpid(child, 0)[1] == 0
     finally:
         torch.set_num_threads(usual)
+
+
+def test_the_promise_may_end_while_other_threads_multiply():
+    x, done = whole(100, 100), threading.Event()
+
+    def multiply():
+        while not done.is_set():
+            assert torch.equal(x @ x, expected)
+
+    expected = x @ x
+    with ThreadPoolExecutor(4) as pool:
+        running = [pool.submit(multiply) for _ in range(4)]
+        for _ in range(150):
+            with cachegemm.accelerate(mode="reproducible"):
+                time.sleep(0.001)
+        done.set()
+    assert [thread.result() for thread in running] == [None] * 4
+    assert not runs_on_our_kernels(lambda: x @ x)
 
 
 def test_small_products_and_flushed_denormals_stay_with_torch():

@@ -105,6 +105,8 @@ PyObject *cg_start_tally(PyObject *module, PyObject *arguments);
 double cg_seconds(void);
 /* `operands` is a tuple of (shape, dtype), whose reference this takes over. */
 void cg_tally(const char *function, PyObject *operands, cg_verdict verdict, double seconds);
+/* tally(function, operands, seconds), for a product that Python has taken. */
+PyObject *cg_tally_taken(PyObject *module, PyObject *arguments);
 void cg_tally_arrays(const char *function, PyObject *const *values, Py_ssize_t count,
                      cg_verdict verdict, double seconds);
 

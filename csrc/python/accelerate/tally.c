@@ -106,6 +106,18 @@ void cg_tally(const char *function, PyObject *operands, cg_verdict verdict, doub
         tally.store_is_due = Py_AddPendingCall(store, NULL) == 0;
 }
 
+PyObject *cg_tally_taken(PyObject *module, PyObject *arguments) {
+    (void)module;
+    const char *function;
+    PyObject *operands;
+    double seconds;
+    if (!PyArg_ParseTuple(arguments, "sO!d", &function, &PyTuple_Type, &operands, &seconds))
+        return NULL;
+    if (cg_accelerating.tallying)
+        cg_tally(function, Py_NewRef(operands), CG_TAKEN, seconds);
+    return Py_NewRef(Py_None);
+}
+
 void cg_tally_arrays(const char *function, PyObject *const *values, Py_ssize_t count,
                      cg_verdict verdict, double seconds) {
     PyObject *found = PyList_New(0);

@@ -7,12 +7,16 @@ stand below autograd, autocast and vmap, which work as before.
 
 from __future__ import annotations
 
+import sys
+import time
 import warnings
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from ..._base._dtypes import TYPES
 from ..._base._tracing import outside_compiler
 from ..._checks import memory_of
+from ..._machine import _native
 from .. import _torch_library
 
 
@@ -29,14 +33,16 @@ _OPERATORS = {
     "mm": _Operator((2, 2)),
     "bmm": _Operator((3, 3)),
     "addmm": _Operator((2, 2), True, _UPDATING),
+    "_addmm_activation": _Operator((2, 2), True),  # of the fused transformer layers
     "baddbmm": _Operator((3, 3), True, _UPDATING),
     "addmv": _Operator((2, 1), True, _UPDATING),
     "dot": _Operator((1, 1), forms=("",)),
     "vdot": _Operator((1, 1), forms=("",), trans_a="C"),
 }
-_TYPES = ("float16", "bfloat16", "float32", "float64", "complex64", "complex128")
+_INEXACT = ("float16", "bfloat16", "float32", "float64", "complex64", "complex128")
 
 _libraries: list[Any] = []  # the one that holds our kernels, while they are in place
+_is_on = False  # else they pass every call on
 
 
 def _is_void(tensor: Any) -> bool:
@@ -75,19 +81,27 @@ def _computed(
 
 
 def _kernel(torch: Any, name: str, form: str, original: Any) -> Callable[..., Any]:
-    operator, types = _OPERATORS[name], {getattr(torch, x) for x in _TYPES}
+    operator, types = _OPERATORS[name], {getattr(torch, x): TYPES.index(x) for x in _INEXACT}
 
     @outside_compiler
     def kernel(keys: Any, *tensors: Any, **keywords: Any) -> Any:
         a, b = tensors[-2:]
-        if a.dtype not in types or _is_void(a) or _is_void(b):  # so no sum is rounded
+        # No sum of another type is rounded, and nor is an empty one.
+        if not _is_on or a.dtype not in types or _is_void(a) or _is_void(b):
             return original.call_boxed(keys, *tensors, **keywords)
         alpha, beta = keywords.get("alpha", 1), keywords.get("beta", 1)
         shape = _result_shape(operator, tensors)
         if shape is None or not (a.is_complex() or complex(alpha).imag == complex(beta).imag == 0):
             original.call_boxed(keys, *tensors, **keywords)  # which has the words for a fault
             raise RuntimeError(f'cachegemm cannot give this {name} the bits of mode "reproducible"')
+        start = time.perf_counter()
         result = _computed(torch, operator, tensors, shape, alpha, beta)
+        operands = tuple((tuple(x.shape), types[a.dtype]) for x in (a, b))
+        _native.tally(f"torch.{name}", operands, time.perf_counter() - start)
+        if name == "_addmm_activation":
+            result = (
+                torch.nn.functional.gelu(result) if keywords.get("use_gelu") else result.relu_()
+            )
         if not form:
             return result
         out = keywords.get("out", tensors[0])
@@ -99,11 +113,16 @@ def _kernel(torch: Any, name: str, form: str, original: Any) -> Callable[..., An
 
 
 def switch(torch: Any, on: bool) -> None:
-    if on == bool(_libraries):
-        return
-    if not on:
+    global _is_on
+    if on and not _libraries:
+        _libraries.append(_registered(torch))
+    _is_on = on
+    # torch frees a kernel even while a thread is in it, so beside other threads they have to stay.
+    if not on and _libraries and len(sys._current_frames()) == 1:
         _libraries.pop()._destroy()
-        return
+
+
+def _registered(torch: Any) -> Any:
     if not hasattr(torch.library, "get_kernel"):
         raise RuntimeError(
             f"cachegemm cannot reach the products of torch {torch.__version__}, so it cannot give "
@@ -117,4 +136,4 @@ def switch(torch: Any, on: bool) -> None:
                 original = torch.library.get_kernel(f"aten::{name}{form}", device)
                 kernel = _kernel(torch, name, form, original)
                 library.impl(name + form, kernel, device, with_keyset=True)
-    _libraries.append(library)
+    return library
