@@ -13,7 +13,7 @@
               .bit_group_side = 8, .reshaped_panels = 0, .expanding_rows = 24,                     \
               .bfloat_rows = 3, .across_members = 8, .across_parts = 4, .widening_rows = 64,       \
               .tall_terms = 64, .slight_converted_work = 2048, .shortest_narrow_slice = 2048},     \
-    .packing = {.shallow = 24, .shallow_rows = 4, .few_strips = 3, .near_share = 1.25,             \
+    .packing = {.followed_rows = 24, .followed_a_rows = 4, .few_strips = 3, .near_share = 1.25,    \
                 .short_strip = 64, .few_panels = 4, .row_bytes = 2 * CG_KIB,                       \
                 .stride_bytes = 2 * CG_KIB, .dense_bytes = 2 * CG_LINE, .dense_rows = 4,           \
                 .l1_period = 4 * CG_LINE, .l2_period = 8 * CG_LINE, .row_near_share = 1.25},       \

@@ -33,9 +33,9 @@ typedef struct {
 
 /* Where an operand is better read in place than packed. */
 typedef struct {
-    /* A tile can follow so many rows of b where they lie. For every `shallow_rows` of a, it takes
-     * as many again to repay the streaming kernel's passes over its sums. */
-    ptrdiff_t shallow, shallow_rows;
+    /* A tile can follow so many rows of b where they lie. For every `followed_a_rows` of a, it
+     * takes as many again to repay the streaming kernel's passes over its sums. */
+    ptrdiff_t followed_rows, followed_a_rows;
     ptrdiff_t few_strips;   /* so many read a b that is in L2 sooner than it could be packed */
     double near_share;      /* b counts as in L2 up to this share of it */
     double row_near_share;  /* the same for one row of a, which streams faster than several */

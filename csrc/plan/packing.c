@@ -55,7 +55,7 @@ static bool b_can_stay(const cg_problem *p, const cg_kernel *kernel, ptrdiff_t f
     if (stride <= limits->dense_bytes)
         return p->m <= limits->dense_rows * few_rows;
     return p->m <= few_rows &&
-           (p->k <= limits->shallow || stride <= 2 * (ptrdiff_t)kernel->nr * kernel->word);
+           (p->k <= limits->followed_rows || stride <= 2 * (ptrdiff_t)kernel->nr * kernel->word);
 }
 
 static bool is_brief(const cg_problem *p, const cg_machine *machine) {
@@ -74,13 +74,13 @@ static bool is_near(const cg_problem *p, const cg_kernel *kernel, const cg_machi
     const double share = p->m == 1 ? limits->row_near_share : limits->near_share;
     return p->m <= limits->few_strips * kernel->mr && !p->axes &&
            (double)p->k * (double)stride <= share * (double)machine->l2.size &&
-           (stride % limits->l2_period || p->k <= limits->shallow);
+           (stride % limits->l2_period || p->k <= limits->followed_rows);
 }
 
 static bool has_few_rows(const cg_problem *p, const cg_kernel *kernel, ptrdiff_t few_rows,
                          const cg_packing_limits *limits) {
     return p->m <= few_rows &&
-           p->k > limits->shallow * cg_max(p->m * kernel->parts / limits->shallow_rows, 1);
+           p->k > limits->followed_rows * cg_max(p->m * kernel->parts / limits->followed_a_rows, 1);
 }
 
 static void pack_for_tiles(cg_route *route, const cg_problem *p, const cg_machine *machine) {

@@ -34,7 +34,7 @@ typedef struct {
     atomic_int taken;
 } region;
 
-static void take_seat(void *argument) {
+static void take_part(void *argument) {
     region *r = argument;
     const int thread = pthread_equal(pthread_self(), r->caller) ? 0 : ++r->taken;
     if (thread >= r->places)
@@ -51,7 +51,7 @@ bool cg_parallel_in_openmp(cg_team team, void (*work)(void *argument, int thread
     region r = {work, argument, pthread_self(), team.threads, 0};
     chosen = NULL; /* a team within this one comes from the pool */
     /* All of the usual team is called, since GNU's runtime ends the threads that a region omits. */
-    runtime(take_seat, &r, 0, 0);
+    runtime(take_part, &r, 0, 0);
     chosen = runtime;
     return true;
 }

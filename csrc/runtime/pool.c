@@ -116,7 +116,7 @@ static offer *open_offer(void) {
     return NULL;
 }
 
-static void take_seat(offer *open) {
+static void take_part(offer *open) {
     int state = atomic_load(&open->state);
     while (state & PLACES)
         if (atomic_compare_exchange_weak(&open->state, &state, state - 1 + ONE_WORKER)) {
@@ -189,7 +189,7 @@ static void *worker(void *unused) {
     memset(&followed, 0, sizeof followed);
     follow_affinity(&followed);
     for (offer *open = await_offer(&followed); open; open = await_offer(&followed))
-        take_seat(open);
+        take_part(open);
     return unused;
 }
 
