@@ -77,6 +77,7 @@ FLAGS = [
     "-ffp-contract=off",
     "-fno-math-errno",
     "-fwrapv",  # as tuned: Python's own flags have it, but a CFLAGS variable replaces those
+    "-falign-functions=64",  # or a loop's speed would change with the size of the code before it
     "-pthread",
 ]
 

@@ -21,7 +21,7 @@ accepted = $(shell echo 'int x;' | $(CC) -Werror $1 -xc -c - -o /dev/null 2>/dev
 ALIGNED_BRANCHES := $(or $(call accepted,-Wa$(comma)-mbranches-within-32B-boundaries), \
 	$(call accepted,-mbranches-within-32B-boundaries))
 LIBRARY_FLAGS := -std=c11 -D_GNU_SOURCE -O2 -g0 -ffp-contract=off -fno-math-errno -pthread \
-	-DNDEBUG -fwrapv -fPIC -fvisibility=hidden -Icsrc $(ALIGNED_BRANCHES)
+	-DNDEBUG -fwrapv -falign-functions=64 -fPIC -fvisibility=hidden -Icsrc $(ALIGNED_BRANCHES)
 
 ifneq ($(findstring darwin,$(TARGET)),)
 LINK_NAME := libcachegemm.dylib
