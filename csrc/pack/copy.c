@@ -93,6 +93,7 @@ static void convert(const cg_loops *loops, char *to, cg_type to_type, const char
     if (!same)
         loops->convert[from_real][to_real](to, from, reals);
     else if (!kind->conjugate)
+        /* NOLINTNEXTLINE(clang-analyzer-unix.cstring.UninitializedRead): no piece is empty */
         memcpy(to, from, (size_t)(reals * cg_size_of(to_real)));
     if (kind->conjugate)
         loops->conjugate[to_real](to, same ? from : to, count);

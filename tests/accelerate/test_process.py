@@ -254,6 +254,7 @@ def test_workers_that_go_on_spinning_keep_their_products(before):
 @pytest.mark.parametrize("threads", [4, pytest.param(8, marks=pytest.mark.slow)])
 def test_the_threads_of_the_blas_and_the_environment_are_left_alone(threads):
     """OpenBLAS's threaded LU hangs if its workers have been stopped."""
+    pytest.importorskip("scipy")
     code = f"""import faulthandler, os, subprocess
 os.environ.pop("OPENBLAS_THREAD_TIMEOUT", None)
 import numpy as np, scipy.linalg, threadpoolctl, cachegemm

@@ -182,6 +182,8 @@ def test_its_mode_is_the_default_of_the_programs_own_calls(start, mode):
     ],
 )
 def test_one_line_says_that_the_promise_does_not_reach_lapack(start, code, lines):
+    if "scipy" in code:
+        pytest.importorskip("scipy")
     code = f"import numpy as np; x = np.eye(3); {code}"
     status, _, said = start(*RUN, "--mode", "reproducible", "-c", code)
     assert (status, said.count("\n"), said.count("does not reach LAPACK")) == (0, lines, lines)

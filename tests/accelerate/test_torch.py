@@ -10,6 +10,8 @@ from support.children import TESTS, python, run
 
 from cachegemm._backends import cpu
 
+pytestmark = pytest.mark.slow
+
 CHECKS = Path(__file__).with_name("torch_checks.py")
 RUN = [sys.executable, "-m", "cachegemm", "run"]
 IS_SERVED = """
@@ -28,7 +30,6 @@ def _needs_torch(require):
     require(importlib.util.find_spec("torch"), "torch")
 
 
-@pytest.mark.slow
 @on_x86_linux
 def test_the_checks():
     run([sys.executable, "-m", "pytest", "-q", "-x", CHECKS], cwd=TESTS.parent, time_limit=900)
@@ -41,13 +42,13 @@ def test_torch_may_be_imported_afterwards():
     assert python(code, PYTHONWARNINGS="error::RuntimeWarning") == "60 True\n60 False"
 
 
-@pytest.mark.slow
 @on_x86_linux
 def test_run_reaches_torch_and_reports_the_programs_line(tmp_path):
     program = f"import torch{IS_SERVED}torch.nn.Linear(3, 5)(torch.ones(2, 3)).sum().backward()\n"
-    (tmp_path / "work.py").write_text(f"import sys; sys.stderr = sys.stdout; {program}")
+    (tmp_path / "work.py").write_text(f"import sys, numpy; sys.stderr = sys.stdout; {program}")
     printed = run([*RUN, "--report", "work.py"], cwd=tmp_path)
     assert printed.startswith("60 True\n")
+    assert printed.count("int32") == 1  # so not the trial of the hook
     assert re.search(r"1  cachegemm +work.py:4 +torch.mm +int32 +60x60, 60x60", printed)
     for shapes in "2x3, 3x5", "5x2, 2x3":
         assert re.search(rf"1  torch \(as fast\) +work.py:5 +torch.mm +float32 +{shapes}", printed)
@@ -55,7 +56,6 @@ def test_run_reaches_torch_and_reports_the_programs_line(tmp_path):
     assert re.search(r"1  cachegemm +work.py:5 +torch.addmm +float32 +2x3, 3x5", printed)
 
 
-@pytest.mark.slow
 @on_x86_linux
 def test_gemm_borrows_torchs_threads_only_while_they_wait_and_survives_a_fork():
     code = """import os, signal, time, numpy as np, torch, cachegemm
@@ -83,7 +83,6 @@ print(started_by(lambda: product(4)))
     assert python(code, PYTHONWARNINGS="ignore").split() == ["1", "True", "0", "3"]
 
 
-@pytest.mark.slow
 def test_a_hook_that_does_not_hold_is_named_once_and_stops_a_promise():
     code = """import pytest, torch, cachegemm
 from cachegemm._integrations.accelerate import _in_force, _torch

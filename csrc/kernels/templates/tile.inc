@@ -74,8 +74,10 @@ static void K(tiles)(cg_tiles *t) {
     if (X(members_try_strips)(t))
         return;
 #endif
+    /* NOLINTBEGIN(clang-analyzer-deadcode.DeadStores): some kernels need neither */
     const bool whole = t->rows == ROWS;
     const bool b_packed = t->b_k == PANEL_BYTES && (t->b_padded || (size_t)t->cols % NR == 0);
+    /* NOLINTEND(clang-analyzer-deadcode.DeadStores) */
     /* A body that a constant condition leaves out is not compiled. */
     if (ALWAYS_PACKED)
         (whole ? K(by_rows) : K(by_height)[t->rows - 1])(t);

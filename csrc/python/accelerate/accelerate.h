@@ -36,8 +36,8 @@ PyObject *cg_hook_ufunc(PyObject *module, PyObject *arguments);
 PyObject *cg_new_reproducible_matmul(PyObject *module, PyObject *nothing);
 
 /* torch/hooks.c. find_torch(threads, in_parallel_region, loop) takes addresses, and
- * tells whether torch's BLAS can be reached. hook_torch(blas, loop) switches each kind of hook, and
- * tells whether the second is in place. */
+ * tells whether torch's BLAS can be reached. hook_torch(blas, loop, on_trial) switches each kind of
+ * hook, and tells whether the second is in place. */
 PyObject *cg_find_torch(PyObject *module, PyObject *arguments);
 PyObject *cg_hook_torch(PyObject *module, PyObject *arguments);
 

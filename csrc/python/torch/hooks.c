@@ -181,7 +181,7 @@ PyObject *cg_find_torch(PyObject *module, PyObject *arguments) {
     if (!PyArg_ParseTuple(arguments, "KKK", &threads, &in_region, &own_loop))
         return NULL;
     cg_torch = (cg_torch_setting){(int (*)(void))threads, (bool (*)(void))in_region,
-                                  cg_openmp_of((const void *)threads), cg_identify_cpu()};
+                                  cg_openmp_of((const void *)threads), cg_identify_cpu(), false};
     cg_find_slots((const void *)threads, BY_NAME, names, slots);
     slots[LOOP] = (void **)own_loop;
     return PyBool_FromLong(slots[SGEMM] && slots[DGEMM]);
@@ -191,9 +191,10 @@ PyObject *cg_find_torch(PyObject *module, PyObject *arguments) {
 PyObject *cg_hook_torch(PyObject *module, PyObject *arguments) {
     (void)module;
     static bool hooked[HOOKS];
-    int blas, loops;
-    if (!PyArg_ParseTuple(arguments, "pp", &blas, &loops))
+    int blas, loops, on_trial = false;
+    if (!PyArg_ParseTuple(arguments, "pp|p", &blas, &loops, &on_trial))
         return NULL;
+    cg_torch.on_trial = on_trial;
     for (int i = 0; i < HOOKS; i++) {
         const bool on = i < BY_NAME ? blas : loops;
         if (!slots[i] || !*slots[i] || on == hooked[i] || (!on && *slots[i] != hooks[i]))

@@ -117,7 +117,8 @@ static PyObject *describe(const cg_torch_call *call, ptrdiff_t rows, ptrdiff_t c
 
 /* Of the threads in one of torch's parallel regions, only the program's own is counted. */
 void cg_note_torch(const cg_torch_call *call, cg_torch_outcome outcome) {
-    if (outcome.start == 0 || !Py_IsInitialized() || !PyGILState_GetThisThreadState())
+    if (outcome.start == 0 || cg_torch.on_trial || !Py_IsInitialized() ||
+        !PyGILState_GetThisThreadState())
         return;
     const double seconds = cg_seconds() - outcome.start;
     const PyGILState_STATE state = PyGILState_Ensure();

@@ -21,6 +21,7 @@ typedef struct {
     bool (*in_parallel_region)(void);
     cg_openmp *parallel;
     cg_cpu_id cpu;
+    bool on_trial; /* a product is then none of the program's, and stays out of its report */
 } cg_torch_setting;
 extern cg_torch_setting cg_torch;
 

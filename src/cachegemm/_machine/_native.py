@@ -33,7 +33,7 @@ hook_method: Callable[[Any, str, bool], bool] = _module.hook_method
 hook_ufunc: Callable[[Any, str, bool], bool] = _module.hook_ufunc
 reproducible_matmul: Callable[[], Any] = _module.reproducible_matmul
 find_torch: Callable[..., bool] = _module.find_torch
-hook_torch: Callable[[bool, bool], bool] = _module.hook_torch
+hook_torch: Callable[..., bool] = _module.hook_torch
 tally: Callable[[str, tuple[Any, ...], float], None] = _module.tally
 start_tally: Callable[..., None] = _module.start_tally
 

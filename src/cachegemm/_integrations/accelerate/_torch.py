@@ -48,7 +48,7 @@ def _hooks_that_hold(torch: Any) -> tuple[bool, bool]:
     blas = loop = False
     if all(threads):
         blas = _native.find_torch(*threads, _loop_pointer(torch))
-        loop = _native.hook_torch(False, True) and _loop_hook_holds(torch)
+        loop = _native.hook_torch(False, True, True) and _loop_hook_holds(torch)
     kinds = {"float32 and float64": blas, "half types and integers": loop}
     if missed := " or of ".join(kind for kind, holds in kinds.items() if not holds):
         message = f"cachegemm cannot reach the products of {missed} in torch {torch.__version__}"
