@@ -21,7 +21,7 @@ def plans():
         "lone": plan(ones(1, 100), ones(100, 16)),
         "stream": plan(ones(4, 3000), ones(3000, 512)),
         "dot": plan(square, ones(300, 1)),
-        "points": plan(narrow, ones(3, 3)),
+        "points": plan(narrow, ones(3, 1)),
         "tall": plan(narrow.T, narrow.copy()),
         "members": plan(ones(50, 30, 30), ones(50, 30, 30)),
         "tiny": plan(ones(50, 3, 3), ones(50, 3, 3)),

@@ -314,7 +314,7 @@ def test_unknown_sizes(left, right, bias, trans):
     before = cpu.products()
     lazy = gemm(x, y, alpha=2, bias=z, trans_a=trans, trans_b=trans)
     assert cpu.products() == before
-    np.testing.assert_array_equal(lazy.compute(), 2 * (a @ b) + c, strict=True)
+    np.testing.assert_array_equal(lazy.compute(), a @ b + a @ b + c, strict=True)
     expected = np.shape(a @ b)
     assert all(np.isnan(x) or x == y for x, y in zip(lazy.shape, expected, strict=True))
 
