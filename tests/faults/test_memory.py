@@ -4,6 +4,7 @@ import re
 import resource
 import sys
 import threading
+import time
 from pathlib import Path
 
 import numpy as np
@@ -155,7 +156,10 @@ def assert_levels_off(work):
     for _ in range(3):
         work()
     assert status("VmRSS") - memory < 2 * MIB
-    assert psutil.Process().num_threads() <= threads + 1  # a joined thread takes a moment to go
+    deadline = time.monotonic() + 30  # joined threads take a moment to go
+    while psutil.Process().num_threads() > threads and time.monotonic() < deadline:
+        time.sleep(0.01)
+    assert psutil.Process().num_threads() <= threads
 
 
 @pytest.mark.slow
