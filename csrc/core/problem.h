@@ -6,7 +6,7 @@
 #include "core/quantised.h"
 #include "core/types.h"
 
-typedef enum { CG_STANDARD, CG_REPRODUCIBLE, CG_FAST } cg_mode;
+typedef enum { CG_STANDARD, CG_REPRODUCIBLE, CG_FAST, CG_BATCH_INVARIANT } cg_mode;
 typedef enum { CG_WHOLE, CG_UPPER, CG_LOWER } cg_triangle;
 enum { CG_MAX_AXES = 64, CG_MAX_THREADS = 1024 };
 

@@ -59,9 +59,15 @@ CG_INLINE bool cg_is_unscaled(const cg_problem *p) {
            cg_equals(p->scale, p->beta, 0);
 }
 
+/* Both such modes take the arithmetic of "reproducible", which no shape can change. They differ
+ * only in the activations that they allow. */
+CG_INLINE bool cg_promises_bits(cg_mode mode) {
+    return mode == CG_REPRODUCIBLE || mode == CG_BATCH_INVARIANT;
+}
+
 /* Whether the order of the sums is prescribed. That of integers makes no difference. */
 CG_INLINE bool cg_has_fixed_runs(const cg_problem *p) {
-    return p->mode == CG_REPRODUCIBLE && !cg_is_integer(p->sum);
+    return cg_promises_bits(p->mode) && !cg_is_integer(p->sum);
 }
 
 #endif

@@ -58,7 +58,9 @@ typedef enum {
     CACHEGEMM_REPRODUCIBLE = 2, /* the same bits on every machine, for any threads and layout */
     /* Less accurate: large products may use Strassen's method, and with quantised weights a is
      * rounded to 8 bits, in groups of 32. */
-    CACHEGEMM_FAST = 3
+    CACHEGEMM_FAST = 3,
+    /* A row of the result has the same bits alone and in any batch or stack, for any threads. */
+    CACHEGEMM_BATCH_INVARIANT = 4
 } cachegemm_mode;
 
 /* These need a real float result. CACHEGEMM_REPRODUCIBLE allows only the first two. */

@@ -29,7 +29,7 @@ bool cg_suits_bfloat_pairs(const cg_kernel *kernel, const cg_needs *needs,
     const cg_problem *p = needs->problem;
     const cg_bounds bounds = needs->bounds;
     return p->a.type == CG_BF16 && p->b.type == CG_BF16 && p->sum == CG_F32 &&
-           p->mode != CG_REPRODUCIBLE && p->m >= arch->paths.bfloat_rows &&
+           !cg_promises_bits(p->mode) && p->m >= arch->paths.bfloat_rows &&
            bounds.a <= CG_FINEST_VALUE && bounds.b <= CG_FINEST_VALUE &&
            bounds.a * bounds.b <= finest_product && repays_packing(kernel, p, arch);
 }

@@ -33,7 +33,7 @@ static cachegemm_status status_of(cg_fault fault) {
 }
 
 static cachegemm_status read_options(cg_problem *p, const cachegemm_options *options) {
-    if (options->size < sizeof *options || (unsigned)options->mode > CACHEGEMM_FAST ||
+    if (options->size < sizeof *options || (unsigned)options->mode > CACHEGEMM_BATCH_INVARIANT ||
         (unsigned)options->activation > CACHEGEMM_TANH || options->threads < 0 ||
         options->stack < 0)
         return CACHEGEMM_BAD_OPTION;

@@ -10,7 +10,8 @@
 #include "include/cachegemm.h"
 #include "kernels/catalogue.h"
 
-_Static_assert(CACHEGEMM_STANDARD - 1 == CG_STANDARD && CACHEGEMM_FAST - 1 == CG_FAST,
+_Static_assert(CACHEGEMM_STANDARD - 1 == CG_STANDARD &&
+                   CACHEGEMM_BATCH_INVARIANT - 1 == CG_BATCH_INVARIANT,
                "the public modes are the core's, counted from 1");
 
 enum { WORD_BYTES = 32 };
@@ -38,14 +39,14 @@ static void ignore(const char *variable, const char *rule) {
 }
 
 static cg_mode read_mode(void) {
-    static const char *const names[] = {"standard", "reproducible", "fast"};
+    static const char *const names[] = {"standard", "reproducible", "fast", "batch_invariant"};
     char word[WORD_BYTES];
     if (!read_word("CACHEGEMM_MODE", word))
         return CG_STANDARD;
-    for (cg_mode mode = CG_STANDARD; mode <= CG_FAST; mode++)
+    for (cg_mode mode = CG_STANDARD; mode <= CG_BATCH_INVARIANT; mode++)
         if (strcmp(word, names[mode]) == 0)
             return mode;
-    ignore("CACHEGEMM_MODE", "standard, reproducible or fast");
+    ignore("CACHEGEMM_MODE", "standard, reproducible, fast or batch_invariant");
     return CG_STANDARD;
 }
 
@@ -75,7 +76,7 @@ cachegemm_mode cachegemm_get_mode(void) {
 }
 
 cachegemm_status cachegemm_set_mode(cachegemm_mode mode) {
-    if ((unsigned)mode > CACHEGEMM_FAST)
+    if ((unsigned)mode > CACHEGEMM_BATCH_INVARIANT)
         return CACHEGEMM_BAD_OPTION;
     cg_library_settings *settings = cg_get_settings();
     settings->mode = mode ? (cg_mode)(mode - 1) : first_mode;

@@ -15,7 +15,7 @@ typedef struct {
 static void scale_and_fold(const cg_loops *loops, const cg_problem *p, const piece *x,
                            cg_matrix total) {
     const ptrdiff_t count = x->rows * x->cols;
-    const bool reproducible = p->mode == CG_REPRODUCIBLE;
+    const bool reproducible = cg_promises_bits(p->mode);
     if (cg_equals(p->scale, p->beta, 0)) {
         /* NOLINTNEXTLINE(clang-analyzer-core.NonNullParamChecker): out always has data */
         memset(total.data, 0, (size_t)(count * cg_size_of(p->scale)));
@@ -123,7 +123,7 @@ CG_INLINE void epilogue(const cg_loops *loops, const cg_problem *p, cg_matrix su
 
 void cg_epilogue(const cg_loops *loops, const cg_problem *p, cg_matrix sums) {
     /* Mode "reproducible" adds even unscaled sums to +0, which turns a sum of -0 into +0. */
-    epilogue(loops, p, sums, sums.data && cg_is_unscaled(p) && p->mode != CG_REPRODUCIBLE);
+    epilogue(loops, p, sums, sums.data && cg_is_unscaled(p) && !cg_promises_bits(p->mode));
 }
 
 void cg_epilogue_of_scaled(const cg_loops *loops, const cg_problem *p, cg_matrix total) {

@@ -114,7 +114,7 @@ static void size_thin(cg_blocks *blocks, const facts *f) {
     blocks->nc = route->b == CG_PREPACKED ? wide : blocks->block_cols;
     blocks->mc = part->m;
     blocks->look_ahead &= part->m > f->limits->unfetched_rows;
-    blocks->interleave = route->form == CG_FORM_STREAM && f->p->mode != CG_REPRODUCIBLE;
+    blocks->interleave = route->form == CG_FORM_STREAM && !cg_promises_bits(f->p->mode);
     blocks->depth =
         route->a == CG_IN_PLACE
             ? cg_round_up(part->k, blocks->kc)

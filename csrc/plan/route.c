@@ -79,7 +79,7 @@ static bool can_mirror(const cg_problem *p, const cg_machine *machine) {
         return false;
     /* A conjugated mirror image would give an imaginary zero the other sign. */
     return p->a.conjugate == p->b.conjugate ||
-           (p->mode != CG_REPRODUCIBLE && cg_is_real(p->scale, p->alpha.data));
+           (!cg_promises_bits(p->mode) && cg_is_real(p->scale, p->alpha.data));
 }
 
 /* What is left to decide once the way round is known: the tile's shape, and the triangle. */

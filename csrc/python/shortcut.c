@@ -215,10 +215,11 @@ static bool read_factors(reading *r, PyObject *alpha, PyObject *beta, PyArrayObj
 }
 
 static bool read_mode(cg_problem *p, PyObject *mode) {
-    p->mode = !mode                          ? cg_defaults.mode
-              : spells(mode, "reproducible") ? CG_REPRODUCIBLE
-              : spells(mode, "fast")         ? CG_FAST
-                                             : CG_STANDARD;
+    p->mode = !mode                             ? cg_defaults.mode
+              : spells(mode, "reproducible")    ? CG_REPRODUCIBLE
+              : spells(mode, "fast")            ? CG_FAST
+              : spells(mode, "batch_invariant") ? CG_BATCH_INVARIANT
+                                                : CG_STANDARD;
     return !mode || p->mode != CG_STANDARD || spells(mode, "standard");
 }
 

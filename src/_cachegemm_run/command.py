@@ -10,7 +10,7 @@ import sys
 
 from . import VARIABLE, interpreter, say
 
-MODES = ("standard", "reproducible", "fast")
+MODES = ("standard", "reproducible", "fast", "batch_invariant")
 # OpenBLAS's idle workers spin for 2**18 cycles, about 0.1 ms. LAPACK's next call then finds them
 # awake, and our next finds them gone.
 BRIEF_SPINNING = "18"
@@ -22,7 +22,8 @@ usage: cachegemm run [--mode MODE] [--report] (SCRIPT | -m MODULE | -c CODE) [AR
 
 options:
   -h, --help   show this help message and exit
-  --mode MODE  standard, fast, or reproducible for the same product bits on every machine
+  --mode MODE  standard; fast; reproducible, for the same product bits on every machine; or
+               batch_invariant, for rows whose bits do not depend on their batch
   --report     at exit, list the products that took the most time, and who ran them"""
 
 

@@ -86,7 +86,7 @@ cg_verdict cg_verdict_on_chain(double turns, double largest, cg_type type);
 /* The type number in which numpy multiplies these arrays, or NPY_NOTYPE if the kernels lack one. */
 int cg_common_number(PyArrayObject *const *arrays, int count);
 const cg_machine *cg_machine_in_force(void);
-/* False means no memory, and that out is untouched; that does not happen in mode "reproducible". */
+/* False means no memory, and that out is untouched; that never happens if bits are promised. */
 bool cg_gemm_in_place_of_library(const cg_problem *p, const cg_machine *machine);
 int cg_threads_for_numpy(void);
 /* Computes out = a b, given the sizes, the stack, and the data, strides and one type of the three.

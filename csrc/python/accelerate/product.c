@@ -46,9 +46,9 @@ const cg_machine *cg_machine_in_force(void) {
 bool cg_gemm_in_place_of_library(const cg_problem *p, const cg_machine *machine) {
     if (cg_counted_gemm(p, machine) == CG_OK)
         return true;
-    if (p->mode == CG_REPRODUCIBLE) /* the library would give other bits */
+    if (cg_promises_bits(p->mode)) /* the library would give other bits */
         cg_run_in_reserve(p, machine);
-    return p->mode == CG_REPRODUCIBLE;
+    return cg_promises_bits(p->mode);
 }
 
 bool cg_multiply_for_numpy(cg_problem *p, cg_mode mode) {

@@ -125,7 +125,7 @@ CG_NOINLINE cg_verdict try_product(const call *c) {
     const cg_mode mode = cg_accelerating.mode;
     if (verdict != CG_TAKEN)
         return verdict;
-    if (mode != CG_REPRODUCIBLE)
+    if (!cg_promises_bits(mode))
         return has_own_elements(&p) && cg_multiply_for_numpy(&p, mode) ? CG_TAKEN
                                                                        : CG_LEFT_UNSERVED;
     multiply_reproducibly(&p);

@@ -69,7 +69,8 @@ def for_problem(
     host = cpu.Cpu(cpu.thread_count(threads))
     operands = (problem.a, problem.b, problem.out, problem.bias)
     name = _name(backend, device, problem.alpha, *(x and x.source for x in operands))
-    if name == "cpu":
+    # The choice goes by size, and in this mode the CPU and a card give different bits.
+    if name == "cpu" or (name == "auto" and problem.mode == "batch_invariant"):
         return host
     if name != "auto":
         return _gpu(name, device, key if on_device(problem.a.source) else None)

@@ -14,7 +14,7 @@ import numpy as np
 from ._compiled import lib
 from ._problem import Activation, Mode
 
-MODES: tuple[Mode, ...] = ("standard", "reproducible", "fast")
+MODES: tuple[Mode, ...] = ("standard", "reproducible", "fast", "batch_invariant")
 ACTIVATIONS: tuple[Activation, ...] = ("relu", "gelu", "gelu_tanh", "silu", "sigmoid", "tanh")
 BACKENDS = ("cpu", "opencl", "cuda", "auto")
 MAX_THREADS: int = lib.CG_MAX_THREADS
@@ -44,6 +44,11 @@ def environment_choice(variable: str, words: Sequence[_Word]) -> _Word | None:
 @cache
 def mode_in_environment() -> Mode:
     return environment_choice("CACHEGEMM_MODE", MODES) or "standard"
+
+
+def promises_bits(mode: str | None) -> bool:
+    """Tell whether a call in this mode has to give certain bits, or else raise."""
+    return mode in ("reproducible", "batch_invariant")
 
 
 promised_mode: Mode | None = None  # that of an `accelerate` in force, if it promises bits

@@ -8,7 +8,7 @@ import numpy as np
 
 from ._dtypes import Array, DType, Types
 
-Mode: TypeAlias = Literal["standard", "reproducible", "fast"]
+Mode: TypeAlias = Literal["standard", "reproducible", "fast", "batch_invariant"]
 Activation: TypeAlias = Literal["relu", "gelu", "gelu_tanh", "silu", "sigmoid", "tanh"]
 Shape: TypeAlias = tuple[int, ...]
 

@@ -17,6 +17,7 @@ from dask.highlevelgraph import HighLevelGraph
 from .. import _checks
 from .._base import _dtypes, _options, _placement
 from .._base._dtypes import Array, Types
+from .._base._options import promises_bits
 from .._base._problem import Activation, Mode, PackedStorage, Problem, Shape
 from .._machine import _native
 from ._unknown_sizes import ABOUT_STAND_INS, Unknown, check_blocks, find_unknown
@@ -157,11 +158,11 @@ def _k_chunks(problem: Problem, a: Any, b: Any, fixed: Shape | None) -> Shape:
     types = problem.types
     # astype would round a partial sum of these types twice.
     is_whole = types.result.name == "bfloat16" and types.scale.name == "float64"
-    in_runs = problem.mode == "reproducible" and types.sum.kind in "fc"
+    in_runs = promises_bits(problem.mode) and types.sum.kind in "fc"
     if len(chunks) == 1 or not (is_whole or in_runs):
         return chunks
     if fixed:
-        needs = "a bfloat16 result of float64 sums" if is_whole else 'mode "reproducible"'
+        needs = "a bfloat16 result of float64 sums" if is_whole else f'mode "{problem.mode}"'
         raise ValueError(
             f"{needs} has to cut the summed axis anew, but its chunks are of unknown size; "
             "call .compute_chunk_sizes()"
@@ -246,7 +247,7 @@ def _scales_last(problem: Problem) -> bool:
     types = problem.types
     if types.sum != types.scale:  # integers, which become floats only once they are summed
         return True
-    if types.scale.kind not in "fc" or problem.mode == "reproducible":
+    if types.scale.kind not in "fc" or promises_bits(problem.mode):
         return False
     with np.errstate(all="ignore"):
         return not (np.abs(problem.alpha.astype(types.scale)) <= _LARGEST_EARLY_ALPHA).all()
@@ -276,7 +277,7 @@ class _Graph:
         sums: list[Key] = []
         for group in _groups(pairs, self.terms_per_task):
             # In order, each from the one before, is how one machine folds its runs.
-            before = sums.pop() if sums and steps.mode == "reproducible" else None
+            before = sums.pop() if sums and promises_bits(steps.mode) else None
             sums.append(self._add_task(steps.accumulate, before, *itertools.chain(*group)))
         while len(sums) > _FAN_IN:
             sums = [self._add_task(steps.add, *group) for group in _groups(sums, _FAN_IN)]

@@ -52,8 +52,9 @@ def gemm(
             that 16-bit integers give int64, and 8-bit ones int32, or int64 if that could overflow.
         bias: An array that broadcasts against the result.
         activation: "relu", "gelu", "gelu_tanh", "silu", "sigmoid" or "tanh".
-        mode: "standard"; "reproducible", for the same bits on every machine; or "fast", for fewer
-            or cheaper multiplications and a weaker error bound.
+        mode: "standard"; "reproducible", for the same bits on every machine; "batch_invariant", for
+            rows whose bits do not depend on their batch; or "fast", for fewer or cheaper
+            multiplications and a weaker error bound.
         backend: "cpu", "opencl", "cuda" or "auto". By default, where the operands live.
         device: An index into `devices()`, part of a name, or a `pyopencl.CommandQueue`.
         threads: The most CPU threads to use, in place of `get_num_threads()`.

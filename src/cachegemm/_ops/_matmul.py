@@ -27,8 +27,8 @@ def matmul(a: Any, b: Any, /, out: Any = None, **numpy_keywords: Any) -> Any:
     """Stand in for `numpy.matmul`, with its shapes, types and errors.
 
     Arrays of built-in numeric types, with at most an `out` of the natural shape and type, run on
-    cachegemm's kernels. Everything else goes to numpy, but in mode "reproducible" it runs on the
-    kernels too, or is refused.
+    cachegemm's kernels. Everything else goes to numpy, but where the default mode promises bits it
+    runs on the kernels too, or is refused.
     """
     if not numpy_keywords:
         problem = _matmul_problem(a, b, out)
@@ -38,7 +38,7 @@ def matmul(a: Any, b: Any, /, out: Any = None, **numpy_keywords: Any) -> Any:
         check_not_traced(value)
     if out is not None:
         numpy_keywords["out"] = out
-    function = _reproducibly if _options.default_mode() == "reproducible" else _numpy_matmul
+    function = _reproducibly if _options.promises_bits(_options.default_mode()) else _numpy_matmul
     return function(plain(a), plain(b), **numpy_keywords)
 
 
@@ -49,10 +49,10 @@ def _ufunc() -> Any:
 
 def _reproducibly(a: Any, b: Any, /, **keywords: Any) -> Any:
     """Let numpy read the arguments, for a ufunc whose loops are ours."""
-    out = keywords.get("out")
+    out, mode = keywords.get("out"), _options.default_mode()
     for value in (a, b, *(out if isinstance(out, tuple) else [out])):
         if getattr(type(value), "__array_ufunc__", _USUAL) is not _USUAL:
-            raise _options.ignored_by(value, 'mode "reproducible"')
+            raise _options.ignored_by(value, f'mode "{mode}"')
     cpu.machine()
     try:
         return quietly(partial(_ufunc(), a, b, **keywords))
@@ -61,7 +61,7 @@ def _reproducibly(a: Any, b: Any, /, **keywords: Any) -> Any:
             return _numpy_matmul(
                 a, b, **keywords
             )  # Python's own arithmetic, of which no mode speaks
-        raise TypeError(f'mode "reproducible" cannot serve this call: {error}') from None
+        raise TypeError(f'mode "{mode}" cannot serve this call: {error}') from None
 
 
 def _matmul_problem(a: Any, b: Any, out: Any) -> Problem | None:

@@ -75,7 +75,7 @@ def _put_in_force(accelerations: list[Acceleration]) -> None:
 
     mode = accelerations[-1].mode if accelerations else None
     _hooks.switch(mode)
-    _pass_on(mode if mode == "reproducible" else None)
+    _pass_on(mode if _options.promises_bits(mode) else None)
     _in_force[:] = accelerations
     if sys.modules.get("torch"):
         _switch_torch()
@@ -100,10 +100,11 @@ def accelerate(*, mode: str | None = None) -> Acceleration:
     other libraries. Apart from rounding, results, errors and warnings stay numpy's.
 
     Args:
-        mode: "standard" and "fast" leave to numpy what it does as fast. "reproducible" takes every
-            product, and gives the same bits on every machine; it also becomes the default of
-            cachegemm's own functions, and holds in multiprocessing's new processes. By default, the
-            mode of an earlier call that is still in force, else `CACHEGEMM_MODE`.
+        mode: "standard" and "fast" leave to numpy what it does as fast. "reproducible" and
+            "batch_invariant" take every product, and give it the bits that `gemm` does; they also
+            become the default of cachegemm's own functions, and hold in multiprocessing's new
+            processes. By default, the mode of an earlier call that is still in force, else
+            `CACHEGEMM_MODE`.
 
     Returns:
         An object whose `undo()` ends it. It also serves in a `with` statement.

@@ -111,15 +111,15 @@ def check(mode: Mode) -> None:
     is_first = not _tried.cache_info().currsize
     if failed := _tried()[1]:
         message = f"cachegemm cannot reach {', '.join(failed)} in numpy {np.__version__}"
-        if mode == "reproducible":
-            raise RuntimeError(f'{message}, so it cannot give the bits of mode "reproducible"')
+        if _options.promises_bits(mode):
+            raise RuntimeError(f'{message}, so it cannot give the bits of mode "{mode}"')
         if is_first:
             warnings.warn(f"{message}; numpy runs those products", RuntimeWarning, stacklevel=3)
 
 
 def switch(mode: Mode | None, *, everything: bool = False) -> None:
     """Put the hooks in, or with None take them out. `everything` is for tests and benchmarks."""
-    promised = mode == "reproducible"
+    promised = _options.promises_bits(mode)
     cpu.promise_mode(mode if promised else None)
     _configure(mode, everything or promised, partial(einsum.as_one_loop, mode or "standard"))
     for hook in _tried()[0]:

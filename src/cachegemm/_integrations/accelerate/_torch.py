@@ -9,6 +9,7 @@ from functools import cache
 from typing import Any
 
 from ..._backends import cpu
+from ..._base._options import promises_bits
 from ..._base._problem import Mode
 from ..._machine import _native
 from .. import _torch_library
@@ -58,5 +59,5 @@ def _hooks_that_hold(torch: Any) -> tuple[bool, bool]:
 
 def switch(mode: Mode | None) -> None:
     torch = sys.modules["torch"]
-    _torch_operators.switch(torch, mode == "reproducible")
+    _torch_operators.switch(torch, promises_bits(mode))
     _native.hook_torch(*(_hooks_that_hold(torch) if mode else (False, False)))

@@ -34,7 +34,7 @@ def dot(
     """Stand in for `numpy.dot`, with its shapes, types and errors.
 
     `mode` and `threads` are as in `gemm`. Whatever the kernels do not serve goes to numpy,
-    but in mode "reproducible" it is refused.
+    but in a mode that promises bits it is refused.
     """
     mode = default_mode() if mode is None else mode
     key = signature((a, b), out, "dot", mode, threads)
@@ -60,7 +60,7 @@ def tensordot(
     """Stand in for `numpy.tensordot`, without its transposed copies of the operands.
 
     `mode` and `threads` are as in `gemm`. Whatever the kernels do not serve goes to numpy,
-    but in mode "reproducible" it is refused.
+    but in a mode that promises bits it is refused.
     """
     mode = default_mode() if mode is None else mode
     key = signature((a, b), None, "tensordot", axes, mode, threads)
@@ -83,7 +83,7 @@ def einsum(
 
     Products run on the kernels, without transposed copies. Three or more operands are put in a good
     order, unless `optimize` says otherwise. `mode` and `threads` are as in `gemm`. Whatever is not
-    a product goes to numpy, but in mode "reproducible" what the kernels do not serve is refused.
+    a product goes to numpy, but a mode that promises bits refuses what the kernels do not serve.
     """
     form, operands = _parted(arguments)
     mode = default_mode() if mode is None else mode

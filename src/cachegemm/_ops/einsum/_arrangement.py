@@ -7,6 +7,7 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from ..._base._options import promises_bits
 from ..._base._problem import Axis, Contraction
 
 A, B, OUT = 1, 2, 3  # the fields of an Axis that hold each tensor's stride
@@ -101,7 +102,7 @@ class _Tensors:
 def arrangements(contraction: Contraction) -> Iterator[Arrangement]:
     """Give the arrangements that are worth an estimate."""
     tensors = _Tensors(contraction)
-    if contraction.mode == "reproducible":
+    if promises_bits(contraction.mode):
         k = merged(reversed(contraction.summed))
     else:
         k = tensors.ordered(contraction.summed, tensors.that_matter(A, B))

@@ -72,10 +72,10 @@ def _program(call: _Call, operands: Sequence[Any], out: Any) -> Program | None:
     cpu.machine()  # which the programs run on
     threads = None if call.threads is None else _options.thread_limit(call.threads)
     call = call._replace(mode=_options.mode(call.mode), threads=threads)
-    promised = call.mode == "reproducible" and not call.for_numpy
+    promised = _options.promises_bits(call.mode) and not call.for_numpy
     for foreign in filter(_is_foreign, (*operands, out)):
         if promised or threads:
-            raise _options.ignored_by(foreign, 'mode "reproducible"' if promised else "threads")
+            raise _options.ignored_by(foreign, f'mode "{call.mode}"' if promised else "threads")
         return None
     found = _served(call, operands, out)
     if not isinstance(found, _Refusal):
@@ -84,7 +84,7 @@ def _program(call: _Call, operands: Sequence[Any], out: Any) -> Program | None:
         return None
     if found.is_fault:
         call.numpys(operands, out)
-    raise TypeError(f'mode "reproducible" cannot serve this call: {found.reason}')
+    raise TypeError(f'mode "{call.mode}" cannot serve this call: {found.reason}')
 
 
 def _served(call: _Call, operands: Sequence[Any], out: Any) -> Program | _Refusal | None:
@@ -127,12 +127,12 @@ def _on_host(
         return _Refusal(f"optimize={request.optimize!r} gives no order for these operands", False)
     program = _host.program_for(request, steps, arrays, out)
     if program is None:
-        if call.mode != "reproducible":
+        if not request.is_promised:
             return call.numpys if "optimize" in call.keywords else None
         is_fault = out is None or not out.flags.writeable
         return _Refusal("order is not valid, or out overlaps itself", is_fault)
     numpys, dtype = call.numpys, request.dtype  # a program must not keep the call's arrays alive
-    guarded = len(steps) > 1 and request.as_one_loop and call.mode != "reproducible"
+    guarded = len(steps) > 1 and request.as_one_loop and not request.is_promised
     to_scalar = call.scalars and not request.network.output
 
     def run(given: Sequence[Any], target: Any) -> Any:
@@ -141,6 +141,10 @@ def _on_host(
         return program(given, target)[()] if to_scalar else program(given, target)
 
     return run if guarded or to_scalar else program
+
+
+def _is_path(optimize: Any) -> bool:
+    return isinstance(optimize, list | tuple) and len(optimize) > 0 and optimize[0] == "einsum_path"
 
 
 def _request(call: _Call, arrays: Sequence[Any], out: Any) -> Request | _Refusal:
@@ -156,7 +160,7 @@ def _request(call: _Call, arrays: Sequence[Any], out: Any) -> Request | _Refusal
     out_type = None if out is None else out.dtype
     stored, asked, casting = [x.dtype for x in arrays], keywords["dtype"], keywords["casting"]
     # Where numpy must not compute, operands of any type are converted.
-    converts = call.mode == "reproducible" and not any(map(on_device, (*arrays, out)))
+    converts = _options.promises_bits(call.mode) and not any(map(on_device, (*arrays, out)))
     dtype = common_type(stored, out_type, asked, casting, converts)
     if dtype is None:
         if any(np.dtype("O") == x for x in ([*stored, out_type] if asked is None else [asked])):
@@ -171,6 +175,10 @@ def _request(call: _Call, arrays: Sequence[Any], out: Any) -> Request | _Refusal
     optimize = False if keywords["optimize"] is None else keywords["optimize"]
     order = "K" if keywords["order"] is None and optimize is False else keywords["order"]
     as_one_loop = call.for_numpy or optimize is False
+    if call.mode == "batch_invariant" and len(arrays) > 2 and not _is_path(optimize):
+        if not isinstance(optimize, bool):
+            return _Refusal(f"optimize={optimize!r} would order the steps by their sizes", False)
+        optimize = False  # from left to right, whatever the size of the batch
     request = Request(network, sizes, dtype, order, optimize, call.mode, call.threads, as_one_loop)
     if out is not None and tuple(out.shape) != request.shape(network.output):
         shape = request.shape(network.output)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from ..._base._dtypes import DType
+from ..._base._options import promises_bits
 from ..._base._problem import Mode, Shape
 from ._network import Labels, Network
 
@@ -31,6 +32,10 @@ class Request(NamedTuple):
 
     def shape(self, labels: Labels) -> Shape:
         return tuple(self.sizes[label] for label in labels)
+
+    @property
+    def is_promised(self) -> bool:
+        return promises_bits(self.mode)
 
     @property
     def between(self) -> DType:

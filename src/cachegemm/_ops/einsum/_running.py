@@ -87,8 +87,7 @@ def _by_kernels(
     request: Request, inputs: Sequence[_Tensor], out: _Tensor, adds: bool
 ) -> Compute | None:
     """Return None for a step that is no product, unless its bits are promised."""
-    promised = request.mode == "reproducible"
-    if len(inputs) == 1 and promised:
+    if len(inputs) == 1 and request.is_promised:
         one = np.ones((), inputs[0].dtype)
         contraction = _contraction(request, inputs[0], _tensor((), one), out)
         multiply = prepare(contraction, request.threads or 0, adds)
@@ -96,7 +95,7 @@ def _by_kernels(
     if len(inputs) != 2:
         return None
     contraction = _contraction(request, inputs[0], inputs[1], out)
-    if _is_elementwise(contraction) and not promised:
+    if _is_elementwise(contraction) and not request.is_promised:
         return None
     return prepare(contraction, request.threads or 0, adds)
 
@@ -141,13 +140,12 @@ def _narrowed(request: Request, operands: Sequence[Array]) -> list[int]:
 def steps_for(request: Request, operands: Sequence[Array]) -> list[Step] | None:
     """Return None if `optimize` is at fault."""
     terms = [tuple(x) for x in map(strides_by_label, request.network.inputs, operands)]
-    pairs = request.mode == "reproducible"
-    return steps_of(terms, request.output, request.sizes, request.optimize, pairs)
+    return steps_of(terms, request.output, request.sizes, request.optimize, request.is_promised)
 
 
 def _gains_nothing(request: Request, steps: Sequence[Step], arrays: Sequence[Array]) -> bool:
     """Tell whether numpy's one loop is as fast, and keeps every promise."""
-    if request.mode == "reproducible" or is_half(request.dtype):
+    if request.is_promised or is_half(request.dtype):
         return False
     if len(steps) > 1:
         return math.prod(request.sizes.values()) <= _TINY_WORK

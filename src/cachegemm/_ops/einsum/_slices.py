@@ -62,7 +62,7 @@ class _Costs:
 
 def _units(request: Request, last_loop: set[int]) -> dict[int, int]:
     """Return the labels that may be cut, each with what its slices have to be a multiple of."""
-    if request.mode != "reproducible":
+    if not request.is_promised:
         return dict.fromkeys(request.sizes, 1)
     # The bits stay only if the last step's sum is cut along its slowest label, between two runs.
     slowest = [x for x in request.network.summed if x in last_loop][:1]

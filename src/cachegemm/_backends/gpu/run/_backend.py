@@ -77,7 +77,7 @@ def _arithmetic(problem: Problem, k: int) -> tuple[Types, str]:
     """Return the types and the mode to compute in. Exact sums need no mode, and few bits."""
     types = problem.types
     if types.sum.kind in "fc":
-        return types, problem.mode
+        return types, "reproducible" if problem.mode == "batch_invariant" else problem.mode
     narrow = types.a.itemsize == types.b.itemsize == 1 and k <= SLICE
     return types._replace(sum=_INT32) if narrow and types.sum.kind != "b" else types, "standard"
 
