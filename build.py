@@ -34,6 +34,7 @@ HEADERS = [
         "core/quantised.h",
         "core/problem.h",
         "core/rules.h",
+        "distances/distances.h",
         "search/search.h",
         "machine/machine.h",
         "kernels/catalogue.h",

@@ -119,4 +119,8 @@ CG_INLINE cg_type cg_signed_of(cg_type type) {
     return (cg_type)CG_TRAITS[type].signless;
 }
 
+CG_INLINE bool cg_is_distance(cg_operation operation) {
+    return operation != CG_SUM_OF_PRODUCTS && operation != CG_ANY_PRODUCT;
+}
+
 #endif

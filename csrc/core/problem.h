@@ -78,6 +78,8 @@ typedef struct {
      * read nor written. A triangle has float or complex sums, and no stack. */
     cg_triangle triangle;
     cg_operation operation; /* what "a b" stands for */
+    /* In a mode that promises bits: a CPU without a fused multiply-add need not emulate one. */
+    bool may_round_twice;
 } cg_problem;
 
 #endif

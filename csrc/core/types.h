@@ -29,6 +29,12 @@ typedef enum {
 typedef enum {
     CG_SUM_OF_PRODUCTS,
     CG_ANY_PRODUCT, /* 1 if any product is not zero; it serves a sum of products into bools too */
+    /* The distances. All but the last are made in F32 or F64. */
+    CG_SQUARED_DIFFERENCES,
+    CG_ABSOLUTE_DIFFERENCES,
+    CG_LARGEST_DIFFERENCE, /* passes over NaN; alpha has to be 1, and beta 0 or 1 */
+    CG_UNEQUAL_ELEMENTS,   /* their number; NaN equals nothing */
+    CG_UNEQUAL_BITS,       /* their number, in I32 words */
 } cg_operation;
 
 #endif

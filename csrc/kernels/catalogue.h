@@ -7,9 +7,10 @@
 typedef struct {
     char name[40]; /* like f32_avx2_6x16 */
     const char *isa;
+    bool distance; /* its operation is one, and no product */
     cg_type sum, a_type, b_type;
     int mr, nr, b_group;
-    bool general;       /* it takes any operands; the others come last */
+    bool general;       /* it multiplies any operands; the others come last */
     int quantised_bits; /* of the b that it reads, or 0 */
     bool available;     /* on this CPU */
 } cg_kernel_info;

@@ -46,6 +46,7 @@ typedef struct cg_loops {
                                    bool each, ptrdiff_t count);
     void (*add[CG_TYPE_COUNT])(void *restrict total, const void *x, ptrdiff_t count);
     const struct cg_additions *additions[CG_TYPE_COUNT];
+    const struct cg_distance_loops *distances[CG_TYPE_COUNT];
     void (*activate[CG_ACTIVATION_COUNT][CG_TYPE_COUNT])(void *total, ptrdiff_t count);
     /* A bound on |x| that is at most twice too large; infinity where there is a NaN. For
      * bfloat16 it is one on 1 / |x| over all but the zeros, and infinity where there is a denormal.

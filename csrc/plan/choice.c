@@ -51,7 +51,7 @@ CG_INLINE cg_needs needs_of(cg_use use, const cg_problem *p, cg_bounds bounds, b
     cg_needs needs = {.use = use,
                       .operation = p->operation,
                       .sum = p->sum,
-                      .fused = cg_promises_bits(p->mode),
+                      .fused = cg_promises_bits(p->mode) && !p->may_round_twice,
                       .problem = p,
                       .bounds = bounds};
     if (!cg_is_integer(p->sum))

@@ -4,9 +4,7 @@
 
 #include <stdint.h>
 
-#include "core/problem.h"
-
-typedef enum { CG_EUCLIDEAN, CG_COSINE, CG_DOT } cg_metric;
+#include "distances/distances.h"
 
 /* For each of m queries, the k best of n points. All sizes are at least 1, k is at most n, and the
  * types are real. */

@@ -7,11 +7,15 @@
  *   X_madd(a, b, sum, part)    one step of a chain
  *   X_join(first, last)        the sums, from the X_parts chains that hold them
  *   X_fold(alpha, s, total)    total + alpha * s
- * and the constants that DESCRIBE lists. */
+ * and the constants that DESCRIBE_OPERATION lists. */
 #ifndef CG_ARITHMETIC_H
 #define CG_ARITHMETIC_H
 
-#define DESCRIBE(x, vec, lane, a_type, b_type, sum, word, group, parts, input_bits)                \
+#define DESCRIBE(x, vec, lane, a_type, ...)                                                        \
+    DESCRIBE_OPERATION(x, (a_type) == CG_BOOL ? CG_ANY_PRODUCT : CG_SUM_OF_PRODUCTS, vec, lane,    \
+                       a_type, __VA_ARGS__)
+#define DESCRIBE_OPERATION(x, operation, vec, lane, a_type, b_type, sum, word, group, parts,       \
+                           input_bits)                                                             \
     _Static_assert(((group) & ((group) - 1)) == 0, "a group is a power of two");                   \
     _Static_assert((group) == 1 || (word) == 4, "the packer groups into words of 4 bytes");        \
     _Static_assert((word) == 4 || (word) == 8 || (word) == 16, "a word is whole 4-byte lanes");    \
@@ -20,6 +24,7 @@
     typedef any_##vec x##_any_vec;                                                                 \
     typedef any_##lane x##_lane;                                                                   \
     enum {                                                                                         \
+        x##_operation = (operation),                                                               \
         x##_a_type = (a_type),                                                                     \
         x##_b_type = (b_type),                                                                     \
         x##_sum = (sum),                                                                           \

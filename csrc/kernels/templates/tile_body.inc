@@ -76,10 +76,9 @@ _Static_assert((int)CG_LONE_VECTORS <= (int)MAX_PANELS, "a tile's sums have room
 /* The part of a descriptor that follows from the arithmetic and the shape. */
 #define TILE_DESCRIPTOR                                                                            \
     .variant = VARIANT, .isa = &ISA, .features = FEATURES, .a.type = (cg_type)X(a_type),           \
-    .operation = (cg_type)X(a_type) == CG_BOOL ? CG_ANY_PRODUCT : CG_SUM_OF_PRODUCTS,              \
-    .sum = (cg_type)X(sum), .input_bits = X(input_bits), .fused = FUSED, .group = X(group),        \
-    .word = X(word), .lanes = LANES, .parts = X(parts), .mr = ROWS, .nr = NR,                      \
-    .forms[CG_FORM_TILE] = K(tiles), .loops = &LOOPS
+    .operation = (cg_operation)X(operation), .sum = (cg_type)X(sum), .input_bits = X(input_bits),  \
+    .fused = FUSED, .group = X(group), .word = X(word), .lanes = LANES, .parts = X(parts),         \
+    .mr = ROWS, .nr = NR, .forms[CG_FORM_TILE] = K(tiles), .loops = &LOOPS
 
 enum { UNROLL = CG_SHORTEST_TICK };
 _Static_assert((UNROLL & (UNROLL - 1)) == 0, "steps are rounded to it with a mask");

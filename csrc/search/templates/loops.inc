@@ -43,7 +43,8 @@ SQUARES(i8, f32, CG_I8)
 #define LOOPS_FOR(real)                                                                            \
     .bound_points = bound_points_##real, .find_hits = find_hits_##real, .assure = assure_##real,   \
     .place = place_##real, .shift = shift_##real,                                                  \
-    .score = {euclidean_##real, cosine_##real, dot_##real}
+    .score = {                                                                                     \
+        [CG_EUCLIDEAN] = euclidean_##real, [CG_COSINE] = cosine_##real, [CG_DOT] = dot_##real}
 
 const cg_search_loops SEARCH_LOOPS[2] = {
     {LOOPS_FOR(f32), .squares = {[CG_F32] = squares_of_f32, NARROW_SQUARES}},

@@ -160,7 +160,26 @@ class Contraction(NamedTuple):
     mode: Mode
 
 
-METRICS = ("euclidean", "cosine", "dot")  # in the order of cg_metric
+BIT_METRICS = ("bit_hamming", "bit_jaccard")  # on rows of numpy.packbits
+DISTANCES = (
+    *("euclidean", "sqeuclidean", "cityblock", "chebyshev"),
+    *("cosine", "correlation", "hamming", "jaccard"),
+    *BIT_METRICS,
+)
+METRICS = (*DISTANCES, "dot")  # in the order of cg_metric
+
+
+class Distances(NamedTuple):
+    """The distances from each row of `x` to each of `y`, with every argument checked.
+
+    Without `y` they are those between the rows of `x`, each pair once. `out` is contiguous,
+    aligned, native and apart from both.
+    """
+
+    x: Array
+    y: Array | None
+    metric: str
+    out: Array
 
 
 class Search(NamedTuple):

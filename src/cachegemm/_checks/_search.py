@@ -9,12 +9,12 @@ import numpy as np
 from .._base import _dtypes, _options
 from .._base._dtypes import DType, Kind
 from .._base._placement import is_instance, on_device
-from .._base._problem import METRICS, PackedStorage, Search
+from .._base._problem import PackedStorage, Search
 from . import _foreign, _labels
 
 
 def build_search(queries: Any, points: Any, k: Any, metric: Any) -> Search:
-    name = _options.choice(metric, METRICS, "metric")
+    name = _options.choice(metric, ("euclidean", "cosine", "dot"), "metric")
     count = _options.whole_number(k, "k")
     axes = _labels.axes_of(points, isinstance(points, PackedStorage))
     if not isinstance(queries, PackedStorage):
