@@ -11,7 +11,8 @@ from .cases import GROUPS
 from .gpu import tables as gpu
 from .records import ROOT, Machine
 
-README, PERFORMANCE = ROOT / "README.md", ROOT / "docs" / "performance.md"
+README = ROOT / "README.md"
+PERFORMANCE = [ROOT / "docs" / x for x in ("performance.md", "gpu-performance.md")]
 CHART = ROOT / "docs" / "speed.png"
 SECTION = re.compile(r"(<!-- ([\w-]+):start -->\n).*?(<!-- \2:end -->)", re.DOTALL)
 
@@ -28,7 +29,7 @@ def _plain_remarks(found: report.Records) -> Iterable[str]:
 
 
 def sections() -> dict[str, tuple[list[str], Layout]]:
-    """Return the records that each section of the performance page shows, and its layout."""
+    """Return the records that each section of the performance pages shows, and its layout."""
     singles = {"limits": report.limits, "programs": report.programs}
     singles |= {"torch-programs": report.programs, "dask": report.dask, **gpu.LAYOUTS}
     return {
@@ -62,7 +63,7 @@ def text(page: Path) -> str:
 
 
 def write_tables() -> None:
-    for page in README, PERFORMANCE:
+    for page in README, *PERFORMANCE:
         page.write_text(text(page), "utf-8")
 
 

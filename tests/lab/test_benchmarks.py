@@ -67,7 +67,7 @@ def test_rows_have_distinct_names():
         assert len(names) == len(group.cases)
 
 
-@pytest.mark.parametrize("page", [pages.README, pages.PERFORMANCE], ids=lambda x: x.name)
+@pytest.mark.parametrize("page", [pages.README, *pages.PERFORMANCE], ids=lambda x: x.name)
 def test_the_docs_agree_with_the_records(page):
     assert "| --- |" in page.read_text("utf-8")
     assert page.read_text("utf-8") == pages.text(page), "run python -m bench.pages"
@@ -79,13 +79,18 @@ def test_the_chart_agrees_with_the_records():
     assert drawn == headlines.caption(records.machines()[headlines.MACHINE])
 
 
-def test_the_page_has_every_section_and_the_headings_that_others_link_to():
-    text = pages.PERFORMANCE.read_text("utf-8")
+def test_the_pages_have_every_section():
+    text = "".join(x.read_text("utf-8") for x in pages.PERFORMANCE)
     assert {x[2] for x in pages.SECTION.finditer(text)} == pages.sections().keys()
+
+
+@pytest.mark.parametrize("page", pages.PERFORMANCE, ids=lambda x: x.name)
+def test_a_page_has_the_headings_that_others_link_to(page):
+    text = page.read_text("utf-8")
     headings = re.findall("^#+ (.*)", text, re.MULTILINE)
     anchors = {re.sub(r"[^\w -]", "", x).lower().replace(" ", "-") for x in headings}
     manual = "".join(x.read_text("utf-8") for x in [pages.README, *pages.CHART.parent.glob("*.md")])
-    links = re.findall(r"performance\.md#([\w-]+)", manual) + re.findall(r"\(#([\w-]+)", text)
+    links = re.findall(rf"[(/]{page.name}#([\w-]+)", manual) + re.findall(r"\(#([\w-]+)", text)
     assert set(links) <= anchors
 
 
