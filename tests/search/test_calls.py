@@ -62,7 +62,7 @@ def test_a_packed_is_a_snapshot_and_still_pickles_after_a_search():
         ({"k": 2.0}, TypeError, "k must be an integer"),
         ({"k": True}, TypeError, "k must be an integer"),
         ({"points": np.ones((0, 3))}, ValueError, "number of points, 0"),
-        ({"metric": "l1"}, ValueError, "metric must be one of 'euclidean', 'cosine', 'dot'"),
+        ({"metric": "l1"}, ValueError, "metric must be one of 'euclidean', .*'dot', not 'l1'"),
         ({"threads": 0}, ValueError, "threads must be"),
         ({"queries": np.ones(4)}, ValueError, "queries have 4 values each, and points 3"),
         ({"points": cachegemm.pack(POINTS)}, ValueError, "trans_b=True"),

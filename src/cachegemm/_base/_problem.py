@@ -182,15 +182,38 @@ class Distances(NamedTuple):
     out: Array
 
 
+def rows_and_width(points: Any) -> tuple[int, int]:
+    """Return how many points a matrix holds, and their width. A packed one has them in columns."""
+    rows, columns = points.shape
+    return (columns, rows) if isinstance(points, PackedStorage) else (rows, columns)
+
+
 class Search(NamedTuple):
     """Each query's `k` best points, with every argument checked.
 
-    `queries` has shape `(d,)` or `(m, d)`. `points` is a numpy array of shape `(n, d)`, or a
-    `PackedStorage` on the CPU of shape `(d, n)`. Both are real, and `k` is from 1 to `n`.
+    `queries` has shape `(d,)` or `(m, d)`. With None, each point is a query, and no answer to
+    itself. The `n` points are numbered through the `parts`, each an array of shape `(rows, d)` or
+    a `PackedStorage` of shape `(d, rows)`. All are real, and no part is empty.
+
+    A point counts only if `where` is true for it, and its float64 distance is at most `radius`
+    (for "dot", at least). With either, places may be left over, for the index -1 and `worst`.
     """
 
-    queries: Array
-    points: Any
+    queries: Any
+    parts: tuple[Any, ...]
+    n: int
+    d: int
     k: int
     metric: str
     distance_type: DType
+    where: Any = None
+    radius: float | None = None
+
+    @property
+    def shape(self) -> Shape:
+        """That of both results."""
+        return (self.n, self.k) if self.queries is None else (*self.queries.shape[:-1], self.k)
+
+    @property
+    def worst(self) -> float:
+        return -np.inf if self.metric == "dot" else np.inf

@@ -101,6 +101,17 @@ def by_columns(value: Any, matrix: Axes, argument: str, other: str, trans: Any =
     return _reordered(value, -2 if swapped else -1, own[-1], matrix[-1], argument, other)
 
 
+def check_columns(packed: PackedStorage, matrix: Axes, argument: str, other: str) -> None:
+    """Raise if `by_columns` would have to reorder the points of a `Packed`, which cannot be done."""
+    own, wanted = (axes_of(packed, True) or (_BARE,))[-1].labels, (matrix or (_BARE,))[-1].labels
+    if own is None or wanted is None or len(own) != len(wanted):
+        return
+    if _order(own, wanted, argument, other) is not None:
+        raise ValueError(
+            f"{argument} has the column labels of {other} in another order; align them, then pack"
+        )
+
+
 def _bare(value: Any, argument: str) -> Axes:
     shape = value.shape if hasattr(value, "shape") else as_array(value, argument).shape
     return (_BARE,) * len(shape)

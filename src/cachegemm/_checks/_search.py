@@ -2,54 +2,159 @@
 
 from __future__ import annotations
 
+import math
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from .._base import _dtypes, _options
 from .._base._dtypes import DType, Kind
+from .._base._packed import unwrap
 from .._base._placement import is_instance, on_device
-from .._base._problem import PackedStorage, Search
-from . import _foreign, _labels
+from .._base._problem import METRICS, PackedStorage, Search, rows_and_width
+from . import _foreign, _labels, _metrics, _vectors
 
 
-def build_search(queries: Any, points: Any, k: Any, metric: Any) -> Search:
-    name = _options.choice(metric, ("euclidean", "cosine", "dot"), "metric")
+def build_search(
+    queries: Any, points: Any, k: Any, metric: Any, where: Any = None, radius: Any = None
+) -> Search:
+    name = _options.choice(metric, METRICS, "metric")
     count = _options.whole_number(k, "k")
-    axes = _labels.axes_of(points, isinstance(points, PackedStorage))
-    if not isinstance(queries, PackedStorage):
-        queries = _labels.by_columns(queries, axes, "queries", "points")
-    queries, points = _real_array(queries, "queries"), _real_array(points, "points")
-    if isinstance(queries, PackedStorage):
+    if where is not None:
+        where = _labels.like(where, _rows_of(points), "where", "points")
+    parts, axes = _read_store(points, name)
+    n, d = sum(rows_and_width(x)[0] for x in parts), rows_and_width(parts[0])[1]
+    if queries is not None:
+        queries = _read_queries(queries, axes, parts[0], name)
+    most = n if queries is not None else max(n - 1, 0)
+    if where is None and radius is None and not 1 <= count <= most:
+        points = "points" if queries is not None else "other points"
+        raise ValueError(f"k must be from 1 to the number of {points}, {most}, not {count}")
+    if count < 1:
+        raise ValueError(f"k must be at least 1, not {count}")
+    result = _distance_type(*(x.dtype for x in (queries, *parts) if x is not None))
+    return Search(
+        queries,
+        tuple(x for x in parts if rows_and_width(x)[0]),
+        n,
+        d,
+        count,
+        name,
+        result,
+        None if where is None else _read_mask(where, n),
+        None if radius is None else _read_radius(radius, name, result),
+    )
+
+
+def _rows_of(points: Any) -> _labels.Axes:
+    axes = _labels.axes_of(points)
+    return axes[1:] if isinstance(unwrap(points), PackedStorage) else axes[:1]
+
+
+def _read_store(points: Any, metric: str) -> tuple[list[Any], _labels.Axes]:
+    """Return the parts, with their columns in the order of the first that has labels; and those."""
+    given = _vectors.parts_of(points)
+    parts: list[Any] = []
+    axes: _labels.Axes = ()
+    for i, value in enumerate(given or [points]):
+        argument = f"points[{i}]" if given else "points"
+        part = _vectors.stacked(unwrap(value), argument)
+        packed = isinstance(part, PackedStorage)
+        if packed:
+            _labels.check_columns(part, axes, argument, "an earlier part")
+        else:
+            part = _labels.by_columns(part, axes, argument, "an earlier part")
+        axes = axes or _labels.axes_of(part, packed)
+        parts.append(part := _real_array(part, argument))
+        if len(part.shape) != 2:
+            raise ValueError(f"{argument} must have shape (n, d), not {part.shape}")
+        d, first = rows_and_width(part)[1], rows_and_width(parts[0])[1]
+        if d != first:
+            raise ValueError(
+                f"the widths differ: the points of {argument} have {d} values each, "
+                f"and those of points[0] {first}{_hint(part) or _hint(parts[0])}"
+            )
+        _metrics.check_points(metric, part, d, argument)
+    return parts, axes
+
+
+def _read_queries(value: Any, axes: _labels.Axes, part: Any, metric: str) -> Any:
+    if isinstance(unwrap(value), PackedStorage):
         raise TypeError("queries is a Packed, but only points may be one")
-    if queries.ndim not in (1, 2):
+    value = _labels.by_columns(_vectors.stacked(value, "queries"), axes, "queries", "points")
+    queries, d = _real_array(value, "queries"), rows_and_width(part)[1]
+    if len(queries.shape) not in (1, 2):
         raise ValueError(f"queries must have shape (d,) or (m, d), not {queries.shape}")
-    if len(points.shape) != 2:
-        raise ValueError(f"points must have shape (n, d), not {points.shape}")
-    packed = isinstance(points, PackedStorage)
-    n, d = points.shape[::-1] if packed else points.shape
     if queries.shape[-1] != d:
         raise ValueError(
             f"the widths differ: queries have {queries.shape[-1]} values each, and points {d}"
-            + ("; rows of points are packed with pack(points, trans_b=True)" if packed else "")
+            + _hint(part)
         )
-    if not 1 <= count <= n:
-        raise ValueError(f"k must be from 1 to the number of points, {n}, not {count}")
-    return Search(queries, points, count, name, _distance_type(queries.dtype, points.dtype))
+    _metrics.check_points(metric, queries, d, "queries")
+    return queries
 
 
-def _real_array(value: Any, argument: str) -> Any:
+def _hint(part: Any) -> str:
+    packed = isinstance(part, PackedStorage)
+    return "; rows of points are packed with pack(points, trans_b=True)" if packed else ""
+
+
+def _on_host(value: Any, argument: str) -> Any:
     if is_instance(value, "dask.array", "Array"):
         raise TypeError(f"{argument} is a dask array; compute it, or search block by block")
     array = _foreign.as_array(value, argument)
     if on_device(array):
         raise TypeError(f"{argument} lives on a device, but nearest runs on the CPU; copy it back")
+    return array
+
+
+def _real_array(value: Any, argument: str) -> Any:
+    array = _on_host(value, argument)
     if array.dtype.name not in _dtypes.KINDS or array.dtype.kind == "c":
         raise TypeError(
             f"{argument} has type {array.dtype}, but nearest takes real numbers: "
             "bool, integers, float16, bfloat16, float32 or float64"
         )
     return array
+
+
+def _read_mask(value: Any, n: int) -> Any:
+    mask = _on_host(value, "where")
+    if mask.dtype != np.bool_:
+        raise TypeError(
+            f"where has type {mask.dtype}, but must be a mask of bools with no missing values; "
+            "for indices, use numpy.isin(numpy.arange(n), indices)"
+        )
+    if tuple(mask.shape) != (n,):
+        raise ValueError(f"where must have shape ({n},), one bool for each point, not {mask.shape}")
+    return mask
+
+
+def _read_radius(value: Any, metric: str, result: DType) -> float:
+    is_array = getattr(value, "ndim", None) == 0 and hasattr(value, "item")
+    number = value.item() if is_array else value
+    if isinstance(number, bool) or not isinstance(number, Real):
+        raise TypeError(f"radius must be one real number, not {value!r}")
+    radius = float(number)
+    if math.isnan(radius):
+        raise ValueError("radius is NaN, which no distance is within")
+    if result == np.float64:
+        return radius
+    return -_before_rounding(-radius) if metric == "dot" else _before_rounding(radius)
+
+
+def _before_rounding(radius: float) -> float:
+    """Take in all that rounds to a float32 within the radius, so that a result can serve as one."""
+    with np.errstate(all="ignore"):
+        within = np.float32(radius)
+        if float(within) > radius:
+            within = np.nextafter(within, np.float32(-np.inf))
+        middle = (float(within) + float(np.nextafter(within, np.float32(np.inf)))) / 2
+        if not math.isfinite(middle):
+            return radius
+        rounds_down = np.float32(middle) == within
+    return max(radius, middle if rounds_down else math.nextafter(middle, -math.inf))
 
 
 def _distance_type(*types: DType) -> DType:

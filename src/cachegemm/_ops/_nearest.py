@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 from .. import _checks
 from .._backends import cpu
 from .._base._dtypes import Array
-from .._base._packed import unwrap
 from .._machine import _native
 from ._packed import Packed
 
@@ -41,5 +40,5 @@ def nearest(
         Distances in float64 if either input is, or if both are integers, and else in float32; and
         indices in int64.
     """
-    search = _checks.build_search(unwrap(queries), unwrap(points), k, metric)
+    search = _checks.build_search(queries, points, k, metric)
     return cpu.find_nearest(search, cpu.thread_count(threads))

@@ -26,8 +26,11 @@ _squares: WeakKeyDictionary[PackedStorage, Array] = WeakKeyDictionary()
 
 def find_nearest(search: Search, threads: int, memory: int = 0) -> tuple[Array, Array]:
     """Return distances and indices. `memory` replaces the usual bytes for candidates."""
-    queries, points = search.queries, search.points
-    shape = (*queries.shape[:-1], search.k)
+    if search.metric not in ("euclidean", "cosine", "dot"):
+        raise ValueError(f"metric must be one of 'euclidean', 'cosine', 'dot', not {search.metric}")
+    if search.queries is None or len(search.parts) != 1:
+        raise ValueError("queries and points must each be one matrix")
+    queries, (points,), shape = search.queries, search.parts, search.shape
     distances, indices = np.empty(shape, search.distance_type), np.empty(shape, np.int64)
     if not indices.size:
         return distances, indices

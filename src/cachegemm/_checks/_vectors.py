@@ -1,0 +1,58 @@
+"""Recognises the ways to hold many vectors that are not one matrix: parts, and table columns."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from .._base._packed import PackedBase
+from .._base._placement import is_instance
+from ._foreign import as_array
+
+
+def parts_of(value: Any) -> list[Any]:
+    """Return the items of a list of matrices. A list of rows is one matrix, and gives none."""
+    if isinstance(value, list | tuple) and value and _is_matrix(value[0]):
+        return list(value)
+    return []
+
+
+def _is_matrix(value: Any) -> bool:
+    if isinstance(value, list | tuple):
+        return bool(value) and _is_vector(value[0])
+    if isinstance(value, PackedBase) or getattr(value, "ndim", 0) > 1:
+        return True
+    return _is_column(value) and len(value) > 0 and _is_vector(np.asarray(value[:1])[0])
+
+
+def _is_vector(value: Any) -> bool:
+    return isinstance(value, list | tuple) or getattr(value, "ndim", 0) > 0
+
+
+def _is_column(value: Any) -> bool:
+    """Tell whether it has one axis, of Python objects or of Arrow's lists."""
+    is_array = isinstance(value, np.ndarray) and not is_instance(value, "numpy.ma", "MaskedArray")
+    if not (is_array or is_instance(value, "pandas", "Series")):
+        return is_instance(value, "pandas.api.extensions", "ExtensionArray") and (
+            value.dtype.kind == "O"
+        )
+    return bool(value.ndim == 1 and value.dtype.kind == "O")
+
+
+def stacked(value: Any, argument: str) -> Any:
+    """Copy a column whose items are vectors into a matrix. Return anything else as it is."""
+    if not _is_column(value):
+        return value
+    rows = np.asarray(value)
+    if not any(map(_is_vector, rows)):
+        return value
+    for i, row in enumerate(rows):
+        if not _is_vector(row):
+            raise ValueError(f"{argument} is a column of vectors, but its row {i} is {row!r}")
+        if len(row) != len(rows[0]):
+            raise ValueError(
+                f"the widths differ: row {i} of {argument} has {len(row)} values, "
+                f"and row 0 has {len(rows[0])}"
+            )
+    return as_array(rows.tolist(), argument)
