@@ -5,6 +5,7 @@
 
 #include "core/problem.h"
 
+struct cg_kernel;
 struct cg_plan;
 
 /* Takes rows by cols of the product from (i, j) on. The product is never transposed, its k is never
@@ -15,6 +16,9 @@ typedef void cg_take_fn(struct cg_consumer *consumer, const struct cg_plan *plan
 typedef struct cg_consumer {
     cg_take_fn *take;
     ptrdiff_t reread_bytes; /* it reads a's rows again, so a chunk of them should be no larger */
+    /* If not NULL, the kernel to take. The consumer knows more of the values than the planner does,
+     * or needs less precision. One that cannot pack b serves only where b lies in its panels. */
+    const struct cg_kernel *kernel;
 } cg_consumer;
 
 #endif

@@ -3,6 +3,8 @@
 
 #include <math.h>
 
+#include "core/consumer.h"
+
 static double type_bound(cg_type type) {
     const int bits = 8 * (int)cg_size_of(type) - (cg_signed_of(type) == type);
     if (!cg_is_integer(type))
@@ -77,6 +79,9 @@ static bool is_preferred(const cg_kernel *kernel, cg_type sum, const cg_machine 
 
 const cg_kernel *cg_choose_kernel(const cg_problem *p, cg_bounds bounds, bool small,
                                   const cg_machine *machine) {
+    const cg_kernel *own = p->consumer ? p->consumer->kernel : NULL;
+    if (own && (own->to_panels || cg_is_prepacked(&p->b, own)))
+        return own;
     cg_needs needs = needs_of(CG_GENERAL, p, bounds, small, machine);
     const cg_kernel *general = cg_find_kernel(machine, &needs);
     if (small)

@@ -38,7 +38,7 @@ ptrdiff_t cg_lay_out_selection(cg_selection *s, char *memory, const cg_search *s
     const ptrdiff_t width = padded(search->d), queries = plan->queries;
     const size_t real = sizeof(double);
     ptrdiff_t used = 0;
-    *s = (cg_selection){.consumer = {cg_select, plan->reread}, .isa = isa};
+    *s = (cg_selection){.consumer = {cg_select, plan->reread, NULL}, .isa = isa};
     s->collector.reranker = cg_make_reranker(search, isa, carve(memory, &used, width, real));
     s->states = carve(memory, &used, queries, sizeof(cg_query_state));
     s->centre = carve(memory, &used, width, real);
