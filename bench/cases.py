@@ -141,6 +141,11 @@ _INT8 = [
     *_cubes(1024, types=("int8",), result="int32"),
 ]
 _BFLOAT16 = _shapes(_LAYERS, ("bfloat16",), form="packed") + _cubes(1024, types=("bfloat16",))
+_UNPACKED = [
+    *_shapes([(m, 3072, 768) for m in (16, 128, 1024)], ("bfloat16",), trans="NT"),
+    *_shapes([(16, 3072, 768)], ("bfloat16",)),
+    *_shapes([(128, 128, 64)], ("bfloat16",), stacks=(96, 96)),
+]
 _QUANTISED = [Product(*x, "float32", "quantised", bits=bits) for bits in (4, 8) for x in _LAYERS]
 _FROM_C = [
     *_cubes(8, 16, 32, 64, 128, 256, 512, 2048, form="from C"),
@@ -183,6 +188,7 @@ GROUPS["half-float32"] = Group(
 _against_peers("from-c", _FROM_C, BLAS)
 _against_peers("int8", _INT8, ("torch", "onnxruntime"))
 _against_peers("bfloat16", _BFLOAT16, ("torch",))
+_against_peers("bfloat16-unpacked", _UNPACKED, ("torch",))
 _against_peers("quantised", _QUANTISED, ("onnxruntime", "numpy"))
 GROUPS["quantised-fast"] = Group(
     "onnxruntime",

@@ -31,7 +31,7 @@ static ptrdiff_t packed_step(const cg_plan *plan) {
 void cg_aim_a(const cg_plan *plan, cg_tiles *tiles, const cg_matrix *m, const char *packed) {
     tiles->a = packed ? packed : m->data;
     tiles->a_row = packed ? plan->blocks.a_stride : m->row_stride;
-    tiles->a_k = packed ? packed_step(plan) : m->col_stride;
+    tiles->a_k = packed ? packed_step(plan) : m->col_stride * (1 << plan->blocks.k_shift);
 }
 
 void cg_aim_b(const cg_plan *plan, cg_tiles *tiles, const cg_matrix *m, const char *packed) {

@@ -75,7 +75,7 @@ static ptrdiff_t choose_run(const facts *f, ptrdiff_t mr) {
     } else if (n <= kernel->nr && (cg_runs_along_rows(&p->a, p->m, p->k) || one_stream ||
                                    route->form == CG_FORM_TALL)) {
         longest = cg_min(f->limits->unreused_run, fits_l2) * kernel->group;
-    } else if (route->a == CG_IN_PLACE && p->a.col_stride != kernel->word) {
+    } else if (route->a == CG_IN_PLACE && p->a.col_stride * kernel->group != kernel->word) {
         /* With so few bytes in a step, a run that fits in L1 would be mostly its set-up. */
         const bool slim =
             cg_abs(p->a.col_stride) + n * kernel->word <= f->machine->arch->packing.dense_bytes;

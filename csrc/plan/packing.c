@@ -26,6 +26,12 @@ static bool holds_words(const cg_matrix *m, const cg_kernel *kernel, const cg_fo
     return kernel->group == 1 && cg_is_plain_format(format) && cg_holds(m, format->type);
 }
 
+/* The same for an a whose rows are whole groups of narrow elements. */
+static bool holds_groups(const cg_problem *p, const cg_kernel *kernel) {
+    return kernel->group > 1 && cg_is_plain_format(&kernel->a) && cg_holds(&p->a, kernel->a.type) &&
+           p->a.col_stride * kernel->group == kernel->word && p->k % kernel->group == 0;
+}
+
 /* Whether a walk with this stride spreads over most of L1's sets, and a block of it fits in L2. */
 static bool spreads(ptrdiff_t stride, const cg_packing_limits *limits) {
     return stride <= limits->dense_bytes ||
@@ -40,7 +46,8 @@ static bool a_can_stay(const cg_problem *p, const cg_kernel *kernel, const cg_ma
     const bool short_rows = p->n * kernel->word <= limits->row_bytes;
     if (p->m * cg_abs(p->a.row_stride) <= way && p->k * stride <= machine->l1.size / 2)
         return true;
-    if (stride == kernel->word) /* rows that fall in one set push each other out of L1 */
+    if (stride * kernel->group ==
+        kernel->word) /* rows that fall in one set push each other out of L1 */
         return p->n <= limits->few_panels * kernel->nr || (short_rows && p->a.row_stride % way);
     /* A strip now takes a line for every step, and L1 holds those only if they spread over it. */
     if (p->k <= machine->l1.ways || (p->k <= limits->short_strip && stride % limits->l1_period))
@@ -87,8 +94,9 @@ static void pack_for_tiles(cg_route *route, const cg_problem *p, const cg_machin
     const cg_kernel *kernel = route->kernel;
     const cg_packing_limits *limits = &machine->arch->packing;
     const cg_matrix *b = &p->b;
-    const bool a_ready = holds_words(&p->a, kernel, &kernel->a) &&
-                         (!kernel->panels_only || p->a.col_stride == kernel->word);
+    const bool a_ready = (holds_words(&p->a, kernel, &kernel->a) &&
+                          (!kernel->panels_only || p->a.col_stride == kernel->word)) ||
+                         (route->path == CG_BLOCKED && holds_groups(p, kernel));
     const bool b_ready =
         holds_words(b, kernel, &kernel->b) && !kernel->panels_only && b->col_stride == kernel->word;
     const bool prepacked = cg_is_prepacked(b, kernel);
@@ -103,7 +111,8 @@ static void pack_for_tiles(cg_route *route, const cg_problem *p, const cg_machin
             cg_runs_along_rows(b, p->k, p->n)) {
             route->path = CG_THIN;
             route->form = prepacked ? CG_FORM_TILE : CG_FORM_STREAM;
-            a_stays = prepacked || (p->m == 1 && p->a.col_stride == kernel->word);
+            a_stays =
+                kernel->group == 1 && (prepacked || (p->m == 1 && p->a.col_stride == kernel->word));
         } else {
             a_stays = a_can_stay(p, kernel, machine);
             b_stays &= b_is_near || is_brief(p, machine) || b_can_stay(p, kernel, few_rows, limits);

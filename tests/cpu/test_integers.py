@@ -90,3 +90,14 @@ def test_slices_that_are_added_to_a_large_result_take_the_epilogue_once(gram):
     assert_equal(gemm(a, b), sums)
     start, bias = small((m, m), "int64"), small((m,), "int64")
     assert_equal(gemm(a, b, start.copy(), alpha=3, beta=-2, bias=bias), 3 * sums - 2 * start + bias)
+
+
+@pytest.mark.parametrize("k", [64, 301, 1026, 40_000])
+@pytest.mark.parametrize("n", [17, 40])
+def test_rows_of_pairs_may_lie_at_any_distance(n, k):
+    rng = np.random.default_rng(k)
+    whole, b = (rng.integers(-(2**15), 2**15, x, np.int16) for x in ((70, k + 3), (k, n)))
+    for a in whole[:, :k], whole[::-2, 1 : k + 1], np.broadcast_to(whole[0, 3:], (70, k)):
+        expected = a.astype(np.int32) @ b.astype(np.int32)
+        assert np.array_equal(cachegemm.gemm(a, b, dtype=np.int32), expected)
+        assert np.array_equal(cachegemm.gemm(b.T, a.T, dtype=np.int32), expected.T)
