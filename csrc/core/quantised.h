@@ -7,20 +7,20 @@
  *
  * Byte i of a word is row i of its line. With 4 bits that is the byte's low half, and its high half
  * is row 4 + i. So a mask leaves four rows in a lane, as the integer instructions want them.
- * Zeros fill the last block of rows and the last panel. */
+ * Zeros fill the last block of rows, with the sides of all its groups, and the last panel. */
 #ifndef CG_CORE_QUANTISED_H
 #define CG_CORE_QUANTISED_H
 
 #include "core/types.h"
 
-/* The rows of a block, of which a group has a whole number, and the columns of a panel. */
-enum { CG_BLOCK = 32, CG_QUANTISED_COLS = 16 };
+/* The rows of a block, and the columns of a panel. A group is half a block, or whole blocks. */
+enum { CG_BLOCK = 32, CG_HALF_BLOCK = 16, CG_QUANTISED_COLS = 16 };
 
 typedef struct cg_quantised {
     const char *data;
     ptrdiff_t panel_stride;
     int bits, zero;
-    ptrdiff_t group_blocks, groups;
+    ptrdiff_t group_rows, groups;
     /* Scales and offsets are the sides: their type (F16 or F32), where in a panel they start, and
      * the bytes from one group's to the next. */
     cg_type side_type;

@@ -134,8 +134,8 @@ cachegemm_status cachegemm_pack(const cachegemm_matrix *b, cachegemm_type type,
                                 cachegemm_packed **packed);
 /* Stores the float32 matrix w[p][j] = fma(scale[p / group][j], q[p][j], offset[p / group][j]) in
  * 4 or 8 `bits` an element. q is k by n, and int8 or uint8; for 4 bits its values lie in -8 to 7
- * or 0 to 15. `group` is a multiple of 32, or 0 for whole columns. `scale` and `offset` are real,
- * and ceil(k / group) by n. `offset` may be NULL. See also CACHEGEMM_FAST. */
+ * or 0 to 15. `group` is 16, a multiple of 32, or 0 for whole columns. `scale` and `offset` are
+ * real, and ceil(k / group) by n. `offset` may be NULL. See also CACHEGEMM_FAST. */
 cachegemm_status cachegemm_pack_quantised(const cachegemm_matrix *q, int bits, ptrdiff_t group,
                                           const cachegemm_matrix *scale,
                                           const cachegemm_matrix *offset,

@@ -84,7 +84,7 @@ cachegemm_status cachegemm_pack_quantised(const cachegemm_matrix *q, int bits, p
         return CACHEGEMM_BAD_TYPE;
     if (!may_fit(q))
         return CACHEGEMM_NO_MEMORY;
-    if ((bits != 4 && bits != 8) || group < 0 || group % CG_BLOCK ||
+    if ((bits != 4 && bits != 8) || group < 0 || (group % CG_BLOCK && group != CG_HALF_BLOCK) ||
         (bits == 4 && !fits_in_four_bits(&integers, q->rows, q->cols)))
         return CACHEGEMM_BAD_QUANTISATION;
     cg_packed layout = {
@@ -92,7 +92,7 @@ cachegemm_status cachegemm_pack_quantised(const cachegemm_matrix *q, int bits, p
         .n = q->cols,
         .quantised = {.bits = bits,
                       .zero = integers.type == CG_I8 ? 1 << (bits - 1) : 0,
-                      .group_blocks = cg_ceil_div(group ? group : cg_max(q->rows, 1), CG_BLOCK),
+                      .group_rows = group ? group : cg_round_up(cg_max(q->rows, 1), CG_BLOCK),
                       .groups = group ? cg_ceil_div(q->rows, group) : 1,
                       .has_offsets = offset != NULL}};
     status = read_side(scale, &layout, &sides[0]);

@@ -319,7 +319,7 @@ const char *cachegemm_status_text(cachegemm_status status) {
         [CACHEGEMM_OVERLAP] = "the strides of out make two of its elements share memory",
         [CACHEGEMM_NOT_REPRODUCIBLE] = "the reproducible mode takes no activation but relu",
         [CACHEGEMM_BAD_QUANTISATION] =
-            "bits is not 4 or 8, group is no multiple of 32, or a value does not fit in the bits",
+            "bits is not 4 or 8, group is not 16 or a multiple of 32, or a value does not fit",
     };
     return (unsigned)status < sizeof texts / sizeof *texts ? texts[status] : "unknown status";
 }

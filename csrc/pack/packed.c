@@ -90,12 +90,20 @@ void cg_fill_packed(const cg_machine *machine, cg_packed *packed, cg_matrix from
         }
 }
 
-void cg_unpack(const cg_machine *machine, const cg_packed *packed, cg_matrix to) {
+void cg_unpack(const cg_machine *machine, const cg_packed *packed, cg_matrix to, ptrdiff_t top,
+               ptrdiff_t rows) {
     const ptrdiff_t width = packed->matrix.panel_cols ? packed->n : BAND;
-    for (ptrdiff_t i = 0; i < packed->k; i += BAND)
+    for (ptrdiff_t i = 0; i < rows; i += BAND)
         for (ptrdiff_t j = 0; j < packed->n; j += width)
-            cg_copy(machine->isa->loops, cg_from(to, i, j), cg_from(packed->matrix, i, j),
-                    cg_min(BAND, packed->k - i), cg_min(width, packed->n - j));
+            cg_copy(machine->isa->loops, cg_from(to, i, j), cg_from(packed->matrix, top + i, j),
+                    cg_min(BAND, rows - i), cg_min(width, packed->n - j));
+}
+
+void cg_unpack_columns(const cg_machine *machine, const cg_packed *packed, cg_matrix to,
+                       const ptrdiff_t *columns, ptrdiff_t count) {
+    for (ptrdiff_t j = 0; j < count && packed->k; j++)
+        cg_copy(machine->isa->loops, cg_from(to, 0, j), cg_from(packed->matrix, 0, columns[j]),
+                packed->k, 1);
 }
 
 void cg_lay_out_quantised(const cg_machine *machine, cg_packed *packed) {
@@ -103,8 +111,10 @@ void cg_lay_out_quantised(const cg_machine *machine, cg_packed *packed) {
     const ptrdiff_t row_bytes = CG_QUANTISED_COLS * q->bits / 8;
     q->sides = cg_round_up(packed->k, CG_BLOCK) * row_bytes;
     q->side_stride = CG_QUANTISED_COLS * cg_size_of(q->side_type) * (q->has_offsets ? 2 : 1);
-    q->panel_stride = cg_padded_bytes(
-        machine, cg_round_up(q->sides + cg_max(q->groups, 1) * q->side_stride, CG_LINE));
+    const ptrdiff_t groups =
+        cg_round_up(cg_max(q->groups, 1), cg_ceil_div(CG_BLOCK, q->group_rows));
+    q->panel_stride =
+        cg_padded_bytes(machine, cg_round_up(q->sides + groups * q->side_stride, CG_LINE));
     packed->matrix = (cg_matrix){.row_stride = row_bytes,
                                  .type = CG_F32,
                                  .panel_cols = CG_QUANTISED_COLS,

@@ -21,11 +21,15 @@ cg_packed cg_lay_out_panels(const cg_machine *machine, cg_type type, ptrdiff_t k
 /* Stores rows by cols of `from`, which is not scattered, from element (i, j) on. */
 void cg_fill_packed(const cg_machine *machine, cg_packed *packed, cg_matrix from, ptrdiff_t i,
                     ptrdiff_t j, ptrdiff_t rows, ptrdiff_t cols);
-/* Copies all of it to a plain matrix of the same type. */
-void cg_unpack(const cg_machine *machine, const cg_packed *packed, cg_matrix to);
+/* Copies `rows` rows, from row `top` on, to a plain matrix of the same type. */
+void cg_unpack(const cg_machine *machine, const cg_packed *packed, cg_matrix to, ptrdiff_t top,
+               ptrdiff_t rows);
+/* The same for `count` of its columns, which become those of `to`. */
+void cg_unpack_columns(const cg_machine *machine, const cg_packed *packed, cg_matrix to,
+                       const ptrdiff_t *columns, ptrdiff_t count);
 
 /* Lays out a quantised matrix. The caller has set k and n, and in `quantised` the fields that are
- * no places: bits, zero, group_blocks, groups, side_type and has_offsets. */
+ * no places: bits, zero, group_rows, groups, side_type and has_offsets. */
 void cg_lay_out_quantised(const cg_machine *machine, cg_packed *packed);
 /* Gives it `bytes` of zeros. It then points into itself, and may not be moved. */
 void cg_place_quantised(cg_packed *packed, char *memory);

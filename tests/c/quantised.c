@@ -32,8 +32,8 @@ static int *make_weights(uint64_t *seed, const cg_machine *machine, cg_packed *b
     cg_quantised *form = &b->quantised;
     form->bits = bits;
     form->zero = draw(seed, 2) ? 1 << (bits - 1) : 0;
-    form->group_blocks = 1 + (ptrdiff_t)draw(seed, 3);
-    form->groups = cg_ceil_div(b->k, form->group_blocks * CG_BLOCK);
+    form->group_rows = cg_max((ptrdiff_t)draw(seed, 4) * CG_BLOCK, CG_HALF_BLOCK);
+    form->groups = cg_ceil_div(b->k, form->group_rows);
     form->side_type = draw(seed, 2) ? CG_F16 : CG_F32;
     form->has_offsets = draw(seed, 2);
     cg_lay_out_quantised(machine, b);
@@ -44,7 +44,7 @@ static int *make_weights(uint64_t *seed, const cg_machine *machine, cg_packed *b
     uint8_t *bytes = zeros(b->k * b->n, 1);
     int *w = zeros(b->k * b->n, sizeof *w);
     for (ptrdiff_t i = 0; i < b->k * b->n; i++) {
-        const ptrdiff_t side = i / b->n / (form->group_blocks * CG_BLOCK) * b->n + i % b->n;
+        const ptrdiff_t side = i / b->n / form->group_rows * b->n + i % b->n;
         const int q = (int)draw(seed, 1U << bits) - form->zero;
         bytes[i] = (uint8_t)q;
         w[i] = (int)scales[side] * q + (int)offsets[side];

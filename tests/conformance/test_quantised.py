@@ -1,12 +1,10 @@
 """A quantised `Packed`: the matrix that it stands for, its products, its pickles and its errors."""
 
-import importlib
 import itertools
 import pickle
 
 import numpy as np
 import pytest
-from support.children import ROOT
 from support.data import assert_equal, assert_same_bits, normal, small
 from support.quantised import FORMS, parts
 
@@ -57,7 +55,7 @@ def test_it_is_a_snapshot():
 
 
 @pytest.mark.parametrize("bits", [4, 8])
-@pytest.mark.parametrize("group", [32, 96, None])
+@pytest.mark.parametrize("group", [16, 32, 96, None])
 def test_quantize_is_as_near_as_half_a_step_at_any_magnitude(bits, group):
     for size, order in itertools.product([1e-30, 1, 1e30], "CF"):
         w = np.asarray(normal((200, 300), "float64") * size, "float32", order)
@@ -79,38 +77,36 @@ def test_quantize_takes_any_float_and_a_transpose():
         assert np.asarray(quantize(np.empty(shape))).shape == shape
 
 
-@pytest.fixture
-def gguf(require):
-    try:
-        import gguf
-    except ImportError:
-        require(False, "gguf")
-    return gguf
+@pytest.mark.parametrize("shape", [(), (5,), (1, 5), (3, 1), (3, 5)])
+def test_scales_and_offsets_broadcast(shape):
+    q = small((40, 5), "int8")
+    scale, offset = np.arange(1, 1 + 2 * np.prod(shape, dtype=int)).reshape(2, *shape)
+    full = [np.broadcast_to(x, (3, 5)).repeat(16, 0)[:40] for x in (scale, offset)]
+    expected = (full[0] * q + full[1]).astype("float32")
+    assert_equal(np.asarray(pack(q, scale=scale, offset=offset, group=16)), expected)
+    turned = {"scale": np.atleast_2d(scale).T, "offset": np.atleast_2d(offset).T}
+    assert_equal(np.asarray(pack(q.T, trans_b=True, group=16, **turned)), expected)
 
 
-@pytest.mark.parametrize(("bits", "name"), [(4, "Q4_0"), (8, "Q8_0")])
-def test_quantize_loses_no_more_than_gguf_in_any_group(gguf, bits, name):
-    kind = gguf.GGMLQuantizationType[name]
-    w = np.random.default_rng(0).standard_t(4, (48, 256)).astype("float32") / 50
-    theirs = gguf.dequantize(gguf.quantize(w, kind), kind)
-    ours = np.asarray(quantize(w, bits, trans_b=True)).T
-    losses = [((x - w).astype("float64") ** 2).reshape(-1, 32).sum(1) for x in (ours, theirs)]
-    assert (losses[0] <= losses[1] * (1 + 32 * 2**-23)).all()  # the choice sums in float32
-    assert losses[0].sum() < losses[1].sum()
-    assert quantize(w, bits, trans_b=True).nbytes <= 1.06 * gguf.quantize(w, kind).nbytes
+def test_a_transposed_matrix_takes_a_scale_for_each_of_its_rows():
+    q, scale = small((5, 64), "int8"), np.arange(5, dtype="float32")
+    assert_equal(np.asarray(pack(q, trans_b=True, scale=scale)), q.T * scale)
+    by_group = pack(q[:2], trans_b=True, scale=[1, 2], group=32)  # as numpy would broadcast it
+    assert_equal(np.asarray(by_group), q[:2].T * np.float32([1, 2]).repeat(32)[:, None])
 
 
-@pytest.mark.parametrize("name", ["Q4_0", "Q4_1", "Q4_K", "Q8_0"])
-def test_it_holds_ggufs_blocks_exactly(gguf, name, monkeypatch):
-    monkeypatch.syspath_prepend(ROOT / "examples")
-    kind = gguf.GGMLQuantizationType[name]
-    values, size = gguf.GGML_QUANT_SIZES[kind]
-    blocks = np.random.default_rng(0).integers(0, 256, (20, 512 // values, size), np.uint8)
-    blocks[..., 1] &= 0xBF  # finite scales
-    blocks[..., 3] &= 0xFF if name.endswith("0") else 0xBF
-    rows = blocks.reshape(20, -1)
-    packed = importlib.import_module("gguf_layer").pack_gguf(rows, kind)
-    assert_equal(np.asarray(packed).T, gguf.dequantize(rows, kind))
+@pytest.mark.parametrize("bits", [4, 8])
+def test_a_zero_point_is_subtracted_whatever_its_type(bits):
+    random = np.random.default_rng(0)
+    q = random.integers(0, 2**bits, (64, 48), "uint8")
+    scale, before = normal((2, 48), "float16"), q.copy()
+    plain = pack(q, scale=scale, bits=bits, group=32)
+    for zero in random.integers(0, 2**bits, (2, 48), "uint8"), np.uint8(2 ** (bits - 1)), 0, 1.5:
+        packed = pack(q, scale=scale, zero_point=zero, bits=bits, group=32)
+        steps = q - np.broadcast_to(zero, (2, 48)).repeat(32, 0).astype("float32")
+        assert_equal(np.asarray(packed), steps * scale.repeat(32, 0))
+        assert (packed.nbytes == plain.nbytes) == (np.ndim(zero) == 0 and zero != 1.5)
+    assert_equal(q, before)
 
 
 GOOD = {"b": np.ones((40, 3), "int8"), "scale": np.ones((2, 3)), "group": 32}
@@ -120,7 +116,11 @@ GOOD = {"b": np.ones((40, 3), "int8"), "scale": np.ones((2, 3)), "group": 32}
     ("change", "error", "message"),
     [
         ({"scale": np.ones((3, 2))}, ValueError, r"^scale has shape \(3, 2\).*\(2, 3\)"),
-        ({"offset": np.ones(3)}, ValueError, r"^offset has shape \(3,\).*\(2, 3\)"),
+        ({"offset": np.ones(2)}, ValueError, r"^offset has shape \(2,\).*\(2, 3\)"),
+        ({"zero_point": np.ones((1, 2, 3))}, ValueError, r"^zero_point has shape \(1, 2, 3\)"),
+        ({"zero_point": 1, "offset": 1}, ValueError, "offset or zero_point, not both"),
+        ({"zero_point": 1, "scale": None, "group": None}, ValueError, "need a scale"),
+        ({"group": 8}, ValueError, "^group must be 16, .*not 8"),
         ({"group": None}, ValueError, r"^scale .*group=None.*\(1, 3\)"),
         ({"scale": np.ones((2, 3), complex)}, TypeError, "^scale .*real"),
         ({"group": 48}, ValueError, "^group .*multiple of 32.*48"),

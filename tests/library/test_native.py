@@ -86,10 +86,12 @@ def test_packed_weights(dtype):
     assert_equal(multiplied(a, handle, out), exact(a, b))
 
 
-@pytest.mark.parametrize(("bits", "dtype", "group"), [(4, "int8", 32), (8, "uint8", 0)])
+@pytest.mark.parametrize(
+    ("bits", "dtype", "group"), [(4, "int8", 32), (4, "int8", 16), (8, "uint8", 0)]
+)
 def test_quantised_weights(bits, dtype, group):
     a, q = normal((3, 70)), small((70, 50), dtype)
-    scale, offset = normal((2, 3 if group else 1, 50), "float16")
+    scale, offset = normal((2, -(-len(q) // group) if group else 1, 50), "float16")
     handle = ffi.new("cachegemm_packed **")
     sides = matrix(scale), matrix(offset)
     assert lib.cachegemm_pack_quantised(matrix(q), bits, group, *sides, handle) == 0

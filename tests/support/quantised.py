@@ -19,6 +19,8 @@ FORMS = [
     Form(4, True, None, True, "float16"),
     Form(8, False, 96, True, "float16"),
     Form(8, True, 32, False, "float32"),
+    Form(4, False, 16, True, "float32"),
+    Form(8, True, 16, True, "float16"),
 ]
 
 

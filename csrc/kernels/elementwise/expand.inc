@@ -15,14 +15,16 @@ CG_INLINE void expand_blocks(const int bits, char *to, ptrdiff_t to_stride, cons
     enum { VECTORS = CG_QUANTISED_COLS / FLOAT_LANES };
     extraction e;
     start_extraction(&e, bits, q->zero);
-    for (; blocks > 0; blocks--, next_block(&walk, q, bits)) {
+    const ptrdiff_t step = rows_with_one_scale(q);
+    for (ptrdiff_t left = blocks * CG_BLOCK; left > 0;
+         left -= step, pass_rows(&walk, q, bits, step)) {
         floats scale[VECTORS], offset[VECTORS];
         EACH (v, VECTORS) {
             scale[v] = sides_at(q, walk.sides, v * FLOAT_LANES);
             offset[v] = offsets_at(q, walk.sides, v * FLOAT_LANES);
         }
 #pragma GCC unroll 1
-        for (int line = 0; line < bits; line++) {
+        for (ptrdiff_t line = 0; line < step * bits / 32; line++) {
             ints words[VECTORS];
             EACH (v, VECTORS)
                 words[v] = ((const any_ints *)walk.words)[line * VECTORS + v];

@@ -8,24 +8,29 @@
 enum { FLOAT_LANES = VECTOR_BYTES / 4 };
 _Static_assert(CG_QUANTISED_COLS * 4 == CG_LINE, "a panel's line of words is a cache line");
 
-/* A walk down the blocks of a panel. */
+/* A walk down the rows of a panel. It starts at a block. */
 typedef struct {
     const char *words, *sides;
-    ptrdiff_t blocks_left; /* in the group */
+    ptrdiff_t rows_left; /* in the group */
 } block_walk;
 
 CG_INLINE block_walk start_blocks(const cg_quantised *q, const char *place) {
-    const ptrdiff_t row_bytes = CG_QUANTISED_COLS * q->bits / 8;
     const ptrdiff_t within = (place - q->data) % q->panel_stride;
-    const ptrdiff_t block = within / (CG_BLOCK * row_bytes);
-    return (block_walk){place, place - within + q->sides + block / q->group_blocks * q->side_stride,
-                        q->group_blocks - block % q->group_blocks};
+    const ptrdiff_t row = within / (CG_QUANTISED_COLS * q->bits / 8);
+    return (block_walk){place, place - within + q->sides + row / q->group_rows * q->side_stride,
+                        q->group_rows - row % q->group_rows};
 }
 
-CG_INLINE void next_block(block_walk *walk, const cg_quantised *q, int bits) {
-    walk->words += bits * CG_LINE;
-    if (!--walk->blocks_left) {
-        walk->blocks_left = q->group_blocks;
+/* The rows of a block that share their sides. */
+CG_INLINE ptrdiff_t rows_with_one_scale(const cg_quantised *q) {
+    return cg_min(q->group_rows, CG_BLOCK);
+}
+
+CG_INLINE void pass_rows(block_walk *walk, const cg_quantised *q, int bits, ptrdiff_t rows) {
+    walk->words += rows * (CG_QUANTISED_COLS * bits / 8);
+    walk->rows_left -= rows;
+    if (walk->rows_left <= 0) {
+        walk->rows_left = q->group_rows;
         walk->sides += q->side_stride;
     }
 }

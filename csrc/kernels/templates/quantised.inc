@@ -60,7 +60,7 @@ CG_INLINE void add_row(const tile_shape *s, tile_sums sum, const row_walk *a, in
     }
 }
 
-/* The first `depth` rows of a block. */
+/* So many rows, which share their sides. */
 CG_INLINE void add_expanded_block(const tile_shape *s, tile_sums sum, row_walk *a,
                                   const cg_quantised *q, const block_walk *b, ptrdiff_t depth) {
     const int line_rows = 32 / s->bits;
@@ -121,14 +121,15 @@ CG_INLINE void quantised_tile(const tile_shape *s, const bool rounded, const cg_
         EACH (v, s->vectors)
             sum[i][v] = (floats){0};
     row_walk rows = start_rows(a, t->a_row, s->rows);
-    for (ptrdiff_t left = t->k * s->group; left > 0; left -= CG_BLOCK) {
+    const ptrdiff_t step = rounded ? CG_BLOCK : rows_with_one_scale(q);
+    for (ptrdiff_t left = t->k * s->group; left > 0; left -= step) {
 #ifdef QUAD_BITS
         if (rounded)
             add_rounded_block(s, sum, &rows, q, &b);
 #endif
         if (!rounded)
-            add_expanded_block(s, sum, &rows, q, &b, cg_min(left, CG_BLOCK));
-        next_block(&b, q, s->bits);
+            add_expanded_block(s, sum, &rows, q, &b, cg_min(left, step));
+        pass_rows(&b, q, s->bits, step);
     }
     EACH (i, s->rows)
         EACH (v, s->vectors)

@@ -4,11 +4,15 @@
 
 #include <float.h>
 
+/* The rows of a block that share b's scale. */
+enum { WHOLE_BLOCK, FIRST_HALF, SECOND_HALF, BLOCK_PARTS };
+
 /* A block of a row of a, which stands for scale * values. */
 typedef struct {
     _Alignas(CG_LINE) float scale;
-    float sum;         /* of what it stands for */
-    int32_t excess[2]; /* of values . u over values . (u - zero), for an unsigned and a signed b */
+    float sum[BLOCK_PARTS]; /* of what it stands for */
+    /* Of values . u over values . (u - zero): 0 for an unsigned b, and then for a signed one. */
+    int32_t excess[1 + BLOCK_PARTS];
     int8_t values[CG_BLOCK];
 } rounded_block;
 
@@ -31,7 +35,7 @@ CG_INLINE ptrdiff_t block_bytes(int bits) {
 
 /* The values are finite, since cg_suits_rounding has bounded them. */
 CG_INLINE void round_block(const int bits, char *restrict to, const any_f32 *restrict x) {
-    int32_t top = 0, sum = 0, whole[CG_BLOCK];
+    int32_t top = 0, sum[BLOCK_PARTS] = {0}, whole[CG_BLOCK];
     for (int p = 0; p < CG_BLOCK; p++) {
         const int32_t size = (int32_t)(bits_of_float(x[p]) & 0x7fffffff);
         top = size > top ? size : top;
@@ -41,10 +45,13 @@ CG_INLINE void round_block(const int bits, char *restrict to, const any_f32 *res
         scale = top ? float_of_bits(bits_of_float(scale) + (scale * INT8_MAX < divisor)) : 0;
         divisor = top ? scale * INT8_MAX : 1;
     }
-    for (int p = 0; p < CG_BLOCK; p++) { /* the addition rounds, and leaves the integer's bits */
+    for (int p = 0; p < CG_BLOCK; p++) /* the addition rounds, and leaves the integer's bits */
         whole[p] = (int32_t)(bits_of_float(x[p] / divisor * INT8_MAX + 0x1.8p23F) << 24) >> 24;
-        sum += whole[p];
+    for (int p = 0; p < CG_HALF_BLOCK; p++) {
+        sum[FIRST_HALF] += whole[p];
+        sum[SECOND_HALF] += whole[CG_HALF_BLOCK + p];
     }
+    sum[WHOLE_BLOCK] = sum[FIRST_HALF] + sum[SECOND_HALF];
     if (is_widened(bits))
         for (int p = 0; p < CG_BLOCK; p += 4)
             EACH (i, 4)
@@ -53,9 +60,11 @@ CG_INLINE void round_block(const int bits, char *restrict to, const any_f32 *res
         for (int p = 0; p < CG_BLOCK; p++)
             FIELD(to, any_i8, values)[p] = (int8_t)whole[p];
     *FIELD(to, any_f32, scale) = scale;
-    *FIELD(to, any_f32, sum) = scale * (float)sum;
     FIELD(to, any_i32, excess)[0] = 0;
-    FIELD(to, any_i32, excess)[1] = sum * (1 << (bits - 1));
+    EACH (part, BLOCK_PARTS) {
+        FIELD(to, any_f32, sum)[part] = scale * (float)sum[part];
+        FIELD(to, any_i32, excess)[1 + part] = sum[part] * (1 << (bits - 1));
+    }
 }
 
 CG_INLINE void round_row(const int bits, char *to, const char *from, ptrdiff_t count) {
@@ -99,32 +108,45 @@ CG_INLINE void add_rounded_line(const tile_shape *s, ints dot[TALL][WIDE], row_w
     }
 }
 
-/* A block adds a.scale * scale * (a.values . (u - zero)) + a.sum * offset. */
-CG_INLINE void add_rounded_block(const tile_shape *s, tile_sums sum, row_walk *a,
-                                 const cg_quantised *q, const block_walk *b) {
+/* A part of a block adds a.scale * scale * (a.values . (u - zero)) + a.sum * offset. */
+CG_INLINE void add_scaled(const tile_shape *s, tile_sums sum, ints dot[TALL][WIDE], row_walk *a,
+                          const cg_quantised *q, const char *sides, int part) {
     typedef int32_t signed_ints __attribute__((vector_size(VECTOR_BYTES)));
-    ints dot[TALL][WIDE];
-    EACH (i, s->rows)
-        EACH (v, s->vectors)
-            dot[i][v] = (ints){0};
-    EACH (line, s->bits)
-        add_rounded_line(s, dot, a, b, line);
     floats side[WIDE];
-    load_scales(s, q, b->sides, side);
+    load_scales(s, q, sides, side);
     EACH (i, s->rows) {
         const char *row = row_at(a, i);
         const floats a_scale = *FIELD(row, const any_f32, scale) - (floats){0};
-        const ints excess = FIELD(row, const any_u32, excess)[q->zero != 0] + (ints){0};
+        const ints excess = FIELD(row, const any_u32, excess)[q->zero ? 1 + part : 0] + (ints){0};
         EACH (v, s->vectors) {
             const ints whole = is_widened(s->bits) ? dot[i][v] : join_quad_products(dot[i][v]);
             sum[i][v] = fma_floats(__builtin_convertvector((signed_ints)(whole - excess), floats),
                                    a_scale * side[v], sum[i][v]);
+            dot[i][v] = (ints){0};
         }
     }
     if (q->has_offsets) {
-        load_offsets(s, q, b->sides, side);
-        add_row(s, sum, a, offsetof(rounded_block, sum), side);
+        load_offsets(s, q, sides, side);
+        add_row(s, sum, a, (int)offsetof(rounded_block, sum) + 4 * part, side);
     }
+}
+
+CG_INLINE void add_rounded_block(const tile_shape *s, tile_sums sum, row_walk *a,
+                                 const cg_quantised *q, block_walk *b) {
+    const bool halved = q->group_rows == CG_HALF_BLOCK;
+    ints dot[TALL][WIDE];
+    EACH (i, s->rows)
+        EACH (v, s->vectors)
+            dot[i][v] = (ints){0};
+    EACH (line, s->bits / 2)
+        add_rounded_line(s, dot, a, b, line);
+    if (__builtin_expect(halved, false)) {
+        add_scaled(s, sum, dot, a, q, b->sides, FIRST_HALF);
+        b->sides += q->side_stride;
+    }
+    EACH (line, s->bits / 2)
+        add_rounded_line(s, dot, a, b, s->bits / 2 + line);
+    add_scaled(s, sum, dot, a, q, b->sides, halved ? SECOND_HALF : WHOLE_BLOCK);
     advance_rows(a, block_bytes(s->bits));
 }
 

@@ -41,12 +41,22 @@ class PackedStorage:
     dtype: DType
     nbytes: int
     backend = "cpu"  # where it lives
+    bits: int | None = None  # if it is stored quantised
+    group: int | None = None
     axes: tuple[LabelledAxis, ...] = ()  # if it was made from a labelled matrix
     for_shortcut: tuple[Array, int] | None = None  # on the CPU: its memory, its cg_packed
 
     def to_numpy(self) -> Array:
         """Return the plain matrix, as a new array."""
         raise NotImplementedError
+
+    def rows(self, start: int, stop: int) -> Any:
+        """Return these rows of the plain matrix, which has them all, as a new array."""
+        return self.to_numpy()[start:stop]
+
+    def columns(self, indices: Any) -> Any:
+        """Return these columns of the plain matrix, which has them all, as a new array's rows."""
+        return self.to_numpy().T[indices]
 
     def to_quantised(self) -> Quantised | None:
         """Return what it was made from, as new arrays, if it is stored so."""

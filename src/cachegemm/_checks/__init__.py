@@ -7,10 +7,11 @@ and `_packing` put them together, for gemm and for pack.
 from ._aliasing import without_aliases
 from ._call import Call
 from ._foreign import announce_write, as_array, as_output, check_no_gradient, is_lazy, memory_of
+from ._gguf import from_gguf, is_gguf
 from ._labels import aligned, axes_of
 from ._packing import may_overflow, packable, report_overflow
 from ._product import build
-from ._quantising import quantised, rounded
+from ._quantising import bits_and_group, quantised, rounded, sides_shape
 from ._search import build_search
 
 __all__ = [
@@ -20,9 +21,12 @@ __all__ = [
     "as_array",
     "as_output",
     "axes_of",
+    "bits_and_group",
     "build",
     "build_search",
     "check_no_gradient",
+    "from_gguf",
+    "is_gguf",
     "is_lazy",
     "may_overflow",
     "memory_of",
@@ -30,5 +34,6 @@ __all__ = [
     "quantised",
     "report_overflow",
     "rounded",
+    "sides_shape",
     "without_aliases",
 ]

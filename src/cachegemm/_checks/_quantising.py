@@ -16,7 +16,7 @@ from ._foreign import as_array
 from ._labels import axes_of, by_columns
 from ._pieces import PIECE_ELEMENTS
 
-_BLOCK = 32  # CG_BLOCK
+_BLOCK = 32  # CG_BLOCK; a group is half of one, or whole ones
 # The integers that a group's largest value may be mapped to; each group takes the one that leaves
 # the least squared error. The first gives GGUF's scale, so no group is worse than there. The whole
 # ones find the scale again for values that have been quantised before.
@@ -25,9 +25,13 @@ _PEAKS = {4: (-8, -7.3, -8.6, -7), 8: (-127, -128)}
 _HALF_SCALES = 2.0**-17, 2.0**15
 
 
-def quantised(b: Any, trans_b: Any, scale: Any, offset: Any, bits: Any, group: Any) -> Quantised:
+def quantised(
+    b: Any, trans_b: Any, scale: Any, offset: Any, zero_point: Any, bits: Any, group: Any
+) -> Quantised:
     """Check pack's arguments."""
-    bits, group = _bits_and_group(bits, group)
+    if offset is not None and zero_point is not None:
+        raise ValueError("give offset or zero_point, not both: each says the same in its own way")
+    bits, group = bits_and_group(bits, group)
     transpose = _options.transposition(trans_b, "trans_b")[0]
     q = _matrix(b, transpose)
     if q.dtype.kind not in "iu":
@@ -40,28 +44,45 @@ def quantised(b: Any, trans_b: Any, scale: Any, offset: Any, bits: Any, group: A
                 f"b holds {value}, which does not fit: {bits} bits of {q.dtype} reach from {low} "
                 f"to {high}"
             )
-    shape = (1 if group is None else -(-len(q) // group), q.shape[1])
-    axes = axes_of(b, transpose)
-    sides = [
-        _sides(by_columns(value, axes, name, "b", transpose), name, shape, transpose, group)
-        for name, value in (("scale", scale), ("offset", offset))
-        if value is not None
-    ]
+    shape, axes = sides_shape(q.shape, group), axes_of(b, transpose)
+
+    def sides(value: Any, name: str) -> Array:
+        return _sides(by_columns(value, axes, name, "b", transpose), name, shape, transpose, group)
+
+    scale, offset = sides(scale, "scale"), None if offset is None else sides(offset, "offset")
+    if zero_point is not None:
+        zeros, middle = sides(zero_point, "zero_point"), 1 << bits - 1
+        if q.dtype.kind == "u" and (zeros == middle).all():
+            q = q.astype(np.uint8).view(np.int8)  # signed integers need no offsets
+            q += np.int8(-middle)
+        elif zeros.any():
+            with np.errstate(all="ignore"):
+                offset = -scale * zeros
+    return compact(Quantised(q, scale, offset, bits, group))
+
+
+def sides_shape(shape: tuple[int, ...], group: int | None) -> tuple[int, int]:
+    """Return the shape of the scales, and of the offsets, of a matrix of this shape."""
+    return 1 if group is None else -(-shape[0] // group), shape[1]
+
+
+def compact(parts: Quantised) -> Quantised:
+    """Narrow the scales and the offsets to float16, if that holds them all."""
+    sides = [x for x in (parts.scale, parts.offset) if x is not None]
     with np.errstate(all="ignore"):
         halves = [x.astype(np.float16) for x in sides]
-    if all(map(np.array_equal, halves, sides)):
-        sides = halves
-    return Quantised(q, sides[0], None if offset is None else sides[1], bits, group)
+    if not all(map(np.array_equal, halves, sides)):
+        return parts
+    return parts._replace(scale=halves[0], offset=None if parts.offset is None else halves[1])
 
 
 def rounded(b: Any, trans_b: Any, bits: Any, group: Any) -> Quantised:
     """Check quantize's arguments, and round."""
-    bits, group = _bits_and_group(bits, group)
+    bits, group = bits_and_group(bits, group)
     w = _matrix(b, _options.transposition(trans_b, "trans_b")[0])
     if _dtypes.kind(_dtypes.supported(w.dtype, "b")) != Kind.FLOAT:
         raise TypeError(f"b must hold real floats, not {w.dtype}; pack takes integers and a scale")
-    k, n = w.shape
-    peaks = np.zeros((1 if group is None else -(-k // group), n), np.float32)
+    peaks = np.zeros(sides_shape(w.shape, group), np.float32)
     with np.errstate(all="ignore"):
         for groups, _, columns, values in _parts(w, group):
             low, high = values.min(1), values.max(1)
@@ -79,14 +100,16 @@ def rounded(b: Any, trans_b: Any, bits: Any, group: Any) -> Quantised:
     return Quantised(q, scale, None, bits, group)
 
 
-def _bits_and_group(bits: Any, group: Any) -> tuple[int, int | None]:
+def bits_and_group(bits: Any, group: Any) -> tuple[int, int | None]:
     if _options.whole_number(bits, "bits") not in _PEAKS:
         raise ValueError(f"bits must be 4 or 8, not {bits}")
     if group is None:
         return int(bits), None
-    if not 0 < _options.whole_number(group, "group") < 2**62 or group % _BLOCK:
+    rows = _options.whole_number(group, "group")
+    if not 0 < rows < 2**62 or (rows % _BLOCK and rows != _BLOCK // 2):
         raise ValueError(
-            f"group must be a positive multiple of {_BLOCK}, or None for whole columns, not {group}"
+            f"group must be {_BLOCK // 2}, a positive multiple of {_BLOCK}, or None for whole "
+            f"columns, not {group}"
         )
     return int(bits), int(group)
 
@@ -113,10 +136,15 @@ def _sides(
     if _dtypes.kind(_dtypes.supported(values.dtype, argument)) not in (Kind.INTEGER, Kind.FLOAT):
         raise TypeError(f"{argument} must hold real numbers, not {values.dtype}")
     wanted = shape[::-1] if transpose else shape
-    if values.shape != wanted:
+    if transpose and wanted == (*values.shape, 1):  # one for each of a layer's outputs
+        values = values[:, None]
+    try:
+        values = np.broadcast_to(values, wanted)
+    except ValueError:
         raise ValueError(
-            f"{argument} has shape {values.shape}, but b with group={group} needs {wanted}"
-        )
+            f"{argument} has shape {values.shape}, but b with group={group} needs {wanted}, "
+            "or a shape that broadcasts to that"
+        ) from None
     return (values.T if transpose else values).astype(np.float32)
 
 

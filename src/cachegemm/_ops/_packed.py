@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .. import _backends, _checks
-from .._base import _dtypes
+from .._base import _dtypes, _options
 from .._base._dtypes import Array, Kind
 from .._base._placement import is_instance
-from .._base._problem import LabelledAxis, PackedStorage
+from .._base._problem import LabelledAxis, PackedStorage, Quantised
 from .._machine import _native
 from ._packed_in_numpy import NumpyOperand
 
@@ -50,7 +50,7 @@ class Packed(NumpyOperand):
         axes = [(name, _without_pandas(labels)) for name, labels in self._storage.axes] or None
         if parts := self._storage.to_quantised():
             q, *others = parts
-            return _restore_quantised, (_squeezed(q, parts.bits), q.shape, *others), axes
+            return _restore_quantised, (squeezed(q, parts.bits), q.shape, *others), axes
         return pack, (self._storage.to_numpy(),), axes
 
     def __setstate__(self, axes: list[tuple[Any, Any]]) -> None:
@@ -70,25 +70,25 @@ def _without_pandas(labels: Any) -> Any:
     return labels.tolist() if is_instance(labels, "pandas", "Index") else labels
 
 
-def _squeezed(q: Array, bits: int) -> Array:
+def squeezed(q: Array, bits: int) -> Array:
     """Put two 4-bit rows in each byte: the first half of the rows low, and the second high."""
     if bits == 8:
         return q
     half = (len(q) + 1) // 2
-    squeezed: Array = q[:half] & 15
-    squeezed[: len(q) - half] |= q[half:] << 4
-    return squeezed
+    pairs: Array = q[:half] & 15
+    pairs[: len(q) - half] |= q[half:] << 4
+    return pairs
 
 
-def _unsqueezed(squeezed: Array, shape: tuple[int, int], bits: int) -> Array:
+def _integers(data: Array, shape: tuple[int, int], bits: int) -> Array:
     k, n = shape
-    if squeezed.shape != ((k + 1) // 2 if bits == 4 else k, n) or k < 0:
-        raise ValueError(f"its shape is {shape}, but its {bits}-bit data have {squeezed.shape}")
+    if data.shape != ((k + 1) // 2 if bits == 4 else k, n) or k < 0:
+        raise ValueError(f"its shape is {shape}, but its {bits}-bit data have {data.shape}")
     if bits != 4:
-        return squeezed
-    if (squeezed[k // 2 :] >> 4).any():
+        return data
+    if (data[k // 2 :] >> 4).any():
         raise ValueError(f"its shape is {shape}, but its data have one more row")
-    return np.concatenate([squeezed << 4 >> 4, squeezed[: k // 2] >> 4])
+    return np.concatenate([data << 4 >> 4, data[: k // 2] >> 4])
 
 
 class _Absent:
@@ -125,6 +125,7 @@ def pack(
     device: Any = None,
     scale: ArrayLike | None = None,
     offset: ArrayLike | None = None,
+    zero_point: ArrayLike | None = None,
     bits: int = 8,
     group: int | None = None,
 ) -> Packed:
@@ -135,18 +136,34 @@ def pack(
     `dtype` warns, as in `astype`.
 
     With `scale`, `b` holds integers of 4 or 8 `bits`, and the result stands for the float32 matrix
-    `scale[p // group, j] * b[p, j] + offset[p // group, j]`. `group` is a multiple of 32, or None
-    for whole columns. `trans_b` transposes `scale` and `offset` too.
+    `scale[p // group, j] * b[p, j] + offset[p // group, j]`. `group` is 16, a multiple of 32, or
+    None for whole columns. `zero_point` stands for an `offset` of `-scale * zero_point`. All three
+    broadcast, and `trans_b` transposes them too.
+
+    `b` may be a `gguf.ReaderTensor`. The result is then the `b` of its layer, quantised as it is.
     """
-    if scale is not None:
+    has_form = offset is not None or zero_point is not None or bits != 8 or group is not None
+    parts: Any = None
+    if _checks.is_gguf(b):
+        if has_form or scale is not None or _options.transposition(trans_b, "trans_b")[0]:
+            raise ValueError(
+                "a GGUF tensor says itself how it is stored, so trans_b, scale, offset, "
+                "zero_point, bits and group do not go with it"
+            )
+        parts = _checks.from_gguf(b)
+        b = parts.q if isinstance(parts, Quantised) else parts
+    elif scale is not None:
+        parts = _checks.quantised(b, trans_b, scale, offset, zero_point, bits, group)
+    elif has_form:
+        raise ValueError(
+            "offset, zero_point, bits and group need a scale; quantize finds one for floats"
+        )
+    if isinstance(parts, Quantised):
         if dtype is not None:
-            raise ValueError("dtype does not go with scale: a quantised matrix stands for float32")
+            raise ValueError("dtype does not go with scales: a quantised matrix stands for float32")
         on_cpu = isinstance(_backends.for_operands(backend, device, None), _backends.cpu.Cpu)
-        parts = _checks.quantised(b, trans_b, scale, offset, bits, group)
         packed = _wrap(_backends.cpu.QuantisedPanels(parts), b, trans_b)
         return packed if on_cpu else pack(packed, backend=backend, device=device)
-    if offset is not None or bits != 8 or group is not None:
-        raise ValueError("offset, bits and group need a scale; quantize finds one for floats")
     matrix, stored = _checks.packable(b, trans_b, dtype)
     chosen = _backends.for_operands(backend, device, None, matrix)
     values, own = matrix.source, _dtypes.supported(matrix.source.dtype, "b")
@@ -162,23 +179,31 @@ def quantize(
 ) -> Packed:
     """Round a 2-D matrix of finite floats to 4 or 8 bits, and pack it.
 
-    Every `group` values down a column (a multiple of 32, or None for all) share a scale.
+    Every `group` values down a column (16, a multiple of 32, or None for all) share a scale.
     `numpy.asarray` of the result gives the float32 matrix that it stands for.
     """
     parts = _checks.rounded(b, trans_b, bits, group)
     return _wrap(_backends.cpu.QuantisedPanels(parts), b, trans_b)
 
 
-def _restore_quantised(
-    squeezed: Any, shape: tuple[int, int], scale: Any, offset: Any, bits: int, group: int | None
+def unsqueezed(
+    data: Any, shape: tuple[int, int], scale: Any, offset: Any, bits: int, group: int | None
 ) -> Packed:
-    if not (_is_matrix(squeezed, "int8", "uint8") and _is_matrix(scale, "float16", "float32")):
-        raise _damaged("its integers or its scales are no matrix of their type")
+    """Pack what was stored of a quantised matrix. Its parts have to agree exactly."""
+    if not (_is_matrix(data, "int8", "uint8") and _is_matrix(scale, "float16", "float32")):
+        raise ValueError("its integers or its scales are no matrix of their type")
     if offset is not None and not _is_matrix(offset, scale.dtype.name):
-        raise _damaged("its offsets are no matrix of the scales' type")
+        raise ValueError("its offsets are no matrix of the scales' type")
+    q = _integers(data, shape, bits)
+    wanted = _checks.sides_shape(q.shape, _checks.bits_and_group(bits, group)[1])
+    if any(x is not None and x.shape != wanted for x in (scale, offset)):
+        raise ValueError(f"its scales or its offsets do not have the shape {wanted}")
+    return pack(q, scale=scale, offset=offset, bits=bits, group=group)
+
+
+def _restore_quantised(*parts: Any) -> Packed:
     try:
-        q = _unsqueezed(squeezed, shape, bits)
-        return pack(q, scale=scale, offset=offset, bits=bits, group=group)
+        return unsqueezed(*parts)
     except (TypeError, ValueError) as error:
         raise _damaged(error) from None
 

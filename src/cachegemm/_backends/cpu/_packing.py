@@ -36,23 +36,35 @@ class Panels(PackedStorage):
                 lib.cg_fill_packed(machine(), self.record, source, i, j, *values.shape)
 
     def to_numpy(self) -> Array:
-        plain = np.empty(self.shape, self.dtype)
-        lib.cg_unpack(machine(), self.record, _matrix(plain))
+        return self.rows(0, self.shape[0])
+
+    def rows(self, start: int, stop: int) -> Array:
+        plain = np.empty((stop - start, self.shape[1]), self.dtype)
+        lib.cg_unpack(machine(), self.record, _matrix(plain), start, len(plain))
+        return plain
+
+    def columns(self, indices: Array) -> Array:
+        wanted = np.ascontiguousarray(indices, np.intp)
+        plain = np.empty((len(wanted), self.shape[0]), self.dtype)
+        places = ffi.from_buffer("ptrdiff_t[]", wanted)
+        lib.cg_unpack_columns(machine(), self.record, _matrix(plain.T), places, len(wanted))
         return plain
 
 
 class QuantisedPanels(Panels):
     """The same for a quantised matrix, which stays so."""
 
+    bits: int
+
     def __init__(self, parts: Quantised) -> None:
-        q, scale, offset, bits, self._group = parts
+        q, scale, offset, self.bits, self.group = parts
         k, n = q.shape
         self.shape, self.dtype = (k, n), np.dtype(np.float32)
         self._bytes, self._sides = np.dtype(f"{q.dtype.kind}1"), scale.dtype
         form = {
-            "bits": bits,
-            "zero": 1 << bits - 1 if q.dtype.kind == "i" else 0,
-            "group_blocks": -(-(self._group or k or 1) // lib.CG_BLOCK),
+            "bits": self.bits,
+            "zero": 1 << self.bits - 1 if q.dtype.kind == "i" else 0,
+            "group_rows": self.group or -(-(k or 1) // lib.CG_BLOCK) * lib.CG_BLOCK,
             "groups": len(scale),
             "side_type": type_code(scale.dtype),
             "has_offsets": offset is not None,
@@ -80,9 +92,9 @@ class QuantisedPanels(Panels):
         lib.cg_exchange_integers(self.record, _matrix(q), False, 0, 0, *self.shape)
         for record in self._side_records():
             sides.append(np.empty((record.k, record.n), self._sides))
-            lib.cg_unpack(machine(), record, _matrix(sides[-1]))
+            lib.cg_unpack(machine(), record, _matrix(sides[-1]), 0, record.k)
         offset = sides[1] if len(sides) > 1 else None
-        return Quantised(q, sides[0], offset, self.record.quantised.bits, self._group)
+        return Quantised(q, sides[0], offset, self.bits, self.group)
 
 
 def _matrix(array: Array, conjugate: bool = False) -> Any:
