@@ -6,6 +6,7 @@
 #include "kernels/catalogue.h"
 #include "python/accelerate/entries.h"
 #include "python/calls.h"
+#include "python/torch/layer.h"
 #include "python/torch/team.h"
 #include "runtime/pool.h"
 #include "search/nearest.h"
@@ -155,6 +156,8 @@ int cg_add_python_calls(PyObject *module) {
         {"signature", (PyCFunction)(void (*)(void))cg_signature, METH_FASTCALL, NULL},
         {"may_share", (PyCFunction)(void (*)(void))cg_may_share, METH_FASTCALL, NULL},
         {"run_on", (PyCFunction)(void (*)(void))cg_run_on, METH_FASTCALL, NULL},
+        {"set_up_layers", cg_set_up_layers, METH_VARARGS, NULL},
+        {"run_layer", (PyCFunction)(void (*)(void))cg_run_layer, METH_FASTCALL, NULL},
         {"address", address, METH_O, NULL},
         {"call_in_default_float_mode", (PyCFunction)(void (*)(void))call_in_default_float_mode,
          METH_FASTCALL, NULL},

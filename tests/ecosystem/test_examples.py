@@ -6,7 +6,8 @@ import sys
 import pytest
 from support.children import ROOT, run
 
-EXAMPLES = sorted(path for path in (ROOT / "examples").glob("*.py") if path.stem != "timing")
+OTHERS = ("timing", "gguf_model")  # the second needs a model, and torch_real_models.py runs it
+EXAMPLES = sorted(path for path in (ROOT / "examples").glob("*.py") if path.stem not in OTHERS)
 
 
 @pytest.mark.slow

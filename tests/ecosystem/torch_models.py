@@ -1,4 +1,4 @@
-"""Run by test_torch_models.py in a process of its own, since torch brings its own threads."""
+"""What `convert` takes. test_torch_models.py runs this."""
 
 import copy
 import pickle
@@ -8,28 +8,16 @@ import psutil
 import pytest
 import torch
 from torch import nn
+from torch.nn.utils import parametrizations, prune
+from transformers.pytorch_utils import Conv1D
 
 import cachegemm
-from cachegemm._backends import cpu
 from cachegemm.torch import convert
 
 from . import stored
+from .models import counted, inference, is_converted, perceptron, tied  # noqa: F401
 
-
-@pytest.fixture(autouse=True)
-def _inference():
-    torch.manual_seed(0)
-    with torch.no_grad():
-        yield
-
-
-def perceptron():
-    return nn.Sequential(nn.Linear(70, 40), nn.ReLU(), nn.Linear(40, 9, bias=False))
-
-
-def counted(model, *arguments, **keywords):
-    before = cpu.products()
-    return model(*arguments, **keywords), cpu.products() - before
+pytestmark = pytest.mark.filterwarnings("error:convert left", "error:skip has")
 
 
 @pytest.mark.parametrize(
@@ -70,19 +58,57 @@ def test_the_mode_reaches_the_product():
     assert (convert(layer, mode="reproducible")(x).numpy() == expected).all()
 
 
-def test_an_encoders_fast_path_does_not_bypass_them():
-    layer = nn.TransformerEncoderLayer(32, 4, 64, batch_first=True)
+def test_any_layout_of_the_input_and_the_bias():
+    layer, x = nn.Linear(8, 4), torch.randn(3, 4, 8)
+    layer.bias = nn.Parameter(torch.randn(8)[::2])
+    plain, wide = copy.deepcopy(layer), torch.randn(3, 4, 16)
+    convert(layer)
+    negated = torch.complex(x, x).conj().imag
+    for view in (
+        x.transpose(0, 1),
+        x[:, :1],
+        x[:, 1:3],
+        wide[..., ::2],
+        x[0, 0].expand(5, 8),
+        negated,
+    ):
+        torch.testing.assert_close(layer(view), plain(view))
+    for used in x, layer(x):
+        used.resize_(100, 100)
+
+
+@pytest.mark.parametrize(
+    ("x", "error", "message"),
+    [
+        (torch.ones(3, 7), ValueError, r"shape \(3, 7\), but the layer takes 8"),
+        (torch.ones(()), ValueError, r"shape \(\)"),
+        (torch.ones(8, dtype=torch.int64), TypeError, "float input, not torch.int64"),
+        (torch.ones(8, device="meta"), ValueError, "on meta"),
+    ],
+)
+def test_a_bad_input_is_named(x, error, message):
+    with pytest.raises(error, match=message):
+        convert(nn.Linear(8, 4))(x)
+
+
+@pytest.mark.filterwarnings("ignore:The PyTorch API of nested", "ignore:enable_nested_tensor")
+@pytest.mark.parametrize("first", [0, 1])
+@pytest.mark.parametrize("options", [{}, {"norm_first": True, "activation": "gelu"}])
+def test_an_encoder_keeps_its_results_and_uses_them(options, first):
+    layer = nn.TransformerEncoderLayer(32, 4, 64, batch_first=True, **options)
     model = nn.TransformerEncoder(layer, 2).eval()
     x, padding = torch.randn(2, 5, 32), torch.arange(5) >= torch.tensor([[5], [3]])
-    expected = model(x)
-    convert(model)
-    result, products = counted(model, x)
-    torch.testing.assert_close(result, expected)
-    assert products == 4
-    result, products = counted(model, x, src_key_padding_mask=padding)
-    torch.testing.assert_close(result[0], expected[0])
-    assert products == 4
-    assert isinstance(model.layers[0].self_attn.out_proj.weight, nn.Parameter)
+    calls = [{}, {"src_key_padding_mask": padding}, {"mask": torch.ones(5, 5).triu(1).bool()}]
+    expected = [model(x, **masks) for masks in calls]
+    with pytest.warns(UserWarning, match="left 50% .*MultiheadAttention.*in_proj_weight"):
+        convert(model.layers[first:])
+    for has_hook in False, True:  # which makes torch leave its fused path
+        if has_hook:
+            model.layers[1].linear1.register_forward_hook(lambda *_: None)
+        for masks, right in zip(calls, expected, strict=True):
+            result, products = counted(model, x, **masks)
+            torch.testing.assert_close(result, right)
+            assert products == 4 - 2 * first
 
 
 def test_ties_and_hooks_last():
@@ -92,49 +118,110 @@ def test_ties_and_hooks_last():
     tokens = torch.arange(6)
     expected = model(tokens)
     torch.testing.assert_close(convert(model)(tokens), expected, rtol=0, atol=1e-3)
-    assert model[1].packed is model[2].packed
+    for twin in model, copy.deepcopy(model), copy.deepcopy(model).double():
+        assert twin[0].weight is twin[1].weight is twin[2].weight
+        assert [name for name, _ in twin.named_parameters()] == ["1.bias", "2.bias"]
+    assert twin(tokens).dtype == twin[0].weight.dtype == torch.float64
 
 
-def test_the_weight_can_be_read_and_loaded_but_not_changed():
-    model, other, x = convert(perceptron()), perceptron(), torch.randn(3, 70)
-    model.load_state_dict(other.state_dict())
-    torch.testing.assert_close(model(x), other(x))
-    assert torch.equal(model[0].weight + 0, other[0].weight)
-    assert (model[0].weight.numpy() == other[0].weight.detach().numpy()).all()
-    for change in (
-        lambda w: w.mul_(2),
-        lambda w: w.data.zero_(),
-        lambda w: w.__setitem__(0, 1),
-        lambda w: setattr(w, "data", x),
-    ):
-        with pytest.raises(RuntimeError, match="cannot be changed"):
-            change(model[0].weight)
-    model[2].weight = other[2].weight = nn.Parameter(torch.randn(9, 40))
-    torch.testing.assert_close(model(x), other(x))
-    with pytest.raises(RuntimeError, match=r"(?s)Missing.*2.weight.*0.weight has shape \(1, 1\)"):
-        model.load_state_dict({"0.weight": torch.ones(1, 1), "0.bias": other[0].bias})
+@pytest.mark.parametrize("form", [{}, {"dtype": "float16"}, {"bits": 4, "group": 16}])
+def test_a_tied_embedding_reads_the_packed_rows(form):
+    model = pickle.loads(pickle.dumps(convert(tied(), **form)))
+    assert model[0].packed is model[2].packed
+    table = torch.from_numpy(np.asarray(model[2].packed, "float32")).T
+    for tokens in torch.tensor(49), torch.randint(50, (2, 9)).T.int(), torch.arange(0):
+        assert torch.equal(model[0](tokens), table[tokens])
+    for index in -1, 50:
+        with pytest.raises(IndexError, match=f"index {index} is out of range for 50"):
+            model[0](torch.tensor([3, index]))
+    with pytest.raises(TypeError, match="indices of int32 or int64"):
+        model[0](torch.ones(3))
 
 
-@pytest.mark.parametrize("bits", [4, 8])
-def test_a_quantised_model_loads_its_own_state_unchanged(bits):
-    model, x = convert(perceptron(), bits=bits), torch.randn(3, 70)
-    before = model(x)
-    model.load_state_dict(model.state_dict())
-    assert torch.equal(model(x), before)
+def test_a_tie_to_a_layer_that_stays_is_not_cut():
+    model = convert(tied(), skip="2")
+    assert list(map(is_converted, model)) == [False, True, False]
+    for skip, max_norm in ("0", None), ((), 1.0):
+        model = tied()
+        model[0].max_norm = max_norm
+        with pytest.warns(UserWarning, match="tied to one that stays: '2.weight'"):
+            convert(model, skip=skip)
+        assert type(model[0].weight) is nn.Parameter
+        assert model[0].weight is model[2].weight
+
+
+def test_a_head_keeps_eight_bits():
+    untied = tied()
+    untied[2] = nn.Linear(64, 50)
+    named = nn.ModuleDict({"lm_head": nn.Linear(32, 9), "other": nn.Linear(32, 9)})
+    for model, bits in (tied(), "848"), (untied, "48"), (named, "84"), (perceptron(), "44"):
+        assert "".join(x[0] for x in repr(convert(model, bits=4)).split("bits=")[1:]) == bits
+
+
+def test_skip_leaves_modules_out_with_all_that_they_hold():
+    def converted(skip):
+        model = convert(nn.ModuleDict({"a": perceptron(), "ab": perceptron()}), skip=skip)
+        return [name for name, x in model.named_modules() if is_converted(x)]
+
+    assert converted("a") == ["ab.0", "ab.2"]
+    assert converted(iter(["*.2", "a.0.weight"])) == ["ab.0"]
+    assert converted(["*"]) == []
+    with pytest.warns(UserWarning, match="skip has '2', which no module's whole name matches"):
+        assert len(converted(["2"])) == 4
+
+
+class Named(nn.Linear):
+    def describe(self):
+        return f"{self.in_features} to {self.out_features}"
+
+
+class Spelled(nn.Linear):
+    def forward(self, x):
+        return x @ self.weight.T + self.bias
+
+
+class Masked(nn.Linear):
+    def forward(self, x):
+        return nn.functional.linear(x, self.weight.tril(), self.bias)
+
+
+@pytest.mark.parametrize("kind", [Named, Spelled, Conv1D])
+def test_other_layers_that_only_multiply_are_taken(kind):
+    plain = Conv1D(9, 40) if kind is Conv1D else kind(40, 9)
+    plain.bias.normal_()
+    layer, x = pickle.loads(pickle.dumps(convert(copy.deepcopy(plain)))), torch.randn(5, 3, 40)
+    assert isinstance(layer, kind)
+    assert type(type(layer)(9, 40)) is kind
+    for context in torch.no_grad, torch.inference_mode:
+        for view in x, x[0], x.transpose(0, 1).contiguous():
+            with context():
+                result, products = counted(layer, view)
+            torch.testing.assert_close(result, plain(view))
+            assert products == 1
+    torch.testing.assert_close(layer.state_dict(), plain.state_dict(), rtol=0, atol=0)
+
+
+def test_what_cannot_be_taken_is_named_once():
+    others = Masked(8, 8), parametrizations.weight_norm(nn.Linear(8, 8)), nn.Conv1d(8, 8, 1)
+    model = nn.Sequential(nn.Embedding(900, 8), *others, nn.LazyLinear(8), nn.Linear(8, 8))
+    with pytest.warns(UserWarning, match="Masked.*'1.weight', '2.para.*'3.weight'") as caught:
+        convert(model)
+    assert len(caught) == 1
+    assert list(map(is_converted, model)) == [False] * 5 + [True]
+    convert(model, skip="[123]")
+    convert(nn.Sequential(Masked(8, 8), nn.Linear(8, 80)))
+
+
+def test_a_bias_need_not_be_a_parameter():
+    layer, x = prune.l1_unstructured(nn.Linear(8, 4), "bias", 0.5), torch.randn(8)
+    expected = layer(x)
+    torch.testing.assert_close(convert(layer)(x), expected)
 
 
 def test_a_second_conversion_takes_effect():
     once, x = perceptron(), torch.randn(3, 70)
     twice = convert(convert(copy.deepcopy(once)), bits=4, mode="fast")
     assert torch.equal(twice(x), convert(once, bits=4, mode="fast")(x))
-
-
-@pytest.mark.filterwarnings("ignore")
-def test_tracing_and_export_are_refused():
-    model, x = convert(perceptron()), torch.randn(3, 70)
-    for record in torch.jit.trace, torch.export.export:
-        with pytest.raises(RuntimeError, match="cannot be traced or exported"):
-            record(model, (x,))
 
 
 def test_a_large_layer_runs_on_torchs_threads():
@@ -147,14 +234,6 @@ def test_a_large_layer_runs_on_torchs_threads():
     assert psutil.Process().num_threads() == before
 
 
-def test_a_call_that_needs_gradients_says_so():
-    model = convert(perceptron())
-    with torch.enable_grad():
-        assert not model(torch.ones(70)).requires_grad
-        with pytest.raises(RuntimeError, match=r"no gradients.*torch.no_grad"):
-            model(torch.ones(70, requires_grad=True))
-
-
 @pytest.mark.parametrize(
     ("keywords", "error", "message"),
     [
@@ -163,6 +242,8 @@ def test_a_call_that_needs_gradients_says_so():
         ({"bits": 4, "group": 7}, ValueError, "^group"),
         ({"bits": 4, "dtype": "float16"}, ValueError, "not both"),
         ({"dtype": torch.int8}, TypeError, "int8.*give bits"),
+        ({"group": 64}, ValueError, "^group=64 needs bits"),
+        ({"skip": [nn.Linear]}, TypeError, "^skip must hold patterns"),
         ({"mode": "quick"}, ValueError, "^mode"),
     ],
 )

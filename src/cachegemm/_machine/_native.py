@@ -26,6 +26,9 @@ address: Callable[[Array], int] = _module.address
 signature: Callable[..., bytes | None] = _module.signature
 may_share: Callable[..., bool] = _module.may_share
 run_on: Callable[[int, Array, Array, Array], None] = _module.run_on
+# From csrc/python/torch/layer.c.
+set_up_layers: Callable[[type, type, int], None] = _module.set_up_layers
+run_layer: Callable[[Any, Any, Any, int | None], Any] = _module.run_layer
 
 # From csrc/python/accelerate.
 set_acceleration: Callable[..., None] = _module.set_acceleration
