@@ -6,7 +6,7 @@ from unittest import mock
 
 import numpy as np
 import threadpoolctl
-from accelerate.helpers import taking_all
+from acceleration.helpers import taking_all
 from contractions.drawing import draw, laid_out
 from support import data
 

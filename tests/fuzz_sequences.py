@@ -4,7 +4,7 @@ import contextlib
 import random
 
 import numpy as np
-from accelerate.helpers import taking_all
+from acceleration.helpers import taking_all
 from support import cuda_arrays, data
 
 import cachegemm

@@ -11,9 +11,7 @@ from support.children import ROOT, python, run
 def test_converted_models_and_tracers(require):
     require(importlib.util.find_spec("torch"), "torch")
     files = sorted((ROOT / "tests/ecosystem").glob("torch_*.py"))
-    # Hugging Face's package has to be imported before tests/accelerate can take its name.
-    code = "import sys, accelerate, pytest; sys.exit(pytest.main(sys.argv[1:]))"
-    run([sys.executable, "-c", code, "-q", *files], time_limit=900)
+    run([sys.executable, "-m", "pytest", "-q", *files], time_limit=900)
 
 
 def test_without_torch_the_error_names_the_extra():

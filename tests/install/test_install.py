@@ -124,7 +124,7 @@ def test_the_wheel_conforms_with_the_oldest_of_every_dependency(wheel, oldest_py
     environment.passes(
         "conformance/test_errors.py", "opencl/test_device_arrays.py", backend="opencl"
     )
-    environment.passes("accelerate")
+    environment.passes("acceleration")
     environment.run(ROOT / "tests" / "outside.py", "numpy-products", "numpy-einsum")
     environment.command("plan", "64", "64", "64", "--plot", "plan.png")
     assert (tmp_path / "plan.png").read_bytes().startswith(b"\x89PNG")

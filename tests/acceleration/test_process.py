@@ -221,7 +221,7 @@ SPINNING = """import os, time
 os.environ.pop("OPENBLAS_THREAD_TIMEOUT", None)
 {before}
 import numpy as np, cachegemm
-from accelerate.helpers import runs_on_our_kernels
+from acceleration.helpers import runs_on_our_kernels
 cachegemm.accelerate()
 a = np.ones((400, 400))
 time.sleep(0.3)
