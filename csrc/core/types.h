@@ -32,7 +32,7 @@ typedef enum {
     /* The distances. All but the last are made in F32 or F64. */
     CG_SQUARED_DIFFERENCES,
     CG_ABSOLUTE_DIFFERENCES,
-    CG_LARGEST_DIFFERENCE, /* passes over NaN; alpha has to be 1, and beta 0 or 1 */
+    CG_LARGEST_DIFFERENCE, /* passes over NaN; alpha has to be 1, and beta 0 */
     CG_UNEQUAL_ELEMENTS,   /* their number; NaN equals nothing */
     CG_UNEQUAL_BITS,       /* their number, in I32 words */
 } cg_operation;

@@ -8,7 +8,8 @@
 #include "machine/microarch.h"
 
 /* Each names a file's list, which is in order of preference and ends with NULL. The lists are in
- * that order too. Kernels with the use CG_GENERAL have lists of their own. */
+ * that order too. Distances have lists of their own, and so have products with the use CG_GENERAL.
+ */
 /* clang-format off */
 #if defined(__x86_64__)
 #define NATIVE(F)                                                                                  \
@@ -17,20 +18,23 @@
 #define SPECIAL(F)                                                                                 \
     F(avx512_vnni_quantised) F(avx512_quantised) F(avx_vnni_quantised) F(avx2_quantised)           \
     F(avx512_vnni_bytes) F(avx512_bf16) F(avx512_widening) F(avx_vnni_bytes) F(avx2_widening)
+#define NATIVE_DISTANCES(F) F(avx512_distances) F(avx2_distances)
 #elif defined(__aarch64__)
 #define NATIVE(F) F(neon)
 #define SPECIAL(F) F(neon_quantised) F(neon_i8mm) F(neon_dot) F(neon_bf16) F(neon_widening)
+#define NATIVE_DISTANCES(F) F(neon_distances)
 #else
 #define NATIVE(F)
 #define SPECIAL(F)
+#define NATIVE_DISTANCES(F)
 #endif
-#ifdef CG_TEST_KERNELS /* from tests/c */
-#define GENERAL(F) NATIVE(F) F(portable) F(portable_fma) F(test_general)
-#define LISTS(F) GENERAL(F) SPECIAL(F) F(test_special)
-#else
 #define GENERAL(F) NATIVE(F) F(portable) F(portable_fma)
-#define LISTS(F) GENERAL(F) SPECIAL(F)
+#ifdef CG_TEST_KERNELS /* from tests/c */
+#define PRODUCTS(F) GENERAL(F) SPECIAL(F) F(test_special)
+#else
+#define PRODUCTS(F) GENERAL(F) SPECIAL(F)
 #endif
+#define LISTS(F) PRODUCTS(F) NATIVE_DISTANCES(F) F(portable_distances) F(portable_fma_distances)
 /* clang-format on */
 
 #define DECLARED(name) extern const cg_kernel *const cg_##name##_kernels[];
@@ -38,7 +42,9 @@
 LISTS(DECLARED)
 static const cg_kernel *const *const lists[] = {LISTS(LISTED)};
 #define NUMBERED(name) LIST_##name,
+#define RENUMBERED(name) PRODUCT_LIST_##name,
 enum { GENERAL(NUMBERED) GENERAL_LISTS };
+enum { PRODUCTS(RENUMBERED) PRODUCT_LISTS };
 enum { LIST_COUNT = sizeof lists / sizeof *lists };
 
 static const cg_kernel *kernel_at(int index) {
@@ -90,9 +96,10 @@ const cg_kernel *cg_find_kernel(const cg_machine *machine, const cg_needs *needs
     if (best && can_run(best, machine) && suits(best, needs, machine))
         return best;
     best = NULL;
-    const bool general = needs->use == CG_GENERAL;
-    for (int list = general ? 0 : GENERAL_LISTS; list < (general ? GENERAL_LISTS : LIST_COUNT);
-         list++) {
+    const bool general = needs->use == CG_GENERAL, distance = cg_is_distance(needs->operation);
+    const int first = distance ? PRODUCT_LISTS : general ? 0 : GENERAL_LISTS;
+    const int end = distance ? LIST_COUNT : general ? GENERAL_LISTS : PRODUCT_LISTS;
+    for (int list = first; list < end; list++) {
         const cg_kernel *const *kernel = lists[list];
         if (!can_run(*kernel, machine))
             continue;
@@ -108,14 +115,16 @@ bool cg_describe_kernel(int index, cg_kernel_info *info) {
     const cg_kernel *kernel = kernel_at(index);
     if (!kernel)
         return false;
+    const bool distance = cg_is_distance(kernel->operation);
     *info = (cg_kernel_info){.isa = kernel->isa->name,
+                             .distance = distance,
                              .sum = kernel->operation == CG_ANY_PRODUCT ? CG_BOOL : kernel->sum,
                              .mr = kernel->mr,
                              .nr = kernel->nr,
                              .a_type = kernel->a.type,
                              .b_type = kernel->b.type,
                              .b_group = kernel->b.group,
-                             .general = kernel->uses & CG_GENERAL,
+                             .general = (kernel->uses & CG_GENERAL) && !distance,
                              .quantised_bits = kernel->b.quantised_bits,
                              .available = cg_cpu_has(kernel->features)};
     (void)snprintf(info->name, sizeof info->name, "%s_%s_%dx%d", kernel->arithmetic,

@@ -116,7 +116,8 @@ cg_division cg_divide(const cg_problem *p, const cg_route *route, const cg_machi
         d.grain = cg_round_up(d.grain, CG_LINE / route->kernel->word);
     d.member_threads = threads_across(d.members, small ? 0 : threads_fed, threads, limits);
     d.threads = small ? 1 : threads / d.member_threads;
-    if (!small && route->path != CG_SCALE && !p->consumer)
+    /* Slices are added up, which would be wrong for the largest of some values. */
+    if (!small && route->path != CG_SCALE && !p->consumer && p->operation != CG_LARGEST_DIFFERENCE)
         d.slice = choose_slice(p, route, &d, machine->arch);
     if (route->most_terms && p->k > route->most_terms) { /* the kernel's sums would overflow */
         const ptrdiff_t longest = cg_round_down(route->most_terms, SLICE_UNIT);

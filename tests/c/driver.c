@@ -7,13 +7,13 @@
 
 #include "core/base.h"
 #include "denormals.h"
+#include "distances.h"
 #include "kernels/catalogue.h"
 #include "machine/microarch.h"
 #include "quantised.h"
 #include "runtime/arena.h"
 #include "runtime/pool.h"
 #include "search.h"
-#include "side_data.h"
 #include "trial.h"
 
 #define COUNT(array) (sizeof(array) / sizeof *(array))
@@ -128,7 +128,7 @@ static void walk_narrow_kernels(uint64_t *seed, const char *isa, coverage *seen)
     cg_kernel_info kernel;
     for (int index = 0; cg_describe_kernel(index, &kernel); index++) {
         if (strcmp(kernel.isa, isa) != 0 || !kernel.available || kernel.general ||
-            kernel.quantised_bits)
+            kernel.quantised_bits || kernel.distance)
             continue;
         for (size_t shape = 0; shape < COUNT(shapes); shape++) {
             trial t = {.a = kernel.a_type, .b = kernel.b_type, .out = kernel.sum};
@@ -217,11 +217,22 @@ static void walk_reserve(uint64_t *seed, const char *isa) {
 }
 
 static void walk_distances(uint64_t *seed, const char *isa, coverage *seen) {
-    for (size_t shape = 0; shape < COUNT(shapes); shape++) {
+    cg_kernel_info kernel;
+    for (int index = 0; cg_describe_kernel(index, &kernel); index++) {
+        if (strcmp(kernel.isa, isa) != 0 || !kernel.available || !kernel.distance)
+            continue;
+        for (size_t shape = 0; shape < COUNT(shapes); shape++) {
+            const cg_machine machine = machine_for(isa, draw_tuning(seed, index));
+            seen->kernels[index] = true;
+            expect(run_distance_kernel(seed, &machine, index, shapes[shape],
+                                       PICK(seed, thread_counts)),
+                   "wrong sums", kernel.name);
+        }
+    }
+    for (int i = 0; i < 6 * CG_DOT; i++) {
         const cg_machine machine = machine_for(isa, draw_tuning(seed, -1));
-        const int kernel = run_distances(&machine, shapes[shape], PICK(seed, thread_counts));
-        expect(kernel >= 0, "wrong distances", isa);
-        seen->kernels[cg_max(kernel, 0)] |= kernel >= 0;
+        expect(run_distances(seed, &machine, (cg_metric)(i % CG_DOT), PICK(seed, thread_counts)),
+               "wrong distances", isa);
     }
 }
 
@@ -307,8 +318,7 @@ static void test_instruction_set(const char *isa, long rounds) {
         walk_searches(seed, isa);
         walk_quantised(&seed, isa, &seen);
         walk_reserve(&seed, isa);
-        if (strcmp(isa, "portable") == 0)
-            walk_distances(&seed, isa, &seen);
+        walk_distances(&seed, isa, &seen);
     }
     check_coverage(isa, &seen);
     call_concurrently(isa);

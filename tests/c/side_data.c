@@ -1,17 +1,10 @@
-/* Two plain kernels that the planner has never heard of. Winograd's inner product has side data for
- * both operands, and the driver's trials reach it in mode "fast". Distances are another operation.
- */
-#include "side_data.h"
-
-#include <math.h>
-#include <stdlib.h>
-
+/* A plain kernel that the planner has never heard of: Winograd's inner product, which has side data
+ * for both operands. The driver's trials reach it in mode "fast". */
 #include "core/views.h"
 #include "kernels/loops.h"
 #include "kernels/registry.h"
 
 enum { MR = 4, NR = 8, WORD = sizeof(float) };
-#define DISTANCES ((cg_operation)(CG_ANY_PRODUCT + 1)) /* beyond those of the library */
 extern const cg_isa cg_portable;
 extern const cg_loops cg_portable_loops;
 
@@ -39,32 +32,17 @@ static float winograd(const cg_tiles *t, const char *a, const char *b) {
     return sum - at(a, t->k, WORD) - at(b, t->k, t->b_k);
 }
 
-static float cityblock(const cg_tiles *t, const char *a, const char *b) {
-    float sum = 0;
-    for (ptrdiff_t p = 0; p < t->k; p++)
-        sum += fabsf(at(a, p, WORD) - at(b, p, t->b_k));
-    return sum;
-}
-
-static void each_sum(const cg_tiles *t,
-                     float (*sum)(const cg_tiles *, const char *, const char *)) {
+static void winograd_tiles(cg_tiles *t) {
     for (ptrdiff_t strip = 0; strip < t->count; strip++)
         for (ptrdiff_t i = 0; i < t->rows; i++)
             for (ptrdiff_t j = 0; j < t->cols; j++) {
                 char *c = t->c + strip * t->c_next + i * t->c_row + j * WORD;
                 float total = t->update->beta.f32 * (t->update->overwrite ? 1 : at(c, 0, 0));
-                total += t->update->alpha.f32 * sum(t, t->a + strip * t->a_next + i * t->a_row,
+                total +=
+                    t->update->alpha.f32 * winograd(t, t->a + strip * t->a_next + i * t->a_row,
                                                     t->b + j / NR * t->b_panel + j % NR * WORD);
                 memcpy(c, &total, sizeof total);
             }
-}
-
-static void winograd_tiles(cg_tiles *t) {
-    each_sum(t, winograd);
-}
-
-static void cityblock_tiles(cg_tiles *t) {
-    each_sum(t, cityblock);
 }
 
 static void to_panels(char *to, ptrdiff_t panel_stride, const char *from, ptrdiff_t from_stride,
@@ -82,13 +60,22 @@ static bool suits_winograd(const cg_kernel *kernel, const cg_needs *needs,
            cg_serves(kernel, needs);
 }
 
-#define PLAIN_FLOATS                                                                               \
-    .variant = "test", .isa = &cg_portable, .sum = CG_F32, .a.type = CG_F32, .b.type = CG_F32,     \
-    .b.group = 1, .group = 1, .word = WORD, .panels_only = true, .lanes = 4, .parts = 1, .mr = MR, \
-    .nr = NR, .to_panels = to_panels, .loops = &cg_portable_loops
-
 static const cg_kernel winograd_kernel = {
-    PLAIN_FLOATS,
+    .variant = "test",
+    .isa = &cg_portable,
+    .sum = CG_F32,
+    .a.type = CG_F32,
+    .b.type = CG_F32,
+    .b.group = 1,
+    .group = 1,
+    .word = WORD,
+    .panels_only = true,
+    .lanes = 4,
+    .parts = 1,
+    .mr = MR,
+    .nr = NR,
+    .to_panels = to_panels,
+    .loops = &cg_portable_loops,
     .arithmetic = "winograd",
     .uses = CG_FASTER,
     .suits = suits_winograd,
@@ -99,43 +86,4 @@ static const cg_kernel winograd_kernel = {
     .forms[CG_FORM_TILE] = winograd_tiles,
 };
 
-static const cg_kernel cityblock_kernel = {
-    PLAIN_FLOATS,
-    .arithmetic = "cityblock",
-    .uses = CG_GENERAL,
-    .operation = DISTANCES,
-    .forms[CG_FORM_TILE] = cityblock_tiles,
-};
-
-const cg_kernel *const cg_test_general_kernels[] = {&cityblock_kernel, NULL};
 const cg_kernel *const cg_test_special_kernels[] = {&winograd_kernel, NULL};
-
-/* NOLINTBEGIN(clang-analyzer-optin.core.EnumCastOutOfRange): the operation is new */
-int run_distances(const cg_machine *machine, trial_shape s, int threads) {
-    float *a = calloc((size_t)((s.m + s.n) * s.k + s.m * s.n), WORD);
-    if (!a)
-        abort();
-    float *b = s.gram ? a : a + s.m * s.k, *out = a + (s.m + s.n) * s.k;
-    uint64_t seed = (uint64_t)s.k;
-    for (float *x = a; x < out; x++)
-        *x = (float)draw(&seed, 9);
-    const cg_problem operands = {.m = s.m,
-                                 .n = s.n,
-                                 .k = s.k,
-                                 .a = cg_row_major(a, CG_F32, s.k * WORD),
-                                 .b = cg_transposed(cg_row_major(b, CG_F32, s.k * WORD)),
-                                 .threads = threads,
-                                 .operation = DISTANCES};
-    const cg_problem p = cg_plain_sums(&operands, cg_row_major(out, CG_F32, s.n * WORD), CG_F32);
-    cg_report report;
-    bool right = cg_explain(&p, machine, &report) == CG_OK && cg_gemm(&p, machine) == CG_OK;
-    for (ptrdiff_t i = 0; i < s.m * s.n; i++) {
-        float sum = 0;
-        for (ptrdiff_t term = 0; term < s.k; term++)
-            sum += fabsf(a[i / s.n * s.k + term] - b[i % s.n * s.k + term]);
-        right &= out[i] == sum;
-    }
-    free(a);
-    return right ? report.kernel : -1;
-}
-/* NOLINTEND(clang-analyzer-optin.core.EnumCastOutOfRange) */

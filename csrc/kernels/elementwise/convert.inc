@@ -38,8 +38,16 @@ FROM_FLOAT(bf16, any_u16, float_of_bf16(x))
 FROM_FLOAT(f32, any_f32, x)
 FROM_FLOAT(f64, any_f64, x)
 
+/* Any value but 0 is true, NaN too. Both half types have their sign in the same place. */
+CONVERTER(i8_to_flag, any_u8, any_u8, x != 0)
+CONVERTER(i16_to_flag, any_u8, any_u16, x != 0)
+CONVERTER(i32_to_flag, any_u8, any_u32, x != 0)
+CONVERTER(i64_to_flag, any_u8, any_u64, x != 0)
+CONVERTER(half_to_flag, any_u8, any_u16, (x & INT16_MAX) != 0)
+CONVERTER(f32_to_flag, any_u8, any_f32, x != 0)
+CONVERTER(f64_to_flag, any_u8, any_f64, x != 0)
+
 /* Sums become narrow results. */
-CONVERTER(i32_to_flag, any_u8, any_i32, x != 0)
 CONVERTER(f32_to_f16, any_u16, any_f32, f16_of_float(x))
 CONVERTER(f32_to_bf16, any_u16, any_f32, bf16_of_float(x))
 CONVERTER(f64_to_f16, any_u16, any_f64, f16_of_float(odd_float_of_double(x)))
@@ -72,16 +80,18 @@ static void narrow_f16(void *restrict to, const void *restrict from, ptrdiff_t c
 #define CONVERTERS                                                                                 \
     {                                                                                              \
         [CG_BOOL] = {TO_ALL(flag)},                                                                \
-        [CG_I8] = {TO_ALL(i8)},                                                                    \
-        [CG_U8] = {TO_ALL(u8)},                                                                    \
-        [CG_I16] = {TO_ALL(i16)},                                                                  \
-        [CG_U16] = {TO_ALL(u16)},                                                                  \
+        [CG_I8] = {TO_ALL(i8), [CG_BOOL] = i8_to_flag},                                            \
+        [CG_U8] = {TO_ALL(u8), [CG_BOOL] = i8_to_flag},                                            \
+        [CG_I16] = {TO_ALL(i16), [CG_BOOL] = i16_to_flag},                                         \
+        [CG_U16] = {TO_ALL(u16), [CG_BOOL] = i16_to_flag},                                         \
         [CG_I32] = {TO_ALL(i32), [CG_BOOL] = i32_to_flag},                                         \
-        [CG_U32] = {TO_ALL(u32)},                                                                  \
-        [CG_I64] = {TO_ALL(i64)},                                                                  \
-        [CG_U64] = {TO_ALL(u64)},                                                                  \
-        [CG_F16] = {TO_WIDE(f16), [CG_F32] = widen_f16},                                           \
-        [CG_BF16] = {TO_FLOAT(bf16)},                                                              \
-        [CG_F32] = {TO_FLOAT(f32), [CG_F16] = narrow_f16, [CG_BF16] = f32_to_bf16},                \
-        [CG_F64] = {TO_FLOAT(f64), [CG_F16] = f64_to_f16, [CG_BF16] = f64_to_bf16},                \
+        [CG_U32] = {TO_ALL(u32), [CG_BOOL] = i32_to_flag},                                         \
+        [CG_I64] = {TO_ALL(i64), [CG_BOOL] = i64_to_flag},                                         \
+        [CG_U64] = {TO_ALL(u64), [CG_BOOL] = i64_to_flag},                                         \
+        [CG_F16] = {TO_WIDE(f16), [CG_BOOL] = half_to_flag, [CG_F32] = widen_f16},                 \
+        [CG_BF16] = {TO_FLOAT(bf16), [CG_BOOL] = half_to_flag},                                    \
+        [CG_F32] = {TO_FLOAT(f32), [CG_BOOL] = f32_to_flag, [CG_F16] = narrow_f16,                 \
+                    [CG_BF16] = f32_to_bf16},                                                      \
+        [CG_F64] = {TO_FLOAT(f64), [CG_BOOL] = f64_to_flag, [CG_F16] = f64_to_f16,                 \
+                    [CG_BF16] = f64_to_bf16},                                                      \
     }

@@ -6,6 +6,7 @@
 
 #include "arithmetic.inc"
 #include "convert.inc"
+#include "distances.inc"
 #include "expand.inc"
 #include "transpose.inc"
 
@@ -110,6 +111,7 @@ const cg_loops LOOPS = {
     .fold = {ALL_SUMS(fold, fold), ALL_SUMS(fold, fold_fused)},
     .add = {REAL_SUMS(add)},
     .additions = {[CG_F32] = &additions_f32, [CG_F64] = &additions_f64},
+    .distances = {[CG_F32] = &distances_f32, [CG_F64] = &distances_f64},
     .activate = {[CG_RELU] = FLOATS(relu),
                  [CG_GELU] = FLOATS(gelu),
                  [CG_GELU_TANH] = FLOATS(gelu_tanh),

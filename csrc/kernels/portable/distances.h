@@ -1,0 +1,28 @@
+/* The primitives for distances on any CPU. x86/avx2_distances.c says what each one does. */
+#ifndef CG_PORTABLE_DISTANCES_H
+#define CG_PORTABLE_DISTANCES_H
+
+#include "portable.h"
+
+CG_INLINE floats larger_floats(floats x, floats known) {
+    const ints wins = (ints)(x > known);
+    return (floats)(((ints)x & wins) | ((ints)known & ~wins));
+}
+
+CG_INLINE doubles larger_doubles(doubles x, doubles known) {
+    const ints wins = (ints)(x > known);
+    return (doubles)(((ints)x & wins) | ((ints)known & ~wins));
+}
+
+CG_INLINE ints count_bits_in_bytes(ints x) {
+    const ints pairs = x - (x >> 1 & 0x55555555);
+    const ints quads = (pairs & 0x33333333) + (pairs >> 2 & 0x33333333);
+    return (quads + (quads >> 4)) & 0x0f0f0f0f;
+}
+
+CG_INLINE ints add_bytes_in_lanes(ints x) {
+    const ints pairs = (x & 0x00ff00ff) + (x >> 8 & 0x00ff00ff);
+    return (pairs & 0xffff) + (pairs >> 16);
+}
+
+#endif
