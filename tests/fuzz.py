@@ -2,7 +2,7 @@
 
 Each seed makes one case, so `--seed N --cases 1` repeats a failure. Most cases are one call. The
 others repeat a call with other thread counts or other values, spread dependent calls over OpenCL
-queues, or compare `accelerate` with plain numpy.
+queues, compare `accelerate` with plain numpy, or compute distances.
 """
 
 import argparse
@@ -13,6 +13,7 @@ import threading
 import time
 
 import fuzz_accelerate
+import fuzz_distances
 import fuzz_sequences
 import numpy as np
 from fuzz_sequences import on_host
@@ -28,6 +29,7 @@ OPENCL_SHARE = 0.02  # a new kernel's build costs as much as a thousand calls
 THREADS_SHARE = 0.1
 SEQUENCES_SHARE = 0.04
 NUMPY_SHARE = 0.04
+DISTANCES_SHARE = 0.05
 QUEUES_SHARE = 0.25  # of the cases on OpenCL
 EDGES = [
     size + step for size in (4, 6, 8, 12, 16, 32, 48, 64, 128, 256, 512) for step in (-1, 0, 1)
@@ -327,6 +329,8 @@ def check(seed, backends):
         fuzz_sequences.check_contractions(seed)
     elif 0.6 < draw < 0.6 + NUMPY_SHARE and "cpu" in backends:
         fuzz_accelerate.check(seed)
+    elif 0.4 < draw < 0.4 + DISTANCES_SHARE and "cpu" in backends:
+        fuzz_distances.check(seed)
     else:
         check_call(seed, backends)
 

@@ -42,6 +42,13 @@ SUITES = {
         *_modules("scipy.signal.tests", "test_ltisys test_cont2discrete"),
         *_modules("scipy.stats.tests", "test_kdeoth"),
     ],
+    "scipy-distances": [
+        *_modules("scipy.spatial.tests", "test_distance"),
+        *_modules("scipy.cluster.tests", "test_hierarchy"),
+    ],
+    "sklearn-distances": [
+        *_modules("sklearn", "metrics.tests.test_pairwise gaussian_process.tests.test_kernels"),
+    ],
     "sklearn-decomposition": [
         *_modules("sklearn.decomposition.tests", "test_nmf test_pca test_truncated_svd"),
         *_modules("sklearn.decomposition.tests", "test_fastica test_factor_analysis"),

@@ -2,10 +2,12 @@
  * They join the cffi module. */
 #include "python/bridge.h"
 
+#include "distances/blocks.h"
 #include "include/cachegemm.h"
 #include "kernels/catalogue.h"
 #include "python/accelerate/entries.h"
 #include "python/calls.h"
+#include "python/distances.h"
 #include "python/torch/layer.h"
 #include "python/torch/team.h"
 #include "runtime/pool.h"
@@ -49,10 +51,14 @@ size_t cg_products(void) {
     return atomic_load(&products);
 }
 
-cg_status cg_counted_gemm(const cg_problem *problem, const cg_machine *machine) {
-    /* Not one atomic addition, whose lock would show in a tiny product. */
+/* Not one atomic addition, whose lock would show in a tiny product. */
+CG_INLINE void count_product(void) {
     atomic_store_explicit(&products, atomic_load_explicit(&products, memory_order_relaxed) + 1,
                           memory_order_relaxed);
+}
+
+cg_status cg_counted_gemm(const cg_problem *problem, const cg_machine *machine) {
+    count_product();
     return cg_gemm(problem, machine);
 }
 
@@ -117,6 +123,21 @@ static PyObject *run_search(PyObject *module, PyObject *arguments) {
     return status == CG_OK ? Py_NewRef(Py_None) : NULL;
 }
 
+bool cg_execute_distances(cg_distances *distances, const cg_machine *machine) {
+    const double work = (double)distances->m * (double)distances->n * (double)(distances->d + 1);
+    PyThreadState *thread = NULL;
+    cg_watch watch = work > CG_KEEP_GIL_WORK ? start_watch(&thread) : (cg_watch){0};
+    distances->watch = &watch;
+    count_product();
+    const cg_status status = cg_compute_distances(distances, machine);
+    distances->watch = NULL;
+    if (thread)
+        PyEval_RestoreThread(thread);
+    if (status == CG_OUT_OF_MEMORY && !PyErr_Occurred())
+        PyErr_SetString(PyExc_MemoryError, "no memory for the distances' workspace");
+    return status == CG_OK;
+}
+
 PyObject *cg_call_in_default_float_mode(PyObject *function, PyObject *tuple, PyObject *dict) {
     const uint64_t mode = cg_use_default_float_mode();
     PyObject *result = PyObject_Call(function, tuple, dict);
@@ -152,6 +173,8 @@ int cg_add_python_calls(PyObject *module) {
         {"front", cg_new_front, METH_VARARGS, NULL},
         {"run", run, METH_VARARGS, NULL},
         {"run_search", run_search, METH_VARARGS, NULL},
+        {"run_distances", cg_run_distances, METH_VARARGS, NULL},
+        {"plain_distances", (PyCFunction)(void (*)(void))cg_plain_distances, METH_FASTCALL, NULL},
         {"configure", cg_configure, METH_VARARGS, NULL},
         {"signature", (PyCFunction)(void (*)(void))cg_signature, METH_FASTCALL, NULL},
         {"may_share", (PyCFunction)(void (*)(void))cg_may_share, METH_FASTCALL, NULL},

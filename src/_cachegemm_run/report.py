@@ -20,6 +20,7 @@ LONGEST_PLACE = 48
 
 # In the order of cg_verdict.
 RUNNERS = ("cachegemm", "{} (as fast)", "{} (its BLAS)", "{} (not served)")
+OTHERS = ("torch", "scipy")  # the libraries beside numpy, with which their functions' names start
 
 
 class Product(NamedTuple):
@@ -43,7 +44,7 @@ def _product(file: str | None, line: int, function: str, operands: Any, verdict:
     shapes = ", ".join("x".join(map(str, shape)) or "scalar" for shape, _ in operands)
     names = sys.modules["cachegemm._base._dtypes"].TYPES  # torch's come as their numbers
     types = ", ".join(dict.fromkeys(names[x] if type(x) is int else x.name for _, x in operands))
-    runner = RUNNERS[verdict].format("torch" if function.startswith("torch") else "numpy")
+    runner = RUNNERS[verdict].format(next((x for x in OTHERS if function.startswith(x)), "numpy"))
     place = f"{file}:{line}" if file else "?"
     return Product(place, function.strip(), shapes or "other", types, runner)
 

@@ -8,6 +8,7 @@ from ._integrations import _threadpoolctl
 from ._integrations.accelerate import accelerate
 from ._machine._caches import CacheInfo, cache_info
 from ._ops._devices import devices, to_device
+from ._ops._distances import cdist, pdist
 from ._ops._gemm import gemm, plan
 from ._ops._matmul import matmul
 from ._ops._nearest import nearest
@@ -40,6 +41,7 @@ __all__ = [
     "Plan",
     "accelerate",
     "cache_info",
+    "cdist",
     "devices",
     "dot",
     "einsum",
@@ -51,6 +53,7 @@ __all__ = [
     "nearest",
     "pack",
     "pad",
+    "pdist",
     "plan",
     "quantize",
     "set_num_threads",

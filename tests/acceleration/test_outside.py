@@ -1,4 +1,4 @@
-"""numpy's own tests pass under `cachegemm run`, on our kernels."""
+"""numpy's and scipy's own tests pass under `cachegemm run`, on our kernels."""
 
 import outside
 import pytest
@@ -10,3 +10,11 @@ def test_numpys_tests_pass_on_our_kernels(suite, at_least):
     outcome = outside.check(suite, "reproducible")
     assert outcome.failed == []
     assert outcome.on_our_kernels >= at_least
+
+
+@pytest.mark.slow
+def test_scipys_tests_of_distances_pass_on_our_kernels():
+    pytest.importorskip("scipy")
+    outcome = outside.check("scipy-distances", "reproducible")
+    assert outcome.failed == []
+    assert outcome.on_our_kernels >= 80

@@ -98,7 +98,7 @@ import {first}, numpy, cachegemm
 print(is_served(), cachegemm.get_num_threads(), type(numpy.__spec__.loader).__name__)
 print([x.names for x in sys.meta_path if "cachegemm_run" in repr(x)])
 """
-    printed = "True 5 SourceFileLoader\n[('torch',)]\n"
+    printed = "True 5 SourceFileLoader\n[('scipy.spatial.distance',), ('torch',)]\n"
     assert start(*RUN, "--mode=REPRODUCIBLE", "-c", code) == (0, printed, "")
 
 
@@ -192,6 +192,23 @@ def test_one_line_says_that_the_promise_does_not_reach_lapack(start, code, lines
 def test_only_pythons_own_options_can_keep_cachegemm_out(start):
     words = ["-X", "utf8", "-Werror::ImportWarning", "-uc'IES'; print(1)", "-I"]
     assert start(*RUN, *words) == (0, "1\n", "")
+
+
+def test_scipys_distances_are_reached_and_reported(start, tmp_path):
+    pytest.importorskip("scipy")
+    (tmp_path / "work.py").write_text("""from scipy.spatial.distance import cdist, pdist
+import numpy as np
+x = np.ones((90, 20), "float32")
+pdist(x, "cb")
+cdist(x[:1], x[:2])
+cdist(x, x, w=x[0])
+""")
+    lines = start(*RUN, "--report", "work.py")[2].splitlines()[2:]
+    assert sorted(re.split(r"  +", line.strip())[2:] for line in lines) == [
+        ["cachegemm", "work.py:4", "scipy.pdist cityblock", "float32", "90x20"],
+        ["scipy (as fast)", "work.py:5", "scipy.cdist euclidean", "float32", "1x20, 2x20"],
+        ["scipy (not served)", "work.py:6", "scipy.cdist euclidean", "float32", "90x20, 90x20"],
+    ]
 
 
 def test_the_report_names_lines_shapes_types_calls_and_runners(start, tmp_path):

@@ -29,6 +29,8 @@ WAYS_IN = {
     "an item of a": lambda t: gemm([t[0], t[1]], PLAIN),
     "queries": lambda t: cachegemm.nearest(t, PLAIN)[0],
     "points": lambda t: cachegemm.nearest(PLAIN, t)[0],
+    "x": lambda t: cachegemm.pdist(t),
+    "y": lambda t: cachegemm.cdist(PLAIN, t),
     "b, packed": lambda t: np.asarray(cachegemm.pack(t)),
     "b, quantised": lambda t: np.asarray(cachegemm.quantize(t)),
     "scale": lambda t: np.asarray(cachegemm.pack(PLAIN.astype("int8"), scale=t[:1])),

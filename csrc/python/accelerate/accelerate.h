@@ -41,6 +41,10 @@ PyObject *cg_new_reproducible_matmul(PyObject *module, PyObject *nothing);
 PyObject *cg_find_torch(PyObject *module, PyObject *arguments);
 PyObject *cg_hook_torch(PyObject *module, PyObject *arguments);
 
+/* scipy.c: scipy_hook(original, metric, name, serves) returns a function to put in the original's
+ * place. One that does not serve only counts its calls, and passes them on. */
+PyObject *cg_new_scipy_hook(PyObject *module, PyObject *arguments);
+
 /* dots.c and einsum.c: each hook, with the place where it looks for the function it replaced. */
 typedef PyObject *(*cg_fast_call)(PyObject *, PyObject *const *, Py_ssize_t, PyObject *);
 typedef struct {

@@ -97,6 +97,7 @@ int cg_add_accelerate_calls(PyObject *module) {
         {"reproducible_matmul", cg_new_reproducible_matmul, METH_NOARGS, NULL},
         {"find_torch", cg_find_torch, METH_VARARGS, NULL},
         {"hook_torch", cg_hook_torch, METH_VARARGS, NULL},
+        {"scipy_hook", cg_new_scipy_hook, METH_VARARGS, NULL},
         {"tally", cg_tally_taken, METH_VARARGS, NULL},
         {"start_tally", cg_start_tally, METH_VARARGS, NULL},
         {NULL, NULL, 0, NULL},

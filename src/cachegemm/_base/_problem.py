@@ -183,7 +183,7 @@ class Distances(NamedTuple):
     """The distances from each row of `x` to each of `y`, with every argument checked.
 
     Without `y` they are those between the rows of `x`, each pair once. `out` is contiguous,
-    aligned, native and apart from both.
+    aligned and native.
     """
 
     x: Array

@@ -6,6 +6,7 @@ and `_packing` put them together, for gemm and for pack.
 
 from ._aliasing import without_aliases
 from ._call import Call
+from ._distances import build_distances
 from ._foreign import announce_write, as_array, as_output, check_no_gradient, is_lazy, memory_of
 from ._gguf import from_gguf, is_gguf
 from ._labels import aligned, axes_of
@@ -23,6 +24,7 @@ __all__ = [
     "axes_of",
     "bits_and_group",
     "build",
+    "build_distances",
     "build_search",
     "check_no_gradient",
     "from_gguf",

@@ -143,16 +143,21 @@ def as_output(out: Any) -> Any:
 
 def check_no_gradient(call: Call) -> None:
     """Raise if torch would record this product for a backward pass, which cachegemm cannot."""
-    tensor = getattr(sys.modules.get("torch"), "Tensor", None)
-    if tensor is None or not sys.modules["torch"].is_grad_enabled():
-        return
-    for argument in ("a", "b", "out", "alpha", "beta", "bias"):
-        value = getattr(call, argument)
-        if isinstance(value, tensor) and value.requires_grad:
-            raise TypeError(
-                f"{argument} requires a gradient, which would be lost; "
-                "call under torch.no_grad(), or use .detach()"
-            )
+    if "torch" in sys.modules:
+        for argument in ("a", "b", "out", "alpha", "beta", "bias"):
+            check_gradient_of(getattr(call, argument), argument)
+
+
+def check_gradient_of(value: Any, argument: str) -> None:
+    if (
+        getattr(value, "requires_grad", False)
+        and _is_tensor(value)
+        and sys.modules["torch"].is_grad_enabled()
+    ):
+        raise TypeError(
+            f"{argument} requires a gradient, which would be lost; "
+            "call under torch.no_grad(), or use .detach()"
+        )
 
 
 def announce_write(out: Any) -> None:

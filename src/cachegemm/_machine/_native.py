@@ -22,6 +22,9 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 run: Callable[[int, int, int], None] = _module.run
 run_search: Callable[[int, int], None] = _module.run_search
 address: Callable[[Array], int] = _module.address
+# From csrc/python/distances.c.
+plain_distances: Callable[..., Array | None] = _module.plain_distances
+run_distances: Callable[..., None] = _module.run_distances
 # From csrc/python/contract.c.
 signature: Callable[..., bytes | None] = _module.signature
 may_share: Callable[..., bool] = _module.may_share
@@ -37,6 +40,7 @@ hook_ufunc: Callable[[Any, str, bool], bool] = _module.hook_ufunc
 reproducible_matmul: Callable[[], Any] = _module.reproducible_matmul
 find_torch: Callable[..., bool] = _module.find_torch
 hook_torch: Callable[..., bool] = _module.hook_torch
+scipy_hook: Callable[[Any, int, str, bool], Any] = _module.scipy_hook
 tally: Callable[[str, tuple[Any, ...], float], None] = _module.tally
 start_tally: Callable[..., None] = _module.start_tally
 

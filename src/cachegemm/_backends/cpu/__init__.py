@@ -1,6 +1,7 @@
 """The CPU backend: hands products to the C core."""
 
 from ..._machine._native import address, ffi, lib
+from ._distances import find_distances
 from ._packing import Panels, QuantisedPanels
 from ._product import Cpu, products
 from ._search import find_nearest
@@ -27,6 +28,7 @@ __all__ = [
     "address",
     "default_tuning",
     "ffi",
+    "find_distances",
     "find_nearest",
     "get_num_threads",
     "isa",

@@ -1,4 +1,4 @@
-"""`accelerate`: sends numpy's and torch's own products to the kernels."""
+"""`accelerate`: sends numpy's and torch's own products, and scipy's distances, to the kernels."""
 
 from __future__ import annotations
 
@@ -77,10 +77,11 @@ def _put_in_force(accelerations: list[Acceleration]) -> None:
     _hooks.switch(mode)
     _pass_on(mode if _options.promises_bits(mode) else None)
     _in_force[:] = accelerations
-    if sys.modules.get("torch"):
-        _switch_torch()
-    else:
-        (_awaiting_torch.start if mode else _awaiting_torch.stop)()
+    for watcher in _awaiting:
+        if sys.modules.get(watcher.names[0]):
+            watcher.then()
+        else:
+            (watcher.start if mode else watcher.stop)()
 
 
 def _switch_torch() -> None:
@@ -90,14 +91,22 @@ def _switch_torch() -> None:
         _torch.switch(_in_force[-1].mode if _in_force else None)
 
 
-_awaiting_torch = Watcher(("torch",), _switch_torch)
+def _switch_scipy() -> None:
+    from . import _scipy
+
+    with _lock:
+        _scipy.switch(bool(_in_force))
+
+
+_awaiting = Watcher(("torch",), _switch_torch), Watcher(("scipy.spatial.distance",), _switch_scipy)
 
 
 def accelerate(*, mode: str | None = None) -> Acceleration:
     """Send numpy's and torch's products to our kernels, from now on and in the whole process.
 
     This reaches `@`, `matmul`, `dot`, `inner`, `tensordot`, `einsum` and their kin, also inside
-    other libraries. Apart from rounding, results, errors and warnings stay numpy's.
+    other libraries, and scipy's `cdist` and `pdist`. Apart from rounding, results, errors and
+    warnings stay what they were.
 
     Args:
         mode: "standard" and "fast" leave to numpy what it does as fast. "reproducible" and

@@ -129,6 +129,8 @@ def switch(mode: Mode | None, *, everything: bool = False) -> None:
 def start_tally(entries: dict[Any, Any], store: Callable[[], float] | None) -> None:
     """Count every product in `entries` from now on, as csrc/python/accelerate/tally.c says."""
     found = filter(None, map(find_spec, ("numpy", "torch", "cachegemm")))
-    folders = (folder for x in found for folder in x.submodule_search_locations or ())
+    folders = [folder for x in found for folder in x.submodule_search_locations or ()]
+    for scipy in getattr(find_spec("scipy"), "submodule_search_locations", ()):
+        folders += (os.path.join(scipy, x) for x in ("spatial", "_lib", "_external"))
     hidden = tuple(os.path.join(folder, "") for folder in folders)
     _native.start_tally(entries, hidden, store)

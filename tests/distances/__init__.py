@@ -1,0 +1,1 @@
+"""`cdist` and `pdist`."""
