@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from .contractions import CONTRACTIONS
+from .distances import OF_BITS, OF_VALUES
 from .products import MIXED, Product
 from .search import SEARCHES
 
@@ -207,3 +208,5 @@ GROUPS["contractions"] = Group(
 )
 _against_peers("search", SEARCHES, ("faiss",), against="faiss's flat index")
 _against_peers("search-products", SEARCHES, NUMPY, against="numpy's products alone")
+_against_peers("distances", OF_VALUES, ("scipy",))
+_against_peers("bit-distances", OF_BITS, ("scipy",), against="scipy on bools")

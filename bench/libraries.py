@@ -64,7 +64,7 @@ def describe(library: str) -> str:
         return f"{OURS} ({cachegemm.plan(square, square).kernel.split('_')[1]})"
     if library == OTHER_BUILD:
         return f"the build in {Path(cachegemm.__file__).parent}"
-    if library in ("torch", "onnxruntime", "pytblis"):
+    if library in ("torch", "onnxruntime", "pytblis", "scipy"):
         return f"{library} {importlib.metadata.version(library)}"
     if library == "xsmm":
         return xsmm.describe()

@@ -32,6 +32,7 @@ def sections() -> dict[str, tuple[list[str], Layout]]:
     """Return the records that each section of the performance pages shows, and its layout."""
     singles = {"limits": report.limits, "programs": report.programs}
     singles |= {"torch-programs": report.programs, "dask": report.dask, **gpu.LAYOUTS}
+    singles |= {"distances": report.distances, "distance-programs": report.programs}
     return {
         "losses": (list(GROUPS), report.losses),
         "cpu": (list(GROUPS), report.summary),

@@ -1,4 +1,4 @@
-"""Times whole programs under `cachegemm run` against plain `python`, from start to exit."""
+"""Times whole programs under `cachegemm run` against plain `python`."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
@@ -25,6 +26,7 @@ WORKLOADS = Path(__file__).with_name("workloads.py")
 COMMAND = ("-c", "import sys, _cachegemm_run; sys.exit(_cachegemm_run.main())", "run")
 ROUNDS, QUICK_ROUNDS = 5, 3
 CLEAR_RATIO = 2  # beyond this, a few rounds tell enough
+SETTLING_SECONDS = 0.05  # in which OpenMP's idle threads stop spinning
 
 # Each workload's title, and how far rounding may move its figure.
 PROGRAMS = {
@@ -86,7 +88,7 @@ def compare(name: str, threads: int, peer: Run, ours: Run, rounds: int, toleranc
 def measure(
     names: Sequence[str], thread_counts: Sequence[int], quick: bool, other_build: Path | None
 ) -> Iterator[Row]:
-    """Time against plain `python`, or against another build's `cachegemm run`."""
+    """Time from start to exit, against plain `python` or another build's `cachegemm run`."""
     folders = [x.__path__[0] for x in (cachegemm, _cachegemm_run)] + [other_build] * bool(
         other_build
     )
@@ -100,3 +102,29 @@ def measure(
                 QUICK_ROUNDS if quick else ROUNDS,
             )
             yield compare(name, threads, peer, ours, rounds, PROGRAMS[name][1])
+
+
+def _ask(process: subprocess.Popen[str], name: str) -> tuple[float, float]:
+    time.sleep(SETTLING_SECONDS)
+    print(name, file=process.stdin, flush=True)
+    seconds, figure = map(float, process.stdout.readline().split())
+    return seconds, figure
+
+
+def measure_without_imports(
+    workloads: Path, tolerances: dict[str, float], thread_counts: Sequence[int], rounds: int
+) -> Iterator[Row]:
+    """Each side is one process, which runs a program once before it is timed."""
+    for threads in thread_counts:
+        variables = environment(threads) | {"OPENBLAS_THREAD_TIMEOUT": "18"}
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+        with ExitStack() as stack:
+            commands = ([sys.executable, *under, workloads] for under in ((), COMMAND))
+            sides = [
+                stack.enter_context(subprocess.Popen(x, env=variables, **pipes)) for x in commands
+            ]
+            for name, tolerance in tolerances.items():
+                runs = [partial(_ask, side, name) for side in sides]
+                for run in runs:
+                    run()
+                yield compare(name, threads, *runs, rounds, tolerance)

@@ -6,6 +6,7 @@ import statistics
 from collections.abc import Iterable, Mapping, Sequence
 
 from .cases import GROUPS, OTHER_BUILD
+from .distance_programs import PROGRAMS as DISTANCE_PROGRAMS
 from .programs import PROGRAMS
 from .records import Record, Row
 from .torch_programs import PROGRAMS as TORCH_PROGRAMS
@@ -110,7 +111,7 @@ def programs(record: Record) -> str:
     counts = _thread_counts(record.rows)[::-1]
     lines = [
         [
-            (PROGRAMS | TORCH_PROGRAMS)[name][0],
+            (PROGRAMS | TORCH_PROGRAMS | DISTANCE_PROGRAMS)[name][0],
             *(f"{rows[name, counts[0]][x]} s" for x in ("peer", "ours")),
             *("{ratio} ({lowest} to {highest})".format(**rows[name, x]) for x in counts),
         ]
@@ -118,6 +119,18 @@ def programs(record: Record) -> str:
     ]
     ratios = [f"Ratio, {on_threads(x)}" for x in counts]
     return table(["Program", "Peer", "`cachegemm run`", *ratios], lines)
+
+
+def distances(record: Record) -> str:
+    """Give each metric's ratio at each width, on each number of threads."""
+    cells: dict[str, dict[str, list[str]]] = {}
+    for row in record.rows:
+        function, metric, shape = row["case"].split()
+        column = f"`{function}`, {shape.partition('x')[2]} wide"
+        cells.setdefault(metric, {}).setdefault(column, []).append(f"{ratio(row):.1f}")
+    lines = [[metric, *map(" / ".join, x.values())] for metric, x in cells.items()]
+    counts = " / ".join(_thread_counts(record.rows))
+    return table([f"Ratio on {counts} threads", *next(iter(cells.values()))], lines)
 
 
 def cliffs(record: Record, suspects: Record) -> str:

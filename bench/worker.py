@@ -56,7 +56,7 @@ class Server:
         self.calls: dict[Entrant, Call] = {}
         self.latest: dict[Entrant, float] = {}
         self.wake: Call = lambda: None  # each ONNX Runtime session has threads of its own
-        if library not in ("onnxruntime", "faiss", "xsmm"):
+        if library not in ("onnxruntime", "faiss", "xsmm", "scipy"):
             self.wake = libraries.make_call(Entrant(library, WAKER), make_operands(WAKER))
 
     def describe(self) -> str:

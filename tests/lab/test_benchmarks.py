@@ -43,6 +43,8 @@ def run_python(*arguments):
 def shrunk(product):
     if product.form == "contraction":
         return replace(product, sides=tuple(2 + side % 5 for side in product.sides))
+    if product.form == "distances":
+        return replace(product, m=9)
     if product.form == "search":
         return replace(product, m=min(product.m, 7), n=600)
     m, n, k = (side if side < 20 else 20 + side % 13 for side in (product.m, product.n, product.k))
