@@ -10,8 +10,8 @@ import numpy as np
 from .._base import _options
 
 # The kinds that cannot change while they are part of a key, as an array or a tensor can.
-_NUMBERS = frozenset({bool, int, float, complex, *(np.dtype(x).type for x in "?bBhHiIlLqQefdFD")})
-_VALUES = _NUMBERS | {str, type(None)}
+NUMBERS = frozenset({bool, int, float, complex, *(np.dtype(x).type for x in "?bBhHiIlLqQefdFD")})
+_VALUES = NUMBERS | {str, type(None)}
 _bits = struct.Struct("4d").pack
 
 
@@ -26,7 +26,7 @@ def of_options(options: tuple[Any, ...]) -> Any:
         return options, _options.default_mode()
     # True and 1.0 equal 1, but are not allowed wherever it is.
     kinds = (type(alpha), type(beta), type(trans_a), type(trans_b), type(threads))
-    if not (kinds[0] in _NUMBERS and kinds[1] in _NUMBERS and _VALUES.issuperset(kinds)):
+    if not (kinds[0] in NUMBERS and kinds[1] in NUMBERS and _VALUES.issuperset(kinds)):
         return None
     try:  # -0.0 equals 0.0, but gives other signs to the zeros of a result
         factors = _bits(alpha.real, alpha.imag, beta.real, beta.imag)

@@ -54,6 +54,13 @@ def as_array(value: Any, argument: str) -> Any:
         raise refusal(f"{argument} cannot be read as an array: {error}") from error
 
 
+def unconjugated(value: Any) -> tuple[Any, bool]:
+    """Return the memory of a CUDA tensor that torch conjugates lazily, and whether it is one."""
+    if type(value) is not np.ndarray and _is_tensor(value) and value.is_cuda and value.is_conj():
+        return value.conj(), True
+    return value, False
+
+
 def memory_of(array: Any) -> Any:
     """See a tensor or a CuPy array as `as_array` does, without asking whether torch is watching."""
     return _cuda_arrays.describe(array) if getattr(array, "is_cuda", True) else _from_torch(array)

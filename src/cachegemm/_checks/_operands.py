@@ -8,7 +8,7 @@ from .._base import _options
 from .._base._problem import Operand, PackedStorage, Shape
 
 
-def matrix(source: Any, trans: Any, argument: str) -> Operand:
+def matrix(source: Any, trans: Any, argument: str, is_conjugated: bool = False) -> Operand:
     """See operand "a" or "b" as a matrix or a stack of them, with `trans` applied."""
     transpose, conjugate = _options.transposition(trans, f"trans_{argument}")
     shape = source.shape
@@ -17,7 +17,7 @@ def matrix(source: Any, trans: Any, argument: str) -> Operand:
             raise ValueError("trans_b does not apply to a Packed; pass it to pack instead")
         return Operand(source, shape, (0, 0))
     strides = source.strides
-    conjugate = conjugate and source.dtype.kind == "c"
+    conjugate = conjugate != is_conjugated and source.dtype.kind == "c"
     if not shape:
         raise ValueError(f"{argument} is a scalar, but needs at least one axis; scale with alpha")
     if len(shape) == 1:

@@ -11,7 +11,7 @@ from .._base._dtypes import Types, type_code
 from .._base._problem import Activation, Mode, Problem
 from . import _factors, _faults
 from ._call import Call
-from ._foreign import as_array, as_output, with_dlpack_inputs
+from ._foreign import as_array, as_output, unconjugated, with_dlpack_inputs
 from ._operands import broadcast, common_stack, like_result, matrix
 
 
@@ -21,12 +21,13 @@ def build(call: Call, types: Types | None = None, *, lazy_bias: bool = False) ->
     With `lazy_bias`, the bias only stands in for one whose values are yet to be computed.
     """
     call = with_dlpack_inputs(call)
-    a, b = as_array(call.a, "a"), as_array(call.b, "b")
+    (a, flips_a), (b, flips_b) = unconjugated(call.a), unconjugated(call.b)
+    a, b = as_array(a, "a"), as_array(b, "b")
     out = None if call.out is None else as_output(call.out)
     out_type = None if out is None else out.dtype
     is_default = types is None and out is None and call.dtype is None
     types = types or _dtypes.resolve_for_call(a.dtype, b.dtype, out_type, call.dtype)
-    left, right = matrix(a, call.trans_a, "a"), matrix(b, call.trans_b, "b")
+    left, right = matrix(a, call.trans_a, "a", flips_a), matrix(b, call.trans_b, "b", flips_b)
     stack = common_stack(left, right)
     if is_default and types.result.itemsize > types.a.itemsize == types.b.itemsize == 1:
         types = _types_for_bytes(call, types, left.shape[-1], lazy_bias)

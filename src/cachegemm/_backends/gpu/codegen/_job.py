@@ -6,22 +6,36 @@ import struct
 from typing import NamedTuple
 
 NO_TYPE = -1
+IN_JOB = -2  # in place of the type of a bias that is one number
 UNGATED, ORDINARY, EXTREME = -1, 0, 1  # the last two are verdicts of mode "fast"'s scan
 ACTIVATIONS = {None: 0, "relu": 1, "gelu": 2, "gelu_tanh": 3, "silu": 4, "sigmoid": 5, "tanh": 6}
 ACTIVATIONS["residue"] = -1  # what becomes of a sum of residues
 CONSTANTS = {
     "NO_TYPE": f"({NO_TYPE})",
+    "IN_JOB": f"({IN_JOB})",
     "UNGATED": f"({UNGATED})",
     "EXTREME": EXTREME,
     **{name.upper(): code for name, code in ACTIVATIONS.items() if name},
 }
 
-# Two factors, six layouts, seven integers of its own, the form and the schedule.
-JOB = struct.Struct("=16s16s 24q 7i 7i 6i")
+# Three factors, six layouts, seven integers of its own, the form and the schedule.
+JOB = struct.Struct("=16s16s16s 24q 7i 7i 6i")
+FACTOR_BYTES = 48
+_SIDES, _SCHEDULE = struct.Struct("=2i"), struct.Struct("=6i")
+_SIDES_START = FACTOR_BYTES + struct.calcsize("=24q")
 MOVE = struct.Struct("=8q q 2i")
 SPREAD = struct.Struct("=8q 4i")
 MEASURE = struct.Struct("=4q 3i 4x")
 RESET = struct.pack("=i", ORDINARY)
+
+
+class WithFactors(bytes):
+    """A `Job` whose factors are the caller's, so that a replay may put in others."""
+
+
+def resized(job: bytes, m: int, n: int, schedule: tuple[int, ...]) -> bytes:
+    between = job[_SIDES_START + _SIDES.size : -_SCHEDULE.size]
+    return b"".join((job[:_SIDES_START], _SIDES.pack(m, n), between, _SCHEDULE.pack(*schedule)))
 
 
 class Form(NamedTuple):

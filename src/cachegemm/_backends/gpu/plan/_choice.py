@@ -13,6 +13,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from ...._base._dtypes import RUN, Types
+from ...._base._errors import BackendUnavailableError
 from . import _cost, _routes, _schedule, _tiles
 from ._cost import Estimate
 from ._routes import ALIGNED, Accesses
@@ -65,6 +66,8 @@ def estimate(
 def allowed_cuts(task: Task, block: Extent) -> Cuts:
     if task.mode == "reproducible":
         return "runs"
+    if task.mode == "batch_invariant":
+        return "invariant"
     if not task.symmetric:
         return "anywhere"
     return "alike" if block[1:3] == task.extent[1:3] else "none"
@@ -121,13 +124,16 @@ def largest_block(traits: Traits, task: Task, tiles: list[Tile]) -> Extent:
     widest = 2 * max(4, *(dtype.itemsize for dtype in task.types))
     room = block_bytes(traits) // widest
     block = task.extent._replace(k=min(task.extent.k, _LONGEST_CHAIN))
+    along_k = task.mode != "batch_invariant"  # in that mode, the other sizes have no say in k
+    if not along_k:
+        block = block._replace(k=min(block.k, max(room // RUN, 1) * RUN))
 
     def is_too_large(block: Extent) -> bool:
         busy = min(_cost.busy_seconds(traits, task.types, tile, block) for tile in tiles)
         return busy > _LAUNCH_LIMIT_SECONDS or max(areas(block)) > min(room, _BLOCK_ELEMENTS)
 
     while is_too_large(block):
-        smaller = halved(block, along_k=True)
+        smaller = halved(block, along_k=along_k)
         if smaller == block:
             break
         block = smaller
@@ -145,7 +151,12 @@ def block_count(extent: Extent, block: Extent) -> int:
 
 def _usable(traits: Traits, task: Task, failed: frozenset[str]) -> list[Tile]:
     tiles = _tiles.candidates(traits, task.types, task.mode)
-    return [x for x in tiles if failed.isdisjoint((x.family, x.name))]
+    if usable := [x for x in tiles if failed.isdisjoint((x.family, x.name))]:
+        return usable
+    raise BackendUnavailableError(
+        f'no kernel that mode "{task.mode}" needs for {task.types.a} works on {traits.name}; '
+        'mode "reproducible" is batch-invariant too'
+    )
 
 
 def suitable(

@@ -14,10 +14,12 @@ from ._tiles import Tile, sum_storage
 from ._traits import Traits
 
 # Where k may be cut: anywhere; at the same places in every tile, which keeps a Gram product
-# symmetric; only between the runs of mode "reproducible"; or not at all.
-Cuts: TypeAlias = Literal["anywhere", "alike", "runs", "none"]
+# symmetric; only between the runs of mode "reproducible"; or not at all. "invariant" is whichever
+# of the last two leaves a tile's bits as they are.
+Cuts: TypeAlias = Literal["anywhere", "alike", "runs", "none", "invariant"]
 
 _SLOT_BYTES = 1 << 26  # the most memory that the slots may take
+_RANGE_ROWS = 128  # most tiles have as many rows, or twice as many
 
 
 class Extent(NamedTuple):
@@ -60,6 +62,36 @@ def round_up(x: int, multiple: int) -> int:
     return divide_up(x, multiple) * multiple
 
 
+def top_of_range(rows: int) -> int:
+    """Round a count of rows up to the one that is planned for in its place.
+
+    The ranges end at 1, 2, 3, 4, 6, 8, 12 ... 192, 256, then at every 64 up to 512 and at every 128
+    up to 8192. From there on they are a 32nd to a 64th of the rows wide.
+    """
+    bits = (rows - 1).bit_length()
+    step = 1 << max(bits - 2 - (rows > 256), 0)
+    return round_up(rows, min(step, max(_RANGE_ROWS, step >> 3)))
+
+
+def planned(extent: Extent, side: int | None) -> Extent:
+    """Return the extent to plan for, where m (side 0) or n (side 1) stands for its range."""
+    if side is None:
+        return extent
+    members, m, n, k = extent
+    return (
+        Extent(members, m, top_of_range(n), k) if side else Extent(members, top_of_range(m), n, k)
+    )
+
+
+def narrowed(schedule: Schedule, tile: Tile, m: int, n: int) -> Schedule:
+    """Drop the tiles that a smaller product lacks. The split ones go first."""
+    down, across = divide_up(m, tile.rows), divide_up(n, tile.columns)
+    if (down, across) == schedule[:2]:
+        return schedule
+    whole = min(schedule.whole, down * across)
+    return Schedule(down, across, whole, down * across - whole, *schedule[4:])
+
+
 def steps_of(tile: Tile, k: int) -> int:
     return max(divide_up(k * (1 + tile.tf32), tile.depth), 1)
 
@@ -75,6 +107,8 @@ def _schedules(
     grid = divide_up(extent.m, tile.rows), divide_up(extent.n, tile.columns)
     tiles, steps = extent.members * grid[0] * grid[1], steps_of(tile, extent.k)
     yield Schedule(*grid, tiles, 0, steps, steps)
+    if cuts == "invariant":
+        cuts = "runs" if tile.sums_in_runs("batch_invariant") else "none"
     if cuts == "none":
         return
     wave, units = at_once(traits, types, tile), traits.units // tile.groups

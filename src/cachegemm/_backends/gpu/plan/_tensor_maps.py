@@ -33,6 +33,15 @@ def _map(tile: Tile, lines: View, along_k: bool, box_lines: int, receivers: int)
     )
 
 
+def resized(
+    tile: Tile, given: tuple[TensorMap, ...], side: int, lines: int
+) -> tuple[TensorMap, ...]:
+    """Give one operand other lines. It is a single matrix, whose fast axis is k."""
+    start, itemsize, (pitch, _), (columns, _, _), box = given[side]
+    own = TensorMap(start, itemsize, (pitch, pitch * lines), (columns, lines, 1), box)
+    return (given[0], own) if side else (own, given[1])
+
+
 def maps(tile: Tile, readings: tuple[Reading, Reading], a: View, b: View) -> tuple[TensorMap, ...]:
     """Return what a tile's kernel needs of `a`, and of `b` transposed."""
     if not tile.uses_tma:

@@ -9,6 +9,7 @@ from typing import Literal
 import numpy as np
 
 from ...._base._dtypes import RUN, DType, Types
+from ...._base._options import promises_bits
 from ._traits import KIB, Traits
 
 CHUNK_BYTES = 16  # what one load or store moves
@@ -65,6 +66,11 @@ class Tile:
         parts = self.rows // self.part[0] * (self.columns // self.part[1]) // self.groups
         loaders = _LOADERS * (self.uses_tma)
         return (32 if self.on_tensor_cores else self.layers) * parts + loaders
+
+    def sums_in_runs(self, mode: str) -> bool:
+        """Tell whether it keeps the order of mode "reproducible", in which k can be cut."""
+        is_plain = self.family in ("tiled", "direct")
+        return mode == "reproducible" or (mode == "batch_invariant" and is_plain)
 
     def group_items(self, traits: Traits) -> int:
         if self.family == "direct":
@@ -261,8 +267,14 @@ def _tensor_tiles(traits: Traits, types: Types, mode: str) -> tuple[Tile, ...]:
 
 
 def candidates(traits: Traits, types: Types, mode: str) -> list[Tile]:
-    """List the kernels that can compute such a product on this device. The last needs nothing."""
-    tiles = _tensor_tiles(traits, types, mode) + _portable_tiles(types)
-    if mode == "reproducible":  # whose order of sums has no layers
-        tiles = tuple(x for x in tiles if x.layers == 1)
-    return [tile for tile in tiles if tile.occupancy(traits, types)]
+    """List the kernels that can compute such a product on this device.
+
+    The last needs nothing, unless the mode keeps to the tensor cores.
+    """
+    tensor, portable = (
+        [x for x in tiles if x.occupancy(traits, types)]
+        for tiles in (_tensor_tiles(traits, types, mode), _portable_tiles(types))
+    )
+    if mode == "batch_invariant" and tensor:  # all of these add a row's terms in the same way
+        return tensor
+    return tensor + [x for x in portable if x.layers == 1 or not promises_bits(mode)]

@@ -55,6 +55,11 @@ class Traits:
         return self.capability in _NVIDIA_FAST_FLOAT64
 
     @property
+    def needs_trials(self) -> bool:
+        """Whether tensor-core kernels could be wrong here. They are tested on Hopper under CUDA."""
+        return not (self.clusters and self.capability == (9, 0))
+
+    @property
     def fast_float64(self) -> bool:
         """Whether float64 runs at about half the rate of float32."""
         return self.is_compute_card or self.known_fast_float64

@@ -11,6 +11,7 @@ import numpy as np
 
 from ...._base import _dtypes
 from ...._base._dtypes import DType, Types
+from ...._base._float_errors import quietly
 from ...._base._plan import Plan
 from ...._base._problem import Operand, PackedStorage, Problem
 from ...._machine import _profile
@@ -31,6 +32,8 @@ from ._pipeline import Operands
 _INT32 = np.dtype(np.int32)
 
 _FEW_LINES, _THIN_RATIO = 8, 4  # a thin result's short side at most, and long over short at least
+
+_FEW_TERMS = 16  # up to here tensor cores gain nothing, and a stack's members may be tiny
 
 _CALL_SECONDS = 4.5e-4  # for `backend="auto"`: what a call with host operands costs at any size
 
@@ -77,7 +80,8 @@ def _arithmetic(problem: Problem, k: int) -> tuple[Types, str]:
     """Return the types and the mode to compute in. Exact sums need no mode, and few bits."""
     types = problem.types
     if types.sum.kind in "fc":
-        return types, "reproducible" if problem.mode == "batch_invariant" else problem.mode
+        is_short = problem.mode == "batch_invariant" and k <= _FEW_TERMS
+        return types, "reproducible" if is_short else problem.mode
     narrow = types.a.itemsize == types.b.itemsize == 1 and k <= SLICE
     return types._replace(sum=_INT32) if narrow and types.sum.kind != "b" else types, "standard"
 
@@ -101,9 +105,17 @@ def _is_turned(m: int, n: int, k: int, is_column_major: bool) -> bool:
     return n > 1 and is_column_major
 
 
+def _shift(problem: Problem) -> bytes:
+    """Return a bias that is one number on the host, which needs no upload."""
+    bias, scale = problem.bias and problem.bias.source, problem.types.scale
+    if not isinstance(bias, np.ndarray) or bias.size != 1:
+        return b""
+    return _transfer.convertible(bias, scale).astype(scale).tobytes()
+
+
 def _work(problem: Problem, out: Operand) -> _Work:
-    a, b, alpha = problem.a, problem.b, problem.alpha
-    extras = {"bias": problem.bias}
+    a, b, alpha, shift = problem.a, problem.b, problem.alpha, quietly(_shift, problem)
+    extras = {"bias": None if shift else problem.bias}
     if alpha.ndim:
         extras["alphas"] = problem.alpha_operand()
     given = {"b": b, "a": a, "out": out} | {name: x for name, x in extras.items() if x}
@@ -117,17 +129,20 @@ def _work(problem: Problem, out: Operand) -> _Work:
         unread_b = unread_a._replace(shape=(members, 0, n))
         stacks = [x._replace(a=unread_a, b=unread_b, alphas=None) for x in stacks]
     conjugates = (a.conjugate, b.conjugate)
+    on_host = not all(isinstance(x, View) for x in stacks[0][:3])
+    is_gram = _may_be_gram(stacks[0].a, stacks[0].b)
+    is_ranged = members == 1 and not (on_host or is_gram)
+    m = _schedule.top_of_range(m) if is_ranged else m
     swapped = _is_turned(m, n, k, not _views.is_row_major(stacks[0].out))
     if swapped:
         stacks = [x.transposed() for x in stacks]
         types, conjugates, m, n = types._replace(a=types.b, b=types.a), conjugates[::-1], n, m
-    first = stacks[0]
-    on_host = not all(isinstance(x, View) for x in first[:3])
-    is_gram, accesses = _may_be_gram(first.a, first.b), _routes.accesses(first.a, first.b)
+    accesses = _routes.accesses(stacks[0].a, stacks[0].b)
     task = Task(Extent(members, m, n, k), types, mode, is_gram, on_host, accesses)
     scalar = b"" if alpha.ndim or not k else alpha.tobytes()
     beta = problem.beta
     recipe = Recipe(types, mode, scalar, beta.tobytes(), bool(beta), problem.activation, conjugates)
+    recipe = recipe._replace(shift=shift, side=int(swapped) if is_ranged else None)
     return _Work(task, recipe, stacks, swapped)
 
 
@@ -173,12 +188,34 @@ def _without_aliases(
     return stacks
 
 
-def _compute(stream: Stream, problem: Problem, out: Operand) -> None:
+def _serves_range(problem: Problem, work: _Work, choice: Choice) -> bool:
+    """Tell whether the launches would differ only in their sizes, if `a` had other rows."""
+    a, b, first = problem.a, problem.b, work.stacks[0]
+    if work.recipe.side is None or len(work.stacks) > 1 or choice.block != work.task.extent:
+        return False
+    if a.source.ndim < 2 or len(b.source.shape) != 2 or first.a.buffer == first.b.buffer:
+        return False
+    lines = transposed(first.b) if work.swapped else first.a
+    (_, rows, k), (_, row, _) = lines.shape, lines.strides
+    is_as_given = (a.shape[-1], a.strides[-1]) == (a.source.shape[-1], a.source.strides[-1])
+    # Otherwise the way to read the last row depends on where its buffer ends.
+    ends_alike = row == k or k * lines.dtype.itemsize % _tiles.CHUNK_BYTES == 0
+    is_whole = rows == math.prod(a.source.shape[:-1])
+    return is_as_given and is_whole and ends_alike and _views.is_row_major(lines)
+
+
+def _compute(stream: Stream, problem: Problem, out: Operand, key: Hashable) -> None:
+    stream.log = None if key is None else []
     work = _work(problem, out)
     choice = _choose(stream, work)
     scratch = Scratch(stream)
     _pipeline.run(stream, work.recipe, choice, _without_aliases(stream, scratch, problem, work))
     scratch.release()
+    if stream.log:
+        given = [x.source for x in (out, problem.a, problem.b, problem.bias) if x]
+        resident = [x for x in (*given, problem.alpha) if not isinstance(x, np.ndarray)]
+        serves_range = _serves_range(problem, work, choice)
+        _recordings.record(key, stream, resident, problem.types.scale, serves_range)
 
 
 def multiply(runtime: Runtime, problem: Problem, device: Any, key: Hashable) -> Any:
@@ -190,12 +227,7 @@ def multiply(runtime: Runtime, problem: Problem, device: Any, key: Hashable) -> 
             out = problem.result_operand(stream.locate(array, "the result"))
         out = out or problem.result_operand(np.empty(shape, dtype))
         if math.prod(shape):
-            stream.log = None if key is None else []
-            _compute(stream, problem, out)
-        if stream.log:
-            inputs = [x.source for x in (problem.a, problem.b, problem.bias) if x]
-            inputs += [problem.alpha] if isinstance(problem.alpha, Resident) else []
-            _recordings.record(key, stream, out.source, inputs)
+            _compute(stream, problem, out, key)
         return out.source.array if isinstance(out.source, Resident) else out.source
 
 
@@ -241,14 +273,19 @@ def _plan(backend: str, stream: Stream, problem: Problem) -> Plan:
     tile, block = choice.tile, choice.block
     extent, types, _, _, _, accesses = choice.scheme.inner(work.task, block)
     _, schedule, reuses = _choice.estimate(traits, types, tile, extent, choice.cuts, accesses)
+    first, launches = (
+        work.stacks[0],
+        len(work.stacks) * _choice.block_count(work.task.extent, block),
+    )
+    own = block._replace(m=min(block.m, first.out.shape[1]), n=min(block.n, first.out.shape[2]))
+    if extent == block:
+        schedule = _schedule.narrowed(schedule, tile, own.m, own.n)
     waves, utilisation = _schedule.waves(traits, types, tile, schedule)
-    first = work.stacks[0]
     routes = [
-        _route(work, choice, first.a, block.m, reuses[0]),
-        _route(work, choice, transposed(first.b), block.n, reuses[1]),
+        _route(work, choice, first.a, own.m, reuses[0]),
+        _route(work, choice, transposed(first.b), own.n, reuses[1]),
     ]
     (pack_a, pitch_a), (pack_b, pitch_b) = routes[::-1] if work.swapped else routes
-    launches = len(work.stacks) * _choice.block_count(work.task.extent, block)
     return Plan(
         **common,
         kernel=tile.name,
@@ -256,8 +293,8 @@ def _plan(backend: str, stream: Stream, problem: Problem) -> Plan:
         mr=tile.rows,
         nr=tile.columns,
         kc=tile.depth,
-        mc=block.m,
-        nc=block.n,
+        mc=own.m,
+        nc=own.n,
         pack_a=pack_a,
         pack_b=pack_b,
         leading_dimension_a=pitch_a,

@@ -62,6 +62,8 @@ def proven_choice(stream: Stream, task: Task, named: str | None) -> Choice:
     engine, faults = stream.engine, []
     while True:
         choice = schemes.choose(engine.traits, task, named, engine.failed)
+        if not engine.traits.needs_trials:
+            return choice
         tile, inner = choice.tile, choice.scheme.inner(task, choice.block)
         variant = (tile, inner.types, (inner.accesses[0].along_k, inner.accesses[1].along_k))
         if not tile.on_tensor_cores or variant in engine.proven:

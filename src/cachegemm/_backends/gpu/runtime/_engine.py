@@ -6,7 +6,7 @@ import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from ...._base._dtypes import DType
 from ...._base._problem import Shape
@@ -55,6 +55,10 @@ class Engine:
             )
 
 
+Sized: TypeAlias = tuple[int, bytes, tuple[TensorMap, ...]]  # a launch's groups, struct and maps
+Resize: TypeAlias = Callable[[int], Sized]
+
+
 class Launch(NamedTuple):
     """A kernel takes one struct, `parameters`, and then buffers, any of which may be None.
 
@@ -67,6 +71,17 @@ class Launch(NamedTuple):
     parameters: bytes
     buffers: Sequence[Any]
     maps: tuple[TensorMap, ...] = ()
+    resize: Resize | None = None  # for any other count of rows in the planned range
+
+    def resized(self, rows: int) -> Launch:
+        assert self.resize is not None
+        groups, parameters, maps = self.resize(rows)
+        return Launch(self.kernel, groups, self.group_items, parameters, self.buffers, maps)
+
+
+def unchanged(groups: int, parameters: bytes) -> Resize:
+    """Return the `resize` of a launch that does not depend on the rows."""
+    return lambda _: (groups, parameters, ())
 
 
 class Recording(NamedTuple):
@@ -79,6 +94,7 @@ class Recording(NamedTuple):
     dtype: DType
     launches: list[Launch]
     scratch_sizes: list[int]
+    scaled: list[int]  # the launches whose struct starts with the call's factors
 
 
 class Stream(ABC):
@@ -117,7 +133,10 @@ class Stream(ABC):
 
     @abstractmethod
     def prepare(self, recording: Recording) -> Any:
-        """Return whatever lets this runtime replay the call soonest."""
+        """Return whatever lets this runtime replay the call soonest.
+
+        That has a method `resized`, which does the same for the recording with other rows.
+        """
 
     @abstractmethod
     def private(self) -> Stream:
@@ -140,10 +159,10 @@ class Stream(ABC):
         parameters: bytes,
         buffers: Sequence[Any],
         maps: tuple[TensorMap, ...] = (),
+        resize: Resize | None = None,
     ) -> None:
-        launch = Launch(
-            kernel, divide_up(items, group_items), group_items, parameters, buffers, maps
-        )
+        groups = divide_up(items, group_items)
+        launch = Launch(kernel, groups, group_items, parameters, buffers, maps, resize)
         self.enqueue(launch)
         if self.log is not None:
             self.log = [*self.log, launch] if len(self.log) < MOST_LOGGED else None

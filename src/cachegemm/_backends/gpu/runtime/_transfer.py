@@ -18,7 +18,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from ...._base._dtypes import Array
+from ...._base._dtypes import Array, DType
 from ...._machine import _native
 from ...._machine._cores import available_cores
 from ..plan import _views
@@ -120,6 +120,14 @@ class _Movers:
 _uploaders, _downloaders = _Movers("cachegemm-upload"), _Movers("cachegemm-download")
 
 
+def convertible(host: Array, dtype: DType) -> Array:
+    """Return values that an unsafe cast takes to `dtype` as gemm means it."""
+    if dtype.kind != "c":
+        host = host.real  # a complex alpha whose imaginary parts are all zero
+    is_whole_float = dtype.kind in "iu" and host.dtype.kind not in "biu"  # a bias, which is to wrap
+    return host.astype(np.int64) if is_whole_float else host
+
+
 class Staging:
     """The pinned buffers of one device, and the transfers that go through them."""
 
@@ -151,11 +159,7 @@ class Staging:
 
     def _write(self, host: Array, piece: View) -> None:
         with self._pinned(piece) as (span, elements), np.errstate(all="ignore"):
-            if piece.dtype.kind != "c":
-                host = host.real  # a complex alpha whose imaginary parts are all zero
-            if piece.dtype.kind in "iu" and host.dtype.kind not in "biu":
-                host = host.astype(np.int64)  # a bias of whole floats, which is to wrap
-            np.copyto(elements, host, casting="unsafe")
+            np.copyto(elements, convertible(host, piece.dtype), casting="unsafe")
             self._driver.write(piece.buffer, piece.offset * piece.dtype.itemsize, span)
 
     def _read(self, host: Array, piece: View, after: Event | None) -> None:

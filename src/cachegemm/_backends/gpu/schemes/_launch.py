@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,8 +16,9 @@ from ..plan._routes import Reading
 from ..plan._schedule import Cuts, Extent, Schedule, divide_up
 from ..plan._tiles import CHUNK_BYTES, Tile, sum_storage
 from ..plan._views import View, transposed
-from ..runtime._engine import Scratch, Stream
+from ..runtime._engine import Scratch, Sized, Stream
 from ..runtime._protocol import Kernel
+from . import _resizing
 
 _PASS_ITEMS, _FEW_PASS_ITEMS = 256, 64  # in a work-group of the kernels that only pass over memory
 _RAGGED_K = 384  # up to here, storing ragged rows takes long enough to deserve a build of its own
@@ -35,6 +38,8 @@ class Recipe(NamedTuple):
     reads_out: bool = False
     activation: str | None = None
     conjugates: tuple[bool, bool] = (False, False)
+    shift: bytes = b""  # a bias that is one number
+    side: int | None = None  # 0 or 1 where the plan is for a range of m, or of n
 
 
 def bare(types: Types, **more: Any) -> Recipe:
@@ -57,19 +62,34 @@ class Block(NamedTuple):
         return Extent(*self.out.shape, self.a.shape[2])
 
 
-def pack(stream: Stream, source: View, target: View, verdict: object = None) -> None:
+def pack(
+    stream: Stream,
+    source: View,
+    target: View,
+    verdict: object = None,
+    rows_vary: bool | None = None,
+) -> None:
     """Copy to a row-major view, converting to its type; with a `verdict`, split into TF32 parts."""
     transposes = not _views.is_row_major(source)
     if verdict is None and source.dtype == target.dtype:
         source, target = _views.in_words(source, target)
     packing = Packing(source.dtype, target.dtype, transposes, () if verdict is None else _TF32)
-    pack_parts(stream, packing, source, target, 0, verdict)
+    pack_parts(stream, packing, source, target, 0, verdict, rows_vary)
 
 
 def pack_parts(
-    stream: Stream, packing: Packing, source: View, target: View, apart: int, notes: object
+    stream: Stream,
+    packing: Packing,
+    source: View,
+    target: View,
+    apart: int,
+    notes: object,
+    rows_vary: bool | None = None,
 ) -> None:
-    """Run kernels/pack.cl. The parts of a value go to places `apart` elements from each other."""
+    """Run kernels/pack.cl. The parts of a value go to places `apart` elements from each other.
+
+    Where a call may be replayed with other rows, `rows_vary` says whether these are those.
+    """
     engine, limit = stream.engine, stream.engine.traits.group_items
     while True:
         side, lines = _programs.pack_geometry(engine.traits, packing.target, limit)
@@ -78,18 +98,23 @@ def pack_parts(
             break
         limit = kernel.group_items
     members, rows, columns = source.shape
-    groups = (
-        (members if target.strides[0] else 1) * divide_up(rows, side) * divide_up(columns, side)
-    )
-    move = _job.MOVE.pack(*source.layout, *target.layout, apart, rows, columns)
-    items = side * lines
-    stream.launch(kernel, groups * items, items, move, (source.buffer, target.buffer, notes))
+    across = (members if target.strides[0] else 1) * divide_up(columns, side)
+    move = partial(_job.MOVE.pack, *source.layout, *target.layout, apart)
+
+    def sized(count: int) -> Sized:
+        count = count if rows_vary else rows
+        return across * divide_up(count, side), move(count, columns), ()
+
+    (groups, parameters, _), items = sized(rows), side * lines
+    buffers, resize = (source.buffer, target.buffer, notes), None if rows_vary is None else sized
+    stream.launch(kernel, groups * items, items, parameters, buffers, resize=resize)
 
 
 def form_of(recipe: Recipe, block: Block) -> _job.Form:
+    no_array = _job.IN_JOB if recipe.shift else _job.NO_TYPE
     return _job.Form(
         result_type=type_code(recipe.types.result),
-        bias_type=_job.NO_TYPE if block.bias is None else type_code(block.bias.dtype),
+        bias_type=no_array if block.bias is None else type_code(block.bias.dtype),
         alphas_type=_job.NO_TYPE if block.alphas is None else type_code(block.alphas.dtype),
         reads_out=recipe.reads_out,
         activation=_job.ACTIVATIONS[recipe.activation],
@@ -121,6 +146,7 @@ class Launcher(NamedTuple):
         job = _job.JOB.pack(
             recipe.alpha,
             recipe.beta,
+            recipe.shift,
             *(x for view in views for x in (_NO_LAYOUT if view is None else view.layout)),
             *block.extent[1:],
             *recipe.conjugates,
@@ -129,35 +155,53 @@ class Launcher(NamedTuple):
             *form_of(recipe, block),
             *schedule,
         )
+        if recipe.beta:  # which a scheme's own products lack
+            job = _job.WithFactors(job)
         return job, [*(view and view.buffer for view in views), slots, self.verdict]
 
-    def run_pass(self, kernel: Kernel, items: int, parameters: bytes, buffers: list[Any]) -> None:
+    def run_pass(
+        self,
+        kernel: Kernel,
+        items: int,
+        parameters: bytes,
+        buffers: list[Any],
+        resize: Callable[..., Sized] | None = None,
+    ) -> None:
         group = min(_PASS_ITEMS, self.stream.engine.traits.group_items, kernel.group_items)
         if items < group * self.stream.engine.traits.units:  # smaller groups reach more units
             group = min(group, _FEW_PASS_ITEMS)
-        self.stream.launch(kernel, items, group, parameters, buffers)
+        resize = resize and partial(resize, group_items=group)
+        self.stream.launch(kernel, items, group, parameters, buffers, resize=resize)
 
-    def _prepared(self, tile: Tile, types: Types, lines: View, reuse: int) -> tuple[Reading, View]:
-        reading, room = _routes.route(tile, types, lines, reuse)
+    def _prepared(
+        self, tile: Tile, recipe: Recipe, lines: View, reuse: int, side: int
+    ) -> tuple[Reading, View]:
+        reading, room = _routes.route(tile, recipe.types, lines, reuse)
         if room is None:
             return reading, lines
-        copy = self.scratch.view(room)
+        members, rows, columns = room.shape
+        varies = None if recipe.side is None else recipe.side == side
+        if varies and reading.along_k:
+            rows = _schedule.top_of_range(rows)
+        copy = self.scratch.view(room._replace(shape=(members, rows, columns)))
+        copy = copy._replace(shape=room.shape)
         source = lines if reading.along_k else transposed(lines)
-        pack(self.stream, source, copy, self.verdict if tile.tf32 else None)
+        pack(self.stream, source, copy, self.verdict if tile.tf32 else None, varies)
         return reading, copy if reading.along_k else transposed(copy)
 
     def product(self, recipe: Recipe, block: Block, tile: Tile, cuts: Cuts) -> None:
-        engine, types, extent = self.stream.engine, recipe.types, block.extent
+        engine, types = self.stream.engine, recipe.types
+        extent = _schedule.planned(block.extent, recipe.side)
         accesses = _routes.accesses(block.a, block.b)
         _, schedule, reuses = _choice.estimate(engine.traits, types, tile, extent, cuts, accesses)
-        reading_a, a = self._prepared(tile, types, block.a, reuses[0])
-        reading_b, b = self._prepared(tile, types, transposed(block.b), reuses[1])
+        reading_a, a = self._prepared(tile, recipe, block.a, reuses[0], 0)
+        reading_b, b = self._prepared(tile, recipe, transposed(block.b), reuses[1], 1)
         readings = reading_a, reading_b
         if tile.family == "direct":  # one build serves all layouts
             readings = Reading(reading_a.dtype, True, True), Reading(reading_b.dtype, True, True)
         # On a CPU, a build for each form would cost more time than it saves.
         form = form_of(recipe, block) if engine.traits.local_bytes else None
-        reproducible = recipe.mode == "reproducible"
+        reproducible = tile.sums_in_runs(recipe.mode)
         variant = (tile, types.sum, types.scale, reproducible, readings, form)
         kernels = engine.kernels(
             _programs.product_source, *variant, _stores_elements(tile, types, block)
@@ -172,19 +216,23 @@ class Launcher(NamedTuple):
         slots = None
         if schedule.split:
             slots = self.scratch.buffer(_schedule.slot_bytes(types, tile, schedule))
-        groups = schedule.workers
-        if tile.uses_tma:  # whose work-groups take one worker after another
-            groups = min(groups, _schedule.at_once(engine.traits, types, tile)) * tile.groups
-        block = block._replace(a=a, b=transposed(b))
-        job, (left, right, out, *rest) = self._arguments(recipe, block, schedule, slots)
+        most = _schedule.at_once(engine.traits, types, tile) if tile.uses_tma else 0
+        grid = _resizing.Grid(tile, group_items, most, tile.rows * tile.columns // chunk_of(types))
+        _, m, n = block.out.shape
+        own, block = _schedule.narrowed(schedule, tile, m, n), block._replace(a=a, b=transposed(b))
+        job, (left, right, out, *rest) = self._arguments(recipe, block, own, slots)
         # Each buffer that a kernel is given costs the driver time.
         uses_out = schedule.whole or reproducible
         buffers = [left, right, out if uses_out else None, *rest]
         maps = _tensor_maps.maps(tile, readings, a, b)
-        self.stream.launch(kernels["product"], groups * tile.items, group_items, job, buffers, maps)
+        ranged = None
+        if recipe.side is not None:
+            ranged = _resizing.Product(grid, schedule, job, maps, m, n, recipe.side)
+        items, resize = grid.groups(own) * group_items, ranged and ranged.product
+        self.stream.launch(kernels["product"], items, group_items, job, buffers, maps, resize)
         if schedule.split:
-            chunks = schedule.split * tile.rows * tile.columns // chunk_of(types)
-            self.run_pass(kernels["gather"], chunks, job, [None, None, out, *rest])
+            buffers, resize = [None, None, out, *rest], ranged and ranged.gather
+            self.run_pass(kernels["gather"], grid.chunks(own), job, buffers, resize)
 
     def assemble(
         self,

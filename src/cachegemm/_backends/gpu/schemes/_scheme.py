@@ -7,10 +7,11 @@ from typing import NamedTuple
 from ..codegen import _job, _programs
 from ..plan import _choice, _routes
 from ..plan._choice import Task
-from ..plan._schedule import Cuts, Extent
+from ..plan._schedule import Cuts, Extent, planned
 from ..plan._tiles import Tile
 from ..plan._traits import Traits
 from ..plan._views import View
+from ..runtime._engine import unchanged
 from ._launch import Block, Launcher, Recipe
 
 
@@ -90,9 +91,9 @@ class Guarded(Scheme):
             launcher.stream.engine,
         )
         reset = engine.kernels(_programs.verdict_source)["reset"]
-        stream.launch(reset, 1, 1, _job.RESET, [verdict])
+        stream.launch(reset, 1, 1, _job.RESET, [verdict], resize=unchanged(1, _job.RESET))
         self.multiply(launcher._replace(verdict=verdict, gate=_job.ORDINARY), recipe, block, choice)
         accesses = _routes.accesses(block.a, block.b)
-        task = Task(block.extent, recipe.types, "standard", accesses=accesses)
+        task = Task(planned(block.extent, recipe.side), recipe.types, "standard", accesses=accesses)
         standard = _choice.fallback(engine.traits, task, engine.failed)
         launcher._replace(verdict=verdict, gate=_job.EXTREME).product(recipe, block, *standard)

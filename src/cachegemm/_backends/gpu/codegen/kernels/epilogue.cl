@@ -148,7 +148,9 @@ INLINE scale_t result_at(const Epilogue *e, Place place, sum_t total) {
         alpha = value = 0;
     value = scale_add(alpha, value, scaled_out(e, place));
 #endif
-    if (form_of(e).bias_type != NO_TYPE)
+    if (form_of(e).bias_type == IN_JOB)
+        value += e->job->shift.value;
+    else if (form_of(e).bias_type != NO_TYPE)
         value += load_scale(e->bias, form_of(e).bias_type, index_at(e->job->bias, place));
 #if defined(MODULI) && SCALE_TYPE == INT32
     if (form_of(e).activation == RESIDUE) // nearly reduced: from -0.3 to 1.3 times the modulus

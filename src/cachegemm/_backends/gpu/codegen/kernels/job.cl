@@ -31,7 +31,7 @@ typedef union {
 } Factor;
 
 typedef struct {
-    Factor alpha, beta;
+    Factor alpha, beta, shift; // the last is a bias of type IN_JOB
     Layout a, b, out, alphas, bias, carried;
     int m, n, k;
     int conjugate_a, conjugate_b;

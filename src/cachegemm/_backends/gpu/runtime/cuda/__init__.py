@@ -39,4 +39,4 @@ def open_stream(device: Any, arrays: Mapping[str, Any]) -> Stream:
 def replayers_for(array: Any) -> dict[type, Replayer]:
     from . import _replay
 
-    return _replay.replayers(array.library)
+    return _replay.replayers(array)

@@ -16,6 +16,14 @@ from .._engine import Launch
 from ._calls import check
 
 _MAP_BYTES = 128  # the size of an encoded map, and its alignment
+# Its sizes, its strides, its box, and the steps between the elements that it takes.
+_MAP_FIELDS, _FIELDS = struct.Struct("=3Q 2Q 3I 3I"), (0, 24, 40, 52)
+_MAP_OPTIONS = (
+    int(cu.CUtensorMapInterleave.CU_TENSOR_MAP_INTERLEAVE_NONE),
+    int(cu.CUtensorMapSwizzle.CU_TENSOR_MAP_SWIZZLE_128B),
+    int(cu.CUtensorMapL2promotion.CU_TENSOR_MAP_L2_PROMOTION_L2_128B),
+    int(cu.CUtensorMapFloatOOBfill.CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE),  # which fills with zeros
+)
 _launch, _readdress = cu.cuLaunchKernelEx, cu.cuTensorMapReplaceAddress
 
 _EARLY_START = cu.CUlaunchAttribute()
@@ -25,7 +33,7 @@ _EARLY_START.value.programmaticStreamSerializationAllowed = 1
 
 def _configuration(launch: Launch) -> Any:
     own = cu.CUlaunchConfig()
-    own.gridDimX, own.blockDimX = launch.groups, launch.group_items
+    own.blockDimX = launch.group_items
     own.gridDimY = own.gridDimZ = own.blockDimY = own.blockDimZ = 1
     own.sharedMemBytes = launch.kernel.large_local_bytes
     own.attrs, own.numAttrs = [_EARLY_START], int(launch.kernel.starts_early)
@@ -38,58 +46,77 @@ def _encoder() -> Any:
     return ctypes.CDLL("libcuda.so.1").cuTensorMapEncodeTiled
 
 
-def _encode(place: int, description: TensorMap, address: int) -> None:
-    start, itemsize, strides, sizes, box = description
-    long, word = ctypes.c_uint64, ctypes.c_uint32
-    status = _encoder()(
-        ctypes.c_void_p(place),
-        int(getattr(cu.CUtensorMapDataType, f"CU_TENSOR_MAP_DATA_TYPE_UINT{8 * itemsize}")),
-        len(sizes),
-        ctypes.c_void_p(address + start),
-        (long * 3)(*sizes),
-        (long * 2)(*strides),
-        (word * 3)(*box),
-        (word * 3)(1, 1, 1),  # no element is skipped
-        int(cu.CUtensorMapInterleave.CU_TENSOR_MAP_INTERLEAVE_NONE),
-        int(cu.CUtensorMapSwizzle.CU_TENSOR_MAP_SWIZZLE_128B),
-        int(cu.CUtensorMapL2promotion.CU_TENSOR_MAP_L2_PROMOTION_L2_128B),
-        int(cu.CUtensorMapFloatOOBfill.CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE),  # which fills with zeros
-    )
-    check((cu.CUresult(status),))
+@cache
+def _element_type(itemsize: int) -> int:
+    return int(getattr(cu.CUtensorMapDataType, f"CU_TENSOR_MAP_DATA_TYPE_UINT{8 * itemsize}"))
+
+
+class _Map:
+    """Room for one tensor map, at `place`, and the arguments with which the driver fills it."""
+
+    def __init__(self, number: int) -> None:
+        self.number = number  # of its buffer
+        self.description: TensorMap | None = None  # of what it holds
+        self._room = ctypes.create_string_buffer(2 * _MAP_BYTES + _MAP_FIELDS.size)
+        self.place = round_up(ctypes.addressof(self._room), _MAP_BYTES)
+        self._handle = cu.CUtensorMap(_ptr=self.place)
+        fields = ctypes.addressof(self._room) + 2 * _MAP_BYTES
+        self._pointers = [ctypes.c_void_p(x) for x in (self.place, *map(fields.__add__, _FIELDS))]
+
+    def aim(self, description: TensorMap, address: int) -> None:
+        if description is self.description:
+            check(_readdress(self._handle, address + description.start))
+            return
+        start, itemsize, strides, sizes, box = description
+        _MAP_FIELDS.pack_into(self._room, 2 * _MAP_BYTES, *sizes, *strides, *box, 1, 1, 1)
+        place, *fields = self._pointers
+        kind, first = _element_type(itemsize), ctypes.c_void_p(address + start)
+        if status := _encoder()(place, kind, len(sizes), first, *fields, *_MAP_OPTIONS):
+            check((cu.CUresult(status),))
+        self.description = description
 
 
 class Launches:
-    """The launches name their buffers by places in a list of addresses, like the one given."""
+    """The launches name their buffers by places in a list of so many addresses."""
 
-    def __init__(self, launches: Sequence[Launch], addresses: list[int]) -> None:
-        self._addresses = (ctypes.c_uint64 * len(addresses))()
-        self._set = struct.Struct(f"={len(addresses)}Q").pack_into
+    def __init__(self, launches: Sequence[Launch], count: int, scaled: Sequence[int] = ()) -> None:
+        self._addresses = (ctypes.c_uint64 * count)()
+        self._set = struct.Struct(f"={count}Q").pack_into
         self._queue: Any = None  # that the configurations name
-        self._kept: list[Any] = []
-        self._maps, self._calls = [], []
-        for launch in launches:
-            parameters = ctypes.create_string_buffer(launch.parameters)
-            places = [ctypes.addressof(parameters)]
+        self._launches: object = None  # whose sizes and structs are in place
+        self._structs = [ctypes.create_string_buffer(len(x.parameters)) for x in launches]
+        self._scaled = [self._structs[index] for index in scaled]
+        self._maps: list[tuple[_Map, int, int]] = []  # each with its launch, and its place there
+        self._tables, self._calls = [], []
+        for index, launch in enumerate(launches):
+            maps = list(map(_Map, launch.buffers[: len(launch.maps)]))
+            self._maps += ((x, index, side) for side, x in enumerate(maps))
+            places = [ctypes.addressof(self._structs[index])]
             places += (ctypes.addressof(self._addresses) + 8 * x for x in launch.buffers)
-            for description, number in zip(launch.maps, launch.buffers, strict=False):
-                room = ctypes.create_string_buffer(2 * _MAP_BYTES)
-                place = round_up(ctypes.addressof(room), _MAP_BYTES)
-                _encode(place, description, addresses[number])
-                self._maps.append((cu.CUtensorMap(_ptr=place), number, description.start))
-                self._kept.append(room)
-                places.append(place)
-            table = (ctypes.c_void_p * len(places))(*places)
-            self._kept += (parameters, table)
+            places += (x.place for x in maps)
+            self._tables.append(table := (ctypes.c_void_p * len(places))(*places))
             call = _configuration(launch), launch.kernel.handle, ctypes.addressof(table)
             self._calls.append(call)
 
-    def run(self, queue: Any, addresses: list[int]) -> None:
-        """One thread at a time may call this. The driver copies all arguments at each launch."""
+    def run(
+        self, queue: Any, launches: Sequence[Launch], addresses: list[int], factors: bytes = b""
+    ) -> None:
+        """Run the first launches again, or others that differ only in their sizes.
+
+        One thread at a time may call this. The driver copies all arguments at each launch.
+        """
         self._set(self._addresses, 0, *addresses)
-        for encoded, number, start in self._maps:
-            check(_readdress(encoded, addresses[number] + start))
+        for own, index, side in self._maps:
+            own.aim(launches[index].maps[side], addresses[own.number])
+        if launches is not self._launches:
+            self._launches = None  # in case this is interrupted
+            for launch, room, call in zip(launches, self._structs, self._calls, strict=True):
+                call[0].gridDimX, room.raw = launch.groups, launch.parameters
+            self._launches = launches
+        for room in self._scaled if factors else ():
+            room.raw = factors
         if queue is not self._queue:
-            self._queue = None  # in case this is interrupted
+            self._queue = None
             for configuration, _, _ in self._calls:
                 configuration.hStream = queue
             self._queue = queue

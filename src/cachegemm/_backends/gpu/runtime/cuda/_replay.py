@@ -9,6 +9,8 @@ from typing import Any
 
 from cuda.bindings import driver as cu
 
+from ....._base._cuda_arrays import CudaArray
+from ...._keys import NUMBERS
 from ...._protocol import Replayer
 from ...plan._schedule import round_up
 from ...plan._views import SECTOR_BYTES
@@ -18,7 +20,7 @@ from .._packed import DevicePacked
 from ._calls import check
 from ._driver import Driver
 from ._launches import Launches
-from ._libraries import Library, named, scratch_maker
+from ._libraries import Library, Reader, Records, named, scratch_maker
 
 _SCRATCH_ALIGNMENT = 256
 _current_context = cu.cuCtxGetCurrent
@@ -29,16 +31,24 @@ class Replay:
     """A recording, ready to run on any stream."""
 
     def __init__(self, driver: Driver, library: Library, recording: Recording) -> None:
-        self._driver, self._recording = driver, recording
+        self._driver, self._library, self._recording = driver, library, recording
         self._make = library.maker(recording.shape, recording.dtype, driver.index)
         self._current_stream = library.current_stream
         sizes = (round_up(x, _SCRATCH_ALIGNMENT) for x in recording.scratch_sizes)
-        *self._starts, self._scratch_bytes = itertools.accumulate(sizes, initial=0)
-        self._make_scratch = scratch_maker(library, self._scratch_bytes, driver.index)
+        *self._starts, size = itertools.accumulate(sizes, initial=0)
+        self._make_scratch = size and scratch_maker(library, size, driver.index)
         self._idle: list[Launches] = []
 
-    def run(self, out: Any, addresses: list[int]) -> Any:
-        driver, idle = self._driver, self._idle
+    def resized(self, recording: Recording) -> Replay:
+        """Share all that does not depend on the rows, the driver's arguments included."""
+        own = object.__new__(Replay)
+        own.__dict__ = self.__dict__.copy()
+        own._recording = recording
+        own._make = self._library.maker(recording.shape, recording.dtype, self._driver.index)
+        return own
+
+    def run(self, out: Any, addresses: list[int], factors: bytes) -> Any:
+        driver, idle, recording = self._driver, self._idle, self._recording
         is_elsewhere = _current_context()[1] != driver.context
         if is_elsewhere:
             check(cu.cuCtxPushCurrent(driver.context))
@@ -46,15 +56,15 @@ class Replay:
             queue = stream_at(self._current_stream(driver.index))
             if out is None:
                 out, addresses[1] = self._make()
-            if self._scratch_bytes:
+            if self._make_scratch:
                 # Once the launches are queued, the stream's order protects this memory.
                 _scratch, start = self._make_scratch(queue)
                 addresses += map(start.__add__, self._starts)
             try:
                 launches = idle.pop()
             except IndexError:
-                launches = Launches(self._recording.launches, addresses)
-            launches.run(queue, addresses)
+                launches = Launches(recording.launches, len(addresses), recording.scaled)
+            launches.run(queue, recording.launches, addresses, factors)
             idle.append(launches)
         finally:
             if is_elsewhere:
@@ -63,16 +73,16 @@ class Replay:
 
 
 def _replay(
-    library: Library, out: Any, a: Any, b: Any, bias: Any, options: tuple[Any, ...]
+    reader: Reader, out: Any, a: Any, b: Any, bias: Any, options: tuple[Any, ...]
 ) -> tuple[Any, Hashable]:
-    """Be a `Replayer`, for calls whose arrays all belong to one library."""
-    if library.may_be_traced():
+    """Be a `Replayer`, for calls whose arrays are all of one kind."""
+    if reader.may_be_traced():
         return None, None
-    kinds, signature = library.kinds, library.signature
+    kind, signature = reader.kind, reader.signature
     left, first = signature(a)
     if not first:
         return None, None
-    if type(b) in kinds:
+    if isinstance(b, kind):
         right, second = signature(b)
     elif type(b) is DevicePacked and b.backend == "cuda":
         right, second = (b.shape, b.dtype, b.engine), b.view.buffer
@@ -81,29 +91,41 @@ def _replay(
     if not second:
         return None, None
     into_a, into_b = first % SECTOR_BYTES, second % SECTOR_BYTES
-    described: tuple[Any, ...] = (left, right, into_a, into_b, first == second)
-    addresses = [0, 0, first - into_a, second - into_b]
-    has_alphas = type(options[0]) in kinds
+    fixed: tuple[Any, ...] = (right, into_a, into_b, first == second)
+    rowwise: tuple[Any, ...] = (left,)
+    addresses, number = [0, 0, first - into_a, second - into_b], None
+    has_alphas = type(options[0]) not in NUMBERS
     if has_alphas or out is not None or bias is not None:
+        if type(bias) in NUMBERS:
+            number, bias = bias, None
         for role, x in enumerate((out, bias, options[0] if has_alphas else None)):
             if x is not None:
-                facts, address = signature(x) if type(x) in kinds else (None, 0)
-                if not address:
+                facts, address = signature(x) if isinstance(x, kind) else (None, 0)
+                if not address or facts[-1]:  # only a and b are conjugated as they are read
                     return None, None
                 offset = address % SECTOR_BYTES
-                described += (role, facts, offset)
+                fixed += (role, offset)
+                rowwise += (facts,)
                 if role:
                     addresses.append(address - offset)
                 else:
                     addresses[1] = address - offset
         if has_alphas:
+            if options[0] is None:
+                return None, None
             options = (1, *options[1:])
-    key, replay = _recordings.find(described, options, () if out is None else addresses[1:])
+    starts = () if out is None else addresses[1:]
+    key, replay, factors = _recordings.find((fixed, rowwise, None), options, number, starts)
     if replay is None:
         return None, key
-    return replay.run(out, addresses), key
+    return replay.run(out, addresses, factors), key
 
 
-def replayers(name: str) -> dict[type, Replayer]:
-    library = named(name)
-    return dict.fromkeys(library.kinds, partial(_replay, library))
+def replayers(array: CudaArray) -> dict[type, Replayer]:
+    """Serve this array's class, which may be a subclass, and records that only describe memory."""
+    library = named(array.library)
+    found: dict[type, Replayer] = {CudaArray: partial(_replay, Records())}
+    for kind in {library.kind, type(array.array)}:
+        if issubclass(kind, library.kind):
+            found[kind] = partial(_replay, library)
+    return found

@@ -55,8 +55,8 @@ class Stream(_engine.Stream):
 
     def enqueue(self, launch: Launch) -> None:
         addresses = [x or 0 for x in launch.buffers]
-        numbered = launch._replace(buffers=range(len(addresses)))
-        Launches([numbered], addresses).run(self.queue, addresses)
+        numbered = [launch._replace(buffers=range(len(addresses)))]
+        Launches(numbered, len(addresses)).run(self.queue, numbered, addresses)
 
     def _is_captured(self) -> bool:
         return bool(check(cu.cuStreamIsCapturing(self.queue)))
@@ -72,8 +72,8 @@ class Stream(_engine.Stream):
     def borrow(self, size: int, *, for_upload: bool = False) -> Buffer:
         if for_upload:
             self._check_not_captured(
-                "an upload; make a, b, bias and a vector alpha CUDA arrays, even where bias is "
-                'one number, and move a Packed with pack(b, backend="cuda")'
+                "an upload; make a, b, bias and alpha CUDA arrays unless they are single numbers, "
+                'and move a Packed with pack(b, backend="cuda")'
             )
         engine = self.engine
         if for_upload or self.library is None:
@@ -95,7 +95,7 @@ class Stream(_engine.Stream):
             self.engine.driver.scratch.give(self.engine.traits, pooled, self.queue, used)
 
     def locate(self, array: CudaArray, argument: str) -> Resident:
-        _, _, _, address, dtype, shape, strides, _ = array
+        _, _, _, address, dtype, shape, strides, *_ = array
         if not dtype.isnative or any(x % dtype.itemsize for x in (address, *strides)):
             raise ValueError(
                 f"{argument} is a CUDA array with swapped bytes or unaligned elements (type "

@@ -42,7 +42,7 @@ class Stream(_engine.Stream):
         self._last: Any = None
 
     def enqueue(self, launch: Launch) -> None:
-        kernel, groups, group_items, parameters, buffers, _ = launch
+        kernel, groups, group_items, parameters, buffers, *_ = launch
         used = [(i + 1, i) for i, buffer in enumerate(buffers) if buffer is not None]
         ready = (kernel, (groups * group_items,), (group_items,), parameters, used)
         self._last = self._queue.run([ready], buffers, self._waits)
