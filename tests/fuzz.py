@@ -95,7 +95,7 @@ class Case:
         rare = rng.random() < OPENCL_SHARE
         self.options = {
             "backend": rng.choice(backends) if rare else backends[0],
-            "mode": rng.choice(["standard", "standard", "reproducible", "fast"]),
+            "mode": rng.choice(["standard", "standard", "reproducible", "fast", "batch_invariant"]),
             "threads": rng.choice([1, 2, 3, 8]),
         }
         # Only the formula predicts the bits of inexact data, and it is slow.

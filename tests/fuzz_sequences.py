@@ -5,21 +5,9 @@ import random
 
 import numpy as np
 from acceleration.helpers import taking_all
-from support import cuda_arrays, data
+from support import data, devices
 
 import cachegemm
-
-
-def on_host(result):
-    if isinstance(result, np.ndarray | np.generic):
-        return np.asarray(result)
-    return result.get() if hasattr(result, "queue") else cuda_arrays.fetched(result)
-
-
-def _placed(array, backend):
-    if backend == "cuda":
-        return cuda_arrays.on_device("cupy", array)
-    return cachegemm.to_device(array) if backend == "opencl" else array.copy()
 
 
 def check_products(seed, backend):
@@ -34,7 +22,7 @@ def check_products(seed, backend):
         "beta": lambda: rng.choice([0, 1, 2, np.array(0), np.array(3)]),
         "trans_a": lambda: rng.choice([False, True, "N", "T"]),
         "trans_b": lambda: rng.choice([0, 1, np.False_, np.True_]),
-        "mode": lambda: rng.choice([None, "standard", "reproducible", "fast"]),
+        "mode": lambda: rng.choice([None, "standard", "reproducible", "fast", "batch_invariant"]),
     }
     now = {name: draw() for name, draw in draws.items()} | {"start": 0}
     for name in ["values", *rng.choices(list(draws), [3, 4, 3, 2, 1, 1, 1], k=7)]:
@@ -49,9 +37,9 @@ def check_products(seed, backend):
         )
         expected = memory.copy()
         expected[rows] = options["alpha"] * (left @ right) + options["beta"] * memory[rows] + bias
-        placed, b, bias = (_placed(x, backend) for x in (memory, b, bias))
+        placed, b, bias = (devices.placed(x, backend) for x in (memory, b, bias))
         cachegemm.gemm(placed[n : 2 * n][::step], b, placed[rows], bias=bias, **options)
-        data.assert_equal(on_host(placed), expected, f"seed {seed}, after {name} of {now}")
+        data.assert_equal(devices.on_host(placed), expected, f"seed {seed}, after {name} of {now}")
 
 
 def check_contractions(seed):

@@ -167,7 +167,7 @@ def test_a_failure_to_start_stops_a_program_that_is_promised_bits(start, words, 
     assert "cannot be kept, since cachegemm failed to start" in said
 
 
-@pytest.mark.parametrize("mode", ["reproducible", "fast", "standard"])
+@pytest.mark.parametrize("mode", ["reproducible", "fast", "standard", "batch_invariant"])
 def test_its_mode_is_the_default_of_the_programs_own_calls(start, mode):
     code = "import cachegemm; print(cachegemm.plan([[1.0]], [[1.0]]).mode)"
     assert start(*RUN, "--mode", mode, "-c", code, CACHEGEMM_MODE="fast") == (0, f"{mode}\n", "")

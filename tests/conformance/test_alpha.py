@@ -104,7 +104,7 @@ def test_a_long_alpha_may_share_memory_with_out(gemm):
 
 
 @pytest.mark.slow_on_opencl
-@pytest.mark.parametrize("mode", ["standard", "reproducible", "fast"])
+@pytest.mark.parametrize("mode", ["standard", "reproducible", "fast", "batch_invariant"])
 @each("dtype", ["float16", "float32", "float64", "complex64"], on_opencl=["float32"])
 @pytest.mark.parametrize(
     "shape", [(2, 2, 1), (1, 70, 300), (70, 1, 300), (9, 10, 5000), (75, 90, 600)], ids=str

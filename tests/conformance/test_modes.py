@@ -19,7 +19,7 @@ from support.data import (
 
 import cachegemm
 
-MODES = ["standard", "reproducible", "fast"]
+MODES = ["standard", "reproducible", "fast", "batch_invariant"]
 
 
 @pytest.mark.parametrize("mode", [*MODES, "FAST", "Reproducible"])

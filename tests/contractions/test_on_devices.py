@@ -57,3 +57,27 @@ def test_a_fault_is_named():
         einsum("ij,jk", x, x)
     with pytest.raises(ValueError, match="C order"):
         einsum("ij,kj", x, x, order="F")
+
+
+@pytest.mark.parametrize("dtype", ["int8", "float16", "float32", "complex128"])
+def test_copies_of_any_word_and_order(dtype):
+    """Each operand is copied, by squares or by runs, and so is the result."""
+    a, b = small((18, 3, 40, 6), dtype, 1), small((40, 5, 3, 17), dtype, 2)
+    for subscripts in "aebf,bceg->gafc", "aebf,bceg->cafg":
+        for _ in range(3):
+            result = einsum(subscripts, to_device(a), to_device(b))
+            assert_equal(result.get(), np.einsum(subscripts, a, b))
+
+
+def test_a_repeated_contraction_is_not_planned_again(monkeypatch):
+    a, b = small((6, 3, 40, 7), seed=1), small((40, 5, 3), seed=2)
+    for _ in range(3):
+        einsum("aebf,bce->fca", to_device(a), to_device(b))
+    monkeypatch.setattr(cachegemm._checks, "check_no_gradient", None)
+    left, right = to_device(-a), to_device(b)
+    assert_equal(einsum("aebf,bce->fca", left, right).get(), np.einsum("aebf,bce->fca", -a, b))
+
+
+def test_matmul_has_numpys_types():
+    a, b = small((5, 70), "int8", 1) * 9, small((70, 4), "int8", 2) * 9
+    assert_same_bits(cachegemm.matmul(to_device(a), to_device(b)).get(), a @ b)

@@ -7,6 +7,7 @@ import ctypes
 import itertools
 import math
 import sys
+from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
@@ -73,7 +74,7 @@ def install(launch=_launch):
     }
     for name in dir(cu):
         if name.startswith("cu") and name[2].isupper():
-            setattr(cu, name, lambda *_, answer=(0, answers.get(name, 1)): answer)
+            setattr(cu, name, partial(lambda answer, *_: (0, answer), answers.get(name, 1)))
     cu.cuDeviceGetAttribute = lambda x, _: (0, ATTRIBUTES[x.name.split("ATTRIBUTE_")[1]])
     cu.cuModuleLoadData, cu.cuLaunchKernelEx = _load, launch
     cu.cuModuleEnumerateFunctions = lambda _, module: (0, [(module, x) for x in KERNELS])
@@ -86,4 +87,5 @@ def install(launch=_launch):
     from cachegemm._backends.gpu.runtime.cuda import _compiler, _launches
 
     _compiler.machine_code = lambda capability, source: source.text.encode()
+    _compiler.version = lambda: (13, 0)
     _launches._encoder = lambda: _encode

@@ -269,3 +269,32 @@ def _after_a_fork():
 
 def test_a_call_after_a_fork_is_an_error_and_not_a_hang(card):
     _after_a_fork()
+
+
+def test_subclasses_conjugates_numbers_and_new_lengths_take_the_short_path(torch, monkeypatch):
+    class Weight(torch.nn.Parameter):
+        pass
+
+    x = torch.randint(-3, 4, (256, 520), device="cuda").half()
+    weight, z = (
+        Weight(x[:200].clone(), requires_grad=False),
+        torch.complex(*x[:80].float().chunk(2)),
+    )
+    calls = [
+        (
+            lambda m: gemm(x[:m], weight, trans_b=True, bias=m / 4),
+            lambda m: x[:m].float() @ weight.T.float() + m / 4,
+        ),
+        (
+            lambda m: gemm(weight, x[:9], trans_b=True, alpha=m / 256),
+            lambda m: weight.float() @ x[:9].T.float() * (m / 256),
+        ),
+        (lambda m: gemm(z.conj(), z[:9].mH), lambda m: z.conj() @ z[:9].mH),
+    ]
+    for call, _ in calls * 2:
+        call(200)
+    monkeypatch.setattr(cachegemm._checks, "build", None)
+    for m in (193, 256, 201):
+        for call, expected in calls:
+            result = call(m)
+            assert torch.equal(result, expected(m).to(result.dtype))

@@ -77,10 +77,10 @@ def product(traits, types, tile, mode, turn):
 def kernels():
     """Every tile of the table, and then the smallest ones for the other types and modes."""
     seen = set()
-    for dtype, mode in [*((x, "fast") for x in "fdFDeb"), (data.bfloat16, "standard")]:
+    for dtype, mode in [*((x, "fast") for x in "fdFDeb?"), (data.bfloat16, "standard")]:
         types = _dtypes.resolve(np.dtype(dtype), np.dtype(dtype), None)
         for tile in _tiles.candidates(HOPPER, types, mode):
-            if tile not in seen or (dtype is data.bfloat16 and tile.size == (64, 64)):
+            if tile not in seen or (dtype in (data.bfloat16, "?") and tile.size == (64, 64)):
                 seen.add(tile)
                 yield H100, types, tile, mode
     ampere, doubles = card(capability=(8, 0)), _dtypes.resolve(F64, F64, None)
@@ -123,6 +123,9 @@ def scheme(file, total, scale, *defines):
 
 
 MODULI = _moduli.DEFINES
+TINY = {"ROWS": 3, "COLUMNS": 5, "TERMS": 6, "ITEM_ROWS": 2, "ITEM_COLUMNS": 2, "ITEMS": 256}
+TINY |= {"MEMBERS": 32, "PITCH": 49, "A_TYPE": "COMPLEX64", "B_TYPE": "FLOAT16"}
+TINY |= {"A_BY_ROWS": 1, "B_BY_ROWS": 0, "A_IS_DENSE": 1, "B_IS_DENSE": 0}
 PASSES = {
     "raw": (b"pack", pack(C64, C64, True)),
     "widening": (b"pack", pack(np.dtype("e"), C64, False)),
@@ -133,6 +136,11 @@ PASSES = {
     "residues": (b"pack", pack(C128, C128, True, *MODULI, ("IS_B", 1), ("CONJUGATES", 1))),
     "remainders": (b"measure", scheme("residues", C128, C128, *MODULI, ("SOURCE_TYPE", "FLOAT32"))),
     "strassen": (b"assemble", scheme("strassen", C64, C64)),
+    "factors": (b"pack", pack(C64, C64, True, ("TF32", 1), ("CONJUGATES", 1))),
+    "complex": (b"assemble", scheme("complex", C64, C64)),
+    "reordering": (b"permute", _programs.permute_source(H100, 16, False, 32, 4)),
+    "transposing": (b"permute", _programs.permute_source(H100, 2, True, 64, 4)),
+    "tiny": (b"product", scheme("tiny", C64, C64, *TINY.items())),
     "verdict": (b"reset", _programs.verdict_source(H100)),
 }
 

@@ -108,3 +108,29 @@ def test_the_same_plan_and_bits_as_opencl_given_the_same_traits(torch, monkeypat
     arrays = [cachegemm.to_device(x, plan.device) for x in (a, b)]
     assert vars(cachegemm.plan(*arrays, mode=mode)) == vars(plan) | {"backend": "opencl"}
     data.assert_same_bits(fetched(gemm(*tensors, mode=mode)), gemm(*arrays, mode=mode).get())
+
+
+@data.each("dtype", [*data.HALVES, "float64", "complex128"])
+@pytest.mark.parametrize("orders", ["CCC", "CFC", "FFF"])
+def test_every_batch_invariant_tile_gives_the_same_bits(cupy, dtype, orders):
+    """A result in Fortran order is computed as its transpose."""
+    a, b = data.normal((296, 2000), dtype, 1), data.normal((2000, 520), dtype, 2)
+    arrays = [on_device("cupy", x.copy(order)) for x, order in zip((a, b), orders, strict=False)]
+    wide = np.dtype("f" if a.itemsize == 2 else dtype)
+    expected = gemm(a, b, dtype=wide, mode="batch_invariant", backend="cuda")
+    with cuda.open_stream(None, {}) as stream:
+        types = _dtypes.resolve(a.dtype, b.dtype, wide)
+        tiles = _tiles.candidates(stream.engine.traits, types, "batch_invariant")
+    for tile in tiles[len(set(orders)) % 2 :: 2] if a.dtype == "e" else tiles[::5]:
+        out = on_device("cupy", np.zeros(expected.shape, wide, orders[2]))
+        with overridden(tile=tile.name):
+            gemm(*arrays, out, mode="batch_invariant")
+        data.assert_same_bits(fetched(out), expected, tile.name)
+
+
+def test_bools_of_any_byte_do_not_wrap_to_false(cupy):
+    """2**18 products of 128 and 128 add up to 2**32."""
+    raw = cupy.full((64, 1 << 18), 128, "B")
+    with overridden(split_k=False):
+        assert cachegemm.plan(raw.view(bool), raw.view(bool).T).kernel[:4] != "tile"
+        assert (gemm(raw.view(bool), raw.view(bool).T).view("B") == 1).all()

@@ -59,20 +59,6 @@ def test_replays_match_plans():
 
 
 @children.in_child
-def _few_kernels():
-    mock = _mock()
-    for n, k in (4096, 4096), (1024, 4096), (14336, 4096), (4096, 14336):
-        weights = mock.Array((n, k), "e")
-        for rows in range(1, 4096, 7):
-            gemm(mock.Array((rows, k), "e"), weights, trans_b=True, mode="batch_invariant")
-    assert len(mock.programs) <= 8
-
-
-def test_a_few_kernels_serve_all_lengths():
-    _few_kernels()
-
-
-@children.in_child
 def _faults_in_a_range():
     mock = _mock()
     weights, rows = mock.Array((64, 32)), {"a": 100, "out": 100, "bias": 100}

@@ -248,11 +248,11 @@ def test_what_a_graph_cannot_capture_is_refused_and_the_capture_goes_on(torch):
         for call in (lambda: gemm(x, host), lambda: gemm(x, x, host), lambda: cachegemm.pack(x)):
             with pytest.raises(RuntimeError, match="a CUDA graph cannot capture"):
                 call()
-        with pytest.raises(RuntimeError, match="even where bias is one number"):
-            gemm(x, x, bias=1.5)
+        with pytest.raises(RuntimeError, match="unless they are single numbers"):
+            gemm(x, x, bias=host[0])
         with pytest.raises(RuntimeError, match=r"^beta cannot be fetched"):
             gemm(x, x, torch.empty_like(x), beta=x[0, 0])
         del doomed
-        result = gemm(x, x)
+        result = gemm(x, x, bias=1.5)
     graph.replay()
-    assert (result == 64).all()
+    assert (result == 65.5).all()

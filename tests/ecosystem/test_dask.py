@@ -188,7 +188,7 @@ def test_an_array_in_memory_may_be_reused_before_the_result_is_computed():
     assert_equal(computed(lazy), expected)
 
 
-@pytest.mark.parametrize("mode", ["standard", "reproducible", "fast"])
+@pytest.mark.parametrize("mode", ["standard", "reproducible", "fast", "batch_invariant"])
 @pytest.mark.parametrize("other", [2, 2.0**20])
 def test_a_zero_in_alpha_hides_terms_that_are_not_finite(mode, other):
     a, b = np.ones((2, 600), "float32"), np.ones((600, 3), "float32")

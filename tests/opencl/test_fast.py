@@ -7,6 +7,7 @@ from support.layouts import laid_out
 
 import cachegemm
 from cachegemm._backends.gpu._tuning import overridden, tile_names
+from cachegemm._backends.gpu.schemes._complex import ComplexSplit
 from cachegemm._backends.gpu.schemes._strassen import Strassen
 
 from .helpers import on_device, read_back, resident
@@ -77,3 +78,31 @@ def test_a_split_keeps_its_error_bound(queue, split, k, sign):
     error = cachegemm.gemm(a, b, mode="fast", device=queue) - data.exact(a, b)
     # In units of roundoff: 12 for the split, 2 for each of a run's 48 truncations, and one a run.
     assert (abs(error) <= (12 + 96 + k / 128) * 2.0**-24 * data.exact(abs(a), abs(b))).all()
+
+
+@pytest.fixture
+def complex_split(queue, pretend, monkeypatch):
+    if not any("split" in name for name in tile_names("float32", queue, "fast")):
+        pytest.skip("this device has no TF32 tensor cores")
+    monkeypatch.setattr(ComplexSplit, "margin", 0)
+    pretend()
+
+
+@pytest.mark.parametrize(("of_a", "of_b"), [("C", "F"), ("F steps", "reversed")])
+@pytest.mark.parametrize("other", ["complex64", "float32"])
+def test_complex_numbers_take_three_split_products(queue, complex_split, of_a, of_b, other):
+    a, b = data.small((143, 395), "F", 1), data.small((395, 285), other, 2)
+    old = data.small((143, 285), "F")
+    arrays = resident(queue, a.conj().T, of_a), resident(queue, b, of_b), resident(queue, old)
+    keywords = {"alpha": 2j, "beta": -1, "trans_a": "C", "mode": "fast"}
+    assert cachegemm.plan(*arrays, **keywords).pack_a == "split"
+    data.assert_equal(cachegemm.gemm(*arrays, **keywords).get(), 2j * data.exact(a, b) - old)
+
+
+def test_a_complex_split_keeps_its_bound_and_leaves_extreme_values(queue, complex_split):
+    a, b = data.normal((130, 4096), "F", 1), data.normal((4096, 140), "F", 2)
+    error = cachegemm.gemm(a, b, mode="fast", device=queue) - data.exact(a, b)
+    assert (abs(error) <= 4 * (110 + 4096 / 128) * 2.0**-24 * data.exact(abs(a), abs(b))).all()
+    a[5, 5], b[5] = 2e38 + 2e38j, 0.25
+    standard = cachegemm.gemm(a, b, device=queue)
+    data.assert_same_bits(cachegemm.gemm(a, b, mode="fast", device=queue), standard)

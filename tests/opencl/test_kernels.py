@@ -41,8 +41,9 @@ def on_tensor_cores(tile):
 KERNELS = [
     *table(data.FLOATS + data.COMPLEXES),
     *table([*data.HALVES, "int8", "uint8"], where=on_tensor_cores),
+    *table(["bool"], where=lambda tile: tile.on_tensor_cores and tile.rows in (16, 128)),
     *table(["float32"], "fast", on_tensor_cores),
-    *table(["bool", "int32", "int64"], where=lambda tile: tile.rows == 16),
+    *table(["bool", "int32", "int64"], where=lambda tile: tile.name.startswith("tiled_16")),
     *table(
         [*data.HALVES, "int8", "uint8", "bool", "int64"],
         where=lambda tile: tile.name in ("thin_4x32x256", "thin_4x16x256"),

@@ -43,6 +43,14 @@ def _exercise():
         check(np.asfortranarray(a[:3, :5]), data.small((5, 33)))
     with overridden(tile=tile_names("f", mode="reproducible")[-2], pick=uncut):
         check(*data.operands(4, 4, 260), mode="reproducible")
+    schemes.Tiny.margin = 0
+    check(data.small((401, 5, 3)), data.small((401, 3, 6)))
+    assert (
+        cachegemm.plan(*map(cachegemm.to_device, data.small((2, 401, 5, 5)))).kernel[:4] == "tiny"
+    )
+    x, y = data.small((20, 3, 18)), data.small((3, 2))
+    result = cachegemm.einsum("abc,bd->cda", cachegemm.to_device(x), cachegemm.to_device(y))
+    data.assert_equal(result.get(), np.einsum("abc,bd->cda", x, y))
     schemes.Strassen.margin = 0
     check(*data.operands(9, 7, 5), mode="fast")
 

@@ -19,6 +19,7 @@ __all__ = [
     "Backend",
     "allow_replays",
     "auto_key",
+    "copy_on_device",
     "for_operands",
     "for_problem",
     "replayers",
@@ -82,6 +83,12 @@ def for_problem(
             _kept_on_cpu.clear()
         _kept_on_cpu[key] = _profile.current()
     return host
+
+
+def copy_on_device(source: Operand, out: Operand | None, key: Hashable) -> Any:
+    from .gpu import Gpu
+
+    return Gpu(None, _name(None, None, source.source, out and out.source), key).copy(source, out)
 
 
 def auto_key(out: Any, a: Any, b: Any, bias: Any, options: tuple[Any, ...]) -> Hashable:

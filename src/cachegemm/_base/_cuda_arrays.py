@@ -56,6 +56,22 @@ def describe(array: Any) -> CudaArray:
     return CudaArray(array, "torch", array.get_device(), address, dtype, (*array.shape,), strides)
 
 
+def view(array: Any, shape: tuple[int, ...], steps: tuple[int, ...]) -> Any:
+    """See a torch or CuPy array's memory in another shape, with strides in elements."""
+    if library_of(array) == "torch":
+        return array.as_strided(shape, steps)
+    strides = tuple(x * array.itemsize for x in steps)
+    return sys.modules["cupy"].ndarray(shape, array.dtype, array.data, strides)
+
+
+def true_beside(array: Any) -> Any:
+    """Return one True, on the device of a torch or CuPy array."""
+    if library_of(array) == "torch":
+        return array.new_ones((), dtype=sys.modules["torch"].bool)
+    with array.device:
+        return sys.modules["cupy"].ones((), bool)
+
+
 def stream_getter(library: str) -> Callable[[int], int]:
     """Return what gives the handle of a library's current stream on a device."""
     module = sys.modules[library]

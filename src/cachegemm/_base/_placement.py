@@ -6,7 +6,7 @@ import sys
 
 import numpy as np
 
-from ._cuda_arrays import CudaArray
+from ._cuda_arrays import CudaArray, library_of
 from ._problem import PackedStorage
 
 
@@ -28,6 +28,13 @@ def backend_of(value: object) -> str:
     if isinstance(value, CudaArray):
         return "cuda"
     return "opencl" if is_instance(value, "pyopencl.array", "Array") else "cpu"
+
+
+def is_device_array(value: object) -> bool:
+    """Tell whether an argument, as the caller gave it, is an array on a GPU."""
+    if type(value) is np.ndarray:
+        return False
+    return bool(library_of(value)) or is_instance(value, "pyopencl.array", "Array")
 
 
 def on_device(value: object) -> bool:

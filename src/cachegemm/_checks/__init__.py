@@ -7,7 +7,15 @@ and `_packing` put them together, for gemm and for pack.
 from ._aliasing import without_aliases
 from ._call import Call
 from ._distances import build_distances
-from ._foreign import announce_write, as_array, as_output, check_no_gradient, is_lazy, memory_of
+from ._foreign import (
+    announce_write,
+    as_array,
+    as_output,
+    check_no_gradient,
+    is_lazy,
+    memory_of,
+    resolved,
+)
 from ._gguf import from_gguf, is_gguf
 from ._labels import aligned, axes_of
 from ._packing import may_overflow, packable, report_overflow
@@ -35,6 +43,7 @@ __all__ = [
     "packable",
     "quantised",
     "report_overflow",
+    "resolved",
     "rounded",
     "sides_shape",
     "without_aliases",

@@ -61,6 +61,13 @@ def unconjugated(value: Any) -> tuple[Any, bool]:
     return value, False
 
 
+def resolved(value: Any) -> Any:
+    """Return a tensor that torch conjugates or negates lazily as a plain one."""
+    if _is_tensor(value) and (value.is_conj() or value.is_neg()):
+        return value.resolve_conj().resolve_neg()
+    return value
+
+
 def memory_of(array: Any) -> Any:
     """See a tensor or a CuPy array as `as_array` does, without asking whether torch is watching."""
     return _cuda_arrays.describe(array) if getattr(array, "is_cuda", True) else _from_torch(array)

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-from functools import partial
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from .. import _backends, _checks
+from .._base import _dtypes
+from .._base._dtypes import Types
 from .._base._packed import PackedBase, unwrap
 from .._base._placement import on_device
 from .._base._problem import Problem
+from .._base._tracing import outside_compiler
 from .._checks import Call
 from .._machine import _native
 
@@ -119,6 +122,23 @@ def plan(
         raise TypeError("a dask array has a plan for each block; pass plan one block's arrays")
     problem = _checks.build(_checks.aligned(call))
     return _backends.for_problem(problem, backend, device, threads).plan(problem)
+
+
+@cache
+def _promoted(a: Any, b: Any) -> Types:
+    """Apply numpy's rules to two types, of numpy or of torch."""
+    return _dtypes.resolve_like_numpy(_dtypes.named(a).char, _dtypes.named(b).char)
+
+
+@outside_compiler
+def like_numpy(a: Any, b: Any, out: Any, mode: Any = None, threads: Any = None) -> Any:
+    """Multiply arrays, of which some are on a device, with the types of `numpy.matmul`."""
+    types = _promoted(a.dtype, b.dtype)
+    if types.sum.kind == "f" and types.a.kind in "iu" and types.b.kind in "iu":
+        call = Call(a, b, out, mode=mode, threads=threads)  # gemm would sum these as integers
+        if out is None or _dtypes.named(out.dtype) == types.result:
+            return multiply(_checks.build(call, types), call)
+    return gemm(a, b, out, dtype=types.result, mode=mode, threads=threads)
 
 
 def multiply(problem: Problem, call: Call, key: Any = None) -> Any:

@@ -12,11 +12,12 @@ from .._backends import cpu
 from .._base import _dtypes, _options
 from .._base._float_errors import quietly
 from .._base._packed import PackedBase, plain, unwrap
+from .._base._placement import is_device_array
 from .._base._problem import Problem
 from .._checks import Call
 from .._machine import _native
-from ._gemm import multiply
-from .einsum._converting import check_not_traced
+from ._gemm import like_numpy, multiply
+from .einsum._converting import check_not_traced, is_cupys
 
 _numpy_matmul = np.matmul  # kept, so that `numpy.matmul = cachegemm.matmul` does not recurse
 _USUAL = np.ndarray.__array_ufunc__
@@ -28,9 +29,15 @@ def matmul(a: Any, b: Any, /, out: Any = None, **numpy_keywords: Any) -> Any:
 
     Arrays of built-in numeric types, with at most an `out` of the natural shape and type, run on
     cachegemm's kernels. Everything else goes to numpy, but where the default mode promises bits it
-    runs on the kernels too, or is refused.
+    runs on the kernels too, or is refused. Device arrays are multiplied where they are.
     """
-    if not numpy_keywords:
+    if is_device_array(a) or is_device_array(b) or is_device_array(out):
+        try:
+            return _on_device(a, b, out, numpy_keywords)
+        except (TypeError, ValueError):
+            if _options.promises_bits(_options.default_mode()) or not is_cupys(a, b, out):
+                raise
+    elif not numpy_keywords:
         problem = _matmul_problem(a, b, out)
         if problem is not None:
             return multiply(problem, Call(a, b, out))
@@ -40,6 +47,13 @@ def matmul(a: Any, b: Any, /, out: Any = None, **numpy_keywords: Any) -> Any:
         numpy_keywords["out"] = out
     function = _reproducibly if _options.promises_bits(_options.default_mode()) else _numpy_matmul
     return function(plain(a), plain(b), **numpy_keywords)
+
+
+def _on_device(a: Any, b: Any, out: Any, keywords: dict[str, Any]) -> Any:
+    if keywords:
+        raise TypeError(f"matmul takes no {min(keywords)} for device arrays; gemm takes a dtype")
+    a, b = (x if hasattr(x, "dtype") else np.asarray(x) for x in (a, b))
+    return like_numpy(a, b, out)
 
 
 @cache

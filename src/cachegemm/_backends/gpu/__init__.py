@@ -59,6 +59,13 @@ class Gpu(NamedTuple):
 
             return _backend.multiply(self._runtime, _with_plain_b(problem), self.device, self.key)
 
+    def copy(self, source: Operand, out: Operand | None) -> Any:
+        """Copy a device array that is not empty to `out`, apart from it, or to a new array."""
+        with self._runtime.guarded():
+            from .run import _backend
+
+            return _backend.copy(self._runtime, source, out, self.key)
+
     def plan(self, problem: Problem) -> Plan:
         with self._runtime.guarded():
             from .run import _backend

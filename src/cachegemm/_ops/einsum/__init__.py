@@ -2,22 +2,25 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ..._base._cuda_arrays import library_of
 from ..._base._options import default_mode
 from ..._machine import _native
 from ..._machine._native import signature
+from .._gemm import like_numpy
 from . import _originals
-from ._converting import like_dots, plain_arrays
+from ._converting import device_signature, like_dots, plain_arrays
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
 # By the signature of a call: what computes it, or False where numpy does.
-_programs: dict[bytes | None, Any] = {}
+_programs: dict[Hashable, Any] = {}
 _MOST_PROGRAMS = 1024
 _TEXTS = (str, bytes)
 
@@ -37,7 +40,10 @@ def dot(
     but in a mode that promises bits it is refused.
     """
     mode = default_mode() if mode is None else mode
-    key = signature((a, b), out, "dot", mode, threads)
+    if library_of(a) and library_of(b) and a.ndim and 0 < b.ndim <= 2 and out is None:
+        return like_numpy(a, b, None, mode, threads)  # whose plans serve any rows
+    options = "dot", mode, threads
+    key = signature((a, b), out, *options) or device_signature((a, b), out, *options)
     program = _programs.get(key)
     if program is None:
         if arrays := plain_arrays((a, b)):
@@ -63,7 +69,8 @@ def tensordot(
     but in a mode that promises bits it is refused.
     """
     mode = default_mode() if mode is None else mode
-    key = signature((a, b), None, "tensordot", axes, mode, threads)
+    options = "tensordot", axes, mode, threads
+    key = signature((a, b), None, *options) or device_signature((a, b), None, *options)
     program = _programs.get(key)
     if program is None:
         if arrays := plain_arrays((a, b)):
@@ -87,11 +94,12 @@ def einsum(
     """
     form, operands = _parted(arguments)
     mode = default_mode() if mode is None else mode
-    key = signature(operands, out, "einsum", form, mode, threads, keywords)
+    options = "einsum", form, mode, threads, keywords
+    key = signature(operands, out, *options) or device_signature(operands, out, *options)
     program = _programs.get(key)
     if program is None:
         operands = plain_arrays(operands) or operands
-        key = signature(tuple(operands), out, "einsum", form, mode, threads, keywords)
+        key = signature(tuple(operands), out, *options) or device_signature(operands, out, *options)
         program = _programs.get(key)
         if program is None:
             program = _remember(
@@ -143,7 +151,7 @@ def _readers() -> Any:
     return _reading
 
 
-def _remember(key: bytes | None, program: Any) -> Any:
+def _remember(key: Hashable, program: Any) -> Any:
     if key is not None:
         if len(_programs) >= _MOST_PROGRAMS:
             _programs.clear()

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import sys
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
 
-from ..._base._placement import is_instance, on_device
+from ... import _checks
+from ..._base._cuda_arrays import library_of
+from ..._base._placement import is_device_array, is_instance, on_device
 from ..._base._tracing import check_eager, outside_compiler
+from ..._machine._native import signature
 
 _USUAL = np.ndarray.__array_function__
 
@@ -23,12 +27,38 @@ def check_not_traced(value: Any) -> None:
         check_eager(value, "an operand")
 
 
+def is_cupys(*values: Any) -> bool:
+    """Tell whether CuPy could compute what the kernels do not serve."""
+    return {library_of(x) for x in values if x is not None} == {"cupy"}
+
+
+@outside_compiler
+def device_signature(operands: Sequence[Any], out: Any, *options: Any) -> Hashable:
+    """Return all that a program depends on, for a call with device arrays; else None."""
+    described: list[Any] = []
+    for x in operands if out is None else (*operands, out):
+        if is_instance(x, "torch", "Tensor"):
+            is_strided = x.layout is sys.modules["torch"].strided and not x.is_nested
+            if not (x.is_cuda and is_strided) or x.is_conj() or x.is_neg():
+                return None
+            described += (x.shape, x.stride(), x.dtype)
+        elif type(x) is np.ndarray or is_device_array(x):
+            described += (type(x), x.shape, x.strides, x.dtype)
+        else:
+            return None
+    rest = signature((), None, *options)
+    return rest and (rest, out is None, *described)
+
+
 @outside_compiler
 def plain_arrays(operands: Sequence[Any]) -> list[Any] | None:
     """Return the operands with some converted, or None if none needs to be, or can be."""
     arrays, changed = list(operands), False
     for place, value in enumerate(operands):
-        if type(value) is not np.ndarray and not has_a_say(value) and not on_device(value):
+        if is_device_array(value):
+            arrays[place] = _checks.resolved(value)
+            changed |= arrays[place] is not value
+        elif type(value) is not np.ndarray and not has_a_say(value) and not on_device(value):
             check_not_traced(value)
             try:
                 arrays[place], changed = np.asarray(value), True

@@ -1,131 +1,253 @@
-"""Computes a contraction of device arrays as matrix products, and copies where strides need it."""
+"""Plans a contraction of device arrays as matrix products, with copies where strides need them."""
 
 from __future__ import annotations
 
+import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ... import _backends, _checks
-from ..._base import _dtypes
+from ... import _checks
+from ..._base import _cuda_arrays, _dtypes
 from ..._base._dtypes import DType
-from ..._base._placement import on_device
-from ..._base._problem import Operand, Problem
+from ..._base._placement import backend_of, on_device
+from ..._base._problem import Shape
+from ..._machine import _native
+from ._device_calls import Copy, One, Product, Seen
+from ._host import Program
 from ._network import Labels
-from ._request import Request, strides_by_label
+from ._request import Request, dense_strides, strides_by_label
 from ._result import step_types
 from ._steps import steps_of
 
+# Outer axes may join the stack in place of a copy, if so many rows are left to each member. Fewer
+# do where the other operand is narrow, so that memory sets the pace and tiles may be part empty.
+_MANY_ROWS, _FEW_ROWS, _NARROW = 128, 32, 256
+_TINY_MATRIX = 16  # elements: such members are read well even where they interleave
+
 
 class _Tensor(NamedTuple):
-    array: Any  # as the caller knows it
-    source: Any  # as a backend does
-    strides: dict[int, int]
+    """What is known of a value beforehand."""
+
+    place: int
+    dtype: DType
+    strides: dict[int, int]  # the longest first
+    on_device: bool
 
 
-def _tensor(labels: Labels, array: Any) -> _Tensor:
-    source = _checks.as_array(array, "an operand")
-    return _Tensor(array, source, strides_by_label(labels, source))
+class _Way(NamedTuple):
+    """A step's axes as a stack of matrix products."""
+
+    a: _Tensor
+    b: _Tensor
+    stack: Labels
+    m: Labels
+    n: Labels
+    k: Labels
 
 
-def _matrices(request: Request, tensor: _Tensor, *groups: Labels) -> Operand | None:
-    """See a tensor as an array with one axis for each group of labels, if its strides allow."""
-    strides = []
-    for group in groups:
-        steps = [tensor.strides.get(label, 0) for label in group]
-        spans = [step * request.sizes[label] for step, label in zip(steps, group, strict=True)]
-        if steps[:-1] != spans[1:]:
-            return None
-        strides.append(steps[-1] if steps else 0)
-    shape = tuple(math.prod(request.shape(group)) for group in groups)
-    return Operand(tensor.source, shape, tuple(strides))
+def _among(labels: Any, wanted: Any) -> Labels:
+    return tuple(label for label in labels if label in wanted)
 
 
-def _run(request: Request, a: Any, b: Any, out: Any, labels: Labels, dtype: DType) -> _Tensor:
-    """Multiply two `Operand`s into a third, or into a new array with these labels."""
-    types = step_types(a.source.dtype, b.source.dtype, dtype)
-    alpha, beta = np.ones((), types.scale), np.zeros((), types.scale)
-    problem = Problem(
-        a, b, out, None, request.shape(labels), types, alpha, beta, None, request.mode
-    )
-    backend = _backends.for_problem(problem, None, None, request.threads)
-    return _tensor(labels, backend.multiply(_checks.without_aliases(problem)))
+class _Planner:
+    """Collects the calls. The values are the operands, `out`, and then each call's result."""
+
+    def __init__(self, request: Request, given: int) -> None:
+        self.request, self._given = request, given
+        self.calls: list[Callable[[list[Any]], None]] = []
+
+    def _size(self, labels: Any) -> int:
+        return math.prod(self.request.shape(labels))
+
+    def _seen(self, tensor: _Tensor, *groups: Labels) -> Seen | None:
+        """See a tensor with one axis for each group of labels, if its strides allow."""
+        strides, sizes = [], self.request.sizes
+        for group in groups:
+            steps = [tensor.strides.get(label, 0) for label in group]
+            spans = [step * sizes[label] for step, label in zip(steps, group, strict=True)]
+            if steps[:-1] != spans[1:]:
+                return None
+            strides.append(steps[-1] if steps else 0)
+        return Seen(tensor.place, tuple(map(self._size, groups)), tuple(strides))
+
+    def _stacked(self, tensor: _Tensor | None, stack: Labels, *groups: Labels) -> Any:
+        return tensor and self._seen(tensor, *((label,) for label in stack), *groups)
+
+    def _add(self, call: Any, labels: Labels, dtype: DType, is_resident: bool) -> _Tensor:
+        self.calls.append(call)
+        long = tuple(label for label in labels if self.request.sizes[label] != 1)
+        strides = dense_strides(self.request, long, dtype)
+        return _Tensor(self._given + len(self.calls) - 1, dtype, strides, is_resident)
+
+    def _multiply(
+        self, a: _Tensor, b: _Tensor, seen: Sequence[Any], labels: Labels, dtype: DType
+    ) -> _Tensor:
+        request, types = self.request, step_types(a.dtype, b.dtype, dtype)
+        left, right, out = seen
+        call = Product(
+            left, right, out, request.shape(labels), types, request.mode, request.threads
+        )
+        return self._add(call, labels, dtype, a.on_device)
+
+    def one(self, beside: _Tensor) -> _Tensor:
+        return self._add(One(beside.place), (), np.dtype(bool), False)
+
+    def _copied(self, tensor: _Tensor, labels: Labels, out: _Tensor | None = None) -> _Tensor:
+        """Copy a tensor into the order of these labels."""
+        if tensor.on_device and (out is None or out.on_device):
+            call = Copy(self._stacked(tensor, labels), self._stacked(out, labels))
+            return self._add(call, labels, tensor.dtype, True)
+        one, stack, last = self.one(tensor), labels[:-1], labels[-1:]  # columns times 1
+        seen = [self._stacked(x, stack, last * (x is not one), ()) for x in (tensor, one, out)]
+        return self._multiply(tensor, one, seen, labels, tensor.dtype)
+
+    def _is_matrices(self, tensor: _Tensor, rows: Labels, columns: Labels) -> bool:
+        """Tell whether the kernels can take a tensor as it lies, at full speed."""
+        innermost = [label for label, stride in tensor.strides.items() if stride][-1:]
+        is_interleaved = not set(innermost) <= {*rows, *columns}
+        if is_interleaved and tensor.on_device and self._size(rows + columns) > _TINY_MATRIX:
+            return False
+        return self._seen(tensor, rows, columns) is not None
+
+    def _nbytes(self, tensor: _Tensor) -> int:
+        return self._size(tensor.strides) * tensor.dtype.itemsize
+
+    def _reading_cost(self, tensor: _Tensor, stack: Labels, lines: Labels, k: Labels) -> float:
+        """Count the bytes that are copied. The backend may loop over a stack's axes instead."""
+        if not self._is_matrices(tensor, lines, k):
+            return self._nbytes(tensor)
+        return 0 if self._seen(tensor, stack) else self._nbytes(tensor) / 2
+
+    def _writes_in_place(self, way: _Way, labels: Labels, out: _Tensor | None) -> bool:
+        if out is None:
+            return way.stack + way.m + way.n == labels
+        return self._is_matrices(out, way.m, way.n) and self._seen(out, way.stack) is not None
+
+    def _peeled(self, way: _Way) -> Iterator[_Way]:
+        """Move the outer axes of the rows, or of the columns, into a stack that is still empty."""
+        for side, tensor, lines, others in ("m", way.a, way.m, way.n), ("n", way.b, way.n, way.m):
+            start = next((i for i in range(len(lines)) if self._seen(tensor, lines[i:])), 0)
+            least = _FEW_ROWS if self._size(others) <= _NARROW else _MANY_ROWS
+            if start and not way.stack and self._size(lines[start:]) >= least:
+                yield way._replace(stack=lines[:start], **{side: lines[start:]})  # type: ignore[arg-type]
+
+    def _ways(self, a: _Tensor, b: _Tensor, labels: Labels) -> Iterator[_Way]:
+        """Give each group's axes the order that they have in an operand, or in the result."""
+        summed = _among(self.request.network.summed, {*a.strides, *b.strides} - {*labels})
+        orders = (summed,) if self.request.is_promised else (a.strides, b.strides)
+        terms = dict.fromkeys(_among(x, summed) for x in orders if set(summed) <= set(x))
+        for x, y in (a, b), (b, a):
+            if y.on_device and not x.on_device:  # a result lives where `a` does
+                continue
+            shared = {label for label in labels if label in x.strides and label in y.strides}
+            m, n = {*labels} - {*y.strides}, {*labels} - {*x.strides}
+            groups = (
+                dict.fromkeys((_among(labels, group), _among(owner.strides, group)))
+                for group, owner in ((shared, x), (m, x), (n, y))
+            )
+            for arranged in itertools.product(*groups, terms or [summed]):
+                yield (way := _Way(x, y, *arranged))
+                yield from self._peeled(way)
+
+    def _readable(self, tensor: _Tensor, stack: Labels, lines: Labels, k: Labels) -> _Tensor:
+        if self._is_matrices(tensor, lines, k):
+            return tensor
+        # A copy is fastest where it keeps the innermost axis. Tensor cores want bytes along k.
+        keeps = [*tensor.strides][-1] in lines[-1:] and tensor.dtype.itemsize > 1
+        order = stack + k + lines if keeps else stack + lines + k
+        return self._copied(tensor, _among(order, tensor.strides))
+
+    def product(
+        self, a: _Tensor, b: _Tensor, labels: Labels, dtype: DType, out: _Tensor | None, free: bool
+    ) -> _Tensor:
+        """With `free`, a new result may have its axes in any order."""
+        long = tuple(label for label in labels if self.request.sizes[label] != 1)
+        misplaced = 1 if free else self._size(long) * dtype.itemsize
+
+        def cost(way: _Way) -> float:
+            reading = self._reading_cost(way.a, way.stack, way.m, way.k)
+            reading += self._reading_cost(way.b, way.stack, way.n, way.k)
+            return reading + misplaced * (not self._writes_in_place(way, long, out))
+
+        way = min(self._ways(a, b, long), key=cost)
+        a, b, stack, m, n, k = way
+        a, b = self._readable(a, stack, m, k), self._readable(b, stack, n, k)
+        seen = [self._stacked(a, stack, m, k), self._stacked(b, stack, k, n)]
+        if self._writes_in_place(way, long, out):
+            return self._multiply(a, b, [*seen, self._stacked(out, stack, m, n)], labels, dtype)
+        result = self._multiply(a, b, [*seen, None], stack + m + n, dtype)
+        return result if free else self._copied(result, labels, out)
+
+    def zeros(self, resident: _Tensor, out: _Tensor | None) -> _Tensor:
+        """Make a result of empty sums, as a stack of products with k = 0."""
+        labels = self.request.network.output
+        stack, strides = self.request.shape(labels), (0,) * (len(labels) + 2)
+        a, b = (Seen(resident.place, (*stack, *ends), strides) for ends in ((1, 0), (0, 1)))
+        seen = a, b, self._stacked(out, labels, (), ())
+        return self._multiply(resident, resident, seen, labels, self.request.dtype)
 
 
-def _one(tensor: _Tensor) -> _Tensor:
-    return _tensor((), np.ones((), tensor.source.dtype))
-
-
-def _copied(request: Request, tensor: _Tensor, labels: Labels, out: _Tensor | None) -> _Tensor:
-    """Copy a tensor into the order of these labels, as a stack of columns times 1."""
-    stack = [(label,) for label in labels[:-1]]
-    one = _matrices(request, _one(tensor), *stack, (), ())
-    columns = _matrices(request, tensor, *stack, labels[-1:], ())
-    target = out and _matrices(request, out, *stack, labels[-1:], ())
-    return _run(request, columns, one, target, labels, (out or tensor).source.dtype)
-
-
-def _as_matrices(request: Request, tensor: _Tensor, *groups: Labels) -> Operand | None:
-    labels = tuple(label for group in groups for label in group if label in tensor.strides)
-    return _matrices(request, tensor, *groups) or _matrices(
-        request, _copied(request, tensor, labels, None), *groups
-    )
-
-
-def _product(
-    request: Request, a: _Tensor, b: _Tensor, labels: Labels, dtype: DType, out: _Tensor | None
-) -> _Tensor:
-    long = [label for label in labels if request.sizes[label] != 1]
-    shared = tuple(label for label in long if label in a.strides and label in b.strides)
-    b_first = next((label in b.strides for label in long if label not in shared), False)
-    if on_device(b.source) and (b_first or not on_device(a.source)):  # a result lives where a does
-        a, b = b, a
-    m = tuple(label for label in long if label not in b.strides)
-    n = tuple(label for label in long if label not in a.strides)
-    k = tuple(
-        x for x in request.network.summed if x not in long and (x in a.strides or x in b.strides)
-    )
-    stack = [(label,) for label in shared]
-    left, right = _as_matrices(request, a, *stack, m, k), _as_matrices(request, b, *stack, k, n)
-    target = out and _matrices(request, out, *stack, m, n)
-    if target or (not out and list(shared + m + n) == long):
-        return _run(request, left, right, target, labels, dtype)
-    return _copied(request, _run(request, left, right, None, shared + m + n, dtype), labels, out)
-
-
-def _zeros(request: Request, resident: _Tensor, out: _Tensor | None) -> _Tensor:
-    """Make a result of empty sums, as a stack of products with k = 0."""
-    labels = request.network.output
-    stack, strides = request.shape(labels), (0,) * (len(labels) + 2)
-    a, b = (Operand(resident.source, (*stack, *ends), strides) for ends in ((1, 0), (0, 1)))
-    target = out and _matrices(request, out, *((label,) for label in labels), (), ())
-    return _run(request, a, b, target, labels, request.dtype)
-
-
-def contract(request: Request, operands: Sequence[Any], out: Any) -> Any:
-    network = request.network
-    tensors = list(map(_tensor, network.inputs, operands))
-    target = None if out is None else _tensor(network.output, _checks.as_output(out))
-    if out is None and str(request.order).upper() not in ("C", "A", "K", "NONE"):
-        raise ValueError(f"a result on a device is in C order, not {request.order!r}; pass out")
-    if target and target.source.dtype.name != request.dtype.name:
-        raise TypeError(f"out has type {target.source.dtype}, but the result {request.dtype}")
-    _dtypes.check_holds(request.dtype, *(x.source.dtype for x in tensors), argument="dtype")
+def _result(planner: _Planner, tensors: list[_Tensor], out: _Tensor | None, free: bool) -> _Tensor:
+    request = planner.request
     terms = [tuple(tensor.strides) for tensor in tensors]
     steps = steps_of(terms, request.output, request.sizes, request.optimize, pairs=True)
     if steps is None:
         raise ValueError(f"optimize={request.optimize!r} gives no order for these operands")
-    _checks.announce_write(out)
     if 0 in request.sizes.values():
-        resident = next((x for x in tensors if on_device(x.source)), tensors[0])
-        result = _zeros(request, resident, target)
-        return result.array if out is None else out
-    values = dict(enumerate(tensors))
-    for place, step in enumerate(steps, len(tensors)):
-        a, *b = map(values.pop, step.places)
-        last = (network.output, request.dtype, target)
-        labels, dtype, into = last if step is steps[-1] else (step.output, request.between, None)
-        result = values[place] = _product(request, a, b[0] if b else _one(a), labels, dtype, into)
-    return result.array if out is None else out
+        return planner.zeros(next((x for x in tensors if x.on_device), tensors[0]), out)
+    first = tensors[0]
+    if free and len(tensors) == 1 and first.dtype == request.dtype and not request.network.summed:
+        return first
+    between = request.dtype if request.mode == "fast" else request.between
+    for step in steps:
+        a, *b = (tensors[place] for place in step.places)
+        last = (request.network.output, request.dtype, out, free)
+        rest = last if step is steps[-1] else (step.output, between, None, True)
+        tensors.append(planner.product(a, b[0] if b else planner.one(a), *rest))
+    return tensors[-1]
+
+
+def _steps_of_view(request: Request, result: _Tensor) -> Shape | None:
+    """Return the strides, in elements, of a result that is not in the order of the subscripts."""
+    if result.place and tuple(result.strides) == request.output:
+        return None
+    size = result.dtype.itemsize
+    return tuple(result.strides.get(label, size) // size for label in request.network.output)
+
+
+def program_for(request: Request, arrays: Sequence[Any], out: Any) -> Program:
+    """Return what computes operands that lie as these do, which the checks have read."""
+    network, order = request.network, str(request.order).upper()
+    if out is None and order not in ("C", "A", "K", "NONE"):
+        raise ValueError(f"a result on a device is in C order, not {request.order!r}; pass out")
+    if out is not None and out.dtype.name != request.dtype.name:
+        raise TypeError(f"out has type {out.dtype}, but the result {request.dtype}")
+    _dtypes.check_holds(request.dtype, *(x.dtype for x in arrays), argument="dtype")
+    *tensors, target = (
+        x if x is None else _Tensor(place, x.dtype, strides_by_label(labels, x), on_device(x))
+        for place, (labels, x) in enumerate(
+            zip((*network.inputs, network.output), (*arrays, out), strict=True)
+        )
+    )
+    # torch and CuPy return views from their own contractions too.
+    free = out is None and order in ("K", "NONE") and "cuda" in map(backend_of, arrays)
+    planner = _Planner(request, len(arrays) + 1)
+    result = _result(planner, tensors, target, free)
+    calls, shape = planner.calls, request.shape(network.output)
+    place, steps = result.place, _steps_of_view(request, result) if free else None
+
+    @_native.in_default_float_mode
+    def program(operands: Sequence[Any], into: Any) -> Any:
+        values = [*operands, into]
+        if into is not None:
+            _checks.announce_write(into)
+        for call in calls:
+            call(values)
+        if into is not None:
+            return into
+        return values[place] if steps is None else _cuda_arrays.view(values[place], shape, steps)
+
+    return program

@@ -11,13 +11,12 @@ import numpy as np
 
 from ... import _checks
 from ..._backends import cpu
-from ..._base import _options
+from ..._base import _dtypes, _options
 from ..._base._packed import PackedBase
-from ..._base._placement import on_device
+from ..._base._placement import is_device_array, on_device
 from ..._base._tracing import outside_compiler
-from ..._machine import _native
 from . import _device, _host, _originals
-from ._converting import has_a_say
+from ._converting import has_a_say, is_cupys
 from ._host import Program
 from ._network import Network, from_axes, from_subscripts, sizes_of, spelled
 from ._ranges import stays_in_range
@@ -52,12 +51,12 @@ _OBJECTS = _Refusal("Python's own arithmetic computes objects, and no mode speak
 
 
 def _is_foreign(value: Any) -> bool:
-    return has_a_say(value) and not isinstance(value, PackedBase) and not on_device(value)
+    return has_a_say(value) and not isinstance(value, PackedBase) and not is_device_array(value)
 
 
 def _array(value: Any) -> Any:
     """Return an operand as an array, or None if it is none."""
-    if on_device(value):
+    if is_device_array(value):
         _checks.check_no_gradient(_checks.Call(value, None))
         return _checks.as_array(value, "an operand")
     try:
@@ -77,6 +76,13 @@ def _program(call: _Call, operands: Sequence[Any], out: Any) -> Program | None:
         if promised or threads:
             raise _options.ignored_by(foreign, f'mode "{call.mode}"' if promised else "threads")
         return None
+    if any(map(is_device_array, (*operands, out))):
+        try:
+            return _on_device(call, operands, out)
+        except (TypeError, ValueError):
+            if promised or threads or not is_cupys(*operands, out):
+                raise
+            return None
     found = _served(call, operands, out)
     if not isinstance(found, _Refusal):
         return found
@@ -87,18 +93,30 @@ def _program(call: _Call, operands: Sequence[Any], out: Any) -> Program | None:
     raise TypeError(f'mode "{call.mode}" cannot serve this call: {found.reason}')
 
 
+def _on_device(call: _Call, operands: Sequence[Any], out: Any) -> Program:
+    """numpy cannot read these operands, so it cannot say what is wrong with them."""
+    arrays, target = list(map(_array, operands)), None if out is None else _checks.as_output(out)
+    if any(x is None for x in arrays):
+        raise TypeError("an operand cannot be read as an array")
+    if type(asked := call.keywords.get("dtype")).__module__ == "torch":
+        call = call._replace(keywords=call.keywords | {"dtype": _dtypes.named(asked)})
+    request = _request(call, arrays, target)
+    if isinstance(request, _Refusal):
+        shapes = ", ".join(f"{x.dtype} {tuple(x.shape)}" for x in arrays)
+        raise ValueError(f"{request.reason}; the operands are {shapes}")
+    program = _device.program_for(request, arrays, target)
+    if all(type(x) is np.ndarray or is_device_array(x) for x in operands):
+        return program
+    given = [x if is_device_array(x) else y for x, y in zip(operands, arrays, strict=True)]
+    return lambda *_: program(given, out)
+
+
 def _served(call: _Call, operands: Sequence[Any], out: Any) -> Program | _Refusal | None:
     arrays = list(map(_array, operands))
-    target = _array(out) if isinstance(out, np.ndarray) or on_device(out) else None
+    target = _array(out) if isinstance(out, np.ndarray) else None
     if any(x is None for x in arrays) or (target is None) != (out is None):
         return _Refusal("an operand or out is no array")
     request = _request(call, arrays, target)
-    if any(map(on_device, (*operands, out))):
-        if isinstance(request, _Refusal):  # numpy cannot read these, so it cannot say what is wrong
-            shapes = ", ".join(f"{x.dtype} {tuple(x.shape)}" for x in arrays)
-            raise ValueError(f"{request.reason}; the operands are {shapes}")
-        given = [x if on_device(x) else y for x, y in zip(operands, arrays, strict=True)]
-        return lambda *_: _native.in_default_float_mode(_device.contract)(request, given, out)
     if isinstance(request, _Refusal):
         return request
     if len(arrays) == 1 and not request.network.summed:  # a view, or a copy

@@ -27,7 +27,10 @@ _FILES = {
     "wgmma": ("stages", "wgmma", "copies", "subtiles", "halves", "tensor"),
     "bulk": ("stages", "wgmma", "tma", "subtiles", "halves", "tensor"),
 }
+_WORDS = {1: "uchar", 2: "ushort", 4: "uint", 8: "uint2", 16: "uint4"}  # by their bytes
+_INT32 = np.dtype(np.int32)
 _PTX_TYPES = {
+    "bool": "u8",
     "int8": "s8",
     "uint8": "u8",
     "int32": "s32",
@@ -80,7 +83,8 @@ def _assemble(
 def _tensor_defines(
     traits: Traits, tile: Tile, sum_type: DType, a: Reading, b: Reading
 ) -> dict[str, Any]:
-    total, parts = _PTX_TYPES[sum_type.name], _tiles.parts(sum_type)
+    total = "s32" if sum_type.kind == "b" else _PTX_TYPES[sum_type.name]
+    parts = _tiles.parts(sum_type)
     inputs = ".".join("tf32" if tile.tf32 else _PTX_TYPES[x.dtype.name] for x in (a, b))
     constraint = {"s32": "r", "f32": "f", "f64": "d"}[total]
     depth = 8 if total == "f64" else tile.depth * 32 // ROW_BYTES
@@ -160,7 +164,7 @@ def product_source(
 def pass_source(
     traits: Traits, file: str, types: Types, form: _job.Form, defines: Defines = ()
 ) -> Source:
-    """Return a scheme's program, whose kernel `assemble` takes products to the epilogue."""
+    """Return a scheme's program, which has a kernel that takes sums to the epilogue."""
     sizes = dict.fromkeys(("TILE_ROWS", "TILE_COLUMNS", "TILE_DEPTH", "BAND"), 4)
     own = {**sizes, "REPRODUCIBLE": 0, "FIXED_FORM": _listed(form), **dict(defines)}
     return Source(_assemble(traits, types.sum, types.scale, own, "job", "epilogue", file))
@@ -170,17 +174,28 @@ def verdict_source(traits: Traits) -> Source:
     return Source(_file("verdict"))
 
 
-def pack_geometry(traits: Traits, dtype: DType, group_items: int) -> tuple[int, int]:
+def permute_source(traits: Traits, word: int, transposes: bool, side: int, lines: int) -> Source:
+    sizes = {
+        "SIDE": side,
+        "LINES": lines,
+        "MOST_AXES": _job.MOST_AXES,
+        "FLAT_TURNS": _job.FLAT_TURNS,
+    }
+    defines = {"WORD": _WORDS[word], "TRANSPOSES": int(transposes), **sizes}
+    return Source(_assemble(traits, _INT32, _INT32, defines, "permute"))
+
+
+def pack_geometry(traits: Traits, itemsize: int, group_items: int) -> tuple[int, int]:
     """Return the side of the square that a work-group of `pack` copies, and its lines of items."""
-    side = 64 if dtype.itemsize <= 4 else 32
-    while side > group_items or 0 < traits.local_bytes < 2 * side * side * dtype.itemsize:
+    side = 64 if itemsize <= 4 else 32
+    while side > group_items or 0 < traits.local_bytes < 2 * side * side * itemsize:
         side //= 2
     return side, min(4, side, 1 << (group_items // side).bit_length() - 1)
 
 
 def pack_source(traits: Traits, packing: Packing, group_items: int) -> Source:
     source, target, transposes, parts = packing
-    side, lines = pack_geometry(traits, target, group_items)
+    side, lines = pack_geometry(traits, target.itemsize, group_items)
     defines: dict[str, Any] = {
         "SOURCE_TYPE": source.name.upper(),
         "SOURCE_BYTES": source.itemsize,
@@ -192,9 +207,7 @@ def pack_source(traits: Traits, packing: Packing, group_items: int) -> Source:
         **dict(parts),
     }
     if source == target and not parts:
-        defines["RAW"] = {1: "uchar", 2: "ushort", 4: "uint", 8: "uint2", 16: "uint4"}[
-            source.itemsize
-        ]
-        target = np.dtype(np.int32)
+        defines["RAW"] = _WORDS[source.itemsize]
+        target = _INT32
     scale = np.dtype(np.int64) if target.name == "uint64" else target
     return Source(_assemble(traits, target, scale, defines, "pack"))

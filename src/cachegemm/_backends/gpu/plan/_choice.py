@@ -23,6 +23,7 @@ from ._traits import Traits
 
 _LAUNCH_LIMIT_SECONDS = 0.25  # well inside the two seconds that display watchdogs allow
 _LONGEST_CHAIN = 1 << 22  # terms in one launch: a float32 sum of ones stalls at 2**24
+_LONGEST_COUNT = 1 << 16  # of bools as bytes, which may be up to 255: no such sum wraps to 0
 _BLOCK_ELEMENTS = 1 << 30  # kernels count rows, columns and tiles in 32 bits
 _SMALL_SIDE = 64  # a tile this small suits any product
 _BLOCKS_IN_MEMORY = 24  # no block of one operand is larger than this fraction of the device's
@@ -124,6 +125,8 @@ def largest_block(traits: Traits, task: Task, tiles: list[Tile]) -> Extent:
     widest = 2 * max(4, *(dtype.itemsize for dtype in task.types))
     room = block_bytes(traits) // widest
     block = task.extent._replace(k=min(task.extent.k, _LONGEST_CHAIN))
+    if task.types.sum.kind == "b" and tiles[0].on_tensor_cores:
+        block = block._replace(k=min(block.k, _LONGEST_COUNT))
     along_k = task.mode != "batch_invariant"  # in that mode, the other sizes have no say in k
     if not along_k:
         block = block._replace(k=min(block.k, max(room // RUN, 1) * RUN))

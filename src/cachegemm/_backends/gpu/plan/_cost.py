@@ -124,7 +124,7 @@ def _lag(fit: Fit, types: Types, tile: Tile) -> float:
     return fit.hiding_bytes / min(max(sums, fit.least_item_bytes), fit.most_item_bytes) / tile.items
 
 
-def _overlapped(x: float, y: float, z: float = 0) -> float:
+def overlapped(x: float, y: float, z: float = 0) -> float:
     """Return the time of things that go on at once, and hinder each other when about equal."""
     return float((x**4 + y**4 + z**4) ** 0.25)
 
@@ -196,7 +196,7 @@ class Model:
     def _wave(self, held: float, steps: float, stored: float) -> float:
         """Time a unit that holds so many work-groups. A nearly empty one hides less latency."""
         share = (held + self.lag) / (self.occupancy + self.lag)
-        step = _overlapped(self.step * self.occupancy * share, held * self.fetch, self.latency)
+        step = overlapped(self.step * self.occupancy * share, held * self.fetch, self.latency)
         store_rate = self.traits.fit.store_rate * self.traits.unit_rate
         storing = held * stored / self.tile.groups / store_rate
         return steps * step + self.pause + storing
@@ -229,7 +229,7 @@ class Model:
             gathering = (pieces + split) * self.slot_bytes * fit.gathered / self.traits.bandwidth
             passes.append(gathering + schedule.k_splits * fit.slot_seconds)
         total = fit.tma_start_seconds if tile.uses_tma else fit.start_seconds
-        total += _overlapped(busy, self.memory) + sum(passes)
+        total += overlapped(busy, self.memory) + sum(passes)
         total += len(passes) * launch_seconds(self.traits)
         return total, with_host(fit, total, len(passes))
 

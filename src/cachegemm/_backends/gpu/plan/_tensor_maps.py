@@ -33,9 +33,7 @@ def _map(tile: Tile, lines: View, along_k: bool, box_lines: int, receivers: int)
     )
 
 
-def resized(
-    tile: Tile, given: tuple[TensorMap, ...], side: int, lines: int
-) -> tuple[TensorMap, ...]:
+def resized(given: tuple[TensorMap, ...], side: int, lines: int) -> tuple[TensorMap, ...]:
     """Give one operand other lines. It is a single matrix, whose fast axis is k."""
     start, itemsize, (pitch, _), (columns, _, _), box = given[side]
     own = TensorMap(start, itemsize, (pitch, pitch * lines), (columns, lines, 1), box)

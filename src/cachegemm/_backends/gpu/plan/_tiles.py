@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Literal
 
 import numpy as np
@@ -27,7 +27,7 @@ _COUNT = np.dtype(np.int32)
 class Tile:
     """A product kernel. `family` names its source files, and the sizes are its build options."""
 
-    family: Literal["direct", "thin", "tiled", "mma", "wgmma", "bulk"]
+    family: Literal["direct", "tiny", "thin", "tiled", "mma", "wgmma", "bulk"]
     rows: int
     columns: int
     depth: int  # terms in a step of k
@@ -89,7 +89,7 @@ class Tile:
     def local_bytes(self, types: Types) -> int:
         ring = self.stages * self.step_bytes(types)
         if self.uses_tma:
-            subtiles = (self.items - _LOADERS) // 32 * _SUBTILE_SUMS * types.sum.itemsize
+            subtiles = (self.items - _LOADERS) // 32 * _SUBTILE_SUMS * sum_storage(types).itemsize
             return _RING_ALIGNMENT + ring + _FEED_BYTES + subtiles
         if self.on_tensor_cores:
             return _RING_ALIGNMENT + ring
@@ -97,6 +97,7 @@ class Tile:
             return self.layers * (self.rows * self.columns + 1) * sum_storage(types).itemsize
         return ring + 4 * self.depth * CHUNK_BYTES if self.family == "tiled" else 0
 
+    @lru_cache(maxsize=4096)  # noqa: B019 - the tiles last as long as the process
     def occupancy(self, traits: Traits, types: Types) -> int:
         """Count the tiles that one compute unit works on at once; 0 if the kernel does not fit."""
         needed = self.local_bytes(types)
@@ -251,7 +252,7 @@ def _tensor_tiles(traits: Traits, types: Types, mode: str) -> tuple[Tile, ...]:
     a, b, total = types.a, types.b, types.sum.name
     if traits.capability is None or traits.capability < (8, 0) or mode == "reproducible":
         return ()
-    if total == "int32" and a.name.endswith("int8") and b.name.endswith("int8"):
+    if total == "bool" or (total == "int32" and all(x.name.endswith("int8") for x in (a, b))):
         kind = "8-bit"
     elif total == "float32" and a == b and a.name.endswith("float16"):
         kind = "16-bit"

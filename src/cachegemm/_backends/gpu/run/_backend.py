@@ -26,7 +26,7 @@ from ..runtime._protocol import Resident
 from ..schemes._launch import Recipe
 from ..schemes._long_bytes import SLICE
 from ..schemes._scheme import Choice
-from . import _pipeline, _resident, _stacks, _trials
+from . import _merging, _permuting, _pipeline, _resident, _stacks, _trials
 from ._pipeline import Operands
 
 _INT32 = np.dtype(np.int32)
@@ -53,6 +53,11 @@ def _device_arrays(given: dict[str, Operand | None]) -> dict[str, Any]:
     }
 
 
+def _check_writable(out: Any) -> None:
+    if isinstance(out, Resident) and _resident.overlaps_itself(out):
+        raise ValueError(f"out overlaps itself: shape {out.shape}, strides {out.strides}")
+
+
 @contextmanager
 def _opened(runtime: Runtime, problem: Problem, device: Any) -> Iterator[tuple[Stream, Problem]]:
     """Start a call, and check it against its device. Device arrays become `Resident`s."""
@@ -66,9 +71,7 @@ def _opened(runtime: Runtime, problem: Problem, device: Any) -> Iterator[tuple[S
             if "alpha" in arrays:
                 located["alpha"] = stream.locate(problem.alpha, "alpha")
             problem = problem._replace(**located, shape=tuple(map(int, problem.shape)))
-        out = problem.out and problem.out.source
-        if isinstance(out, Resident) and _resident.overlaps_itself(out):
-            raise ValueError(f"out overlaps itself: shape {out.shape}, strides {out.strides}")
+        _check_writable(problem.out and problem.out.source)
         traits = stream.engine.traits
         traits.check_serves(problem.types, problem.mode == "reproducible")
         for name, array in arrays.items():
@@ -206,10 +209,11 @@ def _serves_range(problem: Problem, work: _Work, choice: Choice) -> bool:
 
 def _compute(stream: Stream, problem: Problem, out: Operand, key: Hashable) -> None:
     stream.log = None if key is None else []
-    work = _work(problem, out)
-    choice = _choose(stream, work)
     scratch = Scratch(stream)
-    _pipeline.run(stream, work.recipe, choice, _without_aliases(stream, scratch, problem, work))
+    merged = _merging.merged(stream, scratch, problem, out)
+    work = _work(merged, out)
+    choice = _choose(stream, work)
+    _pipeline.run(stream, work.recipe, choice, _without_aliases(stream, scratch, merged, work))
     scratch.release()
     if stream.log:
         given = [x.source for x in (out, problem.a, problem.b, problem.bias) if x]
@@ -231,19 +235,35 @@ def multiply(runtime: Runtime, problem: Problem, device: Any, key: Hashable) -> 
         return out.source.array if isinstance(out.source, Resident) else out.source
 
 
+def copy(runtime: Runtime, source: Operand, out: Operand | None, key: Hashable) -> Any:
+    with runtime.open_stream(None, _device_arrays({"out": out, "a": source})) as stream:
+        source = _resident.located(stream, source, "an operand")
+        shape, dtype = source.shape, source.source.dtype
+        if out is None:
+            stream.engine.check_fits(math.prod(shape) * dtype.itemsize)
+            new = stream.new_result(shape, dtype, source.source.array)
+            out = Operand(new, shape, new.strides)
+        out = _resident.located(stream, out, "out")
+        _check_writable(out.source)
+        stream.log = None if key is None else []
+        _permuting.permute(stream, source, out)
+        _recordings.record(key, stream, [out.source, source.source, source.source], dtype, False)
+        return out.source.array
+
+
 def pack(runtime: Runtime, matrix: Operand, dtype: DType, device: Any) -> PackedStorage:
     with runtime.open_stream(device, _device_arrays({"b": matrix})) as stream:
         return _resident.pack(runtime.NAME, stream, matrix, dtype)
 
 
-def _unallocated_work(problem: Problem) -> _Work:
-    """Describe the work without room for its result. Nothing may read or write that."""
+def _unallocated_out(problem: Problem) -> Operand:
+    """Describe the result without room for it. Nothing may read or write that."""
     if problem.out is not None:
-        return _work(problem, problem.out)
+        return problem.out
     stand_in: Any = np.empty(1, problem.types.result)
     if isinstance(problem.a.source, Resident):
         stand_in = Resident(None, problem.types.result, (), (), None, 0, 0, None)
-    return _work(problem, problem.result_operand(stand_in))
+    return problem.result_operand(stand_in)
 
 
 def _route(work: _Work, choice: Choice, lines: Matrices, size: int, reuse: int) -> tuple[str, int]:
@@ -268,19 +288,15 @@ def _plan(backend: str, stream: Stream, problem: Problem) -> Plan:
     common: dict[str, Any] = {"backend": backend, "mode": problem.mode, "device": traits.name}
     if not math.prod(problem.shape):
         return Plan(**common, kernel="none", path="empty", mr=0, nr=0, kc=0)
-    work = _unallocated_work(problem)
+    out = _unallocated_out(problem)
+    copies: Any = _merging.copies(traits, problem, out)
+    work = _work(problem._replace(**copies), out)
     choice = _choose(stream, work)
     tile, block = choice.tile, choice.block
-    extent, types, _, _, _, accesses = choice.scheme.inner(work.task, block)
-    _, schedule, reuses = _choice.estimate(traits, types, tile, extent, choice.cuts, accesses)
-    first, launches = (
-        work.stacks[0],
-        len(work.stacks) * _choice.block_count(work.task.extent, block),
-    )
+    first = work.stacks[0]
     own = block._replace(m=min(block.m, first.out.shape[1]), n=min(block.n, first.out.shape[2]))
-    if extent == block:
-        schedule = _schedule.narrowed(schedule, tile, own.m, own.n)
-    waves, utilisation = _schedule.waves(traits, types, tile, schedule)
+    schedule, reuses, waves, utilisation = choice.scheme.filling(traits, work.task, choice, own)
+    launches = len(work.stacks) * _choice.block_count(work.task.extent, block)
     routes = [
         _route(work, choice, first.a, own.m, reuses[0]),
         _route(work, choice, transposed(first.b), own.n, reuses[1]),
@@ -295,8 +311,8 @@ def _plan(backend: str, stream: Stream, problem: Problem) -> Plan:
         kc=tile.depth,
         mc=own.m,
         nc=own.n,
-        pack_a=pack_a,
-        pack_b=pack_b,
+        pack_a="packed" if "a" in copies else pack_a,
+        pack_b="packed" if "b" in copies else pack_b,
         leading_dimension_a=pitch_a,
         leading_dimension_b=pitch_b,
         k_splits=schedule.k_splits,
@@ -325,4 +341,4 @@ def expected_seconds(runtime: Runtime, problem: Problem) -> float:
 def task_of(runtime: Runtime, problem: Problem) -> tuple[Engine, Task]:
     """Return a problem's device, and the problem as the planner sees it."""
     with runtime.guarded(), _opened(runtime, problem, None) as (stream, problem):
-        return stream.engine, _unallocated_work(problem).task
+        return stream.engine, _work(problem, _unallocated_out(problem)).task

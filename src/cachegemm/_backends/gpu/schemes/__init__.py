@@ -7,15 +7,26 @@ from functools import lru_cache
 from ..plan import _choice
 from ..plan._choice import Task
 from ..plan._traits import Traits
+from ._complex import ComplexSplit
 from ._digits import Digits
 from ._long_bytes import LongBytes
 from ._residues import Residues
 from ._scheme import Choice, Request, Scheme
 from ._strassen import Strassen
 from ._tf32 import Tf32Split
+from ._tiny import Tiny
 
 # Of two that are equally fast, the earlier wins.
-SCHEMES = (Scheme(), Tf32Split(), Strassen(), Digits(), LongBytes(), Residues())
+SCHEMES = (
+    Scheme(),
+    Tf32Split(),
+    Strassen(),
+    Digits(),
+    LongBytes(),
+    Residues(),
+    ComplexSplit(),
+    Tiny(),
+)
 
 
 @lru_cache(maxsize=1024)

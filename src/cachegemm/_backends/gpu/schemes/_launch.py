@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -23,7 +22,7 @@ from . import _resizing
 _PASS_ITEMS, _FEW_PASS_ITEMS = 256, 64  # in a work-group of the kernels that only pass over memory
 _RAGGED_K = 384  # up to here, storing ragged rows takes long enough to deserve a build of its own
 _ON_TRIAL = frozenset({"mma", "wgmma", "bulk"})  # _trials.py tries these before their use
-_TF32 = (("TF32", 1),)
+TF32 = (("TF32", 1),)
 _NO_LAYOUT = (0, 0, 0, 0)
 NO_SCHEDULE = Schedule(0, 0, 0, 0, 0, 0)
 
@@ -73,7 +72,7 @@ def pack(
     transposes = not _views.is_row_major(source)
     if verdict is None and source.dtype == target.dtype:
         source, target = _views.in_words(source, target)
-    packing = Packing(source.dtype, target.dtype, transposes, () if verdict is None else _TF32)
+    packing = Packing(source.dtype, target.dtype, transposes, () if verdict is None else TF32)
     pack_parts(stream, packing, source, target, 0, verdict, rows_vary)
 
 
@@ -92,7 +91,7 @@ def pack_parts(
     """
     engine, limit = stream.engine, stream.engine.traits.group_items
     while True:
-        side, lines = _programs.pack_geometry(engine.traits, packing.target, limit)
+        side, lines = _programs.pack_geometry(engine.traits, packing.target.itemsize, limit)
         kernel = engine.kernels(_programs.pack_source, packing, limit)["pack"]
         if side * lines <= kernel.group_items:
             break
@@ -139,7 +138,7 @@ class Launcher(NamedTuple):
     verdict: object = None  # the buffer in which a scan says whether the operands are ordinary
     gate: int = _job.UNGATED
 
-    def _arguments(
+    def arguments(
         self, recipe: Recipe, block: Block, schedule: Schedule, slots: object = None
     ) -> tuple[bytes, list[Any]]:
         views = block[:6]
@@ -159,19 +158,14 @@ class Launcher(NamedTuple):
             job = _job.WithFactors(job)
         return job, [*(view and view.buffer for view in views), slots, self.verdict]
 
-    def run_pass(
-        self,
-        kernel: Kernel,
-        items: int,
-        parameters: bytes,
-        buffers: list[Any],
-        resize: Callable[..., Sized] | None = None,
-    ) -> None:
-        group = min(_PASS_ITEMS, self.stream.engine.traits.group_items, kernel.group_items)
-        if items < group * self.stream.engine.traits.units:  # smaller groups reach more units
-            group = min(group, _FEW_PASS_ITEMS)
-        resize = resize and partial(resize, group_items=group)
-        self.stream.launch(kernel, items, group, parameters, buffers, resize=resize)
+    def _pass_items(self, kernel: Kernel, items: int) -> int:
+        """Size the work-groups of a pass. Smaller ones reach more units."""
+        traits = self.stream.engine.traits
+        group = min(_PASS_ITEMS, traits.group_items, kernel.group_items)
+        return min(group, _FEW_PASS_ITEMS) if items < group * traits.units else group
+
+    def run_pass(self, kernel: Kernel, items: int, parameters: bytes, buffers: list[Any]) -> None:
+        self.stream.launch(kernel, items, self._pass_items(kernel, items), parameters, buffers)
 
     def _prepared(
         self, tile: Tile, recipe: Recipe, lines: View, reuse: int, side: int
@@ -199,6 +193,24 @@ class Launcher(NamedTuple):
         readings = reading_a, reading_b
         if tile.family == "direct":  # one build serves all layouts
             readings = Reading(reading_a.dtype, True, True), Reading(reading_b.dtype, True, True)
+        if not self.run_tile(
+            recipe, block._replace(a=a, b=transposed(b)), tile, schedule, readings
+        ):
+            engine.failed |= {tile.name}
+            mode = "standard" if recipe.mode == "fast" else recipe.mode
+            task, failed = _choice.Task(extent, types, mode), engine.failed | _ON_TRIAL
+            self.product(recipe, block, _choice.fallback(engine.traits, task, failed)[0], cuts)
+
+    def run_tile(
+        self,
+        recipe: Recipe,
+        block: Block,
+        tile: Tile,
+        schedule: Schedule,
+        readings: tuple[Reading, Reading],
+    ) -> bool:
+        """Multiply operands that the tile can read. False means that its build does not fit."""
+        engine, types = self.stream.engine, recipe.types
         # On a CPU, a build for each form would cost more time than it saves.
         form = form_of(recipe, block) if engine.traits.local_bytes else None
         reproducible = tile.sums_in_runs(recipe.mode)
@@ -208,31 +220,30 @@ class Launcher(NamedTuple):
         )
         group_items = min(tile.group_items(engine.traits), kernels["product"].group_items)
         if group_items < tile.items:  # the build takes too many registers for its work-group
-            engine.failed |= {tile.name}
-            mode = "standard" if recipe.mode == "fast" else recipe.mode
-            task, failed = _choice.Task(extent, types, mode), engine.failed | _ON_TRIAL
-            self.product(recipe, block, _choice.fallback(engine.traits, task, failed)[0], cuts)
-            return
+            return False
         slots = None
         if schedule.split:
             slots = self.scratch.buffer(_schedule.slot_bytes(types, tile, schedule))
         most = _schedule.at_once(engine.traits, types, tile) if tile.uses_tma else 0
         grid = _resizing.Grid(tile, group_items, most, tile.rows * tile.columns // chunk_of(types))
         _, m, n = block.out.shape
-        own, block = _schedule.narrowed(schedule, tile, m, n), block._replace(a=a, b=transposed(b))
-        job, (left, right, out, *rest) = self._arguments(recipe, block, own, slots)
+        own = _schedule.narrowed(schedule, tile, m, n)
+        job, (left, right, out, *rest) = self.arguments(recipe, block, own, slots)
         # Each buffer that a kernel is given costs the driver time.
         uses_out = schedule.whole or reproducible
         buffers = [left, right, out if uses_out else None, *rest]
-        maps = _tensor_maps.maps(tile, readings, a, b)
+        maps = _tensor_maps.maps(tile, readings, block.a, transposed(block.b))
         ranged = None
         if recipe.side is not None:
             ranged = _resizing.Product(grid, schedule, job, maps, m, n, recipe.side)
         items, resize = grid.groups(own) * group_items, ranged and ranged.product
         self.stream.launch(kernels["product"], items, group_items, job, buffers, maps, resize)
         if schedule.split:
-            buffers, resize = [None, None, out, *rest], ranged and ranged.gather
-            self.run_pass(kernels["gather"], grid.chunks(own), job, buffers, resize)
+            kernel, buffers = kernels["gather"], [None, None, out, *rest]
+            group = self._pass_items(kernel, grid.chunks(schedule))
+            gather = ranged and partial(ranged.gather, group)
+            self.stream.launch(kernel, grid.chunks(own), group, job, buffers, resize=gather)
+        return True
 
     def assemble(
         self,
@@ -244,4 +255,4 @@ class Launcher(NamedTuple):
         slots: object = None,
     ) -> None:
         """Run a scheme's last pass, which finds the products of its parts in place of `a`."""
-        self.run_pass(kernel, items, *self._arguments(recipe, block, schedule, slots))
+        self.run_pass(kernel, items, *self.arguments(recipe, block, schedule, slots))

@@ -48,9 +48,9 @@ class Product(NamedTuple):
 
     def product(self, lines: int) -> Sized:
         schedule, job = self._sized(lines)
-        maps = self.maps and _tensor_maps.resized(self.grid.tile, self.maps, self.side, lines)
+        maps = self.maps and _tensor_maps.resized(self.maps, self.side, lines)
         return self.grid.groups(schedule), job, maps
 
-    def gather(self, lines: int, group_items: int) -> Sized:
+    def gather(self, group_items: int, lines: int) -> Sized:
         schedule, job = self._sized(lines)
         return divide_up(self.grid.chunks(schedule), group_items), job, ()

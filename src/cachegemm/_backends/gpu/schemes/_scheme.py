@@ -5,9 +5,10 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from ..codegen import _job, _programs
-from ..plan import _choice, _routes
+from ..plan import _choice, _routes, _schedule
 from ..plan._choice import Task
-from ..plan._schedule import Cuts, Extent, planned
+from ..plan._routes import Reuses
+from ..plan._schedule import Cuts, Extent, Schedule, planned
 from ..plan._tiles import Tile
 from ..plan._traits import Traits
 from ..plan._views import View
@@ -33,6 +34,15 @@ class Choice(NamedTuple):
 
     def seconds(self, extent: Extent) -> float:
         return self.block_seconds * _choice.block_count(extent, self.block)
+
+
+class Filling(NamedTuple):
+    """How a block's largest product fills the device."""
+
+    schedule: Schedule
+    reuses: Reuses
+    waves: float
+    utilisation: float
 
 
 class Scheme:
@@ -61,6 +71,16 @@ class Scheme:
     def inner(self, task: Task, block: Extent) -> Task:
         """Return the largest product that the tile itself runs for a block."""
         return task._replace(extent=block)
+
+    def filling(self, traits: Traits, task: Task, choice: Choice, own: Extent) -> Filling:
+        """`own` is the block itself, where the choice was made for the top of its range."""
+        tile, inner = choice.tile, self.inner(task, choice.block)
+        _, schedule, reuses = _choice.estimate(
+            traits, inner.types, tile, inner.extent, choice.cuts, inner.accesses
+        )
+        if inner.extent == choice.block:
+            schedule = _schedule.narrowed(schedule, tile, own.m, own.n)
+        return Filling(schedule, reuses, *_schedule.waves(traits, inner.types, tile, schedule))
 
     def describe(
         self, choice: Choice, task: Task, lines: View, reuse: int

@@ -108,6 +108,8 @@ INLINE scale_t to_scale(sum_t total) {
     const int value = as_int(total);
 #elif SUM_TYPE == INT64
     const long value = as_long(total);
+#elif SUM_TYPE == BOOL
+    const sum_t value = total != 0;
 #else
     const sum_t value = total;
 #endif

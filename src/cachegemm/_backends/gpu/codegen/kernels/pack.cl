@@ -20,7 +20,7 @@ typedef sum_t value_t;
 
 typedef struct {
     Layout from, to;
-    long apart; // from one digit, or residue, to the next
+    long apart; // from one digit, residue or factor to the next
     int rows, columns;
 } Move;
 
@@ -37,12 +37,25 @@ INLINE bool can_split(float value) {
     return value == 0 || (fabs(value) >= 0x1p-100f && fabs(value) <= 0x1p126f);
 }
 
-INLINE void put(global float *high, float value, const Move *move, int row, global int *verdict) {
+INLINE void put_parts(global float *high, float value, global int *verdict) {
     const float rounded = nearest_tf32(value);
     high[0] = rounded;
     high[GROUP] = nearest_tf32(value - rounded);
     if (!can_split(value))
         *verdict = EXTREME;
+}
+
+INLINE void put(global float *high, value_t value, const Move *move, int row, global int *verdict) {
+#if IS_COMPLEX(SUM_TYPE) // the three factors of _complex.py
+    const float imaginary = CONJUGATES ? -value.y : value.y;
+    put_parts(high, value.x, verdict);
+    put_parts(high + move->apart, imaginary, verdict);
+    put_parts(high + 2 * move->apart, value.x + imaginary, verdict);
+    if (fabs(value.x) + fabs(value.y) > 0x1p50f) // a product of sums could overflow before the rest
+        *verdict = EXTREME;
+#else
+    put_parts(high, value, verdict);
+#endif
 }
 #elif DIGITS
 #define GROUP 32

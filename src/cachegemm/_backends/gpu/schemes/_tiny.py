@@ -1,0 +1,123 @@
+"""Multiplies long stacks of tiny matrices, many to a work-group. See kernels/tiny.cl."""
+
+from __future__ import annotations
+
+import math
+from functools import lru_cache
+
+from ...._base._dtypes import Types
+from ...._base._options import promises_bits
+from ..codegen import _programs
+from ..plan import _choice, _cost, _routes, _views
+from ..plan._choice import Task
+from ..plan._schedule import Extent, Schedule, divide_up, round_up
+from ..plan._tiles import Tile, parts, sum_storage
+from ..plan._traits import KIB, Traits
+from ..plan._views import View
+from . import _launch
+from ._launch import Block, Launcher, Recipe
+from ._scheme import Choice, Filling, Request, Scheme
+
+_ITEMS = 256
+_STAGED_BYTES = 36 * KIB  # several work-groups then share a unit, and load while others sum
+_MOST_TERMS = 64
+_BANKS = 32  # of local memory, each of which moves four bytes in a cycle
+_LANES_PER_BANK = 4  # float32 FMAs that a unit starts in that cycle
+_LOCAL_LOSS = 1.6  # for the arithmetic on indices, and the barriers
+
+
+def _pitch(tile: Tile, members: int) -> int:
+    """Space members so that a warp's reads, of as many as it has, fall on different banks."""
+    size = max((tile.rows + tile.columns) * tile.depth, tile.rows * tile.columns)
+    apart = max(_BANKS // members, 1)
+    return round_up(size - apart, 2 * apart) + apart
+
+
+def _blocks(m: int, n: int, side: int) -> tuple[int, int]:
+    return divide_up(m, side), divide_up(n, side)
+
+
+@lru_cache(maxsize=256)
+def _tile(traits: Traits, types: Types, m: int, n: int, k: int) -> Tile | None:
+    """Describe one member as a tile. Its `layers` are the members that a work-group takes."""
+    size, widest = sum_storage(types).itemsize, 4 // parts(types.sum)
+    room = min(_STAGED_BYTES, traits.local_bytes)
+    for members in (_ITEMS >> shift for shift in range(7)):
+        for side in range(1, widest + 1):
+            down, across = _blocks(m, n, side)
+            part = divide_up(m, down), divide_up(n, across)
+            tile = Tile("tiny", m, n, k, part, 0, layers=members)
+            if members * down * across <= _ITEMS and members * _pitch(tile, members) * size <= room:
+                return tile
+    return None
+
+
+def _is_dense(x: View) -> bool:
+    (_, rows, columns), (member, row, column) = x.shape, x.strides
+    if not _views.is_row_major(x):
+        rows, columns, row, column = columns, rows, column, row
+    is_member_dense = (row == columns or rows == 1) and (column == 1 or columns == 1)
+    return is_member_dense and member == rows * columns
+
+
+def _seconds(traits: Traits, types: Types, tile: Tile, block: Extent) -> float:
+    areas = _choice.areas(block)
+    moved = sum(area * dtype.itemsize for area, dtype in zip(areas, types, strict=False))
+    blocks = divide_up(tile.rows, tile.part[0]) * divide_up(tile.columns, tile.part[1])
+    staged = 2 * sum(areas) + block.members * blocks * block.k * sum(tile.part)
+    words = staged * sum_storage(types).itemsize / 4
+    local = _LOCAL_LOSS * words * 2 * _LANES_PER_BANK / (traits.units * traits.unit_rate)
+    busy = _cost.overlapped(moved * traits.fit.streamed / traits.bandwidth, local)
+    return _cost.with_host(traits.fit, traits.fit.start_seconds + traits.fit.pause_seconds + busy)
+
+
+class Tiny(Scheme):
+    margin = 1.05  # each shape of member needs a build of its own
+
+    def estimate(self, request: Request) -> list[Choice]:
+        traits, task, tiles, block, _, is_forced = request
+        (members, m, n, k), types = task.extent, task.types
+        if members < traits.units or not 0 < k <= _MOST_TERMS or block[1:] != (m, n, k):
+            return []
+        if is_forced or task.on_host or traits.group_items < _ITEMS:
+            return []
+        if task.mode == "batch_invariant" and not tiles[0].sums_in_runs(task.mode):
+            return []
+        # Where the members' elements interleave, its loads would not be dense.
+        if any(x.alignment < y.itemsize for x, y in zip(task.accesses, types, strict=False)):
+            return []
+        tile = _tile(traits, types, m, n, k)
+        if tile is None or members < traits.units * tile.layers:
+            return []
+        return [Choice(self, tile, block, "none", _seconds(traits, types, tile, block))]
+
+    def filling(self, traits: Traits, task: Task, choice: Choice, own: Extent) -> Filling:
+        members = choice.block.members
+        waves = members / choice.tile.layers / traits.units
+        schedule = Schedule(1, 1, members, 0, 1, 1)
+        return Filling(schedule, _routes.NO_REUSE, waves, waves / math.ceil(waves))
+
+    def describe(self, choice: Choice, task: Task, lines: View, reuse: int) -> tuple[None, View]:
+        return None, lines
+
+    def launch(self, launcher: Launcher, recipe: Recipe, block: Block, choice: Choice) -> None:
+        tile, members = choice.tile, block.out.shape[0]
+        defines: dict[str, object] = {
+            "ROWS": tile.rows,
+            "COLUMNS": tile.columns,
+            "TERMS": tile.depth,
+            "ITEM_ROWS": tile.part[0],
+            "ITEM_COLUMNS": tile.part[1],
+            "ITEMS": _ITEMS,
+            "MEMBERS": tile.layers,
+            "PITCH": _pitch(tile, tile.layers),
+            "REPRODUCIBLE": int(promises_bits(recipe.mode)),
+        }
+        for side, x in zip("AB", block[:2], strict=True):
+            defines[f"{side}_TYPE"] = x.dtype.name.upper()
+            defines[f"{side}_BY_ROWS"] = int(_views.is_row_major(x))
+            defines[f"{side}_IS_DENSE"] = int(_is_dense(x))
+        variant = ("tiny", recipe.types, _launch.form_of(recipe, block), tuple(defines.items()))
+        kernel = launcher.stream.engine.kernels(_programs.pass_source, *variant)["product"]
+        arguments = launcher.arguments(recipe, block, _launch.NO_SCHEDULE._replace(whole=members))
+        launcher.stream.launch(kernel, divide_up(members, tile.layers) * _ITEMS, _ITEMS, *arguments)
