@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from .workloads import Einsum, Layer, Lengths
+
 
 class Case(NamedTuple):
     dtype: str
@@ -29,8 +31,8 @@ class Case(NamedTuple):
 
 class Group(NamedTuple):
     title: str
-    cases: list[Case]
-    rivals: list[str]  # "torch", "CuPy", "CLBlast", or "standard" for our own mode
+    cases: list[Case] | list[Layer] | list[Lengths] | list[Einsum]
+    rivals: list[str]  # "torch", "CuPy", "CLBlast", "torch.add", or "standard" for our own mode
 
 
 def _cubes(dtype: str, *sizes: int, **options: object) -> list[Case]:
@@ -46,7 +48,67 @@ def _ordinary(dtype: str) -> list[Case]:
     ]
 
 
+_WEIGHTS = [(4096, 4096), (14336, 4096), (4096, 14336)]
+_STACK_BYTES = 1 << 26
+_CONTRACTIONS = {
+    "abcd,cdef->abef": (48,) * 6,
+    "aebf,dfce->abcd": (48,) * 6,
+    "abcd,dbea->ec": (64, 96, 128, 80, 112),
+    "abcd,aecf->bdef": (24, 96, 24, 40, 96, 40),
+    "abcd,ce->abed": (64, 96, 64, 128, 64),
+    "abcd,aecd->acbe": (16, 512, 16, 64, 512),
+    "abcd,adce->abec": (32, 256, 12, 256, 64),
+    "abcd,becd->ae": (16,) * 5,
+}
+
 GROUPS = {
+    "lengths": Group(
+        "300 new sequence lengths",
+        [
+            Lengths("bfloat16", ((6144, 4096), *_WEIGHTS), 2048),
+            Lengths("bfloat16", ((3072, 1024), (1024, 1024), (4096, 1024), (1024, 4096)), 2048),
+        ],
+        ["torch"],
+    ),
+    "invariant": Group(
+        '`"batch_invariant"` layers, in a graph',
+        [
+            Layer("bfloat16", (m, *weights), "batch_invariant")
+            for weights in _WEIGHTS
+            for m in (1, 16, 256, 4096)
+        ],
+        ["torch"],
+    ),
+    "reproducible-layers": Group(
+        '`"reproducible"` layers, in a graph',
+        [Layer("bfloat16", (m, 4096, 4096), "reproducible") for m in (1, 16, 256, 4096)],
+        ["torch"],
+    ),
+    "narrow": Group(
+        "narrow layers, in a graph",
+        [Layer("bfloat16", (m, 1024, 4096)) for m in (8, 32, 64, 128, 256, 512)],
+        ["torch"],
+    ),
+    "bool": Group(
+        "`bool`", [*_cubes("bool", 4096, 8192), *_cubes("bool", 4096, 8192, orders="CF")], ["torch"]
+    ),
+    "complex64": Group(
+        '`complex64`, `"fast"`', _cubes("complex64", 2048, 4096, mode="fast"), ["torch"]
+    ),
+    "tiny": Group(
+        "stacks of 3x3 to 16x16",
+        [
+            Case(dtype, (n, n, n), members=_STACK_BYTES // (n * n * size))
+            for dtype, size in (("float32", 4), ("float64", 8), ("float16", 2))
+            for n in (3, 4, 6, 8, 12, 16)
+        ],
+        ["torch.add"],
+    ),
+    "einsum": Group(
+        "`einsum` of 4-axis tensors",
+        [Einsum(dtype, *x) for dtype in ("bfloat16", "float32") for x in _CONTRACTIONS.items()],
+        ["torch"],
+    ),
     "ordinary": Group(
         "ordinary sizes, `float32` and `float16`",
         [*_ordinary("float32"), *_ordinary("float16")],
@@ -105,7 +167,6 @@ GROUPS = {
         '`"fast"` by Strassen',
         [
             *_cubes("float64", 8192, mode="fast", portable=True),
-            *_cubes("complex64", 4096, mode="fast"),
             *_cubes("float32", 8192, mode="fast", portable=True),
         ],
         ["standard"],

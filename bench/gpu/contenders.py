@@ -118,9 +118,22 @@ def clblast(case: Case, a: Any, b: Any, queue: cl.CommandQueue) -> Contender:
 def with_torch(case: Case, a: Any, b: Any, queue: cl.CommandQueue) -> Contender:
     torch = _torch()
     product, wait = torch._int_mm if case.dtype == "int8" else torch.matmul, torch.cuda.synchronize
+    if case.dtype == "bool":  # it is several times as fast with `b` in Fortran order
+
+        def product(a: Any, b: Any) -> Any:
+            return torch._int_mm(a.view(torch.int8), b.T.contiguous().T.view(torch.int8)) > 0
+
     if case.on_host:
         return _keeping(lambda: product(_tensor(a), _tensor(b)).cpu().numpy(), wait, np.asarray)
     return _keeping(partial(product, _tensor(a), _tensor(b)), wait, _from_tensor)
+
+
+def adding(case: Case, a: Any, b: Any, queue: cl.CommandQueue) -> Contender:
+    """Move as much memory as a product of square members has to. There is no result to check."""
+    torch = _torch()
+    return _keeping(
+        partial(torch.add, _tensor(a), _tensor(b)), torch.cuda.synchronize, lambda _: None
+    )
 
 
 def with_cupy(case: Case, a: Any, b: Any, queue: cl.CommandQueue) -> Contender:
@@ -131,4 +144,10 @@ def with_cupy(case: Case, a: Any, b: Any, queue: cl.CommandQueue) -> Contender:
 
 
 OURS = {"OpenCL": opencl, "CUDA": cuda}
-RIVALS = {"torch": with_torch, "CuPy": with_cupy, "CLBlast": clblast, "standard": standard}
+RIVALS = {
+    "torch": with_torch,
+    "CuPy": with_cupy,
+    "CLBlast": clblast,
+    "standard": standard,
+    "torch.add": adding,
+}

@@ -24,6 +24,7 @@ ROUNDS, BURST_SECONDS = 7, 0.02
 LONG_ROUNDS, LONG_SECONDS = 3, 0.08  # for calls this long, and no warm-up in each round
 MOST_CALLS = 100  # in a burst
 SAMPLES = 24  # rows and columns of a result that are checked
+USUAL_TERMS = 100  # roundings by which a workload's result may differ from torch's
 EXTRAS = ("errors", "calls", "auto")
 
 _POOL = 8_000_009  # random values, repeated with a period that no row's length divides
@@ -34,6 +35,8 @@ def _pool(dtype: str) -> np.ndarray:
     normal = np.random.default_rng(0).standard_normal((_POOL, 2))
     if dtype.startswith("complex"):
         return normal.view(complex).ravel().astype(dtype)
+    if dtype == "bool":  # so few that a result is not all true
+        return normal[:, 0] > 2.3
     return (normal[:, 0] * (25 if dtype.startswith("int") else 1)).astype(dtype)
 
 
@@ -55,17 +58,18 @@ def error(a: np.ndarray, b: np.ndarray, result: np.ndarray) -> float:
     rows, columns = (np.linspace(0, size - 1, SAMPLES).astype(int) for size in result.shape)
     wide = complex if a.dtype.kind == "c" else float
     true = a[rows].astype(wide) @ b[:, columns].astype(wide)
+    true = true.astype(bool).astype(float) if a.dtype == bool else true
     return float(
         np.linalg.norm(result[np.ix_(rows, columns)].astype(wide) - true) / np.linalg.norm(true)
     )
 
 
-def _check(name: str, case: Case, found: float) -> None:
-    dtype = np.dtype(case.dtype)
-    if dtype.kind == "i":
+def _check(name: str, case: Any, found: float) -> None:
+    dtype, terms = np.dtype(case.dtype), case.shape[2] if isinstance(case, Case) else USUAL_TERMS
+    if dtype.kind in "ib":
         allowed = 0.0
     else:  # one rounding of a half type, or the bound of a sum of k terms
-        allowed = float(ml_dtypes.finfo(dtype).eps) * (1 if dtype.itemsize == 2 else case.shape[2])
+        allowed = float(ml_dtypes.finfo(dtype).eps) * (1 if dtype.itemsize == 2 else terms)
     if not found <= allowed:
         raise AssertionError(f"{name} is wrong on {case}: relative error {found:.2g}")
 
@@ -95,13 +99,19 @@ def _entrants(case: Case, a: Any, b: Any, queue: Any, rivals: list[str]) -> dict
     return entrants
 
 
-def measure(case: Case, group: Group, queue: Any) -> dict[str, Any]:
-    a, b = operands(case)
-    entrants, errors = _entrants(case, a, b, queue, group.rivals), {}
-    for name, entrant in entrants.items():
-        errors[name] = error(a, b, entrant.result())
-        _check(name, case, errors[name])
-    times = _paired(entrants)
+def measure(case: Any, group: Group, queue: Any) -> dict[str, Any]:
+    errors = {}
+    if isinstance(case, Case):
+        a, b = operands(case)
+        entrants = _entrants(case, a, b, queue, group.rivals)
+        for name, entrant in entrants.items():
+            if (result := entrant.result()) is not None:
+                errors[name] = error(a, b, result)
+        times = _paired(entrants)
+    else:
+        times, errors["CUDA"] = case.run(_paired)
+    for name, found in errors.items():
+        _check(name, case, found)
     return {
         "name": case.name,
         "dtype": case.dtype,

@@ -22,7 +22,8 @@ def rows(found: dict[str, Any]) -> list[Row]:
         for own in _OURS:
             row[f"{own.lower()}_ms"] = f"{seconds[own] * 1e3:.3g}" if own in ratios else ""
             row[f"{own.lower()}_ratio"] = f"{ratios[own][rival]:.2f}" if own in ratios else ""
-        result.append(row | {"error": f"{found['errors']['OpenCL']:.1e}"})
+        error = max(x for name, x in found["errors"].items() if name in _OURS)
+        result.append(row | {"error": f"{error:.1e}"})
     return result
 
 
@@ -93,4 +94,9 @@ def sweep(by_type: Record, worst: Record) -> str:
     )
 
 
-LAYOUTS = {"gpu-errors": errors, "gpu-calls": calls, "gpu-auto": auto}
+def pairs(record: Record) -> str:
+    header = [f"Mode (cubes of {record.facts['side']})", "Pairs", "Geometric mean", "Under 0.7"]
+    return cells([*header, "Worst"], record)
+
+
+LAYOUTS = {"gpu-pairs": pairs, "gpu-errors": errors, "gpu-calls": calls, "gpu-auto": auto}

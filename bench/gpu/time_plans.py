@@ -54,7 +54,8 @@ def cases(count: int, seed: int) -> list[Case]:
             case = case._replace(dtype="int8")
         elif case.dtype == "float32" and min(case.shape) >= 128 and number % 2:
             case = case._replace(mode="fast")
-        found.append(case)
+        rows = case.shape[0] if case.members > 1 else _schedule.top_of_range(case.shape[0])
+        found.append(case._replace(shape=(rows, *case.shape[1:])))  # which it is planned for
     return found
 
 
@@ -140,9 +141,8 @@ def tried(file: Path, case: Case, rounds: int) -> tuple[float, float] | None:
     )
     plans = set()
     for traits in both:
-        scheme, tile, block, cuts, _ = schemes.choose(traits, task)
-        extent, types, *_, accesses = scheme.inner(task, block)
-        plans.add((scheme, tile, *_cost.best(traits, types, tile, extent, cuts, accesses)[1:]))
+        choice = schemes.choose(traits, task)
+        plans.add((*choice[:2], *choice.scheme.filling(traits, task, choice, choice.block)[:2]))
     if len(plans) == 1:
         return None
     times = _timed(call, [partial(_planning_for, engine, x) for x in both], rounds)
