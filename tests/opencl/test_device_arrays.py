@@ -334,9 +334,9 @@ def test_recordings_are_bounded(queue, monkeypatch):
 
     monkeypatch.setattr(_recordings, "_MOST_RECORDINGS", 5)
     _recordings.forget()
-    a = to_device(np.ones((4, 4), "f"), queue)
+    a = to_device(np.ones((4, 4), "i"), queue)  # whose factors are part of a key
     assert [gemm(a, a, alpha=x).get()[0, 0] for x in range(1, 9)] == list(range(4, 36, 4))
-    assert 5 <= len(_recordings._recordings) <= 2 * 5  # those planned, and those resized
+    assert len(_recordings._recordings) == 5
 
 
 def test_the_queue_is_that_of_the_first_device_array(queue):

@@ -64,7 +64,7 @@ def test_the_shape_decides_among_the_portable_kernels():
     assert choose(H100, "f", extent=(1, 16, 8192, 8192)).tile.rows == 16
     assert choose(H100, "f", extent=(1, 8192, 16, 8192)).tile.columns == 16
     for size, family in ((3, "tiny"), (8, "tiny"), (16, "tiny"), (32, "tiled")):
-        assert choose(H100, "f", extent=(100_000, size, size, size)).tile.family == family
+        assert choose(H100, "f", extent=(1_000_000, size, size, size)).tile.family == family
     assert choose(card(local_bytes=0, capability=None), "f").tile.family == "direct"
 
 
