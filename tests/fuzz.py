@@ -2,7 +2,7 @@
 
 Each seed makes one case, so `--seed N --cases 1` repeats a failure. Most cases are one call. The
 others repeat a call with other thread counts or other values, spread dependent calls over OpenCL
-queues, compare `accelerate` with plain numpy, or compute distances.
+queues, compare `accelerate` with plain numpy, compute distances, or search.
 """
 
 import argparse
@@ -14,6 +14,7 @@ import time
 
 import fuzz_accelerate
 import fuzz_distances
+import fuzz_search
 import fuzz_sequences
 import numpy as np
 from fuzz_sequences import on_host
@@ -29,6 +30,7 @@ OPENCL_SHARE = 0.02  # a new kernel's build costs as much as a thousand calls
 THREADS_SHARE = 0.1
 SEQUENCES_SHARE = 0.04
 NUMPY_SHARE = 0.04
+SEARCH_SHARE = 0.01
 DISTANCES_SHARE = 0.05
 QUEUES_SHARE = 0.25  # of the cases on OpenCL
 EDGES = [
@@ -329,6 +331,8 @@ def check(seed, backends):
         fuzz_sequences.check_contractions(seed)
     elif 0.6 < draw < 0.6 + NUMPY_SHARE and "cpu" in backends:
         fuzz_accelerate.check(seed)
+    elif 0.8 < draw < 0.8 + SEARCH_SHARE and "cpu" in backends:
+        fuzz_search.check(seed)
     elif 0.4 < draw < 0.4 + DISTANCES_SHARE and "cpu" in backends:
         fuzz_distances.check(seed)
     else:

@@ -154,6 +154,9 @@ class Searches:
     width: Sizes = (8, 384)
     k: Sizes = (1, 20)
     centres: tuple[float, ...] = (0,)  # far from the origin, products tell few points apart
+    stores: tuple[str, ...] = ("plain",)  # or "packed", or "int8"
+    kept: tuple[float, ...] = (1,)  # shares of the points, which a mask keeps
+    metric: str = "euclidean"
     threaded: bool = False
 
     def draw(self, rng: random.Random, threads: int) -> Case:
@@ -164,9 +167,15 @@ class Searches:
                 break
         centre = rng.choice(self.centres)
         vectors = _vectors(centre)[: (m + n) * d].reshape(-1, d)
+        store, kept = rng.choice(self.stores), rng.choice(self.kept)
+        if store == "int8":
+            vectors = (30 * vectors).clip(-127, 127).astype(np.int8)
+        points = cachegemm.pack(vectors[m:], trans_b=True) if store == "packed" else vectors[m:]
+        where = np.random.default_rng(n).random(n) < kept if kept < 1 else None
+        options = {"metric": self.metric, "where": where, "threads": threads}
         return Case(
-            f"{k} nearest of {m} in {n}x{d} around {centre} threads={threads}",
-            lambda: cachegemm.nearest(vectors[:m], vectors[m:], k, threads=threads)[1],
+            f"{k} nearest of {m} in {kept} of {store} {n}x{d} around {centre} threads={threads}",
+            lambda: cachegemm.nearest(vectors[:m], points, k, **options)[1],
             tuple,
         )
 

@@ -83,6 +83,8 @@ MANY_QUERIES = Searches((64, 4000), (2000, 200_000))
 FEW_QUERIES = Searches((1, 16), (20_000, 500_000))
 BRIEF_SEARCHES = Searches((1, 64), (500, 20_000), (2, 128), threaded=True)
 MANY_NEIGHBOURS = Searches((8, 256), (20_000, 500_000), (4, 128), k=(16, 2000))
+FEW_DIFFERENCES = replace(FEW_QUERIES, metric="cityblock")
+FEW_POINTS = Searches((1000, 50_000), (16, 4000), (2, 64), k=(1, 1))
 FAR_POINTS = Searches((16, 256), (2000, 50_000), centres=(30, 100, 300, 1000))
 
 
@@ -228,6 +230,18 @@ PROBES = {
     "search.sample_step": unreported(MANY_NEIGHBOURS, values=(7, 11, 17, 29, 43)),
     "search.sampled_terms": unreported(MANY_NEIGHBOURS),
     "search.sample_margin": unreported(MANY_NEIGHBOURS, values=(2.0, 3.0, 4.0, 6.0)),
+    "search.byte_width": unreported(replace(MANY_QUERIES, width=(4, 64))),
+    "search.byte_points": unreported(replace(MANY_QUERIES, points=(200, 20_000), k=(1, 100))),
+    "search.column_reads": unreported(replace(MANY_QUERIES, k=(1, 100), stores=("packed",))),
+    "search.rounding_queries": unreported(replace(FEW_QUERIES, queries=(6, 100))),
+    "search.stored_queries": unreported(replace(FEW_QUERIES, queries=(12, 200), stores=("int8",))),
+    "search.byte_queries": unreported(MANY_QUERIES),
+    "search.own_terms": unreported(threaded(MANY_QUERIES)),
+    "search.lone_queries": unreported(replace(FEW_QUERIES, stores=("packed",)), FEW_DIFFERENCES),
+    "search.lone_width": unreported(replace(FEW_DIFFERENCES, queries=(1, 3))),
+    "search.gather_queries": unreported(replace(FEW_QUERIES, kept=(0.3, 0.5, 0.7, 0.9))),
+    "search.closest_queries": unreported(replace(FEW_POINTS, queries=(32, 512))),
+    "search.closest_values": unreported(FEW_POINTS, most=256 * KIB),
     "strassen.side": on(STRASSEN, values=(512, 768, 1024, 1300, 1700, 2400)),
     "strassen.cold_share": on(STRASSEN),
     "strassen.worthwhile": on(STRASSEN, values=(0.9, 0.94, 0.97, 1.0)),

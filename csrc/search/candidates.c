@@ -1,6 +1,8 @@
 /* Candidates pile up unsorted, and a full list is cut to about its better half. That takes a few
  * cycles for each, where a heap would mispredict a branch on every level. Bounds alone usually make
- * the cut, so that only the last survivors are scored directly. */
+ * the cut, so that only the last survivors are scored directly. Those of bytes are so wide that
+ * they would leave a crowd. Then the k likeliest are scored, which gives a limit with no doubt in
+ * it. */
 #include "search/candidates.h"
 
 enum { SHORT_RUN = 8, FETCHED_AHEAD = 4 };
@@ -23,6 +25,12 @@ static ptrdiff_t partition(int64_t *values, ptrdiff_t from, ptrdiff_t to, int64_
 /* Returns a value that at least k of them reach, and at most `most` lie below. Pivots come from
  * scattered places, so that no natural order makes it slow. */
 static int64_t select_value(int64_t *values, ptrdiff_t count, ptrdiff_t k, ptrdiff_t most) {
+    if (k == 1) {
+        int64_t least = *values;
+        for (ptrdiff_t i = 1; i < count; i++)
+            least = cg_min(least, values[i]);
+        return least;
+    }
     uint64_t state = (uint64_t)count;
     for (ptrdiff_t from = 0, to = count;;) {
         int64_t picks[3];
@@ -57,7 +65,7 @@ static void drop_losers(cg_candidates *list) {
 
 /* Keeps those that may be among the best k, and perhaps `excess` more. */
 static void cut_by_bounds(const cg_collector *collector, cg_candidates *list, ptrdiff_t excess) {
-    if (collector->k > 1 && list->count > collector->k) {
+    if (list->count > collector->k) {
         int64_t *highs = (int64_t *)collector->spare;
         for (ptrdiff_t i = 0; i < list->count; i++)
             highs[i] = list->items[i].high;
@@ -98,16 +106,46 @@ static void sort(cg_candidate *items, ptrdiff_t count, cg_candidate *spare) {
     memcpy(items + left + right - half, spare + left, (size_t)(half - left) * sizeof *items);
 }
 
+CG_INLINE int64_t middle_of(const cg_candidate *x) {
+    return x->low / 2 + x->high / 2;
+}
+
+/* Scores the candidates whose bounds have their middle up to `last`. */
+static void score_up_to(cg_collector *collector, cg_candidates *list, int64_t last) {
+    cg_candidate *items = list->items;
+    int64_t *chosen = (int64_t *)collector->spare;
+    ptrdiff_t count = 0;
+    for (ptrdiff_t i = 0; i < list->count; i++) {
+        chosen[count] = i;
+        count += (items[i].low != items[i].high) & (middle_of(&items[i]) <= last);
+    }
+    for (ptrdiff_t i = -FETCHED_AHEAD; i < count; i++) {
+        if (i + FETCHED_AHEAD < count)
+            cg_fetch_point(&collector->reranker, items[chosen[i + FETCHED_AHEAD]].index);
+        if (i >= 0) {
+            cg_candidate *x = &items[chosen[i]];
+            x->low = x->high = cg_score(&collector->reranker, &list->query, x->index);
+        }
+    }
+}
+
+/* There are more than k. */
+static void cut_by_likeliest(cg_collector *collector, cg_candidates *list, ptrdiff_t excess) {
+    int64_t *middles = (int64_t *)collector->spare;
+    const ptrdiff_t k = collector->k;
+    for (ptrdiff_t i = 0; i < list->count; i++)
+        middles[i] = middle_of(&list->items[i]);
+    score_up_to(collector, list, select_value(middles, list->count, k, k - 1 + k / 8));
+    cut_by_bounds(collector, list, excess);
+}
+
 static void cut_by_scores(cg_collector *collector, cg_candidates *list) {
     cg_candidate *items = list->items;
-    for (ptrdiff_t i = -FETCHED_AHEAD; i < list->count; i++) {
-        const ptrdiff_t next = i + FETCHED_AHEAD;
-        if (next < list->count && items[next].low != items[next].high)
-            cg_fetch_point(&collector->reranker, items[next].index);
-        if (i >= 0 && items[i].low != items[i].high)
-            items[i].low = items[i].high =
-                cg_score(&collector->reranker, &list->query, items[i].index);
-    }
+    score_up_to(collector, list, INT64_MAX);
+    if (list->count > cg_capacity_for(collector->k))
+        cut_by_bounds(collector, list, collector->k / 8);
+    else
+        drop_losers(list);
     sort(items, list->count, collector->spare);
     if (list->count >= collector->k) {
         list->count = collector->k;
@@ -116,10 +154,16 @@ static void cut_by_scores(cg_collector *collector, cg_candidates *list) {
 }
 
 void cg_make_room(cg_collector *collector, cg_candidates *list) {
-    cut_by_bounds(collector, list, collector->k / 8);
-    list->tied = 2 * list->count > collector->k + collector->capacity;
+    const cg_search_plan *plan = collector->reranker.plan;
+    const ptrdiff_t k = collector->k, least = cg_capacity_for(k);
+    const ptrdiff_t capacity = plan->bytes ? plan->capacity : least;
+    cut_by_bounds(collector, list, k / 8);
+    if (plan->bytes && list->count > plan->crowd * k)
+        cut_by_likeliest(collector, list, k / 8);
+    list->tied = 2 * list->count > k + capacity;
     if (list->tied)
         cut_by_scores(collector, list);
+    list->room = cg_clamp(2 * list->count, least, capacity);
 }
 
 void cg_consider_closely(cg_collector *collector, cg_candidates *list, int64_t low, int64_t high,
@@ -132,8 +176,10 @@ void cg_consider_closely(cg_collector *collector, cg_candidates *list, int64_t l
         cg_append(collector, list, place.rank, place.rank, index);
 }
 
-void cg_bound(const cg_collector *collector, cg_candidates *list) {
+void cg_bound(cg_collector *collector, cg_candidates *list) {
     cut_by_bounds(collector, list, 0);
+    if (list->count > collector->k + collector->k / 4 + 1)
+        cut_by_likeliest(collector, list, 0);
 }
 
 void cg_decide(cg_collector *collector, cg_candidates *list) {

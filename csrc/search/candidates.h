@@ -2,7 +2,6 @@
 #ifndef CG_SEARCH_CANDIDATES_H
 #define CG_SEARCH_CANDIDATES_H
 
-#include "search/plan.h"
 #include "search/rerank.h"
 
 /* Points are in order of rank, and then of index. */
@@ -20,9 +19,9 @@ CG_INLINE bool cg_precedes(cg_place x, cg_place y) {
 
 typedef struct {
     cg_candidate *items;
-    ptrdiff_t count;
-    cg_place limit; /* enough points are known to reach this place */
-    cg_place floor; /* earlier rounds have found the points up to here */
+    ptrdiff_t count, room; /* it is cut when these meet */
+    cg_place limit;        /* enough points are known to reach this place */
+    cg_place floor;        /* earlier rounds have found the points up to here */
     cg_query query;
     bool tied; /* bounds have failed to part the candidates, so close ones are scored at once */
 } cg_candidates;
@@ -30,12 +29,12 @@ typedef struct {
 /* What a thread needs to work on lists. */
 typedef struct {
     cg_reranker reranker;
-    ptrdiff_t k, capacity; /* points that this round wants, and the room in a list */
-    cg_candidate *spare;   /* as much room again */
+    ptrdiff_t k;         /* points that this round wants */
+    cg_candidate *spare; /* as much room as a list has */
 } cg_collector;
 
-/* Moves the limit to where the candidates' bounds put it. */
-void cg_bound(const cg_collector *collector, cg_candidates *list);
+/* Moves the limit close to the k-th best candidate. */
+void cg_bound(cg_collector *collector, cg_candidates *list);
 /* Leaves the k best in order, with their ranks, unless the search is cancelled. */
 void cg_decide(cg_collector *collector, cg_candidates *list);
 /* The rare parts of the functions below. */
@@ -55,7 +54,7 @@ CG_INLINE void cg_append(cg_collector *collector, cg_candidates *list, int64_t l
     __builtin_prefetch((char *)end + CG_LINE, 1, 2); /* the lists of a block outgrow L2 */
     if (collector->k == 1)
         cg_tighten(list, (cg_place){high, index});
-    if (list->count == collector->capacity)
+    if (list->count == list->room)
         cg_make_room(collector, list);
 }
 

@@ -1,7 +1,7 @@
 /* The search's loops for any CPU, NEON too. x86/avx2.c says what each primitive does. */
 /* Flags: -O3 */
 #define FUSED false
-#include "kernels/portable/portable.h"
+#include "kernels/portable/distances.h"
 
 CG_INLINE unsigned reach_floats(floats x, floats threshold) {
     const ints bits = ~(ints)(x < threshold) & (ints){1, 2, 4, 8};
@@ -18,5 +18,8 @@ CG_INLINE doubles doubles_from_f32(const char *from) {
     return (doubles){((const any_f32 *)from)[0], ((const any_f32 *)from)[1]};
 }
 
+#include "search/templates/low_bytes.h"
+
+#define SHORT_SUMS NULL
 #define SEARCH_LOOPS cg_portable_search_loops
 #include "search/templates/loops.inc"

@@ -11,54 +11,57 @@
  *
  * With a unit roundoff u, a sum of d terms in any order is off by d u |q| |p|, and so is a squared
  * length. The direct score has sixteen partial sums, and is off by (d / 16 + 8) u of a value under
- * 2 (|q|^2 + |p|^2). Centring, scaling and the merit round a few times more. */
-#include <float.h>
-
+ * 2 (|q|^2 + |p|^2). Centring, scaling and the merit round a few times more.
+ *
+ * A sum of absolute differences has no negative terms, so it is off by a share of itself: under e.
+ * Counts are exact. rounding.c has the bounds for bytes. */
 #include "pack/copy.h"
+#include "search/rounding.h"
 #include "search/selection.h"
-
-static cg_rounding rounding_of(cg_type type, ptrdiff_t d) {
-    const double roundings = 2.5 * (double)d + 48;
-    return type == CG_F32 ? (cg_rounding){roundings * FLT_EPSILON / 2, 0x1p-90, 0x1p120}
-                          : (cg_rounding){roundings * DBL_EPSILON / 2, 0x1p-900, 0x1p900};
-}
 
 static ptrdiff_t padded(ptrdiff_t count) {
     return cg_round_up(count, CG_SEARCH_PADDING);
 }
 
-static void *carve(char *memory, ptrdiff_t *used, ptrdiff_t count, size_t size) {
-    const ptrdiff_t offset = *used;
-    *used += cg_round_up(count * (ptrdiff_t)size, CG_LINE);
-    return memory ? memory + offset : NULL;
-}
-
 ptrdiff_t cg_lay_out_selection(cg_selection *s, char *memory, const cg_search *search,
-                               const cg_search_plan *plan, const cg_isa *isa) {
-    const ptrdiff_t width = padded(search->d), queries = plan->queries;
+                               const cg_search_plan *plan, const cg_machine *machine) {
+    const ptrdiff_t width = padded(cg_compared_width(search)), queries = plan->queries;
+    const ptrdiff_t points = CG_FILTERED_POINTS;
     const size_t real = sizeof(double);
     ptrdiff_t used = 0;
-    *s = (cg_selection){.consumer = {cg_select, plan->reread, NULL}, .isa = isa};
-    s->collector.reranker = cg_make_reranker(search, isa, carve(memory, &used, width, real));
-    s->states = carve(memory, &used, queries, sizeof(cg_query_state));
-    s->centre = carve(memory, &used, width, real);
-    s->repeats.row = carve(memory, &used, width, real);
-    s->repeats.table = carve(memory, &used, 1, sizeof(cg_repeat) << CG_REPEAT_BITS);
-    s->thresholds = carve(memory, &used, padded(queries) + CG_SEARCH_PADDING, real);
-    s->bounds.factors = carve(memory, &used, CG_FILTERED_POINTS, real);
-    s->bounds.terms = carve(memory, &used, CG_FILTERED_POINTS, real);
-    s->bounds.slacks = carve(memory, &used, CG_FILTERED_POINTS, real);
-    if (memory) /* the filter reads past the last point, and leftovers may be slow denormals */
-        memset(s->bounds.factors, 0,
-               (size_t)((char *)s->bounds.slacks - (char *)s->bounds.factors));
-    s->values = carve(memory, &used, cg_max(CG_FILTERED_POINTS, padded(queries)), real);
-    s->hits =
-        carve(memory, &used, CG_FILTERED_POINTS * cg_ceil_div(queries, 64) + 1, sizeof(cg_hits));
-    s->turned = carve(memory, &used, CG_FILTERED_POINTS * cg_min(queries, CG_TURNED_QUERIES), real);
-    s->exact = carve(memory, &used, queries * width, real);
-    s->queries.data = carve(memory, &used, queries * width, real);
-    s->collector.spare = carve(memory, &used, plan->capacity, sizeof(cg_candidate));
-    s->candidates = carve(memory, &used, queries * plan->capacity, sizeof(cg_candidate));
+    *s = (cg_selection){.consumer = {.take = cg_select, .reread_bytes = plan->reread},
+                        .search = search,
+                        .plan = plan,
+                        .machine = machine};
+    s->collector.reranker = cg_make_reranker(
+        (cg_reader){search, machine->isa, cg_carve(memory, &used, width, real)}, plan);
+    s->states = cg_carve(memory, &used, queries, sizeof(cg_query_state));
+    s->centre = cg_carve(memory, &used, width, real);
+    s->repeats.row = cg_carve(memory, &used, width, real);
+    s->repeats.table = cg_carve(memory, &used, 1, sizeof(cg_repeat) << CG_REPEAT_BITS);
+
+    /* The filter reads past the ends of these, and leftovers may be slow denormals. */
+    const ptrdiff_t overread = used;
+    s->thresholds = cg_carve(memory, &used, padded(queries) + CG_SEARCH_PADDING, real);
+    s->weights = cg_carve(memory, &used, padded(queries) + CG_SEARCH_PADDING, sizeof(float));
+    s->bounds.factors = cg_carve(memory, &used, points, real);
+    s->bounds.terms = cg_carve(memory, &used, points, real);
+    s->bounds.margins = cg_carve(memory, &used, points, sizeof(float));
+    if (memory)
+        memset(memory + overread, 0, (size_t)(used - overread));
+
+    s->bounds.slacks = cg_carve(memory, &used, points, real);
+    s->bounds.errors = cg_carve(memory, &used, points, sizeof(float));
+    s->bounds.lengths = cg_carve(memory, &used, points, sizeof(float));
+    s->sides = cg_carve_sides(memory, &used, points);
+    s->values = cg_carve(memory, &used, cg_max(points, padded(queries)), real);
+    s->hits = cg_carve(memory, &used, points * cg_ceil_div(queries, 64) + 1, sizeof(cg_hits));
+    s->turned = cg_carve(memory, &used, points * cg_min(queries, CG_TURNED_QUERIES), real);
+    s->exact = cg_carve(memory, &used, queries * width, real);
+    s->rows = cg_carve(memory, &used, queries * width, real);
+    s->panels = cg_carve(memory, &used, cg_query_panel_bytes(search, plan, machine), 1);
+    s->collector.spare = cg_carve(memory, &used, plan->capacity, sizeof(cg_candidate));
+    s->candidates = cg_carve(memory, &used, queries * plan->capacity, sizeof(cg_candidate));
     return used;
 }
 
@@ -80,8 +83,7 @@ static void find_centre(cg_selection *s, ptrdiff_t d) {
 static double sum_directly(const cg_selection *s, cg_metric metric, const double *x,
                            const double *y) {
     double sums[2];
-    cg_find_search_loops(s->isa, CG_F64)
-        ->score[metric](sums, x, (const char *)y, s->collector.reranker.search->d);
+    s->collector.reranker.loops->f64.score[metric](sums, x, (const char *)y, s->search->d);
     return sums[0];
 }
 
@@ -107,7 +109,7 @@ static double derive_bounds(const cg_selection *s, cg_query_state *state, cg_met
         state->slack = 2 * (rounding->error * square + rounding->tiny);
         return 1;
     }
-    const cg_rounding wide = rounding_of(CG_F64, 0);
+    const cg_rounding wide = cg_rounding_of(CG_F64, 0);
     const double length = sqrt(query->square);
     state->kind =
         query->square > wide.tiny && query->square < wide.huge ? CG_BOUNDED : CG_UNBOUNDED;
@@ -117,62 +119,124 @@ static double derive_bounds(const cg_selection *s, cg_query_state *state, cg_met
     return 1 / length;
 }
 
-static void apply_precision(cg_selection *s) {
-    const cg_search *search = s->collector.reranker.search;
-    const ptrdiff_t d = search->d;
-    s->type = s->precision == CG_CENTRED_F64 ? CG_F64 : cg_filter_type(search);
-    s->loops = cg_find_search_loops(s->isa, s->type);
-    s->rounding = rounding_of(s->type, d);
-    s->centred = s->precision != CG_UNCENTRED && search->metric == CG_EUCLIDEAN;
-    s->queries = cg_row_major(s->queries.data, s->type, d * cg_size_of(s->type));
-    if (s->precision != CG_UNCENTRED)
-        memset(s->repeats.table, 0, sizeof(cg_repeat) << CG_REPEAT_BITS);
-    s->spoiled = (cg_repeat){.count = 0};
-    s->crowded = true;
-    memset(s->centre, 0, (size_t)d * sizeof(double));
+static void prepare_products(cg_selection *s) {
+    const ptrdiff_t d = s->search->d;
+    s->centred = s->filter.precision >= CG_CENTRED && s->plan->metric == CG_EUCLIDEAN;
     if (s->centred)
         find_centre(s, d);
     for (ptrdiff_t j = 0; j < s->count; j++) {
         cg_query_state *state = &s->states[j];
-        char *row = s->queries.data + j * s->queries.row_stride;
-        const double factor = derive_bounds(s, state, search->metric);
-        if (is_blind(&state->list.query, search->metric, d))
-            state->kind = CG_BLIND;
+        char *row = s->rows + j * s->queries.col_stride;
+        const double factor =
+            state->kind == CG_BLIND ? 0 : derive_bounds(s, state, s->plan->metric);
         if (state->kind == CG_BOUNDED)
             s->loops->place(row, state->list.query.values, s->centre, factor, d);
         else
-            memset(row, 0, (size_t)s->queries.row_stride);
-        cg_set_value(s->type, s->thresholds, j, cg_threshold(search->metric, state));
+            memset(row, 0, (size_t)s->queries.col_stride);
     }
+}
+
+/* The filter's type holds the queries exactly. */
+static void prepare_distances(cg_selection *s) {
+    const cg_metric metric = s->plan->metric;
+    const ptrdiff_t row_bytes = padded(cg_compared_width(s->search)) * (ptrdiff_t)sizeof(double);
+    if (metric != CG_CITYBLOCK && metric != CG_CHEBYSHEV)
+        s->rounding.error = 0;
+    else if (metric == CG_CHEBYSHEV)
+        s->rounding.error = cg_rounding_of(s->type, 0).error;
+    if (s->plan->operation == CG_UNEQUAL_BITS)
+        s->queries = cg_transposed(cg_row_major(s->exact, CG_I32, row_bytes));
+    else
+        cg_copy(s->machine->isa->loops, cg_transposed(s->queries),
+                cg_row_major(s->exact, CG_F64, row_bytes), s->count, s->search->d);
+    for (ptrdiff_t j = 0; j < s->count; j++) {
+        s->states[j].offset = 0;
+        s->states[j].scale = 1 - s->rounding.error;
+        s->weights[j] = 0;
+    }
+}
+
+void cg_use_filter(cg_selection *s, cg_filter filter) {
+    const ptrdiff_t d = s->search->d;
+    if (s->prepared && filter.precision == s->filter.precision &&
+        filter.centre == s->filter.centre && filter.kernel == s->filter.kernel)
+        return;
+    s->prepared = true;
+    s->filter = filter;
+    s->consumer.kernel = filter.kernel;
+    s->type = filter.precision == CG_CENTRED_F64 ||
+                      (filter.precision != CG_IN_BYTES && s->plan->type == CG_F64)
+                  ? CG_F64
+                  : CG_F32;
+    s->loops = cg_loops_in(s->collector.reranker.loops, s->type);
+    s->rounding = cg_rounding_of(s->type, d);
+    s->queries = cg_transposed(cg_row_major(s->rows, s->type, d * cg_size_of(s->type)));
+    s->centred = false;
+    memset(s->centre, 0, (size_t)padded(cg_compared_width(s->search)) * sizeof(double));
+    if (filter.precision >= CG_CENTRED)
+        memset(s->repeats.table, 0, sizeof(cg_repeat) << CG_REPEAT_BITS);
+    s->spoiled = (cg_repeat){.count = 0};
+    s->crowded = true;
+    if (cg_is_distance(s->plan->operation))
+        prepare_distances(s);
+    else if (filter.precision == CG_IN_BYTES)
+        cg_round_queries(s);
+    else
+        prepare_products(s);
+    for (ptrdiff_t j = 0; j < s->count; j++)
+        cg_set_threshold(s->type, s, j);
     for (ptrdiff_t j = s->count; j < s->count + CG_SEARCH_PADDING; j++)
         cg_set_value(s->type, s->thresholds, j, 0);
 }
 
-void cg_start_selection(cg_selection *s, ptrdiff_t first, ptrdiff_t count, const cg_range *ranges) {
-    const cg_search *search = s->collector.reranker.search;
-    const ptrdiff_t width = padded(search->d), row_bytes = width * (ptrdiff_t)sizeof(double);
+void cg_load_queries(cg_selection *s, ptrdiff_t first, ptrdiff_t count) {
+    const cg_search *search = s->search;
+    const cg_reader *reader = &s->collector.reranker.reader;
+    const ptrdiff_t width = padded(cg_compared_width(search));
+    const cg_matrix rows = cg_row_major(s->exact, CG_F64, width * (ptrdiff_t)sizeof(double));
     s->count = count;
     if (width > search->d)
-        memset(s->exact, 0, (size_t)(count * row_bytes));
-    cg_copy(s->isa->loops, cg_row_major(s->exact, CG_F64, row_bytes),
-            cg_from(search->queries, first, 0), count, search->d);
-    for (ptrdiff_t j = 0; j < count; j++) {
-        double *values = s->exact + j * width, square = sum_directly(s, CG_DOT, values, values);
-        if (search->metric == CG_COSINE && cg_is_out_of_range(square)) {
-            cg_rescale(values, search->d, square);
-            square = sum_directly(s, CG_DOT, values, values);
-        }
-        s->states[j].list = (cg_candidates){
-            .items = s->candidates + j * s->collector.capacity,
-            .limit = ranges[j].limit,
-            .floor = ranges[j].floor,
-            .query = {values, square},
-        };
-    }
-    apply_precision(s);
+        memset(s->exact, 0, (size_t)(count * rows.row_stride));
+    if (search->among_points)
+        cg_read_points(reader, rows, first, count);
+    else
+        cg_read_vectors(reader, rows, cg_transposed(cg_from(search->queries, first, 0)), count);
 }
 
-void cg_raise_precision(cg_selection *s) {
-    s->precision++;
-    apply_precision(s);
+cg_query cg_query_at(const cg_selection *s, ptrdiff_t j) {
+    const ptrdiff_t width = cg_compared_width(s->search);
+    double *values = s->exact + j * padded(width);
+    if (s->plan->operation == CG_UNEQUAL_BITS) {
+        int32_t size;
+        memset(s->centre, 0, (size_t)width * sizeof size);
+        s->collector.reranker.loops->count_bits((char *)&size, 0, (const char *)s->centre,
+                                                (const char *)values, 0, 1, width);
+        return (cg_query){values, size};
+    }
+    double square = sum_directly(s, CG_DOT, values, values);
+    if (s->plan->metric == CG_COSINE && cg_is_out_of_range(square)) {
+        cg_rescale(values, width, square);
+        square = sum_directly(s, CG_DOT, values, values);
+    }
+    return (cg_query){values, square};
+}
+
+void cg_start_selection(cg_selection *s, ptrdiff_t first, ptrdiff_t count, const cg_range *ranges) {
+    cg_load_queries(s, first, count);
+    for (ptrdiff_t j = 0; j < count; j++) {
+        cg_query_state *state = &s->states[j];
+        state->list = (cg_candidates){
+            .items = s->candidates + j * s->plan->capacity,
+            .room = cg_capacity_for(s->collector.k),
+            .limit = ranges[j].limit,
+            .floor = ranges[j].floor,
+            .query = cg_query_at(s, j),
+        };
+        const bool blind = !cg_is_distance(s->plan->operation) &&
+                           is_blind(&state->list.query, s->plan->metric, s->search->d);
+        state->kind = blind ? CG_BLIND : CG_BOUNDED;
+        state->offset = state->scale = 1;
+    }
+    s->prepared = false;
+    s->seen = 0;
 }

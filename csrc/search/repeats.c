@@ -1,20 +1,18 @@
 /* Counts the copies of frequent points, such as padding. Each would tie, and be scored directly. */
 #include "search/repeats.h"
 
-#include "core/matrix.h"
-
 static bool are_equal(const cg_repeats *repeats, const cg_reranker *reranker, ptrdiff_t x,
                       ptrdiff_t y) {
-    const cg_search *s = reranker->search;
-    const char *data = s->points.data;
-    if (cg_points_are_rows(s) &&
-        !memcmp(data + x * s->points.col_stride, data + y * s->points.col_stride,
-                (size_t)(s->d * s->points.row_stride)))
+    const cg_reader *reader = &reranker->reader;
+    const cg_search *s = reader->search;
+    const cg_part *part = cg_part_of(s, x);
+    if (cg_is_in_rows(part) && part == cg_part_of(s, y) &&
+        !memcmp(cg_row_of(part, x), cg_row_of(part, y), (size_t)(s->d * part->points.row_stride)))
         return true;
-    cg_read_points(reranker, cg_row_major(reranker->row, CG_F64, 0), x, 1);
-    cg_read_points(reranker, cg_row_major(repeats->row, CG_F64, 0), y, 1);
+    cg_read_points(reader, cg_row_major(reader->row, CG_F64, 0), x, 1);
+    cg_read_points(reader, cg_row_major(repeats->row, CG_F64, 0), y, 1);
     ptrdiff_t p = 0; /* by value, since a mask leaves zeros of both signs */
-    while (p < s->d && reranker->row[p] == repeats->row[p])
+    while (p < s->d && reader->row[p] == repeats->row[p])
         p++;
     return p == s->d;
 }
@@ -30,5 +28,5 @@ bool cg_is_surplus(const cg_repeats *repeats, const cg_reranker *reranker, ptrdi
         return false;
     }
     known->credit++;
-    return cg_count_copy(known, index, reranker->search->k);
+    return cg_count_copy(known, index, reranker->plan->k);
 }

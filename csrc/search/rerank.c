@@ -1,46 +1,23 @@
 /* Scores a query and a point directly, in F64. */
 #include "search/rerank.h"
 
-#include "pack/copy.h"
-
 enum {
-    POLL_TERMS = 256 * 1024,    /* between two looks at the cancel flag */
-    PAIR_TERMS = 256,           /* what a pair costs beside its terms, with a miss in the caches */
-    FETCHED_BYTES = 2 * CG_KIB, /* of a point; the hardware follows from there */
+    POLL_TERMS = 256 * 1024, /* between two looks at the cancel flag */
+    PAIR_TERMS = 256,        /* what a pair costs beside its terms, with a miss in the caches */
 };
 
-bool cg_points_are_rows(const cg_search *search) {
-    const cg_matrix *points = &search->points;
-    return cg_holds(points, points->type) && !points->panel_cols &&
-           points->row_stride == cg_size_of(points->type);
-}
-
-cg_reranker cg_make_reranker(const cg_search *search, const cg_isa *isa, double *row) {
-    const cg_type type = search->points.type;
-    const bool in_place = cg_points_are_rows(search) && (type == CG_F32 || type == CG_F64);
-    return (cg_reranker){.search = search,
-                         .isa = isa,
-                         .loops =
-                             cg_find_search_loops(isa, in_place ? type : cg_filter_type(search)),
-                         .in_place = in_place,
-                         .row = row,
+cg_reranker cg_make_reranker(cg_reader reader, const cg_search_plan *plan) {
+    return (cg_reranker){.reader = reader,
+                         .plan = plan,
+                         .loops = cg_find_search_loops(reader.isa),
                          .until_poll = POLL_TERMS};
 }
 
-void cg_read_points(const cg_reranker *reranker, cg_matrix rows, ptrdiff_t first, ptrdiff_t count) {
-    const cg_search *s = reranker->search;
-    cg_copy(reranker->isa->loops, cg_transposed(rows), cg_from(s->points, 0, first), s->d, count);
-}
-
 void cg_fetch_point(const cg_reranker *reranker, ptrdiff_t index) {
-    const cg_search *s = reranker->search;
-    if (!cg_points_are_rows(s))
-        return;
-    const char *point = s->points.data + index * s->points.col_stride;
-    const ptrdiff_t bytes = cg_min(s->d * s->points.row_stride, FETCHED_BYTES);
-    for (ptrdiff_t at = 0; at < bytes; at += CG_LINE)
-        __builtin_prefetch(point + at, 0, 2);
-    __builtin_prefetch(point + bytes - 1, 0, 2);
+    const cg_search *s = reranker->reader.search;
+    const cg_part *part = cg_part_of(s, index);
+    if (cg_is_in_rows(part))
+        cg_fetch_row(cg_row_of(part, index), s->d * part->points.row_stride);
 }
 
 double cg_rescale(double *values, ptrdiff_t d, double square) {
@@ -68,11 +45,11 @@ static double cosine_distance(double product, double square, double other) {
  * queries of a cosine have been scaled already. */
 CG_NOINLINE int64_t score_rescaled(const cg_reranker *reranker, const cg_query *query,
                                    ptrdiff_t index, double square) {
-    const cg_search *s = reranker->search;
-    const cg_search_loops *loops = cg_find_search_loops(reranker->isa, CG_F64);
-    double *row = reranker->row, sums[2];
-    cg_read_points(reranker, cg_row_major(row, CG_F64, 0), index, 1);
-    if (s->metric == CG_COSINE) {
+    const cg_search *s = reranker->reader.search;
+    const cg_typed_loops *loops = &reranker->loops->f64;
+    double *row = reranker->reader.row, sums[2];
+    cg_read_points(&reranker->reader, cg_row_major(row, CG_F64, 0), index, 1);
+    if (reranker->plan->metric == CG_COSINE) {
         cg_rescale(row, s->d, square);
         loops->score[CG_COSINE](sums, query->values, (const char *)row, s->d);
         return cg_rank_of(CG_COSINE, cosine_distance(sums[0], query->square, sums[1]));
@@ -87,7 +64,8 @@ CG_NOINLINE int64_t score_rescaled(const cg_reranker *reranker, const cg_query *
 }
 
 int64_t cg_score(cg_reranker *reranker, const cg_query *query, ptrdiff_t index) {
-    const cg_search *s = reranker->search;
+    const cg_search *s = reranker->reader.search;
+    const cg_metric metric = reranker->plan->metric;
     reranker->until_poll -= s->d + PAIR_TERMS;
     if (reranker->until_poll < 0) {
         if (cg_cancelled(s->watch))
@@ -95,41 +73,66 @@ int64_t cg_score(cg_reranker *reranker, const cg_query *query, ptrdiff_t index) 
         reranker->until_poll = POLL_TERMS;
     }
     reranker->scored++;
-    const char *point = (const char *)reranker->row;
-    if (reranker->in_place)
-        point = s->points.data + index * s->points.col_stride;
+    const cg_part *part = cg_part_of(s, index);
+    const cg_type stored = part->points.type;
+    const bool centred = s->metric == CG_CORRELATION;
+    const cg_type type = cg_fits_f32(stored) && !centred ? CG_F32 : CG_F64;
+    const char *point = (const char *)reranker->reader.row;
+    if (type == stored && cg_is_in_rows(part) && !centred)
+        point = cg_row_of(part, index);
     else
-        cg_read_points(reranker, cg_row_major(reranker->row, cg_filter_type(s), 0), index, 1);
+        cg_read_points(&reranker->reader, cg_row_major(reranker->reader.row, type, 0), index, 1);
     double sums[2];
-    reranker->loops->score[s->metric](sums, query->values, point, s->d);
-    if (s->metric == CG_DOT)
-        return cg_rank_of(CG_DOT, -sums[0]);
-    const bool cosine = s->metric == CG_COSINE;
+    cg_loops_in(reranker->loops, type)->score[metric](sums, query->values, point, s->d);
+    if (metric != CG_EUCLIDEAN && metric != CG_COSINE)
+        return cg_rank_of(metric, metric == CG_DOT ? -sums[0] : sums[0]);
+    const bool cosine = metric == CG_COSINE;
     /* Only values of F64 are small enough for their squares to vanish. */
-    const bool wide = s->points.type == CG_F64 || (!cosine && s->queries.type == CG_F64);
+    const bool wide = stored == CG_F64 || (!cosine && reranker->plan->wide_queries);
     if (cg_is_out_of_range(sums[cosine]) && (wide || sums[cosine] != 0))
         return score_rescaled(reranker, query, index, sums[cosine]);
-    return cg_rank_of(s->metric,
-                      cosine ? cosine_distance(sums[0], query->square, sums[1]) : sums[0]);
+    return cg_rank_of(metric, cosine ? cosine_distance(sums[0], query->square, sums[1]) : sums[0]);
 }
 
-static double distance_of(cg_metric metric, int64_t rank) {
+static double distance_of(const cg_search *search, int64_t rank) {
+    const cg_metric metric = cg_ranking_metric(search->metric);
     if (rank == CG_NAN_RANK)
         return NAN;
     const double score = cg_score_of(metric, rank);
+    if (metric == CG_HAMMING)
+        return score / (double)search->d;
     if (metric != CG_EUCLIDEAN)
         return metric == CG_DOT ? 0 - score : score;
+    const bool squared = search->metric == CG_SQEUCLIDEAN;
     if (rank == cg_rank_of(metric, score) && score <= CG_MOST_SQUARE)
-        return sqrt(score);
+        return squared ? score : sqrt(score);
     const double limit = fmin(score, CG_MOST_SQUARE);
-    return cg_double_of(rank - cg_rank_of_square(limit) + cg_bits_of(sqrt(limit)));
+    const double distance = cg_double_of(rank - cg_rank_of_square(limit) + cg_bits_of(sqrt(limit)));
+    return squared ? distance * distance : distance;
 }
 
 void cg_report_neighbour(const cg_search *search, ptrdiff_t at, int64_t rank, int64_t index) {
-    const double distance = distance_of(search->metric, rank);
-    search->indices[at] = index;
-    if (search->distance_type == CG_F32)
-        ((float *)search->distances)[at] = (float)distance;
-    else
-        ((double *)search->distances)[at] = distance;
+    cg_store_neighbour(search, at, distance_of(search, rank), index);
+}
+
+static bool is_within_radius(const cg_search *search, int64_t rank) {
+    const double distance = distance_of(search, rank);
+    return search->metric == CG_DOT ? distance >= search->radius : distance <= search->radius;
+}
+
+/* Bisection needs no inverse of each metric's last step, and so cannot round otherwise than it. */
+int64_t cg_last_rank(const cg_search *search) {
+    const cg_metric metric = cg_ranking_metric(search->metric);
+    if (!search->has_radius)
+        return CG_NAN_RANK;
+    int64_t within = cg_rank_of(metric, metric == CG_DOT ? -INFINITY : 0);
+    int64_t beyond = 1 + (metric == CG_EUCLIDEAN ? cg_rank_beyond(CG_MOST_SQUARE, INFINITY)
+                                                 : cg_rank_of(metric, INFINITY));
+    if (!is_within_radius(search, within))
+        return INT64_MIN;
+    while (within + 1 < beyond) {
+        const int64_t middle = within + (int64_t)(((uint64_t)beyond - (uint64_t)within) / 2);
+        *(is_within_radius(search, middle) ? &within : &beyond) = middle;
+    }
+    return within;
 }

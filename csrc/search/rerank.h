@@ -5,10 +5,11 @@
 #include <math.h>
 
 #include "runtime/pool.h"
-#include "search/loops.h"
+#include "search/plan.h"
 
-/* A score is lower for a better point: the squared distance, one minus the cosine, or minus the
- * product. Its rank is an integer in the same order, with NaN last. */
+/* A score is lower for a better point: the squared distance, minus the product, the number of
+ * unequal values, or else the distance itself. Its rank is an integer in the same order, with NaN
+ * last. */
 #define CG_NAN_RANK INT64_MAX
 
 /* A sum of squares between these two has neither overflowed nor lost a digit to underflow. Any
@@ -70,34 +71,45 @@ CG_INLINE bool cg_is_out_of_range(double square) {
  * all zero or one is infinite. Returns the factor, a power of two. */
 double cg_rescale(double *values, ptrdiff_t d, double square);
 
+/* The Jaccard distance of two sets of these sizes, which differ in so many members. */
+CG_INLINE double cg_jaccard(double unequal, double size, double other) {
+    return unequal ? unequal / ((size + other + unequal) / 2) : 0;
+}
+
 typedef struct {
-    const double *values; /* padded */
-    double square;        /* of its length */
+    const double *values; /* padded; or else words of bits */
+    double square;        /* of its length; or how many bits are set */
 } cg_query;
 
 /* One thread's means to score pairs. */
 typedef struct {
-    const cg_search *search;
-    const cg_isa *isa;
-    const cg_search_loops *loops; /* for the type in which it reads points */
-    bool in_place;                /* else they are converted, into `row` */
-    double *row;
+    cg_reader reader;
+    const cg_search_plan *plan;
+    const cg_search_loops *loops;
     int64_t scored; /* pairs so far */
     ptrdiff_t until_poll;
 } cg_reranker;
 
-/* `row` has room for a padded point. */
-cg_reranker cg_make_reranker(const cg_search *search, const cg_isa *isa, double *row);
-/* Returns the pair's rank; once the search is cancelled, any rank. */
+cg_reranker cg_make_reranker(cg_reader reader, const cg_search_plan *plan);
+/* Returns the pair's rank; once the search is cancelled, any rank. Counts of bits need no such
+ * score, since the filter's are exact. */
 int64_t cg_score(cg_reranker *reranker, const cg_query *query, ptrdiff_t index);
 /* Starts to fetch a point that will be scored soon. */
 void cg_fetch_point(const cg_reranker *reranker, ptrdiff_t index);
-/* Copies `count` points, from `first` on, into rows. */
-void cg_read_points(const cg_reranker *reranker, cg_matrix rows, ptrdiff_t first, ptrdiff_t count);
-/* Stores the neighbour of that rank and index as element `at` of the results. */
-void cg_report_neighbour(const cg_search *search, ptrdiff_t at, int64_t rank, int64_t index);
 
-/* Whether each point is a contiguous row of its own type. */
-bool cg_points_are_rows(const cg_search *search);
+/* Writes element `at` of the results. */
+CG_INLINE void cg_store_neighbour(const cg_search *search, ptrdiff_t at, double distance,
+                                  int64_t index) {
+    search->indices[at] = index;
+    if (search->distance_type == CG_F32)
+        ((float *)search->distances)[at] = (float)distance;
+    else
+        ((double *)search->distances)[at] = distance;
+}
+
+/* The same for the distance of that rank. */
+void cg_report_neighbour(const cg_search *search, ptrdiff_t at, int64_t rank, int64_t index);
+/* The last rank that is within the search's radius, or INT64_MIN if none is. */
+int64_t cg_last_rank(const cg_search *search);
 
 #endif

@@ -301,7 +301,7 @@ static void interrupt(const char *isa, ptrdiff_t size, int threads) {
 }
 
 static void walk_searches(uint64_t seed, const char *isa) {
-    enum { SEARCHES = 24 };
+    enum { SEARCHES = 100 };
     const cg_machine machine = machine_for(isa, (cg_tuning){.thread_work = 1});
     for (int i = 0; i < SEARCHES; i++)
         expect(run_search(&seed, &machine, PICK(&seed, thread_counts)), "a wrong search", isa);

@@ -27,8 +27,7 @@ static float *fill_sides(uint64_t *seed, const cg_machine *machine, const cg_pac
     return values;
 }
 
-/* Gives b a form and contents, and returns the matrix that it stands for. */
-static int *make_weights(uint64_t *seed, const cg_machine *machine, cg_packed *b, int bits) {
+int *make_weights(uint64_t *seed, const cg_machine *machine, cg_packed *b, int bits) {
     cg_quantised *form = &b->quantised;
     form->bits = bits;
     form->zero = draw(seed, 2) ? 1 << (bits - 1) : 0;

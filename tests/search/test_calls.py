@@ -38,11 +38,69 @@ def test_result_shapes(shape, result):
     assert [x.shape for x in nearest(np.ones(shape), POINTS, np.int8(2))] == [result, result]
 
 
-@pytest.mark.parametrize(("metric", "distance"), [("euclidean", 0), ("cosine", 1), ("DOT", 0)])
+@pytest.mark.parametrize(
+    ("metric", "distance"),
+    [("euclidean", 0), ("cosine", 1), ("DOT", 0), ("jaccard", 0), ("correlation", 1)],
+)
 def test_points_without_values_are_zero_vectors(metric, distance):
     for store in (np.ones((5, 0)), cachegemm.pack(np.ones((0, 5)))):
         found = nearest(np.ones((2, 0)), store, 3, metric=metric)
         assert_same(found, (np.full((2, 3), distance), [[0, 1, 2]] * 2))
+
+
+def test_places_that_are_left_over():
+    found = nearest(POINTS[1], POINTS, 5, where=[True, False, True, True], radius=6)
+    assert_same(found, (np.array([27**0.5] * 2 + [np.inf] * 3), [0, 2, -1, -1, -1]))
+    assert_same(nearest(QUERY, POINTS, 2, metric="dot", radius=30), (np.r_[30, -np.inf], [3, -1]))
+    for store in (POINTS[:0], [POINTS[:0]] * 2, cachegemm.pack(POINTS[:0], trans_b=True)):
+        assert_same(nearest(QUERY, store, radius=1), (np.r_[np.inf], [-1]))
+        assert nearest(None, store, 2, radius=1)[1].shape == (0, 2)
+    assert_same(nearest(None, POINTS[:1], radius=9), (np.array([[np.inf]]), [[-1]]))
+
+
+def test_a_mask_in_any_form():
+    flags = np.array([0, 9, 2, 9, 0, 9, 255, 9], np.uint8).view(bool)
+    for where in (flags[::2], flags[::2].copy(), (False, True, False, True)):
+        assert nearest(QUERY, POINTS, 3, where=where)[1].tolist() == [1, 3, -1]
+
+
+def test_a_list_of_rows_is_one_matrix():
+    for store in (list(POINTS), POINTS.tolist(), [POINTS[:1].tolist(), POINTS[1:].tolist()]):
+        assert nearest(POINTS[2], store)[1] == 2
+
+
+def test_a_column_of_vectors():
+    pd = pytest.importorskip("pandas")
+    points = POINTS.astype("float32")
+    column = pd.DataFrame({"vector": list(points)}, index=[9, 7, 8, 0])["vector"]
+    expected = nearest(points[1:], points, 2)
+    for store in (column, column.to_numpy(), column.array, [column.iloc[:1], column.iloc[1:]]):
+        found = nearest(column.iloc[1:], store, 2)
+        assert_same(found, expected)
+        assert found[0].dtype == "float32"
+    assert_same(nearest(None, column.map(list)), nearest(None, POINTS))
+    shuffled = pd.Series([True, False, False, False], index=[8, 9, 0, 7])
+    assert nearest(QUERY, column, where=shuffled)[1] == 2
+    with pytest.raises(ValueError, match="row 1 of points has 2 values, and row 0 has 3"):
+        nearest(QUERY, pd.Series([[1, 2, 3], [1, 2]]))
+    with pytest.raises(ValueError, match="queries is a column of vectors, but its row 0 is None"):
+        nearest(pd.Series([None, [1, 2, 3]]), POINTS)
+
+
+def test_a_column_of_arrow_lists():
+    pd, arrow = pytest.importorskip("pandas"), pytest.importorskip("pyarrow")
+    for kind in (arrow.list_(arrow.float32()), arrow.list_(arrow.float32(), 3)):
+        column = pd.Series(POINTS.tolist(), dtype=pd.ArrowDtype(kind))
+        assert nearest(column, column)[1].ravel().tolist() == [0, 1, 2, 3]
+
+
+def test_parts_are_aligned_by_their_labels():
+    pd = pytest.importorskip("pandas")
+    table = pd.DataFrame(POINTS, columns=["x", "y", "z"])
+    turned = table[["z", "x", "y"]]
+    assert_same(nearest(turned, [table[:2], turned[2:]], 2), nearest(POINTS, POINTS, 2))
+    with pytest.raises(ValueError, match=r"points\[1\] has the column labels of an earlier part"):
+        nearest(table, [table, cachegemm.pack(turned, trans_b=True)])
 
 
 def test_a_packed_is_a_snapshot_and_still_pickles_after_a_search():
@@ -74,6 +132,25 @@ def test_a_packed_is_a_snapshot_and_still_pickles_after_a_search():
         ({"points": POINTS.astype(object)}, TypeError, "points has type object"),
         ({"points": np.ma.array(POINTS)}, TypeError, "points is or holds a masked array"),
         ({"queries": cachegemm.pack(POINTS)}, TypeError, "only points may be"),
+        ({"queries": None, "k": 4}, ValueError, "the number of other points, 3, not 4"),
+        ({"k": 0, "radius": 1}, ValueError, "k must be at least 1, not 0"),
+        ({"where": [True] * 3}, ValueError, r"where must have shape \(4,\).* not \(3,\)"),
+        ({"where": np.ones((1, 4), bool)}, ValueError, "where must have shape"),
+        ({"where": True}, ValueError, "where must have shape"),
+        ({"where": np.array([0, 1, 2, 3])}, TypeError, "where has type int64, but must be a mask"),
+        ({"radius": np.nan}, ValueError, "radius is NaN"),
+        ({"radius": np.float32("nan")}, ValueError, "radius is NaN"),
+        ({"radius": "1"}, TypeError, "radius must be one real number"),
+        ({"radius": 1j}, TypeError, "radius must be one real number"),
+        ({"radius": True}, TypeError, "radius must be one real number"),
+        ({"radius": np.ones(1)}, TypeError, "radius must be one real number"),
+        ({"points": [POINTS, POINTS.T]}, ValueError, r"points\[1\] have 4 values each.* 3"),
+        ({"points": [POINTS, cachegemm.pack(POINTS)]}, ValueError, "trans_b=True"),
+        ({"points": [POINTS, QUERY]}, ValueError, r"points\[1\] must have shape \(n, d\)"),
+        ({"points": [POINTS, POINTS + 0j]}, TypeError, r"points\[1\] has type complex128"),
+        ({"points": [QUERY, cachegemm.pack(POINTS.T)]}, ValueError, "points cannot be read"),
+        ({"metric": "bit_hamming"}, TypeError, "points has type float64.*packbits"),
+        ({"metric": "bit_jaccard", "points": POINTS.astype("u1")}, TypeError, "queries has type"),
     ],
 )
 def test_an_error_names_its_cause(arguments, error, message):

@@ -1,4 +1,4 @@
-/* The primitives for distances on any CPU. x86/avx2_distances.c says what each one does. */
+/* The primitives for distances on any CPU. x86/avx2_distances.c and extremes.h explain them. */
 #ifndef CG_PORTABLE_DISTANCES_H
 #define CG_PORTABLE_DISTANCES_H
 
@@ -12,6 +12,15 @@ CG_INLINE floats larger_floats(floats x, floats known) {
 CG_INLINE doubles larger_doubles(doubles x, doubles known) {
     const ints wins = (ints)(x > known);
     return (doubles)(((ints)x & wins) | ((ints)known & ~wins));
+}
+
+CG_INLINE ints smaller_signed(ints x, ints y) {
+    typedef int32_t signed_lanes __attribute__((vector_size(VECTOR_BYTES)));
+    return y ^ ((x ^ y) & (ints)((signed_lanes)x < (signed_lanes)y));
+}
+
+CG_INLINE ints larger_signed(ints x, ints y) {
+    return x ^ y ^ smaller_signed(x, y);
 }
 
 CG_INLINE ints count_bits_in_bytes(ints x) {

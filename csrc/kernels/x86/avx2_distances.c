@@ -3,16 +3,9 @@
 #if defined(__x86_64__)
 #include "avx2.h"
 
+#include "extremes.h"
+
 #define SPARES_ADDERS
-
-/* The larger of each pair, and `known` where x is NaN. */
-CG_INLINE floats larger_floats(floats x, floats known) {
-    return _mm256_max_ps(x, known);
-}
-
-CG_INLINE doubles larger_doubles(doubles x, doubles known) {
-    return _mm256_max_pd(x, known);
-}
 
 /* Replaces each byte by the number of its set bits, which is looked up for each half. */
 CG_INLINE ints count_bits_in_bytes(ints x) {

@@ -3,15 +3,9 @@
 #if defined(__x86_64__)
 #include "avx512.h"
 
+#include "extremes.h"
+
 #define SPARES_ADDERS
-
-CG_INLINE floats larger_floats(floats x, floats known) {
-    return (floats)_mm512_max_ps((__m512)x, (__m512)known);
-}
-
-CG_INLINE doubles larger_doubles(doubles x, doubles known) {
-    return (doubles)_mm512_max_pd((__m512d)x, (__m512d)known);
-}
 
 CG_INLINE ints count_bits_in_bytes(ints x) {
     const __m512i counts =

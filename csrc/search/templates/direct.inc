@@ -9,9 +9,26 @@ CG_INLINE doubles load_direct(const cg_type type, const char *from) {
 
 CG_INLINE void add_direct(const cg_metric metric, doubles *sum, doubles *square, doubles query,
                           doubles point) {
-    *sum += metric == CG_EUCLIDEAN ? (query - point) * (query - point) : query * point;
+    const doubles distance = (doubles)((longs)(query - point) & INT64_MAX);
+    switch (metric) {
+    case CG_EUCLIDEAN: *sum += (query - point) * (query - point); break;
+    case CG_CITYBLOCK: *sum += distance; break;
+    case CG_CHEBYSHEV: *sum = larger_doubles(distance, *sum); break;
+    case CG_HAMMING: *sum += (doubles)((longs)(query != point) & (longs)(1 - (doubles){0})); break;
+    default: *sum += query * point;
+    }
     if (metric == CG_COSINE)
         *square += point * point;
+}
+
+CG_INLINE double largest_direct(const doubles *values) {
+    doubles most = values[0];
+    for (int i = 1; i < DIRECT_VECTORS; i++)
+        most = larger_doubles(values[i], most);
+    double largest = most[0];
+    for (int lane = 1; lane < DIRECT_LANES; lane++)
+        largest = most[lane] > largest ? most[lane] : largest;
+    return largest;
 }
 
 /* Adds the upper half of the partial sums to the lower, until one is left. */
@@ -47,7 +64,7 @@ CG_INLINE void score_direct(const cg_metric metric, const cg_type type, double t
         add_direct(metric, &sums[v], &squares[v], *(const any_doubles *)(query + at),
                    load_direct(type, (const char *)&rest));
     }
-    totals[0] = total_direct(sums);
+    totals[0] = metric == CG_CHEBYSHEV ? largest_direct(sums) : total_direct(sums);
     if (metric == CG_COSINE)
         totals[1] = total_direct(squares);
 }
@@ -56,9 +73,36 @@ CG_INLINE void score_direct(const cg_metric metric, const cg_type type, double t
     static void name(double sums[2], const double *query, const char *point, ptrdiff_t d) {        \
         score_direct(metric, type, sums, query, point, d);                                         \
     }
-SCORE(euclidean_f32, CG_EUCLIDEAN, CG_F32)
-SCORE(euclidean_f64, CG_EUCLIDEAN, CG_F64)
-SCORE(cosine_f32, CG_COSINE, CG_F32)
-SCORE(cosine_f64, CG_COSINE, CG_F64)
-SCORE(dot_f32, CG_DOT, CG_F32)
-SCORE(dot_f64, CG_DOT, CG_F64)
+#define SCORES(name, metric) SCORE(name##_f32, metric, CG_F32) SCORE(name##_f64, metric, CG_F64)
+SCORES(euclidean, CG_EUCLIDEAN)
+SCORES(cityblock, CG_CITYBLOCK)
+SCORES(chebyshev, CG_CHEBYSHEV)
+SCORES(cosine, CG_COSINE)
+SCORES(hamming, CG_HAMMING)
+SCORES(dot, CG_DOT)
+
+CG_INLINE void count_bits_in(const int rows, char *counts, ptrdiff_t stride, const char *query,
+                             const char *first, ptrdiff_t row_stride, ptrdiff_t words) {
+    int32_t sums[CG_STREAMS] = {0};
+    ptrdiff_t at = 0;
+    for (; at + 8 <= 4 * words; at += 8)
+        EACH (i, rows)
+            sums[i] += __builtin_popcountll(*(const any_u64 *)(query + at) ^
+                                            *(const any_u64 *)(first + i * row_stride + at));
+    EACH (i, rows) {
+        if (words % 2)
+            sums[i] += __builtin_popcount(*(const any_u32 *)(query + at) ^
+                                          *(const any_u32 *)(first + i * row_stride + at));
+        *(any_i32 *)(counts + i * stride) = sums[i];
+    }
+}
+
+static void count_bits(char *counts, ptrdiff_t stride, const char *query, const char *rows,
+                       ptrdiff_t row_stride, ptrdiff_t count, ptrdiff_t words) {
+    ptrdiff_t i = 0;
+    for (; i + CG_STREAMS <= count; i += CG_STREAMS)
+        count_bits_in(CG_STREAMS, counts + i * stride, stride, query, rows + i * row_stride,
+                      row_stride, words);
+    for (; i < count; i++)
+        count_bits_in(1, counts + i * stride, stride, query, rows + i * row_stride, 0, words);
+}

@@ -1,7 +1,9 @@
-/* The loops that dismiss products, in type REAL. loops.h has their contracts. */
+/* The loops that dismiss sums, in type REAL. loops.h has their contracts. */
 
 #define LANES ((ptrdiff_t)(VECTOR_BYTES / sizeof(REAL)))
 #define FMA CG_PASTE(fma, VECTOR)
+#define LARGER CG_PASTE(larger, VECTOR)
+#define REACH CG_PASTE(reach, VECTOR)
 #define LOAD(from) (*(const CG_PASTE(any, VECTOR) *)(from))
 #define SPREAD(value) ((value) - (VECTOR){0})
 
@@ -9,8 +11,6 @@ CG_INLINE VECTOR NAMED(widened)(const cg_type type, const char *from) {
 #ifdef HAS_WIDENING_LOADS
     if (type == CG_F16 || type == CG_BF16)
         return (VECTOR)(type == CG_F16 ? floats_from_f16(from) : floats_from_bf16(from));
-    if (type == CG_I8)
-        return (VECTOR)floats_from_i8(from);
 #endif
     (void)type;
     return LOAD(from);
@@ -100,27 +100,42 @@ static void NAMED(bound_points)(const cg_point_bounds *bounds, const void *value
         }
 }
 
+CG_INLINE VECTOR NAMED(merits)(const merit_form form, ints sums, VECTOR factor, VECTOR term,
+                               VECTOR weight, VECTOR margin) {
+    const VECTOR values = form == WEIGHTED_WHOLE
+                              ? (VECTOR) __builtin_convertvector((signed_ints)sums, floats)
+                              : (VECTOR)sums;
+    return FMA(values, factor, form == UNWEIGHTED ? term : FMA(term, weight, margin));
+}
+
+/* What find_hits is given, in this type. */
+typedef struct {
+    const cg_products_tile *tile;
+    const REAL *factors, *terms, *margins, *thresholds, *weights;
+} NAMED(inputs);
+
 /* A word of bits for `vectors` whole vectors of a row, and then `rest` lanes. */
-CG_INLINE cg_hits *NAMED(hits_in_columns)(const int vectors, const ptrdiff_t rest, cg_hits *hits,
-                                          const cg_products_tile *tile,
-                                          const cg_point_bounds *bounds, const REAL *thresholds,
+CG_INLINE cg_hits *NAMED(hits_in_columns)(const merit_form form, const int vectors,
+                                          const ptrdiff_t rest, cg_hits *hits, NAMED(inputs) x,
                                           ptrdiff_t col) {
-    const REAL *factors = bounds->factors, *terms = bounds->terms;
-    const char *row = tile->data + col * (ptrdiff_t)sizeof(REAL);
-    const ptrdiff_t rows = tile->rows, row_stride = tile->row_stride;
+    const REAL *thresholds = x.thresholds + col, *weights = x.weights + col;
+    const char *row = x.tile->data + col * (ptrdiff_t)sizeof(REAL);
+    const ptrdiff_t rows = x.tile->rows, row_stride = x.tile->row_stride;
     for (ptrdiff_t i = 0; i < rows; i++, row += row_stride) {
-        const VECTOR factor = SPREAD(factors[i]), term = SPREAD(terms[i]);
+        const VECTOR factor = SPREAD(x.factors[i]), term = SPREAD(x.terms[i]);
+        const VECTOR margin = SPREAD(x.margins[i]);
         uint64_t bits = 0;
-        for (ptrdiff_t v = 0; v < vectors; v++)
-            bits |=
-                (uint64_t)CG_PASTE(reach, VECTOR)(FMA(LOAD(row + v * VECTOR_BYTES), factor, term),
-                                                  LOAD(thresholds + v * LANES))
-                << v * LANES;
+        for (ptrdiff_t v = 0; v < vectors; v++) {
+            const VECTOR merits = NAMED(merits)(form, (ints)LOAD(row + v * VECTOR_BYTES), factor,
+                                                term, LOAD(weights + v * LANES), margin);
+            bits |= (uint64_t)REACH(merits, LOAD(thresholds + v * LANES)) << v * LANES;
+        }
         if (rest) {
-            const VECTOR part = (VECTOR)load_part(row + (ptrdiff_t)vectors * VECTOR_BYTES,
-                                                  rest * (ptrdiff_t)sizeof(REAL));
-            const uint64_t last = CG_PASTE(reach, VECTOR)(FMA(part, factor, term),
-                                                          LOAD(thresholds + vectors * LANES));
+            const ints part =
+                load_part(row + (ptrdiff_t)vectors * VECTOR_BYTES, rest * (ptrdiff_t)sizeof(REAL));
+            const VECTOR merits =
+                NAMED(merits)(form, part, factor, term, LOAD(weights + vectors * LANES), margin);
+            const uint64_t last = REACH(merits, LOAD(thresholds + vectors * LANES));
             bits |= (last & ((1U << rest) - 1)) << vectors * LANES;
         }
         *hits = (cg_hits){bits, (int)i, (int)col};
@@ -129,51 +144,52 @@ CG_INLINE cg_hits *NAMED(hits_in_columns)(const int vectors, const ptrdiff_t res
     return hits;
 }
 
-/* A lone query's products are contiguous, so the lanes run down them. The bounds have room for a
- * whole number of vectors. */
-static ptrdiff_t NAMED(hits_in_line)(cg_hits *hits, const cg_products_tile *tile,
-                                     const cg_point_bounds *bounds, REAL threshold) {
-    const REAL *products = (const REAL *)tile->data;
-    const REAL *factors = bounds->factors, *terms = bounds->terms;
+/* A lone query's sums are contiguous, so the lanes run down them. The bounds have room for a whole
+ * number of vectors. */
+CG_INLINE ptrdiff_t NAMED(hits_in_line)(const merit_form form, cg_hits *hits, NAMED(inputs) x) {
+    const REAL *sums = (const REAL *)x.tile->data;
+    const VECTOR threshold = SPREAD(*x.thresholds), weight = SPREAD(*x.weights);
     ptrdiff_t count = 0;
-    for (ptrdiff_t i = 0; i < tile->rows; i += LANES) {
-        const ptrdiff_t lanes = cg_min(tile->rows - i, LANES);
-        const ints x = lanes == LANES ? (ints)LOAD(products + i)
-                                      : load_part((const char *)(products + i),
-                                                  lanes * (ptrdiff_t)sizeof(REAL));
-        const VECTOR merits = FMA((VECTOR)x, LOAD(factors + i), LOAD(terms + i));
-        for (unsigned bits =
-                 CG_PASTE(reach, VECTOR)(merits, SPREAD(threshold)) & ((1U << lanes) - 1);
-             bits; bits &= bits - 1)
+    for (ptrdiff_t i = 0, rows = x.tile->rows; i < rows; i += LANES) {
+        const ptrdiff_t lanes = cg_min(rows - i, LANES);
+        const ints some =
+            lanes == LANES ? (ints)LOAD(sums + i)
+                           : load_part((const char *)(sums + i), lanes * (ptrdiff_t)sizeof(REAL));
+        const VECTOR merits = NAMED(merits)(form, some, LOAD(x.factors + i), LOAD(x.terms + i),
+                                            weight, LOAD(x.margins + i));
+        for (unsigned bits = REACH(merits, threshold) & ((1U << lanes) - 1); bits; bits &= bits - 1)
             hits[count++] = (cg_hits){1, (int)i + __builtin_ctz(bits), 0};
     }
     return count;
 }
 
-static ptrdiff_t NAMED(find_hits)(cg_hits *hits, const cg_products_tile *tile,
-                                  const cg_point_bounds *bounds, const void *values) {
-    const REAL *thresholds = values;
-    if (tile->cols == 1 && tile->row_stride == sizeof(REAL))
-        return NAMED(hits_in_line)(hits, tile, bounds, *thresholds);
+CG_INLINE ptrdiff_t NAMED(hits_in_tile)(const merit_form form, cg_hits *hits, NAMED(inputs) x) {
+    const ptrdiff_t cols = x.tile->cols;
+    if (cols == 1 && x.tile->row_stride == sizeof(REAL))
+        return NAMED(hits_in_line)(form, hits, x);
     cg_hits *end = hits;
     ptrdiff_t col = 0;
-    for (; col + 64 <= tile->cols; col += 64)
-        end = NAMED(hits_in_columns)(64 / LANES, 0, end, tile, bounds, thresholds + col, col);
-    const ptrdiff_t left = tile->cols - col;
+    for (; col + 64 <= cols; col += 64)
+        end = NAMED(hits_in_columns)(form, 64 / LANES, 0, end, x, col);
+    const ptrdiff_t left = cols - col;
     if (left >= LANES)
-        end = NAMED(hits_in_columns)((int)(left / LANES), left % LANES, end, tile, bounds,
-                                     thresholds + col, col);
+        end = NAMED(hits_in_columns)(form, (int)(left / LANES), left % LANES, end, x, col);
     else if (left)
-        end = NAMED(hits_in_columns)(0, left, end, tile, bounds, thresholds + col, col);
+        end = NAMED(hits_in_columns)(form, 0, left, end, x, col);
     return end - hits;
 }
 
-/* x where it is greater than y, else y: so never a NaN of x's. */
-CG_INLINE VECTOR NAMED(greater)(VECTOR x, VECTOR y) {
-    VECTOR z;
-    for (int lane = 0; lane < LANES; lane++)
-        z[lane] = x[lane] > y[lane] ? x[lane] : y[lane];
-    return z;
+static ptrdiff_t NAMED(find_hits)(cg_hits *hits, const cg_products_tile *tile,
+                                  const cg_point_bounds *bounds, const void *thresholds,
+                                  const void *weights) {
+    /* Without weights, the terms and the thresholds stand in for what is not used. */
+    NAMED(inputs) x = {tile, bounds->factors, bounds->terms, bounds->terms, thresholds, thresholds};
+    if (sizeof(REAL) != sizeof(float) || !weights)
+        return NAMED(hits_in_tile)(UNWEIGHTED, hits, x);
+    x.margins = (const void *)bounds->margins;
+    x.weights = weights;
+    return tile->whole ? NAMED(hits_in_tile)(WEIGHTED_WHOLE, hits, x)
+                       : NAMED(hits_in_tile)(WEIGHTED, hits, x);
 }
 
 /* The rows form k groups, and each group's best reaches the least of those bests. */
@@ -195,11 +211,11 @@ CG_INLINE void NAMED(assure_columns)(const int vectors, ptrdiff_t bytes, REAL *m
                 const char *from = row + (ptrdiff_t)v * VECTOR_BYTES;
                 const VECTOR x =
                     (VECTOR)(bytes == VECTOR_BYTES ? (ints)LOAD(from) : load_part(from, bytes));
-                best[v] = NAMED(greater)(FMA(x, factor, term), best[v]);
+                best[v] = LARGER(FMA(x, factor, term), best[v]);
             }
         }
         EACH (v, vectors)
-            least[v] = -NAMED(greater)(-best[v], -least[v]);
+            least[v] = -LARGER(-best[v], -least[v]);
     }
     memcpy(merits + col, least, (size_t)vectors * VECTOR_BYTES);
 }
@@ -232,6 +248,8 @@ static void NAMED(shift)(char *rows, ptrdiff_t row_stride, ptrdiff_t count, cons
 
 #undef LANES
 #undef FMA
+#undef LARGER
+#undef REACH
 #undef LOAD
 #undef SPREAD
 #undef SUFFIX

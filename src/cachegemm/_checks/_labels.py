@@ -102,7 +102,7 @@ def by_columns(value: Any, matrix: Axes, argument: str, other: str, trans: Any =
 
 
 def check_columns(packed: PackedStorage, matrix: Axes, argument: str, other: str) -> None:
-    """Raise if `by_columns` would have to reorder the points of a `Packed`, which cannot be done."""
+    """Raise if `by_columns` would have to reorder a `Packed`, which cannot be done."""
     own, wanted = (axes_of(packed, True) or (_BARE,))[-1].labels, (matrix or (_BARE,))[-1].labels
     if own is None or wanted is None or len(own) != len(wanted):
         return

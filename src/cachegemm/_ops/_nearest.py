@@ -11,16 +11,20 @@ from .._machine import _native
 from ._packed import Packed
 
 if TYPE_CHECKING:
+    from collections.abc import Sequence
+
     from numpy.typing import ArrayLike
 
 
 @_native.in_default_float_mode
 def nearest(
-    queries: ArrayLike,
-    points: ArrayLike | Packed,
+    queries: ArrayLike | None,
+    points: ArrayLike | Packed | Sequence[ArrayLike | Packed],
     k: int = 1,
     *,
     metric: str = "euclidean",
+    where: ArrayLike | None = None,
+    radius: float | None = None,
     threads: int | None = None,
 ) -> tuple[Array, Array]:
     """Find each query's `k` best rows of `points`, and return `(distances, indices)`, best first.
@@ -29,16 +33,21 @@ def nearest(
     index, and NaN comes last. The scores are never all in memory.
 
     Args:
-        queries: Shape `(m, d)`, for results of shape `(m, k)`; or `(d,)`, for `(k,)`.
-        points: Shape `(n, d)`, of any real type and layout; or `pack(points, trans_b=True)`.
-        k: From 1 to `n`.
-        metric: "euclidean" for the distance; "cosine" for one minus the cosine, which is 1 for a
-            zero vector; or "dot" for the product, largest first.
+        queries: Shape `(m, d)`, for results of shape `(m, k)`; or `(d,)`, for `(k,)`. With None,
+            each point is a query, and its own index is left out.
+        points: Shape `(n, d)`, of any real type and layout; or `pack(points, trans_b=True)`; or a
+            pandas column of vectors; or a list of such parts, which are numbered through.
+        k: From 1 to `n`. With `where` or `radius` it may be more, and places that are left over
+            hold the index -1 and infinity (for "dot", minus infinity).
+        metric: One of `cdist`'s, or "dot" for the product, largest first. A zero vector's "cosine"
+            distance is 1, and so is a constant one's "correlation".
+        where: A bool for each point. Only those with True are found.
+        radius: Only distances up to it are found; for "dot", products from it up.
         threads: The most CPU threads to use, in place of `get_num_threads()`.
 
     Returns:
-        Distances in float64 if either input is, or if both are integers, and else in float32; and
+        Distances in float64 if any input is, or if all are integers, and else in float32; and
         indices in int64.
     """
-    search = _checks.build_search(queries, points, k, metric)
+    search = _checks.build_search(queries, points, k, metric, where, radius)
     return cpu.find_nearest(search, cpu.thread_count(threads))
