@@ -31,6 +31,7 @@ HEADERS = [
     for name in (
         "core/types.h",
         "core/activation.h",
+        "core/fullness.h",
         "core/quantised.h",
         "core/problem.h",
         "core/rules.h",

@@ -121,7 +121,8 @@ _MIXED = [
         form=form,
     )
 ]
-_COMPLEX = _cubes(256, 1024, types=("complex64", "complex128"))
+_COMPLEXES = ("complex64", "complex128")
+_COMPLEX = _cubes(256, 1024, types=_COMPLEXES)
 _GRAM = _shapes([(100, 100, 1_000_000), (2000, 2000, 2000)], form="gram")
 _VIEWS = _cubes(1024, form="stepped") + _shapes([(3000, 3000, 128)], form="update")
 _PACKED = _shapes([(m, 3072, 768) for m in (1, 8, 32, 128)], form="packed")
@@ -136,6 +137,8 @@ _STORE = _shapes(
     [(m, 200_000, 768) for m in (1, 16)], ("float16", "int8"), form="store", trans="NT"
 )
 _FAST = _cubes(4096) + _cubes(8192, types=("float32",))
+_FAST_MEDIUM = _cubes(384, 640, 1024, 2048) + _shapes([(2048, 3072, 768)])
+_FAST_COMPLEX = _cubes(512, 1024, types=_COMPLEXES) + _cubes(3072, types=("complex64",))
 _LAYERS = [(m, n, k) for n, k in ((3072, 768), (4096, 4096)) for m in (1, 16, 128, 1024)]
 _INT8 = [
     *_shapes(_LAYERS, ("int8",), form="packed", result="int32"),
@@ -173,7 +176,9 @@ _against_peers("small-integers", _SMALL_INTEGERS, BLAS, against=_CAST)
 _against_peers("full-integers", _cubes(1024, types=("int32", "int64")), NUMPY)
 _against_peers("boolean", _BOOLEAN, BLAS, against=_CAST)
 _against_peers("store", _STORE, NUMPY, against="numpy on a float32 copy")
+_against_peers("fast-medium", _FAST_MEDIUM, BLAS, mode="fast")
 _against_peers("fast", _FAST, BLAS, mode="fast")
+_against_peers("fast-complex", _FAST_COMPLEX, NUMPY_AND_TORCH, mode="fast")
 _against_peers("reproducible", _LARGE + _MEDIUM, NUMPY, mode="reproducible")
 _against_ourselves("neighbours", _cubes(1024, 2048, 4096), _neighbours, "sizes 8 away")
 _against_ourselves(

@@ -82,6 +82,7 @@ def draw_tuning(rng):
         "thread_work": [1],
         "pack_rows": [1, 1000],
         "strassen_min": [8, 30],
+        "winograd_side": [1, 20],
     }
     return {name: rng.choice(values) for name, values in choices.items() if rng.random() < 0.35}
 

@@ -7,10 +7,14 @@
  *           for each strip of mr rows               the strip stays in L1          (strips.c)
  *             for each panel of nr columns          the tile stays in registers    (the kernel)
  *
- * A task is one step of one macro-tile. Threads take tasks in order from a counter, and then their
- * chunks from the macro-tile's counter. There is no barrier: a task waits only for earlier ones,
- * which are all under way, and a thread that would wait takes chunks from the task in its way. So
- * any number of threads can join at any time, and a slow core holds up one chunk at most. */
+ * A task is one step of one macro-tile. Each thread has a range of neighbouring macro-tiles, whose
+ * tasks it takes in order from a counter, and then goes on to the other ranges. So a part of the
+ * result stays in one core's caches from step to step. Where cores share no cache, as on two dies
+ * of an AMD processor, moving it would cost a tenth of the speed.
+ *
+ * A task's chunks are taken from the macro-tile's counter. There is no barrier: a task waits only
+ * for earlier steps, and a thread that would wait takes chunks from the task in its way. So any
+ * number of threads can join at any time, and a slow core holds up one chunk at most. */
 #include "drivers/drivers.h"
 #include "drivers/strips.h"
 #include "drivers/triangle.h"
@@ -21,6 +25,7 @@
 typedef struct {
     _Alignas(CG_LINE) atomic_ptrdiff_t claimed;
     atomic_ptrdiff_t done;
+    atomic_ptrdiff_t next_task; /* of the range that starts here */
 } macro_tile;
 
 typedef struct {
@@ -31,7 +36,7 @@ typedef struct {
     bool triangle;
     ptrdiff_t diagonal; /* the block's first row, less its first column */
     ptrdiff_t steps, column_blocks, macro_count, chunks; /* chunks: of a macro-tile, in a step */
-    _Alignas(CG_LINE) atomic_ptrdiff_t next_task;
+    ptrdiff_t ranges;                                    /* of neighbouring macro-tiles */
 } nest;
 
 typedef struct {
@@ -48,13 +53,27 @@ static task task_at(const nest *n, ptrdiff_t step, ptrdiff_t macro) {
                   j,    cg_min(plan->blocks.nc, n->p->n - j)};
 }
 
+static ptrdiff_t range_start(const nest *n, ptrdiff_t range) {
+    return cg_div(range * n->macro_count, n->ranges);
+}
+
+/* The task that a thread is likely to take after this one. */
+static task task_after(const nest *n, const task *t) {
+    const ptrdiff_t range = cg_div((t->macro + 1) * n->ranges - 1, n->macro_count);
+    const ptrdiff_t first = range_start(n, range), count = range_start(n, range + 1) - first;
+    const ptrdiff_t index = t->macro - first + cg_div(n->plan->blocks.threads, n->ranges);
+    return task_at(n, t->step + cg_div(index, count), first + cg_mod(index, count));
+}
+
 /* The first row of a task's `nth` chunk; m or more if the last macro-tiles have none left for it.
  * Those that run side by side start at different rows, so that each packs a different part of a. */
 static ptrdiff_t chunk_start(const nest *n, const task *t, ptrdiff_t nth) {
     const cg_plan *plan = n->plan;
     const ptrdiff_t abreast = cg_min(n->column_blocks, plan->blocks.threads);
-    const ptrdiff_t shift =
-        cg_div(cg_mod(cg_mod(t->macro, n->column_blocks), abreast) * n->chunks, abreast);
+    const ptrdiff_t column = cg_mod(t->macro, n->column_blocks);
+    const ptrdiff_t place = n->ranges > 1 ? cg_div((column + 1) * abreast - 1, n->column_blocks)
+                                          : cg_mod(column, abreast);
+    const ptrdiff_t shift = cg_div(place * n->chunks, abreast);
     return (cg_div(t->macro, n->column_blocks) * n->chunks + cg_mod(nth + shift, n->chunks)) *
            plan->blocks.chunk;
 }
@@ -115,9 +134,9 @@ static void expect_a(const nest *n, const task *t, ptrdiff_t nth, cg_lookahead *
         return;
     if (plan->blocks.shares_a &&
         atomic_load_explicit(stamp(n, t->step, i), memory_order_relaxed) > 2 * t->step) {
-        const cg_matrix packed =
-            cg_row_major(shared_a(n, t->step, i), plan->route.kernel->sum, plan->blocks.a_stride);
-        cg_expect(ahead, packed, rows, cg_words(plan->route.kernel, t->depth));
+        const cg_kernel *kernel = plan->route.kernel;
+        cg_expect(ahead, cg_row_major(shared_a(n, t->step, i), CG_U8, plan->blocks.a_stride), rows,
+                  cg_line_bytes(kernel, &kernel->a, t->depth, plan->blocks.kc));
     } else {
         cg_expect(ahead, cg_from(n->p->a, i, t->p), rows, t->depth);
     }
@@ -126,8 +145,7 @@ static void expect_a(const nest *n, const task *t, ptrdiff_t nth, cg_lookahead *
 /* During each chunk, the kernel fetches the next one's rows of a, and a share of the block of b
  * that this thread is likely to pack next. If another thread gets that block, it finds it in L3. */
 static void look_ahead(const nest *n, const task *t, ptrdiff_t nth, cg_lookahead *ahead) {
-    const ptrdiff_t index = t->step * n->macro_count + t->macro + n->plan->blocks.threads;
-    const task next = task_at(n, cg_div(index, n->macro_count), cg_mod(index, n->macro_count));
+    const task next = task_after(n, t);
     if (next.step < n->steps) {
         const cg_matrix b = cg_from(n->p->b, next.p, next.j);
         const bool by_rows = cg_runs_along_rows(&b, next.depth, next.cols);
@@ -212,8 +230,9 @@ static ptrdiff_t obstacle(const nest *n, ptrdiff_t step, ptrdiff_t macro) {
     if (atomic_load(&n->macro_tiles[macro].done) < step * n->chunks)
         return macro;
     const ptrdiff_t first = macro - cg_mod(macro, n->column_blocks);
-    for (ptrdiff_t other = first;
-         n->plan->blocks.shares_a && step > 1 && other < first + n->column_blocks; other++)
+    /* From the end, which a range's own thread reaches last. */
+    for (ptrdiff_t other = first + n->column_blocks - 1;
+         n->plan->blocks.shares_a && step > 1 && other >= first; other--)
         if (atomic_load(&n->macro_tiles[other].done) < (step - 1) * n->chunks)
             return other;
     return -1;
@@ -223,7 +242,25 @@ static ptrdiff_t obstacle(const nest *n, ptrdiff_t step, ptrdiff_t macro) {
 static bool help(nest *n, ptrdiff_t macro, char *scratch) {
     const ptrdiff_t step = atomic_load(&n->macro_tiles[macro].done) / n->chunks;
     return step < n->steps && obstacle(n, step, macro) < 0 &&
-           work_on(n, step, macro, n->plan->blocks.chunks_to_help, scratch);
+           work_on(n, step, macro, cg_min(n->plan->blocks.chunks_to_help, n->chunks), scratch);
+}
+
+static void take_range(nest *n, ptrdiff_t range, char *scratch) {
+    cg_watch *watch = n->plan->problem.watch;
+    const ptrdiff_t first = range_start(n, range), count = range_start(n, range + 1) - first;
+    ptrdiff_t index;
+    while (!watch->cancelled &&
+           (index = atomic_fetch_add(&n->macro_tiles[first].next_task, 1)) < n->steps * count) {
+        const ptrdiff_t step = cg_div(index, count), macro = first + cg_mod(index, count);
+        int turns = 0;
+        for (ptrdiff_t other; (other = obstacle(n, step, macro)) >= 0;) {
+            if (cg_cancelled(watch))
+                return;
+            if (!help(n, other, scratch))
+                cg_pause(&turns);
+        }
+        work_on(n, step, macro, 1, scratch);
+    }
 }
 
 static void take_tasks(void *argument, int thread) {
@@ -232,19 +269,8 @@ static void take_tasks(void *argument, int thread) {
     char *scratch =
         n->workspace + plan->layout.product.threads + thread * plan->layout.thread.bytes;
     atomic_bool *cancelled = &n->plan->problem.watch->cancelled;
-    ptrdiff_t index;
-    while (!*cancelled &&
-           (index = atomic_fetch_add(&n->next_task, 1)) < n->steps * n->macro_count) {
-        const ptrdiff_t step = cg_div(index, n->macro_count), macro = cg_mod(index, n->macro_count);
-        int turns = 0;
-        for (ptrdiff_t other; (other = obstacle(n, step, macro)) >= 0;) {
-            if (cg_cancelled(n->plan->problem.watch))
-                return;
-            if (!help(n, other, scratch))
-                cg_pause(&turns);
-        }
-        work_on(n, step, macro, 1, scratch);
-    }
+    for (ptrdiff_t i = 0; i < n->ranges; i++)
+        take_range(n, cg_mod(thread + i, n->ranges), scratch);
     for (bool helped = plan->blocks.threads > 1; helped && !*cancelled;) {
         helped = false;
         for (ptrdiff_t i = 0; i < n->macro_count && !*cancelled; i++)
@@ -264,6 +290,8 @@ static void run_block(const cg_plan *plan, const cg_problem *block, char *worksp
               .chunks =
                   cg_ceil_div(cg_ceil_div(block->m, plan->blocks.chunk), plan->blocks.row_groups)};
     n.macro_count = n.column_blocks * plan->blocks.row_groups;
+    /* A triangle's macro-tiles differ too much in work to be dealt out beforehand. */
+    n.ranges = n.triangle ? 1 : cg_min(plan->blocks.threads, n.macro_count);
     memset(n.macro_tiles, 0, (size_t)n.macro_count * sizeof *n.macro_tiles);
     if (plan->blocks.shares_a)
         memset(workspace + plan->layout.product.stamps, 0,

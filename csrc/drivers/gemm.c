@@ -1,9 +1,12 @@
 /* The entry points: plan a product, then run it or report the plan. */
 #include "drivers/gemm.h"
 
+#include <stdlib.h>
+
 #include "drivers/drivers.h"
 #include "drivers/plan_cache.h"
 #include "drivers/strassen.h"
+#include "pack/fullness.h"
 #include "pack/scan.h"
 #include "plan/parts.h"
 #include "runtime/arena.h"
@@ -14,7 +17,7 @@ typedef struct {
     cg_part_axes parts;
     cg_watch unwatched;
     cg_plan plan;
-    int strassen_levels;
+    cg_strassen strassen;
 } call;
 
 static bool has_elements(const cg_problem *p) {
@@ -47,18 +50,32 @@ static cg_bounds find_bounds(const cg_problem *p, const cg_machine *machine) {
     return found.a > scan.limit || found.b > scan.limit ? of_types : found;
 }
 
+/* The kernel would fall back to plain steps by itself, but the standard one is faster at those. */
+CG_NOINLINE void inspect_for_fast_mode(call *c, const cg_machine *machine) {
+    const cg_kernel *kernel = c->plan.route.kernel;
+    if (kernel->needs_full_lines && !cg_looks_full(&c->plan.problem, kernel->loops)) {
+        if (c->plan.route.transposed) /* which has rewritten the stack that both problems share */
+            cg_transpose(&c->plan.problem, c->axes);
+        c->problem.mode = CG_STANDARD;
+        cg_make_plan(&c->plan, &c->problem, c->axes, find_bounds(&c->problem, machine), machine);
+    }
+    c->strassen = cg_choose_strassen(&c->plan, machine);
+}
+
 static void plan_call(call *c, const cg_machine *machine) {
     if (cg_is_complex(c->problem.sum))
         cg_view_parts(&c->problem, c->axes, &c->parts, machine);
     cg_make_plan(&c->plan, &c->problem, c->axes, find_bounds(&c->problem, machine), machine);
-    c->strassen_levels = c->problem.mode == CG_FAST ? cg_strassen_levels(&c->plan, machine) : 0;
+    c->strassen = (cg_strassen){0};
+    if (c->problem.mode == CG_FAST)
+        inspect_for_fast_mode(c, machine);
 }
 
 static cg_status run_call(const call *c, const cg_machine *machine) {
     if (c->problem.watch->cancelled) /* during a scan, so the plan rests on a part of the data */
         return CG_INTERRUPTED;
-    if (c->strassen_levels)
-        return cg_run_strassen(&c->plan, machine, c->strassen_levels);
+    if (c->strassen.levels)
+        return cg_run_strassen(&c->plan, machine, c->strassen);
     const ptrdiff_t bytes = c->plan.layout.bytes;
     char none, *workspace = bytes ? cg_borrow(bytes) : &none;
     if (!workspace)
@@ -83,6 +100,7 @@ static cg_status plan_and_run(void *argument) {
     if (!cg_try_all_true(&c.problem, r->machine)) {
         plan_call(&c, r->machine);
         status = run_call(&c, r->machine);
+        free(c.strassen.sizes);
     }
     return c.problem.watch->cancelled ? CG_INTERRUPTED : status;
 }
@@ -92,13 +110,14 @@ static cg_status plan_and_report(void *argument) {
     call c;
     begin_call(&c, r->problem);
     plan_call(&c, r->machine);
+    free(c.strassen.sizes);
     cg_plan core;
     cg_axis axis;
-    if (c.strassen_levels)
-        cg_plan_strassen_core(&core, &axis, &c.plan, r->machine, c.strassen_levels);
-    cg_report_plan(c.strassen_levels ? &core : &c.plan, r->report);
-    r->report->transposed ^= c.strassen_levels && c.plan.route.transposed;
-    r->report->strassen_levels = c.strassen_levels;
+    if (c.strassen.levels)
+        cg_plan_strassen_core(&core, &axis, &c.plan, r->machine, c.strassen.levels);
+    cg_report_plan(c.strassen.levels ? &core : &c.plan, r->report);
+    r->report->transposed ^= c.strassen.levels && c.plan.route.transposed;
+    r->report->strassen_levels = c.strassen.levels;
     r->report->cycles = (double)c.plan.division.members * c.plan.route.cycles;
     return c.problem.watch->cancelled ? CG_INTERRUPTED : CG_OK;
 }

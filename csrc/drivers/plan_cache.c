@@ -18,7 +18,7 @@ static bool is_one_run(const cg_plan *plan, const cg_machine *machine) {
     return route->path == CG_SMALL ||
            (route->path == CG_BLOCKED && !cg_is_integer(p->sum) && cg_count_threads(plan) == 1 &&
             !plan->division.slice && p->k <= plan->blocks.kc && p->n <= plan->blocks.nc &&
-            !plan->blocks.prefetch_c && !cg_paying_levels(plan, machine));
+            !plan->blocks.prefetch_c && !cg_paying_levels(plan, machine, CG_MAX_LEVELS));
 }
 
 CG_NOINLINE void describe(cg_cached_plan *to, const cg_problem *problem,

@@ -27,6 +27,12 @@ static void mirror_band(void *argument, int thread, ptrdiff_t index) {
         cg_copy(loops, cg_from(out, top, j), cg_from(image, top, j), rows, MIRROR_SIDE);
     for (ptrdiff_t i = 1; i < rows; i++)
         cg_copy(loops, cg_from(out, top + i, top), cg_from(image, top + i, top), 1, i);
+    /* Three real products leave rounding errors where four cancel: a Hermitian diagonal is real. */
+    const ptrdiff_t part = cg_size_of(out.type) / 2;
+    const cg_kernel *kernel = w->plan->route.kernel;
+    const bool inexact = image.conjugate && kernel->needs_full_lines && cg_is_complex(kernel->sum);
+    for (ptrdiff_t i = 0; inexact && i < rows; i++)
+        memset(cg_from(out, top + i, top + i).data + part, 0, (size_t)part);
 }
 
 static void scale_band(void *argument, int thread, ptrdiff_t index) {

@@ -1,5 +1,6 @@
 /* Mode "fast": Strassen's seven products for eight, two or three levels deep.
  *
+ *   find the factors that scale all rows and columns to like norms     (strassen_scales.c)
  *   for each batch: one choice at each outer level
  *     sum blocks of a and b into the factors of all inner levels       (strassen_sums.c)
  *     multiply these leaves, as an ordinary stack of products
@@ -8,37 +9,38 @@
  * An outer level triples the passes over the three matrices, and an inner one only enlarges the
  * workspace, so as many are inner as memory allows. Sums fused into the nest's packing would touch
  * memory in short runs, and cost about what two levels save. Rows, columns and terms that do not
- * divide evenly are left to three standard products. */
+ * divide evenly are left to three ordinary products. */
 #include "drivers/strassen.h"
 
-#include <float.h>
 #include <math.h>
+#include <stdlib.h>
 
 #include "drivers/drivers.h"
 #include "drivers/strassen_sums.h"
 #include "output/epilogue.h"
-#include "pack/scan.h"
+#include "pack/fullness.h"
 #include "runtime/arena.h"
 
-/* An infinity, met or made, would turn into NaN in blocks that the true product keeps it out of. */
-static bool is_safe(const cg_plan *whole, int levels) {
+cg_strassen cg_choose_strassen(const cg_plan *whole, const cg_machine *machine) {
     const cg_problem *p = &whole->problem;
-    const double room = (cg_real_of(p->sum) == CG_F32 ? FLT_MAX : DBL_MAX) / 4, terms = 1 << levels;
-    const double alpha = whole->route.direct ? fabs(cg_real_at(p->sum, p->alpha.data)) : 1;
-    const double a = terms * cg_scan(p, false, p->sum, room, whole->route.kernel->loops);
-    const double b = terms * cg_scan(p, true, p->sum, room, whole->route.kernel->loops);
-    return a < room && b < room && a * b * terms * (double)p->k * (alpha + 1) < room;
-}
-
-int cg_strassen_levels(const cg_plan *whole, const cg_machine *machine) {
-    const int levels = cg_paying_levels(whole, machine);
-    return levels && is_safe(whole, levels) ? levels : 0;
+    const ptrdiff_t lines = p->m + p->n, members = whole->division.members;
+    cg_strassen chosen = {cg_paying_levels(whole, machine, CG_MAX_LEVELS), NULL};
+    if (chosen.levels)
+        chosen.sizes = malloc((size_t)(members * lines) * sizeof *chosen.sizes);
+    double overlap = chosen.sizes ? 1 : 0;
+    for (ptrdiff_t index = 0; index < members && overlap >= CG_STRASSEN_OVERLAP; index++) {
+        const cg_problem member = cg_member(p, index);
+        overlap = fmin(overlap, cg_least_overlap(&member, whole->route.kernel->loops,
+                                                 chosen.sizes + index * lines));
+    }
+    if (overlap < CG_THIRD_LEVEL_OVERLAP)
+        chosen.levels = overlap < CG_STRASSEN_OVERLAP ? 0 : cg_paying_levels(whole, machine, 2);
+    return chosen;
 }
 
 /* What the kernels compute for one member: all but the epilogue, in out or else in `total`. */
 static cg_problem bare_product(const cg_plan *whole, ptrdiff_t index, char *total) {
     cg_problem p = cg_member(&whole->problem, index);
-    p.mode = CG_STANDARD;
     p.bias.data = NULL;
     p.activation = CG_NO_ACTIVATION;
     return whole->route.direct
@@ -153,16 +155,18 @@ static void run_batches(cg_batch *batch, const cg_plan *core, char *workspace) {
     }
 }
 
-cg_status cg_run_strassen(const cg_plan *whole, const cg_machine *machine, int levels) {
+cg_status cg_run_strassen(const cg_plan *whole, const cg_machine *machine, cg_strassen chosen) {
     cg_plan core, fringe;
     cg_axis axis;
-    cg_batch batch = plan_batch(whole, machine, levels);
+    cg_batch batch = plan_batch(whole, machine, chosen.levels);
     plan_core(&core, &axis, &batch, machine);
     /* The passes, the leaves' products and the fringes take turns at the workspace's first part. */
     ptrdiff_t bytes = cg_max(core.layout.bytes, (ptrdiff_t)batch.team.threads * CG_BATCH_SCRATCH);
     for (int which = 0; which < FRINGES; which++)
         if (plan_fringe(&fringe, which, &batch, machine))
             bytes = cg_max(bytes, fringe.layout.bytes);
+    const ptrdiff_t scales_at = bytes;
+    bytes += cg_scales_bytes(&batch.whole);
     const cg_axis apart = batch.apart;
     const ptrdiff_t leaf_bytes = apart.size * (apart.a + apart.b + apart.out);
     char *workspace = cg_borrow(bytes + leaf_bytes + cg_total_bytes(whole));
@@ -176,6 +180,9 @@ cg_status cg_run_strassen(const cg_plan *whole, const cg_machine *machine, int l
     for (ptrdiff_t index = 0; index < whole->division.members && !whole->problem.watch->cancelled;
          index++) {
         batch.whole = bare_product(whole, index, workspace + bytes + leaf_bytes);
+        batch.scales =
+            cg_make_scales(&batch.whole, chosen.sizes + index * (batch.whole.m + batch.whole.n),
+                           workspace + scales_at);
         run_batches(&batch, &core, workspace);
         for (int which = 0; which < FRINGES; which++)
             if (plan_fringe(&fringe, which, &batch, machine))

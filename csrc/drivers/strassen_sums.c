@@ -36,28 +36,33 @@ static terms outer_terms(const cg_batch *batch, cg_role role) {
 typedef struct {
     cg_matrix whole, leaf;
     ptrdiff_t rows, cols, leaves_apart;
+    const char *row_factors, *col_factors;
     cg_role role;
     const cg_batch *batch;
     const cg_additions *add;
-    cg_sums sums; /* one for each inner block */
+    cg_sums sums; /* one for each inner block; a piece adds the factors */
     cg_update updates[CG_MAX_TERMS];
 } pass;
 
-static void sum_blocks(const pass *p, cg_pieces to, cg_matrix from, ptrdiff_t count, char *spare) {
+static void sum_blocks(const pass *p, const cg_sums *sums, cg_pieces to, cg_matrix from,
+                       ptrdiff_t count, char *spare) {
     const cg_type type = p->leaf.type;
     const ptrdiff_t bytes = count * cg_size_of(type);
     if (cg_holds(&from, type) && cg_is_dense(&from, 1, count)) {
-        p->add->gather(to, from.data, &p->sums, bytes);
+        p->add->gather(to, from.data, sums, bytes);
         return;
     }
-    ptrdiff_t offsets[CG_MAX_TERMS];
-    const cg_sums converted = {1, p->sums.terms, offsets, p->sums.updates};
-    for (ptrdiff_t block = 0; block < p->sums.count; block++, to.data += to.apart) {
-        for (ptrdiff_t term = 0; term < converted.terms; term++) {
+    cg_offsets places[CG_MAX_TERMS];
+    cg_sums converted = *sums;
+    converted.count = 1;
+    converted.places = places;
+    for (ptrdiff_t block = 0; block < sums->count; block++, to.data += to.apart) {
+        for (ptrdiff_t term = 0; term < sums->terms; term++) {
             cg_matrix source = from;
-            source.data += p->sums.offsets[block * converted.terms + term];
-            offsets[term] = term * to.apart;
-            cg_copy(p->batch->loops, cg_row_major(spare + offsets[term], type, 0), source, 1,
+            places[term] = sums->places[block * sums->terms + term];
+            source.data += places[term].data;
+            places[term].data = term * to.apart;
+            cg_copy(p->batch->loops, cg_row_major(spare + places[term].data, type, 0), source, 1,
                     count);
         }
         p->add->gather(to, spare, &converted, bytes);
@@ -78,13 +83,16 @@ static void pass_piece(const pass *p, ptrdiff_t i, ptrdiff_t j, ptrdiff_t count,
     const bool summing = p->role != CG_PRODUCT;
     const ptrdiff_t bytes = count * cg_size_of(p->leaf.type), slot = cg_round_up(bytes, CG_LINE);
     const cg_matrix whole = cg_from(p->whole, i, j);
+    cg_sums sums = p->sums;
+    sums.row_factors = p->row_factors + i * cg_size_of(p->leaf.type);
+    sums.col_factors = p->col_factors + j * cg_size_of(p->leaf.type);
     cg_pieces leaves = {cg_from(p->leaf, i, j).data, p->leaves_apart};
     const cg_pieces blocks = {inner ? scratch : leaves.data, slot};
     const cg_pieces quadrants = {scratch, 4 * slot},
                     halfway = {scratch + INNER_BLOCKS * slot, 4 * slot};
 
     if (summing)
-        sum_blocks(p, blocks, whole, count, halfway.data);
+        sum_blocks(p, &sums, blocks, whole, count, halfway.data);
     if (inner == 1)
         cross_level(p, blocks, leaves, true, slot);
     if (inner == 2) {
@@ -97,7 +105,7 @@ static void pass_piece(const pass *p, ptrdiff_t i, ptrdiff_t j, ptrdiff_t count,
             cross_level(p, quadrants, halfway, false, 4 * slot);
     }
     if (!summing)
-        p->add->scatter(whole.data, &p->sums, blocks, bytes);
+        p->add->scatter(whole.data, &sums, blocks, bytes);
 }
 
 static void pass_band(void *argument, int thread, ptrdiff_t index) {
@@ -110,32 +118,40 @@ static void pass_band(void *argument, int thread, ptrdiff_t index) {
     p->add->end_far_stores();
 }
 
-static ptrdiff_t block_offset(const pass *p, ptrdiff_t block) {
+static cg_offsets place_of(const pass *p, ptrdiff_t block) {
     ptrdiff_t row = 0, col = 0;
     for (int level = 0; block; level++, block /= 4) {
         row += (block / 2 % 2) << level;
         col += (block % 2) << level;
     }
-    return cg_from(p->whole, row * p->rows, col * p->cols).data - p->whole.data;
+    const ptrdiff_t i = row * p->rows, j = col * p->cols, size = cg_size_of(p->leaf.type);
+    return (cg_offsets){cg_from(p->whole, i, j).data - p->whole.data, i * size, j * size};
 }
 
-/* `p` comes with its matrices and its updates. */
+static void transpose_pass(pass *p, cg_offsets *places) {
+    const pass old = *p;
+    p->whole = cg_transposed(old.whole);
+    p->leaf = cg_transposed(old.leaf);
+    p->rows = old.cols;
+    p->cols = old.rows;
+    p->row_factors = old.col_factors;
+    p->col_factors = old.row_factors;
+    for (ptrdiff_t i = 0; i < p->sums.count * p->sums.terms; i++)
+        places[i] = (cg_offsets){places[i].data, places[i].col, places[i].row};
+}
+
+/* `p` comes with its matrices, factors and updates. */
 static void run_pass(pass p, const cg_batch *batch, const terms *outer) {
-    ptrdiff_t offsets[INNER_BLOCKS * CG_MAX_TERMS];
+    cg_offsets places[INNER_BLOCKS * CG_MAX_TERMS];
     p.batch = batch;
     p.add = batch->loops->additions[cg_real_of(p.leaf.type)];
-    p.sums = (cg_sums){1 << 2 * batch->inner, outer->count, offsets, p.updates};
+    p.sums = (cg_sums){1 << 2 * batch->inner, outer->count, places, .updates = p.updates};
     for (ptrdiff_t block = 0; block < p.sums.count; block++)
         for (int term = 0; term < outer->count; term++)
-            offsets[block * outer->count + term] =
-                block_offset(&p, outer->block[term] * p.sums.count + block);
-    if (p.leaf.col_stride != cg_size_of(p.leaf.type)) {
-        const ptrdiff_t rows = p.cols;
-        p.whole = cg_transposed(p.whole);
-        p.leaf = cg_transposed(p.leaf);
-        p.cols = p.rows;
-        p.rows = rows;
-    }
+            places[block * outer->count + term] =
+                place_of(&p, outer->block[term] * p.sums.count + block);
+    if (p.leaf.col_stride != cg_size_of(p.leaf.type))
+        transpose_pass(&p, places);
     cg_for_each(batch->team, cg_ceil_div(p.rows, BAND), pass_band, &p);
 }
 
@@ -148,9 +164,12 @@ static void sum_factor(pass p, const cg_batch *batch) {
 
 void cg_sum_factors(const cg_batch *batch) {
     const cg_problem *whole = &batch->whole, *leaf = &batch->leaves;
-    sum_factor((pass){whole->a, leaf->a, leaf->m, leaf->k, batch->apart.a, .role = CG_FACTOR_A},
+    const cg_scales *by = &batch->scales;
+    sum_factor((pass){whole->a, leaf->a, leaf->m, leaf->k, batch->apart.a, by->rows, by->terms,
+                      .role = CG_FACTOR_A},
                batch);
-    sum_factor((pass){whole->b, leaf->b, leaf->k, leaf->n, batch->apart.b, .role = CG_FACTOR_B},
+    sum_factor((pass){whole->b, leaf->b, leaf->k, leaf->n, batch->apart.b, by->terms, by->cols,
+                      .role = CG_FACTOR_B},
                batch);
 }
 
@@ -159,6 +178,8 @@ void cg_add_products(cg_batch *batch) {
     const double alpha = cg_real_at(whole->sum, whole->alpha.data);
     const terms outer = outer_terms(batch, CG_PRODUCT);
     pass p = {whole->out, leaf->out, leaf->m, leaf->n, batch->apart.out, .role = CG_PRODUCT};
+    p.row_factors = batch->scales.rows_back;
+    p.col_factors = batch->scales.cols_back;
     for (int term = 0; term < outer.count; term++) {
         const uint64_t bit = (uint64_t)1 << outer.block[term];
         const double beta = batch->begun & bit ? 1 : cg_real_at(whole->sum, whole->beta);

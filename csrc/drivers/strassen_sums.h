@@ -2,6 +2,7 @@
 #ifndef CG_DRIVERS_STRASSEN_SUMS_H
 #define CG_DRIVERS_STRASSEN_SUMS_H
 
+#include "drivers/strassen_scales.h"
 #include "kernels/additions.h"
 #include "pack/copy.h"
 #include "plan/levels.h"
@@ -16,7 +17,8 @@ typedef struct {
     cg_problem whole;
     cg_problem leaves; /* the first of the batch's products, in the workspace */
     cg_axis apart;     /* and where the others lie */
-    uint64_t begun;    /* a bit for each outer block of the result that beta has been applied to */
+    cg_scales scales;
+    uint64_t begun; /* a bit for each outer block of the result that beta has been applied to */
     const cg_loops *loops;
     cg_team team;
     char *scratch; /* CG_BATCH_SCRATCH bytes for each thread */

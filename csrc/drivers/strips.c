@@ -96,11 +96,18 @@ void cg_pace(const cg_plan *plan, cg_tiles *tiles, ptrdiff_t rows, ptrdiff_t dep
     ahead->tick = 2 * (ptrdiff_t)CG_TICK;
     do {
         ahead->tick /= 2;
-        const ptrdiff_t ticks = count * cg_max(cg_div(cg_words(kernel, depth), ahead->tick), 1);
+        const ptrdiff_t each = kernel->ticks_per_tile
+                                   ? kernel->ticks_per_tile
+                                   : cg_div(cg_words(kernel, depth), ahead->tick);
+        const ptrdiff_t ticks = count * cg_max(each, 1);
         /* A tick stays within one run, so the last of each run fetches less. */
         ahead->rate = cg_max(cg_ceil_div(lines, cg_max(ticks - runs, ticks / 2 + 1)), LEAST_RATE);
     } while (ahead->rate > MOST_RATE && ahead->tick > CG_SHORTEST_TICK);
     cg_take_next_row(ahead);
+}
+
+static ptrdiff_t side_bytes(const cg_format *format, ptrdiff_t words) {
+    return format->side_bytes + words * format->side_bytes_per_word;
 }
 
 static void multiply_strips(const cg_plan *plan, cg_tiles *tiles, ptrdiff_t rows, ptrdiff_t count,
@@ -118,8 +125,8 @@ static void multiply_strips(const cg_plan *plan, cg_tiles *tiles, ptrdiff_t rows
     const char *a = tiles->a, *b = tiles->b;
     char *c = tiles->c;
     const cg_kernel *described = plan->route.kernel;
-    const ptrdiff_t a_run = run * tiles->a_k + described->a.side_bytes;
-    const ptrdiff_t b_run = run * tiles->b_k + (ptrdiff_t)described->nr * described->b.side_bytes;
+    const ptrdiff_t a_run = run * tiles->a_k + side_bytes(&described->a, run);
+    const ptrdiff_t b_run = run * tiles->b_k + described->nr * side_bytes(&described->b, run);
     tiles->count = 1;
     for (ptrdiff_t strip = 0; strip < count; strip++)
         for (ptrdiff_t p = 0, nth = 0; p < steps; p += run, nth++) {

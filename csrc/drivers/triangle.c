@@ -81,9 +81,10 @@ void cg_multiply_triangle(const cg_plan *plan, cg_tiles *tiles, ptrdiff_t diagon
     const ptrdiff_t mr = cg_min(plan->blocks.mr, guarded ? MOST_ROWS : rows), cols = tiles->cols;
     const ptrdiff_t panel =
         plan->route.form == CG_FORM_DOT ? CG_MAX_PANEL_BYTES / kernel->word : kernel->nr;
-    /* Half of a narrow tile is no faster. */
-    const ptrdiff_t unit =
-        plan->route.form != CG_FORM_DOT && panel > 2 * kernel->lanes ? kernel->lanes : panel;
+    /* Half of a narrow tile is no faster, and side data belongs to a whole panel. */
+    const bool in_parts =
+        plan->route.form != CG_FORM_DOT && panel > 2 * kernel->lanes && !kernel->b.side_bytes;
+    const ptrdiff_t unit = in_parts ? kernel->lanes : panel;
     block x = {plan,  tiles,    tiles->a, tiles->b, tiles->c, plan->problem.triangle != CG_LOWER,
                first, diagonal, depth,    panel,    0,        0};
     for (; x.top < rows; x.top += x.rows) {

@@ -17,18 +17,34 @@ static const int CG_SEVEN[7][3][2] = {
     {{2, -4}, {3, 4}, {1, 0}},
 };
 
-/* Evenly spaced pieces of rows. Each starts on a cache line, and has the whole of its last one. */
+/* Evenly spaced pieces of rows. In Strassen's additions, each starts on a cache line, and has the
+ * whole of its last one. */
 typedef struct {
     char *data;
     ptrdiff_t apart;
 } cg_pieces;
 
-/* `count` signed sums of `terms` pieces each, which lie anywhere. */
+/* The bytes from the start of a matrix, and of its rows' and columns' factors, to a block's. */
+typedef struct {
+    ptrdiff_t data, row, col;
+} cg_offsets;
+
+/* `count` signed sums of `terms` pieces each, which lie anywhere. Each element is multiplied by a
+ * factor for its row and one for its column. */
 typedef struct {
     ptrdiff_t count, terms;
-    const ptrdiff_t *offsets; /* those of the first sum, then of the second... */
+    const cg_offsets *places; /* those of the first sum, then of the second... */
+    const char *row_factors, *col_factors;
     const cg_update *updates; /* by term; a gather takes its sign from alpha */
 } cg_sums;
+
+/* Sums over each row, or with `down` over each column, in which case both vectors have whole cache
+ * lines. They are of squares, or if there are `clips`, of magnitudes that are at most those. */
+typedef struct {
+    char *totals;
+    const char *clips;
+    bool down;
+} cg_line_sums;
 
 /* Strassen's additions, on pieces of `bytes` each. */
 typedef struct cg_additions {

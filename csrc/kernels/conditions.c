@@ -1,4 +1,6 @@
 /* When each kernel that is not general is exact, and worth taking. Descriptors point here. */
+#include <math.h>
+
 #include "core/views.h"
 #include "kernels/registry.h"
 #include "machine/microarch.h"
@@ -63,4 +65,18 @@ bool cg_suits_rounding(const cg_kernel *kernel, const cg_needs *needs, const cg_
            (kernel->group > 1 || p->m <= arch->paths.widening_rows) &&
            bounds.a <= CG_MOST_ROUNDED &&
            bounds.a * bounds.b * (double)p->k <= CG_BLOCK * CG_MOST_ROUNDED;
+}
+
+/* Measuring b is repaid by the rows, measuring a by the columns, and scaling the sums back by the
+ * terms, so what counts is their harmonic mean. A b with panels would not need packing otherwise.
+ */
+bool cg_suits_winograd(const cg_kernel *kernel, const cg_needs *needs, const cg_microarch *arch) {
+    const cg_problem *p = needs->problem;
+    if (p->mode != CG_FAST || p->sum != kernel->sum || p->consumer)
+        return false;
+    const double for_b = p->b.panel_cols && !p->b.quantised ? 3 : 1;
+    const double mean = 3 / (for_b / (double)p->m + 1 / (double)p->n + 1 / (double)p->k);
+    const cg_path_limits *limits = &arch->paths;
+    return round(mean) >=
+           (double)(cg_is_complex(p->sum) ? limits->complex_winograd_side : limits->winograd_side);
 }

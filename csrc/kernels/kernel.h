@@ -13,7 +13,7 @@ typedef struct cg_isa {
 } cg_isa;
 
 /* The packer's buffers take panels up to this wide. */
-enum { CG_MAX_PANEL_BYTES = 256 };
+enum { CG_MAX_PANEL_BYTES = 512 };
 
 /* One run of an operand, which has just been packed: `lines` rows of a, or columns of a panel of b.
  * Each has `words` words, and then the room for its side data. */
@@ -38,6 +38,7 @@ typedef struct {
      * of a or column of b, as if k went on. `after_packing` fills them in, and may change the run.
      * Such an operand is always packed, and the kernel is `panels_only`. */
     int side_bytes;
+    int side_bytes_per_word; /* and so many more for each word of the run */
     void (*after_packing)(const cg_packed_run *run);
 } cg_format;
 
@@ -71,6 +72,7 @@ typedef struct cg_kernel {
     /* If not 0, `suits` needs the bounds that a scan finds with a and b read as their formats'
      * types. A scan may stop above this limit. */
     double scan_limit;
+    bool needs_full_lines; /* it gains only where lines overlap, as core/fullness.h has it */
 
     /* What it reads. A word is what one lane multiplies at a time: `group` consecutive elements
      * along k, in `word` bytes. */
@@ -81,6 +83,7 @@ typedef struct cg_kernel {
     /* Its shape, and what it costs: `parts` instructions and registers for each vector of sums. */
     int lanes, parts;
     int mr, nr;
+    int ticks_per_tile;            /* if not 0, it fetches ahead so often, however long a run is */
     int dot_sums;                  /* registers of sums in the dot form */
     int lone_cols;                 /* a result of one row is `lone` up to this width */
     const struct cg_kernel *other; /* the same with another shape of tile; may be NULL */
@@ -99,7 +102,7 @@ typedef struct cg_kernel {
 
 /* The conditions of conditions.c. */
 cg_suits_fn cg_suits_bytes, cg_suits_bfloat_pairs, cg_suits_stored_panels, cg_suits_real_b,
-    cg_suits_expanding, cg_suits_rounding;
+    cg_suits_expanding, cg_suits_rounding, cg_suits_winograd;
 /* The reciprocal of float32's least normal number, and a magnitude of which 32 still fit in it. */
 #define CG_FINEST_VALUE 0x1p126
 #define CG_MOST_ROUNDED 0x1p121
@@ -109,6 +112,11 @@ CG_INLINE ptrdiff_t cg_words(const cg_kernel *kernel, ptrdiff_t elements) {
     return (elements + kernel->group - 1) >> __builtin_ctz((unsigned)kernel->group);
 }
 
+/* The room that each word of an operand takes when it is packed. */
+CG_INLINE ptrdiff_t cg_word_room(const cg_kernel *kernel, const cg_format *format) {
+    return kernel->word + format->side_bytes_per_word;
+}
+
 /* The bytes of a packed row of a, or column of b, with so many elements in runs of `run`. */
 CG_INLINE ptrdiff_t cg_line_bytes(const cg_kernel *kernel, const cg_format *format,
                                   ptrdiff_t elements, ptrdiff_t run) {
@@ -116,7 +124,7 @@ CG_INLINE ptrdiff_t cg_line_bytes(const cg_kernel *kernel, const cg_format *form
         format->side_bytes ? cg_ceil_div(elements, run) * format->side_bytes : 0;
     if (format->encode)
         elements = cg_round_up(elements, format->block);
-    return cg_words(kernel, elements) * kernel->word + sides;
+    return cg_words(kernel, elements) * cg_word_room(kernel, format) + sides;
 }
 
 /* The multiply-adds of one instruction. */

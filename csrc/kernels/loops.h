@@ -5,6 +5,7 @@
 #include "core/activation.h"
 #include "core/base.h"
 #include "core/quantised.h"
+#include "kernels/additions.h"
 
 typedef void cg_convert_fn(void *restrict to, const void *restrict from, ptrdiff_t count);
 /* Reads rows by cols elements, whose rows are contiguous. */
@@ -45,7 +46,9 @@ typedef struct cg_loops {
     void (*fold[2][CG_TYPE_COUNT])(void *restrict total, const void *x, const void *alpha,
                                    bool each, ptrdiff_t count);
     void (*add[CG_TYPE_COUNT])(void *restrict total, const void *x, ptrdiff_t count);
-    const struct cg_additions *additions[CG_TYPE_COUNT];
+    const cg_additions *additions[CG_TYPE_COUNT];
+    void (*tally[CG_TYPE_COUNT])(cg_line_sums sums, cg_pieces rows, ptrdiff_t count,
+                                 ptrdiff_t bytes);
     const struct cg_distance_loops *distances[CG_TYPE_COUNT];
     void (*activate[CG_ACTIVATION_COUNT][CG_TYPE_COUNT])(void *total, ptrdiff_t count);
     /* A bound on |x| that is at most twice too large; infinity where there is a NaN. For

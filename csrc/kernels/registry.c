@@ -17,7 +17,8 @@
     F(avx_vnni) F(avx2) F(avx2_integer)
 #define SPECIAL(F)                                                                                 \
     F(avx512_vnni_quantised) F(avx512_quantised) F(avx_vnni_quantised) F(avx2_quantised)           \
-    F(avx512_vnni_bytes) F(avx512_bf16) F(avx512_widening) F(avx_vnni_bytes) F(avx2_widening)
+    F(avx512_vnni_bytes) F(avx512_bf16) F(avx512_widening) F(avx_vnni_bytes) F(avx2_widening)      \
+    F(avx512_winograd) F(avx2_winograd)
 #define NATIVE_DISTANCES(F) F(avx512_distances) F(avx2_distances)
 #elif defined(__aarch64__)
 #define NATIVE(F) F(neon)

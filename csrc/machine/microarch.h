@@ -19,7 +19,10 @@ typedef struct {
         expanding_rows; /* with more, a quantised b is better expanded once than by each strip */
     ptrdiff_t widening_rows; /* with more, rounding a to 16-bit pairs is no faster than floats */
     ptrdiff_t bfloat_rows;   /* from here on, bfloat16 is faster in pairs than widened */
-    ptrdiff_t scan_side;     /* with fewer uses of each element, a scan costs more than it saves */
+    /* In mode "fast", Winograd's kernels win on cubes from these sides on: the real ones and the
+     * complex ones. They need a CPU whose adders work beside its multipliers. */
+    ptrdiff_t winograd_side, complex_winograd_side;
+    ptrdiff_t scan_side; /* with fewer uses of each element, a scan costs more than it saves */
     /* Rows or columns that repay grouping integers, or bits, element by element. */
     ptrdiff_t group_side, bit_group_side;
     /* Sums that would overflow a narrow kernel still take it, if slices of k this long do not. */

@@ -10,8 +10,6 @@ enum { SHORT_PANEL_WORDS = 32, SHORTEST_GROUPED = 16 };
 typedef struct {
     _Alignas(CG_LINE) char bytes[2 * CG_PIECE];
 } word_buffer;
-_Static_assert(sizeof(word_buffer) >= (size_t)SHORT_PANEL_WORDS * CG_MAX_PANEL_BYTES,
-               "a short panel is transposed in one buffer");
 
 /* What an operand is packed into: one kernel's words, of a's type or of b's. */
 typedef struct {
@@ -161,6 +159,24 @@ void cg_pack_slab(const cg_kernel *kernel, char *to, ptrdiff_t row_stride, cg_ma
                        k, cg_min(width, cols - j));
 }
 
+/* Whether `from` has panels of the kernel's words, which start at whole vectors. */
+static bool has_word_panels(const cg_kernel *kernel, const cg_matrix *from) {
+    return from->panel_cols && kernel->group == 1 && from->row_group <= 1 &&
+           cg_holds(from, kernel->b.type) &&
+           (from->panel_cols | from->panel_phase) % kernel->lanes == 0;
+}
+
+static void panels_from_panels(const cg_kernel *kernel, char *to, ptrdiff_t panel_stride,
+                               cg_matrix from, ptrdiff_t k, ptrdiff_t cols) {
+    for (ptrdiff_t j = 0, wide; j < cols; j += wide) {
+        const cg_matrix part = cg_from(from, 0, j);
+        const ptrdiff_t phase = j % kernel->nr;
+        wide = cg_min(cg_min(part.panel_cols - part.panel_phase, kernel->nr - phase), cols - j);
+        kernel->to_panels(to + j / kernel->nr * panel_stride + phase * kernel->word, panel_stride,
+                          part.data, part.row_stride, k, wide);
+    }
+}
+
 static void panels_from_rows(const cg_kernel *kernel, char *to, ptrdiff_t panel_stride,
                              cg_matrix from, ptrdiff_t k, ptrdiff_t cols) {
     if (from.col_stride == kernel->word && is_words(words_of_b(kernel), &from)) {
@@ -251,12 +267,17 @@ static void pack_panels(const cg_kernel *kernel, char *to, ptrdiff_t panel_strid
         expand_panels(kernel, to, panel_stride, from, k, cols);
         return;
     }
+    if (has_word_panels(kernel, &from)) {
+        panels_from_panels(kernel, to, panel_stride, from, k, cols);
+        return;
+    }
     if (from.panel_cols ||
         (cg_runs_along_rows(&from, k, cols) && !too_short_to_group(kernel, cols))) {
         panels_from_rows(kernel, to, panel_stride, from, k, cols);
         return;
     }
-    if (cg_words(kernel, k) <= SHORT_PANEL_WORDS) {
+    const ptrdiff_t fitting = (ptrdiff_t)sizeof(word_buffer) / kernel->nr / kernel->word;
+    if (cg_words(kernel, k) <= cg_min(SHORT_PANEL_WORDS, fitting)) {
         panels_from_short_columns(kernel, to, panel_stride, cg_transposed(from), cols, k);
         return;
     }

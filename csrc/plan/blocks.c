@@ -152,7 +152,8 @@ static ptrdiff_t choose_block_width(const facts *f, const cg_blocks *blocks) {
         return part->n;
     ptrdiff_t widest = f->tuning.nc;
     if (f->asked->nc <= 0) { /* the same bytes, for this product's runs */
-        const ptrdiff_t run_bytes = cg_words(kernel, cg_min(blocks->kc, part->k)) * kernel->word;
+        const ptrdiff_t run_bytes =
+            cg_words(kernel, cg_min(blocks->kc, part->k)) * cg_word_room(kernel, &kernel->b);
         /* A block that few rows use is soon done with, and shares L2 with the next one's source. */
         const bool brief =
             blocks->look_ahead && f->route->b == CG_PACKED && part->m <= f->limits->few_uses;
@@ -163,7 +164,7 @@ static ptrdiff_t choose_block_width(const facts *f, const cg_blocks *blocks) {
     const bool by_rows =
         part->m > 2 * part->n || part->triangle ||
         (part->k <= f->limits->short_sums && part->m >= f->limits->transposed_rows * part->threads);
-    if (count < 2 * (ptrdiff_t)part->threads && !by_rows) {
+    if (!by_rows) { /* the same number for each thread */
         const ptrdiff_t most = part->n * kernel->word / f->machine->arch->threads.block_bytes;
         count = cg_max(count, cg_min(cg_round_up(count, threads_abreast(part)), most));
     }
@@ -237,7 +238,8 @@ static void size_blocked(cg_blocks *blocks, const facts *f) {
     /* A narrow block of b has room to go deeper, so a's rows are read in longer stretches. */
     const bool along_k = cg_runs_along_rows(&p->a, p->m, p->k);
     const ptrdiff_t fitting =
-        cg_min(cg_l2_budget(f->machine) / (blocks->nc * kernel->word), f->limits->unreused_run);
+        cg_min(cg_l2_budget(f->machine) / (blocks->nc * cg_word_room(kernel, &kernel->b)),
+               f->limits->unreused_run);
     const bool deepen = along_k && part->m > 2 * f->limits->transposed_rows && !blocks->shares_a &&
                         f->asked->kc <= 0;
     blocks->depth = deepen ? cg_round_down(fitting * kernel->group, blocks->kc) : blocks->kc;

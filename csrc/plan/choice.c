@@ -90,7 +90,7 @@ const cg_kernel *cg_choose_kernel(const cg_problem *p, cg_bounds bounds, bool sm
     const bool stays = cg_is_integer(p->sum) && is_preferred(general, p->sum, machine);
     const cg_kernel *faster = stays ? NULL : cg_find_kernel(machine, &needs);
     const cg_kernel *fastest = faster ? faster : general;
-    if (!p->b.panel_cols || cg_is_full_float(p->b.type))
+    if (!p->b.panel_cols || cg_is_full_float(p->b.type) || fastest->needs_full_lines)
         return fastest;
     const cg_kernel *reading = reading_kernel(p, &needs, machine);
     const cg_costs *costs = &machine->arch->costs;

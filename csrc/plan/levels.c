@@ -3,7 +3,6 @@
 
 #include <math.h>
 
-#include "kernels/additions.h"
 #include "runtime/arena.h"
 
 /* A batch is to fit in a workspace that is kept, with a tenth to spare for padding. */
@@ -46,7 +45,7 @@ static double cost(const cg_plan *whole, int levels, const cg_machine *machine) 
            overhead / (double)cg_reals_in(p->sum);
 }
 
-int cg_paying_levels(const cg_plan *whole, const cg_machine *machine) {
+int cg_paying_levels(const cg_plan *whole, const cg_machine *machine, int most) {
     const cg_problem *p = &whole->problem;
     if (p->mode != CG_FAST || cg_is_integer(p->sum) || whole->route.path != CG_BLOCKED ||
         whole->route.kernel->group > 1 || whole->route.form == CG_FORM_DOT ||
@@ -57,7 +56,7 @@ int cg_paying_levels(const cg_plan *whole, const cg_machine *machine) {
     double best = (double)p->m * (double)p->n * (double)p->k;
     int chosen = 0;
     /* One level alone leaves no room for a batch, so where it would pay, two pay more. */
-    for (int levels = 2; levels <= CG_MAX_LEVELS && shortest >> levels; levels++) {
+    for (int levels = 2; levels <= most && shortest >> levels; levels++) {
         const double price =
             cost(whole, levels, machine) / pow(machine->arch->strassen.worthwhile, levels);
         if (price < best) {

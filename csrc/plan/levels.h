@@ -2,13 +2,14 @@
 #ifndef CG_PLAN_LEVELS_H
 #define CG_PLAN_LEVELS_H
 
+#include "kernels/additions.h"
 #include "plan/plan.h"
 
 /* The levels whose products form one batch. Each further one repeats the batch seven times. */
 enum { CG_MAX_INNER = 2 };
 
-/* 0 for none. */
-int cg_paying_levels(const cg_plan *whole, const cg_machine *machine);
+/* Up to `most`; 0 for none. */
+int cg_paying_levels(const cg_plan *whole, const cg_machine *machine, int most);
 /* How many of the levels can be inner ones, or -1 if not even one product has room. */
 int cg_inner_levels(const cg_plan *whole, int levels);
 

@@ -64,7 +64,7 @@ cg_tuning cg_tuning_for(const cg_machine *machine, cg_type sum, const cg_kernel 
     tuning.kc = cg_round_up(
         cg_min(cg_tuned(asked->kc, kc), MOST_RUN_WORDS * (ptrdiff_t)kernel->group), kernel->group);
 
-    const ptrdiff_t run_bytes = cg_words(kernel, tuning.kc) * kernel->word;
+    const ptrdiff_t run_bytes = cg_words(kernel, tuning.kc) * cg_word_room(kernel, &kernel->b);
     const ptrdiff_t nc = cg_tuned(asked->nc, cg_l2_budget(machine) / run_bytes);
     tuning.nc = cg_round_down(cg_min(nc, MOST_B_BYTES / run_bytes), kernel->nr);
 

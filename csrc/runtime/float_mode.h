@@ -9,6 +9,13 @@
 /* The flags that a product can raise, and that numpy looks at after a loop. */
 enum { CG_FLOAT_ERRORS = FE_OVERFLOW | FE_UNDERFLOW | FE_INVALID };
 
+/* Ends work that only inspects values, whose errors are none of the product's. */
+CG_INLINE void cg_forget_float_errors_but(int before) {
+    const int raised = fetestexcept(CG_FLOAT_ERRORS) & ~before;
+    if (raised)
+        feclearexcept(raised);
+}
+
 /* Other libraries switch on flush-to-zero, per thread. Results must not depend on that, so a
  * product runs in the IEEE 754 default mode, and leaves the caller's mode as it found it. */
 #if defined(__x86_64__)

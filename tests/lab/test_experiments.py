@@ -71,7 +71,9 @@ def test_operand_pads_one_matrix_alone(operand, expected):
 @pytest.mark.slow_on_opencl
 def test_the_ladder_has_every_step(where):
     report = lab.ladder(131, **where)
-    assert len(report) == (7 if where["backend"] == "cpu" else 6)
+    on_x86 = cpu.isa().startswith("avx")
+    top = "tuned kernel" if where["backend"] != "cpu" else "Winograd" if on_x86 else "Strassen"
+    assert (len(report), report[-1].step) == ({"Strassen": 7, "Winograd": 8}.get(top, 6), top)
     assert (report[0].verdict, report[0].speedup) == ("baseline", 1)
 
 

@@ -7,39 +7,45 @@
 #define FMA CG_PASTE(fma, VECTOR)
 #define PER_LINE (CG_LINE / VECTOR_BYTES)
 
+CG_INLINE VECTOR A(row_factor)(const cg_sums *sums, const cg_offsets *place) {
+    return *(const ELEMENT *)(sums->row_factors + place->row) - (VECTOR){0};
+}
+
 CG_INLINE void A(gather_one)(char *to, const char *from, const cg_sums *sums,
-                             const ptrdiff_t *offsets, const int terms, ptrdiff_t bytes) {
-    const char *x[CG_MAX_TERMS];
-    VECTOR sign[CG_MAX_TERMS];
+                             const cg_offsets *places, const int terms, ptrdiff_t bytes) {
+    const char *x[CG_MAX_TERMS], *by_col[CG_MAX_TERMS];
+    VECTOR by_row[CG_MAX_TERMS];
     EACH (term, terms) {
-        x[term] = from + offsets[term];
-        sign[term] = sums->updates[term].alpha.REAL - (VECTOR){0};
+        x[term] = from + places[term].data;
+        by_col[term] = sums->col_factors + places[term].col;
+        by_row[term] = sums->updates[term].alpha.REAL * A(row_factor)(sums, &places[term]);
     }
     ptrdiff_t at = 0;
     for (; at + CG_LINE <= bytes; at += CG_LINE) {
         EACH (v, PER_LINE) {
             VECTOR total = {0};
             EACH (term, terms)
-                total = FMA(sign[term], AT(x[term] + at)[v], total);
+                total = FMA(by_row[term] * AT(by_col[term] + at)[v], AT(x[term] + at)[v], total);
             AT(to + at)[v] = total;
         }
     }
     for (; at < bytes; at += sizeof(ELEMENT)) {
         ELEMENT total = 0;
         EACH (term, terms)
-            total += sign[term][0] * *(const ELEMENT *)(x[term] + at);
+            total += by_row[term][0] * *(const ELEMENT *)(by_col[term] + at) *
+                     *(const ELEMENT *)(x[term] + at);
         *(ELEMENT *)(to + at) = total;
     }
 }
 
 static void A(gather)(cg_pieces to, const char *from, const cg_sums *sums, ptrdiff_t bytes) {
     for (ptrdiff_t i = 0; i < sums->count; i++, to.data += to.apart) {
-        const ptrdiff_t *offsets = sums->offsets + i * sums->terms;
+        const cg_offsets *places = sums->places + i * sums->terms;
         switch (sums->terms) {
-        case 1: A(gather_one)(to.data, from, sums, offsets, 1, bytes); break;
-        case 2: A(gather_one)(to.data, from, sums, offsets, 2, bytes); break;
-        case 4: A(gather_one)(to.data, from, sums, offsets, 4, bytes); break;
-        default: A(gather_one)(to.data, from, sums, offsets, 8, bytes);
+        case 1: A(gather_one)(to.data, from, sums, places, 1, bytes); break;
+        case 2: A(gather_one)(to.data, from, sums, places, 2, bytes); break;
+        case 4: A(gather_one)(to.data, from, sums, places, 4, bytes); break;
+        default: A(gather_one)(to.data, from, sums, places, 8, bytes);
         }
     }
 }
@@ -48,18 +54,25 @@ static void A(scatter)(char *to, const cg_sums *sums, cg_pieces from, ptrdiff_t 
     for (ptrdiff_t i = 0; i < sums->count; i++, from.data += from.apart)
         for (ptrdiff_t term = 0; term < sums->terms; term++) {
             const cg_update how = sums->updates[term];
+            const cg_offsets *place = &sums->places[i * sums->terms + term];
             const VECTOR alpha = how.alpha.REAL - (VECTOR){0}, beta = how.beta.REAL - (VECTOR){0};
-            char *c = to + sums->offsets[i * sums->terms + term];
+            const VECTOR by_row = A(row_factor)(sums, place);
+            const char *by_col = sums->col_factors + place->col;
+            char *c = to + place->data;
             ptrdiff_t at = 0;
             for (; at + CG_LINE <= bytes; at += CG_LINE) {
-                EACH (v, PER_LINE)
-                    AT(c + at)
-                [v] = FMA(alpha, AT(from.data + at)[v],
-                          how.overwrite ? beta : beta * (VECTOR)AT(c + at)[v]);
+                EACH (v, PER_LINE) {
+                    const VECTOR x = by_row * AT(by_col + at)[v] * AT(from.data + at)[v];
+                    const VECTOR kept = how.overwrite ? beta : beta * (VECTOR)AT(c + at)[v];
+                    AT(c + at)[v] = FMA(alpha, x, kept);
+                }
             }
-            for (; at < bytes; at += sizeof(ELEMENT))
-                *(ELEMENT *)(c + at) = alpha[0] * *(const ELEMENT *)(from.data + at) +
-                                       (how.overwrite ? beta[0] : beta[0] * *(ELEMENT *)(c + at));
+            for (; at < bytes; at += sizeof(ELEMENT)) {
+                const ELEMENT x = by_row[0] * *(const ELEMENT *)(by_col + at) *
+                                  *(const ELEMENT *)(from.data + at);
+                *(ELEMENT *)(c + at) =
+                    alpha[0] * x + (how.overwrite ? beta[0] : beta[0] * *(ELEMENT *)(c + at));
+            }
         }
 }
 

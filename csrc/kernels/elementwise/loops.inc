@@ -1,5 +1,4 @@
 /* The table of elementwise loops for the instruction set whose primitives came before. */
-#include "kernels/additions.h"
 #include "kernels/loops.h"
 
 #include "bits.inc"
@@ -13,12 +12,16 @@
 #define REAL f32
 #define VECTOR floats
 #define BITS ints
+#include "tally.inc"
+
 #include "logistic.inc"
 
 #include "additions.inc"
 #define REAL f64
 #define VECTOR doubles
 #define BITS longs
+#include "tally.inc"
+
 #include "logistic.inc"
 
 #include "additions.inc"
@@ -111,6 +114,7 @@ const cg_loops LOOPS = {
     .fold = {ALL_SUMS(fold, fold), ALL_SUMS(fold, fold_fused)},
     .add = {REAL_SUMS(add)},
     .additions = {[CG_F32] = &additions_f32, [CG_F64] = &additions_f64},
+    .tally = FLOATS(tally),
     .distances = {[CG_F32] = &distances_f32, [CG_F64] = &distances_f64},
     .activate = {[CG_RELU] = FLOATS(relu),
                  [CG_GELU] = FLOATS(gelu),

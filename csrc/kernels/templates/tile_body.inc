@@ -11,6 +11,8 @@
  *
  * With READER, b is in padded panels of its own type, which that reader loads (see readers.h). */
 
+#include "panel_copy.h"
+
 #define ROWS (CG_PASTE(SHAPE, ROWS) / X(parts))
 #define VECTORS CG_PASTE(SHAPE, VECTORS)
 #define LANES (VECTOR_BYTES / X(word))
@@ -64,9 +66,7 @@ enum { MAX_PANELS = 4 }; /* a tile of few rows spans several panels, to have eno
 
 CG_INLINE void prefetch_tile(const char *c, ptrdiff_t c_row, int rows, int bytes) {
     EACH (i, rows) {
-        EACH (line, (bytes + CG_LINE - 1) / CG_LINE)
-            __builtin_prefetch(c + line * CG_LINE, 1, 3);
-        __builtin_prefetch(c + bytes - 1, 1, 3);
+        prefetch_row(c, bytes);
         NEXT_ROW(c, c_row);
     }
 }
@@ -354,28 +354,8 @@ STRIPS(by_rows, ROWS, A_BY_ROWS)
 static cg_tiles_fn *const K(by_height)[] = {K(rows_1), K(rows_2), K(rows_3), K(rows_4),
                                             K(rows_5), K(rows_6), K(rows_7), K(rows_8)};
 
-CG_INLINE void K(rows_to_panels)(const int rows, char *to, ptrdiff_t panel_stride, const char *from,
-                                 ptrdiff_t from_stride, ptrdiff_t bytes) {
-    for (; bytes >= PANEL_BYTES; bytes -= PANEL_BYTES, to += panel_stride, from += PANEL_BYTES)
-        EACH (p, rows)
-            EACH (v, VECTORS)
-                ((X(any_vec) *)to)[p * VECTORS + v] =
-                    LOAD(from + p * from_stride + v * VECTOR_BYTES);
-    for (; bytes > 0; bytes -= VECTOR_BYTES, to += VECTOR_BYTES, from += VECTOR_BYTES)
-        EACH (p, rows)
-            *(any_ints *)(to + p * PANEL_BYTES) =
-                load_part(from + p * from_stride, cg_min(bytes, VECTOR_BYTES));
-}
-
-/* Reads a few rows at a time, which gives the hardware that many streams to prefetch. */
 __attribute__((unused)) static void K(to_panels)(char *to, ptrdiff_t panel_stride, const char *from,
                                                  ptrdiff_t from_stride, ptrdiff_t rows,
                                                  ptrdiff_t cols) {
-    ptrdiff_t p = 0;
-    for (; p + CG_STREAMS <= rows; p += CG_STREAMS)
-        K(rows_to_panels)(CG_STREAMS, to + p * PANEL_BYTES, panel_stride, from + p * from_stride,
-                          from_stride, cols * X(word));
-    for (; p < rows; p++)
-        K(rows_to_panels)(1, to + p * PANEL_BYTES, panel_stride, from + p * from_stride, 0,
-                          cols * X(word));
+    copy_to_panels(VECTORS, to, panel_stride, from, from_stride, rows, cols * X(word));
 }

@@ -4,6 +4,8 @@
  * run. Work is counted in multiply-adds. `python -m bench.choices` checks the limits. */
 #include "python/accelerate/accelerate.h"
 
+#include "machine/microarch.h"
+
 enum {
     /* Against numpy's own loops, which take a nanosecond or two for each term, and several times
      * that in float16. This much work repays the planning. */
@@ -62,12 +64,19 @@ static bool beats_loop(const cg_outline *x, double work) {
            (result >= BOOLEAN_RESULT && x->k <= BOOLEAN_DEPTH * least(x->m, x->n));
 }
 
-static bool beats_blas(double m, double n, double k) {
+/* From this side on, mode "fast" saves multiplications. */
+static double fast_side(cg_type type) {
+    const cg_path_limits *limits = &cg_machine_in_force()->arch->paths;
+    return (double)cg_min(STRASSEN_SIDE, cg_is_complex(type) ? limits->complex_winograd_side
+                                                             : limits->winograd_side);
+}
+
+static bool beats_blas(cg_type type, double m, double n, double k) {
     const double work = m * n * k, side = least(least(m, n), k);
     if (least(m, n) < 2) /* a matrix times a vector waits for memory, whoever runs it */
         return false;
     if (side >= LARGE_SIDE)
-        return cg_accelerating.mode == CG_FAST && side >= STRASSEN_SIDE;
+        return cg_accelerating.mode == CG_FAST && side >= fast_side(type);
     return work >= (k == 1 ? OUTER_WORK : side <= THIN_SIDE ? THIN_WORK : BLAS_WORK);
 }
 
@@ -80,10 +89,10 @@ static cg_verdict verdict_on_floats(const cg_outline *x, double work) {
         x->k > 1 && x->k <= TINY_MEMBER_DEPTH)
         return CG_TAKEN;
     const bool gains =
-        beats_blas(x->m, x->n, x->k) ||
+        beats_blas(x->type, x->m, x->n, x->k) ||
         (x->strided && member_work >= (vectors ? STRIDED_WORK : BLAS_WORK) && x->m * x->n > 1) ||
-        (x->joins_rows && beats_blas(x->members * x->m, x->n, x->k)) ||
-        (x->joins_cols && beats_blas(x->m, x->members * x->n, x->k)) ||
+        (x->joins_rows && beats_blas(x->type, x->members * x->m, x->n, x->k)) ||
+        (x->joins_cols && beats_blas(x->type, x->m, x->members * x->n, x->k)) ||
         (work >= SHARED_STACK_WORK && member_work < BLAS_WORK &&
          least(least(x->m, x->n), x->k) >= SHARED_STACK_SIDE && cg_threads_for_numpy() > 1);
     if (!gains)

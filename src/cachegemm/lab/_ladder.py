@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import statistics
+import sys
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
@@ -45,19 +46,23 @@ def strassen_threshold(a: Array, b: Array) -> int:
     raise ValueError(f"size {len(a)} is too small for Strassen's method on this CPU")
 
 
-def _strassen(product: Product) -> _timing.Call:
+def _fast(product: Product, **settings: Any) -> _timing.Call:
     a, b, c = product.views()
-    threshold = strassen_threshold(a, b)
 
     def multiply() -> None:
-        with cpu.overridden(strassen_min=threshold):
+        with cpu.overridden(**settings):
             gemm(a, b, c, mode="fast")
 
     return multiply
 
 
+def _strassen(product: Product) -> _timing.Call:
+    threshold = strassen_threshold(*product.views()[:2])
+    return _fast(product, strassen_min=threshold, winograd_side=sys.maxsize)
+
+
 def _cpu_steps() -> list[Step]:
-    return [
+    steps = [
         _steps.PLAIN,
         _steps.TRANSPOSED,
         _steps.BLOCKED_TRANSPOSED,
@@ -66,6 +71,9 @@ def _cpu_steps() -> list[Step]:
         _steps.gemm_step("threads", mode="standard", threads=get_num_threads()),
         Step("Strassen", _strassen),
     ]
+    if any("winograd" in x.name and x.isa == cpu.isa() for x in cpu.kernels(special=True)):
+        steps.append(Step("Winograd", partial(_fast, winograd_side=1)))
+    return steps
 
 
 def _records(

@@ -16,6 +16,7 @@ from ..._machine._native import TYPES, configure, ffi, lib, pointer, type_code
 
 _machine: Any = None  # the cg_machine in force; made on first use
 _threads_are_set = False
+_changed_rows: list[Any] = []  # which have to live as long as the machines that point to them
 
 
 class Kernel(NamedTuple):
@@ -61,19 +62,27 @@ def _make_machine(
     isa: str,
     caches: tuple[CacheLevel | None, ...],
     tunings: tuple[tuple[tuple[str, int], ...], ...],
+    winograd_side: int | None,
 ) -> Any:
     levels = [(x.size, x.line, x.ways, x.shared_by) if x else (0, 0, 0, 0) for x in caches]
     described = lib.cg_new_machine(isa.encode(), ffi.new("cg_caches *", levels)[0])
     if not described:
         raise MemoryError("no memory to describe the machine")
     described.tuning = [dict(fields) for fields in tunings]
+    if winograd_side:
+        row = ffi.new("cg_microarch *", described.arch[0])
+        row.paths.winograd_side = row.paths.complex_winograd_side = winograd_side
+        described.arch = row
+        _changed_rows.append(row)
     return described
 
 
-def _describe(isa: str, tunings: Mapping[str, Mapping[str, Any]]) -> Any:
+def _describe(
+    isa: str, tunings: Mapping[str, Mapping[str, Any]], winograd_side: int | None = None
+) -> Any:
     info = cache_info()
     fields = tuple(_tuning_fields(tunings.get(name, {})) for name in TYPES)
-    return _make_machine(isa, (info.l1, info.l2, info.l3), fields)
+    return _make_machine(isa, (info.l1, info.l2, info.l3), fields, winograd_side)
 
 
 def _profile_tunings(isa: str) -> Mapping[str, Mapping[str, Any]]:
@@ -129,11 +138,16 @@ def reload() -> None:
 
 
 @contextmanager
-def overridden(isa: str | None = None, **tuning: Any) -> Iterator[None]:
-    """Put cg_tuning's fields, for every type and every thread, in place of the profile's."""
+def overridden(
+    isa: str | None = None, winograd_side: int | None = None, **tuning: Any
+) -> Iterator[None]:
+    """Put cg_tuning's fields, for every type and every thread, in place of the profile's.
+
+    With `winograd_side`, mode "fast" takes Winograd's kernels from that size on, whatever the CPU.
+    """
     before = machine()
     chosen = _choose_isa(isa) if isa else _isa_of(before)
-    _install(_describe(chosen, dict.fromkeys(TYPES, tuning)))
+    _install(_describe(chosen, dict.fromkeys(TYPES, tuning), winograd_side))
     try:
         yield
     finally:
