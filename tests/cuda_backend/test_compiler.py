@@ -12,6 +12,7 @@ from support import children, data
 from cachegemm import BackendUnavailableError
 from cachegemm._backends.gpu.codegen import _job, _moduli, _programs
 from cachegemm._backends.gpu.plan import _routes, _tiles
+from cachegemm._backends.gpu.schemes import _strassen
 from cachegemm._base import _dtypes
 
 CAPABILITY = H100.capability
@@ -135,7 +136,7 @@ PASSES = {
     "slices": (b"assemble", scheme("digits", I64, C64)),
     "residues": (b"pack", pack(C128, C128, True, *MODULI, ("IS_B", 1), ("CONJUGATES", 1))),
     "remainders": (b"measure", scheme("residues", C128, C128, *MODULI, ("SOURCE_TYPE", "FLOAT32"))),
-    "strassen": (b"assemble", scheme("strassen", C64, C64)),
+    "strassen": (b"assemble", scheme("strassen", C64, C64, *_strassen.defines(C64, C64))),
     "factors": (b"pack", pack(C64, C64, True, ("TF32", 1), ("CONJUGATES", 1))),
     "complex": (b"assemble", scheme("complex", C64, C64)),
     "reordering": (b"permute", _programs.permute_source(H100, 16, False, 32, 4)),

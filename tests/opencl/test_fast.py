@@ -6,6 +6,7 @@ from support import data
 from support.layouts import laid_out
 
 import cachegemm
+from bench import accuracy
 from cachegemm._backends.gpu._tuning import overridden, tile_names
 from cachegemm._backends.gpu.schemes._complex import ComplexSplit
 from cachegemm._backends.gpu.schemes._strassen import Strassen
@@ -48,6 +49,30 @@ def test_strassen_on_any_size_and_layout(queue, strassen, dtype):
         assert cachegemm.plan(*arrays, **keywords).strassen_levels == 1
         out = cachegemm.gemm(*arrays, **keywords)
         data.assert_equal(read_back(out, host), 2 * data.exact(a, b) - old + bias, (m, n, k))
+
+
+@data.each("dtype", ["float32", "complex64"])
+def test_strassen_stays_within_32_times_the_worst_error_of_standard(queue, strassen, dtype):
+    taken = set()
+    for name, (a, b) in accuracy.data(201, dtype).items():
+        standard, fast = (cachegemm.gemm(a, b, mode=x, device=queue) for x in ("standard", "fast"))
+        reference = accuracy.Reference(a, b)
+        assert reference.worst(fast) <= 32 * reference.worst(standard), name
+        if np.abs(fast - standard).max():
+            taken.add(name)
+    assert {"normal", "the same, and columns of `b` too", "sparse, 80% filled"} <= taken
+
+
+def test_strassen_keeps_lines_of_zeros_and_tiny_lines(queue, strassen):
+    a, b = data.normal((70, 90), seed=1), data.normal((90, 50), seed=2)
+    a[3] = b[:, -1] = 0
+    result = cachegemm.gemm(a, b, mode="fast", device=queue)
+    assert not np.array_equal(result, cachegemm.gemm(a, b, device=queue))
+    assert not result[3].any()
+    assert not result[:, -1].any()
+    a[3] = 1e-30  # whose squares vanish
+    result = cachegemm.gemm(a, b, mode="fast", device=queue)
+    assert accuracy.Reference(a, b).worst(result) < 90
 
 
 @pytest.mark.parametrize("method", ["strassen", "split"])

@@ -25,6 +25,8 @@ _SIDES, _SCHEDULE = struct.Struct("=2i"), struct.Struct("=6i")
 _SIDES_START = FACTOR_BYTES + struct.calcsize("=24q")
 MOVE = struct.Struct("=8q q 2i")
 SPREAD = struct.Struct("=8q 4i")
+MEASURE_FULLNESS = struct.Struct("=4q 4i")
+COMPARE = struct.Struct("=2i")
 MEASURE = struct.Struct("=4q 3i 4x")
 MOST_AXES, FLAT_TURNS = 32, 4  # of kernels/permute.cl: its axes, and a work-item's words
 PERMUTATION = struct.Struct(f"=4q 2i {3 * MOST_AXES}q")
