@@ -29,6 +29,8 @@ def _sizes(rng):
 
 def _points(rng, metric, shape, dtype):
     x = distances.points(metric, shape, dtype, rng.getrandbits(16))
+    if metric not in distances.BITS and rng.random() < 0.2:  # which take narrower kernels
+        x = data.small(shape, rng.choice(["bool", "uint8", dtype]), len(x)).astype(dtype)
     for _ in range(rng.choice([0, 0, 3]) if x.size else 0):
         row = x[rng.randrange(len(x))]
         if x.dtype.kind in "fV" and rng.random() < 0.5:

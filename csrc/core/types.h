@@ -29,11 +29,13 @@ typedef enum {
 typedef enum {
     CG_SUM_OF_PRODUCTS,
     CG_ANY_PRODUCT, /* 1 if any product is not zero; it serves a sum of products into bools too */
-    /* The distances. All but the last are made in F32 or F64. */
+    /* The distances. All but the last two are made in F32 or F64. */
     CG_SQUARED_DIFFERENCES,
+    CG_LENGTH_OF_DIFFERENCE, /* their root; k has to be at most one run */
     CG_ABSOLUTE_DIFFERENCES,
     CG_LARGEST_DIFFERENCE, /* passes over NaN; alpha has to be 1, and beta 0 */
     CG_UNEQUAL_ELEMENTS,   /* their number; NaN equals nothing */
+    CG_UNEQUAL_BYTES,      /* their number, in I32 words */
     CG_UNEQUAL_BITS,       /* their number, in I32 words */
 } cg_operation;
 

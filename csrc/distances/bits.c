@@ -30,5 +30,5 @@ void cg_bytes_as_words(const cg_loops *loops, char *to, ptrdiff_t to_stride, cg_
                        ptrdiff_t count, ptrdiff_t d) {
     for (ptrdiff_t i = 0; d % WORD && i < count; i++)
         memset(to + i * to_stride + d / WORD * WORD, 0, WORD);
-    cg_copy(loops, cg_transposed(cg_row_major(to, points.type, to_stride)), points, d, count);
+    cg_copy(loops, cg_transposed(cg_row_major(to, CG_U8, to_stride)), points, d, count);
 }

@@ -7,7 +7,7 @@
 
 /* `points` is d by count, and may have panels. Each becomes a row of 32-bit words, whose last one
  * is filled up with zeros. The first function sets a bit for each value that is not 0, and the
- * second takes bytes as they are. */
+ * second takes the low byte of each whole number. */
 void cg_flags_as_words(const cg_loops *loops, char *to, ptrdiff_t to_stride, cg_matrix points,
                        ptrdiff_t count, ptrdiff_t d);
 void cg_bytes_as_words(const cg_loops *loops, char *to, ptrdiff_t to_stride, cg_matrix points,

@@ -20,12 +20,14 @@ static char *place_of(const cg_distances *call, ptrdiff_t i, ptrdiff_t j) {
     return call->out + (i * call->n + j - skipped) * cg_size_of(call->out_type);
 }
 
-/* `count` sums in a line become the distances from (i, j) on. */
-static void finish_line(const block *b, ptrdiff_t i, ptrdiff_t j, const char *sums,
-                        ptrdiff_t count) {
+/* Sums that are dense become the distances from (i, j) on, which are dense too. Where a type
+ * changes, they have to fit in a piece. */
+static void finish_piece(const block *b, ptrdiff_t i, ptrdiff_t j, const char *sums, ptrdiff_t rows,
+                         ptrdiff_t cols) {
     const cg_distance_plan *plan = b->plan;
     const cg_loops *loops = plan->machine->isa->loops;
     const cg_type sum = plan->sum, finished = plan->finished, out = plan->call->out_type;
+    const ptrdiff_t count = rows * cols;
     char *to = place_of(plan->call, i, j);
     if (plan->finish == CG_AS_SUMMED) {
         if (sum == out)
@@ -34,44 +36,38 @@ static void finish_line(const block *b, ptrdiff_t i, ptrdiff_t j, const char *su
             loops->convert[sum][out](to, sums, count);
         return;
     }
-    const ptrdiff_t size = cg_size_of(finished), own = (i - b->top) * size;
-    const ptrdiff_t room = sum == out ? count : CG_PIECE / (ptrdiff_t)sizeof(double);
-    for (ptrdiff_t done = 0; done < count; done += room) {
-        cg_piece buffer; /* the type changes before the finish or after it, but not twice */
-        const ptrdiff_t length = cg_min(room, count - done);
-        const ptrdiff_t others = cg_needs_squares(plan) ? (j - b->left + done) * size : 0;
-        const cg_point_sizes sizes = {b->scratch + plan->x.squares + own,
-                                      b->scratch + plan->x.lengths + own,
-                                      b->scratch + plan->y.squares + others,
-                                      b->scratch + plan->y.lengths + others, (double)plan->call->d};
-        const char *from = sums + done * cg_size_of(sum);
-        char *place = to + done * cg_size_of(out);
-        if (sum != finished)
-            loops->convert[sum][finished](buffer.bytes, from, length);
-        loops->distances[finished]->finish[plan->finish](finished == out ? place : buffer.bytes,
-                                                         sum == finished ? from : buffer.bytes,
-                                                         &sizes, length);
-        if (finished != out)
-            loops->convert[finished][out](place, buffer.bytes, length);
-    }
+    const bool sized = cg_needs_squares(plan);
+    const char *own = b->scratch + (i - b->top) * cg_size_of(finished);
+    const char *others = b->scratch + (j - b->left) * cg_size_of(finished);
+    const cg_point_sizes sizes = {own + plan->x.squares, own + plan->x.lengths,
+                                  others + plan->y.squares, others + plan->y.lengths,
+                                  (double)plan->call->d};
+    cg_piece before, after;
+    if (sum != finished)
+        loops->convert[sum][finished](before.bytes, sums, count);
+    loops->distances[finished]->finish[plan->finish](finished == out ? to : after.bytes,
+                                                     sum == finished ? sums : before.bytes, &sizes,
+                                                     sized ? rows : 1, sized ? cols : count);
+    if (finished != out)
+        loops->convert[finished][out](to, after.bytes, count);
 }
 
 static void finish(cg_consumer *consumer, const cg_plan *unused, ptrdiff_t i, ptrdiff_t j,
                    ptrdiff_t rows, ptrdiff_t cols, cg_matrix sums) {
     (void)unused;
     const block *b = (const block *)consumer;
-    const cg_distances *call = b->plan->call;
-    if (cols == call->n && !call->condensed && !cg_needs_squares(b->plan) &&
-        cg_is_dense(&sums, rows, cols)) {
-        finish_line(b, i, j, sums.data, rows * cols);
-        return;
-    }
-    for (ptrdiff_t row = 0; row < rows; row++) {
-        const ptrdiff_t first = call->condensed ? cg_max(i + row - j, 0) : 0;
-        if (first < cols)
-            finish_line(b, i + row, j + first,
-                        sums.data + row * sums.row_stride + first * sums.col_stride, cols - first);
-    }
+    const cg_distance_plan *plan = b->plan;
+    const cg_distances *call = plan->call;
+    const bool converts = plan->finish != CG_AS_SUMMED &&
+                          (plan->sum != plan->finished || plan->finished != call->out_type);
+    const ptrdiff_t room = converts ? CG_PIECE / (ptrdiff_t)sizeof(double) : rows * cols;
+    const bool dense = cols == call->n && !call->condensed && cg_is_dense(&sums, rows, cols);
+    const ptrdiff_t height = dense ? cg_max(cg_div(room, cols), 1) : 1;
+    for (ptrdiff_t row = 0; row < rows; row += height)
+        for (ptrdiff_t col = call->condensed ? cg_max(i + row - j, 0) : 0; col < cols; col += room)
+            finish_piece(b, i + row, j + col,
+                         sums.data + row * sums.row_stride + col * sums.col_stride,
+                         cg_min(height, rows - row), cg_min(room, cols - col));
 }
 
 /* Completes a problem that has its operands and its output, and runs it. Fixed runs make a sum
@@ -114,7 +110,7 @@ static void finish_squares(const block *b, const cg_side *side) {
             cg_row_major(b->scratch + side->at->sums, plan->sum, 0), 1, side->count);
     if (plan->finish == CG_BY_LENGTHS)
         loops->distances[plan->finished]->finish[CG_BY_ROOT](
-            b->scratch + side->at->lengths, squares, &(cg_point_sizes){0}, side->count);
+            b->scratch + side->at->lengths, squares, &(cg_point_sizes){0}, 1, side->count);
 }
 
 static cg_matrix prepare(const block *b, const cg_side *side, ptrdiff_t p, ptrdiff_t depth) {
@@ -151,9 +147,12 @@ void cg_compute_block(const cg_distance_plan *plan, ptrdiff_t index, char *scrat
         b.x.points = b.y.points = (cg_matrix){.data = (char *)&zero, .type = CG_U8};
         d = 1;
     }
-    const bool keeps_sums = plan->depth < d;
-    const cg_matrix sums = cg_row_major(keeps_sums ? scratch + plan->sums : NULL, plan->sum,
-                                        cols * cg_size_of(plan->sum));
+    const bool keeps_sums = plan->depth < d && !plan->direct;
+    char *place = plan->direct ? place_of(call, top, left)
+                  : keeps_sums ? scratch + plan->sums
+                               : NULL;
+    const cg_matrix sums =
+        cg_row_major(place, plan->sum, (plan->direct ? call->n : cols) * cg_size_of(plan->sum));
     for (ptrdiff_t first = 0; first < d; first += plan->depth) {
         if (first && cg_cancelled(call->watch))
             return;
@@ -162,7 +161,7 @@ void cg_compute_block(const cg_distance_plan *plan, ptrdiff_t index, char *scrat
                         .n = cols,
                         .k = cg_words_of_point(plan->form, depth),
                         .out = sums,
-                        .consumer = keeps_sums ? NULL : &b.consumer,
+                        .consumer = place ? NULL : &b.consumer,
                         .first_row = top,
                         .first_col = left,
                         .triangle = call->condensed && left < top + rows ? CG_UPPER : CG_WHOLE,

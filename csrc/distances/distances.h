@@ -28,7 +28,7 @@ enum { CG_MOST_BITS = 2147483584 };
 typedef struct {
     ptrdiff_t m, n, d;
     cg_matrix x; /* m by d */
-    cg_matrix y; /* d by n, as a product's b, so it may have panels */
+    cg_matrix y; /* d by n */
     cg_metric metric;
 
     /* m by n and dense, and apart from x and y. If it is `condensed`, m equals n, and row i holds

@@ -1,6 +1,9 @@
 /* Chooses the arithmetic for a metric, sizes the blocks, and divides them among threads. */
 #include "distances/plan.h"
 
+#include <math.h>
+
+#include "core/matrix.h"
 #include "kernels/kernel.h"
 #include "plan/sizes.h"
 
@@ -32,29 +35,67 @@ enum {
     NEAR_COPY_BYTES = 256 * CG_KIB, /* a side grows only while its copy would stay in L2 */
     COPY_BYTES = 2 * USUAL_SIDE * CG_REPRODUCIBLE_RUN * sizeof(double),
     WIDEST_IN_F32 = 64 * CG_KIB, /* beyond that, rounded sums would lose too many of their digits */
-    SCANNED_SIDE = 32,           /* with fewer points on either side, a scan costs what F32 saves */
-    PAIR_CYCLES = 3,             /* to finish a distance and store it */
-    THREAD_SHARES = 4,           /* a block has more to set up than a product's task has */
+    SURVEYED_SIDE = 32, /* with fewer points on either side, a survey costs what it saves */
+    NARROWED_WIDTH = 8, /* with fewer values, converting the sums costs what narrow ones save */
+    UNTRANSPOSED_WIDTH = 16, /* words, from which transposing many points for one does not pay */
+    PAIR_CYCLES = 3,         /* to finish a distance and store it */
+    THREAD_SHARES = 4,       /* a block has more to set up than a product's task has */
 };
+
+/* One point against many gives a line either way round. As rows, the many are read where they lie,
+ * but fill one lane; as columns, they fill all lanes, but have to be transposed. */
+cg_distances cg_turned_for_speed(const cg_distances *call) {
+    const cg_matrix many = call->m == 1 ? cg_transposed(call->y) : call->x;
+    const bool as_rows =
+        cg_words_of_point(METHODS[call->metric].form, call->d) >= UNTRANSPOSED_WIDTH &&
+        cg_runs_along_rows(&many, cg_max(call->m, call->n), call->d);
+    cg_distances turned = *call;
+    if (as_rows ? call->m == 1 : call->n == 1) {
+        turned.m = call->n;
+        turned.n = call->m;
+        turned.x = cg_transposed(call->y);
+        turned.y = cg_transposed(call->x);
+    }
+    return turned;
+}
 
 static bool fits_f32(cg_type type) {
     return type == CG_F32 || cg_size_of(type) <= 2;
 }
 
-/* Whether no sum is rounded in F32, which counts up to 2^24. */
-static bool is_exact_in_f32(const cg_distances *call) {
+/* A span is the length of a range of whole numbers that holds 0 and every value. */
+static double span_of_types(const cg_distances *call) {
+    static const struct {
+        int least, greatest;
+    } ranges[CG_TYPE_COUNT] = {
+        [CG_BOOL] = {0, 1},         [CG_I8] = {INT8_MIN, INT8_MAX},
+        [CG_U8] = {0, UINT8_MAX},   [CG_I16] = {INT16_MIN, INT16_MAX},
+        [CG_U16] = {0, UINT16_MAX},
+    };
     const cg_type x = call->x.type, y = call->y.type;
+    if (!ranges[x].greatest || !ranges[y].greatest)
+        return INFINITY; /* or too long to be of use */
+    return (double)(cg_max(ranges[x].greatest, ranges[y].greatest) -
+                    cg_min(ranges[x].least, ranges[y].least));
+}
+
+static double span_of_findings(uint32_t findings) {
+    const double magnitude = findings & (CG_NEGATIVE - 1);
+    return findings & CG_NEGATIVE ? 2 * magnitude : magnitude;
+}
+
+/* Whether no sum is rounded in F32, which counts up to 2^24. */
+static bool is_exact_in_f32(const cg_distances *call, double span) {
     const double d = (double)call->d;
-    if (!fits_f32(x) || !fits_f32(y) || call->metric == CG_CORRELATION)
-        return false;
-    if (call->metric == CG_HAMMING)
-        return d <= 0x1p24;
-    if (!cg_is_integer(x) || !cg_is_integer(y))
-        return false;
-    const double values = cg_size_of(x) > 1 || cg_size_of(y) > 1 ? 0x1p16 : 0x1p8;
-    const double span = x != y ? 2 * values : x == CG_BOOL ? 1 : values;
-    return call->metric == CG_CHEBYSHEV ||
-           d * span * (call->metric == CG_CITYBLOCK ? 1 : span) <= 0x1p24;
+    switch (call->metric) {
+    case CG_HAMMING:
+        return d <= 0x1p24 &&
+               (span <= 0x1p24 || (fits_f32(call->x.type) && fits_f32(call->y.type)));
+    case CG_CHEBYSHEV: return span <= 0x1p24;
+    case CG_CITYBLOCK: return d * span <= 0x1p24;
+    case CG_CORRELATION: return false;
+    default: return d * span * span <= 0x1p24;
+    }
 }
 
 static bool may_round_in_f32(const cg_distances *call) {
@@ -70,25 +111,47 @@ static bool may_leave_range(const cg_distances *call) {
            (x == CG_F32 || x == CG_BF16 || y == CG_F32 || y == CG_BF16);
 }
 
-bool cg_gains_if_moderate(const cg_distances *call) {
-    return may_round_in_f32(call) && may_leave_range(call) &&
-           cg_min(call->m, call->n) >= SCANNED_SIDE;
+cg_survey cg_useful_survey(const cg_distances *call) {
+    if (cg_min(call->m, call->n) < SURVEYED_SIDE || !call->d ||
+        METHODS[call->metric].operation == CG_UNEQUAL_BITS)
+        return CG_NO_SURVEY;
+    const bool counts = call->metric == CG_HAMMING;
+    if (!counts && may_round_in_f32(call))
+        return may_leave_range(call) ? CG_FOR_MODERATE_VALUES : CG_NO_SURVEY;
+    const double span = span_of_types(call);
+    const bool may_gain =
+        counts ? span > 1 : is_exact_in_f32(call, 1) && !is_exact_in_f32(call, span);
+    return may_gain && call->d >= NARROWED_WIDTH ? CG_FOR_WHOLE_NUMBERS : CG_NO_SURVEY;
 }
 
-static void choose_arithmetic(cg_distance_plan *plan, bool moderate) {
+static void choose_arithmetic(cg_distance_plan *plan, uint32_t findings) {
     const cg_distances *call = plan->call;
+    const cg_survey survey = findings & CG_UNFIT ? CG_NO_SURVEY : cg_useful_survey(call);
+    const double span = survey == CG_FOR_WHOLE_NUMBERS
+                            ? fmin(span_of_types(call), span_of_findings(findings))
+                            : span_of_types(call);
     plan->operation = METHODS[call->metric].operation;
     plan->form = METHODS[call->metric].form;
     plan->finish = METHODS[call->metric].finish;
-    if (call->metric == CG_HAMMING && call->x.type == CG_BOOL && call->y.type == CG_BOOL &&
-        call->d <= CG_MOST_BITS) {
-        plan->operation = CG_UNEQUAL_BITS;
-        plan->form = CG_ITS_FLAGS;
+    if (call->metric == CG_HAMMING && span <= UINT8_MAX && call->d <= CG_MOST_BITS) {
+        plan->operation = span <= 1 ? CG_UNEQUAL_BITS : CG_UNEQUAL_BYTES;
+        plan->form = span <= 1 ? CG_ITS_FLAGS : CG_ITS_BYTES;
     }
-    const bool narrow =
-        is_exact_in_f32(call) || (may_round_in_f32(call) && (moderate || !may_leave_range(call)));
-    plan->sum = plan->operation == CG_UNEQUAL_BITS ? CG_I32 : narrow ? CG_F32 : CG_F64;
-    plan->finished = plan->sum == CG_F64 ? CG_F64 : call->out_type;
+    const bool exact =
+        is_exact_in_f32(call, span) && (call->d >= NARROWED_WIDTH || call->out_type == CG_F32);
+    const bool rounded =
+        may_round_in_f32(call) && (survey == CG_FOR_MODERATE_VALUES || !may_leave_range(call));
+    const bool in_words = plan->form == CG_ITS_FLAGS || plan->form == CG_ITS_BYTES;
+    plan->sum = in_words ? CG_I32 : exact || rounded ? CG_F32 : CG_F64;
+    /* Where bits are promised, a survey may change none. */
+    plan->finished = plan->sum != CG_F64 && !call->reproducible ? call->out_type : CG_F64;
+    const bool fits_out = plan->sum == call->out_type && !call->condensed;
+    /* Within the kernel, the roots overlap with the next tile's arithmetic and with the stores. */
+    if (plan->finish == CG_BY_ROOT && fits_out && call->d <= CG_REPRODUCIBLE_RUN) {
+        plan->operation = CG_LENGTH_OF_DIFFERENCE;
+        plan->finish = CG_AS_SUMMED;
+    }
+    plan->direct = plan->finish == CG_AS_SUMMED && fits_out;
 }
 
 static ptrdiff_t copy_bytes(cg_point_form form, ptrdiff_t values) {
@@ -176,9 +239,9 @@ static cg_side_layout lay_out_side(const cg_distance_plan *plan, ptrdiff_t *used
 }
 
 cg_distance_plan cg_plan_distances(const cg_distances *call, const cg_machine *machine,
-                                   bool moderate) {
+                                   uint32_t findings) {
     cg_distance_plan plan = {.call = call, .machine = machine};
-    choose_arithmetic(&plan, moderate);
+    choose_arithmetic(&plan, findings);
     count_threads(&plan);
     size_blocks(&plan);
     ptrdiff_t used = 0;

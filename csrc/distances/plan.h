@@ -14,7 +14,7 @@ typedef enum {
     CG_ITS_VALUES,
     CG_ITS_OFFSETS, /* the values less their mean, in F64 */
     CG_ITS_FLAGS,   /* a bit for each value, which is set unless that is 0 */
-    CG_ITS_BYTES,   /* four to a word */
+    CG_ITS_BYTES,   /* the low byte of each value, four to a word */
 } cg_point_form;
 
 /* Offsets in a thread's scratch, for the block of x or of y. */
@@ -30,6 +30,7 @@ typedef struct {
     cg_point_form form;
     cg_finish finish;
     cg_type sum, finished; /* the types of the sums, and of the arithmetic that follows */
+    bool direct;           /* the sums are the distances, and the kernel writes them to out */
 
     ptrdiff_t rows, cols; /* of a block of the result */
     ptrdiff_t depth;      /* the values of a point that are copied at a time */
@@ -42,11 +43,17 @@ typedef struct {
     ptrdiff_t sums, nest; /* the sums are kept only where a copy is less than d deep */
 } cg_distance_plan;
 
-/* Whether the call would be faster if its values were known to be moderate, in the sense of
- * distance_loops.h, and by enough to find that out. */
-bool cg_gains_if_moderate(const cg_distances *call);
+/* The same call, or one with x and y exchanged that has the same result. */
+cg_distances cg_turned_for_speed(const cg_distances *call);
+
+/* A pass over the values, which may show that narrower arithmetic will do. */
+typedef enum { CG_NO_SURVEY, CG_FOR_MODERATE_VALUES, CG_FOR_WHOLE_NUMBERS } cg_survey;
+
+/* The survey that can save more time than it takes. */
+cg_survey cg_useful_survey(const cg_distances *call);
+/* `findings` are those of that survey, as in distance_loops.h, and CG_UNFIT if there was none. */
 cg_distance_plan cg_plan_distances(const cg_distances *call, const cg_machine *machine,
-                                   bool moderate);
+                                   uint32_t findings);
 
 /* The words of a kernel that so many of a point's values make. */
 CG_INLINE ptrdiff_t cg_words_of_point(cg_point_form form, ptrdiff_t values) {

@@ -51,7 +51,8 @@ static cg_matrix read_offsets(const cg_distance_plan *plan, const cg_side *side,
 static cg_matrix read_bits(const cg_distance_plan *plan, const cg_side *side, cg_matrix values,
                            ptrdiff_t depth, char *scratch) {
     const bool bytes = plan->form == CG_ITS_BYTES;
-    if (bytes && cg_are_rows_of_bytes(&values) && depth % cg_size_of(CG_I32) == 0)
+    if (bytes && cg_are_rows_of_bytes(&values) && values.type != CG_BOOL &&
+        depth % cg_size_of(CG_I32) == 0)
         return cg_transposed(cg_row_major(values.data, CG_I32, values.col_stride));
     const cg_matrix copy = copy_of(plan, side, CG_I32, scratch);
     (bytes ? cg_bytes_as_words : cg_flags_as_words)(plan->machine->isa->loops, copy.data,

@@ -49,10 +49,15 @@ static cg_matrix draw_points(uint64_t *seed, cg_type type, ptrdiff_t count, ptrd
 
 static double add_term(cg_operation operation, double sum, double x, double y) {
     switch (operation) {
+    case CG_LENGTH_OF_DIFFERENCE:
     case CG_SQUARED_DIFFERENCES: return sum + (x - y) * (x - y);
     case CG_ABSOLUTE_DIFFERENCES: return sum + fabs(x - y);
     case CG_LARGEST_DIFFERENCE: return fmax(sum, fabs(x - y));
     case CG_UNEQUAL_ELEMENTS: return sum + (x != y);
+    case CG_UNEQUAL_BYTES:
+        for (uint32_t rest = (uint32_t)x ^ (uint32_t)y; rest; rest >>= 8)
+            sum += (rest & UINT8_MAX) != 0;
+        return sum;
     default: return sum + __builtin_popcount((uint32_t)x ^ (uint32_t)y);
     }
 }
@@ -77,16 +82,21 @@ bool run_distance_kernel(uint64_t *seed, const cg_machine *machine, int index, t
     }
     const bool nan =
         needs.operation == CG_LARGEST_DIFFERENCE || needs.operation == CG_UNEQUAL_ELEMENTS;
+    const bool rooted = needs.operation == CG_LENGTH_OF_DIFFERENCE;
+    s.k = rooted ? cg_min(s.k, CG_REPRODUCIBLE_RUN) : s.k;
     cg_problem p = {.m = s.m, .n = s.n, .k = s.k, .threads = threads, .operation = needs.operation};
     p.a = draw_points(seed, kernel.sum, s.m, s.k, nan);
     p.b = cg_transposed(s.gram ? p.a : draw_points(seed, kernel.sum, s.n, s.k, nan));
     p = cg_plain_sums(&p, allocate(kernel.sum, s.m, s.n), kernel.sum);
+    p.mode = rooted ? CG_REPRODUCIBLE : CG_STANDARD, p.may_round_twice = true;
     cg_report report;
     bool right = cg_explain(&p, machine, &report) == CG_OK && report.kernel == index &&
                  cg_gemm(&p, machine) == CG_OK;
-    for (ptrdiff_t i = 0; i < s.m * s.n; i++)
-        right &=
-            at(p.out, i / s.n, i % s.n) == sum_of(p.operation, p.a, i / s.n, p.b, i % s.n, s.k);
+    for (ptrdiff_t i = 0; i < s.m * s.n; i++) {
+        const double sum = sum_of(p.operation, p.a, i / s.n, p.b, i % s.n, s.k);
+        const double root = kernel.sum == CG_F32 ? sqrtf((float)sum) : sqrt(sum);
+        right &= at(p.out, i / s.n, i % s.n) == (rooted ? root : sum);
+    }
     free(p.a.data), free(s.gram ? NULL : p.b.data), free(p.out.data);
     return right;
 }

@@ -179,6 +179,56 @@ def test_sums_of_integers_are_exact_on_both_sides_of_what_float32_holds(metric):
             assert found == directly(x, y, metric), (types, d)
 
 
+@pytest.mark.parametrize("metric", [*SCIPYS[:5], "hamming"])
+def test_whole_numbers_in_wide_types_give_the_same_bits_as_one_point_at_a_time(isa, metric):
+    """Only a call with many points looks at their values, to find a narrower arithmetic."""
+    ranges = (
+        (0, 1),
+        (-1, 0),
+        (0, 255),
+        (-127, 127),
+        (-128, 128),
+        (0, 256),
+        (0, 4000),
+        (0, 2**24 + 1),
+    )
+    types = itertools.cycle(["float64", "int64", "float32"])
+    for (low, high), dtype in zip(ranges, types, strict=False):
+        x = (
+            np.random.default_rng(high)
+            .choice([low, low + 1, high - 1, high], (33, 12))
+            .astype(dtype)
+        )
+        alone = np.concatenate([cdist(x[i : i + 1], x, metric) for i in range(len(x))])
+        data.assert_same_bits(check(cachegemm, x, x, metric, (low, high)), alone)
+
+
+@pytest.mark.parametrize("odd", [0.5, -1, 256, 2**24, 2**32, 2**52 + 1, 1e-300, np.nan, np.inf])
+def test_one_odd_value_among_whole_numbers_is_noticed(odd):
+    for (side, row, column), layout in itertools.product(
+        [(0, 0, 0), (0, 299, 8), (1, 299, 8)], "CF"
+    ):
+        sets = [laid_out(data.small((300, 9), "bool", i).astype(float), layout) for i in range(2)]
+        sets[side][row, column] = odd
+        for metric in "hamming", "cityblock":
+            check(cachegemm, *sets, metric, (side, row, layout))
+
+
+def test_hamming_is_the_rounded_quotient_for_every_count(isa):
+    for d in *range(1, 70), 255, 1021, 1100:
+        x = np.tril(np.full((d + 1, d), 7, "uint8"), -1)
+        for dtype in RESULTS:
+            expected = np.arange(d + 1, dtype=dtype) / np.dtype(dtype).type(d)
+            data.assert_same_bits(cdist(x[:1], x, "hamming", dtype=dtype)[0], expected)
+
+
+def test_a_bool_is_true_whatever_its_byte():
+    x = np.array([[0, 1, 2, 255] * 2], "uint8")
+    assert (
+        cdist(x.view(bool), x.clip(0, 1), "hamming") == cdist(x.view(bool), x > 0, "hamming") == 0
+    )
+
+
 def test_a_count_goes_beyond_what_float32_holds():
     x, y = (np.broadcast_to(np.int8(value), (1, 2**24 + 3)) for value in (0, 1))
     assert cdist(x, y, "hamming") == cdist(x, y, "jaccard") == 1

@@ -19,6 +19,14 @@ CG_INLINE doubles larger_doubles(doubles x, doubles known) {
     return (doubles)vmaxnmq_f64((float64x2_t)x, (float64x2_t)known);
 }
 
+CG_INLINE floats root_floats(floats x) {
+    return (floats)vsqrtq_f32((float32x4_t)x);
+}
+
+CG_INLINE doubles root_doubles(doubles x) {
+    return (doubles)vsqrtq_f64((float64x2_t)x);
+}
+
 CG_INLINE ints count_bits_in_bytes(ints x) {
     return (ints)vcntq_u8((uint8x16_t)x);
 }

@@ -27,8 +27,10 @@ FROM_INTEGER(u32, any_u32, x)
 FROM_INTEGER(i64, any_i64, x)
 FROM_INTEGER(u64, any_u64, x)
 
-/* A float becomes an integer only as a bias, whose values are whole and fit in int64. */
+/* A float becomes an integer only if it is whole: as a bias that fits in int64, or as the low byte
+ * of a value that fits in int32. */
 #define FROM_FLOAT(name, type, value)                                                              \
+    CONVERTER(name##_to_i8, any_u8, type, (int32_t)(value))                                        \
     CONVERTER(name##_to_i32, any_u32, type, (int64_t)(value))                                      \
     CONVERTER(name##_to_i64, any_u64, type, (int64_t)(value))                                      \
     CONVERTER(name##_to_f32, any_f32, type, value)                                                 \
@@ -74,9 +76,11 @@ static void narrow_f16(void *restrict to, const void *restrict from, ptrdiff_t c
 #define narrow_f16 f32_to_f16
 #endif
 
-#define TO_WIDE(name) [CG_I32] = name##_to_i32, [CG_I64] = name##_to_i64, [CG_F64] = name##_to_f64
+#define TO_WIDE(name)                                                                              \
+    [CG_I8] = name##_to_i8, [CG_I32] = name##_to_i32, [CG_I64] = name##_to_i64,                    \
+    [CG_F64] = name##_to_f64
 #define TO_FLOAT(name) TO_WIDE(name), [CG_F32] = name##_to_f32
-#define TO_ALL(name) TO_FLOAT(name), [CG_I8] = name##_to_i8, [CG_I16] = name##_to_i16
+#define TO_ALL(name) TO_FLOAT(name), [CG_I16] = name##_to_i16
 #define CONVERTERS                                                                                 \
     {                                                                                              \
         [CG_BOOL] = {TO_ALL(flag)},                                                                \

@@ -4,22 +4,44 @@
 
 #define REAL f32
 #define ROOT __builtin_sqrtf
+#define FMA __builtin_fmaf
 #include "finish.inc"
 
 #define REAL f64
 #define ROOT __builtin_sqrt
+#define FMA __builtin_fma
 #include "finish.inc"
 
 /* From 2^-40 to 2^50. Such values differ by 2^-63 at least, whose square is a normal float; and
  * 2^24 squares of the largest differences still have a finite sum. */
-static bool are_moderate(const void *values, ptrdiff_t count) {
+static uint32_t survey_f32(const void *values, ptrdiff_t count) {
     enum { FRACTION_BITS = 23, LEAST = (127 - 40) << FRACTION_BITS, SPAN = 90 << FRACTION_BITS };
     uint32_t extreme = 0;
     for (ptrdiff_t i = 0; i < count; i++) {
         const uint32_t magnitude = ((const any_u32 *)values)[i] & INT32_MAX;
         extreme |= magnitude - LEAST > SPAN ? magnitude : 0;
     }
-    return !extreme;
+    return extreme ? CG_UNFIT : 0;
+}
+
+/* Adding 2^52 rounds a magnitude to a whole number, and leaves that in the fraction. */
+static uint32_t survey_f64(const void *values, ptrdiff_t count) {
+    const doubles shift = (doubles){0} + 0x1p52;
+    longs magnitudes = {0}, negative = {0};
+    for (ptrdiff_t at = 0, bytes = count * (ptrdiff_t)sizeof(double); at < bytes;
+         at += VECTOR_BYTES) {
+        const char *from = (const char *)values + at;
+        const doubles x = bytes - at >= VECTOR_BYTES ? (doubles) * (const any_ints *)from
+                                                     : (doubles)load_part(from, bytes - at);
+        const doubles magnitude = (doubles)((longs)x & INT64_MAX), shifted = magnitude + shift;
+        magnitudes |= ((longs)shifted ^ (longs)shift) | (longs)(shifted - shift != magnitude);
+        negative |= (longs)(x < 0);
+    }
+    uint32_t findings = 0;
+    EACH (lane, (int)(VECTOR_BYTES / sizeof(double)))
+        findings |= (magnitudes[lane] < CG_NEGATIVE ? (uint32_t)magnitudes[lane] : CG_UNFIT) |
+                    (negative[lane] ? CG_NEGATIVE : 0);
+    return findings;
 }
 
 /* The number of chains is the same for all instruction sets, and so are the bits. */
@@ -58,11 +80,11 @@ static void subtract_centres(char *rows, ptrdiff_t stride, const double *centres
 }
 
 #define FINISHES(real)                                                                             \
-    .finish = {[CG_BY_ROOT] = by_root_##real,                                                      \
-               [CG_BY_WIDTH] = by_width_##real,                                                    \
-               [CG_BY_LENGTHS] = by_lengths_##real,                                                \
-               [CG_BY_UNION] = by_union_##real}
+    .survey = survey_##real, .finish = {[CG_BY_ROOT] = by_root_##real,                             \
+                                        [CG_BY_WIDTH] = by_width_##real,                           \
+                                        [CG_BY_LENGTHS] = by_lengths_##real,                       \
+                                        [CG_BY_UNION] = by_union_##real}
 
-static const cg_distance_loops distances_f32 = {FINISHES(f32), .are_moderate = are_moderate};
+static const cg_distance_loops distances_f32 = {FINISHES(f32)};
 static const cg_distance_loops distances_f64 = {FINISHES(f64), .add_offsets = add_offsets,
                                                 .subtract_centres = subtract_centres};

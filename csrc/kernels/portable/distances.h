@@ -23,6 +23,15 @@ CG_INLINE ints larger_signed(ints x, ints y) {
     return x ^ y ^ smaller_signed(x, y);
 }
 
+CG_INLINE floats root_floats(floats x) {
+    return (floats){__builtin_sqrtf(x[0]), __builtin_sqrtf(x[1]), __builtin_sqrtf(x[2]),
+                    __builtin_sqrtf(x[3])};
+}
+
+CG_INLINE doubles root_doubles(doubles x) {
+    return (doubles){__builtin_sqrt(x[0]), __builtin_sqrt(x[1])};
+}
+
 CG_INLINE ints count_bits_in_bytes(ints x) {
     const ints pairs = x - (x >> 1 & 0x55555555);
     const ints quads = (pairs & 0x33333333) + (pairs >> 2 & 0x33333333);

@@ -57,6 +57,8 @@ CG_INLINE doubles counted_doubles(doubles count) {
 #define DIFFERENCES(vec, lane, type, bits)                                                         \
     DIFFERENCE(lane##squares, CG_SQUARED_DIFFERENCES, vec, lane, type,                             \
                fma_##vec(a - b, a - b, sum), sum, fma_##vec(alpha, sum, total))                    \
+    DIFFERENCE(lane##length, CG_LENGTH_OF_DIFFERENCE, vec, lane, type,                             \
+               fma_##vec(a - b, a - b, sum), root_##vec(sum), fma_##vec(alpha, sum, total))        \
     DIFFERENCE(lane##absolute, CG_ABSOLUTE_DIFFERENCES, vec, lane, type,                           \
                ADD_MAGNITUDE(vec, lane, apart_##vec(a, b), sum), sum,                              \
                fma_##vec(alpha, sum, total))                                                       \
@@ -69,9 +71,13 @@ CG_INLINE doubles counted_doubles(doubles count) {
 DIFFERENCES(floats, f32, CG_F32, ints)
 DIFFERENCES(doubles, f64, CG_F64, longs)
 
-/* Each byte counts for itself, and would overflow after 31 steps. */
+/* In these two each byte counts for itself, so it overflows after 255 or 31 steps. */
+typedef uint8_t lane_bytes __attribute__((vector_size(VECTOR_BYTES)));
+DIFFERENCE(bytesunequal, CG_UNEQUAL_BYTES, ints, u32, CG_I32,
+           (ints)((lane_bytes)sum - (lane_bytes)((lane_bytes)a != (lane_bytes)b)),
+           add_bytes_in_lanes(sum), WRAPPING_FOLD(alpha, sum, total))
 DIFFERENCE(bitsunequal, CG_UNEQUAL_BITS, ints, u32, CG_I32, sum + count_bits_in_bytes(a ^ b),
            add_bytes_in_lanes(sum), WRAPPING_FOLD(alpha, sum, total))
-enum { MOST_COUNTED_WORDS = 31 };
+#define MOST_COUNTED_WORDS (UINT8_MAX / ((cg_operation)X(operation) == CG_UNEQUAL_BITS ? 8 : 1))
 
 #endif

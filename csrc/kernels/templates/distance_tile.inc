@@ -11,7 +11,7 @@ CG_INLINE void K(run)(cg_tiles *t) {
     (t->rows == ROWS ? K(by_rows) : K(by_height)[t->rows - 1])(t);
 }
 
-/* Bits are counted in pieces of k that their bytes can hold. */
+/* Bits and bytes are counted in pieces of k that the counters can hold. */
 static void K(tiles)(cg_tiles *t) {
     enum { PIECE = MOST_COUNTED_WORDS / UNROLL * UNROLL };
     if (!INTEGERS || t->k <= MOST_COUNTED_WORDS) {

@@ -16,6 +16,14 @@
 #define SHAPE SHORT_STEP
 #include "distance_tile.inc"
 
+#define ARITHMETIC f32length
+#define SHAPE SHORT_STEP
+#include "distance_tile.inc"
+
+#define ARITHMETIC f64length
+#define SHAPE SHORT_STEP
+#include "distance_tile.inc"
+
 #define ARITHMETIC f32absolute
 #define SHAPE LONG_STEP
 #include "distance_tile.inc"
@@ -41,12 +49,17 @@
 #include "distance_tile.inc"
 
 #ifndef REPRODUCIBLE_ONLY
+#define ARITHMETIC bytesunequal
+#define SHAPE LONG_STEP
+#include "distance_tile.inc"
+
 #define ARITHMETIC bitsunequal
 #define SHAPE LONG_STEP
 #include "distance_tile.inc"
 #endif
 
 #define FLOAT_DISTANCE_KERNELS                                                                     \
-    &f64squares_kernel, &f32squares_kernel, &f64absolute_kernel, &f32absolute_kernel,              \
-        &f64largest_kernel, &f32largest_kernel, &f64unequal_kernel, &f32unequal_kernel
-#define DISTANCE_KERNELS FLOAT_DISTANCE_KERNELS, &bitsunequal_kernel
+    &f64squares_kernel, &f32squares_kernel, &f64length_kernel, &f32length_kernel,                  \
+        &f64absolute_kernel, &f32absolute_kernel, &f64largest_kernel, &f32largest_kernel,          \
+        &f64unequal_kernel, &f32unequal_kernel
+#define DISTANCE_KERNELS FLOAT_DISTANCE_KERNELS, &bitsunequal_kernel, &bytesunequal_kernel

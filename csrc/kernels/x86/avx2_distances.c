@@ -7,6 +7,14 @@
 
 #define SPARES_ADDERS
 
+CG_INLINE floats root_floats(floats x) {
+    return _mm256_sqrt_ps(x);
+}
+
+CG_INLINE doubles root_doubles(doubles x) {
+    return _mm256_sqrt_pd(x);
+}
+
 /* Replaces each byte by the number of its set bits, which is looked up for each half. */
 CG_INLINE ints count_bits_in_bytes(ints x) {
     const __m256i counts = _mm256_setr_epi64x(0x0302020102010100, 0x0403030203020201,

@@ -7,6 +7,14 @@
 
 #define SPARES_ADDERS
 
+CG_INLINE floats root_floats(floats x) {
+    return (floats)_mm512_sqrt_ps((__m512)x);
+}
+
+CG_INLINE doubles root_doubles(doubles x) {
+    return (doubles)_mm512_sqrt_pd((__m512d)x);
+}
+
 CG_INLINE ints count_bits_in_bytes(ints x) {
     const __m512i counts =
         _mm512_broadcast_i32x4(_mm_set_epi64x(0x0403030203020201, 0x0302020102010100));

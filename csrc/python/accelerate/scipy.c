@@ -7,9 +7,18 @@
 /* What a hook knows, in the order of its tuple. */
 enum { ORIGINAL, METRIC, NAME, SERVES };
 
-/* What scipy takes over a pair beside its terms, and the least time from which the kernels make up
- * for their planning; both in terms. */
-enum { PAIR_TERMS = 6, LEAST_TERMS = 4096 };
+/* Where the kernels are clearly faster, as measured on a Zen 3 against scipy 1.17. Work is counted
+ * in terms, of which scipy adds one in a cycle. */
+enum {
+    PAIR_TERMS = 6,     /* what scipy spends on a pair beside those */
+    ROW_TERMS = 40,     /* and on a point of x, except for cosines */
+    LEAST_TERMS = 4096, /* which make up for planning a product; cosines plan three */
+    FEWEST_PAIRS = 32,  /* fewer leave most lanes of a tile empty */
+    /* With one point against many in the caches, both wait for their loads alike. */
+    UNCACHED_VALUES = 512 * CG_KIB,
+    WIDE_POINT = 16,
+    CENTRED_VALUES = 4096, /* we centre so many while scipy is still in the Python that does it */
+};
 
 /* Whether scipy passes no keyword but `out`, and weights that are None. */
 static bool read_keywords(PyObject *keywords, PyObject **out) {
@@ -23,17 +32,30 @@ static bool read_keywords(PyObject *keywords, PyObject **out) {
     return true;
 }
 
+/* x and y are matrices. */
 static bool gains(const cg_distance_call *call) {
-    if (call->metric == CG_COSINE || call->metric == CG_CORRELATION)
-        return true; /* scipy prepares these in Python */
     const npy_intp *shape = PyArray_DIMS((PyArrayObject *)call->x);
-    const double others =
-        call->y ? (double)PyArray_DIM((PyArrayObject *)call->y, 0) : (double)(shape[0] - 1) / 2;
-    return (double)shape[0] * others * (double)(shape[1] + PAIR_TERMS) >= LEAST_TERMS;
+    const double m = (double)shape[0], d = (double)shape[1];
+    const double n = call->y ? (double)PyArray_DIM((PyArrayObject *)call->y, 0) : (m - 1) / 2;
+    const bool cosine = call->metric == CG_COSINE;
+    if (call->metric == CG_CORRELATION)
+        return m * n >= FEWEST_PAIRS || (m + n) * d < CENTRED_VALUES;
+    if (m * n * (d + PAIR_TERMS) + (cosine ? 0 : m * ROW_TERMS) < LEAST_TERMS * (1 + cosine))
+        return false;
+    if (call->metric == CG_JACCARD) /* in which a term takes scipy three times as long */
+        return m > 1 || d > 2;
+    if (m == 1 || (n == 1 && cosine))
+        return m * n * d >= UNCACHED_VALUES && m * n >= FEWEST_PAIRS &&
+               (d >= WIDE_POINT || cg_threads_for_numpy() > 1);
+    return m * n >= FEWEST_PAIRS;
+}
+
+static bool is_matrix(PyObject *value) {
+    return PyArray_CheckExact(value) && PyArray_NDIM((PyArrayObject *)value) == 2;
 }
 
 static PyObject *run_hook(PyObject *known, PyObject *arguments, PyObject *keywords) {
-    PyObject *original = PyTuple_GetItem(known, ORIGINAL), *name = PyTuple_GetItem(known, NAME);
+    PyObject *original = PyTuple_GetItem(known, ORIGINAL);
     const Py_ssize_t count = PyTuple_Size(arguments);
     if (!cg_accelerating.active || count < 1 || count > 2)
         return PyObject_Call(original, arguments, keywords);
@@ -43,6 +65,9 @@ static PyObject *run_hook(PyObject *known, PyObject *arguments, PyObject *keywor
                              .out = Py_None,
                              .metric = (cg_metric)PyLong_AsLong(PyTuple_GetItem(known, METRIC)),
                              .mode = cg_accelerating.mode};
+    if (cg_accelerating.screens && is_matrix(arrays[0]) && is_matrix(arrays[1]) && !gains(&call))
+        return PyObject_Call(original, arguments, keywords);
+    PyObject *name = PyTuple_GetItem(known, NAME);
     cg_verdict verdict = CG_LEFT_UNSERVED;
     if (PyTuple_GetItem(known, SERVES) == Py_True && read_keywords(keywords, &call.out) &&
         cg_is_plain_distance_call(&call))
