@@ -7,7 +7,7 @@
 
 #include <structmember.h>
 
-#include "runtime/openmp.h"
+#include "python/torch/team.h"
 
 /* Part of the stable ABI from Python 3.12 on, and the same in 3.11. */
 #define HAVE_VECTORCALL (1UL << 11)
@@ -168,15 +168,15 @@ PyObject *cg_new_front(PyObject *module, PyObject *arguments) {
     static PyObject *type;
     PyObject *function;
     int like_numpy, is_dot;
-    unsigned long long openmp = 0;
-    if (!PyArg_ParseTuple(arguments, "Opp|K", &function, &like_numpy, &is_dot, &openmp))
+    unsigned long long in_torch = 0; /* a function of torch's, if its threads are to serve */
+    if (!PyArg_ParseTuple(arguments, "Opp|K", &function, &like_numpy, &is_dot, &in_torch))
         return NULL;
     type = type ? type : new_front_type();
     front *f = type ? (front *)PyType_GenericAlloc((PyTypeObject *)type, 0) : NULL;
     if (!f)
         return NULL;
-    f->call = openmp ? call_in_openmp : call;
-    f->openmp = (cg_openmp *)openmp;
+    f->openmp = in_torch ? cg_openmp_of((const void *)in_torch) : NULL;
+    f->call = f->openmp ? call_in_openmp : call;
     f->function = Py_NewRef(function);
     f->like_numpy = like_numpy;
     f->is_dot = is_dot;

@@ -12,7 +12,6 @@ from cachegemm._backends import cpu
 
 pytestmark = pytest.mark.slow
 
-CHECKS = Path(__file__).with_name("torch_checks.py")
 RUN = [sys.executable, "-m", "cachegemm", "run"]
 IS_SERVED = """
 from cachegemm._backends import cpu
@@ -31,8 +30,10 @@ def _needs_torch(require):
 
 
 @on_x86_linux
-def test_the_checks():
-    run([sys.executable, "-m", "pytest", "-q", "-x", CHECKS], cwd=TESTS.parent, time_limit=900)
+@pytest.mark.parametrize("name", ["torch_checks.py", "pretrained_checks.py"])
+def test_the_checks(name):
+    file = Path(__file__).with_name(name)
+    run([sys.executable, "-m", "pytest", "-q", "-x", file], cwd=TESTS.parent, time_limit=900)
 
 
 @on_x86_linux

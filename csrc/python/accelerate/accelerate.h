@@ -45,6 +45,11 @@ PyObject *cg_hook_torch(PyObject *module, PyObject *arguments);
  * place. One that does not serve only counts its calls, and passes them on. */
 PyObject *cg_new_scipy_hook(PyObject *module, PyObject *arguments);
 
+/* torch/cublas.c. find_cublas(multiply, caller, three getters) takes a Python function and
+ * addresses, and tells whether the caller's library can be reached. hook_cublas(on) switches. */
+PyObject *cg_find_cublas(PyObject *module, PyObject *arguments);
+PyObject *cg_hook_cublas(PyObject *module, PyObject *on);
+
 /* dots.c and einsum.c: each hook, with the place where it looks for the function it replaced. */
 typedef PyObject *(*cg_fast_call)(PyObject *, PyObject *const *, Py_ssize_t, PyObject *);
 typedef struct {

@@ -1,4 +1,5 @@
-/* The functions that stand in for those which torch calls, and the switch that puts them there. */
+/* The functions that stand in for those which torch calls on the CPU, and the switch that puts them
+ * there. */
 #include "python/torch/torch.h"
 
 #include "python/torch/team.h"
@@ -8,28 +9,9 @@ enum {
     SGEMM, DGEMM, CGEMM, ZGEMM, SGEMV, DGEMV, SBATCH, DBATCH, CBATCH, ZBATCH, BF16_TO_F32, F16_TO_F32,
     LOOP, HOOKS
 };
-enum { BY_NAME = LOOP }; /* those before it are found by their names */
-static const char *const names[BY_NAME] = {
-    "sgemm_", "dgemm_", "cgemm_", "zgemm_", "sgemv_", "dgemv_",
-    "cblas_sgemm_batch", "cblas_dgemm_batch", "cblas_cgemm_batch", "cblas_zgemm_batch",
-    "cblas_gemm_bf16bf16f32", "cblas_gemm_f16f16f32"};
 // clang-format on
-
-static void *originals[HOOKS];
-
-/* Lets the kernels try a call, which is only read if it may gain, and else runs `original_call`. */
-#define SERVE(work, original_call, ...)                                                            \
-    do {                                                                                           \
-        if (!cg_may_gain(work)) {                                                                  \
-            original_call;                                                                         \
-            break;                                                                                 \
-        }                                                                                          \
-        const cg_torch_call call = {__VA_ARGS__};                                                  \
-        const cg_torch_outcome outcome = cg_try_for_torch(&call);                                  \
-        if (outcome.verdict != CG_TAKEN)                                                           \
-            original_call;                                                                         \
-        cg_note_torch(&call, outcome);                                                             \
-    } while (0)
+enum { BY_NAME = LOOP }; /* those before it are found by their names */
+static cg_hook hooks[HOOKS];
 
 enum { CBLAS_BY_COLUMNS = 102, CBLAS_PLAIN = 111 };
 
@@ -46,9 +28,10 @@ static cg_operand_form form_of(char letter) {
 #define GEMM_ARGUMENTS form_a, form_b, m, n, k, alpha, a, lda, b, ldb, beta, c, ldc
 
 CG_INLINE void gemm(int hook, cg_type type, GEMM_PARAMETERS) {
-    SERVE((double)*m * *n * *k, ((void (*)(GEMM_PARAMETERS))originals[hook])(GEMM_ARGUMENTS),
-          "torch.mm", type, type, true, 1, *m, *n, *k, {a, form_of(*form_a), *lda, 0},
-          {b, form_of(*form_b), *ldb, 0}, {c, CG_PLAIN_OPERAND, *ldc, 0}, alpha, beta);
+    CG_SERVE(
+        (double)*m * *n * *k, ((void (*)(GEMM_PARAMETERS))hooks[hook].original)(GEMM_ARGUMENTS),
+        "torch.mm", type, type, CG_BY_BLAS, 1, *m, *n, *k, {a, form_of(*form_a), *lda, 0},
+        {b, form_of(*form_b), *ldb, 0}, {c, CG_PLAIN_OPERAND, *ldc, 0}, alpha, beta, .bias = NULL);
 }
 
 #define GEMV_PARAMETERS                                                                            \
@@ -60,10 +43,11 @@ CG_INLINE void gemm(int hook, cg_type type, GEMM_PARAMETERS) {
 /* As y' = x' op(a)', in which the vectors are rows, and their steps the distances of columns. */
 CG_INLINE void gemv(int hook, cg_type type, GEMV_PARAMETERS) {
     const bool plain = form_of(*form) == CG_PLAIN_OPERAND, forward = *step_x > 0 && *step_y > 0;
-    SERVE((double)*m * *n, ((void (*)(GEMV_PARAMETERS))originals[hook])(GEMV_ARGUMENTS), "torch.mv",
-          forward ? type : CG_TYPE_COUNT, type, true, 1, 1, plain ? *m : *n, plain ? *n : *m,
-          {x, CG_PLAIN_OPERAND, *step_x, 0}, {a, plain ? CG_TRANSPOSED : CG_PLAIN_OPERAND, *lda, 0},
-          {y, CG_PLAIN_OPERAND, *step_y, 0}, alpha, beta);
+    CG_SERVE((double)*m * *n, ((void (*)(GEMV_PARAMETERS))hooks[hook].original)(GEMV_ARGUMENTS),
+             "torch.mv", forward ? type : CG_TYPE_COUNT, type, CG_BY_BLAS, 1, 1, plain ? *m : *n,
+             plain ? *n : *m, {x, CG_PLAIN_OPERAND, *step_x, 0},
+             {a, plain ? CG_TRANSPOSED : CG_PLAIN_OPERAND, *lda, 0},
+             {y, CG_PLAIN_OPERAND, *step_y, 0}, alpha, beta, .bias = NULL);
 }
 
 #define BATCH_PARAMETERS                                                                           \
@@ -90,16 +74,16 @@ static cg_torch_matrix listed(const char *const *list, int count, cg_type type, 
 CG_INLINE void batch(int hook, cg_type type, BATCH_PARAMETERS) {
     const int count = groups == 1 && layout == CBLAS_BY_COLUMNS ? *members : 0;
     if (count < 1) {
-        ((void (*)(BATCH_PARAMETERS))originals[hook])(BATCH_ARGUMENTS);
+        ((void (*)(BATCH_PARAMETERS))hooks[hook].original)(BATCH_ARGUMENTS);
         return;
     }
-    SERVE((double)count * *m * *n * *k,
-          ((void (*)(BATCH_PARAMETERS))originals[hook])(BATCH_ARGUMENTS), "torch.bmm",
-          lie_evenly(a, count) && lie_evenly(b, count) && lie_evenly(c, count) ? type
-                                                                               : CG_TYPE_COUNT,
-          type, true, count, *m, *n, *k, listed(a, count, type, *form_a, *lda),
-          listed(b, count, type, *form_b, *ldb), listed(c, count, type, CBLAS_PLAIN, *ldc), alpha,
-          beta);
+    CG_SERVE((double)count * *m * *n * *k,
+             ((void (*)(BATCH_PARAMETERS))hooks[hook].original)(BATCH_ARGUMENTS), "torch.bmm",
+             lie_evenly(a, count) && lie_evenly(b, count) && lie_evenly(c, count) ? type
+                                                                                  : CG_TYPE_COUNT,
+             type, CG_BY_BLAS, count, *m, *n, *k, listed(a, count, type, *form_a, *lda),
+             listed(b, count, type, *form_b, *ldb), listed(c, count, type, CBLAS_PLAIN, *ldc),
+             alpha, beta, .bias = NULL);
 }
 
 /* MKL's products of a half type with a float32 result, which attention uses. */
@@ -109,11 +93,12 @@ CG_INLINE void batch(int hook, cg_type type, BATCH_PARAMETERS) {
 #define WIDENING_ARGUMENTS layout, form_a, form_b, m, n, k, alpha, a, lda, b, ldb, beta, c, ldc
 
 CG_INLINE void widening(int hook, cg_type type, WIDENING_PARAMETERS) {
-    SERVE((double)m * n * k, ((void (*)(WIDENING_PARAMETERS))originals[hook])(WIDENING_ARGUMENTS),
-          "torch.mm", layout == CBLAS_BY_COLUMNS ? type : CG_TYPE_COUNT, CG_F32, true, 1, m, n, k,
-          {a, (cg_operand_form)(form_a - CBLAS_PLAIN), lda, 0},
-          {b, (cg_operand_form)(form_b - CBLAS_PLAIN), ldb, 0}, {c, CG_PLAIN_OPERAND, ldc, 0},
-          &alpha, &beta);
+    CG_SERVE((double)m * n * k,
+             ((void (*)(WIDENING_PARAMETERS))hooks[hook].original)(WIDENING_ARGUMENTS), "torch.mm",
+             layout == CBLAS_BY_COLUMNS ? type : CG_TYPE_COUNT, CG_F32, CG_BY_BLAS, 1, m, n, k,
+             {a, (cg_operand_form)(form_a - CBLAS_PLAIN), lda, 0},
+             {b, (cg_operand_form)(form_b - CBLAS_PLAIN), ldb, 0}, {c, CG_PLAIN_OPERAND, ldc, 0},
+             &alpha, &beta, .bias = NULL);
 }
 
 /* A c10::Scalar. The trial of the hook checks that it still looks like this. */
@@ -153,56 +138,50 @@ static cg_scalar factor(const scalar *x, cg_type type) {
 static void loop(LOOP_PARAMETERS) {
     const cg_type type = loop_type(code, alpha, beta);
     const cg_scalar factors[] = {factor(alpha, type), factor(beta, type)};
-    SERVE((double)m * (double)n * (double)k,
-          ((void (*)(LOOP_PARAMETERS))originals[LOOP])(LOOP_ARGUMENTS), "torch.mm", type, type,
-          false, 1, m, n, k, {a, form_a, lda, 0}, {b, form_b, ldb, 0},
-          {c, CG_PLAIN_OPERAND, ldc, 0}, &factors[0], &factors[1]);
+    CG_SERVE((double)m * (double)n * (double)k,
+             ((void (*)(LOOP_PARAMETERS))hooks[LOOP].original)(LOOP_ARGUMENTS), "torch.mm", type,
+             type, CG_BY_LOOP, 1, m, n, k, {a, form_a, lda, 0}, {b, form_b, ldb, 0},
+             {c, CG_PLAIN_OPERAND, ldc, 0}, &factors[0], &factors[1], .bias = NULL);
 }
 
 // clang-format off
 #define FOR_EACH_HOOK(X) \
-    X(SGEMM, gemm, GEMM, F32) X(DGEMM, gemm, GEMM, F64) X(CGEMM, gemm, GEMM, C64) \
-    X(ZGEMM, gemm, GEMM, C128) X(SGEMV, gemv, GEMV, F32) X(DGEMV, gemv, GEMV, F64) \
-    X(SBATCH, batch, BATCH, F32) X(DBATCH, batch, BATCH, F64) X(CBATCH, batch, BATCH, C64) \
-    X(ZBATCH, batch, BATCH, C128) X(BF16_TO_F32, widening, WIDENING, BF16) \
-    X(F16_TO_F32, widening, WIDENING, F16)
-#define DEFINE_HOOK(hook, function, kind, type) \
-    static void hook_##hook(kind##_PARAMETERS) { function(hook, CG_##type, kind##_ARGUMENTS); }
-#define LIST_HOOK(hook, function, kind, type) [hook] = (void *)hook_##hook,
+    X(SGEMM, sgemm_, gemm, GEMM, F32) X(DGEMM, dgemm_, gemm, GEMM, F64) \
+    X(CGEMM, cgemm_, gemm, GEMM, C64) X(ZGEMM, zgemm_, gemm, GEMM, C128) \
+    X(SGEMV, sgemv_, gemv, GEMV, F32) X(DGEMV, dgemv_, gemv, GEMV, F64) \
+    X(SBATCH, cblas_sgemm_batch, batch, BATCH, F32) X(DBATCH, cblas_dgemm_batch, batch, BATCH, F64) \
+    X(CBATCH, cblas_cgemm_batch, batch, BATCH, C64) X(ZBATCH, cblas_zgemm_batch, batch, BATCH, C128) \
+    X(BF16_TO_F32, cblas_gemm_bf16bf16f32, widening, WIDENING, BF16) \
+    X(F16_TO_F32, cblas_gemm_f16f16f32, widening, WIDENING, F16)
+#define DEFINE_HOOK(hook, symbol, body, kind, type) \
+    static void hook_##hook(kind##_PARAMETERS) { body(hook, CG_##type, kind##_ARGUMENTS); }
+#define LIST_HOOK(hook, symbol, body, kind, type) \
+    [hook] = {.name = #symbol, .function = (void *)hook_##hook},
 FOR_EACH_HOOK(DEFINE_HOOK)
-static void *const hooks[HOOKS] = {[LOOP] = (void *)loop, FOR_EACH_HOOK(LIST_HOOK)};
+static cg_hook hooks[HOOKS] = {[LOOP] = {.function = (void *)loop}, FOR_EACH_HOOK(LIST_HOOK)};
 // clang-format on
-
-static void **slots[HOOKS];
 
 PyObject *cg_find_torch(PyObject *module, PyObject *arguments) {
     (void)module;
     unsigned long long threads, in_region, own_loop;
     if (!PyArg_ParseTuple(arguments, "KKK", &threads, &in_region, &own_loop))
         return NULL;
-    cg_torch = (cg_torch_setting){(int (*)(void))threads, (bool (*)(void))in_region,
-                                  cg_openmp_of((const void *)threads), cg_identify_cpu(), false};
-    cg_find_slots((const void *)threads, BY_NAME, names, slots);
-    slots[LOOP] = (void **)own_loop;
-    return PyBool_FromLong(slots[SGEMM] && slots[DGEMM]);
+    cg_torch.threads = (int (*)(void))threads;
+    cg_torch.in_parallel_region = (bool (*)(void))in_region;
+    cg_torch.parallel = cg_openmp_of((const void *)threads);
+    cg_torch.cpu = cg_identify_cpu();
+    cg_find_slots((const void *)threads, BY_NAME, hooks);
+    hooks[LOOP].slot = (void **)own_loop;
+    return PyBool_FromLong(hooks[SGEMM].slot && hooks[DGEMM].slot);
 }
 
-/* Where another's hook has come on top, ours stays under it and passes every call on. */
 PyObject *cg_hook_torch(PyObject *module, PyObject *arguments) {
     (void)module;
-    static bool hooked[HOOKS];
     int blas, loops, on_trial = false;
     if (!PyArg_ParseTuple(arguments, "pp|p", &blas, &loops, &on_trial))
         return NULL;
     cg_torch.on_trial = on_trial;
-    for (int i = 0; i < HOOKS; i++) {
-        const bool on = i < BY_NAME ? blas : loops;
-        if (!slots[i] || !*slots[i] || on == hooked[i] || (!on && *slots[i] != hooks[i]))
-            continue;
-        if (on)
-            originals[i] = *slots[i];
-        __atomic_store_n(slots[i], on ? hooks[i] : originals[i], __ATOMIC_RELEASE);
-        hooked[i] = on;
-    }
-    return PyBool_FromLong(hooked[LOOP]);
+    cg_switch_hooks(BY_NAME, hooks, blas);
+    cg_switch_hooks(1, &hooks[LOOP], loops);
+    return PyBool_FromLong(hooks[LOOP].in_place);
 }

@@ -1,5 +1,4 @@
-/* Finds entries of an ELF library's global offset table, through which it calls public functions.
- */
+/* Puts hooks into an ELF library's global offset table, through which it calls public functions. */
 #include "python/torch/torch.h"
 
 #ifdef __linux__
@@ -10,8 +9,7 @@
 typedef struct {
     uintptr_t address;
     int count;
-    const char *const *names;
-    void ***slots;
+    cg_hook *hooks;
 } request;
 
 static const ElfW(Phdr) * segment(const struct dl_phdr_info *library, unsigned type, uintptr_t at) {
@@ -48,22 +46,31 @@ static int search(struct dl_phdr_info *library, size_t size, void *argument) {
     for (size_t call = 0; call < entry(dynamic, DT_PLTRELSZ) / sizeof *calls; call++) {
         const char *name = strings + symbols[ELF64_R_SYM(calls[call].r_info)].st_name;
         const uintptr_t slot = base + calls[call].r_offset;
-        for (int i = 0; i < r->count; i++)
-            if (*name == *r->names[i] && strcmp(name, r->names[i]) == 0 &&
+        for (cg_hook *x = r->hooks; x < r->hooks + r->count; x++)
+            if (*name == *x->name && strcmp(name, x->name) == 0 &&
                 mprotect((void *)(slot - slot % page), page, PROT_READ | PROT_WRITE) == 0)
-                r->slots[i] = (void **)slot;
+                x->slot = (void **)slot;
     }
     return 1;
 }
 #endif
 
-void cg_find_slots(const void *address, int count, const char *const *names, void **slots[]) {
-    for (int i = 0; i < count; i++)
-        slots[i] = NULL;
+void cg_find_slots(const void *address, int count, cg_hook *hooks) {
 #ifdef __linux__
-    dl_iterate_phdr(search, &(request){(uintptr_t)address, count, names, slots});
+    dl_iterate_phdr(search, &(request){(uintptr_t)address, count, hooks});
 #else
-    (void)address;
-    (void)names;
+    (void)address, (void)count, (void)hooks;
 #endif
+}
+
+/* Where another's hook has come on top, ours stays under it and passes every call on. */
+void cg_switch_hooks(int count, cg_hook *hooks, bool on) {
+    for (cg_hook *x = hooks; x < hooks + count; x++) {
+        if (!x->slot || !*x->slot || on == x->in_place || (!on && *x->slot != x->function))
+            continue;
+        if (on)
+            x->original = *x->slot;
+        __atomic_store_n(x->slot, on ? x->function : x->original, __ATOMIC_RELEASE);
+        x->in_place = on;
+    }
 }

@@ -12,34 +12,37 @@
 /* Longer than the spinning. To wake a team costs about what waking our own workers does. */
 static const double recent_seconds = 0.1;
 
-static cg_openmp *runtime;
 static int (*torchs_threads)(void);
 static _Thread_local double last_region;
 
+static cg_openmp run_region;
+static cg_hook hook = {.name = "GOMP_parallel", .function = (void *)run_region};
+
 static void run_region(void (*body)(void *), void *data, unsigned threads, unsigned flags) {
-    runtime(body, data, threads, flags);
+    ((cg_openmp *)hook.original)(body, data, threads, flags);
     last_region = cg_seconds();
 }
 
-static cg_openmp **slot_of(const void *address) {
-    void **slot;
-    cg_find_slots(address, 1, (const char *[]){"GOMP_parallel"}, &slot);
-    return (cg_openmp **)slot;
-}
-
+/* A preloaded runtime takes the place of the one that torch came with, which only the slot shows.
+ * A torch that clang built has no such slot, but its runtime has the function all the same. */
 cg_openmp *cg_openmp_of(const void *address) {
-    cg_openmp **slot = runtime ? &runtime : slot_of(address);
-    return slot ? *slot : NULL;
+    if (hook.in_place)
+        return (cg_openmp *)hook.original;
+    cg_find_slots(address, 1, &hook);
+    if (hook.slot)
+        return (cg_openmp *)*hook.slot;
+    Dl_info place;
+    void *library =
+        dladdr(address, &place) ? dlopen(place.dli_fname, RTLD_NOW | RTLD_NOLOAD) : NULL;
+    return library ? (cg_openmp *)dlsym(library, hook.name) : NULL;
 }
 
 static void watch_torch(void) {
     void *library = dlopen("libtorch_cpu.so", RTLD_NOW | RTLD_NOLOAD);
     torchs_threads = library ? (int (*)(void))dlsym(library, "_ZN2at15get_num_threadsEv") : NULL;
-    cg_openmp **slot = torchs_threads ? slot_of((const void *)torchs_threads) : NULL;
-    if (slot) {
-        runtime = *slot;
-        __atomic_store_n(slot, run_region, __ATOMIC_RELEASE);
-    }
+    if (torchs_threads)
+        cg_find_slots((const void *)torchs_threads, 1, &hook);
+    cg_switch_hooks(1, &hook, true);
 }
 
 cg_openmp *cg_torchs_waiting_team(int threads) {
@@ -51,6 +54,6 @@ cg_openmp *cg_torchs_waiting_team(int threads) {
         if (looked)
             watch_torch();
     }
-    const bool recent = runtime && last_region > 0 && cg_seconds() - last_region < recent_seconds;
-    return recent && torchs_threads() >= threads ? runtime : NULL;
+    const bool recent = last_region > 0 && cg_seconds() - last_region < recent_seconds;
+    return recent && torchs_threads() >= threads ? (cg_openmp *)hook.original : NULL;
 }

@@ -8,7 +8,7 @@
  * thread; else NULL. It needs the GIL. */
 cg_openmp *cg_torchs_waiting_team(int threads);
 
-/* The OpenMP runtime that the library at this address really calls, or NULL if that is unknown. */
+/* The OpenMP runtime that torch really calls, given one of its functions; or NULL. */
 cg_openmp *cg_openmp_of(const void *address);
 
 #endif

@@ -1,8 +1,9 @@
-/* What the files that take torch's products on the CPU share.
+/* What the files that take torch's products share.
  *
- * torch hands its products to a BLAS, or for other types to one loop of its own, and reaches both
- * through function pointers. The hooks replace those pointers. They lie below all of torch's
- * checks, its autograd and its compiler, and they also see the products inside its other operators.
+ * torch hands its products to a BLAS, to cuBLAS, or for other types to one loop of its own, and
+ * reaches each through function pointers. The hooks replace those pointers. They lie below all of
+ * torch's checks, its autograd and its compiler, and they also see the products inside its other
+ * operators.
  */
 #ifndef CG_TORCH_H
 #define CG_TORCH_H
@@ -11,9 +12,19 @@
 #include "python/accelerate/accelerate.h"
 #include "runtime/openmp.h"
 
-/* slots.c: for each name, finds the pointer through which the library that holds `address` calls
- * that function, or NULL. Each one that it finds can be written. */
-void cg_find_slots(const void *address, int count, const char *const *names, void **slots[]);
+/* slots.c */
+
+typedef struct {
+    const char *name; /* of the function that it stands in for */
+    void *function;
+    void **slot; /* the pointer through which a library calls that function; NULL if unknown */
+    void *original;
+    bool in_place;
+} cg_hook;
+
+/* Finds the hooks' slots in the library that holds `address`, and makes those writable. */
+void cg_find_slots(const void *address, int count, cg_hook *hooks);
+void cg_switch_hooks(int count, cg_hook *hooks, bool on);
 
 /* Functions of the loaded torch, and the CPU. `parallel` is NULL if torch has no OpenMP. */
 typedef struct {
@@ -21,7 +32,8 @@ typedef struct {
     bool (*in_parallel_region)(void);
     cg_openmp *parallel;
     cg_cpu_id cpu;
-    bool on_trial; /* a product is then none of the program's, and stays out of its report */
+    PyObject *on_cuda; /* `multiply`, of _torch_cuda.py */
+    bool on_trial;     /* a product is then none of the program's, and stays out of its report */
 } cg_torch_setting;
 extern cg_torch_setting cg_torch;
 
@@ -33,16 +45,27 @@ typedef struct {
     ptrdiff_t leading, next; /* to the next column, and to the next member of a batch */
 } cg_torch_matrix;
 
+/* How torch would compute a product. The last is float32 that the program lets cuBLAS round. */
+typedef enum { CG_BY_LOOP, CG_BY_BLAS, CG_BY_CUBLAS, CG_BY_TF32 } cg_torch_rival;
+
 typedef struct {
     const char *name;
-    cg_type type, out_type;
-    bool by_blas; /* else torch would run its own loop */
+    cg_type type, out_type; /* the first is CG_TYPE_COUNT if we cannot serve the call */
+    cg_torch_rival rival;
     ptrdiff_t members, m, n, k;
     cg_torch_matrix a, b, c;
     const void *alpha, *beta; /* of the type that sums have */
+    const void *bias;         /* NULL, or one value of c's type for each of its rows */
+    cg_activation activation;
 } cg_torch_call;
 
-/* product.c */
+CG_INLINE bool cg_is_on_cuda(const cg_torch_call *call) {
+    return call->rival >= CG_BY_CUBLAS;
+}
+
+/* choice.c */
+
+cg_verdict cg_verdict_for_torch(const cg_torch_call *call, const cg_machine *machine);
 
 /* No product of fewer multiply-adds gains. Hooks check that first, so a small one pays nothing. */
 enum { CG_LEAST_TORCH_WORK = 1 << 11 };
@@ -51,13 +74,30 @@ CG_INLINE bool cg_may_gain(double work) {
     return cg_accelerating.active && (work >= CG_LEAST_TORCH_WORK || !cg_accelerating.screens);
 }
 
-/* Computes the call and returns true; or returns false, and torch has to. Either way, cg_note_torch
- * follows, with the time that this gave. */
+/* product.c */
+
+/* Computes the call; or gives another verdict than CG_TAKEN, and torch has to. Either way,
+ * cg_note_torch follows. */
 typedef struct {
     cg_verdict verdict;
     double start;
 } cg_torch_outcome;
 cg_torch_outcome cg_try_for_torch(const cg_torch_call *call);
 void cg_note_torch(const cg_torch_call *call, cg_torch_outcome outcome);
+
+/* A hook's body. It lets the kernels try a call, which is only read if it may gain, and else runs
+ * `original_call`. */
+#define CG_SERVE(work, original_call, ...)                                                         \
+    do {                                                                                           \
+        if (!cg_may_gain(work)) {                                                                  \
+            original_call;                                                                         \
+            break;                                                                                 \
+        }                                                                                          \
+        const cg_torch_call call = {__VA_ARGS__};                                                  \
+        const cg_torch_outcome outcome = cg_try_for_torch(&call);                                  \
+        if (outcome.verdict != CG_TAKEN)                                                           \
+            original_call;                                                                         \
+        cg_note_torch(&call, outcome);                                                             \
+    } while (0)
 
 #endif

@@ -10,6 +10,8 @@ from typing import Any
 from .._machine import _native
 from .._ops._gemm import gemm
 
+THREADS = "_ZN2at15get_num_threadsEv"
+
 
 @cache
 def address(symbol: str) -> int:
@@ -21,5 +23,5 @@ def address(symbol: str) -> int:
 @cache
 def gemm_on_its_threads() -> Any:
     """Borrow torch's OpenMP threads, if it has any: they spin on the cores that ours need."""
-    parallel = sys.modules["torch"]._C.has_openmp and address("GOMP_parallel")
-    return _native.in_openmp(gemm, parallel) if parallel else gemm
+    has_team = sys.modules["torch"]._C.has_openmp
+    return _native.on_torchs_threads(gemm, address(THREADS)) if has_team else gemm

@@ -40,6 +40,8 @@ hook_ufunc: Callable[[Any, str, bool], bool] = _module.hook_ufunc
 reproducible_matmul: Callable[[], Any] = _module.reproducible_matmul
 find_torch: Callable[..., bool] = _module.find_torch
 hook_torch: Callable[..., bool] = _module.hook_torch
+find_cublas: Callable[..., bool] = _module.find_cublas
+hook_cublas: Callable[[bool], None] = _module.hook_cublas
 scipy_hook: Callable[[Any, int, str, bool], Any] = _module.scipy_hook
 tally: Callable[[str, tuple[Any, ...], float], None] = _module.tally
 start_tally: Callable[..., None] = _module.start_tally
@@ -63,10 +65,10 @@ def with_shortcut(*, like_numpy: bool, is_dot: bool = False) -> Callable[[_Funct
     return decorate
 
 
-def in_openmp(gemm: _Function, parallel: int) -> _Function:
-    """Return a gemm that runs on OpenMP's threads, given the address of `GOMP_parallel`."""
+def on_torchs_threads(gemm: _Function, address: int) -> _Function:
+    """Return a gemm that runs on torch's OpenMP threads, given the address of a function there."""
     function = outside_compiler(vars(gemm)["__wrapped__"])
-    return cast(_Function, _module.front(function, False, False, parallel))
+    return cast(_Function, _module.front(function, False, False, address))
 
 
 def in_default_float_mode(function: _Function) -> _Function:

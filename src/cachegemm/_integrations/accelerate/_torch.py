@@ -13,9 +13,9 @@ from ..._base._options import promises_bits
 from ..._base._problem import Mode
 from ..._machine import _native
 from .. import _torch_library
-from . import _torch_operators
+from . import _torch_cuda, _torch_operators
 
-_THREADS, _IN_PARALLEL_REGION = "_ZN2at15get_num_threadsEv", "_ZN2at18in_parallel_regionEv"
+_IN_PARALLEL_REGION = "_ZN2at18in_parallel_regionEv"
 # The pointers to torch's own loop, one for each instruction set, for the types that no BLAS has.
 # The name spells out the loop's parameters, so it exists only while they are what the hook expects.
 _LOOP = (
@@ -45,12 +45,13 @@ def _loop_hook_holds(torch: Any) -> bool:
 @cache
 def _hooks_that_hold(torch: Any) -> tuple[bool, bool]:
     """Tell whether those in the BLAS hold, and the one in torch's loop. Name the others, once."""
-    threads = [_torch_library.address(x) for x in (_THREADS, _IN_PARALLEL_REGION)]
+    threads = [_torch_library.address(x) for x in (_torch_library.THREADS, _IN_PARALLEL_REGION)]
     blas = loop = False
     if all(threads):
         blas = _native.find_torch(*threads, _loop_pointer(torch))
         loop = _native.hook_torch(False, True, True) and _loop_hook_holds(torch)
-    kinds = {"float32 and float64": blas, "half types and integers": loop}
+    cuda = _torch_cuda.find(torch)
+    kinds = {"float32 and float64": blas, "half types and integers": loop, "CUDA tensors": cuda}
     if missed := " or of ".join(kind for kind, holds in kinds.items() if not holds):
         message = f"cachegemm cannot reach the products of {missed} in torch {torch.__version__}"
         warnings.warn(f"{message}; torch runs those", RuntimeWarning, stacklevel=2)
@@ -59,5 +60,6 @@ def _hooks_that_hold(torch: Any) -> tuple[bool, bool]:
 
 def switch(mode: Mode | None) -> None:
     torch = sys.modules["torch"]
-    _torch_operators.switch(torch, promises_bits(mode))
+    _torch_operators.switch(torch, mode if promises_bits(mode) else None)
     _native.hook_torch(*(_hooks_that_hold(torch) if mode else (False, False)))
+    _native.hook_cublas(bool(mode) and not promises_bits(mode))
