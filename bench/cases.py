@@ -9,7 +9,7 @@ from typing import NamedTuple
 from .contractions import CONTRACTIONS
 from .distances import OF_BITS, OF_VALUES
 from .products import MIXED, Product
-from .search import SEARCHES
+from .search import MANY_QUERIES, MASKS_AND_BITS, ONE_QUERY, SEARCHES, SHORT_VECTORS
 
 OURS = "cachegemm"
 OTHER_BUILD = "other build"  # of cachegemm, as a rival
@@ -212,6 +212,9 @@ GROUPS["contractions"] = Group(
     ],
 )
 _against_peers("search", SEARCHES, ("faiss",), against="faiss's flat index")
-_against_peers("search-products", SEARCHES, NUMPY, against="numpy's products alone")
+_against_peers("search-products", MANY_QUERIES, NUMPY, against="numpy's products alone")
+_against_peers("search-packed", ONE_QUERY, ("faiss",), against="faiss's flat index")
+_against_peers("search-short", SHORT_VECTORS, ("faiss",), against="faiss's flat index")
+_against_peers("search-masks-bits", MASKS_AND_BITS, ("faiss",), against="faiss's flat indexes")
 _against_peers("distances", OF_VALUES, ("scipy",))
 _against_peers("bit-distances", OF_BITS, ("scipy",), against="scipy on bools")

@@ -5,7 +5,7 @@ import random
 import ml_dtypes
 import numpy as np
 from support.layouts import LAYOUTS, laid_out
-from support.neighbours import METRICS, assert_same, directly, in_little_memory
+from support.neighbours import METRICS, assert_same, bytes_at_any_size, directly, in_little_memory
 from support.paths import instruction_sets
 
 import cachegemm
@@ -101,8 +101,9 @@ def check(seed):
     memory, threads = rng.choice([0, 0, 0, 0, 3000]), rng.choice([1, 2, 5])
     isa = rng.choice([cpu.isa(), cpu.isa(), *instruction_sets()])
     tuning = rng.choice([{}, {}, {"kc": 37}, {"nc": 1, "mc": 13}])
+    limits = rng.choice([cpu.overridden, bytes_at_any_size, bytes_at_any_size])
     for _ in range(2):  # a Packed keeps things from its first search
-        with cpu.overridden(isa, thread_work=1, **tuning):
+        with limits(isa, thread_work=1, **tuning):
             found = in_little_memory(queries, store, k, metric, threads, memory, **options)
         try:
             assert_same(found, expected)

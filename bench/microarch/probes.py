@@ -85,7 +85,6 @@ MANY_QUERIES = Searches((64, 4000), (2000, 200_000))
 FEW_QUERIES = Searches((1, 16), (20_000, 500_000))
 BRIEF_SEARCHES = Searches((1, 64), (500, 20_000), (2, 128), threaded=True)
 MANY_NEIGHBOURS = Searches((8, 256), (20_000, 500_000), (4, 128), k=(16, 2000))
-FEW_DIFFERENCES = replace(FEW_QUERIES, metric="cityblock")
 FEW_POINTS = Searches((1000, 50_000), (16, 4000), (2, 64), k=(1, 1))
 FAR_POINTS = Searches((16, 256), (2000, 50_000), centres=(30, 100, 300, 1000))
 
@@ -245,8 +244,8 @@ PROBES = {
     "search.stored_queries": unreported(replace(FEW_QUERIES, queries=(12, 200), stores=("int8",))),
     "search.byte_queries": unreported(MANY_QUERIES),
     "search.own_terms": unreported(threaded(MANY_QUERIES)),
-    "search.lone_queries": unreported(replace(FEW_QUERIES, stores=("packed",)), FEW_DIFFERENCES),
-    "search.lone_width": unreported(replace(FEW_DIFFERENCES, queries=(1, 3))),
+    "search.lone_queries": unreported(replace(FEW_QUERIES, stores=("packed",))),
+    "search.lone_width": unreported(replace(FEW_QUERIES, queries=(1, 1), metric="cityblock")),
     "search.gather_queries": unreported(replace(FEW_QUERIES, kept=(0.3, 0.5, 0.7, 0.9))),
     "search.closest_queries": unreported(replace(FEW_POINTS, queries=(32, 512))),
     "search.closest_values": unreported(FEW_POINTS, most=256 * KIB),

@@ -43,9 +43,9 @@
                .most_points = 8192, .first_points = 128, .direct_share = 24,                       \
                .staged_bytes = 256 * CG_KIB, .reading_queries = 16, .filter_terms = 8,             \
                .thread_shares = 10, .sampled_k = 64, .sample_step = 17, .sampled_terms = 3e5,      \
-               .sample_margin = 4, .byte_width = 16, .byte_points = 128, .column_reads = 8,        \
-               .rounding_queries = 24, .stored_queries = 48, .byte_queries = 1024,                 \
-               .own_terms = 4000, .lone_queries = 3, .lone_width = 32, .gather_queries = 8,        \
+               .sample_margin = 4, .byte_width = 20, .byte_points = 128, .column_reads = 8,        \
+               .rounding_queries = 14, .stored_queries = 48, .byte_queries = 1024,                 \
+               .own_terms = 4000, .lone_queries = 3, .lone_width = 112, .gather_queries = 8,        \
                .closest_queries = 128, .closest_values = 16 * 1024},                               \
     .strassen = {.side = 1024, .cold_share = 0.1, .worthwhile = 0.97}
 

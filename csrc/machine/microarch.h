@@ -160,17 +160,16 @@ typedef struct {
      */
     ptrdiff_t sampled_k, sample_step;
     double sampled_terms, sample_margin;
-    /* Bytes pay from this width on, with so many points for each neighbour. A point that is not a
+    /* Bytes pay above this width, with about so many points for a neighbour. A point that is not a
      * row takes `column_reads` times as long to read, and then so many times more are needed. */
     ptrdiff_t byte_width, byte_points, column_reads;
     ptrdiff_t rounding_queries; /* that repay rounding the points for them */
     ptrdiff_t stored_queries;   /* up to so many multiply stored integers, without that rounding */
     ptrdiff_t byte_queries;     /* in a block, which shares one rounding */
     ptrdiff_t own_terms;        /* for each neighbour: one more query is shared, to round less */
-    /* Up to so many queries are too few for a tile. From this width on, direct scores are faster.
-     */
-    ptrdiff_t lone_queries, lone_width;
-    ptrdiff_t gather_queries; /* copying a point that a mask keeps costs as much as so many */
+    ptrdiff_t lone_queries;     /* up to so many are too few for a tile of bytes or bits */
+    ptrdiff_t lone_width;       /* from here on, one query sums its differences faster directly */
+    ptrdiff_t gather_queries;   /* copying a point that a mask keeps costs as much as so many */
     /* closest.c pays from so many queries on, among points of up to so many values in all. */
     ptrdiff_t closest_queries, closest_values;
 } cg_search_limits;

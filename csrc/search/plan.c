@@ -53,26 +53,33 @@ static ptrdiff_t coarse_capacity(ptrdiff_t k) {
     return COARSE_ROOM * (k + 4);
 }
 
-/* Bytes multiply faster, but leave several points for each neighbour to be scored directly. */
-static bool bytes_pay(const cg_search *s, ptrdiff_t points, ptrdiff_t k, bool in_rows,
+/* What bytes cost is the same at any width, but what they save shrinks to nothing at `byte_width`.
+ * So a count that repays them for wide points has to be larger for others. */
+static bool repays(ptrdiff_t count, ptrdiff_t least, ptrdiff_t d, const cg_search_limits *limits) {
+    return (double)count * (double)(d - limits->byte_width) >= (double)least * (double)d;
+}
+
+/* Bytes multiply faster, but leave several points for each neighbour to be scored directly; most
+ * for the first few. `slow_reads` says that those scores cost several times as much. */
+static bool bytes_pay(const cg_search *s, ptrdiff_t points, ptrdiff_t k, bool slow_reads,
                       const cg_machine *machine) {
     const cg_search_limits *limits = &machine->arch->search;
-    const ptrdiff_t least = limits->byte_points * (in_rows ? 1 : limits->column_reads);
-    return (has_byte_kernel(machine) || short_sums_for(machine)) && s->d >= limits->byte_width &&
-           s->d <= WIDEST_IN_F32 && points / least >= k + 2 &&
-           coarse_capacity(k) <= SHARED_BUDGET / COARSE_LISTS / (ptrdiff_t)sizeof(cg_candidate);
+    const ptrdiff_t least = limits->byte_points * (k + 3 * cg_min(k, 10)) *
+                            (slow_reads ? cg_ceil_div(limits->column_reads, 2) : 1);
+    return (has_byte_kernel(machine) || short_sums_for(machine)) && s->d <= WIDEST_IN_F32 &&
+           coarse_capacity(k) <= SHARED_BUDGET / COARSE_LISTS / (ptrdiff_t)sizeof(cg_candidate) &&
+           repays(points, least, s->d, limits);
 }
 
 ptrdiff_t cg_squares_bytes(const cg_search *search, const cg_part *part) {
     return multiplies_points(search) ? part->n * cg_size_of(cg_filter_type(search, part)) : 0;
 }
 
-/* Stores of bytes, quantised ones and those of short points would hardly be smaller in it. */
+/* Stores of bytes, and quantised ones, would be no smaller in it. */
 ptrdiff_t cg_rounded_bytes(const cg_search *search, const cg_part *part,
                            const cg_machine *machine) {
     const bool wanted = multiplies_points(search) && cg_size_of(part->points.type) > 1 &&
-                        !part->points.quantised && bytes_pay(search, part->n, 1, false, machine) &&
-                        search->d >= 2 * machine->arch->search.byte_width;
+                        !part->points.quantised && bytes_pay(search, part->n, 1, true, machine);
     cg_rounded unplaced;
     return wanted ? cg_lay_out_rounded(&unplaced, NULL, part->n, search->d) : 0;
 }
@@ -104,13 +111,15 @@ static void choose_filter(cg_search_plan *plan, const cg_search *s, const cg_mac
         return;
     plan->short_sums = short_sums_for(machine);
     /* Points that are rounded pass through F32, and a correlation's mean has to be taken before. */
-    plan->rounds =
-        s->m >= limits->rounding_queries && (multiplies_points(s) || plan->type == CG_F32);
+    plan->rounds = repays(s->m, limits->rounding_queries, s->d, limits) &&
+                   (multiplies_points(s) || plan->type == CG_F32);
     bool at_hand = false;
     for (const cg_part *part = s->parts; part < s->parts + s->part_count; part++)
         at_hand |= part->rounded.data || cg_holds_bytes(part) || part->points.quantised;
+    /* A lone query waits for memory, so it gains the most from each point. */
+    const bool slow_reads = !plan->in_rows && s->m > limits->lone_queries;
     plan->bytes = (plan->rounds || (at_hand && multiplies_points(s))) && plan->round == plan->k &&
-                  bytes_pay(s, plan->kept, plan->k, plan->in_rows, machine);
+                  bytes_pay(s, plan->kept, plan->k, slow_reads, machine);
     plan->closest = !plan->bytes && plan->k == 1 && plan->kept && !s->among_points &&
                     s->m >= limits->closest_queries && s->d <= CG_CLOSEST_WIDTH &&
                     plan->kept * (s->d + 2) <= limits->closest_values && multiplies_points(s);

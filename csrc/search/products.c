@@ -121,6 +121,11 @@ static cg_matrix stage(cg_searcher *s, cg_type type) {
     return cg_transposed(points->rows);
 }
 
+/* Panels are multiplied as they are while turning the sums costs less than turning them. */
+static bool is_across(const cg_selection *s, const cg_part *part) {
+    return !cg_is_in_rows(part) && s->count <= s->search->d;
+}
+
 /* Takes the batch in hand as it lies if it can, and else in rows of `type`. */
 static void compare(cg_searcher *s, cg_type type, cg_type sum) {
     cg_selection *selection = &s->selection;
@@ -133,9 +138,7 @@ static void compare(cg_searcher *s, cg_type type, cg_type sum) {
     const bool stays =
         !points->batch.indices && !selection->centred && cg_is_compared_in_place(search) &&
         (points->squares || !needs_squares || can_measure_in_place(search, part, selection->loops));
-    /* Panels are multiplied as they are while turning the sums costs less than turning them. */
-    points->across = stays && !cg_is_in_rows(part) && selection->count <= search->d &&
-                     !selection->queries.panel_cols;
+    points->across = stays && is_across(selection, part);
     const bool in_place = points->across || (stays && cg_is_in_rows(part));
     const cg_matrix matrix = in_place ? matrix_of(&points->batch) : stage(s, type);
     if (in_place && !points->across)
@@ -177,38 +180,49 @@ static void compare_bits(cg_searcher *s) {
 /* The kernel of mode "fast" for a quantised part, if there is one and nothing can overflow in it.
  */
 static const cg_kernel *integer_kernel(const cg_selection *s, const cg_part *part) {
+    const ptrdiff_t d = s->search->d;
     const cg_problem p = {
-        .m = s->count, .k = s->search->d, .b = part->points, .sum = CG_F32, .mode = CG_FAST};
-    const cg_needs needs = {.use = CG_READING,
+        .m = s->count, .n = part->n, .k = d, .b = part->points, .sum = CG_F32, .mode = CG_FAST};
+    const cg_needs needs = {.use = CG_FASTER,
                             .sum = CG_F32,
                             .problem = &p,
-                            .bounds = {sqrt(cg_rounding_of(CG_F32, p.k).huge), part->points.bound}};
+                            .bounds = {sqrt(cg_rounding_of(CG_F32, d).huge), part->points.bound}};
     const cg_kernel *kernel = cg_find_kernel(s->machine, &needs);
-    return kernel && kernel->a.encode ? kernel : NULL;
+    return kernel && kernel->a.encode && kernel->b.quantised_bits ? kernel : NULL;
+}
+
+/* COMPARED stands for none. A store in panels takes longer to round, so it stays as it is for more
+ * queries. */
+static method method_in_bytes(const cg_selection *s, const cg_part *part, bool gathered) {
+    const ptrdiff_t few = s->machine->arch->search.stored_queries;
+    const bool stays = s->count <= (cg_is_in_rows(part) ? few : 2 * few);
+    const method rounded = s->plan->rounds ? ROUNDED : COMPARED;
+    if (!cg_is_compared_in_place(s->search))
+        return rounded;
+    if (part->rounded.data)
+        return KEPT;
+    /* Stored bytes are too large for short sums, and unsigned ones are far from the origin. */
+    if (cg_holds_bytes(part) && (stays || (part->points.type == CG_I8 && !s->plan->short_sums)))
+        return STORED;
+    if (!part->points.quantised || !part->squares.data || gathered || !is_across(s, part))
+        return rounded;
+    /* A kernel that has to widen the integers gains only while it waits for them. */
+    const cg_kernel *kernel = integer_kernel(s, part);
+    if (kernel && (kernel->group > 1 ? stays : 3 * s->count <= few))
+        return QUANTISED;
+    return s->count <= few ? COMPARED : rounded;
 }
 
 static method choose_method(const cg_searcher *s, const cg_part *part, bool gathered) {
     const cg_selection *selection = &s->selection;
-    const cg_search_plan *plan = selection->plan;
-    const cg_search_limits *limits = &selection->machine->arch->search;
-    const bool in_rows = cg_is_in_rows(part);
-    if (s->precision == CG_IN_BYTES && cg_is_compared_in_place(selection->search)) {
-        const bool few = selection->count <= limits->stored_queries;
-        if (part->rounded.data)
-            return KEPT;
-        /* Stored bytes are too large for short sums, and unsigned ones are far from the origin. */
-        if (cg_holds_bytes(part) && (few || (part->points.type == CG_I8 && !plan->short_sums)))
-            return STORED;
-        if (part->points.quantised && part->squares.data && few && !gathered &&
-            selection->count <= selection->search->d && integer_kernel(selection, part))
-            return QUANTISED;
-    }
-    if (s->precision == CG_IN_BYTES && plan->rounds)
-        return ROUNDED;
-    /* Differences have only a tile, in which so few queries would leave most lanes idle. */
-    const bool lone = cg_is_distance(plan->operation) && plan->operation != CG_UNEQUAL_BITS &&
-                      selection->count <= limits->lone_queries;
-    return lone && in_rows && selection->search->d >= limits->lone_width ? SCORED : COMPARED;
+    const cg_operation operation = selection->plan->operation;
+    if (s->precision == CG_IN_BYTES)
+        return method_in_bytes(selection, part, gathered);
+    /* Differences have only a tile, in which one query leaves all other lanes idle. */
+    const bool lone = cg_is_distance(operation) && operation != CG_UNEQUAL_BITS &&
+                      selection->count == 1 && cg_is_in_rows(part) &&
+                      selection->search->d >= selection->machine->arch->search.lone_width;
+    return lone ? SCORED : COMPARED;
 }
 
 static cg_filter filter_for(const cg_searcher *s, const cg_part *part, method how) {
@@ -217,13 +231,15 @@ static cg_filter filter_for(const cg_searcher *s, const cg_part *part, method ho
     const cg_kernel *short_sums = lone ? NULL : selection->plan->short_sums;
     cg_rounded kept;
     switch (how) {
-    case ROUNDED: return (cg_filter){CG_IN_BYTES, s->centre, short_sums};
+    case ROUNDED: return (cg_filter){CG_IN_BYTES, s->centre, short_sums, false};
     case KEPT:
         cg_lay_out_rounded(&kept, part->rounded.data, part->n, selection->search->d);
-        return (cg_filter){CG_IN_BYTES, kept.centre->length ? kept.centre : NULL, short_sums};
-    case STORED: return (cg_filter){CG_IN_BYTES, NULL, NULL};
-    case QUANTISED: return (cg_filter){CG_IN_BYTES, NULL, integer_kernel(selection, part)};
-    default: return (cg_filter){s->precision == CG_IN_BYTES ? CG_UNCENTRED : s->precision, 0, 0};
+        return (cg_filter){CG_IN_BYTES, kept.centre->length ? kept.centre : NULL, short_sums,
+                           false};
+    case STORED: return (cg_filter){.precision = CG_IN_BYTES, .across = is_across(selection, part)};
+    case QUANTISED: return (cg_filter){CG_IN_BYTES, NULL, integer_kernel(selection, part), true};
+    default:
+        return (cg_filter){.precision = s->precision == CG_IN_BYTES ? CG_UNCENTRED : s->precision};
     }
 }
 
@@ -290,7 +306,7 @@ static bool is_worth_gathering(const cg_searcher *s, const cg_part *part, ptrdif
     const method how = choose_method(s, part, true);
     if (how == ROUNDED || how == SCORED)
         return true;
-    if (how != KEPT && !cg_is_in_rows(part) && selection->count <= selection->search->d)
+    if (how != KEPT && is_across(selection, part))
         kept *= limits->column_reads;
     return dropped * (selection->count + limits->reading_queries) > kept * limits->gather_queries;
 }

@@ -159,7 +159,8 @@ static void prepare_distances(cg_selection *s) {
 void cg_use_filter(cg_selection *s, cg_filter filter) {
     const ptrdiff_t d = s->search->d;
     if (s->prepared && filter.precision == s->filter.precision &&
-        filter.centre == s->filter.centre && filter.kernel == s->filter.kernel)
+        filter.centre == s->filter.centre && filter.kernel == s->filter.kernel &&
+        filter.across == s->filter.across)
         return;
     s->prepared = true;
     s->filter = filter;
@@ -177,6 +178,7 @@ void cg_use_filter(cg_selection *s, cg_filter filter) {
         memset(s->repeats.table, 0, sizeof(cg_repeat) << CG_REPEAT_BITS);
     s->spoiled = (cg_repeat){.count = 0};
     s->crowded = true;
+    s->alike = false;
     if (cg_is_distance(s->plan->operation))
         prepare_distances(s);
     else if (filter.precision == CG_IN_BYTES)

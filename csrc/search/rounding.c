@@ -287,5 +287,7 @@ void cg_round_queries(cg_selection *s) {
         note_weights(s, j);
     }
     if (!stays_f32)
+        s->queries = cg_transposed(bytes);
+    if (!s->filter.across)
         pack_queries(s, kernel, bytes);
 }

@@ -28,6 +28,7 @@ static void leave_out(cg_selection *s, ptrdiff_t i) {
     cg_set_value(s->type, s->bounds.factors, i, 0);
     cg_set_value(s->type, s->bounds.terms, i, weighted ? 0 : -INFINITY);
     s->bounds.margins[i] = -INFINITY;
+    s->alike = false;
 }
 
 static void drop_masked(cg_selection *s, ptrdiff_t first, ptrdiff_t count) {
@@ -71,13 +72,15 @@ static void bound_bytes(cg_selection *s, ptrdiff_t first, ptrdiff_t count, const
  */
 static void bound_distances(cg_selection *s, ptrdiff_t first, ptrdiff_t count) {
     const cg_matrix rows = cg_from(s->points.rows, first, 0);
-    const size_t bytes = (size_t)(cg_round_up(count, CG_SEARCH_PADDING) * cg_size_of(s->type));
-    memset(s->bounds.terms, 0, bytes);
-    memset(s->bounds.slacks, 0, bytes);
-    memset(s->bounds.margins, 0, (size_t)count * sizeof(float));
-    for (ptrdiff_t i = 0; i < count; i += CG_SEARCH_PADDING)
-        for (int j = 0; j < CG_SEARCH_PADDING; j++)
-            cg_set_value(s->type, s->bounds.factors, i + j, -1);
+    const size_t bytes = (size_t)(CG_FILTERED_POINTS * cg_size_of(s->type));
+    if (!s->alike) {
+        memset(s->bounds.terms, 0, bytes);
+        memset(s->bounds.slacks, 0, bytes);
+        memset(s->bounds.margins, 0, CG_FILTERED_POINTS * sizeof(float));
+        for (ptrdiff_t i = 0; i < CG_FILTERED_POINTS; i++)
+            cg_set_value(s->type, s->bounds.factors, i, -1);
+        s->alike = true;
+    }
     if (!cg_is_jaccard(s->plan->metric))
         return;
     s->collector.reranker.loops->count_bits(s->values, sizeof(int32_t), (const char *)s->centre,

@@ -20,6 +20,7 @@ typedef struct {
     const struct cg_centre *centre; /* that the points have lost before they were rounded */
     /* NULL for the planner's choice, the one with short sums, or one for quantised points. */
     const cg_kernel *kernel;
+    bool across; /* in bytes: the queries may be a product's rows, so they get no panels */
 } cg_filter;
 
 /* A query's side of the bounds: a score lies above `offset - scale * merit`, by at most
@@ -86,6 +87,7 @@ typedef struct {
     cg_repeats repeats;
     cg_repeat spoiled; /* points that hold a NaN, which all score alike */
     cg_point_bounds bounds;
+    bool alike; /* they hold what a distance gives every point */
     cg_sides sides;
     void *values, *turned;
     cg_hits *hits;

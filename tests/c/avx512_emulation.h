@@ -59,6 +59,7 @@ static inline floats emulated_bfloat_pairs(floats sum, ints a, ints b) {
 #undef _mm512_cvtepi8_epi32
 #undef _mm512_cvtepu8_epi16
 #undef _mm512_cvtepi32_ps
+#undef _mm512_add_epi16
 #undef _mm512_madd_epi16
 #undef _mm512_dpwssd_epi32
 #undef _mm512_dpbf16_ps
@@ -67,6 +68,7 @@ static inline floats emulated_bfloat_pairs(floats sum, ints a, ints b) {
 #define _mm512_maskz_loadu_epi32 emulated_masked_load
 #define _mm512_mask_storeu_epi32 emulated_masked_store
 #define _mm512_cvtph_ps emulated_from_halves
+#define _mm512_add_epi16(x, y) ((__m512i)((__v32hu)(x) + (__v32hu)(y))) /* it has to wrap */
 #define _mm512_madd_epi16 simde_mm512_madd_epi16
 #define _mm512_dpwssd_epi32(sum, a, b) simde_mm512_add_epi32(sum, simde_mm512_madd_epi16(a, b))
 #define _mm512_dpbf16_ps(sum, a, b) emulated_bfloat_pairs((floats)(sum), (ints)(a), (ints)(b))

@@ -5,12 +5,12 @@ import re
 
 import numpy as np
 import pytest
-from support.neighbours import assert_same, directly
+from support.neighbours import assert_same, bytes_at_any_size, directly
 
 import cachegemm
 
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"
-SENTENCES, WORDS, BATCH = 3200, 7, 200
+SENTENCES, WORDS, BATCH = 2000, 7, 200
 
 
 @pytest.fixture(scope="module")
@@ -39,15 +39,16 @@ def embeddings():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("metric", ["euclidean", "cosine", "dot"])
+@bytes_at_any_size()
 def test_sentence_embeddings(embeddings, metric):
-    queries, points = embeddings[::110], embeddings
+    queries, points = embeddings[::70], embeddings
     assert points.shape == (SENTENCES, 384)
     distances, indices = directly(queries, points, 10, metric)
     assert_same(cachegemm.nearest(queries, points, 10, metric=metric), (distances, indices))
     packed = cachegemm.pack(points, trans_b=True)
     for m in (1, len(queries)):
-        found = cachegemm.nearest(queries[:m], packed, metric=metric)
-        assert_same(found, (distances[:m, :1], indices[:m, :1]))
+        found = cachegemm.nearest(queries[:m], packed, 10, metric=metric)
+        assert_same(found, (distances[:m], indices[:m]))
     if metric != "dot":
         neighbors = pytest.importorskip("sklearn.neighbors")
         model = neighbors.NearestNeighbors(algorithm="brute", metric=metric).fit(

@@ -1,19 +1,22 @@
-"""The filter in bytes, and the one for few short points, dismiss no point that belongs."""
+"""The filter in bytes dismisses no point that belongs."""
 
 import numpy as np
 import pytest
-from support.neighbours import assert_same, directly
+from support.neighbours import assert_same, bytes_at_any_size, directly
 from support.paths import instruction_sets
 
 import cachegemm
 from cachegemm import nearest
-from cachegemm._backends import cpu
 
 from .test_answers import AWKWARD, each_metric, normal
 
-K = 3
-POINTS = 5200  # enough for bytes with K neighbours, in a Packed too
-QUERIES = 26  # enough to repay rounding the points of a plain array
+K, POINTS, QUERIES = 3, 2000, 26
+
+
+@pytest.fixture(autouse=True)
+def _in_bytes():
+    with bytes_at_any_size():
+        yield
 
 
 def check(queries, points, metric, k=K, stores=None):
@@ -70,7 +73,7 @@ def test_sums_of_16_bits_hold_the_largest_products(d, isa):
     points = flat_in_pairs(normal(400, d))
     points[::3] = np.sign(points[::3])
     points[1::7] *= -1
-    with cpu.overridden(isa):
+    with bytes_at_any_size(isa):
         for metric in ("dot", "euclidean"):
             found = nearest(points[:QUERIES], points, metric=metric)
             assert_same(found, directly(points[:QUERIES], points, 1, metric))
@@ -117,9 +120,9 @@ def test_quantised_offsets_that_cancel_their_integers(metric):
 
 @pytest.mark.parametrize("threads", [1, 3])
 def test_many_neighbours_start_from_a_sample(threads):
-    queries, points = normal(QUERIES, 16), normal(10_000, 16)
+    queries, points = normal(QUERIES, 16), normal(3000, 16)
     points[::34] /= 3  # which misleads it
-    with cpu.overridden(thread_work=1):
+    with bytes_at_any_size(thread_work=1):
         for store in (points, points[1:]):
             found = nearest(queries, store, 70, threads=threads)
             assert_same(found, directly(queries, store, 70, "euclidean"))
@@ -131,26 +134,5 @@ def test_a_packed_keeps_its_bytes_for_each_instruction_set():
     for metric in ("cosine", "euclidean", "dot", "correlation"):
         expected = directly(queries, points, K, metric)
         for isa in instruction_sets():
-            with cpu.overridden(isa):
+            with bytes_at_any_size(isa):
                 assert_same(nearest(queries, packed, K, metric=metric), expected)
-
-
-@each_metric
-@pytest.mark.parametrize("name", ["normal", *AWKWARD])
-def test_many_queries_among_few_short_points(name, metric):
-    dtype = "float32" if len(name) % 2 else "float64"
-    data = AWKWARD.get(name, lambda x: x)(normal(300, 3, dtype=dtype))
-    for queries, points in ((data[37:], data[:37]), (data, normal(37, 3))):
-        assert_same(nearest(queries, points, metric=metric), directly(queries, points, 1, metric))
-
-
-@pytest.mark.parametrize("isa", instruction_sets())
-def test_every_size_of_few_short_points(isa):
-    with cpu.overridden(isa):
-        for n, d in [(1, 1), (2, 2), (5, 16), (64, 17), (255, 7), (30, 64)]:
-            queries, points = normal(401, d), normal(n, d)
-            queries[::50] = (points[0] + points[-1]) / 2  # a few are in doubt
-            queries[7], queries[8] = np.nan, 0
-            for metric in ("euclidean", "cosine", "dot"):
-                found = nearest(queries, points, metric=metric)
-                assert_same(found, directly(queries, points, 1, metric))

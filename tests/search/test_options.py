@@ -3,7 +3,7 @@
 import fuzz_search
 import numpy as np
 import pytest
-from support.neighbours import METRICS, assert_same, directly, in_little_memory
+from support.neighbours import METRICS, assert_same, bytes_at_any_size, directly, in_little_memory
 from support.paths import instruction_sets
 
 import cachegemm
@@ -97,8 +97,9 @@ def test_where(share, metric):
 
 @pytest.mark.parametrize("dtype", ["float32", "float16", "int8"])
 @pytest.mark.parametrize("share", [0.5, 0.99])
+@bytes_at_any_size()
 def test_where_with_the_filter_in_bytes(share, dtype):
-    queries, points = (30 * normal(26, 32)).astype(dtype), (20 * normal(7000, 32)).astype(dtype)
+    queries, points = (30 * normal(26, 32)).astype(dtype), (20 * normal(3000, 32)).astype(dtype)
     where = mask(len(points), share)
     distances, indices = directly(queries, points, 1, "euclidean", where)
     for store in (points, packed(points), np.asfortranarray(points)):
@@ -165,6 +166,7 @@ def test_points_among_themselves(metric):
     assert_same(found, directly(None, points, 140, metric, where))
 
 
+@bytes_at_any_size()
 def test_points_among_themselves_in_bytes():
     points = normal(640, 16)
     assert_same(nearest(None, points, 2), directly(None, points, 2, "euclidean"))
@@ -188,7 +190,7 @@ def test_parts_of_every_kind(threads, metric):
         [np.transpose(x) if y else x for x, y in zip(parts, is_packed, strict=True)]
     )
     queries, where = points[::350] + 0.0, mask(9000, 0.6)
-    with cpu.overridden(thread_work=1):
+    with bytes_at_any_size(thread_work=1):
         for options in ({}, {"where": where}):
             distances, indices = directly(queries, points, 2, metric, **options)
             for m in (1, 26):

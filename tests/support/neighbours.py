@@ -1,5 +1,7 @@
 """Nearest neighbours by scoring every pair directly, in float64."""
 
+from contextlib import contextmanager
+
 import numpy as np
 
 from cachegemm import _checks
@@ -104,3 +106,17 @@ def in_little_memory(queries, points, k, metric, threads, memory, **options):
     """Search with so few bytes for candidates that a small `k` takes several rounds."""
     search = _checks.build_search(queries, points, k, metric, **options)
     return cpu.find_nearest(search, threads, memory)
+
+
+@contextmanager
+def bytes_at_any_size(isa=None, **tuning):
+    """Like `cpu.overridden`, and small searches take the filter that is meant for large ones."""
+    with cpu.overridden(isa, **tuning):
+        machine = cpu.machine()
+        usual, row = machine.arch, cpu.ffi.new("cg_microarch *", machine.arch[0])
+        row.search.byte_width = row.search.byte_points = 1
+        machine.arch = row
+        try:
+            yield
+        finally:
+            machine.arch = usual

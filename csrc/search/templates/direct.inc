@@ -100,9 +100,12 @@ CG_INLINE void count_bits_in(const int rows, char *counts, ptrdiff_t stride, con
 static void count_bits(char *counts, ptrdiff_t stride, const char *query, const char *rows,
                        ptrdiff_t row_stride, ptrdiff_t count, ptrdiff_t words) {
     ptrdiff_t i = 0;
-    for (; i + CG_STREAMS <= count; i += CG_STREAMS)
-        count_bits_in(CG_STREAMS, counts + i * stride, stride, query, rows + i * row_stride,
-                      row_stride, words);
+    for (; i + CG_STREAMS <= count; i += CG_STREAMS) {
+        const char *first = rows + i * row_stride;
+        for (ptrdiff_t at = 0; at < CG_STREAMS * 4 * words; at += CG_LINE)
+            __builtin_prefetch(first + at + 2 * CG_KIB, 0, 3);
+        count_bits_in(CG_STREAMS, counts + i * stride, stride, query, first, row_stride, words);
+    }
     for (; i < count; i++)
         count_bits_in(1, counts + i * stride, stride, query, rows + i * row_stride, 0, words);
 }

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+from functools import cache
+from itertools import compress
 from numbers import Real
 from typing import Any
 
@@ -24,7 +26,8 @@ def build_search(
     if where is not None:
         where = _labels.like(where, _rows_of(points), "where", "points")
     parts, axes = _read_store(points, name)
-    n, d = sum(rows_and_width(x)[0] for x in parts), rows_and_width(parts[0])[1]
+    counts, (d, *_) = zip(*map(rows_and_width, parts), strict=True)
+    n = sum(counts)
     if queries is not None:
         queries = _read_queries(queries, axes, parts[0], name)
     most = n if queries is not None else max(n - 1, 0)
@@ -33,10 +36,10 @@ def build_search(
         raise ValueError(f"k must be from 1 to the number of {points}, {most}, not {count}")
     if count < 1:
         raise ValueError(f"k must be at least 1, not {count}")
-    result = _distance_type(*(x.dtype for x in (queries, *parts) if x is not None))
+    result = _distance_type(frozenset(x.dtype for x in (queries, *parts) if x is not None))
     return Search(
         queries,
-        tuple(x for x in parts if rows_and_width(x)[0]),
+        tuple(compress(parts, counts)),
         n,
         d,
         count,
@@ -101,6 +104,8 @@ def _hint(part: Any) -> str:
 
 
 def _on_host(value: Any, argument: str) -> Any:
+    if type(value) is np.ndarray:
+        return value
     if is_instance(value, "dask.array", "Array"):
         raise TypeError(f"{argument} is a dask array; compute it, or search block by block")
     array = _foreign.as_array(value, argument)
@@ -109,9 +114,14 @@ def _on_host(value: Any, argument: str) -> Any:
     return array
 
 
+@cache
+def _is_real(dtype: DType) -> bool:
+    return dtype.name in _dtypes.KINDS and dtype.kind != "c"
+
+
 def _real_array(value: Any, argument: str) -> Any:
     array = _on_host(value, argument)
-    if array.dtype.name not in _dtypes.KINDS or array.dtype.kind == "c":
+    if not _is_real(array.dtype):
         raise TypeError(
             f"{argument} has type {array.dtype}, but nearest takes real numbers: "
             "bool, integers, float16, bfloat16, float32 or float64"
@@ -157,7 +167,8 @@ def _before_rounding(radius: float) -> float:
     return max(radius, middle if rounds_down else math.nextafter(middle, -math.inf))
 
 
-def _distance_type(*types: DType) -> DType:
+@cache
+def _distance_type(types: frozenset[DType]) -> DType:
     integers = all(_dtypes.kind(x) <= Kind.INTEGER for x in types)
     wide = integers or any(x.kind == "f" and x.itemsize == 8 for x in types)
     return np.dtype(np.float64 if wide else np.float32)

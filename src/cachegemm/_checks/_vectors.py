@@ -32,12 +32,14 @@ def _is_vector(value: Any) -> bool:
 
 def _is_column(value: Any) -> bool:
     """Tell whether it has one axis, of Python objects or of Arrow's lists."""
-    is_array = isinstance(value, np.ndarray) and not is_instance(value, "numpy.ma", "MaskedArray")
-    if not (is_array or is_instance(value, "pandas", "Series")):
-        return is_instance(value, "pandas.api.extensions", "ExtensionArray") and (
-            value.dtype.kind == "O"
-        )
-    return bool(value.ndim == 1 and value.dtype.kind == "O")
+    kind = getattr(getattr(value, "dtype", None), "kind", None)
+    if kind != "O" or getattr(value, "ndim", None) != 1:
+        return False
+    return (
+        type(value) is np.ndarray
+        or is_instance(value, "pandas", "Series")
+        or is_instance(value, "pandas.api.extensions", "ExtensionArray")
+    )
 
 
 def stacked(value: Any, argument: str) -> Any:

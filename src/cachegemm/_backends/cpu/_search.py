@@ -57,7 +57,8 @@ def find_nearest(search: Search, threads: int, memory: int = 0) -> tuple[Array, 
         if isinstance(points, PackedStorage)
     }
     run_search(pointer(record), pointer(host))
-    _kept.update(held)
+    for points, kept in held.items():
+        _kept[points] = kept
     return distances, indices
 
 
