@@ -10,7 +10,7 @@ enum { SGEMM, DGEMM, CGEMM, ZGEMM, SBATCH, DBATCH, CBATCH, ZBATCH, ANY, ANY_BATC
 static cg_hook hooks[HOOKS];
 
 enum { MATH_KIND = 0xF, MATH_TF32 = 3, COMPUTE_32F = 68, COMPUTE_64F = 70, COMPUTE_TF32 = 77 };
-enum { COMPUTE_TYPE = 0, POINTER_MODE = 2, FORM_A, FORM_B, EPILOGUE = 7, BIAS, SM_COUNT = 15 };
+enum { COMPUTE_TYPE = 0, POINTER_MODE = 2, FORM_A = 3, FORM_B = 4, EPILOGUE = 7, BIAS = 8, SM_COUNT = 15 };
 enum { ELEMENT_TYPE, ORDER, ROWS, COLS, LEADING, MEMBERS, NEXT };
 enum { WITH_RELU = 2, WITH_BIAS = 4, WITH_GELU = 32 };
 // clang-format on
@@ -20,7 +20,7 @@ static int (*get_math_mode)(void *handle, int *mode);
 static reader *get_of_product, *get_of_matrix;
 
 static cg_type type_of(int code) {
-    enum { REAL_32F, REAL_64F, REAL_16F, REAL_16BF = 14 };
+    enum { REAL_32F = 0, REAL_64F = 1, REAL_16F = 2, REAL_16BF = 14 };
     switch (code) {
     case REAL_32F: return CG_F32;
     case REAL_64F: return CG_F64;

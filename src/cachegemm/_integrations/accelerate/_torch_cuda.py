@@ -46,7 +46,7 @@ def _dtype(code: int) -> _dtypes.DType:
     return _dtypes.named(_dtypes.TYPES[code])
 
 
-def _array(device: int, stack: _Stack) -> CudaArray:
+def _array(device: int, stack: _Stack) -> Any:
     """Describe a stack, or the transpose of one that is to be conjugated."""
     address, code, shape, strides, conjugate = stack
     if conjugate:
