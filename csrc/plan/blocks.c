@@ -105,9 +105,11 @@ static void size_thin(cg_blocks *blocks, const facts *f) {
     ptrdiff_t widest = 2 * f->limits->scratch_bytes / column_bytes;
     if (route->b == CG_PACKED)
         widest = cg_min(widest, sharing->stream_bytes / word);
-    const ptrdiff_t most_tasks = route->form == CG_FORM_DECODE && route->a == CG_PACKED
-                                     ? sharing->quantised_tasks
-                                     : sharing->thin_tasks;
+    ptrdiff_t most_tasks = sharing->thin_tasks;
+    if (route->form == CG_FORM_DECODE && route->a == CG_PACKED) {
+        const bool brief = route->cycles < (double)(part->threads * sharing->brief_cycles);
+        most_tasks = brief ? 1 : sharing->quantised_tasks;
+    }
     const ptrdiff_t tasks = route->b == CG_PREPACKED && part->threads > 1 ? most_tasks : 1;
     const ptrdiff_t share = cg_ceil_div(part->n, part->threads * tasks);
     blocks->block_cols = even_part(part->n, cg_round_up(cg_min(widest, share), wide), wide);

@@ -58,6 +58,11 @@ static ptrdiff_t choose_slice(const cg_problem *p, const cg_route *route, const 
     if (parts * (double)d->members >= (double)limits->wanted_parts ||
         p->m * row_bytes > PARTIAL_BYTES)
         return 0;
+    /* Slices would break up the streams of a b that is decoded, whose every tile can be a task. */
+    if (route->form == CG_FORM_DECODE && thin &&
+        cg_ceil_div(p->n, kernel->nr) >=
+            at_most(route->cycles / (double)limits->task_cycles, limits->wanted_parts / 2))
+        return 0;
     const ptrdiff_t shortest =
         (thin ? limits->shortest_thin_slice : limits->shortest_slice) * kernel->group;
     const ptrdiff_t slices =

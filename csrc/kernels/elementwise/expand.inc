@@ -15,7 +15,7 @@ CG_INLINE void expand_blocks(const int bits, char *to, ptrdiff_t to_stride, cons
     enum { VECTORS = CG_QUANTISED_COLS / FLOAT_LANES };
     extraction e;
     start_extraction(&e, bits, q->zero);
-    const ptrdiff_t step = rows_with_one_scale(q);
+    const ptrdiff_t step = cg_min(q->group_rows, CG_BLOCK); /* rows that share their sides */
     for (ptrdiff_t left = blocks * CG_BLOCK; left > 0;
          left -= step, pass_rows(&walk, q, bits, step)) {
         floats scale[VECTORS], offset[VECTORS];

@@ -21,11 +21,6 @@ CG_INLINE block_walk start_blocks(const cg_quantised *q, const char *place) {
                         q->group_rows - row % q->group_rows};
 }
 
-/* The rows of a block that share their sides. */
-CG_INLINE ptrdiff_t rows_with_one_scale(const cg_quantised *q) {
-    return cg_min(q->group_rows, CG_BLOCK);
-}
-
 CG_INLINE void pass_rows(block_walk *walk, const cg_quantised *q, int bits, ptrdiff_t rows) {
     walk->words += rows * (CG_QUANTISED_COLS * bits / 8);
     walk->rows_left -= rows;

@@ -17,6 +17,7 @@ _Static_assert(WIDE *FLOAT_LANES % CG_QUANTISED_COLS == 0, "calls start at a pan
 
 typedef struct {
     int rows, vectors, bits, group;
+    bool halved;           /* a group of scales is half a block */
     ptrdiff_t panel[WIDE]; /* bytes from the walk's panel to each vector's */
     ptrdiff_t column;      /* the first vector's, in its panel */
     ptrdiff_t ahead;       /* bytes to the same place in a later tile, which is fetched meanwhile */
@@ -121,7 +122,7 @@ CG_INLINE void quantised_tile(const tile_shape *s, const bool rounded, const cg_
         EACH (v, s->vectors)
             sum[i][v] = (floats){0};
     row_walk rows = start_rows(a, t->a_row, s->rows);
-    const ptrdiff_t step = rounded ? CG_BLOCK : rows_with_one_scale(q);
+    const ptrdiff_t step = s->halved && !rounded ? CG_HALF_BLOCK : CG_BLOCK;
     for (ptrdiff_t left = t->k * s->group; left > 0; left -= step) {
 #ifdef QUAD_BITS
         if (rounded)
@@ -137,13 +138,17 @@ CG_INLINE void quantised_tile(const tile_shape *s, const bool rounded, const cg_
 }
 
 CG_INLINE void quantised_strips(const cg_tiles *t, const int rows, const int bits, const int group,
-                                const bool rounded) {
+                                const bool rounded, const bool halved) {
     const int vectors = 2 * rows * WIDE <= MOST_SUMS ? WIDE : NARROW, width = vectors * FLOAT_LANES;
     extraction e;
     if (!rounded)
         start_extraction(&e, bits, t->quantised->zero);
-    tile_shape s = {
-        .rows = rows, .vectors = vectors, .bits = bits, .group = group, .extraction = &e};
+    tile_shape s = {.rows = rows,
+                    .vectors = vectors,
+                    .bits = bits,
+                    .group = group,
+                    .halved = halved,
+                    .extraction = &e};
     s.ahead = cg_ceil_div(width, CG_QUANTISED_COLS) * t->b_panel;
     const block_walk first = start_blocks(t->quantised, t->b);
     for (ptrdiff_t strip = 0; strip < t->count; strip++)
@@ -175,24 +180,41 @@ static void K(round_row)(char *to, const char *from, ptrdiff_t count) {
 #define GROUP 1
 #endif
 
-#define STRIPS(rows)                                                                               \
-    static void K(rows_##rows)(cg_tiles * t) {                                                     \
+#define STRIPS(name, rows, halved)                                                                 \
+    static void K(name##_##rows)(cg_tiles * t) {                                                   \
         if ((rows) <= TALL)                                                                        \
-            quantised_strips(t, rows, BITS, GROUP, ROUNDED);                                       \
+            quantised_strips(t, rows, BITS, GROUP, ROUNDED, halved);                               \
     }
-STRIPS(1)
-STRIPS(2)
-STRIPS(3)
-STRIPS(4)
-STRIPS(5)
-STRIPS(6)
-STRIPS(7)
-STRIPS(8)
+STRIPS(rows, 1, false)
+STRIPS(rows, 2, false)
+STRIPS(rows, 3, false)
+STRIPS(rows, 4, false)
+STRIPS(rows, 5, false)
+STRIPS(rows, 6, false)
+STRIPS(rows, 7, false)
+STRIPS(rows, 8, false)
+/* Groups of half a block have functions of their own, since a branch cost the others up to 14%.
+ * Four heights keep the build short. */
+STRIPS(halved, 1, true)
+STRIPS(halved, 2, true)
+STRIPS(halved, 3, true)
+STRIPS(halved, 4, true)
 
 static void K(tiles)(cg_tiles *t) {
     static cg_tiles_fn *const by_height[] = {K(rows_1), K(rows_2), K(rows_3), K(rows_4),
                                              K(rows_5), K(rows_6), K(rows_7), K(rows_8)};
-    by_height[t->rows - 1](t);
+    static cg_tiles_fn *const halved[] = {K(halved_1), K(halved_2), K(halved_3), K(halved_4)};
+    if (t->quantised->group_rows != CG_HALF_BLOCK) {
+        by_height[t->rows - 1](t);
+        return;
+    }
+    cg_tiles part = *t;
+    for (ptrdiff_t i = 0; i < t->rows; i += part.rows) {
+        part.rows = cg_min(t->rows - i, sizeof halved / sizeof *halved);
+        part.a = t->a + i * t->a_row;
+        part.c = t->c + i * t->c_row;
+        halved[part.rows - 1](&part);
+    }
 }
 
 static const cg_kernel K(kernel) = {

@@ -109,11 +109,18 @@ CG_INLINE void add_rounded_line(const tile_shape *s, ints dot[TALL][WIDE], row_w
 }
 
 /* A part of a block adds a.scale * scale * (a.values . (u - zero)) + a.sum * offset. */
-CG_INLINE void add_scaled(const tile_shape *s, tile_sums sum, ints dot[TALL][WIDE], row_walk *a,
-                          const cg_quantised *q, const char *sides, int part) {
+CG_INLINE void add_rounded_part(const tile_shape *s, tile_sums sum, row_walk *a,
+                                const cg_quantised *q, const block_walk *b, const int lines,
+                                int part) {
     typedef int32_t signed_ints __attribute__((vector_size(VECTOR_BYTES)));
+    ints dot[TALL][WIDE];
+    EACH (i, s->rows)
+        EACH (v, s->vectors)
+            dot[i][v] = (ints){0};
+    EACH (line, lines)
+        add_rounded_line(s, dot, a, b, (part == SECOND_HALF) * lines + line);
     floats side[WIDE];
-    load_scales(s, q, sides, side);
+    load_scales(s, q, b->sides, side);
     EACH (i, s->rows) {
         const char *row = row_at(a, i);
         const floats a_scale = *FIELD(row, const any_f32, scale) - (floats){0};
@@ -122,31 +129,23 @@ CG_INLINE void add_scaled(const tile_shape *s, tile_sums sum, ints dot[TALL][WID
             const ints whole = is_widened(s->bits) ? dot[i][v] : join_quad_products(dot[i][v]);
             sum[i][v] = fma_floats(__builtin_convertvector((signed_ints)(whole - excess), floats),
                                    a_scale * side[v], sum[i][v]);
-            dot[i][v] = (ints){0};
         }
     }
     if (q->has_offsets) {
-        load_offsets(s, q, sides, side);
+        load_offsets(s, q, b->sides, side);
         add_row(s, sum, a, (int)offsetof(rounded_block, sum) + 4 * part, side);
     }
 }
 
 CG_INLINE void add_rounded_block(const tile_shape *s, tile_sums sum, row_walk *a,
                                  const cg_quantised *q, block_walk *b) {
-    const bool halved = q->group_rows == CG_HALF_BLOCK;
-    ints dot[TALL][WIDE];
-    EACH (i, s->rows)
-        EACH (v, s->vectors)
-            dot[i][v] = (ints){0};
-    EACH (line, s->bits / 2)
-        add_rounded_line(s, dot, a, b, line);
-    if (__builtin_expect(halved, false)) {
-        add_scaled(s, sum, dot, a, q, b->sides, FIRST_HALF);
+    if (s->halved) {
+        add_rounded_part(s, sum, a, q, b, s->bits / 2, FIRST_HALF);
         b->sides += q->side_stride;
+        add_rounded_part(s, sum, a, q, b, s->bits / 2, SECOND_HALF);
+    } else {
+        add_rounded_part(s, sum, a, q, b, s->bits, WHOLE_BLOCK);
     }
-    EACH (line, s->bits / 2)
-        add_rounded_line(s, dot, a, b, s->bits / 2 + line);
-    add_scaled(s, sum, dot, a, q, b->sides, halved ? SECOND_HALF : WHOLE_BLOCK);
     advance_rows(a, block_bytes(s->bits));
 }
 
