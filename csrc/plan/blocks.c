@@ -61,6 +61,11 @@ static ptrdiff_t choose_run(const facts *f, ptrdiff_t mr) {
         return cg_round_up(f->tuning.kc, unit);
     if (route->form == CG_FORM_DECODE)
         return even_part(f->part->k, f->limits->streamed_run, unit);
+    if (cg_streams_panels(route)) {
+        const ptrdiff_t fitting = f->limits->scratch_bytes / (f->part->m * kernel->word);
+        const ptrdiff_t words = cg_min(f->limits->streamed_run, fitting);
+        return even_part(f->part->k, words * kernel->group, CG_TICK * unit);
+    }
     if (route->form == CG_FORM_STREAM)
         return even_part(f->part->k, f->limits->streamed_run * unit, CG_SLAB * unit);
     ptrdiff_t longest = (ptrdiff_t)((double)f->tuning.kc * f->limits->run_stretch);

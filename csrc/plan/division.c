@@ -58,9 +58,11 @@ static ptrdiff_t choose_slice(const cg_problem *p, const cg_route *route, const 
     if (parts * (double)d->members >= (double)limits->wanted_parts ||
         p->m * row_bytes > PARTIAL_BYTES)
         return 0;
-    /* Slices would break up the streams of a b that is decoded, whose every tile can be a task. */
-    if (route->form == CG_FORM_DECODE && thin &&
-        cg_ceil_div(p->n, kernel->nr) >=
+    /* Slices would break up those streams, so they are made only for want of other tasks. */
+    const ptrdiff_t task_cols =
+        (route->form == CG_FORM_DECODE ? 1 : arch->blocks.thin_panels) * kernel->nr;
+    if (cg_streams_panels(route) &&
+        cg_ceil_div(p->n, task_cols) >=
             at_most(route->cycles / (double)limits->task_cycles, limits->wanted_parts / 2))
         return 0;
     const ptrdiff_t shortest =

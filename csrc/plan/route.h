@@ -52,4 +52,11 @@ CG_INLINE bool cg_is_lone_tile(const cg_problem *p, const cg_kernel *kernel) {
     return kernel->parts == 1 && p->n <= CG_LONE_VECTORS / p->m * kernel->lanes;
 }
 
+/* Whether a few rows meet stored panels of narrow integers. Those are best read from end to end. */
+CG_INLINE bool cg_streams_panels(const cg_route *route) {
+    const cg_kernel *kernel = route->kernel;
+    return route->path == CG_THIN &&
+           (route->form == CG_FORM_DECODE || (cg_is_integer(kernel->sum) && cg_widens_b(kernel)));
+}
+
 #endif

@@ -298,7 +298,9 @@ CG_INLINE void K(read_signs)(tile_signs *signs, const cg_tiles *t, const char *a
 
 /* Every strip of t, left to right. */
 CG_INLINE void K(strips)(cg_tiles *restrict t, const int rows, const tile_layout layout) {
-    const int panels = ROWS / rows < MAX_PANELS ? ROWS / rows : MAX_PANELS;
+    /* Sixteen registers cannot hold a wide tile, three words, a widened vector and its product. */
+    const bool crowded = NARROW && INTEGERS && MOST_SUMS < 16 && rows > 2;
+    const int panels = crowded ? 1 : ROWS / rows < MAX_PANELS ? ROWS / rows : MAX_PANELS;
     /* A low strip has too few chains in one panel, so its tiles span several, its edge too. */
     const int edge_panels = panels > 1 && !INTEGERS && X(parts) == 1 && !NARROW ? 2 : 1;
     const ptrdiff_t rest = (ptrdiff_t)((size_t)t->cols % (size_t)(panels * NR));
