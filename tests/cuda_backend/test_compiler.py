@@ -127,6 +127,7 @@ MODULI = _moduli.DEFINES
 TINY = {"ROWS": 3, "COLUMNS": 5, "TERMS": 6, "ITEM_ROWS": 2, "ITEM_COLUMNS": 2, "ITEMS": 256}
 TINY |= {"MEMBERS": 32, "PITCH": 49, "A_TYPE": "COMPLEX64", "B_TYPE": "FLOAT16"}
 TINY |= {"A_BY_ROWS": 1, "B_BY_ROWS": 0, "A_IS_DENSE": 1, "B_IS_DENSE": 0}
+TINY |= {"OUT_IS_DENSE": 1, "A_UNIT": 1, "B_UNIT": 1, "OUT_UNIT": 1}
 PASSES = {
     "raw": (b"pack", pack(C64, C64, True)),
     "widening": (b"pack", pack(np.dtype("e"), C64, False)),

@@ -134,3 +134,36 @@ def test_bools_of_any_byte_do_not_wrap_to_false(cupy):
     with overridden(split_k=False):
         assert cachegemm.plan(raw.view(bool), raw.view(bool).T).kernel[:4] != "tile"
         assert (gemm(raw.view(bool), raw.view(bool).T).view("B") == 1).all()
+
+
+def _gathers(tile):
+    return tile.family in ("mma", "wgmma") and tile.size in [
+        (16, 64),
+        (64, 128),
+        (32, 32),
+        (16, 16),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("dtype", "tile", "mode", "turn"), table(["e", "int8", "d", "D"], where=_gathers)
+)
+def test_a_cluster_adds_up_its_own_pieces_of_k(cupy, dtype, tile, mode, turn):
+    result_type, sizes = _dtypes.resolve(dtype, dtype, None).result, set()
+
+    def in_cluster(options):
+        sizes.add((chosen := max(options, key=lambda x: x.cluster)).cluster)
+        return chosen
+
+    for members, m, n, steps in (1, 5, 72, 2), (3, 70, 67, 3), (1, 129, 136, 13), (2, 16, 8, 31):
+        k = steps * tile.depth - 16
+        a, b = data.small((members, m, k), dtype, 1), data.small((members, n, k), dtype, 2)
+        old, bias = data.small((members, m, n), result_type, 3), data.small(n, result_type, 4)
+        arrays = [on_device("cupy", x) for x in (a, b, old)]
+        with overridden(tile=tile.name, pick=in_cluster):
+            gemm(*arrays, trans_b=True, beta=2, bias=bias)
+        expected = data.exact(a, b.swapaxes(1, 2)) + 2 * data.widened(old) + data.widened(bias)
+        data.assert_equal(fetched(arrays[2]), expected, (members, m, n, k))
+    if sizes == {1}:
+        pytest.skip("this device has no clusters")
+    assert {2, 3, 8} <= sizes

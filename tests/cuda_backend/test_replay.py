@@ -81,3 +81,17 @@ def _faults_in_a_range():
 
 def test_a_range_excuses_no_fault():
     _faults_in_a_range()
+
+
+@children.in_child
+def _few_kernels():
+    mock = _mock()
+    for n, k in (4096, 4096), (1024, 4096), (14336, 4096), (4096, 14336):
+        weights = mock.Array((n, k), "e")
+        for rows in range(1, 4096, 7):
+            gemm(mock.Array((rows, k), "e"), weights, trans_b=True)
+    assert len(mock.programs) <= 9
+
+
+def test_a_few_kernels_serve_all_lengths():
+    _few_kernels()

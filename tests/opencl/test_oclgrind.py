@@ -45,6 +45,7 @@ def _exercise():
         check(*data.operands(4, 4, 260), mode="reproducible")
     schemes.Tiny.margin = 0
     check(data.small((401, 5, 3)), data.small((401, 3, 6)))
+    check(data.small((402, 3, 3), "e"), data.small((402, 3, 3), "e"))
     assert (
         cachegemm.plan(*map(cachegemm.to_device, data.small((2, 401, 5, 5)))).kernel[:4] == "tiny"
     )

@@ -21,11 +21,18 @@ def tiny(like_a_gpu, pretend, monkeypatch):
 
 @pytest.mark.parametrize(
     ("dtype", "m", "n", "k"),
-    [("f", 3, 3, 3), ("e", 16, 16, 16), ("d", 7, 10, 5), ("F", 5, 1, 9), ("q", 2, 30, 29)],
+    [
+        ("f", 3, 3, 3),
+        ("e", 3, 5, 3),
+        (data.bfloat16, 16, 16, 16),
+        ("d", 7, 10, 5),
+        ("F", 5, 1, 9),
+        ("q", 2, 30, 29),
+    ],
 )
 def test_tiny_members_in_either_order(queue, tiny, dtype, m, n, k):
-    a, b = data.small((613, m, k), dtype, 1), data.small((613, n, k), dtype, 2)
-    old, bias = data.small((613, m, n), dtype, 3), data.small(n, dtype, 4)
+    a, b = data.small((614, m, k), dtype, 1), data.small((614, n, k), dtype, 2)
+    old, bias = data.small((614, m, n), dtype, 3), data.small(n, dtype, 4)
     arrays = to_device(a, queue), to_device(b, queue), resident(queue, old, "C")
     keywords = {"trans_b": "C", "alpha": 2, "beta": -1, "bias": to_device(bias, queue)}
     assert cachegemm.plan(*arrays, **keywords).kernel.startswith("tiny")

@@ -39,7 +39,7 @@ class WithFactors(bytes):
 
 def resized(job: bytes, m: int, n: int, schedule: tuple[int, ...]) -> bytes:
     between = job[_SIDES_START + _SIDES.size : -_SCHEDULE.size]
-    return b"".join((job[:_SIDES_START], _SIDES.pack(m, n), between, _SCHEDULE.pack(*schedule)))
+    return b"".join((job[:_SIDES_START], _SIDES.pack(m, n), between, _SCHEDULE.pack(*schedule[:6])))
 
 
 class Form(NamedTuple):

@@ -23,8 +23,8 @@ _FILES = {
     "direct": ("direct",),
     "tiled": ("tiled",),
     "thin": ("thin",),
-    "mma": ("stages", "mma", "copies", "subtiles", "halves", "tensor"),
-    "wgmma": ("stages", "wgmma", "copies", "subtiles", "halves", "tensor"),
+    "mma": ("stages", "mma", "copies", "subtiles", "halves", "cluster", "tensor"),
+    "wgmma": ("stages", "wgmma", "copies", "subtiles", "halves", "cluster", "tensor"),
     "bulk": ("stages", "wgmma", "tma", "subtiles", "halves", "tensor"),
 }
 _WORDS = {1: "uchar", 2: "ushort", 4: "uint", 8: "uint2", 16: "uint4"}  # by their bytes
@@ -101,6 +101,7 @@ def _tensor_defines(
         "TF32": int(tile.tf32),
         "CLUSTER_DOWN": tile.cluster[0],
         "CLUSTER_ACROSS": tile.cluster[1],
+        "GATHERS_IN_CLUSTER": int(tile.gathers_in_cluster(traits, Types(*[sum_type] * 5))),
         "REGISTERS": tile.registers,
         "SUM_NAME": f'"{total}"',
         "SUM_INPUT(x)": f'"{constraint}"(x)',

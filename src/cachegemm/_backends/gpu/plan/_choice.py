@@ -20,12 +20,14 @@ from ._routes import ALIGNED, Accesses
 from ._schedule import Cuts, Extent, Schedule, divide_up, round_up
 from ._tiles import Tile
 from ._traits import Traits
+from ._views import LINE_BYTES
 
 _LAUNCH_LIMIT_SECONDS = 0.25  # well inside the two seconds that display watchdogs allow
 _LONGEST_CHAIN = 1 << 22  # terms in one launch: a float32 sum of ones stalls at 2**24
 _LONGEST_COUNT = 1 << 16  # of bools as bytes, which may be up to 255: no such sum wraps to 0
 _BLOCK_ELEMENTS = 1 << 30  # kernels count rows, columns and tiles in 32 bits
 _SMALL_SIDE = 64  # a tile this small suits any product
+_ROUND_SIDE = 128
 _BLOCKS_IN_MEMORY = 24  # no block of one operand is larger than this fraction of the device's
 
 # Host operands are cut up so that transfers and products overlap: until a block moves this few
@@ -152,8 +154,22 @@ def block_count(extent: Extent, block: Extent) -> int:
     return math.prod(divide_up(x, y) for x, y in zip(extent, block, strict=True) if y)
 
 
+_candidates = lru_cache(maxsize=256)(_tiles.candidates)
+
+
+def _is_layer(task: Task) -> bool:
+    """Tell whether it is some rows times weights of round sizes, as the layers of models have.
+
+    Such rows come in every count. Each further tile would cost a build, and gain a hundredth.
+    """
+    (members, m, n, k), types = task.extent, task.types
+    is_round = n % _ROUND_SIDE == 0 and min(n, k) >= 4 * _ROUND_SIDE
+    is_aligned = all(x.alignment >= LINE_BYTES for x in task.accesses)
+    return members == 1 and m > 1 and is_round and is_aligned and types.a == types.b
+
+
 def _usable(traits: Traits, task: Task, failed: frozenset[str]) -> list[Tile]:
-    tiles = _tiles.candidates(traits, task.types, task.mode)
+    tiles = _candidates(traits, task.types, task.mode)
     if usable := [x for x in tiles if failed.isdisjoint((x.family, x.name))]:
         return usable
     raise BackendUnavailableError(
@@ -169,7 +185,10 @@ def suitable(
     tiles = _usable(traits, task, failed)
     if not task.extent.k:
         tiles = tiles[-1:]  # there is only the epilogue to run
-    return [x for x in tiles if x.name == named] or [x for x in tiles if _suits(x, task.extent)]
+    if chosen := [x for x in tiles if x.name == named]:
+        return chosen
+    few = [x for x in tiles if x.for_layers] if _is_layer(task) else []
+    return [x for x in few or tiles if _suits(x, task.extent)]
 
 
 def byte_tiles(traits: Traits, task: Task, failed: frozenset[str]) -> list[Tile]:

@@ -218,7 +218,10 @@ class Model:
             steps += fit.start_fmas / (tile.part[0] * tile.part[1] * tile.depth)
         busy = self._phase(schedule.whole, steps, self.result_bytes)
         passes = [x.copied * fit.packed / self.traits.bandwidth for x in self.operands if x.copied]
-        if split:
+        if schedule.cluster > 1:
+            busy += self._phase(schedule.workers, schedule.worker_steps, self.slot_bytes)
+            busy += fit.cluster_seconds
+        elif split:
             sharing = self._phase(schedule.stream_k_workers, schedule.worker_steps, self.slot_bytes)
             pieces = schedule.stream_k_workers
             if schedule.tile_steps % schedule.worker_steps:  # all at different k: no shared reads

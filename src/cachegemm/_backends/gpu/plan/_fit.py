@@ -24,6 +24,7 @@ class Fit:
     start_seconds: float  # of a product kernel
     tma_start_seconds: float
     slot_seconds: float  # for `gather` to add one more slot to a tile
+    cluster_seconds: float  # for a cluster to add up its pieces instead
 
     # The host takes this long over a call and over each further launch, however fast the device is.
     call_seconds: float

@@ -19,6 +19,8 @@ from ._traits import Traits
 Cuts: TypeAlias = Literal["anywhere", "alike", "runs", "none", "invariant"]
 
 _SLOT_BYTES = 1 << 26  # the most memory that the slots may take
+_LARGEST_CLUSTER = 8  # as in kernels/cluster.cl
+_UNITS_IN_GROUP = 16  # on average: a cluster has to lie within one such group, a GPC
 _RANGE_ROWS = 128  # most tiles have as many rows, or twice as many
 
 
@@ -36,6 +38,11 @@ class Schedule(NamedTuple):
     split: int  # and those whose k is split among several
     tile_steps: int  # allotted to a split tile
     worker_steps: int  # allotted to a Stream-K worker
+    cluster: int = 1  # above 1, each tile's workers form a cluster, and add up their own pieces
+
+    @property
+    def needs_gather(self) -> bool:
+        return self.split > 0 and self.cluster == 1
 
     @property
     def stream_k_workers(self) -> int:
@@ -101,6 +108,20 @@ def at_once(traits: Traits, types: Types, tile: Tile) -> int:
     return traits.units // tile.groups * tile.occupancy(traits, types)
 
 
+def clustered_units(traits: Traits, size: int) -> int:
+    """Estimate the units that clusters of this size can fill. Each GPC has some left over."""
+    return traits.units - (size > 2) * (traits.units // _UNITS_IN_GROUP * (size - 1) // 2)
+
+
+def _cluster_sizes(traits: Traits, types: Types, tile: Tile, tiles: int) -> Iterator[int]:
+    """Give the largest that leaves each unit one work-group, and the largest that fits a wave."""
+    for held in sorted({1, min(tile.occupancy(traits, types), 2)}):
+        for size in range(_LARGEST_CLUSTER, 1, -1):
+            if tiles * size <= held * clustered_units(traits, size):
+                yield size
+                break
+
+
 def _schedules(
     traits: Traits, types: Types, tile: Tile, extent: Extent, cuts: Cuts
 ) -> Iterator[Schedule]:
@@ -111,6 +132,10 @@ def _schedules(
         cuts = "runs" if tile.sums_in_runs("batch_invariant") else "none"
     if cuts == "none":
         return
+    if cuts != "runs" and tiles <= traits.units and tile.gathers_in_cluster(traits, types):
+        for size in _cluster_sizes(traits, types, tile, tiles):
+            if (each := divide_up(steps, size)) < steps:
+                yield Schedule(*grid, 0, tiles, round_up(steps, each), each, divide_up(steps, each))
     wave, units = at_once(traits, types, tile), traits.units // tile.groups
     split = tiles if cuts == "alike" else tiles % wave
     counts = {wave, wave // 2, units, *(units >> i for i in (1, 2, 4))} - {0}

@@ -17,7 +17,8 @@ ROW_BYTES = 128  # of k, in one stage of a tensor-core kernel
 
 _UNIT_REGISTERS = 1 << 16  # 32-bit registers of a compute unit, on NVIDIA's cards and AMD's alike
 _DIRECT_GROUP_ITEMS = 64
-_DEEP = 8  # a ring with more stages lets a lone work-group keep up with memory
+_CLUSTERED_COLUMNS = 128  # wider tiles have no registers to spare, and too many sums to pass on
+_DEEP = 6  # a ring with more stages lets a lone work-group keep up with memory
 # As in kernels/tensor.cl, tma.cl and subtiles.cl.
 _RING_ALIGNMENT, _FEED_BYTES, _LOADERS, _SUBTILE_SUMS = KIB, 256, 128, 16 * 32
 _COUNT = np.dtype(np.int32)
@@ -37,6 +38,7 @@ class Tile:
     tf32: bool = False  # whether three TF32 products stand in for one of float32
     layers: int = 1  # of work-items that share each step of k
     cluster: tuple[int, int] = (1, 1)  # the work-groups that share the tile: down, and across
+    for_layers: bool = False  # whether it is one of the few that serve a layer at every length
     table: str = ""  # with `name`, the key of its speed in a `Fit`
 
     @cached_property
@@ -98,6 +100,15 @@ class Tile:
         return ring + 4 * self.depth * CHUNK_BYTES if self.family == "tiled" else 0
 
     @lru_cache(maxsize=4096)  # noqa: B019 - the tiles last as long as the process
+    def gathers_in_cluster(self, traits: Traits, types: Types) -> bool:
+        """Tell whether it can add up the pieces of a split k itself, as in kernels/cluster.cl."""
+        if not traits.clusters or self.family not in ("mma", "wgmma") or self.tf32:
+            return False
+        sums = self.rows * self.columns + self.items // 32 * _SUBTILE_SUMS
+        fits = sums * sum_storage(types).itemsize <= self.stages * self.step_bytes(types)
+        return fits and self.columns <= _CLUSTERED_COLUMNS
+
+    @lru_cache(maxsize=4096)  # noqa: B019
     def occupancy(self, traits: Traits, types: Types) -> int:
         """Count the tiles that one compute unit works on at once; 0 if the kernel does not fit."""
         needed = self.local_bytes(types)
@@ -191,7 +202,7 @@ _PORTABLE = {
 
 def _narrow(depth: int) -> tuple[Tile, ...]:
     return (
-        Tile("bulk", 256, 256, depth, (16, 256), 168, stages=4, cluster=(2, 1)),
+        Tile("bulk", 256, 256, depth, (16, 256), 168, stages=4, cluster=(2, 1), for_layers=True),
         Tile("bulk", 192, 352, depth, (16, 176), 128, stages=4, cluster=(1, 2)),
         Tile("bulk", 256, 208, depth, (16, 208), 168, stages=4, cluster=(2, 1)),
         Tile("bulk", 256, 192, depth, (16, 192), 168, stages=5, cluster=(2, 1)),
@@ -200,14 +211,15 @@ def _narrow(depth: int) -> tuple[Tile, ...]:
         Tile("bulk", 128, 256, depth, (16, 128), 168, stages=6, cluster=(1, 2)),
         Tile("bulk", 192, 192, depth, (16, 192), 128, stages=4),
         Tile("bulk", 64, 128, depth, (16, 128), 128, stages=4),
-        Tile("wgmma", 128, 256, depth, (16, 256), 255, stages=4),
-        Tile("wgmma", 128, 192, depth, (16, 192), 255, stages=5),
-        Tile("wgmma", 128, 128, depth, (16, 128), 255, stages=6),
-        Tile("wgmma", 128, 96, depth, (16, 96), 128, stages=6),
+        Tile("wgmma", 128, 256, depth, (16, 256), 255, stages=4, for_layers=True),
+        Tile("wgmma", 128, 192, depth, (16, 192), 255, stages=5, for_layers=True),
+        Tile("wgmma", 128, 128, depth, (16, 128), 255, stages=6, for_layers=True),
+        Tile("wgmma", 128, 96, depth, (16, 96), 128, stages=6, for_layers=True),
         Tile("wgmma", 128, 64, depth, (16, 64), 128, stages=4),
         Tile("wgmma", 64, 128, depth, (16, 128), 168, stages=4),
+        Tile("wgmma", 64, 128, depth, (16, 128), 168, stages=9, for_layers=True),
         Tile("wgmma", 64, 64, depth, (16, 64), 128, stages=6),
-        Tile("wgmma", 64, 64, depth, (16, 64), 128, stages=12),
+        Tile("wgmma", 64, 64, depth, (16, 64), 128, stages=12, for_layers=True),
         Tile("wgmma", 64, 32, depth, (16, 32), 128, stages=6),
         Tile("mma", 128, 128, depth, (64, 64), 255, stages=3),
         Tile("mma", 64, 128, depth, (32, 64), 128, stages=2),

@@ -72,11 +72,21 @@ class Launch(NamedTuple):
     buffers: Sequence[Any]
     maps: tuple[TensorMap, ...] = ()
     resize: Resize | None = None  # for any other count of rows in the planned range
+    cluster: int = 1  # work-groups in each, where the kernel itself does not say
 
     def resized(self, rows: int) -> Launch:
         assert self.resize is not None
         groups, parameters, maps = self.resize(rows)
-        return Launch(self.kernel, groups, self.group_items, parameters, self.buffers, maps)
+        return Launch(
+            self.kernel,
+            groups,
+            self.group_items,
+            parameters,
+            self.buffers,
+            maps,
+            None,
+            self.cluster,
+        )
 
 
 def unchanged(groups: int, parameters: bytes) -> Resize:
@@ -160,9 +170,10 @@ class Stream(ABC):
         buffers: Sequence[Any],
         maps: tuple[TensorMap, ...] = (),
         resize: Resize | None = None,
+        cluster: int = 1,
     ) -> None:
         groups = divide_up(items, group_items)
-        launch = Launch(kernel, groups, group_items, parameters, buffers, maps, resize)
+        launch = Launch(kernel, groups, group_items, parameters, buffers, maps, resize, cluster)
         self.enqueue(launch)
         if self.log is not None:
             self.log = [*self.log, launch] if len(self.log) < MOST_LOGGED else None

@@ -152,7 +152,7 @@ class Launcher(NamedTuple):
             sum(block.out.is_aligned(x * chunk_of(recipe.types)) for x in (1, 2)),
             self.gate,
             *form_of(recipe, block),
-            *schedule,
+            *schedule[:6],
         )
         if recipe.beta:  # which a scheme's own products lack
             job = _job.WithFactors(job)
@@ -222,7 +222,7 @@ class Launcher(NamedTuple):
         if group_items < tile.items:  # the build takes too many registers for its work-group
             return False
         slots = None
-        if schedule.split:
+        if schedule.needs_gather:
             slots = self.scratch.buffer(_schedule.slot_bytes(types, tile, schedule))
         most = _schedule.at_once(engine.traits, types, tile) if tile.uses_tma else 0
         grid = _resizing.Grid(tile, group_items, most, tile.rows * tile.columns // chunk_of(types))
@@ -230,15 +230,16 @@ class Launcher(NamedTuple):
         own = _schedule.narrowed(schedule, tile, m, n)
         job, (left, right, out, *rest) = self.arguments(recipe, block, own, slots)
         # Each buffer that a kernel is given costs the driver time.
-        uses_out = schedule.whole or reproducible
+        uses_out = schedule.whole or reproducible or schedule.cluster > 1
         buffers = [left, right, out if uses_out else None, *rest]
         maps = _tensor_maps.maps(tile, readings, block.a, transposed(block.b))
         ranged = None
         if recipe.side is not None:
             ranged = _resizing.Product(grid, schedule, job, maps, m, n, recipe.side)
         items, resize = grid.groups(own) * group_items, ranged and ranged.product
-        self.stream.launch(kernels["product"], items, group_items, job, buffers, maps, resize)
-        if schedule.split:
+        launch = partial(self.stream.launch, kernels["product"], items, group_items, job, buffers)
+        launch(maps, resize, schedule.cluster)
+        if schedule.needs_gather:
             kernel, buffers = kernels["gather"], [None, None, out, *rest]
             group = self._pass_items(kernel, grid.chunks(schedule))
             gather = ranged and partial(ranged.gather, group)

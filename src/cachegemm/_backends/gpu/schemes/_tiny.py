@@ -13,7 +13,7 @@ from ..plan._choice import Task
 from ..plan._schedule import Extent, Schedule, divide_up, round_up
 from ..plan._tiles import Tile, parts, sum_storage
 from ..plan._traits import KIB, Traits
-from ..plan._views import View
+from ..plan._views import View, transposed
 from . import _launch
 from ._launch import Block, Launcher, Recipe
 from ._scheme import Choice, Filling, Request, Scheme
@@ -23,6 +23,7 @@ _STAGED_BYTES = 36 * KIB  # several work-groups then share a unit, and load whil
 _MOST_TERMS = 64
 _BANKS = 32  # of local memory, each of which moves four bytes in a cycle
 _LANES_PER_BANK = 4  # float32 FMAs that a unit starts in that cycle
+_LEAST_GAIN_SECONDS = 2e-6  # since each shape of member needs a build of its own
 _LOCAL_LOSS = 1.6  # for the arithmetic on indices, and the barriers
 
 
@@ -54,10 +55,13 @@ def _tile(traits: Traits, types: Types, m: int, n: int, k: int) -> Tile | None:
 
 def _is_dense(x: View) -> bool:
     (_, rows, columns), (member, row, column) = x.shape, x.strides
-    if not _views.is_row_major(x):
-        rows, columns, row, column = columns, rows, column, row
     is_member_dense = (row == columns or rows == 1) and (column == 1 or columns == 1)
     return is_member_dense and member == rows * columns
+
+
+def _moves_in_pairs(types: Types, x: View) -> bool:
+    is_half = x.dtype.itemsize == 2 and x.dtype.kind not in "iu" and types.sum.char == "f"
+    return is_half and x.offset % 2 == math.prod(x.shape) % 2 == 0
 
 
 def _seconds(traits: Traits, types: Types, tile: Tile, block: Extent) -> float:
@@ -68,12 +72,10 @@ def _seconds(traits: Traits, types: Types, tile: Tile, block: Extent) -> float:
     words = staged * sum_storage(types).itemsize / 4
     local = _LOCAL_LOSS * words * 2 * _LANES_PER_BANK / (traits.units * traits.unit_rate)
     busy = _cost.overlapped(moved * traits.fit.streamed / traits.bandwidth, local)
-    return _cost.with_host(traits.fit, traits.fit.start_seconds + traits.fit.pause_seconds + busy)
+    return _cost.with_host(traits.fit, _LEAST_GAIN_SECONDS + traits.fit.start_seconds + busy)
 
 
 class Tiny(Scheme):
-    margin = 1.05  # each shape of member needs a build of its own
-
     def estimate(self, request: Request) -> list[Choice]:
         traits, task, tiles, block, _, is_forced = request
         (members, m, n, k), types = task.extent, task.types
@@ -113,10 +115,12 @@ class Tiny(Scheme):
             "PITCH": _pitch(tile, tile.layers),
             "REPRODUCIBLE": int(promises_bits(recipe.mode)),
         }
-        for side, x in zip("AB", block[:2], strict=True):
+        for side, x in zip(("A", "B", "OUT"), block[:3], strict=True):
+            by_rows = side == "OUT" or _views.is_row_major(x)
+            is_dense = _is_dense(x if by_rows else transposed(x))
             defines[f"{side}_TYPE"] = x.dtype.name.upper()
-            defines[f"{side}_BY_ROWS"] = int(_views.is_row_major(x))
-            defines[f"{side}_IS_DENSE"] = int(_is_dense(x))
+            defines[f"{side}_BY_ROWS"], defines[f"{side}_IS_DENSE"] = int(by_rows), int(is_dense)
+            defines[f"{side}_UNIT"] = 2 if is_dense and _moves_in_pairs(recipe.types, x) else 1
         variant = ("tiny", recipe.types, _launch.form_of(recipe, block), tuple(defines.items()))
         kernel = launcher.stream.engine.kernels(_programs.pass_source, *variant)["product"]
         arguments = launcher.arguments(recipe, block, _launch.NO_SCHEDULE._replace(whole=members))

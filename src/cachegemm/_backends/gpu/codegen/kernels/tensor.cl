@@ -61,11 +61,15 @@ kernel OF_CLUSTER GROUP_OF(ITEMS + LOADERS) void product(JOB_ARGUMENTS FEED_ARGU
     AWAIT_EARLIER_KERNELS;
     if (is_gated_off(&job, verdict) || !open_feed(&feed, &job))
         return;
-    const Epilogue e = EPILOGUE;
+    Epilogue e = EPILOGUE;
     local uint4 *subtile = memory + (gap + SUBTILES_START + item_id() / 32 * SUBTILE_BYTES) / 16;
     Held held = {0};
     int worker = get_group_id(0) / CLUSTER;
     Piece piece = first_piece(job.schedule, worker);
+#if GATHERS_IN_CLUSTER
+    if (pieces_in_cluster() > 1) // the slot lies in the idle ring too
+        e.slots = (vector_t *)(memory + (gap + ITEMS / 32 * SUBTILE_BYTES) / 16), piece.slot = 0;
+#endif
     ROLLED for (; piece.left > 0; piece = following(job.schedule, piece, &worker)) {
         const Place corner = corner_of(job.schedule, piece.tile);
         const int start = piece.first * TILE_DEPTH, count = end_of(piece, job.k) - start;
@@ -87,5 +91,9 @@ kernel OF_CLUSTER GROUP_OF(ITEMS + LOADERS) void product(JOB_ARGUMENTS FEED_ARGU
     }
     if (LOADERS)
         store_halves(&e, &held, subtile, false);
+#if GATHERS_IN_CLUSTER
+    if (pieces_in_cluster() > 1)
+        gather_in_cluster(&e);
+#endif
     close_feed();
 }

@@ -31,12 +31,21 @@ _EARLY_START.id = cu.CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM
 _EARLY_START.value.programmaticStreamSerializationAllowed = 1
 
 
+@cache
+def _clusters_of(size: int) -> Any:
+    own = cu.CUlaunchAttribute()
+    own.id = cu.CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION
+    own.value.clusterDim.x, own.value.clusterDim.y, own.value.clusterDim.z = size, 1, 1
+    return own
+
+
 def _configuration(launch: Launch) -> Any:
     own = cu.CUlaunchConfig()
     own.blockDimX = launch.group_items
     own.gridDimY = own.gridDimZ = own.blockDimY = own.blockDimZ = 1
     own.sharedMemBytes = launch.kernel.large_local_bytes
-    own.attrs, own.numAttrs = [_EARLY_START], int(launch.kernel.starts_early)
+    attributes = [_EARLY_START] + [_clusters_of(launch.cluster)] * (launch.cluster > 1)
+    own.attrs, own.numAttrs = attributes, len(attributes) * launch.kernel.starts_early
     return own
 
 
