@@ -38,6 +38,12 @@ def test_they_have_numpys_types(library, call, types):
     data.assert_same_bits(fetched(CALLS[call](on_device(library, a), on_device(library, b))), a @ b)
 
 
+@pytest.mark.parametrize("call", CALLS)
+def test_they_take_bfloat16(torch, call):
+    a, b = (on_device("torch", x) for x in data.operands(5, 4, 30, data.bfloat16))
+    assert torch.equal(CALLS[call](a, b), a @ b)
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_random_contractions(library, seed):
     rng = np.random.default_rng(seed)

@@ -156,7 +156,7 @@ def test_a_cluster_adds_up_its_own_pieces_of_k(cupy, dtype, tile, mode, turn):
         return chosen
 
     for members, m, n, steps in (1, 5, 72, 2), (3, 70, 67, 3), (1, 129, 136, 13), (2, 16, 8, 31):
-        k = steps * tile.depth - 16
+        k = steps * tile.depth - 8
         a, b = data.small((members, m, k), dtype, 1), data.small((members, n, k), dtype, 2)
         old, bias = data.small((members, m, n), result_type, 3), data.small(n, result_type, 4)
         arrays = [on_device("cupy", x) for x in (a, b, old)]

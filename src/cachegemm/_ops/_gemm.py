@@ -127,7 +127,7 @@ def plan(
 @cache
 def _promoted(a: Any, b: Any) -> Types:
     """Apply numpy's rules to two types, of numpy or of torch."""
-    return _dtypes.resolve_like_numpy(_dtypes.named(a).char, _dtypes.named(b).char)
+    return _dtypes.resolve_like_numpy(_dtypes.named(a).name, _dtypes.named(b).name)
 
 
 @outside_compiler

@@ -67,6 +67,7 @@ class _Range(NamedTuple):
 _recordings: dict[Hashable, Any] = {}
 _planned: deque[Hashable] = deque()  # these two have its keys, the oldest first
 _resized: deque[Hashable] = deque()
+_seen: set[int] = set()  # the hashes of keys that were resized for
 _lock = threading.Lock()
 forget = _recordings.clear
 os.register_at_fork(after_in_child=forget)  # there, the long way says what is wrong
@@ -128,9 +129,19 @@ def _others(keys: Sequence[Any]) -> _Entry | None:
         range_key, rows = _range_key(key)
         if found := _recordings.get(range_key):
             entry = _with_rows(found, key[0][1][0][0][:-1], rows)
-            _remember(_resized, key, entry)
+            if _comes_again(key):
+                _remember(_resized, key, entry)
             break
     return entry
+
+
+def _comes_again(key: Hashable) -> bool:
+    """Note a call. Keeping those that come only once would bring on Python's garbage collector."""
+    if len(_seen) > _MOST_RECORDINGS:
+        _seen.clear()
+    count = len(_seen)
+    _seen.add(hash(key))
+    return len(_seen) == count
 
 
 def _row_stride(shape: Shape, strides: Shape) -> int | None:
