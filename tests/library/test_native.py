@@ -54,6 +54,17 @@ def test_every_mix_of_types_follows_pythons_rules():
             assert_same_bits(out, expected, (left, right, result))
 
 
+def test_a_batch_invariant_row_has_the_same_bits_alone():
+    a, b = normal((70, 900), seed=1), normal((50, 900), seed=2).T
+    whole, alone = np.zeros((70, 50), "f"), np.zeros((1, 50), "f")
+    settings = options(mode=lib.CACHEGEMM_BATCH_INVARIANT, activation=lib.CACHEGEMM_GELU)
+    for rows, out in (a, whole), (a[33:34], alone):
+        status = lib.cachegemm_gemm(matrix(rows), matrix(b), matrix(out), settings)
+        assert status == lib.CACHEGEMM_OK
+    assert_same_bits(alone, whole[33:34])
+    assert_same_bits(whole, cachegemm.gemm(a, b, activation="gelu", mode="batch_invariant"))
+
+
 def test_a_stack_with_strides_and_an_epilogue():
     a, b = normal((5, 70, 600), seed=1)[:, ::-1, ::2], normal((90, 300), "float16", 2).T
     alpha, bias, out = normal((5, 70, 1), seed=3), normal((1, 90), seed=4), normal((5, 70, 90))

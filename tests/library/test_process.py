@@ -38,6 +38,7 @@ def test_the_environment_is_read_and_a_bad_value_is_named(tmp_path):
     asked = {"OMP_NUM_THREADS": "5,2", "CACHEGEMM_MODE": " Fast", "CACHEGEMM_ISA": "PORTABLE"}
     assert run([program], **asked) == "5 3 portable"
     assert run([program], **asked, CACHEGEMM_NUM_THREADS="7") == "7 3 portable"
+    assert run([program], **asked | {"CACHEGEMM_MODE": "batch_invariant"}) == "5 4 portable"
     for name in "CACHEGEMM_MODE", "CACHEGEMM_ISA", "CACHEGEMM_NUM_THREADS":
         child = subprocess.run([program], env=environment(**{name: "x"}), capture_output=True)
         assert child.stdout.decode() == run([program])
