@@ -1,5 +1,7 @@
 """scipy's cdist and pdist run on our kernels, and a program sees no other difference."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from support import data
@@ -40,6 +42,9 @@ def test_a_few_points_stay_with_scipy_unless_bits_are_promised():
         lambda: distance.cdist(X, Y, "CB"),
         lambda: distance.cdist(XA=X.tolist(), XB=Y.astype(">i2"), metric="sqeuclid"),
         lambda: distance.cdist(X, Y, "chebyshev", w=None, out=np.empty((60, 50))),
+        lambda: distance.cdist(X, Y, "minkowski"),
+        lambda: distance.pdist(X, "minkowski", p=1),
+        lambda: distance.cdist(X, Y, "minkowski", p=np.inf),
         lambda: distance.cdist(X > 0, Y, "matching"),
         lambda: distance.pdist(X[::-2, ::3].astype("float16")),
         lambda: distance.pdist(np.asfortranarray(X), "jaccard", out=np.empty(60 * 59 // 2)),
@@ -61,12 +66,12 @@ def test_calls_that_are_served(call):
         lambda: distance.cdist(X, Y, out=np.empty((50, 60)).T),
         lambda: distance.cdist(X, Y, out=[]),
         lambda: distance.cdist(X, Y, "bit_hamming"),
-        lambda: distance.cdist(X, Y, "canberra"),
+        lambda: distance.cdist(X, Y, "minkowski", p=10**400),
         lambda: distance.pdist(X[:5], distance.euclidean),
         lambda: distance.pdist(X[0]),
     ],
 )
-def test_errors_and_other_metrics_are_scipys(call):
+def test_errors_and_functions_are_scipys(call):
     assert_unchanged(call, served=False)
 
 
@@ -74,6 +79,8 @@ def test_errors_and_other_metrics_are_scipys(call):
     "call",
     [
         lambda: distance.cdist(X, Y, "cityblock", w=np.arange(20.0)),
+        lambda: distance.cdist(X, Y, "canberra"),
+        lambda: distance.cdist(X, Y, "minkowski", p=3),
         lambda: distance.pdist(X.astype("longdouble"), "cityblock"),
     ],
 )
@@ -83,7 +90,30 @@ def test_a_call_that_is_not_served_says_so_where_bits_are_promised(call):
         outcome, [(category, message, *_)] = seen(call)
     assert outcome == seen(call)[0]
     assert category is RuntimeWarning
-    assert "dist cityblock, so its bits are scipy's own" in message
+    assert "so its bits are scipy's own" in message
+
+
+@pytest.mark.parametrize("dtype", ["<f8", ">f8"])
+def test_a_constant_point_keeps_whatever_correlation_scipys_rounding_gives_it(dtype):
+    x = data.normal((60, 30), "float64").astype(dtype)
+    for value in 0.1, 0.07, -1e9 / 3:
+        x[59] = value
+        for sets in (x, x[:40]), (x[:40], x):
+            assert_unchanged(partial(distance.cdist, *sets, "co"), served=False, modes=["standard"])
+        assert_unchanged(partial(distance.pdist, x, "co"), served=False, modes=["standard"])
+    x[58], x[59] = 0, 2.5  # whose means are exact, so that both give NaN
+    expected = distance.pdist(x, "correlation")
+    with cachegemm.accelerate():
+        assert runs_on_our_kernels(partial(distance.pdist, x, "correlation"))
+        np.testing.assert_allclose(distance.pdist(x, "correlation"), expected, 0, 1e-14)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine", "correlation"])
+def test_a_few_wide_points_stay_with_scipy(metric):
+    x = data.normal((3, 50_000), "float64")
+    with cachegemm.accelerate():
+        assert not runs_on_our_kernels(lambda: distance.pdist(x, metric))
+        assert not runs_on_our_kernels(lambda: distance.cdist(x[:1], x[1:2], metric))
 
 
 def test_a_scipy_that_means_something_else_by_a_metric_keeps_it(monkeypatch):
@@ -95,7 +125,7 @@ def test_a_scipy_that_means_something_else_by_a_metric_keeps_it(monkeypatch):
 
 
 def test_a_scipy_that_cannot_be_reached_gets_one_warning(monkeypatch):
-    monkeypatch.delattr(distance, "_METRIC_ALIAS")
+    monkeypatch.delattr(distance, "_METRICS")
     monkeypatch.setattr(_scipy, "_hooks", _scipy.cache(_scipy._hooks.__wrapped__))
     with pytest.warns(RuntimeWarning, match="cannot reach cdist and pdist") as caught:
         cachegemm.accelerate().undo()

@@ -63,6 +63,11 @@ def test_an_unknown_metric_gets_the_list():
             cdist(X, Y, metric)
 
 
+def test_pdist_of_two_sets_points_to_cdist():
+    with pytest.raises(TypeError, match="not ndarray; cdist compares two sets"):
+        pdist(X, Y)
+
+
 def read_only(shape):
     out = np.zeros(shape)
     out.flags.writeable = False
@@ -82,11 +87,12 @@ def read_only(shape):
         ((np.ma.masked_less(X, 0), Y), {}, TypeError, "masked"),
         ((X, cachegemm.pack(Y)), {}, TypeError, "y is a Packed"),
         ((X, Y, 3), {}, TypeError, "metric must be a string"),
+        ((X, Y, "Manhattan"), {}, ValueError, "called 'cityblock' here"),
         ((X > 0, Y > 0, "bit_hamming"), {}, TypeError, "x has type bool.*packbits"),
         ((np.broadcast_to(True, (1, 2**31)),) * 2 + ("jaccard",), {}, ValueError, "too wide"),
         ((X, Y), {"dtype": "float16"}, ValueError, "dtype must be float64 or float32"),
         ((X, Y), {"threads": 0}, ValueError, "threads must be"),
-        ((X, Y), {"out": [[0.0] * 4] * 5}, TypeError, "out must be"),
+        ((X, Y), {"out": [[0.0] * 4] * 5}, TypeError, "a numpy array or a CPU tensor, not list"),
         ((X, Y), {"out": np.zeros((4, 5))}, ValueError, r"shape \(4, 5\).*\(5, 4\)"),
         ((X, Y), {"out": np.zeros((5, 4), order="F")}, ValueError, "C-contiguous"),
         ((X, Y), {"out": np.zeros((5, 4), int)}, ValueError, "out must be float64"),

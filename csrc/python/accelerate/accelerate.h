@@ -41,8 +41,8 @@ PyObject *cg_new_reproducible_matmul(PyObject *module, PyObject *nothing);
 PyObject *cg_find_torch(PyObject *module, PyObject *arguments);
 PyObject *cg_hook_torch(PyObject *module, PyObject *arguments);
 
-/* scipy.c: scipy_hook(original, metric, name, serves) returns a function to put in the original's
- * place. One that does not serve only counts its calls, and passes them on. */
+/* scipy.c: scipy_hook(original, metric, name) returns a function to put in the original's place.
+ * The metric is a cg_metric, -1 for Minkowski's, or -2 for a hook that passes every call on. */
 PyObject *cg_new_scipy_hook(PyObject *module, PyObject *arguments);
 
 /* torch/cublas.c. find_cublas(multiply, caller, three getters) takes a Python function and

@@ -2,10 +2,15 @@
  */
 #include "python/accelerate/accelerate.h"
 
+#include <float.h>
+#include <math.h>
+
 #include "python/distances.h"
 
 /* What a hook knows, in the order of its tuple. */
-enum { ORIGINAL, METRIC, NAME, SERVES };
+enum { ORIGINAL, METRIC, NAME };
+/* Its metric is a cg_metric, or one of these. */
+enum { MINKOWSKI = -1, UNSERVED = -2 };
 
 /* Where the kernels are clearly faster, as measured on a Zen 3 against scipy 1.17. Work is counted
  * in terms, of which scipy adds one in a cycle. */
@@ -20,16 +25,57 @@ enum {
     CENTRED_VALUES = 4096, /* we centre so many while scipy is still in the Python that does it */
 };
 
-/* Whether scipy passes no keyword but `out`, and weights that are None. */
-static bool read_keywords(PyObject *keywords, PyObject **out) {
+/* Three of Minkowski's distances are metrics of their own. */
+static bool read_exponent(PyObject *p, cg_metric *metric) {
+    const double value = PyFloat_Check(p) || PyLong_Check(p) ? PyFloat_AsDouble(p) : 0;
+    PyErr_Clear(); /* of an integer beyond any float, which scipy will raise itself */
+    *metric = value == 1 ? CG_CITYBLOCK : value == 2 ? CG_EUCLIDEAN : CG_CHEBYSHEV;
+    return value == 1 || value == 2 || value == INFINITY;
+}
+
+/* Whether scipy passes no keyword but `out`, weights that are None, and such an exponent. */
+static bool read_keywords(PyObject *keywords, bool minkowski, cg_distance_call *call) {
     PyObject *name, *value;
     for (Py_ssize_t at = 0; keywords && PyDict_Next(keywords, &at, &name, &value);) {
-        if (PyUnicode_CompareWithASCIIString(name, "out") == 0)
-            *out = value;
-        else if (value != Py_None || PyUnicode_CompareWithASCIIString(name, "w") != 0)
+        if (PyUnicode_CompareWithASCIIString(name, "out") == 0) {
+            call->out = value;
+        } else if (minkowski && PyUnicode_CompareWithASCIIString(name, "p") == 0) {
+            if (!read_exponent(value, &call->metric))
+                return false;
+        } else if (value != Py_None || PyUnicode_CompareWithASCIIString(name, "w") != 0) {
             return false;
+        }
     }
     return true;
+}
+
+/* A point whose values are all equal has no correlation. scipy gives NaN only if its mean comes out
+ * exact, and else a number, on which a program may depend. Sums of a value that fits in float32 are
+ * exact, so this looks for points of any other. */
+static bool has_inexact_constant(PyObject *points) {
+    PyArrayObject *array = (PyArrayObject *)points;
+    const npy_intp d = PyArray_DIM(array, 1);
+    for (npy_intp i = 0; PyArray_TYPE(array) == NPY_DOUBLE && d > 1 && i < PyArray_DIM(array, 0);
+         i++) {
+        uint64_t first;
+        memcpy(&first, PyArray_GETPTR2(array, i, 0), sizeof first);
+        const uint64_t bits = PyArray_ISBYTESWAPPED(array) ? __builtin_bswap64(first) : first;
+        const uint64_t beyond_f32 = bits % ((uint64_t)1 << (DBL_MANT_DIG - FLT_MANT_DIG));
+        npy_intp p = 1;
+        while (beyond_f32 && p < d && !memcmp(&first, PyArray_GETPTR2(array, i, p), sizeof first))
+            p++;
+        if (p == d)
+            return true;
+    }
+    return false;
+}
+
+static bool serves(cg_distance_call *call, long metric, PyObject *keywords) {
+    if (metric == UNSERVED || !read_keywords(keywords, metric == MINKOWSKI, call) ||
+        !cg_is_plain_distance_call(call))
+        return false;
+    return call->metric != CG_CORRELATION ||
+           !(has_inexact_constant(call->x) || (call->y && has_inexact_constant(call->y)));
 }
 
 /* x and y are matrices. */
@@ -60,17 +106,17 @@ static PyObject *run_hook(PyObject *known, PyObject *arguments, PyObject *keywor
     if (!cg_accelerating.active || count < 1 || count > 2)
         return PyObject_Call(original, arguments, keywords);
     PyObject *arrays[] = {PyTuple_GetItem(arguments, 0), PyTuple_GetItem(arguments, count - 1)};
+    const long metric = PyLong_AsLong(PyTuple_GetItem(known, METRIC));
     cg_distance_call call = {.x = arrays[0],
                              .y = count == 2 ? arrays[1] : NULL,
                              .out = Py_None,
-                             .metric = (cg_metric)PyLong_AsLong(PyTuple_GetItem(known, METRIC)),
+                             .metric = metric < 0 ? CG_EUCLIDEAN : (cg_metric)metric,
                              .mode = cg_accelerating.mode};
     if (cg_accelerating.screens && is_matrix(arrays[0]) && is_matrix(arrays[1]) && !gains(&call))
         return PyObject_Call(original, arguments, keywords);
     PyObject *name = PyTuple_GetItem(known, NAME);
     cg_verdict verdict = CG_LEFT_UNSERVED;
-    if (PyTuple_GetItem(known, SERVES) == Py_True && read_keywords(keywords, &call.out) &&
-        cg_is_plain_distance_call(&call))
+    if (serves(&call, metric, keywords))
         verdict = cg_accelerating.everything || gains(&call) ? CG_TAKEN : CG_LEFT_AS_FAST;
     const bool tallying = cg_accelerating.tallying;
     const double start = tallying ? cg_seconds() : 0;
@@ -98,9 +144,9 @@ PyObject *cg_new_scipy_hook(PyObject *module, PyObject *arguments) {
     (void)module;
     static PyMethodDef definition = {"cachegemm_distances", (PyCFunction)(void (*)(void))run_hook,
                                      METH_VARARGS | METH_KEYWORDS, NULL};
-    PyObject *original, *name, *serves;
+    PyObject *original, *name;
     int metric;
-    if (!PyArg_ParseTuple(arguments, "OiUO!", &original, &metric, &name, &PyBool_Type, &serves))
+    if (!PyArg_ParseTuple(arguments, "OiU", &original, &metric, &name))
         return NULL;
     return PyCFunction_New(&definition, arguments);
 }

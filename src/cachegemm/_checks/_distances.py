@@ -13,12 +13,12 @@ from .._base._problem import DISTANCES, Distances, PackedStorage, Shape
 from . import _foreign
 from ._metrics import check_points
 
+_OTHER_NAMES = {"manhattan": "cityblock", "l1": "cityblock", "l2": "euclidean"}  # scikit-learn's
+
 
 def build_distances(sets: tuple[Any, ...], metric: Any, out: Any, dtype: Any) -> Distances:
     """`sets` holds x and y, or for pdist x alone."""
-    if not isinstance(metric, str) and not callable(metric):
-        raise TypeError(f"metric must be a string, not {metric!r}")
-    name = _options.choice(metric, DISTANCES, "metric")
+    name = _metric(metric, len(sets))
     x, *others = (
         _points(value, name, argument) for value, argument in zip(sets, "xy", strict=False)
     )
@@ -32,6 +32,18 @@ def build_distances(sets: tuple[Any, ...], metric: Any, out: Any, dtype: Any) ->
     if out is None:
         return Distances(x, y, name, np.empty(shape, asked))
     return Distances(x, y, name, _output(out, shape, asked))
+
+
+def _metric(metric: Any, sets: int) -> str:
+    if not isinstance(metric, str) and not callable(metric):
+        hint = "; cdist compares two sets" if sets == 1 and hasattr(metric, "shape") else ""
+        raise TypeError(f"metric must be a string, not {type(metric).__name__}{hint}")
+    try:
+        return _options.choice(metric, DISTANCES, "metric")
+    except ValueError as error:
+        if meant := _OTHER_NAMES.get(str(metric).lower()):
+            raise ValueError(f"{error}, which is called {meant!r} here") from None
+        raise
 
 
 def _on_host(value: Any, argument: str) -> Array:
@@ -71,6 +83,8 @@ def _result_type(dtype: DType, argument: str) -> DType:
 
 
 def _output(out: Any, shape: Shape, asked: DType | None) -> Array:
+    if not hasattr(out, "strides") and not is_instance(out, "torch", "Tensor"):
+        raise TypeError(f"out must be a numpy array or a CPU tensor, not {type(out).__name__}")
     array = _on_host(out, "out")
     if array.shape != shape:
         raise ValueError(f"out has the incorrect shape {array.shape}; the result's is {shape}")

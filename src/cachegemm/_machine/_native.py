@@ -42,7 +42,7 @@ find_torch: Callable[..., bool] = _module.find_torch
 hook_torch: Callable[..., bool] = _module.hook_torch
 find_cublas: Callable[..., bool] = _module.find_cublas
 hook_cublas: Callable[[bool], None] = _module.hook_cublas
-scipy_hook: Callable[[Any, int, str, bool], Any] = _module.scipy_hook
+scipy_hook: Callable[[Any, int, str], Any] = _module.scipy_hook
 tally: Callable[[str, tuple[Any, ...], float], None] = _module.tally
 start_tally: Callable[..., None] = _module.start_tally
 

@@ -95,7 +95,7 @@ def _switch_scipy() -> None:
     from . import _scipy
 
     with _lock:
-        _scipy.switch(bool(_in_force))
+        _scipy.switch(_in_force[-1].mode if _in_force else None)
 
 
 _awaiting = Watcher(("torch",), _switch_torch), Watcher(("scipy.spatial.distance",), _switch_scipy)

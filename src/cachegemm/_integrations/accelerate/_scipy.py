@@ -13,11 +13,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._base._problem import BIT_METRICS, DISTANCES
+from ..._base import _options
+from ..._base._problem import DISTANCES, Mode
 from ..._machine import _native
 from ..._ops import _distances
 
 MODULE = "scipy.spatial.distance"
+_UNSERVED = -2  # this and the -1 are as in csrc/python/accelerate/scipy.c
+_NUMBERS = {name: number for number, name in enumerate(DISTANCES)} | {"minkowski": -1}
 
 
 class Hook(NamedTuple):
@@ -25,13 +28,14 @@ class Hook(NamedTuple):
     field: str
     original: Any
     replacement: Any
+    serves: bool  # else it is there only to warn that promised bits are not given
 
 
 def _agrees(original: Any, function: str, metric: str) -> bool:
     """Tell whether scipy means the same by a metric. Before 1.15, its "jaccard" compared values."""
     x = np.array([[0, 0, 0], [1, 2, 0], [1, 3, 5], [np.nan, 2, 1]])
     arrays = (x, x) if function == "cdist" else (x,)
-    ours = getattr(_distances, function)(*arrays, metric)
+    ours = getattr(_distances, function)(*arrays, metric.replace("minkowski", "euclidean"))
     return bool(np.allclose(original(*arrays, out=None), ours, equal_nan=True))
 
 
@@ -39,14 +43,14 @@ def _agrees(original: Any, function: str, metric: str) -> bool:
 def _hooks(module: Any) -> list[Hook]:
     hooks = []
     try:
-        for metric in (x for x in DISTANCES if x not in BIT_METRICS):
-            record = module._METRIC_ALIAS[metric]
+        for metric, record in module._METRICS.items():
             for function in "cdist", "pdist":
                 original = getattr(record, f"{function}_func")
-                name, serves = f"scipy.{function} {metric}", _agrees(original, function, metric)
-                hook = _native.scipy_hook(original, DISTANCES.index(metric), name, serves)
-                hooks.append(Hook(record, f"{function}_func", original, hook))
-    except (AttributeError, KeyError, TypeError):  # scipy has moved or changed its records
+                serves = metric in _NUMBERS and _agrees(original, function, metric)
+                number = _NUMBERS[metric] if serves else _UNSERVED
+                hook = _native.scipy_hook(original, number, f"scipy.{function} {metric}")
+                hooks.append(Hook(record, f"{function}_func", original, hook, serves))
+    except (AttributeError, TypeError):  # scipy has moved or changed its records
         message = (
             f"cachegemm cannot reach cdist and pdist in scipy {sys.modules['scipy'].__version__}"
         )
@@ -55,8 +59,9 @@ def _hooks(module: Any) -> list[Hook]:
     return hooks
 
 
-def switch(on: bool) -> None:
+def switch(mode: Mode | None) -> None:
     """Where another's function has come on top, ours stays under it and passes every call on."""
-    for record, field, original, replacement in _hooks(sys.modules[MODULE]):
+    for record, field, original, replacement, serves in _hooks(sys.modules[MODULE]):
+        on = mode is not None and (serves or _options.promises_bits(mode))
         if getattr(record, field) is (original if on else replacement):
             vars(record)[field] = replacement if on else original  # the records are frozen
