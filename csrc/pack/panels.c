@@ -61,7 +61,7 @@ static void groups_across_k(word_kind kind, char *to, ptrdiff_t to_stride, cg_ma
     const cg_loops *loops = kind.kernel->loops;
     const ptrdiff_t group = kind.kernel->group, size = cg_size_of(kind.type);
     const bool ready = cg_holds(&from, kind.type) && !from.panel_cols && from.col_stride == size;
-    const ptrdiff_t in_place = ready ? cg_round_down(k, group) : 0;
+    const ptrdiff_t in_place = ready ? k / group * group : 0;
     for (ptrdiff_t p = 0; p < in_place; p += group, to += to_stride)
         loops->interleave[size](to, from.data + p * from.row_stride, from.row_stride, length);
     const ptrdiff_t row_bytes = size * length, height = cg_round_down(CG_PIECE / row_bytes, group);
