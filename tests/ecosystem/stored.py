@@ -15,6 +15,7 @@ import numpy as np
 import cachegemm
 
 FOLDERS = sorted((Path(__file__).parent / "pickles").iterdir())
+SAVED = Path(__file__).parent / "saved"  # MODELS, by each version of `save`'s format
 K, N = 69, 5  # two groups of 32 and a short one; an odd k leaves half a byte over at 4 bits
 
 

@@ -92,6 +92,23 @@ def test_a_loaded_model_does_not_depend_on_its_file(tmp_path):
     assert target[0].bias is bias
 
 
+def test_the_callers_modes_do_not_reach_the_loaded_tensors(tmp_path):
+    model, target = convert(perceptron(), bits=4), perceptron()
+    save(model, tmp_path / "file")
+    with torch.inference_mode(), torch.device("meta"):
+        load(target, tmp_path / "file")
+    same(target, model)
+    assert not target[0].bias.is_inference()
+
+
+@pytest.mark.parametrize("name", stored.MODELS)
+def test_a_file_of_the_first_version_opens(name):
+    loaded = load(stored.model().to("meta"), stored.SAVED / f"1-{name}.safetensors")
+    expected = convert(stored.model(), **stored.MODELS[name])
+    same(loaded, expected)
+    assert loaded[0].mode == expected[0].mode
+
+
 def test_a_dict_with_packed_weights_fills_a_model():
     plain, tokens = tied(), torch.arange(50)
     values = {"0.weight": cachegemm.pack(plain[0].weight.T), **plain[1].state_dict(prefix="1.")}

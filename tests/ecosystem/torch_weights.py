@@ -3,6 +3,7 @@
 import copy
 import gc
 import weakref
+from functools import reduce
 
 import numpy as np
 import pytest
@@ -59,6 +60,30 @@ def test_a_write_takes_effect(write, make, context):
     assert_close(layer(x), plain(x), equal_nan=True)
 
 
+VIEWS = [
+    lambda x: x.transpose(0, -1),
+    lambda x: x[1:],
+    lambda x: x[..., ::2],
+    lambda x: x[None],
+    lambda x: x.flatten(),  # a view or a copy, by the strides
+    lambda x: x.contiguous(),
+    lambda x: x.tensor_split(2, -1)[0],
+    lambda x: x.detach(),
+]
+
+
+@contexts
+@layers
+def test_random_views_write_where_those_of_a_plain_weight_do(make, context):
+    plain = make()
+    layer = convert(copy.deepcopy(plain))
+    with context():
+        for chain in torch.randint(len(VIEWS), (60, 4)).tolist():
+            for each in layer, plain:
+                reduce(lambda x, step: VIEWS[step](x), chain, each.weight).add_(1)
+            assert torch.equal(layer.weight, plain.weight), chain
+
+
 @pytest.mark.parametrize(
     ("write", "message"),
     [
@@ -69,6 +94,11 @@ def test_a_write_takes_effect(write, make, context):
         ("w.numpy()[0] = 1", "read-only"),
         ("np.asarray(w)[0] = 1", "read-only"),
         ("np.from_dlpack(w)", "no memory to share"),
+        ("torch.empty(0).set_(w)", "no memory to share"),
+        ("torch.utils.dlpack.to_dlpack(w)", "data pointer"),
+        ("w.apply_(abs)", "no memory to share"),
+        ("w.share_memory_()", "no memory to share"),
+        ("torch.func.functional_call(layer, {'weight': (w + 0).requires_grad_()}, w)", "frozen"),
         ("w.requires_grad_()", "frozen"),
         ("w.requires_grad = True", "frozen"),
         ("cachegemm.gemm(np.ones((4, 1), 'f'), np.ones((1, 6), 'f'), w)", "no memory of its own"),
@@ -96,6 +126,8 @@ def test_a_read_gives_the_values(make, context):
             lambda w: w.T[1:, ::2].clone(),
             lambda w: w.double().norm(),
             lambda w: w.tolist(),
+            lambda w: float(f"{w[1, 2]:.3f}"),
+            lambda w: nn.functional.embedding(torch.tensor([[3, 0]]), w),
             lambda w: w[1, 2].item(),
             lambda w: w.numpy().copy(),
             lambda w: copy.deepcopy(w[1]),

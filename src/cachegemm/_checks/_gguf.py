@@ -38,7 +38,8 @@ def _less(values: Array, zero: int) -> Array:
 
 
 def _five_bits(data: Array) -> Array:
-    return _fields(data[:, 4:], 4, 16) | _fields(data[:, :4], 1, 1) << 4
+    values: Array = _fields(data[:, 4:], 4, 16) | _fields(data[:, :4], 1, 1) << 4
+    return values
 
 
 def _scales_and_offsets(blocks: Array) -> tuple[Array, Array]:

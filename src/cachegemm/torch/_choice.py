@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import torch
@@ -118,7 +119,9 @@ def heads_of(model: nn.Module) -> set[nn.Module]:
     """Find the layers that turn a model's last hidden state into its scores."""
     modules = list(model.modules())
     heads = {x for name, x in model.named_modules() if name.rpartition(".")[2] in _HEAD_NAMES}
-    heads |= {x.get_output_embeddings() for x in modules if hasattr(x, "get_output_embeddings")}  # type: ignore[operator]
+    for module in modules:
+        with suppress(AttributeError, NotImplementedError):  # it has none, or cannot tell
+            heads.update(module.get_output_embeddings().modules())  # type: ignore[operator]
     words = max((x.num_embeddings for x in modules if isinstance(x, nn.Embedding)), default=None)
     last = [x for x in modules if isinstance(x, nn.Linear)][-1:]
     return heads | {x for x in last if x.out_features == words}

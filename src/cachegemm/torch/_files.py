@@ -116,10 +116,10 @@ def load(
     """
     check_model(model)
     chosen_mode = None if mode is None else _options.mode(mode)
-    if isinstance(path, Mapping):
-        fill(model, Source.of_mapping(path), chosen_mode)
-    else:
-        fill(model, _read(os.fspath(path)), chosen_mode)
+    # Neither inference_mode nor a `with torch.device("meta")` around the call is meant for these.
+    with torch.inference_mode(False), torch.device("cpu"):
+        source = Source.of_mapping(path) if isinstance(path, Mapping) else _read(os.fspath(path))
+        fill(model, source, chosen_mode)
     return model
 
 

@@ -14,7 +14,7 @@ from .._base._problem import Mode
 from .._ops._packed import Packed
 from ._operators import linear, lookup
 from ._stored import _Form, _Stored, packed_behind
-from ._weight import Weight, _weight_of
+from ._weight import FROZEN, Weight, _weight_of
 
 
 class PackedLayer(nn.Module):
@@ -43,6 +43,7 @@ class PackedLayer(nn.Module):
     def __setattr__(self, name: str, value: Any) -> None:
         if name == "mode":
             self._stored.set_mode(None if value is None else _options.mode(value))
+            self._refresh()
         elif name != "weight":
             super().__setattr__(name, value)
         elif "_stored" in vars(self):
@@ -61,6 +62,8 @@ class PackedLayer(nn.Module):
         if not isinstance(value, Tensor) or value.dim() != 2:
             found = f"{value.dim()}-D" if isinstance(value, Tensor) else type(value).__name__
             raise TypeError(f"a weight must be a 2-D tensor or a Packed, not {found}")
+        if value.requires_grad and value.is_leaf and not isinstance(value, nn.Parameter):
+            raise RuntimeError(FROZEN)  # as from functional_call, whose caller awaits a gradient
         if isinstance(value, Weight):
             if value.is_whole() and value.whole.transposed == now.transposed:
                 return value.current()

@@ -15,6 +15,8 @@ from ._operators import LINEAR, ROWS, multiply
 from ._stored import _Stored
 
 aten = torch.ops.aten
+_NO_MEMORY = "a packed weight has no memory to share; use .clone()"
+FROZEN = "a packed weight is frozen; to train a layer, name it in `skip`"
 
 
 class _Whole(NamedTuple):
@@ -58,6 +60,7 @@ class Weight(Tensor):
                 device=device,
             )
         torch._C._set_conj(weight, like.is_conj())
+        torch._C._set_throw_on_mutable_data_ptr(weight)  # or torch would write to address 0
         weight.whole, weight._last_read = whole, []
         if isinstance(source, Tensor):
             weight.stored, weight._traced_handle = None, source
@@ -115,8 +118,19 @@ class Weight(Tensor):
     def tolist(self) -> Any:
         return self.clone().tolist()
 
+    def __format__(self, format_spec: str) -> str:
+        return format(self.clone(), format_spec)
+
+    def data_ptr(self) -> int:
+        return 0
+
+    def _refuse(self, *_: Any) -> Any:
+        raise RuntimeError(_NO_MEMORY)
+
+    apply_ = map_ = map2_ = share_memory_ = _refuse
+
     def __dlpack__(self, **_: Any) -> Any:
-        raise BufferError("a packed weight has no memory to share; use .clone()")
+        raise BufferError(_NO_MEMORY)
 
     @property
     def requires_grad(self) -> bool:
@@ -125,7 +139,7 @@ class Weight(Tensor):
     @requires_grad.setter
     def requires_grad(self, wanted: bool) -> None:
         if wanted:
-            raise RuntimeError("a packed weight is frozen; to train a layer, name it in `skip`")
+            raise RuntimeError(FROZEN)
 
     def requires_grad_(self, requires_grad: bool = True) -> Weight:
         self.requires_grad = requires_grad
@@ -165,6 +179,8 @@ class Weight(Tensor):
             return result
         if func.is_view and isinstance(args[0], Weight):
             return args[0]._view(func, args[1:], kwargs)
+        if func.overloadpacket is aten.set_ and not isinstance(args[0], Weight):
+            raise RuntimeError(_NO_MEMORY)
         written = _written_by(func, args, kwargs)
         if written:
             return _write(written, func, args, kwargs)
@@ -261,6 +277,11 @@ def _product(a: Tensor, b: Tensor, bias: Tensor | None = None) -> Any:
     return LINEAR(a, b.handle, bias, b.whole.mode, upright != b.whole.transposed)
 
 
+def _embedding(weight: Tensor, indices: Tensor, *_: Any) -> Any:
+    is_table = isinstance(weight, Weight) and weight.is_whole() and not weight.whole.transposed
+    return ROWS(weight.handle, indices) if is_table else NotImplemented  # type: ignore[attr-defined]
+
+
 def _encoder_layer(x: Tensor, width: int, heads: int, *others: Any) -> Tensor:
     """Take apart the fused form of `nn.TransformerEncoderLayer`, which would expand its weights."""
     attention, (use_gelu, norm_first, eps) = others[:4], others[4:7]
@@ -293,5 +314,6 @@ _KEEPING_PACKED: dict[Any, Any] = {
     aten.mm.default: _product,
     aten.bmm.default: _product,
     aten.addmm.default: lambda bias, a, b: _product(a, b, bias),
+    aten.embedding.default: _embedding,
     aten._transformer_encoder_layer_fwd.default: _encoder_layer,
 }
