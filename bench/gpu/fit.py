@@ -46,7 +46,7 @@ def store(file: Path, traits: Traits, timings: list[Timing]) -> None:
     products, rows = [], []
     for number, (task, own) in enumerate(itertools.groupby(timings, lambda x: x.task)):
         product = {"type": task.types.a.name, "mode": task.mode, **task.extent._asdict()}
-        for side, (along_k, alignment, _) in zip("ab", task.accesses, strict=True):
+        for side, (along_k, alignment, *_) in zip("ab", task.accesses, strict=True):
             product |= {f"{side}_along_k": int(along_k), f"{side}_alignment": alignment}
         products.append(product)
         for _, tile, schedule, packs, device, loop in own:

@@ -11,13 +11,16 @@ from support import children, data
 
 from cachegemm import BackendUnavailableError
 from cachegemm._backends.gpu.codegen import _job, _moduli, _programs
-from cachegemm._backends.gpu.plan import _routes, _tiles
+from cachegemm._backends.gpu.plan import _filter, _routes, _tiles
+from cachegemm._backends.gpu.plan._coding import Coding
 from cachegemm._backends.gpu.schemes import _strassen
 from cachegemm._base import _dtypes
 
 CAPABILITY = H100.capability
 ELF = b"\x7fELF"
 F32, F64, C64, C128, I64 = map(np.dtype, "fdFDl")
+F16, BF16 = np.dtype("e"), np.dtype(data.bfloat16)
+CODINGS = Coding(4, 8, 32, F16, False), Coding(8, 0, 16, F32, True)
 
 
 @pytest.fixture
@@ -113,6 +116,42 @@ def test_every_product_kernel_compiles(compiler, listings, turn, case):
         assert_awaits_earlier_kernels(*listings)
 
 
+def integer_kernels():
+    """Each tile that reads integers itself, taking turns at the codings and at plain bytes."""
+    types = _dtypes.resolve(F16, np.dtype("b"), None)
+    tiles = _tiles.candidates(HOPPER, types, "standard")
+    own = [x for x in tiles if x.widens or x.family == "decode" or x.name == "thin_4x32x256"]
+    return [pytest.param(*x, id=x[1].name) for x in enumerate(own)]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("turn", "tile"), integer_kernels())
+def test_every_kernel_for_integer_weights_compiles(compiler, listings, turn, tile):
+    half, coding = (F16, BF16)[turn % 2], [*CODINGS, None][turn % 3]
+    b = _routes.Reading(F32 if coding else np.dtype("b"), True, True, coding=coding)
+    form = _job.Form(_dtypes.type_code(half), _job.NO_TYPE, _job.NO_TYPE, False, 0, False, False)
+    readings = _routes.Reading(half, True, True), b
+    source = _programs.product_source(H100, tile, F32, F32, False, readings, form)
+    assert b".text.product" in compiler.machine_code(CAPABILITY, source)
+    assert_awaits_earlier_kernels(*listings)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("name", "size"), [("bulk_64x128x64", 32), ("mma_64x64x64", 8)])
+def test_the_epilogue_of_a_search_compiles(compiler, listings, name, size):
+    tiles = _tiles.candidates(HOPPER, _filter.product_types(F16), "standard")
+    code, activation = _dtypes.type_code(F32), _job.ACTIVATIONS[f"maxima_of_{size}"]
+    form = _job.Form(code, code, code, False, activation, False, False)
+    tile, readings = (
+        next(x for x in tiles if x.name == name),
+        (_routes.Reading(F16, True, True),) * 2,
+    )
+    compiler.machine_code(
+        CAPABILITY, _programs.product_source(H100, tile, F32, F32, False, readings, form)
+    )
+    assert "max.NaN.f32" in listings[0]
+
+
 def pack(source, target, transposes, *defines):
     return _programs.pack_source(H100, _programs.Packing(source, target, transposes, defines), 1024)
 
@@ -121,6 +160,12 @@ def scheme(file, total, scale, *defines):
     form = _job.Form(_dtypes.type_code(C64), _job.NO_TYPE, _job.NO_TYPE, False, 0, False, False)
     types = _dtypes.Types(*[total] * 5)._replace(scale=scale)
     return _programs.pass_source(H100, file, types, form, defines)
+
+
+def search(metric, dtype, copies, set_size, candidates):
+    types = dtype, dtype, np.result_type(dtype, F32), F16
+    chosen = _filter.Filter(metric, *types, copies, dtype != F64, set_size, 256, candidates)
+    return _programs.search_source(H100, chosen)
 
 
 MODULI = _moduli.DEFINES
@@ -143,6 +188,13 @@ PASSES = {
     "reordering": (b"permute", _programs.permute_source(H100, 16, False, 32, 4)),
     "transposing": (b"permute", _programs.permute_source(H100, 2, True, 64, 4)),
     "tiny": (b"product", scheme("tiny", C64, C64, *TINY.items())),
+    "bytes to halves": (b"pack", pack(np.dtype("b"), BF16, True)),
+    "expand": (b"expand", _programs.expand_source(H100, CODINGS[0], BF16, False)),
+    "gather columns": (b"expand", _programs.expand_source(H100, CODINGS[1], C64, True)),
+    "quantise": (b"quantise", _programs.quantise_source(H100, BF16, CODINGS[0])),
+    "search": (b"rerank", search("euclidean", F32, True, 32, 1024)),
+    "search in float64": (b"rerank", search("cosine", F64, True, 1, 0)),
+    "search in place": (b"rerank", search("dot", F16, False, 8, 1024)),
     "verdict": (b"reset", _programs.verdict_source(H100)),
 }
 

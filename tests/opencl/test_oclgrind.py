@@ -5,7 +5,7 @@ import shutil
 
 import numpy as np
 import pytest
-from support import children, data
+from support import children, data, neighbours, quantised
 
 import cachegemm
 from cachegemm._backends.gpu import schemes
@@ -52,8 +52,23 @@ def _exercise():
     x, y = data.small((20, 3, 18)), data.small((3, 2))
     result = cachegemm.einsum("abc,bd->cda", cachegemm.to_device(x), cachegemm.to_device(y))
     data.assert_equal(result.get(), np.einsum("abc,bd->cda", x, y))
+    _exercise_weights_and_search()
     schemes.Strassen.margin = 0
     check(*data.operands(9, 7, 5), mode="fast")
+
+
+def _exercise_weights_and_search():
+    a = data.small((3, 70), "float32")
+    for form, tile in (quantised.FORMS[0], "thin_4x128x64"), (quantised.FORMS[3], "direct_4x4x256"):
+        q, keywords, w = quantised.parts(70, 18, form, whole=True)
+        packed = cachegemm.pack(q, **keywords, backend="opencl")
+        with overridden(tile=tile, pick=uncut):
+            data.assert_equal(cachegemm.gemm(cachegemm.to_device(a), packed).get(), a @ w)
+    rounded = cachegemm.quantize(cachegemm.to_device(w), 4)
+    data.assert_equal(np.asarray(rounded), np.asarray(cachegemm.quantize(w, 4)))
+    points = data.normal((90, 10), "float32")
+    found = cachegemm.nearest(points[:2], cachegemm.to_device(points), 5)
+    neighbours.assert_same(found, cachegemm.nearest(points[:2], points, 5))
 
 
 @pytest.mark.slow

@@ -4,29 +4,32 @@ from __future__ import annotations
 
 import math
 from collections.abc import Hashable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from .._base import _options
-from .._base._placement import backend_of, on_device
+from .._base._placement import PLACES, backend_of, on_device
 from .._base._problem import Operand, Problem
 from .._machine import _native, _profile
 from . import _keys, cpu
 from ._protocol import Backend, Replayer
+
+if TYPE_CHECKING:
+    from .gpu import Gpu
 
 __all__ = [
     "Backend",
     "allow_replays",
     "auto_key",
     "copy_on_device",
+    "for_arrays",
     "for_operands",
     "for_problem",
     "replayers",
     "stays_on_cpu",
 ]
 
-_PLACES = {"opencl": "on an OpenCL device", "cuda": "in CUDA memory"}
 _MOST_KEPT = 1024
 
 replayers: dict[type, Replayer] = {}  # by the type of `a`
@@ -46,21 +49,27 @@ def _name(backend: Any, device: Any, *sources: Any) -> str:
     if device is not None and own == "cuda":
         raise ValueError(f"device={device!r} names an OpenCL device, but an operand is CUDA's")
     if own and name not in (None, "auto", own):
-        raise ValueError(f'an operand lives {_PLACES[own]}, but backend is "{name}"')
+        raise ValueError(f'an operand lives {PLACES[own]}, but backend is "{name}"')
     return own or ("opencl" if device is not None else name or "cpu")
 
 
-def _gpu(name: str, device: Any, key: Hashable = None) -> Backend:
+def _gpu(name: str, device: Any, key: Hashable = None) -> Gpu:
     from .gpu import Gpu
 
     return Gpu(device, name, key)
+
+
+def for_arrays(*arrays: Any) -> Gpu | None:
+    """Return the backend of the device on which any of these lives."""
+    name = _name(None, None, *arrays)
+    return None if name == "cpu" else _gpu(name, None)
 
 
 def for_operands(backend: Any, device: Any, threads: Any, *operands: Operand | None) -> Backend:
     """Check the three options, and return the backend that they and the operands call for."""
     host = cpu.Cpu(cpu.thread_count(threads))
     name = _name(backend, device, *(x and x.source for x in operands))
-    return _gpu(name, device) if name in _PLACES else host
+    return _gpu(name, device) if name not in ("cpu", "auto") else host
 
 
 def for_problem(

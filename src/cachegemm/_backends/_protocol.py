@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
 from .._base._dtypes import DType
-from .._base._problem import Operand, PackedStorage, Problem
+from .._base._problem import Operand, PackedStorage, Problem, Quantised
 
 if TYPE_CHECKING:
     from .._base._plan import Plan
@@ -29,6 +29,9 @@ class Backend(Protocol):
 
     def pack(self, matrix: Operand, dtype: DType) -> PackedStorage:
         """Copy a right-hand operand into the layout that this backend reads fastest."""
+
+    def pack_quantised(self, parts: Quantised) -> PackedStorage:
+        """The same for a quantised one, which stays so."""
 
     def seconds(self, problem: Problem, limit: float) -> float:
         """Estimate the time of `multiply`. Where that is sure to be over `limit`, say infinity."""

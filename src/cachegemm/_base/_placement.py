@@ -9,6 +9,8 @@ import numpy as np
 from ._cuda_arrays import CudaArray, library_of
 from ._problem import PackedStorage
 
+PLACES = {"cpu": "on the host", "opencl": "on an OpenCL device", "cuda": "in CUDA memory"}
+
 
 def is_instance(value: object, module: str, *classes: str) -> bool:
     """Test against classes of an optional package, without importing it."""

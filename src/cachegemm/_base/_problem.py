@@ -198,6 +198,9 @@ def rows_and_width(points: Any) -> tuple[int, int]:
     return (columns, rows) if isinstance(points, PackedStorage) else (rows, columns)
 
 
+DEVICE_METRICS = ("euclidean", "cosine", "dot")  # those that a GPU searches by
+
+
 class Search(NamedTuple):
     """Each query's `k` best points, with every argument checked.
 

@@ -20,7 +20,7 @@ from ._gguf import from_gguf, is_gguf
 from ._labels import aligned, axes_of
 from ._packing import may_overflow, packable, report_overflow
 from ._product import build
-from ._quantising import bits_and_group, quantised, rounded, sides_shape
+from ._quantising import bits_and_group, quantised, roundable, rounded, sides_shape
 from ._search import build_search
 
 __all__ = [
@@ -44,6 +44,7 @@ __all__ = [
     "quantised",
     "report_overflow",
     "resolved",
+    "roundable",
     "rounded",
     "sides_shape",
     "without_aliases",

@@ -11,18 +11,14 @@ import numpy as np
 from .._base import _dtypes, _options
 from .._base._dtypes import Array, Kind
 from .._base._placement import on_device
-from .._base._problem import Quantised
+from .._base._problem import Operand, Quantised
+from .._base._rounding import PEAKS, scale_type
 from ._foreign import as_array
 from ._labels import axes_of, by_columns
+from ._packing import packable
 from ._pieces import PIECE_ELEMENTS
 
 _BLOCK = 32  # CG_BLOCK; a group is half of one, or whole ones
-# The integers that a group's largest value may be mapped to; each group takes the one that leaves
-# the least squared error. The first gives GGUF's scale, so no group is worse than there. The whole
-# ones find the scale again for values that have been quantised before.
-_PEAKS = {4: (-8, -7.3, -8.6, -7), 8: (-127, -128)}
-# Between these, float16 holds a scale to seven bits or more.
-_HALF_SCALES = 2.0**-17, 2.0**15
 
 
 def quantised(
@@ -76,22 +72,23 @@ def compact(parts: Quantised) -> Quantised:
     return parts._replace(scale=halves[0], offset=None if parts.offset is None else halves[1])
 
 
-def rounded(b: Any, trans_b: Any, bits: Any, group: Any) -> Quantised:
-    """Check quantize's arguments, and round."""
+def roundable(b: Any, trans_b: Any, bits: Any, group: Any) -> tuple[Operand, int, int | None]:
+    """Check quantize's arguments."""
     bits, group = bits_and_group(bits, group)
-    w = _matrix(b, _options.transposition(trans_b, "trans_b")[0])
-    if _dtypes.kind(_dtypes.supported(w.dtype, "b")) != Kind.FLOAT:
-        raise TypeError(f"b must hold real floats, not {w.dtype}; pack takes integers and a scale")
+    matrix, own = packable(b, trans_b, None)
+    if _dtypes.kind(own) != Kind.FLOAT:
+        raise TypeError(f"b must hold real floats, not {own}; pack takes integers and a scale")
+    return matrix, bits, group
+
+
+def rounded(w: Array, bits: int, group: int | None) -> Quantised:
+    """Round a matrix on the host. The GPU's kernels/quantise.cl takes the same steps."""
     peaks = np.zeros(sides_shape(w.shape, group), np.float32)
     with np.errstate(all="ignore"):
         for groups, _, columns, values in _parts(w, group):
             low, high = values.min(1), values.max(1)
             peaks[groups, columns] = np.where(-low > high, low, high)
-        if not np.isfinite(peaks).all():
-            raise ValueError("b has a value that is not finite in float32, so it has no scale")
-        sizes = np.abs(peaks[peaks != 0]) / (1 << bits - 1)
-        fits_half = ((sizes >= _HALF_SCALES[0]) & (sizes <= _HALF_SCALES[1])).all()
-        scale = np.zeros(peaks.shape, np.float16 if fits_half else np.float32)
+        scale = np.zeros(peaks.shape, scale_type(peaks, bits))
         q = np.empty_like(w, np.int8)
         for groups, rows, columns, values in _parts(w, group):
             best = _best_scales(values, peaks[groups, columns], bits, scale.dtype)
@@ -101,7 +98,7 @@ def rounded(b: Any, trans_b: Any, bits: Any, group: Any) -> Quantised:
 
 
 def bits_and_group(bits: Any, group: Any) -> tuple[int, int | None]:
-    if _options.whole_number(bits, "bits") not in _PEAKS:
+    if _options.whole_number(bits, "bits") not in PEAKS:
         raise ValueError(f"bits must be 4 or 8, not {bits}")
     if group is None:
         return int(bits), None
@@ -172,7 +169,7 @@ def _nearest(values: Array, scales: Array, bits: int) -> Array:
 
 def _best_scales(values: Array, peaks: Array, bits: int, dtype: Any) -> Array:
     best, least = np.zeros_like(peaks), np.full_like(peaks, np.inf)
-    for integer in _PEAKS[bits]:
+    for integer in PEAKS[bits]:
         scales = (peaks / np.float32(integer)).astype(dtype).astype(np.float32)
         errors = _nearest(values, scales, bits)
         errors *= scales[:, None]

@@ -13,8 +13,8 @@ import numpy as np
 from .._base import _dtypes, _options
 from .._base._dtypes import DType, Kind
 from .._base._packed import unwrap
-from .._base._placement import is_instance, on_device
-from .._base._problem import METRICS, PackedStorage, Search, rows_and_width
+from .._base._placement import PLACES, backend_of, is_instance
+from .._base._problem import DEVICE_METRICS, METRICS, PackedStorage, Search, rows_and_width
 from . import _foreign, _labels, _metrics, _vectors
 
 
@@ -36,6 +36,8 @@ def build_search(
         raise ValueError(f"k must be from 1 to the number of {points}, {most}, not {count}")
     if count < 1:
         raise ValueError(f"k must be at least 1, not {count}")
+    mask = None if where is None else _read_mask(where, n)
+    _check_places(queries, parts, mask, name)
     result = _distance_type(frozenset(x.dtype for x in (queries, *parts) if x is not None))
     return Search(
         queries,
@@ -45,7 +47,7 @@ def build_search(
         count,
         name,
         result,
-        None if where is None else _read_mask(where, n),
+        mask,
         None if radius is None else _read_radius(radius, name, result),
     )
 
@@ -103,15 +105,34 @@ def _hint(part: Any) -> str:
     return "; rows of points are packed with pack(points, trans_b=True)" if packed else ""
 
 
-def _on_host(value: Any, argument: str) -> Any:
+def _check_places(queries: Any, parts: list[Any], where: Any, metric: str) -> None:
+    """The points decide where a search runs. The other arrays may come from the host."""
+    place = backend_of(parts[0])
+    for i, part in enumerate(parts):
+        if backend_of(part) != place:
+            raise TypeError(
+                f"points[0] lives {PLACES[place]}, but points[{i}] {PLACES[backend_of(part)]}; "
+                "move all parts to one place"
+            )
+    for argument, array in (("queries", queries), ("where", where)):
+        if backend_of(array) not in ("cpu", place):
+            raise TypeError(
+                f"{argument} lives {PLACES[backend_of(array)]}, but the points {PLACES[place]}; "
+                "a search runs where its points are"
+            )
+    if place != "cpu" and metric not in DEVICE_METRICS:
+        raise ValueError(
+            f'metric "{metric}" needs points on the host; on a device there are '
+            + ", ".join(f'"{x}"' for x in DEVICE_METRICS)
+        )
+
+
+def _array(value: Any, argument: str) -> Any:
     if type(value) is np.ndarray:
         return value
     if is_instance(value, "dask.array", "Array"):
         raise TypeError(f"{argument} is a dask array; compute it, or search block by block")
-    array = _foreign.as_array(value, argument)
-    if on_device(array):
-        raise TypeError(f"{argument} lives on a device, but nearest runs on the CPU; copy it back")
-    return array
+    return _foreign.as_array(value, argument)
 
 
 @cache
@@ -120,7 +141,7 @@ def _is_real(dtype: DType) -> bool:
 
 
 def _real_array(value: Any, argument: str) -> Any:
-    array = _on_host(value, argument)
+    array = _array(value, argument)
     if not _is_real(array.dtype):
         raise TypeError(
             f"{argument} has type {array.dtype}, but nearest takes real numbers: "
@@ -130,7 +151,7 @@ def _real_array(value: Any, argument: str) -> Any:
 
 
 def _read_mask(value: Any, n: int) -> Any:
-    mask = _on_host(value, "where")
+    mask = _array(value, "where")
     if mask.dtype != np.bool_:
         raise TypeError(
             f"where has type {mask.dtype}, but must be a mask of bools with no missing values; "

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from .. import _checks
+from .. import _backends, _checks
 from .._backends import cpu
 from .._base._dtypes import Array
 from .._machine import _native
@@ -50,4 +50,7 @@ def nearest(
         indices in int64.
     """
     search = _checks.build_search(queries, points, k, metric, where, radius)
-    return cpu.find_nearest(search, cpu.thread_count(threads))
+    count = cpu.thread_count(threads)
+    if card := _backends.for_arrays(search.queries, search.where, *search.parts):
+        return card.find_nearest(search)
+    return cpu.find_nearest(search, count)

@@ -141,6 +141,7 @@ def pack(
     broadcast, and `trans_b` transposes them too.
 
     `b` may be a `gguf.ReaderTensor`. The result is then the `b` of its layer, quantised as it is.
+    A quantised `Packed` stays so too, unless there is a `dtype` or `trans_b`.
     """
     has_form = offset is not None or zero_point is not None or bits != 8 or group is not None
     parts: Any = None
@@ -158,12 +159,18 @@ def pack(
         raise ValueError(
             "offset, zero_point, bits and group need a scale; quantize finds one for floats"
         )
+    elif (
+        isinstance(b, Packed)
+        and dtype is None
+        and not _options.transposition(trans_b, "trans_b")[0]
+    ):
+        parts = b._storage.to_quantised()
     if isinstance(parts, Quantised):
         if dtype is not None:
             raise ValueError("dtype does not go with scales: a quantised matrix stands for float32")
-        on_cpu = isinstance(_backends.for_operands(backend, device, None), _backends.cpu.Cpu)
-        packed = _wrap(_backends.cpu.QuantisedPanels(parts), b, trans_b)
-        return packed if on_cpu else pack(packed, backend=backend, device=device)
+        return _wrap(
+            _backends.for_operands(backend, device, None).pack_quantised(parts), b, trans_b
+        )
     matrix, stored = _checks.packable(b, trans_b, dtype)
     chosen = _backends.for_operands(backend, device, None, matrix)
     values, own = matrix.source, _dtypes.supported(matrix.source.dtype, "b")
@@ -175,14 +182,22 @@ def pack(
 
 @_native.in_default_float_mode
 def quantize(
-    b: ArrayLike, bits: int = 8, *, group: int | None = 32, trans_b: bool | str = False
+    b: ArrayLike | DeviceArray,
+    bits: int = 8,
+    *,
+    group: int | None = 32,
+    trans_b: bool | str = False,
 ) -> Packed:
     """Round a 2-D matrix of finite floats to 4 or 8 bits, and pack it.
 
     Every `group` values down a column (16, a multiple of 32, or None for all) share a scale.
-    `numpy.asarray` of the result gives the float32 matrix that it stands for.
+    `numpy.asarray` of the result gives the float32 matrix that it stands for. A device array is
+    rounded on its device, and the result stays there.
     """
-    parts = _checks.rounded(b, trans_b, bits, group)
+    matrix, bits, group = _checks.roundable(b, trans_b, bits, group)
+    if card := _backends.for_arrays(matrix.source):
+        return _wrap(card.quantize(matrix, bits, group), b, trans_b)
+    parts = _checks.rounded(matrix.view(), bits, group)
     return _wrap(_backends.cpu.QuantisedPanels(parts), b, trans_b)
 
 

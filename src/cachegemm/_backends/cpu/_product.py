@@ -8,9 +8,9 @@ import numpy as np
 
 from ..._base import _options
 from ..._base._dtypes import Array, DType
-from ..._base._problem import Operand, Problem
+from ..._base._problem import Operand, Problem, Quantised
 from ..._machine._native import address, ffi, lib, matrix_fields, pointer, run, sum_and_scale
-from ._packing import Panels
+from ._packing import Panels, QuantisedPanels
 from ._settings import kernels, machine
 
 if TYPE_CHECKING:
@@ -121,6 +121,9 @@ class Cpu(NamedTuple):
 
     def pack(self, matrix: Operand, dtype: DType) -> Panels:
         return Panels(matrix.view(), dtype, matrix.conjugate)
+
+    def pack_quantised(self, parts: Quantised) -> QuantisedPanels:
+        return QuantisedPanels(parts)
 
     def seconds(self, problem: Problem, limit: float) -> float:
         report = _explain(problem, self.threads)

@@ -13,7 +13,7 @@ from ..._base._dtypes import DType
 from ..._base._errors import BackendUnavailableError
 from ..._base._placement import backend_of
 from ..._base._plan import Plan
-from ..._base._problem import Operand, PackedStorage, Problem
+from ..._base._problem import Operand, PackedStorage, Problem, Quantised, Search
 from .runtime import cuda, opencl
 from .runtime.opencl import Device, devices, to_device
 
@@ -27,15 +27,6 @@ _RUNTIMES: dict[str, Runtime] = {opencl.NAME: opencl, cuda.NAME: cuda}
 
 # No device returns a result sooner than this, so `backend="auto"` need not wake a driver for less.
 _SHORTEST_CALL_SECONDS = 5e-4
-
-
-def _with_plain_b(problem: Problem) -> Problem:
-    """Replace a `b` that was packed for the CPU with the plain matrix."""
-    b = problem.b
-    if not isinstance(b.source, PackedStorage) or b.source.backend != "cpu":
-        return problem
-    plain = b.source.to_numpy()
-    return problem._replace(b=Operand(plain, b.shape, b.strides[:-2] + plain.strides))
 
 
 def replayers_for(array: Any) -> dict[type, Replayer]:
@@ -57,7 +48,7 @@ class Gpu(NamedTuple):
         with self._runtime.guarded():
             from .run import _backend
 
-            return _backend.multiply(self._runtime, _with_plain_b(problem), self.device, self.key)
+            return _backend.multiply(self._runtime, problem, self.device, self.key)
 
     def copy(self, source: Operand, out: Operand | None) -> Any:
         """Copy a device array that is not empty to `out`, apart from it, or to a new array."""
@@ -70,13 +61,41 @@ class Gpu(NamedTuple):
         with self._runtime.guarded():
             from .run import _backend
 
-            return _backend.plan(self._runtime, _with_plain_b(problem), self.device)
+            return _backend.plan(self._runtime, problem, self.device)
 
     def pack(self, matrix: Operand, dtype: DType) -> PackedStorage:
         with self._runtime.guarded():
             from .run import _backend
 
             return _backend.pack(self._runtime, matrix, dtype, self.device)
+
+    def pack_quantised(self, parts: Quantised) -> PackedStorage:
+        with self._runtime.guarded():
+            from .run import _backend
+
+            return _backend.pack_quantised(self._runtime, parts, self.device)
+
+    def quantize(self, matrix: Operand, bits: int, group: int | None) -> PackedStorage:
+        with self._runtime.guarded():
+            from .run import _backend
+
+            return _backend.quantize(self._runtime, matrix, bits, group)
+
+    def expand(self, packed: PackedStorage, out: Any, start: int, columns: Any = None) -> None:
+        """Write a quantised matrix's columns, or those listed, to the rows of a device array.
+
+        They begin with term `start`, a multiple of 64. `out` has room for whole eights in each row.
+        """
+        with self._runtime.guarded():
+            from .run import _backend
+
+            _backend.expand(self._runtime, packed, out, start, columns)
+
+    def find_nearest(self, search: Search) -> tuple[Any, Any]:
+        with self._runtime.guarded():
+            from .run import _search
+
+            return _search.find_nearest(self._runtime, search)
 
     def seconds(self, problem: Problem, limit: float) -> float:
         if limit < _SHORTEST_CALL_SECONDS or not devices() or devices()[0].kind == "cpu":

@@ -10,6 +10,8 @@ IN_JOB = -2  # in place of the type of a bias that is one number
 UNGATED, ORDINARY, EXTREME = -1, 0, 1  # the last two are verdicts of mode "fast"'s scan
 ACTIVATIONS = {None: 0, "relu": 1, "gelu": 2, "gelu_tanh": 3, "silu": 4, "sigmoid": 5, "tanh": 6}
 ACTIVATIONS["residue"] = -1  # what becomes of a sum of residues
+MAXIMA = {-8: 8, -32: 32}  # the codes of a search's epilogues, and the points that share a result
+ACTIVATIONS |= {f"maxima_of_{size}": code for code, size in MAXIMA.items()}
 CONSTANTS = {
     "NO_TYPE": f"({NO_TYPE})",
     "IN_JOB": f"({IN_JOB})",
@@ -24,6 +26,8 @@ FACTOR_BYTES = 48
 _SIDES, _SCHEDULE = struct.Struct("=2i"), struct.Struct("=6i")
 _SIDES_START = FACTOR_BYTES + struct.calcsize("=24q")
 MOVE = struct.Struct("=8q q 2i")
+TWO_VIEWS = struct.Struct("=8q 2i")
+SEARCH = struct.Struct("=12q 6q 3d 9i 4x")
 SPREAD = struct.Struct("=8q 4i")
 MEASURE_FULLNESS = struct.Struct("=4q 4i")
 COMPARE = struct.Struct("=2i")

@@ -9,8 +9,12 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from ...._base import _rounding
 from ...._base._dtypes import RUN, TYPES, DType, Types
+from ...._base._problem import DEVICE_METRICS
 from ..plan import _tiles
+from ..plan._coding import Coding
+from ..plan._filter import Filter
 from ..plan._routes import Reading
 from ..plan._tiles import ROW_BYTES, Tile
 from ..plan._traits import Traits
@@ -18,17 +22,20 @@ from . import _job, _moduli
 
 Defines: TypeAlias = tuple[tuple[str, object], ...]  # macros and their values
 
+_FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 _BAND = 8  # tile rows that advance together; more of them share `b`, fewer share `a`
 _FILES = {
     "direct": ("direct",),
     "tiled": ("tiled",),
-    "thin": ("thin",),
+    "thin": ("weights", "thin", "layers"),
+    "decode": ("weights", "integers", "decode", "layers"),
     "mma": ("stages", "mma", "copies", "subtiles", "halves", "cluster", "tensor"),
     "wgmma": ("stages", "wgmma", "copies", "subtiles", "halves", "cluster", "tensor"),
     "bulk": ("stages", "wgmma", "tma", "subtiles", "halves", "tensor"),
 }
 _WORDS = {1: "uchar", 2: "ushort", 4: "uint", 8: "uint2", 16: "uint4"}  # by their bytes
 _INT32 = np.dtype(np.int32)
+_WIDENING = ("weights", "integers", "widening")  # these go before "copies"
 _PTX_TYPES = {
     "bool": "u8",
     "int8": "s8",
@@ -80,12 +87,25 @@ def _assemble(
     return header + "".join(map(_file, ("types", *files)))
 
 
+def _coding_defines(coding: Coding | None) -> dict[str, Any]:
+    if coding is None:
+        return {"B_BITS": 0}
+    return {
+        "B_BITS": coding.bits,
+        "B_ZERO": coding.zero,
+        "B_GROUP": coding.group,
+        "B_SIDE_TYPE": coding.sides.name.upper(),
+        "B_HAS_OFFSETS": int(coding.has_offsets),
+    }
+
+
 def _tensor_defines(
     traits: Traits, tile: Tile, sum_type: DType, a: Reading, b: Reading
 ) -> dict[str, Any]:
     total = "s32" if sum_type.kind == "b" else _PTX_TYPES[sum_type.name]
     parts = _tiles.parts(sum_type)
-    inputs = ".".join("tf32" if tile.tf32 else _PTX_TYPES[x.dtype.name] for x in (a, b))
+    multiplied = a, a if tile.widens else b
+    inputs = ".".join("tf32" if tile.tf32 else _PTX_TYPES[x.dtype.name] for x in multiplied)
     constraint = {"s32": "r", "f32": "f", "f64": "d"}[total]
     depth = 8 if total == "f64" else tile.depth * 32 // ROW_BYTES
     narrow = total == "f64" and traits.capability == (8, 0)
@@ -95,6 +115,7 @@ def _tensor_defines(
     flags = [1, 1, 1, int(not a.along_k), int(not b.along_k)][: {32: 1, 8: 3, 16: 5}[depth]]
     return {
         "PARTS": parts,
+        "B_WIDENS": int(tile.widens),
         "WARP_ROWS": tile.part[0] * parts,
         "WARP_COLUMNS": tile.part[1] * parts,
         "STAGES": tile.stages,
@@ -156,9 +177,19 @@ def product_source(
         defines[f"{side}_IN_CHUNKS"] = int(reading.in_chunks)
         defines[f"{side}_UNIT_BYTES"] = reading.unit_bytes
     files = ["job", "epilogue", *_FILES[tile.family]]
+    defines |= _coding_defines(readings[1].coding)
     if tile.on_tensor_cores:
         defines |= _tensor_defines(traits, tile, total, *readings)
-    large = tile.local_bytes(Types(*[total] * 5)) if tile.on_tensor_cores else 0
+        defines["MAXIMA"] = _job.MAXIMA.get(form.activation, 0) if form else 0
+        if defines["MAXIMA"]:
+            files.insert(-1, "maxima")
+        if tile.widens:
+            files[files.index("copies") : files.index("copies")] = _WIDENING
+    elif tile.family == "decode":
+        half = _PTX_TYPES[readings[0].dtype.name]
+        defines["MMA"] = f'"mma.sync.aligned.m16n8k16.row.col.f32.{half}.{half}.f32"'
+        defines["STAGES"] = tile.stages
+    large = tile.local_bytes(Types(*[total] * 5)) if tile.has_ptx else 0
     return Source(_assemble(traits, total, scale, defines, *files), tile.registers, large)
 
 
@@ -169,6 +200,40 @@ def pass_source(
     sizes = dict.fromkeys(("TILE_ROWS", "TILE_COLUMNS", "TILE_DEPTH", "BAND"), 4)
     own = {**sizes, "REPRODUCIBLE": 0, "FIXED_FORM": _listed(form), **dict(defines)}
     return Source(_assemble(traits, types.sum, types.scale, own, "job", "epilogue", file))
+
+
+def expand_source(traits: Traits, coding: Coding, target: DType, gathers: bool) -> Source:
+    total = _FLOAT32 if target.itemsize == 2 else target
+    defines = {"TARGET_TYPE": target.name.upper(), "GATHERS": int(gathers)}
+    defines |= _coding_defines(coding)
+    files = ["weights", "expand"]
+    if _tiles.is_half(target) and (traits.capability or (0, 0)) >= (8, 0):
+        defines["A_TYPE"] = defines["TARGET_TYPE"]
+        files.insert(1, "integers")
+    return Source(_assemble(traits, total, total, defines, *files))
+
+
+def quantise_source(traits: Traits, source: DType, coding: Coding) -> Source:
+    peaks = ", ".join(f"{float(x)}f" for x in _rounding.PEAKS[coding.bits])
+    defines = {"SOURCE_TYPE": source.name.upper(), "PEAKS": peaks} | _coding_defines(coding)
+    return Source(_assemble(traits, _FLOAT32, _FLOAT32, defines, "weights", "quantise"))
+
+
+def search_source(traits: Traits, chosen: Filter) -> Source:
+    defines = {
+        **{name.upper(): code for code, name in enumerate(DEVICE_METRICS)},
+        "METRIC": chosen.metric.upper(),
+        "QUERY_TYPE": chosen.queries.name.upper(),
+        "POINT_TYPE": chosen.points.name.upper(),
+        "DISTANCE_TYPE": chosen.distances.name.upper(),
+        "FILTER_TYPE": chosen.dtype.name.upper(),
+        "COPIES_POINTS": int(chosen.copies_points),
+        "POINTS_IN_CHUNKS": int(chosen.points_in_chunks),
+        "MAXIMA": chosen.set_size,
+        "ITEMS": chosen.items,
+        "LOCAL_CANDIDATES": chosen.local_candidates,
+    }
+    return Source(_assemble(traits, _FLOAT64, _FLOAT64, defines, "filter", "scores", "rerank"))
 
 
 def verdict_source(traits: Traits) -> Source:
@@ -210,5 +275,7 @@ def pack_source(traits: Traits, packing: Packing, group_items: int) -> Source:
     if source == target and not parts:
         defines["RAW"] = _WORDS[source.itemsize]
         target = _INT32
+    elif _tiles.is_half(target):
+        defines["HALF"], target = target.name.upper(), _FLOAT32
     scale = np.dtype(np.int64) if target.name == "uint64" else target
     return Source(_assemble(traits, target, scale, defines, "pack"))

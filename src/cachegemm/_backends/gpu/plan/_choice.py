@@ -15,6 +15,7 @@ from typing import NamedTuple
 from ...._base._dtypes import RUN, Types
 from ...._base._errors import BackendUnavailableError
 from . import _cost, _routes, _schedule, _tiles
+from ._coding import PANEL_COLUMNS
 from ._cost import Estimate
 from ._routes import ALIGNED, Accesses
 from ._schedule import Cuts, Extent, Schedule, divide_up, round_up
@@ -82,6 +83,10 @@ def seconds(traits: Traits, task: Task, tile: Tile, block: Extent) -> float:
     ).seconds
 
 
+def uncut_seconds(traits: Traits, task: Task, tile: Tile) -> float:
+    return _cost.best(traits, task.types, tile, task.extent, "none", task.accesses).seconds
+
+
 def _suits(tile: Tile, extent: Extent) -> bool:
     """Tell whether a tile is worth an estimate. The model was fitted to no others."""
     _, m, n, _ = extent
@@ -147,6 +152,8 @@ def largest_block(traits: Traits, task: Task, tiles: list[Tile]) -> Extent:
         if areas(smaller)[2] < traits.units * _UNIT_ELEMENTS:
             break
         block = smaller
+    if task.accesses[1].coding:  # which can only be cut between its panels
+        block = block._replace(n=min(round_up(block.n, PANEL_COLUMNS), task.extent.n))
     return block
 
 
@@ -169,7 +176,7 @@ def _is_layer(task: Task) -> bool:
 
 
 def _usable(traits: Traits, task: Task, failed: frozenset[str]) -> list[Tile]:
-    tiles = _candidates(traits, task.types, task.mode)
+    tiles = _candidates(traits, task.types, task.mode, task.accesses[1].coding)
     if usable := [x for x in tiles if failed.isdisjoint((x.family, x.name))]:
         return usable
     raise BackendUnavailableError(

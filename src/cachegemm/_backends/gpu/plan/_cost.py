@@ -46,7 +46,8 @@ def _operands(
     sides = zip(types[:2], accesses, reuses, extent[1:3], tile.size, strict=True)
     for own, access, reuse, lines, tile_lines in sides:
         reading, is_copied = _routes.reading_of(tile, types, own, access, reuse)
-        width, terms = reading.dtype.itemsize, min(tile.depth, k)
+        stored = access.coding.width if access.coding else own.itemsize
+        width, terms = stored if reading.coding else reading.dtype.itemsize, min(tile.depth, k)
         size = members * lines * k * width * (1 + tile.tf32)
         run = (terms if reading.along_k else min(tile_lines, lines)) * width
         costs = []
@@ -59,8 +60,10 @@ def _operands(
         elif tile.family == "thin" and reading.along_k and not reading.in_chunks:
             costs = [fit.few_layers] if tile.layers < _WARP else []
         squares = members * divide_up(lines, _SQUARE) * divide_up(k, _SQUARE)
-        copied = max(size + members * lines * k * own.itemsize, squares * fit.square_bytes)
+        copied = max(size + members * lines * k * stored, squares * fit.square_bytes)
         slowdown = 1 if reading.in_chunks else fit.by_elements
+        if tile.family == "thin" and reading.coding:
+            slowdown *= fit.expanding
         if tile.family == "tiled" and reading.along_k:
             slowdown *= fit.transposing
         if tile.family == "direct" and k > fit.direct_cached_k:
@@ -188,7 +191,8 @@ class Model:
         self.bandwidth = 1 / (missed / traits.bandwidth + (1 - missed) / cache_rate)
         traffic = a.traffic + b.traffic + written * (1 + (store_cost - 1) * fit.memory_share)
         self.memory = traffic * fit.streamed / self.bandwidth
-        ahead = tile.stages - 1 - (tile.family == "wgmma")  # steps whose fetches are under way
+        # The steps whose fetches are under way.
+        ahead = tile.stages - {"wgmma": 2, "decode": 0}.get(tile.family, 1)
         self.latency = (
             fit.cache_latency + missed * (fit.memory_latency - fit.cache_latency)
         ) / ahead

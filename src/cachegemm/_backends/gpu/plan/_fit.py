@@ -47,6 +47,7 @@ class Fit:
 
     # Factors on the time of a step, for each operand that is read so.
     by_elements: float
+    expanding: float  # quantised weights, in `thin`
     transposing: float
     direct_uncached: float  # where the rows of `direct` are too long for L1
     direct_cached_k: float  # the longest that are not

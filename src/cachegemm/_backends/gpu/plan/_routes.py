@@ -7,8 +7,9 @@ from typing import NamedTuple, TypeAlias
 
 from ...._base._dtypes import DType, Types
 from . import _views
+from ._coding import Coding
 from ._schedule import Extent, round_up
-from ._tiles import CHUNK_BYTES, Tile
+from ._tiles import CHUNK_BYTES, Tile, is_byte
 from ._views import LINE_BYTES, SECTOR_BYTES, Matrices, View, transposed
 
 # A kernel reads an ill-aligned operand in place, more slowly. A pass that packs it can pay once
@@ -29,6 +30,7 @@ class Access(NamedTuple):
     along_k: bool = True  # whether k is the fast axis
     alignment: int = LINE_BYTES  # of each run along the fast axis, in bytes; 1 if they have gaps
     is_plain: bool = True  # whether runs follow each other upwards, as TMA needs
+    coding: Coding | None = None
 
 
 Accesses: TypeAlias = tuple[Access, Access]  # of `a`, and of `b` transposed
@@ -42,9 +44,12 @@ class Reading(NamedTuple):
     along_k: bool
     in_chunks: bool
     unit_bytes: int = CHUNK_BYTES  # what one copy moves, for the tensor cores
+    coding: Coding | None = None  # of quantised weights that the kernel expands itself
 
 
 def access_of(lines: View) -> Access:
+    if lines.coding:
+        return Access(coding=lines.coding)
     along_k = _views.is_row_major(lines)
     runs = lines if along_k else transposed(lines)
     (members, rows, columns), (member, row, column) = runs.shape, runs.strides
@@ -86,8 +91,14 @@ def reading_of(
     """Return how a kernel that uses each element `reuse` times reads, and whether from a copy."""
     dtype, along_k = tile.operand_type(own, types), access.along_k
     as_wanted, in_chunks = _same_bits(own, dtype), access.alignment >= CHUNK_BYTES
-    if tile.tf32:
+    if access.coding and (tile.widens or tile.family in ("thin", "decode")):
+        return Reading(own, True, True, coding=access.coding._replace(halves=())), False
+    if tile.tf32 or access.coding:
         return Reading(dtype, True, True), True
+    if tile.family == "decode":
+        return Reading(own, True, True), not (along_k and in_chunks)
+    if tile.widens and is_byte(own):
+        return Reading(own, along_k, True), not in_chunks
     if tile.family == "direct":
         in_place = not as_wanted and reuse < _PACK_REUSE
         return Reading(own if in_place else dtype, along_k, True), not (as_wanted or in_place)
@@ -128,7 +139,7 @@ def route(tile: Tile, types: Types, lines: View, reuse: int) -> tuple[Reading, V
     access = access_of(lines)
     runs = lines if access.along_k else transposed(lines)
     size, alignment = runs.dtype.itemsize, access.alignment
-    if runs.buffer is not None and _views.nbytes(runs) > runs.buffer.size:
+    if runs.buffer is not None and not runs.coding and _views.nbytes(runs) > runs.buffer.size:
         alignment = math.gcd(alignment, runs.shape[2] * size)  # no read may pass the buffer's end
     if tile.on_tensor_cores:  # these form addresses beyond a single run too
         alignment = math.gcd(alignment, runs.strides[1] * size)

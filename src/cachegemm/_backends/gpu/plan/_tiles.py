@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache
 from typing import Literal
 
 import numpy as np
 
 from ...._base._dtypes import RUN, DType, Types
 from ...._base._options import promises_bits
+from ._coding import BRICK_DEPTH, Coding
 from ._traits import KIB, Traits
 
 CHUNK_BYTES = 16  # what one load or store moves
@@ -21,6 +22,7 @@ _CLUSTERED_COLUMNS = 128  # wider tiles have no registers to spare, and too many
 _DEEP = 6  # a ring with more stages lets a lone work-group keep up with memory
 # As in kernels/tensor.cl, tma.cl and subtiles.cl.
 _RING_ALIGNMENT, _FEED_BYTES, _LOADERS, _SUBTILE_SUMS = KIB, 256, 128, 16 * 32
+_INVARIANT_LAYERS = 8
 _COUNT = np.dtype(np.int32)
 
 
@@ -28,7 +30,7 @@ _COUNT = np.dtype(np.int32)
 class Tile:
     """A product kernel. `family` names its source files, and the sizes are its build options."""
 
-    family: Literal["direct", "tiny", "thin", "tiled", "mma", "wgmma", "bulk"]
+    family: Literal["direct", "tiny", "thin", "decode", "tiled", "mma", "wgmma", "bulk"]
     rows: int
     columns: int
     depth: int  # terms in a step of k
@@ -39,12 +41,14 @@ class Tile:
     layers: int = 1  # of work-items that share each step of k
     cluster: tuple[int, int] = (1, 1)  # the work-groups that share the tile: down, and across
     for_layers: bool = False  # whether it is one of the few that serve a layer at every length
+    widens: bool = False  # whether it makes halves of `b`'s integers in local memory
     table: str = ""  # with `name`, the key of its speed in a `Fit`
 
     @cached_property
     def name(self) -> str:
         size = f"{self.rows}x{self.columns}x{self.depth}"
-        return f"{self.family}_{size}{'_split' * self.tf32}{'_deep' * (self.stages > _DEEP)}"
+        marks = {"_split": self.tf32, "_widening": self.widens, "_deep": self.stages > _DEEP}
+        return f"{self.family}_{size}" + "".join(x for x, applies in marks.items() if applies)
 
     @property
     def size(self) -> tuple[int, int]:
@@ -53,6 +57,11 @@ class Tile:
     @cached_property
     def on_tensor_cores(self) -> bool:
         return self.family in ("mma", "wgmma", "bulk")
+
+    @cached_property
+    def has_ptx(self) -> bool:
+        """Whether it needs NVIDIA's instructions. `decode` does, but has no ring of stages."""
+        return self.on_tensor_cores or self.family == "decode"
 
     @cached_property
     def uses_tma(self) -> bool:
@@ -67,7 +76,7 @@ class Tile:
         """The work-items that share the tile, or one work-group's part of it."""
         parts = self.rows // self.part[0] * (self.columns // self.part[1]) // self.groups
         loaders = _LOADERS * (self.uses_tma)
-        return (32 if self.on_tensor_cores else self.layers) * parts + loaders
+        return (32 if self.has_ptx else 1) * self.layers * parts + loaders
 
     def sums_in_runs(self, mode: str) -> bool:
         """Tell whether it keeps the order of mode "reproducible", in which k can be cut."""
@@ -95,8 +104,9 @@ class Tile:
             return _RING_ALIGNMENT + ring + _FEED_BYTES + subtiles
         if self.on_tensor_cores:
             return _RING_ALIGNMENT + ring
-        if self.family == "thin":
-            return self.layers * (self.rows * self.columns + 1) * sum_storage(types).itemsize
+        if self.family in ("thin", "decode"):
+            pitch = self.rows * self.columns + (self.family == "thin")
+            return self.layers * pitch * sum_storage(types).itemsize
         return ring + 4 * self.depth * CHUNK_BYTES if self.family == "tiled" else 0
 
     @lru_cache(maxsize=4096)  # noqa: B019 - the tiles last as long as the process
@@ -112,7 +122,7 @@ class Tile:
     def occupancy(self, traits: Traits, types: Types) -> int:
         """Count the tiles that one compute unit works on at once; 0 if the kernel does not fit."""
         needed = self.local_bytes(types)
-        allowed = traits.unit_local_bytes if self.on_tensor_cores else traits.local_bytes
+        allowed = traits.unit_local_bytes if self.has_ptx else traits.local_bytes
         if self.items > traits.group_items or needed > allowed:
             return 0
         if not traits.local_bytes:  # a CPU: one work-group to a core
@@ -122,8 +132,22 @@ class Tile:
 
     def operand_type(self, own: DType, types: Types) -> DType:
         """Return the type in which this kernel likes an operand of type `own`."""
+        if self.family == "decode" or self.widens:
+            return own
+        if self.on_tensor_cores and ROW_BYTES // self.depth == 2:
+            return types.a if is_half(types.a) else types.b
         narrow = self.on_tensor_cores and ROW_BYTES // self.depth < 4
         return own if narrow else sum_storage(types)
+
+
+@cache  # numpy takes microseconds to spell a name
+def is_half(dtype: DType) -> bool:
+    return dtype.name.endswith("float16")
+
+
+@cache
+def is_byte(dtype: DType) -> bool:
+    return dtype.name.endswith("int8")
 
 
 def parts(dtype: DType) -> int:
@@ -229,8 +253,29 @@ def _narrow(depth: int) -> tuple[Tile, ...]:
     )
 
 
+def _decode(size: tuple[int, int], across: int, layers: int, stages: int, registers: int) -> Tile:
+    part = size[0], size[1] // across
+    return Tile("decode", *size, layers * BRICK_DEPTH, part, registers, stages, layers=layers)
+
+
 # The tensor-core kernels, by the operands' type.
 _TENSOR = {
+    "tensor decode": (
+        _decode((8, 16), 1, 16, 2, 64),
+        _decode((8, 16), 1, 8, 2, 64),
+        _decode((16, 32), 1, 16, 2, 128),
+        _decode((16, 32), 1, 8, 2, 128),
+        _decode((16, 64), 1, 8, 1, 128),
+        _decode((32, 32), 1, 8, 1, 128),
+        _decode((32, 128), 4, 1, 1, 128),
+    ),
+    "tensor widening": (
+        Tile("wgmma", 256, 128, 64, (16, 128), 128, stages=4, widens=True),
+        Tile("wgmma", 128, 128, 64, (16, 128), 255, stages=6, widens=True),
+        Tile("wgmma", 64, 128, 64, (16, 128), 168, stages=4, widens=True),
+        Tile("mma", 128, 128, 64, (64, 64), 255, stages=3, widens=True),
+        Tile("mma", 16, 64, 64, (16, 16), 128, stages=6, widens=True),
+    ),
     "tensor 8-bit": _narrow(128),
     "tensor 16-bit": _narrow(64),
     "tensor tf32": (
@@ -260,13 +305,24 @@ def _portable_tiles(types: Types) -> tuple[Tile, ...]:
     return _TABLES[storage.name if storage.kind == "c" else f"float{8 * storage.itemsize}"]
 
 
-def _tensor_tiles(traits: Traits, types: Types, mode: str) -> tuple[Tile, ...]:
+def _tensor_tiles(
+    traits: Traits, types: Types, mode: str, coding: Coding | None
+) -> tuple[Tile, ...]:
     a, b, total = types.a, types.b, types.sum.name
     if traits.capability is None or traits.capability < (8, 0) or mode == "reproducible":
         return ()
-    if total == "bool" or (total == "int32" and all(x.name.endswith("int8") for x in (a, b))):
+    decoding: tuple[Tile, ...] = ()
+    if total == "float32" and is_half(a) and (coding or is_byte(b)):
+        decoding = _TABLES["tensor decode"]
+        if mode == "batch_invariant":  # one order of sums: in equal layers, or else in none
+            decoding = tuple(x for x in decoding if coding and x.layers == _INVARIANT_LAYERS)
+        if coding and not (mode == "fast" and a.name in coding.halves):
+            return decoding  # the others would round the weights
+        decoding += _TABLES["tensor widening"]
+        kind = "16-bit"
+    elif total == "bool" or (total == "int32" and is_byte(a) and is_byte(b)):
         kind = "8-bit"
-    elif total == "float32" and a == b and a.name.endswith("float16"):
+    elif total == "float32" and is_half(b) and (a == b or is_byte(a)):
         kind = "16-bit"
     elif traits.is_compute_card and (
         types.sum.char in "dD" or (total, mode) == ("float32", "fast")
@@ -275,18 +331,18 @@ def _tensor_tiles(traits: Traits, types: Types, mode: str) -> tuple[Tile, ...]:
     else:
         return ()
     is_hopper = traits.capability == (9, 0)
-    runs = {"mma": True, "wgmma": is_hopper, "bulk": is_hopper and traits.clusters}
-    return tuple(x for x in _TABLES[f"tensor {kind}"] if runs[x.family])
+    runs = {"decode": True, "mma": True, "wgmma": is_hopper, "bulk": is_hopper and traits.clusters}
+    return tuple(x for x in decoding + _TABLES[f"tensor {kind}"] if runs[x.family])
 
 
-def candidates(traits: Traits, types: Types, mode: str) -> list[Tile]:
+def candidates(traits: Traits, types: Types, mode: str, coding: Coding | None = None) -> list[Tile]:
     """List the kernels that can compute such a product on this device.
 
     The last needs nothing, unless the mode keeps to the tensor cores.
     """
     tensor, portable = (
         [x for x in tiles if x.occupancy(traits, types)]
-        for tiles in (_tensor_tiles(traits, types, mode), _portable_tiles(types))
+        for tiles in (_tensor_tiles(traits, types, mode, coding), _portable_tiles(types))
     )
     if mode == "batch_invariant" and tensor:  # all of these add a row's terms in the same way
         return tensor

@@ -79,6 +79,13 @@ class Traits:
                 f"device array of {dtype}; pass a numpy array, or one of float32"
             )
 
+    def check_searches(self) -> None:
+        if not self.float64:
+            raise BackendUnavailableError(
+                f"{self.name} has no float64 arithmetic, in which nearest scores its answers; "
+                "search numpy arrays instead"
+            )
+
     def check_serves(self, types: Types, reproducible: bool) -> None:
         if not self.float64 and types.scale.char in "dD":
             raise BackendUnavailableError(

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from ...._base._dtypes import Array, DType
+from ._coding import Coding
 from ._schedule import round_up
 from ._tiles import CHUNK_BYTES
 
@@ -24,9 +25,13 @@ class View(NamedTuple):
     shape: Triple
     strides: Triple  # in elements, as is the offset
     offset: int = 0
+    coding: Coding | None = None  # of quantised weights, whose strides only number them
 
     @property
     def layout(self) -> tuple[int, int, int, int]:
+        if self.coding:  # as kernels/weights.cl says
+            first = self.offset % max(self.strides)
+            return self.offset - first, first, *self.strides[1:]
         return self.offset, *self.strides
 
     @property
@@ -49,7 +54,7 @@ def transposed(x: Any) -> Any:
     if not isinstance(x, View):
         return x.swapaxes(1, 2)
     (members, rows, columns), (member, row, column) = x.shape, x.strides
-    return View(x.buffer, x.dtype, (members, columns, rows), (member, column, row), x.offset)
+    return View(x.buffer, x.dtype, (members, columns, rows), (member, column, row), *x[4:])
 
 
 def cut(x: Matrices, start: Triple, shape: Triple) -> Any:
@@ -78,7 +83,7 @@ def in_words(*views: View) -> tuple[View, ...]:
             shape = (members, rows, columns // count)
             return tuple(
                 View(buffer, word, shape, (member // count, row // count, 1), offset // count)
-                for buffer, _, _, (member, row, _), offset in views
+                for buffer, _, _, (member, row, _), offset, _ in views
             )
     return views
 

@@ -12,8 +12,9 @@ import numpy as np
 from ...._base import _dtypes
 from ...._base._dtypes import DType, Types
 from ...._base._float_errors import quietly
+from ...._base._placement import on_device
 from ...._base._plan import Plan
-from ...._base._problem import Operand, PackedStorage, Problem
+from ...._base._problem import Operand, PackedStorage, Problem, Quantised
 from ...._machine import _profile
 from .. import schemes
 from ..plan import _choice, _routes, _schedule, _tiles, _views
@@ -22,11 +23,12 @@ from ..plan._schedule import Extent
 from ..plan._views import Matrices, View, transposed
 from ..runtime import _recordings, _transfer
 from ..runtime._engine import Engine, Runtime, Scratch, Stream
+from ..runtime._packed import DeviceQuantised, for_replay
 from ..runtime._protocol import Resident
-from ..schemes._launch import Recipe
+from ..schemes._launch import Launcher, Recipe
 from ..schemes._long_bytes import SLICE
 from ..schemes._scheme import Choice
-from . import _merging, _permuting, _pipeline, _resident, _stacks, _trials
+from . import _merging, _packing, _permuting, _pipeline, _resident, _stacks, _trials
 from ._pipeline import Operands
 
 _INT32 = np.dtype(np.int32)
@@ -48,9 +50,18 @@ class _Work(NamedTuple):
 
 
 def _device_arrays(given: dict[str, Operand | None]) -> dict[str, Any]:
-    return {
-        name: x.source for name, x in given.items() if x and not isinstance(x.source, np.ndarray)
-    }
+    return {name: x.source for name, x in given.items() if x and on_device(x.source)}
+
+
+def _with_readable_b(runtime: str, stream: Stream, problem: Problem, computes: bool) -> Problem:
+    """Replace a `b` that was packed for the CPU with the device's copy, or the plain matrix."""
+    b = problem.b
+    if not isinstance(b.source, PackedStorage) or on_device(b.source):
+        return problem
+    if copy := _packing.kept_copy(runtime, stream, b.source, fills=computes):
+        return problem._replace(b=b._replace(source=copy))
+    plain = b.source.to_numpy()
+    return problem._replace(b=Operand(plain, b.shape, b.strides[:-2] + plain.strides))
 
 
 def _check_writable(out: Any) -> None:
@@ -59,7 +70,9 @@ def _check_writable(out: Any) -> None:
 
 
 @contextmanager
-def _opened(runtime: Runtime, problem: Problem, device: Any) -> Iterator[tuple[Stream, Problem]]:
+def _opened(
+    runtime: Runtime, problem: Problem, device: Any, *, computes: bool = False
+) -> Iterator[tuple[Stream, Problem]]:
     """Start a call, and check it against its device. Device arrays become `Resident`s."""
     given = {"out": problem.out, "a": problem.a, "b": problem.b, "bias": problem.bias}
     arrays = _device_arrays(given)
@@ -76,7 +89,7 @@ def _opened(runtime: Runtime, problem: Problem, device: Any) -> Iterator[tuple[S
         traits.check_serves(problem.types, problem.mode == "reproducible")
         for name, array in arrays.items():
             traits.check_reads(array.dtype, name)
-        yield stream, problem
+        yield stream, _with_readable_b(runtime.NAME, stream, problem, computes)
 
 
 def _arithmetic(problem: Problem, k: int) -> tuple[Types, str]:
@@ -136,7 +149,8 @@ def _work(problem: Problem, out: Operand) -> _Work:
     is_gram = _may_be_gram(stacks[0].a, stacks[0].b)
     is_ranged = members == 1 and not (on_host or is_gram)
     m = _schedule.top_of_range(m) if is_ranged else m
-    swapped = _is_turned(m, n, k, not _views.is_row_major(stacks[0].out))
+    is_quantised = isinstance(b.source, DeviceQuantised)  # which only `b` can be
+    swapped = not is_quantised and _is_turned(m, n, k, not _views.is_row_major(stacks[0].out))
     if swapped:
         stacks = [x.transposed() for x in stacks]
         types, conjugates, m, n = types._replace(a=types.b, b=types.a), conjugates[::-1], n, m
@@ -154,10 +168,12 @@ def _named_tile(stream: Stream, task: Task) -> str | None:
     traits, types = stream.engine.traits, task.types
     forced = _choice.overrides.get().tile
     tuned = _profile.gpu_tiles(traits.name)
-    if forced is None and not (tuned and types.a == types.b and task.mode == "standard"):
+    is_plain = types.a == types.b and task.mode == "standard" and not task.accesses[1].coding
+    if forced is None and not (tuned and is_plain):
         return None
     name = forced or tuned.get(types.a.name)
-    tile = next((x for x in _tiles.candidates(traits, types, task.mode) if x.name == name), None)
+    tiles = _tiles.candidates(traits, types, task.mode, task.accesses[1].coding)
+    tile = next((x for x in tiles if x.name == name), None)
     if tile is None and forced:
         raise ValueError(f"{traits.name} has no kernel {forced} for {types.a} in mode {task.mode}")
     if tile is None and name and types == _dtypes.resolve(types.a, types.b, None):
@@ -223,7 +239,10 @@ def _compute(stream: Stream, problem: Problem, out: Operand, key: Hashable) -> N
 
 
 def multiply(runtime: Runtime, problem: Problem, device: Any, key: Hashable) -> Any:
-    with _opened(runtime, problem, device) as (stream, problem):
+    b = problem.b.source
+    with _opened(runtime, problem, device, computes=True) as (stream, problem):
+        if isinstance(b, PackedStorage) and for_replay(b, runtime.NAME) is not problem.b.source:
+            key = None  # which describes another copy of it
         shape, dtype, out = problem.shape, problem.types.result, problem.out
         if out is None and isinstance(problem.a.source, Resident):
             stream.engine.check_fits(math.prod(shape) * dtype.itemsize)
@@ -253,7 +272,27 @@ def copy(runtime: Runtime, source: Operand, out: Operand | None, key: Hashable) 
 
 def pack(runtime: Runtime, matrix: Operand, dtype: DType, device: Any) -> PackedStorage:
     with runtime.open_stream(device, _device_arrays({"b": matrix})) as stream:
-        return _resident.pack(runtime.NAME, stream, matrix, dtype)
+        return _packing.pack(runtime.NAME, stream, matrix, dtype)
+
+
+def pack_quantised(runtime: Runtime, parts: Quantised, device: Any) -> PackedStorage:
+    with runtime.open_stream(device, {}) as stream:
+        return _packing.pack_quantised(runtime.NAME, stream.engine, parts)
+
+
+def quantize(runtime: Runtime, matrix: Operand, bits: int, group: int | None) -> PackedStorage:
+    with runtime.open_stream(None, {"b": matrix.source}) as stream:
+        return _packing.quantize(runtime.NAME, stream, matrix, bits, group)
+
+
+def expand(runtime: Runtime, packed: Any, out: Any, start: int, columns: Any) -> None:
+    given = {"out": out, "b": packed} | ({} if columns is None else {"columns": columns})
+    with runtime.open_stream(None, given) as stream:
+        own = stream.locate(out, "out")
+        target = _resident.view_of(own, (1, *own.shape), (0, *own.strides))
+        lines = _views.cut(transposed(packed.view), (0, 0, start), target.shape)
+        indices = None if columns is None else stream.locate(columns, "columns").buffer
+        Launcher(stream, Scratch(stream)).expand(lines, target, indices)
 
 
 def _unallocated_out(problem: Problem) -> Operand:
@@ -325,8 +364,9 @@ def _plan(backend: str, stream: Stream, problem: Problem) -> Plan:
 
 def expected_seconds(runtime: Runtime, problem: Problem) -> float:
     """Estimate a call with host operands on the first device, transfers included."""
-    with _opened(runtime, problem, None) as (stream, _):
+    with runtime.open_stream(None, {}) as stream:
         engine = stream.engine
+    engine.traits.check_serves(problem.types, problem.mode == "reproducible")
     members, m, n, k = extent = Extent(math.prod(problem.stack), problem.m, problem.n, problem.k)
     if not members * m * n:
         return math.inf

@@ -1,11 +1,11 @@
-"""Data that stays on a device: the caller's arrays, and right-hand operands packed there."""
+"""Data that stays on a device: where it lies, and how it is copied."""
 
 from __future__ import annotations
 
 import numpy as np
 
-from ...._base import _dtypes, _overlap
-from ...._base._dtypes import Array, DType
+from ...._base import _overlap
+from ...._base._dtypes import Array
 from ...._base._problem import Operand, PackedStorage, Shape
 from ..plan import _views
 from ..plan._views import View
@@ -50,7 +50,7 @@ def overlap(x: Resident, y: Resident) -> bool:
     return x.space == y.space and _overlap.share(_stand_in(x), _stand_in(y))
 
 
-def _copy(stream: Stream, source: View, target: View) -> None:
+def copy(stream: Stream, source: View, target: View) -> None:
     """Copy matrices to a dense layout of either order, in which broadcast axes are stored once."""
     if not _views.is_row_major(target):
         source, target = _views.transposed(source), _views.transposed(target)
@@ -62,37 +62,15 @@ def _copy(stream: Stream, source: View, target: View) -> None:
 
 def snapshot(stream: Stream, scratch: Scratch, view: View) -> View:
     """Copy matrices on the device, in their own order."""
-    copy = scratch.view(_views.mirror(view, view.dtype))
-    _copy(stream, view, copy)
-    return copy
+    room = scratch.view(_views.mirror(view, view.dtype))
+    copy(stream, view, room)
+    return room
 
 
-def _fetch(stream: Stream, view: View) -> Array:
+def fetch(stream: Stream, view: View) -> Array:
     host, scratch = np.empty(view.shape, view.dtype), Scratch(stream)
-    copy = snapshot(stream, scratch, view)
-    _transfer.finish(stream.engine.staging.download(copy, host, stream.mark(), last=True))
+    dense = snapshot(stream, scratch, view)
+    _transfer.finish(stream.engine.staging.download(dense, host, stream.mark(), last=True))
     scratch.release(idle=True)
-    stored = tuple(slice(None) if step else slice(1) for step in copy.strides)
+    stored = tuple(slice(None) if step else slice(1) for step in dense.strides)
     return np.broadcast_to(host[stored], host.shape)
-
-
-def pack(runtime: str, stream: Stream, matrix: Operand, dtype: DType) -> DevicePacked:
-    """Return when the copy is complete, so that any stream may read it."""
-    engine, matrix = stream.engine, located(stream, matrix, "b")
-    if isinstance(matrix.source, np.ndarray) or matrix.source.dtype != dtype:  # else a mere copy
-        engine.traits.check_serves(_dtypes.resolve(dtype, dtype, None), reproducible=False)
-    packed = DevicePacked(runtime, engine, matrix.shape, dtype)
-    if not packed.nbytes:
-        return packed
-    if isinstance(matrix.source, np.ndarray):
-        host = matrix.view()[None]
-    else:
-        view = view_of(matrix.source, (1, *matrix.shape), (0, *matrix.strides))
-        if view.dtype == dtype and not matrix.conjugate and min(matrix.shape) > 1:
-            _copy(stream, view, packed.view)
-            if copied := stream.mark():
-                copied.wait()
-            return packed
-        host = _fetch(stream, view)
-    engine.staging.upload(host.conj() if matrix.conjugate else host, packed.view)
-    return packed

@@ -9,19 +9,40 @@ import warnings
 
 import numpy as np
 
-from ...._base._dtypes import Types
+from ...._base._dtypes import Array, Types
 from ...._base._errors import BackendUnavailableError
+from ...._base._problem import Quantised
 from .. import schemes
+from ..plan import _routes
 from ..plan._choice import Task
+from ..plan._coding import Coding
 from ..plan._schedule import Extent
-from ..plan._tiles import Tile
-from ..runtime._engine import Stream
+from ..plan._tiles import Tile, is_byte
+from ..plan._views import View
+from ..runtime._engine import Engine, Stream
+from ..runtime._packed import DeviceQuantised
 from ..schemes import _launch
 from ..schemes._scheme import Choice, Guarded
 from . import _pipeline
 
 
-def _fault(stream: Stream, tile: Tile, types: Types, along_k: tuple[bool, bool]) -> str | None:
+def _quantised(engine: Engine, integers: Array, coding: Coding) -> View:
+    k, n = integers.shape
+    packed = DeviceQuantised("", engine, (k, n), coding, coding.group or None)
+    scale = np.ones((coding.groups(k), n), coding.sides)
+    offset = 0 * scale if coding.has_offsets else None
+    packed.allocate()
+    packed.fill(Quantised(integers.astype(np.int8), scale, offset, coding.bits, packed.group))
+    return packed.view
+
+
+def _fault(
+    stream: Stream,
+    tile: Tile,
+    types: Types,
+    along_k: tuple[bool, bool],
+    coding: Coding | None = None,
+) -> str | None:
     """Run a ragged product that goes round the ring of stages, and say what went wrong."""
     m, n, k = tile.rows + 3, tile.columns + 5, tile.depth * (tile.stages + 1) + 7
     random = np.random.default_rng()  # or a recycled buffer could hold the answer already
@@ -32,9 +53,15 @@ def _fault(stream: Stream, tile: Tile, types: Types, along_k: tuple[bool, bool])
     )
     if types.sum.kind == "c":
         a, b = a + 1j * np.roll(a, 1), b + 1j * np.roll(b, 2)
+    if coding:
+        b = np.abs(b.real)
     a = a * (1 + tile.tf32 * 2.0**-12)
     expected = np.array([(row * b).sum(axis=1) for row in a])
-    given = (tile.operand_type(types.a, types), tile.operand_type(types.b, types))
+    as_it_is = coding or is_byte(types.b)  # so that the kernel's own widening is tried
+    given = (
+        tile.operand_type(types.a, types),
+        types.b if as_it_is else tile.operand_type(types.b, types),
+    )
     a, b = (
         x.astype(dtype, order="C" if fast else "F")
         for x, dtype, fast in zip((a, b), given, along_k, strict=True)
@@ -44,9 +71,10 @@ def _fault(stream: Stream, tile: Tile, types: Types, along_k: tuple[bool, bool])
     out = np.zeros((m, n), result)
     scheme = next(x for x in schemes.SCHEMES if x.takes_tf32 == tile.tf32)
     choice = Choice(scheme, tile, Extent(1, m, n, k), "none")
-    operands = _pipeline.Operands(a[None], b.T[None], out[None])
     try:
         with stream.engine.driver.guarded(), stream.private() as own:
+            right = _quantised(stream.engine, b.T, coding) if coding else b.T[None]
+            operands = _pipeline.Operands(a[None], right, out[None])
             _pipeline.run(own, _launch.bare(types), choice, [operands])
     except BackendUnavailableError as error:
         return str(error.__cause__ or error).splitlines()[0]
@@ -65,8 +93,10 @@ def proven_choice(stream: Stream, task: Task, named: str | None) -> Choice:
         if not engine.traits.needs_trials:
             return choice
         tile, inner = choice.tile, choice.scheme.inner(task, choice.block)
-        variant = (tile, inner.types, (inner.accesses[0].along_k, inner.accesses[1].along_k))
-        if not tile.on_tensor_cores or variant in engine.proven:
+        of_a, of_b = inner.accesses
+        coding = _routes.reading_of(tile, inner.types, inner.types.b, of_b, 0)[0].coding
+        variant = (tile, inner.types, (of_a.along_k, of_b.along_k), coding)
+        if not tile.has_ptx or variant in engine.proven:
             break
         with engine.proving:
             if tile.family in engine.failed or variant in engine.proven:

@@ -129,6 +129,9 @@ class Stream(ABC):
     def borrow(self, size: int, *, for_upload: bool = False) -> Buffer:
         """Lend a buffer for the launches to come. One for an upload is free at once."""
 
+    def check_may_upload(self) -> None:  # noqa: B027 - most streams always may
+        """Raise if what the host copies to the device now would be lost on this call."""
+
     @abstractmethod
     def give_back(self, buffers: list[Buffer], *, idle: bool = False) -> None:
         """Take back buffers that only the launches so far use; with `idle`, that nothing uses."""
@@ -147,6 +150,10 @@ class Stream(ABC):
 
         That has a method `resized`, which does the same for the recording with other rows.
         """
+
+    @abstractmethod
+    def replay(self, prepared: Any, buffers: Sequence[Buffer]) -> None:
+        """Enqueue what a stream like this one has prepared, with these as its numbered buffers."""
 
     @abstractmethod
     def private(self) -> Stream:

@@ -35,6 +35,7 @@ from ._packed import DevicePacked
 from ._protocol import Buffer, Resident
 
 _MOST_RECORDINGS = 4096  # that were planned, and as many again that were resized from those
+_BYTE = np.dtype(np.uint8)
 _REAL = frozenset({int, float, np.float32, np.float64})
 # Between these a factor passes every check, stays non-zero in float32, and is exact as a double.
 _LEAST_FACTOR, _LARGEST_FACTOR = 1e-30, 1e15
@@ -252,3 +253,19 @@ def record(
         growths = tuple(0 if i == 2 else _growth(x, lead) for i, x in enumerate(operands))
         if range_key:
             _remember(_planned, range_key, _Range(entry, recording, rows, growths))
+
+
+def repeat(
+    key: Hashable, stream: Stream, buffers: Sequence[Buffer], enqueue: Callable[[], None]
+) -> None:
+    """Call `enqueue`; or replay the launches that it made for an equal key, with these buffers."""
+    ids, engine = [*map(id, buffers)], stream.engine
+    key = key, engine.traits, stream.queue, overrides.get(), *map(ids.index, ids)
+    if prepared := _recordings.get(key):
+        stream.replay(prepared, buffers)
+        return
+    stream.log = []
+    enqueue()
+    if stream.log:
+        launches, sizes = _numbered(stream.log, buffers)
+        _remember(_planned, key, stream.prepare(Recording((), _BYTE, launches, sizes, [])))

@@ -27,6 +27,7 @@ SCHEMES = (
     ComplexSplit(),
     Tiny(),
 )
+_FOR_QUANTISED = SCHEMES[:2]  # the others read `b` with kernels of their own
 
 
 @lru_cache(maxsize=1024)
@@ -37,5 +38,6 @@ def choose(
     tiles = _choice.suitable(traits, task, failed, named)
     block = _choice.largest_block(traits, task, tiles)
     request = Request(traits, task, tiles, block, failed, is_forced=tiles[0].name == named)
-    choices = (x for scheme in SCHEMES for x in scheme.estimate(request))
+    able = _FOR_QUANTISED if task.accesses[1].coding else SCHEMES
+    choices = (x for scheme in able for x in scheme.estimate(request))
     return min(choices, key=lambda x: x.seconds(task.extent) * x.scheme.margin)

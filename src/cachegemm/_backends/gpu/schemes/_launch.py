@@ -7,21 +7,23 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...._base._dtypes import Types, type_code
+from ...._base._dtypes import DType, Types, type_code
 from ..codegen import _job, _programs
 from ..codegen._programs import Packing
 from ..plan import _choice, _routes, _schedule, _tensor_maps, _views
+from ..plan._coding import BRICK_DEPTH, PANEL_COLUMNS
 from ..plan._routes import Reading
-from ..plan._schedule import Cuts, Extent, Schedule, divide_up
+from ..plan._schedule import Cuts, Extent, Schedule, divide_up, round_up
 from ..plan._tiles import CHUNK_BYTES, Tile, sum_storage
 from ..plan._views import View, transposed
-from ..runtime._engine import Scratch, Sized, Stream
+from ..runtime._engine import Scratch, Sized, Stream, unchanged
 from ..runtime._protocol import Kernel
 from . import _resizing
 
 _PASS_ITEMS, _FEW_PASS_ITEMS = 256, 64  # in a work-group of the kernels that only pass over memory
 _RAGGED_K = 384  # up to here, storing ragged rows takes long enough to deserve a build of its own
-_ON_TRIAL = frozenset({"mma", "wgmma", "bulk"})  # _trials.py tries these before their use
+_ON_TRIAL = frozenset({"decode", "mma", "wgmma", "bulk"})  # _trials.py tries these before their use
+_OCTET, _EXPANDED_DEPTH = 8, 4 * BRICK_DEPTH  # as in kernels/expand.cl
 TF32 = (("TF32", 1),)
 _NO_LAYOUT = (0, 0, 0, 0)
 NO_SCHEDULE = Schedule(0, 0, 0, 0, 0, 0)
@@ -167,12 +169,35 @@ class Launcher(NamedTuple):
     def run_pass(self, kernel: Kernel, items: int, parameters: bytes, buffers: list[Any]) -> None:
         self.stream.launch(kernel, items, self._pass_items(kernel, items), parameters, buffers)
 
+    def expand(self, lines: View, target: View, indices: object = None) -> None:
+        """Expand columns of quantised weights, or those that `indices` names, into padded rows."""
+        assert lines.coding is not None
+        variant = lines.coding._replace(halves=()), target.dtype, indices is not None
+        kernel = self.stream.engine.kernels(_programs.expand_source, *variant)["expand"]
+        _, count, k = target.shape
+        job = _job.TWO_VIEWS.pack(*transposed(lines).layout, *transposed(target).layout, count, k)
+        items = divide_up(count, PANEL_COLUMNS) * divide_up(k, _EXPANDED_DEPTH) * BRICK_DEPTH
+        group, buffers = self._pass_items(kernel, items), [lines.buffer, target.buffer, indices]
+        resize = unchanged(divide_up(items, group), job)
+        self.stream.launch(kernel, items, group, job, buffers, resize=resize)
+
+    def expanded(self, lines: View, dtype: DType) -> View:
+        members, count, k = lines.shape
+        copy = self.scratch.view(_routes.room_for(lines, dtype, round_up(k, _OCTET)))
+        copy = copy._replace(shape=(members, count, k))
+        self.expand(lines, copy)
+        return copy
+
     def _prepared(
         self, tile: Tile, recipe: Recipe, lines: View, reuse: int, side: int
     ) -> tuple[Reading, View]:
         reading, room = _routes.route(tile, recipe.types, lines, reuse)
         if room is None:
             return reading, lines
+        if lines.coding:
+            lines = self.expanded(lines, reading.dtype)
+            if not tile.tf32:
+                return reading, lines
         members, rows, columns = room.shape
         varies = None if recipe.side is None else recipe.side == side
         if varies and reading.along_k:

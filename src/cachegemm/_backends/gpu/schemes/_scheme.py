@@ -89,6 +89,8 @@ class Scheme:
         types = self.inner(task, choice.block).types
         reading, room = _routes.route(choice.tile, types, lines, reuse)
         if room is not None:
+            if lines.coding:
+                return "expanded", room
             return "split" if self.takes_tf32 else "packed", room
         return None if reading.in_chunks else "read by elements", lines
 

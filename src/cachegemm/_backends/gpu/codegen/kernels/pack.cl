@@ -3,7 +3,7 @@
 // The source has SOURCE_TYPE and any strides; the target's columns are adjacent. What is written
 // is the same bits (with RAW, an unsigned type of their size), the two parts of a split float32
 // (with TF32), an integer's signed bytes (with DIGITS), a scaled float64's residues (with MODULI),
-// or else the value in the sum's type.
+// a value that the half type HALF holds exactly, or else the value in the sum's type.
 //
 // A work-group of SIDE x LINES work-items takes SIDE x SIDE elements. With TRANSPOSES, where the
 // source's rows are its fast axis, they pass through local memory.
@@ -97,6 +97,13 @@ INLINE void put(global uchar *first, value_t value, const Move *move, int row,
 #else
     put_residues(first, move->apart, value * scale);
 #endif
+}
+#elif defined(HALF)
+#define GROUP 1
+typedef ushort target_t;
+
+INLINE void put(global ushort *target, float value, const Move *move, int row, global int *notes) {
+    *target = HALF == FLOAT16 ? half_bits(value) : as_uint(value) >> 16;
 }
 #else
 #define GROUP 1

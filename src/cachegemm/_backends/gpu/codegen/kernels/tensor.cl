@@ -80,10 +80,14 @@ kernel OF_CLUSTER GROUP_OF(ITEMS + LOADERS) void product(JOB_ARGUMENTS FEED_ARGU
             store_halves(&e, &held, subtile, false);
         else
             barrier(CLK_LOCAL_MEM_FENCE);
+#if MAXIMA
+        store_maxima(&e, corner, sums);
+#else
         if (goes_in_halves(&e) && piece.slot == NO_SLOT)
             hold_halves(&e, corner, sums, &held, subtile);
         else
             deliver(&e, corner, piece.slot, sums, (local part_t *)subtile);
+#endif
         if (!LOADERS) {
             store_halves(&e, &held, subtile, true);
             barrier(CLK_LOCAL_MEM_FENCE);

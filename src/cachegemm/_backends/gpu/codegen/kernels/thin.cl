@@ -13,13 +13,16 @@
 //
 // The operands have any type and strides. X_IN_CHUNKS says that one has a type that `load_chunk`
 // takes, and is aligned to 16 bytes along its fast axis. Where `b` is not, single elements take the
-// place of chunks in the picture, so that one load of a warp is still dense.
+// place of chunks in the picture, so that one load of a warp is still dense. Quantised weights
+// are expanded as they are loaded.
 
 #define ACROSS (TILE_COLUMNS / ITEM_COLUMNS)
 #define ITEMS (ACROSS * LAYERS)
 #define ITEM_DEPTH (TILE_DEPTH / LAYERS)
 #define LAYER_SUMS (TILE_ROWS * TILE_COLUMNS)
 #define LAYER_PITCH (LAYER_SUMS + 1) // keeps neighbouring layers on different banks
+#define DECLARE_LAYERS(name) LOCAL_ARRAY sum_t name[LAYERS * LAYER_PITCH]
+#define MENDS_SUMS 0
 // Whether one load takes a term of several rows of `a`, or of several columns of `b`.
 #define A_ACROSS (A_IN_CHUNKS && !A_ALONG_K && TILE_ROWS >= CHUNK)
 #define B_ACROSS (B_IN_CHUNKS && !B_ALONG_K)
@@ -27,7 +30,7 @@
 #define SINGLE_TERMS (B_ALONG_K && !B_IN_CHUNKS && !(A_IN_CHUNKS && A_ALONG_K))
 #define SINGLE_COLUMNS (!B_ALONG_K && !B_IN_CHUNKS)
 #define TERM_STEP (SINGLE_TERMS ? LAYERS : 1) // within a work-item's chunk of terms
-#define EACH(i, count) UNROLL for (int i = 0; i < (count); i++)
+#define SPAN (B_BITS ? ITEM_DEPTH : CHUNK)    // terms that follow each other; part of an octet
 
 INLINE int own_layer(void) {
     const uint id = get_local_id(0) % ITEMS;
@@ -37,7 +40,7 @@ INLINE int own_layer(void) {
 INLINE int nth_term(int nth) {
     if (SINGLE_TERMS)
         return nth * LAYERS + own_layer();
-    return (nth / CHUNK * LAYERS + own_layer()) * CHUNK + nth % CHUNK;
+    return (nth / SPAN * LAYERS + own_layer()) * SPAN + nth % SPAN;
 }
 
 INLINE int nth_column(int nth) {
@@ -96,7 +99,12 @@ INLINE void load_terms(Source data, int type, bool at_once, long line, long stri
 
 // Where this work-item's lines start. Those past the edge repeat the last one, or the last chunk.
 typedef struct {
-    long rows[TILE_ROWS], columns[ITEM_COLUMNS];
+    long rows[TILE_ROWS];
+#if B_BITS
+    Column columns[ITEM_COLUMNS];
+#else
+    long columns[ITEM_COLUMNS];
+#endif
 } Lines;
 
 INLINE void add_term(const Job *job, run_t *run, sum_t of_a, sum_t of_b) {
@@ -106,7 +114,15 @@ INLINE void add_term(const Job *job, run_t *run, sum_t of_a, sum_t of_b) {
 INLINE void sum_step(const Job *job, Source a, Source b, const Lines *lines, int start, int end,
                      run_t runs[TILE_ROWS][ITEM_COLUMNS]) {
     sum_t held[ITEM_COLUMNS][ITEM_DEPTH];
-#if B_ACROSS
+#if B_BITS
+    EACH(j, ITEM_COLUMNS) {
+        const int k = start + nth_term(0);
+        float weights[SPAN] = {0};
+        if (exists(k, end))
+            load_weights(lines->columns[j], k, SPAN, weights);
+        EACH(p, SPAN) held[j][p] = weight_as_sum(exists(k + p, end) ? weights[p] : 0);
+    }
+#elif B_ACROSS
     EACH(p, ITEM_DEPTH) EACH(j, ITEM_COLUMNS / CHUNK) {
         const int k = start + nth_term(p);
         Chunk chunk = {0};
@@ -155,7 +171,11 @@ INLINE void sum_piece(const Job *job, Source a, Source b, Place corner, int star
     }
     EACH(j, ITEM_COLUMNS) {
         const int column = min(corner.column + nth_column(j), last_column);
+#if B_BITS
+        lines.columns[j] = open_column(b, job->b, column);
+#else
         lines.columns[j] = index_of(job->b, corner.member, 0, column);
+#endif
     }
     ROLLED for (; start + TILE_DEPTH <= end; start += TILE_DEPTH) {
         sum_step(job, a, b, &lines, start, NO_END, runs);
@@ -168,7 +188,7 @@ INLINE void sum_piece(const Job *job, Source a, Source b, Place corner, int star
 }
 
 // Adds all layers into the first, half of them at a time.
-INLINE void add_layers(local sum_t *layers) {
+INLINE void meet_layers(local sum_t *layers) {
     barrier(CLK_LOCAL_MEM_FENCE);
     ROLLED for (int half_count = LAYERS / 2; half_count > 0; half_count /= 2) {
         ROLLED for (uint i = get_local_id(0); i < half_count * LAYER_SUMS; i += ITEMS) {
@@ -179,26 +199,8 @@ INLINE void add_layers(local sum_t *layers) {
     }
 }
 
-kernel GROUP_OF(ITEMS) void product(JOB_ARGUMENTS) {
-    AWAIT_EARLIER_KERNELS;
-    LOCAL_ARRAY sum_t layers[LAYERS * LAYER_PITCH];
-    const Epilogue e = EPILOGUE;
-    Piece piece = first_piece(job.schedule, get_group_id(0));
-    if (is_gated_off(&job, verdict))
-        piece.left = 0;
-    ROLLED for (; piece.left > 0; piece = next_piece(job.schedule, piece)) {
-        const Place corner = corner_of(job.schedule, piece.tile);
-        sum_piece(&job, a, b, corner, piece.first * TILE_DEPTH, end_of(piece, job.k),
-                  layers + own_layer() * LAYER_PITCH);
-        add_layers(layers);
-        ROLLED for (uint i = get_local_id(0) * CHUNK; i < LAYER_SUMS; i += ITEMS * CHUNK) {
-            Chunk sums;
-            EACH(c, CHUNK) sums.at[c] = layers[i + c];
-            if (piece.slot == NO_SLOT)
-                apply_epilogue(&e, moved(corner, i / TILE_COLUMNS, i % TILE_COLUMNS), &sums);
-            else
-                fill_slot(&e, piece.slot, i / TILE_COLUMNS, i % TILE_COLUMNS, &sums);
-        }
-        barrier(CLK_LOCAL_MEM_FENCE);
-    }
+INLINE Chunk total_of(local const sum_t *first) {
+    Chunk total;
+    EACH(c, CHUNK) total.at[c] = first[c];
+    return total;
 }

@@ -16,7 +16,7 @@ from ...plan._schedule import round_up
 from ...plan._views import SECTOR_BYTES
 from .. import _recordings
 from .._engine import Recording
-from .._packed import DevicePacked
+from .._packed import for_replay
 from ._calls import check
 from ._driver import Driver
 from ._launches import Launches
@@ -84,8 +84,8 @@ def _replay(
         return None, None
     if isinstance(b, kind):
         right, second = signature(b)
-    elif type(b) is DevicePacked and b.backend == "cuda":
-        right, second = (b.shape, b.dtype, b.engine), b.view.buffer
+    elif packed := for_replay(b, "cuda"):
+        right, second = packed.signature, packed.view.buffer
     else:
         return None, None
     if not second:

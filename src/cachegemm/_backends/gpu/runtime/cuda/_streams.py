@@ -69,6 +69,11 @@ class Stream(_engine.Stream):
         self._check_not_captured("pack, or a product with a numpy operand or result")
         return Event(self.queue)
 
+    def check_may_upload(self) -> None:
+        self._check_not_captured(
+            "the first product with a Packed of the CPU; run it once beforehand"
+        )
+
     def borrow(self, size: int, *, for_upload: bool = False) -> Buffer:
         if for_upload:
             self._check_not_captured(
@@ -116,6 +121,9 @@ class Stream(_engine.Stream):
 
     def prepare(self, recording: Recording) -> Replay:
         return Replay(self.engine.driver, self.library, recording)
+
+    def replay(self, prepared: Replay, buffers: Sequence[Buffer]) -> None:
+        prepared.run(self, [0, *buffers], b"")  # any result will do, so that it makes none
 
     def private(self) -> Stream:
         self._check_not_captured("the first product of its kind; run it once beforehand")

@@ -13,7 +13,7 @@ from ...._keys import NUMBERS
 from ...._protocol import Replayer
 from .. import _pool, _recordings
 from .._engine import Recording
-from .._packed import DevicePacked
+from .._packed import for_replay
 from . import _devices, _order
 from ._queue import Queue, root_of
 from ._results import buffer_of
@@ -77,6 +77,10 @@ class Replay:
         queue.end(last, written, readings, seen, inputs)
         return out
 
+    def run_after(self, waits: list[Any], buffers: list[Any]) -> Any:
+        """Run within an open stream, which keeps the order. Return the last event."""
+        return self._run_with_scratch(self._launches, buffers, waits)
+
     def _run_with_scratch(self, launches: list[Any], buffers: list[Any], waits: list[Any]) -> Any:
         queue, own = self._queue, len(buffers)
         pool, traits = queue.engine.driver.scratch, queue.engine.traits
@@ -105,8 +109,8 @@ def _replay(out: Any, a: Any, b: Any, bias: Any, options: tuple[Any, ...]) -> tu
         if type(b) is Array and b.queue is not None:
             right, of_b = buffer_of(b), _facts(b)
             inputs.append(b)
-        elif type(b) is DevicePacked:
-            right, of_b = b.view.buffer, (b.shape, b.dtype, b.engine)
+        elif packed := for_replay(b, "opencl"):
+            right, of_b = packed.view.buffer, packed.signature
         else:
             return None, None
         # Only an OpenCL buffer has `int_ptr`. An empty array has no buffer at all.

@@ -84,12 +84,18 @@ class Stream(_engine.Stream):
 
     def new_result(self, shape: Shape, dtype: DType, like: Any) -> Any:
         result = self._queue.maker(shape, dtype)(like.allocator)
+        if self._written is not None:  # a call's results are all written together
+            result.events = self._written
         self._written = result.events
         self._arrays.append(result)
         return result
 
     def prepare(self, recording: Recording) -> Replay:
         return Replay(self._queue, recording)
+
+    def replay(self, prepared: Replay, buffers: Sequence[Any]) -> None:
+        self._last = prepared.run_after(self._waits, [None, *buffers])
+        self._waits = [] if self._queue.in_order else [self._last]
 
     def private(self) -> Stream:
         driver = self.engine.driver
