@@ -17,7 +17,7 @@ from .._base._problem import Mode
 from .._ops._packed import Packed
 from ._choice import Use, can_hold_packed, gains, heads_of, identity, uses_in
 from ._layers import is_transposed, packed_class, take_over
-from ._stored import _Form, _Stored, expanded, packed_behind
+from ._stored import DEVICE_TYPES, _Form, _Stored, expanded, packed_behind
 from ._weight import Weight, _weight_of
 
 _Model = TypeVar("_Model", bound=nn.Module)
@@ -140,9 +140,11 @@ def _is_weight_matrix(use: Use) -> bool:
 def _packed(uses: list[Use], form: _Form, mode: Mode | None) -> Weight:
     name, layer, _, weight = next(filter(_is_weight_matrix, uses))
     subject = f"layer {name.removesuffix('.weight')!r}" if "." in name else "the model"
-    if weight.device.type != "cpu":
+    if weight.device.type not in DEVICE_TYPES:
         advice = "; cachegemm.torch.load fills such a model" if weight.is_meta else ""
-        raise ValueError(f"{subject} is on {weight.device}, but convert needs the CPU{advice}")
+        raise ValueError(
+            f"{subject} is on {weight.device}, but convert needs the CPU or CUDA{advice}"
+        )
     for use in uses:
         packed_class(type(use.module))  # if that fails, it fails now
     try:

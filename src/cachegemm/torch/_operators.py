@@ -22,10 +22,12 @@ from .._base import _options
 from .._base._packed import unwrap
 from .._integrations import _torch_library
 from .._machine._native import run_layer, set_up_layers
+from .._ops._gemm import gemm
+from . import _cuda
 from ._stored import _Stored, as_tensor, expanded, mode_code, packed_behind
 
 # The backward pass expands about so many weights at a time, in whole blocks of quantised rows.
-_EXPANDED_ELEMENTS, _BLOCK = 1 << 21, 32
+_EXPANDED_ELEMENTS, _EXPANDED_ON_CUDA, _BLOCK = 1 << 21, 1 << 26, 64
 
 _gemm = _torch_library.gemm_on_its_threads()
 set_up_layers(Tensor, torch.nn.Parameter, _torch_library.address("_ZN2at15get_num_threadsEv"))
@@ -47,6 +49,13 @@ def linear(input: Tensor, stored: _Stored, bias: Tensor | None) -> Any:
         result = run_layer(input, stored.contents, bias, stored.mode_code)
         if result is not None:
             return result
+        if (
+            stored.handle.is_cuda
+            and type(input) is Tensor
+            and input.is_cuda
+            and not input.is_nested
+        ):
+            return gemm(input, stored.packed, bias=bias, dtype=input.dtype, mode=stored.mode)
     return multiply(input, stored.handle, bias, stored.mode)
 
 
@@ -143,9 +152,13 @@ def _compute_product(
             return result
         # A Packed has no transpose, so its rows are expanded a few at a time.
         k, n = packed.shape
-        step = max(_EXPANDED_ELEMENTS // (_BLOCK * max(n, 1)), 1) * _BLOCK
+        elements = _EXPANDED_ON_CUDA if input.is_cuda else _EXPANDED_ELEMENTS
+        step = max(elements // (_BLOCK * max(n, 1)), 1) * _BLOCK
         for top in range(0, k, step):
-            block = storage.rows(top, min(top + step, k))
+            if input.is_cuda:  # in the gradient's type, which keeps it on the tensor cores
+                block = _cuda.values(packed, input.dtype, inputs=slice(top, top + step)).T
+            else:
+                block = storage.rows(top, min(top + step, k))
             _gemm(rows, block, out[:, top : top + step], trans_b=True, **options)
         return result if bias is None else result.add_(bias)
 
@@ -221,6 +234,14 @@ def _read_rows(weight: Tensor, indices: Tensor | None) -> Tensor:
     packed, result = packed_behind(weight), _new_rows(weight, indices)
     if indices is None:
         return result.copy_(expanded(packed))
+    if indices.device != weight.device:
+        raise ValueError(
+            f"the indices are on {indices.device}, but the embedding on {weight.device}"
+        )
+    if weight.is_cuda:
+        return result.copy_(
+            _cuda.values(packed, result.dtype, indices.flatten()).reshape(result.shape)
+        )
     wanted = indices.flatten().clone().numpy()  # numpy() would pin the caller's storage for good
     for index in wanted.min(initial=0), wanted.max(initial=0):
         if wanted.size and not 0 <= index < len(weight):

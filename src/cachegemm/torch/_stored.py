@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import pickle
 from typing import Any, NamedTuple
 
 import torch
@@ -12,6 +11,9 @@ from .._base import _options
 from .._base._packed import unwrap
 from .._base._problem import Mode
 from .._ops._packed import Packed, pack, quantize
+from . import _cuda
+
+DEVICE_TYPES = ("cpu", "cuda")
 
 
 class _Form(NamedTuple):
@@ -44,14 +46,18 @@ def as_tensor(array: Any) -> Tensor:
 
 def expanded(packed: Packed) -> Tensor:
     """Return the values in their own type, with a row for each output."""
+    if unwrap(packed).backend == "cuda":
+        return _cuda.values(packed)
     return as_tensor(unwrap(packed).rows(0, packed.shape[0])).T
 
 
 def placed(packed: Packed, device: torch.device) -> Packed:
     """Return the same matrix on this device."""
-    if device.type != "cpu":
-        raise ValueError(f"packed weights cannot be on {device}, only on the CPU")
-    return packed if unwrap(packed).backend == "cpu" else pickle.loads(pickle.dumps(packed))
+    if device.type not in DEVICE_TYPES:
+        raise ValueError(f"packed weights cannot be on {device}, only on the CPU or a CUDA device")
+    if _cuda.device_of(packed) == device:
+        return packed
+    return pack(packed) if device.type == "cpu" else _cuda.moved(packed, device)
 
 
 def packed_behind(handle: Tensor) -> Packed:
