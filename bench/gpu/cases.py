@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from .packed import Nearest, PackedLayer
 from .workloads import Einsum, Layer, Lengths
 
 
@@ -31,12 +32,16 @@ class Case(NamedTuple):
 
 class Group(NamedTuple):
     title: str
-    cases: list[Case] | list[Layer] | list[Lengths] | list[Einsum]
+    cases: list[Case] | list[Any]  # each a Case, or one of workloads.py or packed.py
     rivals: list[str]  # "torch", "CuPy", "CLBlast", "torch.add", or "standard" for our own mode
 
 
 def _cubes(dtype: str, *sizes: int, **options: object) -> list[Case]:
     return [Case(dtype, (n, n, n), **options) for n in sizes]
+
+
+def _packed(weights: str, *rows: int, mode: str = "standard") -> list[PackedLayer]:
+    return [PackedLayer("bfloat16", (m, *x), weights, mode) for x in _WEIGHTS for m in rows]
 
 
 def _ordinary(dtype: str) -> list[Case]:
@@ -67,6 +72,28 @@ GROUPS = {
         [
             Lengths("bfloat16", ((6144, 4096), *_WEIGHTS), 2048),
             Lengths("bfloat16", ((3072, 1024), (1024, 1024), (4096, 1024), (1024, 4096)), 2048),
+        ],
+        ["torch"],
+    ),
+    "4-bit": Group("4-bit layers of 1 to 16 rows, in a graph", _packed("4", 1, 4, 16), ["torch"]),
+    "8-bit": Group("8-bit layers of 1 to 16 rows, in a graph", _packed("8", 1, 4, 16), ["torch"]),
+    "rounded": Group(
+        '4- and 8-bit layers of 256 to 4096 rows, `"fast"`',
+        [x for bits in "48" for x in _packed(bits, 256, 1024, 4096, mode="fast")],
+        ["torch"],
+    ),
+    "unrounded": Group(
+        '4-bit layers of 64 to 4096 rows, `"standard"`', _packed("4", 64, 256, 4096), ["torch"]
+    ),
+    "bytes": Group(
+        "layers of plain `int8`, 1 to 4096 rows", _packed("int8", 1, 16, 256, 1024, 4096), ["torch"]
+    ),
+    "nearest": Group(
+        "`nearest` in a million points",
+        [
+            Nearest(dtype, (m, 1_000_000, d))
+            for dtype, d in (("float32", 128), ("float16", 768))
+            for m in (64, 10_000)
         ],
         ["torch"],
     ),

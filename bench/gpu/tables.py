@@ -99,4 +99,16 @@ def pairs(record: Record) -> str:
     return cells([*header, "Worst"], record)
 
 
-LAYOUTS = {"gpu-pairs": pairs, "gpu-errors": errors, "gpu-calls": calls, "gpu-auto": auto}
+def llama(record: Record) -> str:
+    return cells(
+        ["Setting", "Weights", "A token, in a graph", "A token, eager", "A prompt"], record
+    )
+
+
+LAYOUTS = {
+    "gpu-llama": llama,
+    "gpu-pairs": pairs,
+    "gpu-errors": errors,
+    "gpu-calls": calls,
+    "gpu-auto": auto,
+}
