@@ -48,6 +48,15 @@ def test_it_keeps_its_size_its_values_and_its_pickle(device, form):
     assert packed.nbytes <= 1.02 * on_host.nbytes
 
 
+def test_its_values_are_rounded_once(device):
+    """The products lie halfway between two floats, and only a tiny offset says which way to go."""
+    q, scale = np.full((32, 4), 3, "uint8"), np.float32([1 + 2.0**-23] * 2 + [1 + 3 * 2.0**-23] * 2)
+    on_host = pack(q, scale=scale, offset=np.float32([1e-30, -1e-30] * 2))
+    values = np.asarray(pack(on_host, **device.where))
+    assert_same_bits(values, np.asarray(on_host), "")
+    assert (values[0, ::2] > values[0, 1::2]).all()
+
+
 def mostly_thorough(cases, *usual):
     """Each case costs builds, so on OpenCL only those with these numbers always run."""
     marks = [() if i in usual else pytest.mark.thorough for i in range(len(cases))]

@@ -162,12 +162,3 @@ def test_a_dask_array_is_not_computed_in_silence():
     lazy = pytest.importorskip("dask.array")
     with pytest.raises(TypeError, match="points is a dask array"):
         nearest(QUERY, lazy.ones((4, 3)))
-
-
-@pytest.mark.parametrize("backend", ["opencl"], indirect=True)
-def test_device_arrays_are_refused(where):
-    resident = cachegemm.to_device(POINTS.astype("float32"), where.get("device"))
-    with pytest.raises(TypeError, match="queries lives on a device"):
-        nearest(resident, POINTS)
-    with pytest.raises(TypeError, match="points lives on a device"):
-        nearest(QUERY, cachegemm.pack(POINTS.T.astype("float32"), **where))

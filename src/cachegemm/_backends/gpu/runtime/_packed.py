@@ -10,7 +10,6 @@ import numpy as np
 
 from ...._base._dtypes import Array, DType
 from ...._base._problem import PackedStorage, Quantised, Shape
-from ...cpu import QuantisedPanels
 from ..plan import _views
 from ..plan._coding import PANEL_COLUMNS, Coding
 from ..plan._schedule import divide_up
@@ -100,7 +99,12 @@ class DeviceQuantised(DevicePacked):
         return Quantised(q, sides[0], offset, coding.bits, self.group)
 
     def to_numpy(self) -> Array:
-        return QuantisedPanels(self.to_quantised()).to_numpy()
+        matrix = np.empty(self.shape, self.dtype)
+        for columns, piece in self._pieces():
+            own = matrix[:, columns]
+            parts = _panels.taken_apart(self.coding, self._download(piece), len(own))
+            own[...] = _panels.weights(self.coding, *parts)[: len(own), : own.shape[1]]
+        return matrix
 
 
 def coding_for(

@@ -72,3 +72,20 @@ def taken_apart(coding: Coding, panels: Array, k: int) -> tuple[Array, Array]:
     q = stored.reshape(depth, -1) - np.uint8(coding.zero)
     sides = _sides_in(panels, coding, k)
     return q.view(np.int8 if coding.zero else np.uint8), sides.reshape(*sides.shape[:2], -1)
+
+
+def weights(coding: Coding, q: Array, sides: Array) -> Array:
+    """Return the float32 values of what `taken_apart` gives, each rounded once, as by an FMA."""
+    groups = np.arange(len(q)) // (coding.group or len(q))
+    with np.errstate(all="ignore"):
+        if not coding.has_offsets:
+            return np.asarray(sides[0].astype(np.float32)[groups] * q + np.float32(0))
+        scale, offset = sides.astype(np.float64)[:, groups]
+        product = scale * q  # exact
+        total = product + offset
+        share = total - product
+        error = (product - (total - share)) + (offset - share)
+        # Of the two numbers around an inexact sum, the odd one rounds to float32 as the sum does.
+        moves = (error != 0) & np.isfinite(total) & (total.view(np.int64) & 1 == 0)
+        total[moves] = np.nextafter(total[moves], np.copysign(np.inf, error[moves]))
+        return np.asarray(total.astype(np.float32))
