@@ -202,12 +202,21 @@ class _Product(torch.autograd.function._SingleLevelFunction):
         return LINEAR(tangents[0], ctx.weight, tangents[2], ctx.mode, ctx.transposed)
 
 
-def _differentiate(input: Tensor, weight: Tensor, bias: Tensor | None, *options: Any) -> Any:
+def _differentiate(
+    input: Tensor, weight: Tensor, bias: Tensor | None, mode: str | None, transposed: bool
+) -> Any:
+    arguments = input, weight, bias, mode, transposed
+    # A compiled graph comes here for each layer, and need not pass the dispatcher twice.
+    is_plain = type(input) is type(weight) is Tensor and weight.is_cpu and not transposed
+    if is_plain and not _is_watched(input, bias):
+        contents = unwrap(packed_behind(weight)).for_shortcut
+        if (result := run_layer(input, contents, bias, mode_code(mode))) is not None:
+            return result
     if _has_derivative(input, bias):
         with enable_single_level_autograd_function():
-            return _Product.apply(input, weight, bias, *options)  # type: ignore[attr-defined]
+            return _Product.apply(*arguments)  # type: ignore[attr-defined]
     with torch._C._AutoDispatchBelowAutograd():
-        return LINEAR(input, weight, bias, *options)
+        return LINEAR(*arguments)
 
 
 def _map_linear(
