@@ -82,6 +82,7 @@ static cg_batch plan_batch(const cg_plan *whole, const cg_machine *machine, int 
         .whole = p,
         .leaves = leaf,
         .apart = apart,
+        .far = apart.size * (apart.a + apart.b + apart.out) > machine->l3.size / 2,
         .loops = whole->route.kernel->loops,
         .team = cg_team_of(whole, cg_count_threads(whole)),
     };

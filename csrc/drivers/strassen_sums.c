@@ -55,6 +55,7 @@ static void sum_blocks(const pass *p, const cg_sums *sums, cg_pieces to, cg_matr
     cg_offsets places[CG_MAX_TERMS];
     cg_sums converted = *sums;
     converted.count = 1;
+    converted.ahead = 0;
     converted.places = places;
     for (ptrdiff_t block = 0; block < sums->count; block++, to.data += to.apart) {
         for (ptrdiff_t term = 0; term < sums->terms; term++) {
@@ -71,11 +72,11 @@ static void sum_blocks(const pass *p, const cg_sums *sums, cg_pieces to, cg_matr
 
 /* One step between levels, in the direction of the pass. */
 static void cross_level(const pass *p, cg_pieces four, cg_pieces seven, bool leaves,
-                        ptrdiff_t bytes) {
+                        ptrdiff_t bytes, ptrdiff_t ahead) {
     if (p->role == CG_PRODUCT)
-        p->add->join(four, seven, bytes);
+        p->add->join(four, seven, bytes, ahead);
     else
-        p->add->split(seven, four, p->role, leaves, bytes);
+        p->add->split(seven, four, p->role, leaves && p->batch->far, bytes);
 }
 
 static void pass_piece(const pass *p, ptrdiff_t i, ptrdiff_t j, ptrdiff_t count, char *scratch) {
@@ -84,6 +85,10 @@ static void pass_piece(const pass *p, ptrdiff_t i, ptrdiff_t j, ptrdiff_t count,
     const ptrdiff_t bytes = count * cg_size_of(p->leaf.type), slot = cg_round_up(bytes, CG_LINE);
     const cg_matrix whole = cg_from(p->whole, i, j);
     cg_sums sums = p->sums;
+    /* A piece is too short for the hardware to fetch it in time, so each fetches the next. */
+    const ptrdiff_t down = j + count == p->cols, across = down ? -j : count;
+    sums.ahead = down * p->whole.row_stride + across * p->whole.col_stride;
+    const ptrdiff_t ahead = down * p->leaf.row_stride + across * p->leaf.col_stride;
     sums.row_factors = p->row_factors + i * cg_size_of(p->leaf.type);
     sums.col_factors = p->col_factors + j * cg_size_of(p->leaf.type);
     cg_pieces leaves = {cg_from(p->leaf, i, j).data, p->leaves_apart};
@@ -94,15 +99,15 @@ static void pass_piece(const pass *p, ptrdiff_t i, ptrdiff_t j, ptrdiff_t count,
     if (summing)
         sum_blocks(p, &sums, blocks, whole, count, halfway.data);
     if (inner == 1)
-        cross_level(p, blocks, leaves, true, slot);
+        cross_level(p, blocks, leaves, true, slot, ahead);
     if (inner == 2) {
         if (summing)
-            cross_level(p, quadrants, halfway, false, 4 * slot);
+            cross_level(p, quadrants, halfway, false, 4 * slot, 0);
         for (ptrdiff_t part = 0; part < 7; part++, leaves.data += 7 * leaves.apart)
             cross_level(p, (cg_pieces){halfway.data + part * halfway.apart, slot}, leaves, true,
-                        slot);
+                        slot, ahead);
         if (!summing)
-            cross_level(p, quadrants, halfway, false, 4 * slot);
+            cross_level(p, quadrants, halfway, false, 4 * slot, 0);
     }
     if (!summing)
         p->add->scatter(whole.data, &sums, blocks, bytes);

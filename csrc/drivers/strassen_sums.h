@@ -17,6 +17,7 @@ typedef struct {
     cg_problem whole;
     cg_problem leaves; /* the first of the batch's products, in the workspace */
     cg_axis apart;     /* and where the others lie */
+    bool far;          /* they would not stay in the caches, so their stores bypass those */
     cg_scales scales;
     uint64_t begun; /* a bit for each outer block of the result that beta has been applied to */
     const cg_loops *loops;

@@ -36,6 +36,7 @@ typedef struct {
     const cg_offsets *places; /* those of the first sum, then of the second... */
     const char *row_factors, *col_factors;
     const cg_update *updates; /* by term; a gather takes its sign from alpha */
+    ptrdiff_t ahead; /* the bytes to the pieces that come next, which are fetched meanwhile */
 } cg_sums;
 
 /* Sums over each row, or with `down` over each column, in which case both vectors have whole cache
@@ -53,7 +54,7 @@ typedef struct cg_additions {
     void (*scatter)(char *to, const cg_sums *sums, cg_pieces from, ptrdiff_t bytes);
     /* With `far`, the stores bypass the caches. */
     void (*split)(cg_pieces seven, cg_pieces four, cg_role role, bool far, ptrdiff_t bytes);
-    void (*join)(cg_pieces four, cg_pieces seven, ptrdiff_t bytes);
+    void (*join)(cg_pieces four, cg_pieces seven, ptrdiff_t bytes, ptrdiff_t ahead);
     /* Makes far stores visible to other threads. */
     void (*end_far_stores)(void);
 } cg_additions;

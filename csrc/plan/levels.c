@@ -41,8 +41,11 @@ static double cost(const cg_plan *whole, int levels, const cg_machine *machine) 
     const double cold = side * machine->arch->strassen.cold_share;
     const double overhead =
         passes * price * (m * k + k * n + m * n) + pow(PRODUCTS, levels) * cold * cold * cold;
-    return pow(PRODUCTS / USUAL_PRODUCTS, levels) * m * n * k +
-           overhead / (double)cg_reals_in(p->sum);
+    /* A complex term is four times the work on twice the bytes. With three real products it is
+     * less, and leaves repay their longer packing worse. */
+    const double work_per_byte =
+        whole->route.kernel->needs_full_lines ? 1 : (double)cg_reals_in(p->sum);
+    return pow(PRODUCTS / USUAL_PRODUCTS, levels) * m * n * k + overhead / work_per_byte;
 }
 
 int cg_paying_levels(const cg_plan *whole, const cg_machine *machine, int most) {

@@ -20,8 +20,11 @@ CG_INLINE void A(gather_one)(char *to, const char *from, const cg_sums *sums,
         by_col[term] = sums->col_factors + places[term].col;
         by_row[term] = sums->updates[term].alpha.REAL * A(row_factor)(sums, &places[term]);
     }
+    const ptrdiff_t ahead = sums->ahead;
     ptrdiff_t at = 0;
     for (; at + CG_LINE <= bytes; at += CG_LINE) {
+        EACH (term, terms)
+            __builtin_prefetch(x[term] + at + ahead, 0, 2);
         EACH (v, PER_LINE) {
             VECTOR total = {0};
             EACH (term, terms)
@@ -60,7 +63,8 @@ static void A(scatter)(char *to, const cg_sums *sums, cg_pieces from, ptrdiff_t 
             const char *by_col = sums->col_factors + place->col;
             char *c = to + place->data;
             ptrdiff_t at = 0;
-            for (; at + CG_LINE <= bytes; at += CG_LINE) {
+            for (const char *next = c + sums->ahead; at + CG_LINE <= bytes; at += CG_LINE) {
+                __builtin_prefetch(next + at, 1, 2);
                 EACH (v, PER_LINE) {
                     const VECTOR x = by_row * AT(by_col + at)[v] * AT(from.data + at)[v];
                     const VECTOR kept = how.overwrite ? beta : beta * (VECTOR)AT(c + at)[v];
@@ -106,11 +110,12 @@ static void A(split)(cg_pieces seven, cg_pieces four, cg_role role, bool far, pt
         A(split_as)(seven, four, CG_FACTOR_B, far, bytes);
 }
 
-static void A(join)(cg_pieces four, cg_pieces seven, ptrdiff_t bytes) {
+static void A(join)(cg_pieces four, cg_pieces seven, ptrdiff_t bytes, ptrdiff_t ahead) {
     for (ptrdiff_t at = 0; at < bytes; at += CG_LINE) {
         VECTOR total[4][PER_LINE] = {0};
         EACH (product, 7) {
             const char *from = seven.data + product * seven.apart + at;
+            __builtin_prefetch(from + ahead, 0, 2);
             EACH (v, PER_LINE)
                 EACH (i, 2) {
                     const int quadrant = CG_SEVEN[product][CG_PRODUCT][i];

@@ -45,13 +45,8 @@ typedef struct {
 
 enum { LEAD = 8 }; /* steps by which b is fetched ahead: the hardware is late for panels in L2 */
 
-/* Keeps a value in a register, and its instruction in its place. gcc would fold loads into the
- * additions, or reorder the steps and spill, and either costs a tenth of the speed. */
 #if defined(SUMS_IN_REGISTERS) && !defined(CG_SIMDE)
 #define SCHEDULED
-#define IN_ORDER(value) __asm__ volatile("" : "+v"(value))
-#else
-#define IN_ORDER(value) (void)0
 #endif
 
 /* Picks lanes of two vectors, which are numbered through, by a formula of the lane's number. */

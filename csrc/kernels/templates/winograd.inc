@@ -41,51 +41,77 @@ CG_INLINE void W(store)(char *to, VEC value, ptrdiff_t count) {
 
 typedef VEC W(sums)[ROWS][VECTORS];
 
-/* gcc would put the sum in a factor's register, and then move it back. */
-CG_INLINE void W(add_product)(VEC *sum, VEC x, VEC y) {
+/* The steps use every register, and gcc would spill some, fold loads into additions, or move sums
+ * about. Each of those costs a tenth of the speed, so the instructions are written out. */
 #ifdef SCHEDULED
-    if (X(word) == sizeof(float))
-        __asm__ volatile("vfmadd231ps %1, %2, %0" : "+v"(*sum) : "v"(x), "v"(y));
-    else
-        __asm__ volatile("vfmadd231pd %1, %2, %0" : "+v"(*sum) : "v"(x), "v"(y));
-#else
-    *sum = FMA(x, y, *sum);
-#endif
+CG_INLINE VEC W(spread)(const char *a) {
+    VEC x;
+    __asm__ volatile("vbroadcasts" SUFFIX " %1, %0" : "=v"(x) : "m"(*(const X(lane) *)a));
+    return x;
 }
 
-CG_INLINE void W(plain_step)(const int vectors, W(sums) sum, const char *a, const strip *s,
-                             const char *b, const VEC *a_back, const VEC *b_back) {
+CG_INLINE VEC W(row)(const char *b) {
+    VEC x;
+    __asm__ volatile("vmovup" SUFFIX " %1, %0" : "=v"(x) : "m"(*(const X(any_vec) *)b));
+    return x;
+}
+
+CG_INLINE VEC W(combined)(VEC x, VEC y, const bool subtracts) {
+    VEC z;
+    if (subtracts)
+        __asm__ volatile("vsubp" SUFFIX " %2, %1, %0" : "=v"(z) : "v"(x), "v"(y));
+    else
+        __asm__ volatile("vaddp" SUFFIX " %2, %1, %0" : "=v"(z) : "v"(x), "v"(y));
+    return z;
+}
+
+CG_INLINE void W(add_product)(VEC *sum, VEC x, VEC y) {
+    __asm__ volatile("vfmadd231p" SUFFIX " %1, %2, %0" : "+v"(*sum) : "v"(x), "v"(y));
+}
+#else
+CG_INLINE VEC W(spread)(const char *a) {
+    return X(spread)(a, 0);
+}
+
+CG_INLINE VEC W(row)(const char *b) {
+    return LOAD(b);
+}
+
+CG_INLINE VEC W(combined)(VEC x, VEC y, const bool subtracts) {
+    return subtracts ? x - y : x + y;
+}
+
+CG_INLINE void W(add_product)(VEC *sum, VEC x, VEC y) {
+    *sum = FMA(x, y, *sum);
+}
+#endif
+
+CG_INLINE void W(plain_step)(const int vectors, W(sums) sum, const char *const a[ROWS],
+                             ptrdiff_t at, const char *b, const VEC *a_back, const VEC *b_back) {
     VEC row[VECTORS];
     EACH (v, vectors) {
-        row[v] = b_back ? LOAD(b + v * VECTOR_BYTES) * b_back[v] : LOAD(b + v * VECTOR_BYTES);
-        IN_ORDER(row[v]);
+        row[v] = W(row)(b + v * VECTOR_BYTES);
+        row[v] = b_back ? row[v] * b_back[v] : row[v];
     }
     EACH (i, ROWS) {
-        VEC x = X(spread)(a + s->offsets[i], 0);
+        VEC x = W(spread)(a[i] + at);
         x = a_back ? x * a_back[i] : x;
-        IN_ORDER(x);
         EACH (v, vectors)
             W(add_product)(&sum[i][v], x, row[v]);
     }
 }
 
-CG_INLINE void W(pair_step)(const int vectors, W(sums) sum, const char *a, const strip *s,
+CG_INLINE void W(pair_step)(const int vectors, W(sums) sum, const char *const a[ROWS], ptrdiff_t at,
                             const char *b, const bool subtracts) {
     VEC b0[VECTORS], b1[VECTORS];
     EACH (v, vectors) {
-        b0[v] = LOAD(b + v * VECTOR_BYTES);
-        b1[v] = LOAD(b + PANEL_BYTES + v * VECTOR_BYTES);
-        IN_ORDER(b0[v]);
-        IN_ORDER(b1[v]);
+        b0[v] = W(row)(b + v * VECTOR_BYTES);
+        b1[v] = W(row)(b + PANEL_BYTES + v * VECTOR_BYTES);
     }
     EACH (i, ROWS) {
-        VEC a0 = X(spread)(a + s->offsets[i], 0), a1 = X(spread)(a + s->offsets[i] + REAL_BYTES, 0);
-        IN_ORDER(a0);
-        IN_ORDER(a1);
+        const VEC a0 = W(spread)(a[i] + at), a1 = W(spread)(a[i] + at + REAL_BYTES);
         EACH (v, vectors) {
-            VEC x = subtracts ? a0 - b1[v] : a0 + b1[v], y = subtracts ? b0[v] - a1 : b0[v] + a1;
-            IN_ORDER(x);
-            IN_ORDER(y);
+            const VEC x = W(combined)(a0, b1[v], subtracts), y = W(combined)(b0[v], a1, subtracts);
             W(add_product)(&sum[i][v], x, y);
         }
     }
@@ -94,13 +120,13 @@ CG_INLINE void W(pair_step)(const int vectors, W(sums) sum, const char *a, const
 /* Multiplies a plane of the strip by one of the panel. */
 CG_INLINE void W(multiply)(const method how, const int vectors, W(sums) sum, cg_tiles *restrict t,
                            const strip *s, const panel *p, int a_plane, int b_plane) {
-    const char *a = s->data + a_plane * p->k * REAL_BYTES,
-               *b = p->data + b_plane * p->k * PANEL_BYTES;
+    const char *a[ROWS], *b = p->data + b_plane * p->k * PANEL_BYTES;
     VEC a_back[ROWS], b_back[VECTORS];
     if (t->ahead.left)
         cg_look_ahead(&t->ahead);
     EACH (i, ROWS) {
         const char *side = s->side + s->offsets[i];
+        a[i] = s->data + s->offsets[i] + a_plane * p->k * REAL_BYTES;
         a_back[i] = X(spread)(side + BACK * REAL_BYTES, 0);
         EACH (v, VECTORS) {
             const char *own = p->side + v * VECTOR_BYTES;
@@ -113,21 +139,33 @@ CG_INLINE void W(multiply)(const method how, const int vectors, W(sums) sum, cg_
     }
     for (const char *end = b + p->paired * PANEL_BYTES; how != UNSCALED && b != end;) {
         EACH (step, PERIOD) {
-            const char *x = a + step * REAL_BYTES, *y = b + step * PANEL_BYTES;
+            const char *y = b + step * PANEL_BYTES;
             EACH (line, PANEL_BYTES / CG_LINE)
                 __builtin_prefetch(y + LEAD * PANEL_BYTES + line * CG_LINE, 0, 3);
             if (how != IN_PAIRS || step % (PERIOD / 2) >= 2)
-                W(plain_step)(vectors, sum, x, s, y, NULL, NULL);
+                W(plain_step)(vectors, sum, a, step * REAL_BYTES, y, NULL, NULL);
             else if (step % (PERIOD / 2) == 0)
-                W(pair_step)(vectors, sum, x, s, y, step > 0);
+                W(pair_step)(vectors, sum, a, step * REAL_BYTES, y, step > 0);
         }
-        NEXT_ROW(a, PERIOD * REAL_BYTES);
+        EACH (i, ROWS)
+            NEXT_ROW(a[i], PERIOD * REAL_BYTES);
         b += PERIOD * PANEL_BYTES;
     }
-    for (ptrdiff_t left = p->k - (how == UNSCALED ? 0 : p->paired); left > 0;
-         left--, a += REAL_BYTES, b += PANEL_BYTES)
-        W(plain_step)(vectors, sum, a, s, b, how == UNSCALED ? a_back : NULL,
+    const ptrdiff_t left = p->k - (how == UNSCALED ? 0 : p->paired);
+    for (ptrdiff_t step = 0; step < left; step++, b += PANEL_BYTES)
+        W(plain_step)(vectors, sum, a, step * REAL_BYTES, b, how == UNSCALED ? a_back : NULL,
                       how == UNSCALED ? b_back : NULL);
+}
+
+/* The same, for sums that then wait in memory. */
+CG_INLINE void W(multiply_into)(const method how, const int vectors, W(sums) to,
+                                cg_tiles *restrict t, const strip *s, const panel *p, int a_plane,
+                                int b_plane) {
+    W(sums) sum;
+    W(multiply)(how, vectors, sum, t, s, p, a_plane, b_plane);
+    EACH (i, ROWS)
+        EACH (v, VECTORS)
+            to[i][v] = sum[i][v];
 }
 
 /* One function for each, so that gcc allocates registers for each alone. */
@@ -135,11 +173,7 @@ CG_INLINE void W(multiply)(const method how, const int vectors, W(sums) sum, cg_
     CG_NOINLINE void W(name)(W(sums) to, cg_tiles * t, const strip *s, const panel *p,             \
                              int a_plane, int b_plane) {                                           \
         const strip rows = *s;                                                                     \
-        W(sums) sum;                                                                               \
-        W(multiply)(how, vectors, sum, t, &rows, p, a_plane, b_plane);                             \
-        EACH (i, ROWS)                                                                             \
-            EACH (v, VECTORS)                                                                      \
-                to[i][v] = sum[i][v];                                                              \
+        W(multiply_into)(how, vectors, to, t, &rows, p, a_plane, b_plane);                         \
     }
 MULTIPLY(in_pairs, IN_PAIRS, VECTORS)
 MULTIPLY(plainly, PLAINLY, VECTORS)
@@ -222,7 +256,9 @@ CG_NOINLINE void W(update_edge)(int parts, const VEC *sum, const cg_tiles *t, ch
  * shows. */
 CG_INLINE void W(tile)(const int parts, const bool usual, const method how, cg_tiles *restrict t,
                        const strip *s, const panel *p, char *c) {
-    W(sums) rr, ii, ss, ir;
+    W(sums) products[PLANES], only, ir;
+    VEC(*rr)[VECTORS] = parts == 1 ? only : products[REAL_PLANE];
+    VEC(*ss)[VECTORS] = products[SUM_PLANE], (*ii)[VECTORS] = products[IMAGINARY_PLANE];
     if (t->prefetch_c) {
         const char *row = c;
         EACH (i, ROWS) {
@@ -230,12 +266,11 @@ CG_INLINE void W(tile)(const int parts, const bool usual, const method how, cg_t
             NEXT_ROW(row, t->c_row);
         }
     }
-    if (usual) {
-        if (parts == 2) {
-            W(in_pairs)(ss, t, s, p, SUM_PLANE, SUM_PLANE);
-            W(in_pairs)(ii, t, s, p, IMAGINARY_PLANE, IMAGINARY_PLANE);
-        }
+    if (usual && parts == 1) {
         W(multiply)(IN_PAIRS, VECTORS, rr, t, s, p, REAL_PLANE, REAL_PLANE);
+    } else if (usual) {
+        for (int plane = 0; plane < PLANES; plane++)
+            W(multiply_into)(IN_PAIRS, VECTORS, products[plane], t, s, p, plane, plane);
     } else {
         W(product)(how, rr, t, s, p, REAL_PLANE, REAL_PLANE);
         if (parts == 2)
@@ -392,4 +427,5 @@ KERNEL(COMPLEX, 2)
 #undef COMPLEX
 #undef RANGE
 #undef BITS
+#undef SUFFIX
 #undef LANE_COUNT

@@ -22,6 +22,7 @@
 #define COMPLEX c64
 #define RANGE CG_FLOAT_RANGE
 #define BITS ints
+#define SUFFIX "s"
 #define LANE_COUNT 8
 #include "kernels/templates/winograd.inc"
 
@@ -29,6 +30,7 @@
 #define COMPLEX c128
 #define RANGE CG_DOUBLE_RANGE
 #define BITS longs
+#define SUFFIX "d"
 #define LANE_COUNT 4
 #include "kernels/templates/winograd.inc"
 
