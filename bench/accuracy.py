@@ -12,7 +12,7 @@ from cachegemm._base._dtypes import Array
 
 SIDE = 2048
 # Values of the planner's threshold that give this side so many of Strassen's levels.
-THRESHOLDS = {0: sys.maxsize, 2: SIDE // 3, 3: SIDE // 16}
+THRESHOLDS = {0: sys.maxsize, 2: SIDE // 2, 3: SIDE // 16}
 
 
 def data(side: int, dtype: str = "float32") -> dict[str, tuple[Array, Array]]:

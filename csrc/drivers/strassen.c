@@ -24,7 +24,9 @@
 cg_strassen cg_choose_strassen(const cg_plan *whole, const cg_machine *machine) {
     const cg_problem *p = &whole->problem;
     const ptrdiff_t lines = p->m + p->n, members = whole->division.members;
-    cg_strassen chosen = {cg_paying_levels(whole, machine, CG_MAX_LEVELS), NULL};
+    /* Three real products for a complex one cost nearly as much accuracy as a level does. */
+    const bool in_threes = cg_is_complex(p->sum) && whole->route.kernel->needs_full_lines;
+    cg_strassen chosen = {cg_paying_levels(whole, machine, CG_MAX_LEVELS - in_threes), NULL};
     if (chosen.levels)
         chosen.sizes = malloc((size_t)(members * lines) * sizeof *chosen.sizes);
     double overlap = chosen.sizes ? 1 : 0;
