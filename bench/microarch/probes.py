@@ -77,8 +77,6 @@ NARROW_INTEGERS = Products((2, 64), (2, 64), (200, 20_000), INTEGERS[:2], layout
 SCANNED = Products((8, 300), (8, 300), (8, 2000), INTEGERS)
 WIDE_SUMS = Products((16, 200), (16, 200), (500, 300_000), ("int8 int8 int64", "uint8 int16 int64"))
 STRASSEN = Products(*[(1000, 4000)] * 3, modes=("fast",), threaded=True, most_work=3e10)
-FAST = Products(*[(64, 1500)] * 3, modes=("fast",))
-WINOGRAD_SIDES = (96, 128, 192, 256, 384, 512, 768, sys.maxsize)
 SHARED = Products((8, 1000), (8, 1000), (4, 1000), threaded=True, most_work=1e7)
 
 MANY_QUERIES = Searches((64, 4000), (2000, 200_000))
@@ -87,6 +85,11 @@ BRIEF_SEARCHES = Searches((1, 64), (500, 20_000), (2, 128), threaded=True)
 MANY_NEIGHBOURS = Searches((8, 256), (20_000, 500_000), (4, 128), k=(16, 2000))
 FEW_POINTS = Searches((1000, 50_000), (16, 4000), (2, 64), k=(1, 1))
 FAR_POINTS = Searches((16, 256), (2000, 50_000), centres=(30, 100, 300, 1000))
+
+
+def winograd(*types: str) -> Probe:
+    family = Products(*[(64, 1500)] * 3, tuple(f"{x} {x} {x}" for x in types), modes=("fast",))
+    return on(family, values=(96, 144, 192, 256, 384, 512, 768, sys.maxsize), needs="x86")
 
 
 def converted(family: Products) -> Products:
@@ -117,12 +120,9 @@ PROBES = {
         replace(ROUNDED, m=(8, 2000), most_work=1e9), needs="a CPU without VNNI"
     ),
     "paths.bfloat_rows": on(PACKED_BFLOAT, values=(1, 2, 3, 6, 12, sys.maxsize), needs="BF16"),
-    "paths.winograd_side": on(FAST, values=WINOGRAD_SIDES, needs="x86"),
-    "paths.complex_winograd_side": on(
-        replace(FAST, types=("complex64 complex64 complex64", "complex128 complex128 complex128")),
-        values=WINOGRAD_SIDES,
-        needs="x86",
-    ),
+    "paths.winograd_side": winograd("float32"),
+    "paths.double_winograd_side": winograd("float64"),
+    "paths.complex_winograd_side": winograd("complex64", "complex128"),
     "paths.scan_side": on(SCANNED, replace(SCANNED, wide=True)),
     "paths.group_side": on(NARROW_INTEGERS),
     "paths.bit_group_side": on(replace(NARROW_INTEGERS, types=BITS)),

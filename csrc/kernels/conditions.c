@@ -67,16 +67,18 @@ bool cg_suits_rounding(const cg_kernel *kernel, const cg_needs *needs, const cg_
            bounds.a * bounds.b * (double)p->k <= CG_BLOCK * CG_MOST_ROUNDED;
 }
 
+ptrdiff_t cg_winograd_side(const cg_microarch *arch, cg_type sum) {
+    return cg_is_complex(sum) ? arch->paths.complex_winograd_side
+           : sum == CG_F64    ? arch->paths.double_winograd_side
+                              : arch->paths.winograd_side;
+}
+
 /* Measuring b is repaid by the rows, measuring a by the columns, and scaling the sums back by the
- * terms, so what counts is their harmonic mean. A b with panels would not need packing otherwise.
- */
+ * terms, so what counts is their harmonic mean. */
 bool cg_suits_winograd(const cg_kernel *kernel, const cg_needs *needs, const cg_microarch *arch) {
     const cg_problem *p = needs->problem;
     if (p->mode != CG_FAST || p->sum != kernel->sum || p->consumer)
         return false;
-    const double for_b = p->b.panel_cols && !p->b.quantised ? 3 : 1;
-    const double mean = 3 / (for_b / (double)p->m + 1 / (double)p->n + 1 / (double)p->k);
-    const cg_path_limits *limits = &arch->paths;
-    return round(mean) >=
-           (double)(cg_is_complex(p->sum) ? limits->complex_winograd_side : limits->winograd_side);
+    const double mean = 3 / (1 / (double)p->m + 1 / (double)p->n + 1 / (double)p->k);
+    return round(mean) >= (double)cg_winograd_side(arch, p->sum);
 }

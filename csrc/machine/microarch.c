@@ -13,7 +13,8 @@
               .bit_group_side = 8, .reshaped_panels = 0, .expanding_rows = 24,                     \
               .bfloat_rows = 3, .across_members = 8, .across_parts = 4, .widening_rows = 64,       \
               .tall_terms = 64, .slight_converted_work = 2048, .shortest_narrow_slice = 2048,      \
-              .winograd_side = PTRDIFF_MAX, .complex_winograd_side = PTRDIFF_MAX},                 \
+              .winograd_side = PTRDIFF_MAX, .double_winograd_side = PTRDIFF_MAX,                   \
+              .complex_winograd_side = PTRDIFF_MAX},                                               \
     .packing = {.followed_rows = 24, .followed_a_rows = 4, .few_strips = 3, .near_share = 1.25,    \
                 .short_strip = 64, .few_panels = 4, .row_bytes = 2 * CG_KIB,                       \
                 .stride_bytes = 2 * CG_KIB, .dense_bytes = 2 * CG_LINE, .dense_rows = 4,           \
@@ -62,9 +63,10 @@
 static const cg_microarch rows[] = {
     {"Zen 3", {CG_AMD, 0x19, 0}, 32, USUAL, .paths.expanding_rows = 6, .packing.brief_work = 5e5,
      .packing.row_near_share = 0.4, .costs.lone_vector_step = 0.85,
-     .paths.winograd_side = 768, .paths.complex_winograd_side = 144, .strassen.side = 800},
+     .paths.winograd_side = 512, .paths.complex_winograd_side = 144, .strassen.side = 800},
     {"Zen 5", {CG_AMD, 0x1a, 0}, 64, WIDE, .packing.brief_work = 5e5, .blocks.near_l2s = 1,
-     .paths.winograd_side = 384, .paths.complex_winograd_side = 256},
+     .paths.winograd_side = 384, .paths.double_winograd_side = 384,
+     .paths.complex_winograd_side = 256},
     {"Ice Lake", {CG_INTEL, 6, 0x6a}, 64, INTEL},
     {"Intel with 64-byte vectors", {CG_INTEL, 0, 0}, 64, INTEL},
     {"any with 64-byte vectors", {CG_OTHER_VENDOR, 0, 0}, 64, WIDE},

@@ -19,9 +19,9 @@ typedef struct {
         expanding_rows; /* with more, a quantised b is better expanded once than by each strip */
     ptrdiff_t widening_rows; /* with more, rounding a to 16-bit pairs is no faster than floats */
     ptrdiff_t bfloat_rows;   /* from here on, bfloat16 is faster in pairs than widened */
-    /* In mode "fast", Winograd's kernels win on cubes from these sides on: the real ones and the
-     * complex ones. They need a CPU whose adders work beside its multipliers. */
-    ptrdiff_t winograd_side, complex_winograd_side;
+    /* In mode "fast", Winograd's kernels win on cubes from these sides on: for float32, float64 and
+     * the complex types. They need a CPU whose adders work beside its multipliers. */
+    ptrdiff_t winograd_side, double_winograd_side, complex_winograd_side;
     ptrdiff_t scan_side; /* with fewer uses of each element, a scan costs more than it saves */
     /* Rows or columns that repay grouping integers, or bits, element by element. */
     ptrdiff_t group_side, bit_group_side;

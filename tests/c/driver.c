@@ -63,7 +63,7 @@ static cg_machine machine_for(const char *isa, cg_tuning tuning) {
         row; /* so that no CPU's own row keeps a kernel from running */
     row = *machine.arch;
     row.paths.bfloat_rows = 2;
-    row.paths.winograd_side = row.paths.complex_winograd_side = 4;
+    row.paths.winograd_side = row.paths.double_winograd_side = row.paths.complex_winograd_side = 4;
     machine.arch = &row;
     return machine;
 }

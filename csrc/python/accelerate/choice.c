@@ -4,6 +4,7 @@
  * run. Work is counted in multiply-adds. `python -m bench.choices` checks the limits. */
 #include "python/accelerate/accelerate.h"
 
+#include "kernels/registry.h"
 #include "machine/microarch.h"
 
 enum {
@@ -24,8 +25,7 @@ enum {
     BLAS_WORK = 1 << 22,
     THIN_WORK = 1 << 21,
     THIN_SIDE = 16,
-    LARGE_SIDE = 256,     /* from here on, any good library runs close to the peak */
-    STRASSEN_SIDE = 3200, /* from here on, mode "fast" saves multiplications on every CPU */
+    LARGE_SIDE = 256,                /* from here on, any good library runs close to the peak */
     OUTER_WORK = CG_LEAST_BLAS_WORK, /* with k = 1, numpy does without the BLAS */
     /* numpy calls the BLAS once for each member of a stack, and on one thread. */
     MANY_MEMBERS = 128,
@@ -66,9 +66,8 @@ static bool beats_loop(const cg_outline *x, double work) {
 
 /* From this side on, mode "fast" saves multiplications. */
 static double fast_side(cg_type type) {
-    const cg_path_limits *limits = &cg_machine_in_force()->arch->paths;
-    return (double)cg_min(STRASSEN_SIDE, cg_is_complex(type) ? limits->complex_winograd_side
-                                                             : limits->winograd_side);
+    const cg_microarch *arch = cg_machine_in_force()->arch;
+    return (double)cg_min(2 * arch->strassen.side, cg_winograd_side(arch, type));
 }
 
 static bool beats_blas(cg_type type, double m, double n, double k) {

@@ -71,7 +71,8 @@ def _make_machine(
     described.tuning = [dict(fields) for fields in tunings]
     if winograd_side:
         row = ffi.new("cg_microarch *", described.arch[0])
-        row.paths.winograd_side = row.paths.complex_winograd_side = winograd_side
+        for kind in ("", "double_", "complex_"):
+            setattr(row.paths, f"{kind}winograd_side", winograd_side)
         described.arch = row
         _changed_rows.append(row)
     return described
