@@ -98,6 +98,8 @@ static cg_place settle_doubt(const cg_table *table, cg_reranker *reranker, const
                              float margin, float *scores) {
     const cg_grid *grid = &table->grid;
     float y[CG_CLOSEST_WIDTH], least[CG_GRID_COLS];
+    for (int i = 0; i < CG_GRID_COLS; i++)
+        least[i] = INFINITY;
     for (ptrdiff_t p = 0; p < grid->d; p++)
         y[p] = (float)(query->values[p] - grid->centre[p]);
     for (ptrdiff_t row = 0; row < grid->rows; row++) {
@@ -108,11 +110,11 @@ static cg_place settle_doubt(const cg_table *table, cg_reranker *reranker, const
             for (int i = 0; i < CG_GRID_COLS; i++)
                 sums[i] += y[p] * values[p * CG_GRID_COLS + i];
         for (int i = 0; i < CG_GRID_COLS; i++)
-            least[i] = row && least[i] < sums[i] ? least[i] : sums[i];
+            least[i] = sums[i] < least[i] ? sums[i] : least[i];
         memcpy(scores + row * CG_GRID_COLS, sums, sizeof sums);
     }
     float limit = INFINITY;
-    for (int i = 0; i < CG_GRID_COLS && grid->rows; i++)
+    for (int i = 0; i < CG_GRID_COLS; i++)
         limit = least[i] < limit ? least[i] : limit;
     cg_place best = CG_LAST_PLACE;
     for (ptrdiff_t i = 0; i < table->exact.n; i++)

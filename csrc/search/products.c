@@ -292,7 +292,7 @@ static bool is_too_coarse(const cg_searcher *s) {
     const cg_search_limits *limits = &selection->machine->arch->search;
     int64_t allowed = s->pairs / limits->direct_share;
     if (s->precision == CG_IN_BYTES)
-        allowed = (allowed + selection->count * plan->kept / 8 / limits->direct_share) /
+        allowed = (allowed + selection->count * plan->kept / 16 / limits->direct_share) /
                   (plan->in_rows ? 1 : cg_min(selection->count, limits->column_reads));
     allowed += 2 * selection->count * cg_capacity_for(selection->collector.k);
     return s->precision < CG_CENTRED_F64 && selection->collector.reranker.scored > allowed;

@@ -30,7 +30,10 @@ typedef struct {
 } search_trial;
 
 static void *zeros(search_trial *t, ptrdiff_t count, size_t size) {
-    return t->blocks[t->block_count++] = calloc((size_t)count, size);
+    void *memory = calloc((size_t)count, size);
+    if (!memory)
+        abort();
+    return t->blocks[t->block_count++] = memory;
 }
 
 static float *draw_values(search_trial *t, uint64_t *seed, ptrdiff_t count, float low, int range) {
@@ -106,7 +109,7 @@ static void store(search_trial *t, uint64_t *seed, cg_part *part, cg_type type) 
     part->points = layout ? cg_transposed(cg_row_major(rows, type, d * size))
                           : cg_row_major(rows, type, part->n * size);
     for (ptrdiff_t i = 0; type == CG_I8 && i < part->n * d; i++)
-        *cg_from(part->points, i % d, i / d).data = (char)(int)((float *)values.data)[i];
+        rows[layout ? i : i % d * part->n + i / d] = (char)(int)((float *)values.data)[i];
     if (type != CG_I8)
         cg_copy(t->machine.isa->loops, part->points, values, d, part->n);
     if (layout == 1) {
@@ -120,6 +123,7 @@ static void store(search_trial *t, uint64_t *seed, cg_part *part, cg_type type) 
 static void draw_parts(search_trial *t, uint64_t *seed, bool bytes) {
     cg_search *s = &t->search;
     s->parts = t->parts;
+    /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it loses track of `blocks` */
     for (ptrdiff_t first = 0; first < s->n; s->part_count++) {
         const bool last = s->part_count == MOST_PARTS - 1 || draw(seed, 3);
         cg_part *part = &t->parts[s->part_count];

@@ -6,12 +6,13 @@ import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from itertools import product
 
 import numpy as np
 import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 from support.children import in_child
-from support.neighbours import assert_same, directly
+from support.neighbours import assert_same, bytes_at_any_size, directly
 from support.paths import instruction_sets
 
 import cachegemm
@@ -39,6 +40,37 @@ def test_operands_against_inaccessible_pages():
                     for at_end in (False, True):
                         held = map(Fenced.hold, fences, values, [at_end] * 2)
                         assert_same(cachegemm.nearest(*held, 13, metric="cosine"), expected)
+
+
+@pytest.mark.slow
+@in_child
+def test_rounding_and_gathering_against_inaccessible_pages():
+    fences = Fenced(), Fenced(), Fenced()
+    where = np.arange(45) % 4 != 2
+    cases = [("float32", "dot"), ("int8", "dot"), ("uint8", "bit_jaccard"), ("bool", "jaccard")]
+    for isa, (dtype, metric), d in product(instruction_sets(), cases, (1, 4, 29, 36, 131)):
+        values = [(100 * windows(n, d, n) + 9).astype(dtype) for n in (30, 45)]
+        for m, at_end, masked in product((1, 30), (False, True), (False, True)):
+            arrays = values[0][:m], values[1], where
+            queries, points, mask = map(Fenced.hold, fences, arrays, [at_end] * 3)
+            mask = mask if masked else None
+            with bytes_at_any_size(isa):
+                found = cachegemm.nearest(queries, points, metric=metric, where=mask)
+            assert_same(found, directly(queries, points, 1, metric, mask))
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+@pytest.mark.parametrize("kind", ["bytes", "mask", "parts"])
+@in_child
+def test_memory_has_no_room_for_a_copy(kind):
+    points = windows(300_000, 300)
+    m, k = (2100, 120) if kind == "bytes" else (20, 5)
+    where = np.arange(len(points)) % 100 > 0 if kind == "mask" else None
+    store = {"bytes": points[:30_000, :64], "parts": [points[:9], points[9:]]}.get(kind, points)
+    queries = points[:m, : 64 if kind == "bytes" else None]
+    peak = peak_of(lambda: cachegemm.nearest(queries, store, k, where=where, threads=2))
+    assert peak < limit(2) + m * k * 12
 
 
 @pytest.mark.slow

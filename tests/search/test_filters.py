@@ -110,6 +110,17 @@ def test_quantised_stores(bits, metric):
 
 
 @each_metric
+def test_a_quantised_kernel_rounds_each_block_of_the_query(metric):
+    points, queries = normal(POINTS, 64), np.sign(normal(9, 64))
+    points[:, ::32] = queries[:, ::32] = 0
+    points[:9], points[100:109] = queries, queries
+    points[:9, 1:4] *= -1  # these come first, and are only a little worse
+    queries[:, ::32] = 260  # so all other values round to zero
+    packed = cachegemm.quantize(points, 8, trans_b=True)
+    check(queries, np.asarray(packed).T, metric, k=1, stores=[packed])
+
+
+@each_metric
 def test_quantised_offsets_that_cancel_their_integers(metric):
     rng = np.random.default_rng(0)
     q = np.where(rng.random((64, POINTS)) < 0.9, 15, 14).astype("uint8")

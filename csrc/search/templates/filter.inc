@@ -184,7 +184,7 @@ static ptrdiff_t NAMED(find_hits)(cg_hits *hits, const cg_products_tile *tile,
                                   const void *weights) {
     /* Without weights, the terms and the thresholds stand in for what is not used. */
     NAMED(inputs) x = {tile, bounds->factors, bounds->terms, bounds->terms, thresholds, thresholds};
-    if (sizeof(REAL) != sizeof(float) || !weights)
+    if (LANES != FLOAT_LANES || !weights)
         return NAMED(hits_in_tile)(UNWEIGHTED, hits, x);
     x.margins = (const void *)bounds->margins;
     x.weights = weights;

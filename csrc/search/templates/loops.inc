@@ -5,6 +5,7 @@
 
 typedef int32_t signed_ints __attribute__((vector_size(VECTOR_BYTES)));
 typedef float quad __attribute__((vector_size(16)));
+enum { FLOAT_LANES = VECTOR_BYTES / sizeof(float) };
 typedef enum { UNWEIGHTED, WEIGHTED, WEIGHTED_WHOLE } merit_form;
 
 #define NAMED(name) CG_PASTE(name, SUFFIX)
@@ -24,8 +25,6 @@ typedef enum { UNWEIGHTED, WEIGHTED, WEIGHTED_WHOLE } merit_form;
 #define EVENS 0, 2
 #define ODDS 1, 3
 #include "filter.inc"
-
-enum { FLOAT_LANES = VECTOR_BYTES / sizeof(float) };
 
 #include "direct.inc"
 

@@ -1,168 +1,221 @@
 /* The loops that round vectors to bytes, and bound their products. rounding.c derives the bounds.
- */
+ *
+ * Four rows are rounded side by side, so that all that is known of a row is one lane of a quad.
+ * They come from four distant places, which memory serves best. */
 
-enum { GROUP_VALUES = 4 * FLOAT_LANES }; /* they make one vector of bytes */
+enum {
+    ABREAST = 4,
+    GROUP_VALUES = 4 * FLOAT_LANES, /* they make one vector of bytes */
+    GROUP_LINES = 4 * GROUP_VALUES / CG_LINE,
+};
 
-/* The next row of each stream. Both passes over the rows in hand fetch them, a little at a time. */
+/* Spelled out, since gcc would clear such an array in memory. */
+#define ZEROS {no_floats(), no_floats(), no_floats(), no_floats()}
+CG_INLINE floats no_floats(void) {
+    return (floats){0};
+}
+
 typedef struct {
-    const char *rows[CG_STREAMS];
-    ptrdiff_t at; /* bytes of each, so far */
-} rows_ahead;
+    const char *from[ABREAST];
+    const char *ahead[ABREAST]; /* the next rows; each of two passes fetches half of them */
+    char *to[ABREAST];
+} four_rows;
 
-/* For each group of values that a pass takes. */
-CG_INLINE void fetch_a_little(rows_ahead *ahead) {
-    enum { SHARE = 4 * GROUP_VALUES / (2 * CG_STREAMS) };
-    if (ahead->at % CG_LINE == 0)
-        EACH (s, CG_STREAMS)
-            __builtin_prefetch(ahead->rows[s] + ahead->at, 0, 2);
-    ahead->at += SHARE;
+CG_INLINE quad larger_quads(quad x, quad known) {
+    typedef int32_t mask __attribute__((vector_size(16)));
+    const mask wins = x > known;
+    return (quad)((wins & (mask)x) | (~wins & (mask)known));
 }
 
-/* Lane i of every four, added up. */
-CG_INLINE quad fold_quads(floats lanes) {
-    quad parts[VECTOR_BYTES / 16];
-    memcpy(parts, &lanes, sizeof parts);
-    for (int half = VECTOR_BYTES / 32; half; half /= 2)
-        for (int i = 0; i < half; i++)
-            parts[i] += parts[i + half];
-    return parts[0];
+CG_INLINE quad roots(quad x) {
+    float values[ABREAST];
+    memcpy(values, &x, sizeof x);
+    for (int i = 0; i < ABREAST; i++)
+        values[i] = sqrtf(values[i]);
+    memcpy(&x, values, sizeof x);
+    return x;
 }
 
-CG_INLINE float add_floats(floats lanes) {
-    quad sums = fold_quads(lanes);
-    sums += __builtin_shufflevector(sums, sums, 2, 3, 0, 1);
-    return sums[0] + sums[1];
+CG_INLINE quad joined(const bool largest, quad x, quad y) {
+    return largest ? larger_quads(x, y) : x + y;
 }
 
-CG_INLINE float larger_float(float x, float y) {
-    return x > y ? x : y;
+/* Lane i of `halves[0]` is the sum, or the largest, of the first two of every four lanes of
+ * `vectors[i]`. That of `halves[1]` is of the others. */
+CG_INLINE void fold_halves(const bool largest, quad halves[2], const floats vectors[ABREAST]) {
+    quad folded[ABREAST], pairs[2];
+    EACH (i, ABREAST) {
+        const union {
+            floats whole;
+            quad parts[VECTOR_BYTES / 16];
+        } split = {vectors[i]};
+        folded[i] = split.parts[0];
+        EACH (part, VECTOR_BYTES / 16 - 1)
+            folded[i] = joined(largest, split.parts[part + 1], folded[i]);
+    }
+    EACH (i, 2)
+        pairs[i] =
+            joined(largest, __builtin_shufflevector(folded[2 * i], folded[2 * i + 1], 0, 2, 4, 6),
+                   __builtin_shufflevector(folded[2 * i], folded[2 * i + 1], 1, 3, 5, 7));
+    halves[0] = __builtin_shufflevector(pairs[0], pairs[1], 0, 2, 4, 6);
+    halves[1] = __builtin_shufflevector(pairs[0], pairs[1], 1, 3, 5, 7);
 }
 
-CG_INLINE float largest_float(floats lanes) {
-#ifdef HAS_LANE_PICKS
-    ints numbers;
-    EACH (lane, FLOAT_LANES)
-        numbers[lane] = (uint32_t)lane;
-    EACH (step, __builtin_ctz(FLOAT_LANES))
-        lanes = larger_floats((floats)pick_lanes((ints)lanes, numbers ^ (1U << step)), lanes);
-    return lanes[0];
-#else
-    return larger_float(larger_float(lanes[0], lanes[1]), larger_float(lanes[2], lanes[3]));
-#endif
+CG_INLINE quad fold_whole(const bool largest, const floats vectors[ABREAST]) {
+    quad halves[2];
+    fold_halves(largest, halves, vectors);
+    return joined(largest, halves[0], halves[1]);
 }
 
-/* Vector v of a group that starts at p. Unless the group is `whole`, zeros follow the d values. */
-CG_INLINE floats load_in_group(const bool whole, const char *row, ptrdiff_t p, int v, ptrdiff_t d) {
-    const ptrdiff_t at = p + (ptrdiff_t)v * FLOAT_LANES;
+/* The vector at value `at`. Unless it is `whole`, zeros follow the d values. */
+CG_INLINE floats load_values(const bool whole, const void *row, ptrdiff_t at, ptrdiff_t d) {
+    const char *from = (const char *)row + 4 * at;
     if (whole)
-        return *(const any_floats *)(row + 4 * at);
-    return at < d ? (floats)load_part(row + 4 * at, 4 * cg_min(d - at, FLOAT_LANES)) : (floats){0};
+        return *(const any_floats *)from;
+    return at < d ? (floats)load_part(from, 4 * cg_min(d - at, FLOAT_LANES)) : (floats){0};
 }
 
-/* Each is kept twice, so that a step need not wait for the last. */
-typedef struct {
-    floats top[2], run[2], norm[2], product[2];
-} row_sums;
+CG_INLINE floats load_centred(const bool centred, const bool whole, const char *row, ptrdiff_t at,
+                              const cg_rounder *how) {
+    const floats values = load_values(whole, row, at, how->d);
+    return centred ? values - load_values(whole, how->centre, at, how->d) : values;
+}
 
-CG_INLINE void measure_group(const bool centred, const bool whole, row_sums *sums, const char *row,
-                             ptrdiff_t p, const cg_rounder *how) {
-    EACH (v, 4) {
-        floats x = load_in_group(whole, row, p, v, how->d);
-        if (centred) {
-            const floats centre = load_in_group(whole, (const char *)how->centre, p, v, how->d);
-            sums->norm[v % 2] = fma_floats(x, x, sums->norm[v % 2]);
-            sums->product[v % 2] = fma_floats(x, centre, sums->product[v % 2]);
-            x -= centre;
-        }
-        sums->run[v % 2] = fma_floats(x, x, sums->run[v % 2]);
-        sums->top[v % 2] = larger_floats((floats)((ints)x & INT32_MAX), sums->top[v % 2]);
+CG_INLINE void fetch_lines(const char *row, ptrdiff_t p, const int first, const int end) {
+    EACH (line, end - first)
+        __builtin_prefetch(row + 4 * p + (first + line) * CG_LINE, 0, 2);
+}
+
+CG_INLINE void measure_vector(const bool centred, const bool whole, floats runs[ABREAST],
+                              floats tops[ABREAST], const four_rows *rows, ptrdiff_t at,
+                              const cg_rounder *how) {
+    EACH (i, ABREAST) {
+        const floats x = load_centred(centred, whole, rows->from[i], at, how);
+        runs[i] = fma_floats(x, x, runs[i]);
+        tops[i] = (floats)larger_signed((ints)x & INT32_MAX, (ints)tops[i]);
     }
 }
 
-/* Fills in all sides of the i-th vector but its error. */
-CG_INLINE void measure_row(const bool centred, const cg_sides *sides, ptrdiff_t i, const char *row,
-                           rows_ahead *ahead, const cg_rounder *how) {
-    const ptrdiff_t d = how->d;
-    const float tiny = (float)how->rounding.tiny;
-    row_sums sums = {.top = {{0}}};
-    float square = 0, widest = 0;
-    for (ptrdiff_t p = 0; p < d;) {
-        const ptrdiff_t end = cg_min(p + CG_SHORT_RUN, d);
-        sums.run[0] = sums.run[1] = (floats){0};
-        for (; p < end; p += GROUP_VALUES) {
-            fetch_a_little(ahead);
-            if (p + GROUP_VALUES <= end)
-                measure_group(centred, true, &sums, row, p, how);
-            else
-                measure_group(centred, false, &sums, row, p, how);
+/* Returns the scales, and leaves the centred rows' squared lengths. */
+CG_INLINE quad choose_scales(const bool centred, quad *squares, const four_rows *rows,
+                             const cg_rounder *how) {
+    floats tops[ABREAST] = ZEROS;
+    quad widest = {0};
+    *squares = widest;
+    for (ptrdiff_t p = 0; p < how->d;) {
+        const ptrdiff_t end = cg_min(p + CG_SHORT_RUN, how->d);
+        floats runs[ABREAST] = ZEROS;
+        for (; p + GROUP_VALUES <= end; p += GROUP_VALUES) {
+            EACH (i, ABREAST)
+                fetch_lines(rows->ahead[i], p, 0, GROUP_LINES / 2);
+            EACH (v, 4)
+                measure_vector(centred, true, runs, tops, rows, p + v * FLOAT_LANES, how);
         }
-        quad halves = fold_quads(sums.run[0] + sums.run[1]);
-        halves += __builtin_shufflevector(halves, halves, 1, 0, 3, 2);
-        square += halves[0] + halves[2];
-        widest = larger_float(larger_float(halves[0], halves[2]), widest);
+        for (; p < end; p += FLOAT_LANES)
+            measure_vector(centred, false, runs, tops, rows, p, how);
+        quad halves[2];
+        fold_halves(false, halves, runs);
+        *squares += halves[0] + halves[1];
+        widest = larger_quads(larger_quads(halves[0], halves[1]), widest);
     }
-    const float norm = centred ? add_floats(sums.norm[0] + sums.norm[1]) : square;
-    const float top = largest_float(larger_floats(sums.top[0], sums.top[1]));
-    const float scale = larger_float(top / how->most, sqrtf(widest + tiny) / how->longest);
-    sides->scales[i] = norm < how->rounding.huge ? larger_float(scale, how->least_scale) : NAN;
-    sides->lengths[i] = sqrtf(square + tiny) * (float)(1 + how->rounding.error) + how->doubt;
-    sides->norms[i] = sqrtf(norm + tiny);
-    sides->products[i] = centred ? add_floats(sums.product[0] + sums.product[1]) : 0;
+    const quad by_length = roots(widest + (float)how->rounding.tiny) / how->longest;
+    return larger_quads(larger_quads(fold_whole(true, tops) / how->most, by_length),
+                        how->least_scale - (quad){0});
 }
 
-CG_INLINE void round_group(const bool centred, const bool whole, char *to, floats errors[2],
-                           const char *row, ptrdiff_t p, float inverse, const cg_rounder *how) {
+/* The rows' own squared lengths, and their products with the centre. */
+CG_INLINE void measure_uncentred(quad *squares, quad *products, const four_rows *rows,
+                                 const cg_rounder *how) {
+    floats own[ABREAST] = ZEROS, shared[ABREAST] = ZEROS;
+    for (ptrdiff_t p = 0; p < how->d; p += FLOAT_LANES) {
+        const bool whole = __builtin_expect(p + FLOAT_LANES <= how->d, true);
+        const floats centre = load_values(whole, how->centre, p, how->d);
+        EACH (i, ABREAST) {
+            const floats values = load_values(whole, rows->from[i], p, how->d);
+            own[i] = fma_floats(values, values, own[i]);
+            shared[i] = fma_floats(values, centre, shared[i]);
+        }
+    }
+    *squares = fold_whole(false, own);
+    *products = fold_whole(false, shared);
+}
+
+/* Returns the bytes of the group at p, and adds the squares of their errors, in steps, to a sum. */
+CG_INLINE ints round_group(const bool centred, const bool whole, floats *errors, const char *row,
+                           ptrdiff_t p, floats inverse, const cg_rounder *how) {
     /* Adding this rounds, and leaves the integer in the low bits. */
     const floats magic = 0x1.8p23F + (float)how->offset - (floats){0};
     ints words[4];
     EACH (v, 4) {
-        floats x = load_in_group(whole, row, p, v, how->d);
-        if (centred)
-            x -= load_in_group(whole, (const char *)how->centre, p, v, how->d);
-        const floats rounded = fma_floats(x, inverse - (floats){0}, magic);
-        const floats error = fma_floats(x, inverse - (floats){0}, magic - rounded);
-        errors[v % 2] = fma_floats(error, error, errors[v % 2]);
+        const floats x = load_centred(centred, whole, row, p + v * FLOAT_LANES, how);
+        const floats rounded = fma_floats(x, inverse, magic);
+        const floats error = fma_floats(x, inverse, magic - rounded);
+        *errors = fma_floats(error, error, *errors);
         words[v] = (ints)rounded;
     }
-    if (whole)
-        *(any_ints *)(to + p) = low_bytes(words);
-    else
-        for (ptrdiff_t at = 0; p + 4 * at < how->d; at++)
-            ((any_u32 *)(to + p))[at] = low_bytes(words)[at];
+    return low_bytes(words);
 }
 
-CG_INLINE void round_row(const bool centred, char *to, const cg_sides *sides, ptrdiff_t i,
-                         const char *row, rows_ahead *ahead, const cg_rounder *how) {
-    const float scale = sides->scales[i], inverse = 1 / scale, error = (float)how->rounding.error;
-    floats errors[2] = {{0}};
-    for (ptrdiff_t p = 0; p < how->d; p += GROUP_VALUES) {
-        fetch_a_little(ahead);
-        if (p + GROUP_VALUES <= how->d)
-            round_group(centred, true, to, errors, row, p, inverse, how);
-        else
-            round_group(centred, false, to, errors, row, p, inverse, how);
-    }
-    const float steps = sqrtf(add_floats(errors[0] + errors[1])) * (1 + error) + 0x1p-8F;
-    sides->errors[i] = scale * steps + error * sides->lengths[i] + how->doubt;
+/* Returns the squared lengths of the errors, in steps. */
+CG_INLINE quad round_four(const bool centred, const four_rows *rows, quad scales,
+                          const cg_rounder *how) {
+    const quad inverses = 1 / scales;
+    floats errors[ABREAST] = ZEROS, spread[ABREAST];
+    EACH (i, ABREAST)
+        spread[i] = inverses[i] - (floats){0};
+    ptrdiff_t p = 0;
+    for (; p + GROUP_VALUES <= how->d; p += GROUP_VALUES)
+        EACH (i, ABREAST) {
+            fetch_lines(rows->ahead[i], p, GROUP_LINES / 2, GROUP_LINES);
+            *(any_ints *)(rows->to[i] + p) =
+                round_group(centred, true, &errors[i], rows->from[i], p, spread[i], how);
+        }
+    EACH (i, ABREAST)
+        if (p < how->d) {
+            fetch_lines(rows->ahead[i], p, 0, GROUP_LINES);
+            const ints bytes =
+                round_group(centred, false, &errors[i], rows->from[i], p, spread[i], how);
+            if (how->d - p > GROUP_VALUES - 4)
+                *(any_ints *)(rows->to[i] + p) = bytes;
+            else
+                store_part(rows->to[i] + p, bytes, cg_round_up(how->d - p, 4));
+        }
+    return fold_whole(false, errors);
 }
 
-/* The rows are taken from CG_STREAMS places at once, which memory serves best. All of those are
- * measured before the first is rounded, which hides the wait for its scale. */
+/* Where fewer than four rows are left, the last one is rounded again. */
 CG_INLINE void round_all(const bool centred, char *to, ptrdiff_t to_stride, const cg_sides sides,
-                         const char *rows, ptrdiff_t row_stride, const int64_t *indices,
+                         const char *from, ptrdiff_t row_stride, const int64_t *indices,
                          ptrdiff_t count, const cg_rounder how) {
-#define ROW(i) (rows + (indices ? indices[i] - indices[0] : (i)) * row_stride)
-    const ptrdiff_t share = cg_ceil_div(count, CG_STREAMS);
+    const ptrdiff_t share = cg_ceil_div(count, ABREAST);
+    const float error = (float)how.rounding.error, tiny = (float)how.rounding.tiny;
     for (ptrdiff_t first = 0; first < share; first++) {
-        rows_ahead ahead = {.at = 0};
-        EACH (s, CG_STREAMS)
-            ahead.rows[s] = ROW(cg_min(first + 1 + s * share, count - 1));
-        for (ptrdiff_t i = first; i < count; i += share)
-            measure_row(centred, &sides, i, ROW(i), &ahead, &how);
-        for (ptrdiff_t i = first; i < count; i += share)
-            round_row(centred, to + i * to_stride, &sides, i, ROW(i), &ahead, &how);
+        ptrdiff_t places[ABREAST];
+        four_rows rows;
+        EACH (i, ABREAST) {
+            const ptrdiff_t own = places[i] = cg_min(first + i * share, count - 1);
+            const ptrdiff_t next = cg_min(own + 1, count - 1);
+            rows.from[i] = from + (indices ? indices[own] - *indices : own) * row_stride;
+            rows.ahead[i] = from + (indices ? indices[next] - *indices : next) * row_stride;
+            rows.to[i] = to + own * to_stride;
+        }
+        quad squares;
+        const quad scales = choose_scales(centred, &squares, &rows, &how);
+        quad own_squares = squares, products = {0};
+        if (centred)
+            measure_uncentred(&own_squares, &products, &rows, &how);
+        const quad lengths = roots(squares + tiny) * (1 + error) + how.doubt;
+        const quad norms = roots(own_squares + tiny);
+        const quad steps = roots(round_four(centred, &rows, scales, &how)) * (1 + error) + 0x1p-8F;
+        const quad errors = scales * steps + error * lengths + how.doubt;
+        EACH (i, ABREAST) {
+            sides.scales[places[i]] = own_squares[i] < (float)how.rounding.huge ? scales[i] : NAN;
+            sides.errors[places[i]] = errors[i];
+            sides.lengths[places[i]] = lengths[i];
+            sides.norms[places[i]] = norms[i];
+            sides.products[places[i]] = products[i];
+        }
     }
-#undef ROW
 }
 
 static void round_rows(char *to, ptrdiff_t to_stride, const cg_sides *sides, const char *rows,
@@ -174,13 +227,20 @@ static void round_rows(char *to, ptrdiff_t to_stride, const cg_sides *sides, con
         round_all(false, to, to_stride, *sides, rows, row_stride, indices, count, *how);
 }
 
-static void describe_stored(const cg_sides *sides, const float *restrict squares, ptrdiff_t count,
+/* The loop's arrays are too many for the compiler to test that they are apart. */
+#ifdef __clang__
+#define NO_OVERLAP _Pragma("clang loop vectorize(assume_safety)")
+#else
+#define NO_OVERLAP _Pragma("GCC ivdep")
+#endif
+
+static void describe_stored(const cg_sides *sides, const float *squares, ptrdiff_t count,
                             const cg_rounder *how) {
-    float *restrict scales = sides->scales, *restrict errors = sides->errors;
-    float *restrict lengths = sides->lengths, *restrict norms = sides->norms;
+    float *scales = sides->scales, *errors = sides->errors;
+    float *lengths = sides->lengths, *norms = sides->norms;
     const float error = (float)how->rounding.error, doubt = how->doubt;
     const float tiny = (float)how->rounding.tiny, huge = (float)how->rounding.huge;
-#pragma GCC ivdep
+    NO_OVERLAP
     for (ptrdiff_t i = 0; i < count; i++) {
         scales[i] = squares[i] < huge ? 1 : NAN;
         norms[i] = sqrtf(squares[i] + tiny);
@@ -196,7 +256,7 @@ CG_INLINE void bound_rounded_for(const cg_metric metric, const cg_point_bounds b
     float *factors = bounds.factors, *terms = bounds.terms, *slacks = bounds.slacks;
     const float error = (float)how->rounding.error, centre = error * how->centre_length;
     const float doubt = 2 * how->doubt + sqrtf((float)how->rounding.tiny);
-#pragma GCC ivdep
+    NO_OVERLAP
     for (ptrdiff_t i = 0; i < count; i++) {
         const float length = sides.lengths[i], norm = sides.norms[i];
         const float share = metric == CG_COSINE ? 1 / (norm > 0x1p-30F ? norm : NAN) : 1;
