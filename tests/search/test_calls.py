@@ -87,6 +87,37 @@ def test_a_column_of_vectors():
         nearest(pd.Series([None, [1, 2, 3]]), POINTS)
 
 
+def test_an_empty_column_of_vectors_takes_the_others_width():
+    pd = pytest.importorskip("pandas")
+    column = pd.Series(list(POINTS.astype("float32")))
+    assert nearest(column[:0], column, 2)[1].shape == (0, 2)
+    for store in ([column, column[:0]], [column[:0], column]):
+        distances, indices = nearest(column[2], store)
+        assert (distances.dtype, indices) == ("float32", 2)
+    assert nearest(QUERY, column[:0], radius=1)[1] == -1
+    assert nearest(None, column[:0], radius=1)[1].shape == (0, 1)
+    with pytest.raises(TypeError, match="a column of vectors goes alone"):
+        nearest(QUERY, column.to_frame())
+    with pytest.raises(ValueError, match=r"numpy\.stack"):
+        cachegemm.pack(column, trans_b=True)
+
+
+def test_a_labelled_mask_is_aligned_with_the_rows_of_all_parts():
+    pd = pytest.importorskip("pandas")
+    table = pd.DataFrame(POINTS, index=[50, 40, 30, 20])
+    in_order = pd.Series([True, False, False, False], index=table.index)
+    packed, column = cachegemm.pack(table[2:], trans_b=True), pd.Series(list(POINTS), table.index)
+    for store in (table, [table], [table[:2], packed], [column.iloc[:1], column.iloc[1:]]):
+        for where in (in_order, in_order[::-1], in_order.reset_index(drop=True)):
+            assert nearest(POINTS[2], store, where=where)[1] == 0
+    partly_labelled = [table[:2], POINTS[2:]]
+    assert nearest(POINTS[2], partly_labelled, where=in_order)[1] == 0
+    with pytest.raises(ValueError, match="where and points have the label"):
+        nearest(POINTS[2], partly_labelled, where=in_order[::-1])
+    with pytest.raises(TypeError, match=r"where has type boolean, but .* no missing values"):
+        nearest(QUERY, table, where=in_order.astype("boolean").shift())
+
+
 def test_a_column_of_arrow_lists():
     pd, arrow = pytest.importorskip("pandas"), pytest.importorskip("pyarrow")
     for kind in (arrow.list_(arrow.float32()), arrow.list_(arrow.float32(), 3)):

@@ -35,7 +35,15 @@ def mask(n, share):
 @each_metric
 @pytest.mark.parametrize("isa", instruction_sets())
 def test_every_metric(isa, metric):
-    shapes = [(1, 1, 1, 1), (1, 600, 48, 5), (3, 300, 35, 300), (4, 300, 4, 2), (70, 270, 13, 3)]
+    shapes = [
+        (1, 1, 1, 1),
+        (1, 600, 48, 5),
+        (2, 99, 32, 3),
+        (3, 300, 35, 300),
+        (4, 300, 4, 2),
+        (70, 270, 13, 3),
+    ]
+    shapes += [(1, 30, d, 2) for d in (8, 16, 64, 130)]
     with cpu.overridden(isa):
         for m, n, d, k in shapes:
             queries, points = vectors(metric, m, d), vectors(metric, n, d, seed=1)

@@ -97,8 +97,9 @@ CG_INLINE void count_bits_in(const int rows, char *counts, ptrdiff_t stride, con
     }
 }
 
-static void count_bits(char *counts, ptrdiff_t stride, const char *query, const char *rows,
-                       ptrdiff_t row_stride, ptrdiff_t count, ptrdiff_t words) {
+CG_INLINE void count_bits_of(char *restrict counts, ptrdiff_t stride, const char *query,
+                             const char *rows, ptrdiff_t row_stride, ptrdiff_t count,
+                             ptrdiff_t words) {
     ptrdiff_t i = 0;
     for (; i + CG_STREAMS <= count; i += CG_STREAMS) {
         const char *first = rows + i * row_stride;
@@ -108,4 +109,17 @@ static void count_bits(char *counts, ptrdiff_t stride, const char *query, const 
     }
     for (; i < count; i++)
         count_bits_in(1, counts + i * stride, stride, query, rows + i * row_stride, 0, words);
+}
+
+/* Short codes are mostly of these sizes, and a loop over so few words would be mostly its own ends.
+ */
+static void count_bits(char *counts, ptrdiff_t stride, const char *query, const char *rows,
+                       ptrdiff_t row_stride, ptrdiff_t count, ptrdiff_t words) {
+    switch (words) {
+    case 2: count_bits_of(counts, stride, query, rows, row_stride, count, 2); break;
+    case 4: count_bits_of(counts, stride, query, rows, row_stride, count, 4); break;
+    case 8: count_bits_of(counts, stride, query, rows, row_stride, count, 8); break;
+    case 16: count_bits_of(counts, stride, query, rows, row_stride, count, 16); break;
+    default: count_bits_of(counts, stride, query, rows, row_stride, count, words);
+    }
 }

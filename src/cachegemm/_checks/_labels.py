@@ -101,6 +101,24 @@ def by_columns(value: Any, matrix: Axes, argument: str, other: str, trans: Any =
     return _reordered(value, -2 if swapped else -1, own[-1], matrix[-1], argument, other)
 
 
+def rows_of(parts: list[Any]) -> Axes:
+    """Describe the rows of matrices that follow each other. A `Packed` has them in its columns."""
+    packed = [isinstance(unwrap(x), PackedStorage) for x in parts]
+    rows = [(axes_of(x, trans) or (_BARE,))[0] for x, trans in zip(parts, packed, strict=True)]
+    if len(rows) == 1 or all(x.labels is None for x in rows):
+        return (rows[0],)
+    import pandas as pd  # type: ignore[import-untyped]  # whoever made the labels has loaded it
+
+    unknown = object()  # equals no label, so a mask in another order is refused
+    first, *others = (
+        pd.Index(
+            [unknown] * (x.shape[1] if trans else len(x)) if own.labels is None else own.labels
+        )
+        for x, trans, own in zip(parts, packed, rows, strict=True)
+    )
+    return (LabelledAxis(rows[0].name, first.append(others)),)
+
+
 def check_columns(packed: PackedStorage, matrix: Axes, argument: str, other: str) -> None:
     """Raise if `by_columns` would have to reorder a `Packed`, which cannot be done."""
     own, wanted = (axes_of(packed, True) or (_BARE,))[-1].labels, (matrix or (_BARE,))[-1].labels
@@ -145,7 +163,7 @@ def _order(own: Any, wanted: Any, argument: str, other: str) -> Array | None:
     """Return where each wanted label is among `own`, or None to read by position."""
     if own is wanted:
         return None
-    import pandas as pd  # type: ignore[import-untyped]  # whoever made the labels has loaded it
+    import pandas as pd  # whoever made the labels has loaded it
 
     own, wanted = (x if isinstance(x, pd.Index) else pd.Index(x) for x in (own, wanted))
     if own.equals(wanted):

@@ -9,15 +9,14 @@ import numpy as np
 from .._base import _dtypes
 from .._base._dtypes import Array, DType, Kind
 from .._base._problem import Operand
-from . import _foreign, _operands
+from . import _foreign, _operands, _vectors
 from ._pieces import pieces
 
 
 def packable(b: Any, trans_b: Any, dtype: Any) -> tuple[Operand, DType]:
     """Return the matrix to pack, and the type to store it as."""
     source = _foreign.as_array(b, "b")
-    if len(source.shape) != 2:
-        raise ValueError(f"b must be 2-D to be packed, but has shape {source.shape}")
+    _vectors.check_packable(source)
     own = _dtypes.supported(source.dtype, "b")
     stored = own if dtype is None else _dtypes.named(dtype)
     _dtypes.check_holds(stored, own, argument="dtype")

@@ -17,6 +17,7 @@ from ._foreign import as_array
 from ._labels import axes_of, by_columns
 from ._packing import packable
 from ._pieces import PIECE_ELEMENTS
+from ._vectors import check_packable
 
 _BLOCK = 32  # CG_BLOCK; a group is half of one, or whole ones
 
@@ -121,8 +122,7 @@ def _on_host(value: Any, argument: str) -> Array:
 
 def _matrix(b: Any, transpose: bool) -> Array:
     values = _on_host(b, "b")
-    if values.ndim != 2:
-        raise ValueError(f"b must be 2-D to be packed, but has shape {values.shape}")
+    check_packable(values)
     return values.T if transpose else values
 
 

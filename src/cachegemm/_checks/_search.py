@@ -23,9 +23,12 @@ def build_search(
 ) -> Search:
     name = _options.choice(metric, METRICS, "metric")
     count = _options.whole_number(k, "k")
-    if where is not None:
-        where = _labels.like(where, _rows_of(points), "where", "points")
-    parts, axes = _read_store(points, name)
+    given = _vectors.parts_of(points)
+    parts, axes = _read_store(points, given, name)
+    queries = _vectors.stacked(queries, "queries")
+    if not parts:  # only empty columns, which take the queries' width
+        width = () if queries is None else _array(unwrap(queries), "queries").shape[-1:]
+        parts = [np.empty((0, *(width or (0,))), np.uint8)]
     counts, (d, *_) = zip(*map(rows_and_width, parts), strict=True)
     n = sum(counts)
     if queries is not None:
@@ -36,6 +39,8 @@ def build_search(
         raise ValueError(f"k must be from 1 to the number of {points}, {most}, not {count}")
     if count < 1:
         raise ValueError(f"k must be at least 1, not {count}")
+    if _labels.axes_of(where):
+        where = _labels.like(where, _labels.rows_of(given or [points]), "where", "points")
     mask = None if where is None else _read_mask(where, n)
     _check_places(queries, parts, mask, name)
     result = _distance_type(frozenset(x.dtype for x in (queries, *parts) if x is not None))
@@ -52,19 +57,15 @@ def build_search(
     )
 
 
-def _rows_of(points: Any) -> _labels.Axes:
-    axes = _labels.axes_of(points)
-    return axes[1:] if isinstance(unwrap(points), PackedStorage) else axes[:1]
-
-
-def _read_store(points: Any, metric: str) -> tuple[list[Any], _labels.Axes]:
+def _read_store(points: Any, given: list[Any], metric: str) -> tuple[list[Any], _labels.Axes]:
     """Return the parts, with their columns in the order of the first that has labels; and those."""
-    given = _vectors.parts_of(points)
     parts: list[Any] = []
     axes: _labels.Axes = ()
     for i, value in enumerate(given or [points]):
         argument = f"points[{i}]" if given else "points"
         part = _vectors.stacked(unwrap(value), argument)
+        if part is _vectors.NONE:
+            continue
         packed = isinstance(part, PackedStorage)
         if packed:
             _labels.check_columns(part, axes, argument, "an earlier part")
@@ -78,7 +79,7 @@ def _read_store(points: Any, metric: str) -> tuple[list[Any], _labels.Axes]:
         if d != first:
             raise ValueError(
                 f"the widths differ: the points of {argument} have {d} values each, "
-                f"and those of points[0] {first}{_hint(part) or _hint(parts[0])}"
+                f"and earlier ones {first}{_hint(part) or _hint(parts[0])}"
             )
         _metrics.check_points(metric, part, d, argument)
     return parts, axes
@@ -87,8 +88,10 @@ def _read_store(points: Any, metric: str) -> tuple[list[Any], _labels.Axes]:
 def _read_queries(value: Any, axes: _labels.Axes, part: Any, metric: str) -> Any:
     if isinstance(unwrap(value), PackedStorage):
         raise TypeError("queries is a Packed, but only points may be one")
-    value = _labels.by_columns(_vectors.stacked(value, "queries"), axes, "queries", "points")
-    queries, d = _real_array(value, "queries"), rows_and_width(part)[1]
+    d = rows_and_width(part)[1]
+    if value is _vectors.NONE:
+        return value.reshape(0, d)
+    queries = _real_array(_labels.by_columns(value, axes, "queries", "points"), "queries")
     if len(queries.shape) not in (1, 2):
         raise ValueError(f"queries must have shape (d,) or (m, d), not {queries.shape}")
     if queries.shape[-1] != d:
@@ -146,6 +149,7 @@ def _real_array(value: Any, argument: str) -> Any:
         raise TypeError(
             f"{argument} has type {array.dtype}, but nearest takes real numbers: "
             "bool, integers, float16, bfloat16, float32 or float64"
+            + ("; a column of vectors goes alone, as table[name]" if array.dtype == object else "")
         )
     return array
 
@@ -154,7 +158,8 @@ def _read_mask(value: Any, n: int) -> Any:
     mask = _array(value, "where")
     if mask.dtype != np.bool_:
         raise TypeError(
-            f"where has type {mask.dtype}, but must be a mask of bools with no missing values; "
+            f"where has type {getattr(value, 'dtype', mask.dtype)}, but must be a mask of bools "
+            "with no missing values; "
             "for indices, use numpy.isin(numpy.arange(n), indices)"
         )
     if tuple(mask.shape) != (n,):

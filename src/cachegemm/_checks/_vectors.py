@@ -10,6 +10,9 @@ from .._base._packed import PackedBase
 from .._base._placement import is_instance
 from ._foreign import as_array
 
+# An empty column, whose width nothing tells. Its type suits every metric, and changes no result's.
+NONE = np.empty((0, 0), np.uint8)
+
 
 def parts_of(value: Any) -> list[Any]:
     """Return the items of a list of matrices. A list of rows is one matrix, and gives none."""
@@ -23,7 +26,7 @@ def _is_matrix(value: Any) -> bool:
         return bool(value) and _is_vector(value[0])
     if isinstance(value, PackedBase) or getattr(value, "ndim", 0) > 1:
         return True
-    return _is_column(value) and len(value) > 0 and _is_vector(np.asarray(value[:1])[0])
+    return _is_column(value) and all(map(_is_vector, np.asarray(value)[:1]))
 
 
 def _is_vector(value: Any) -> bool:
@@ -47,6 +50,8 @@ def stacked(value: Any, argument: str) -> Any:
     if not _is_column(value):
         return value
     rows = np.asarray(value)
+    if not len(rows):
+        return NONE
     if not any(map(_is_vector, rows)):
         return value
     for i, row in enumerate(rows):
@@ -58,3 +63,10 @@ def stacked(value: Any, argument: str) -> Any:
                 f"and row 0 has {len(rows[0])}"
             )
     return as_array(rows.tolist(), argument)
+
+
+def check_packable(array: Any) -> None:
+    """Raise unless the `b` of `pack` or `quantize` is a matrix."""
+    if len(array.shape) != 2:
+        hint = "; numpy.stack makes a matrix of a column of vectors" if _is_column(array) else ""
+        raise ValueError(f"b must be 2-D to be packed, but has shape {array.shape}{hint}")
