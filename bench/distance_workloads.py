@@ -4,11 +4,8 @@ For each name on standard input this runs that program, and prints its seconds a
 depends on its distances.
 """
 
-import sys
-import time
-from functools import cache
-
 import numpy as np
+from on_request import serve
 from scipy.cluster import hierarchy
 from scipy.spatial.distance import cdist, pdist
 from sklearn import metrics
@@ -69,13 +66,5 @@ def chamfer():
     return run
 
 
-@cache
-def _prepared(name):
-    return globals()[name]()
-
-
 if __name__ == "__main__":
-    for line in sys.stdin:
-        run, start = _prepared(line.strip()), time.perf_counter()
-        figure = float(run())
-        print(time.perf_counter() - start, figure, flush=True)
+    serve(lambda name: globals()[name]())

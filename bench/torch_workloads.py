@@ -4,12 +4,9 @@ For each name on its input it runs that program once, and prints the seconds and
 depends on its products. The models have the shapes of the named ones, and random weights.
 """
 
-import sys
-import time
-from functools import cache
-
 import torch
 import transformers as hf
+from on_request import serve
 from torch import nn
 
 MINILM = {"hidden_size": 384, "num_hidden_layers": 6, "num_attention_heads": 12}
@@ -104,14 +101,10 @@ def tiny_matrices():
     return run
 
 
-@cache
 def _prepared(name):
     torch.manual_seed(0)
     return globals()[name]()
 
 
 if __name__ == "__main__":
-    for line in sys.stdin:
-        run, start = _prepared(line.strip()), time.perf_counter()
-        figure = float(run())
-        print(time.perf_counter() - start, figure, flush=True)
+    serve(_prepared)

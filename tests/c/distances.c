@@ -20,7 +20,7 @@ static cg_matrix allocate(cg_type type, ptrdiff_t rows, ptrdiff_t cols) {
 }
 
 static double at(cg_matrix m, ptrdiff_t i, ptrdiff_t j) {
-    const void *place = cg_from(m, i, j).data;
+    const void *place = m.data + i * m.row_stride + j * m.col_stride;
     switch (m.type) {
     case CG_F32: return *(const float *)place;
     case CG_F64: return *(const double *)place;

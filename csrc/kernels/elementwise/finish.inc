@@ -19,7 +19,8 @@
  * were rounded, unless it is NaN. */
 CG_INLINE NUMBER F(one_minus_cosine)(NUMBER product, NUMBER lengths, NUMBER square, NUMBER other) {
     const NUMBER distance = 1 - product / lengths;
-    const NUMBER most = (product == square) & (product == other) ? 0 : 2;
+    const bool equal = (product == square) & (product == other);
+    const NUMBER most = equal ? 0 : 2;
     const NUMBER capped = distance > most ? most : distance;
     return capped < 0 ? 0 : capped;
 }
@@ -32,8 +33,10 @@ CG_INLINE NUMBER F(share_of_union)(NUMBER unequal, NUMBER bits) {
 
 /* A product with the reciprocal, corrected by its remainder, is the rounded quotient. */
 CG_INLINE NUMBER F(share_of_width)(NUMBER unequal, NUMBER width) {
+    if (!FUSED)
+        return unequal / width;
     const NUMBER reciprocal = 1 / width, near = unequal * reciprocal;
-    return FUSED ? FMA(FMA(-near, width, unequal), reciprocal, near) : unequal / width;
+    return FMA(FMA(-near, width, unequal), reciprocal, near);
 }
 
 FINISH(by_root, ROOT(sum))

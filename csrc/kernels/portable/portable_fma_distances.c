@@ -1,4 +1,4 @@
-/* The kernels for distances on any CPU, where their bits have to be those of all others. */
+/* The kernels for squared distances on any CPU, where their bits have to be those of all others. */
 #define FUSED true
 #define CG_UNROLL /* as in portable_fma.c */
 #define REPRODUCIBLE_ONLY
@@ -8,4 +8,4 @@
 #define FEATURES 0
 #include "kernels/templates/distances.inc"
 
-const cg_kernel *const cg_portable_fma_distances_kernels[] = {FLOAT_DISTANCE_KERNELS, NULL};
+const cg_kernel *const cg_portable_fma_distances_kernels[] = {MULTIPLYING_KERNELS, NULL};

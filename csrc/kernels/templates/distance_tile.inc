@@ -7,8 +7,25 @@
 #define K(name) CG_PASTE(X(tile), name)
 #include "tile_body.inc"
 
-CG_INLINE void K(run)(cg_tiles *t) {
-    (t->rows == ROWS ? K(by_rows) : K(by_height)[t->rows - 1])(t);
+/* A low strip is rare, and takes up to two passes, so that only half of the heights are compiled.
+ */
+static void K(run)(cg_tiles *t) {
+    enum { HALF = ROWS / 2 };
+    _Static_assert(HALF == 2 || HALF == 3, "these are the heights that are named here");
+    static cg_tiles_fn *const low[] = {K(rows_1), K(rows_2), HALF > 2 ? K(rows_3) : NULL};
+    const ptrdiff_t rows = t->rows;
+    if (rows == ROWS || rows <= HALF) {
+        (rows == ROWS ? K(by_rows) : low[rows - 1])(t);
+        return;
+    }
+    cg_tiles part = *t;
+    for (ptrdiff_t top = 0; top < rows; top += part.rows) {
+        part.a = t->a + top * t->a_row;
+        part.c = t->c + top * t->c_row;
+        part.rows = top ? rows - top : (rows + 1) / 2;
+        low[part.rows - 1](&part);
+    }
+    t->ahead = part.ahead;
 }
 
 /* Bits and bytes are counted in pieces of k that the counters can hold. */

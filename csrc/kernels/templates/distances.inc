@@ -3,7 +3,11 @@
 
 /* A step of two instructions needs one register beside the sums and the operands. Longer steps need
  * constants too, and hide their latency with fewer chains. */
-#define SHORT_STEP_ROWS (MAIN_ROWS < 6 ? MAIN_ROWS : 6)
+#if MAIN_ROWS < 6
+#define SHORT_STEP_ROWS MAIN_ROWS
+#else
+#define SHORT_STEP_ROWS 6
+#endif
 #define SHORT_STEP_VECTORS MAIN_VECTORS
 #define LONG_STEP_ROWS 4
 #define LONG_STEP_VECTORS MAIN_VECTORS
@@ -23,6 +27,11 @@
 #define ARITHMETIC f64length
 #define SHAPE SHORT_STEP
 #include "distance_tile.inc"
+
+#ifndef REPRODUCIBLE_ONLY
+/* The others have no multiply-add that could round twice. */
+#undef FUSED
+#define FUSED true
 
 #define ARITHMETIC f32absolute
 #define SHAPE LONG_STEP
@@ -48,7 +57,6 @@
 #define SHAPE SHORT_STEP
 #include "distance_tile.inc"
 
-#ifndef REPRODUCIBLE_ONLY
 #define ARITHMETIC bytesunequal
 #define SHAPE LONG_STEP
 #include "distance_tile.inc"
@@ -58,8 +66,9 @@
 #include "distance_tile.inc"
 #endif
 
-#define FLOAT_DISTANCE_KERNELS                                                                     \
-    &f64squares_kernel, &f32squares_kernel, &f64length_kernel, &f32length_kernel,                  \
-        &f64absolute_kernel, &f32absolute_kernel, &f64largest_kernel, &f32largest_kernel,          \
-        &f64unequal_kernel, &f32unequal_kernel
-#define DISTANCE_KERNELS FLOAT_DISTANCE_KERNELS, &bitsunequal_kernel, &bytesunequal_kernel
+#define MULTIPLYING_KERNELS                                                                        \
+    &f64squares_kernel, &f32squares_kernel, &f64length_kernel, &f32length_kernel
+#define DISTANCE_KERNELS                                                                           \
+    MULTIPLYING_KERNELS, &f64absolute_kernel, &f32absolute_kernel, &f64largest_kernel,             \
+        &f32largest_kernel, &f64unequal_kernel, &f32unequal_kernel, &bitsunequal_kernel,           \
+        &bytesunequal_kernel

@@ -20,7 +20,7 @@ enum {
     LEAST_TERMS = 4096, /* which make up for planning a product; cosines plan three */
     FEWEST_PAIRS = 32,  /* fewer leave most lanes of a tile empty */
     /* With one point against many in the caches, both wait for their loads alike. */
-    UNCACHED_VALUES = 512 * CG_KIB,
+    UNCACHED_VALUES = 2 * CG_MIB,
     WIDE_POINT = 16,
     CENTRED_VALUES = 4096, /* we centre so many while scipy is still in the Python that does it */
 };
