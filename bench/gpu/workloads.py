@@ -115,7 +115,7 @@ class Lengths(NamedTuple):
     def run(self, paired: Any) -> tuple[Times, float]:
         import torch
 
-        from cachegemm._backends.gpu.runtime import cuda
+        from cachegemm._backends.gpu.runtime import _recordings, cuda
 
         weights = [_normal(self.dtype, *layer) for layer in self.layers]
         inputs = [_normal(self.dtype, self.longest, k) for _, k in self.layers]
@@ -139,6 +139,7 @@ class Lengths(NamedTuple):
             def seconds() -> float:
                 # With new traits, cachegemm has no plan and no kernel but those on disk.
                 engine.traits = dataclasses.replace(engine.traits)
+                _recordings.forget()
                 through(product, [self.longest] * 2)
                 return through(product, next(rounds))
 
