@@ -152,7 +152,7 @@ def _readers() -> Any:
 
 
 def _remember(key: Hashable, program: Any) -> Any:
-    if key is not None:
+    if isinstance(key, bytes) or (key and program):  # numpy's own loop cannot take a device's
         if len(_programs) >= _MOST_PROGRAMS:
             _programs.clear()
         _programs[key] = program or False

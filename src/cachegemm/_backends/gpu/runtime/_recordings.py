@@ -212,7 +212,8 @@ def _located(operand: Resident | DevicePacked) -> tuple[Buffer, tuple[int, int]]
 
 
 def _growth(operand: Resident, lead: Shape) -> int:
-    return (operand.shape[:-1] == lead and _row_stride(operand.shape, operand.strides)) or 0
+    axes = zip(lead, operand.strides, strict=False) if operand.shape[:-1] == lead else ()
+    return min((stride for size, stride in axes if size != 1), default=0)
 
 
 def _numbered(log: list[Launch], buffers: Sequence[Buffer]) -> tuple[list[Launch], list[int]]:
