@@ -40,7 +40,7 @@ def dot(
     but in a mode that promises bits it is refused.
     """
     mode = default_mode() if mode is None else mode
-    if library_of(a) and library_of(b) and a.ndim and 0 < b.ndim <= 2 and out is None:
+    if library_of(a) and library_of(b) and np.ndim(a) and 0 < np.ndim(b) <= 2 and out is None:
         return like_numpy(a, b, None, mode, threads)  # whose plans serve any rows
     options = "dot", mode, threads
     key = signature((a, b), out, *options) or device_signature((a, b), out, *options)

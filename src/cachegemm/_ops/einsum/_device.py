@@ -48,6 +48,10 @@ class _Way(NamedTuple):
     k: Labels
 
 
+def _tensor(place: int, labels: Labels, array: Any) -> _Tensor:
+    return _Tensor(place, array.dtype, strides_by_label(labels, array), on_device(array))
+
+
 def _among(labels: Any, wanted: Any) -> Labels:
     return tuple(label for label in labels if label in wanted)
 
@@ -226,12 +230,8 @@ def program_for(request: Request, arrays: Sequence[Any], out: Any) -> Program:
     if out is not None and out.dtype.name != request.dtype.name:
         raise TypeError(f"out has type {out.dtype}, but the result {request.dtype}")
     _dtypes.check_holds(request.dtype, *(x.dtype for x in arrays), argument="dtype")
-    *tensors, target = (
-        x if x is None else _Tensor(place, x.dtype, strides_by_label(labels, x), on_device(x))
-        for place, (labels, x) in enumerate(
-            zip((*network.inputs, network.output), (*arrays, out), strict=True)
-        )
-    )
+    tensors = list(map(_tensor, itertools.count(), network.inputs, arrays))
+    target = None if out is None else _tensor(len(arrays), network.output, out)
     # torch and CuPy return views from their own contractions too.
     free = out is None and order in ("K", "NONE") and "cuda" in map(backend_of, arrays)
     planner = _Planner(request, len(arrays) + 1)

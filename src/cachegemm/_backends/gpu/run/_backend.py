@@ -212,9 +212,11 @@ def _serves_range(problem: Problem, work: _Work, choice: Choice) -> bool:
     a, b, first = problem.a, problem.b, work.stacks[0]
     if work.recipe.side is None or len(work.stacks) > 1 or choice.block != work.task.extent:
         return False
-    if a.source.ndim < 2 or len(b.source.shape) != 2 or first.a.buffer == first.b.buffer:
+    lines, others = (transposed(first.b), first.a) if work.swapped else first[:2]
+    assert isinstance(lines, View)
+    assert isinstance(others, View)
+    if a.source.ndim < 2 or len(b.source.shape) != 2 or lines.buffer == others.buffer:
         return False
-    lines = transposed(first.b) if work.swapped else first.a
     (_, rows, k), (_, row, _) = lines.shape, lines.strides
     is_as_given = (a.shape[-1], a.strides[-1]) == (a.source.shape[-1], a.source.strides[-1])
     # Otherwise the way to read the last row depends on where its buffer ends.

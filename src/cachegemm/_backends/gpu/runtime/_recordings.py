@@ -110,7 +110,7 @@ def find(
 
 def _keys_with_factors(
     arrays: Arrays, options: tuple[Any, ...], settings: Hashable, number: Any
-) -> tuple[Hashable, ...]:
+) -> tuple[Any, ...]:
     """Return the key that leaves the factors' values open, if they allow one, and then theirs."""
     alpha, beta = options[0], options[1]
     exact = arrays, (settings, type(number), repr(number)), overrides.get()
@@ -179,12 +179,13 @@ def _range_key(key: Any) -> tuple[Hashable, int]:
 
 
 def _with_rows(found: _Range, lead: Shape, rows: int) -> _Entry:
-    (replay, spans, *rest), (shape, dtype, launches, sizes, scaled), recorded, growths = found
+    replay, spans, engine, traits, profile, pack = found.entry
+    shape, dtype, launches, sizes, scaled = found.recording
     launches = [x.resized(rows) for x in launches]
     replay = replay.resized(Recording((*map(int, lead), shape[-1]), dtype, launches, sizes, scaled))
-    more = rows - recorded
+    more, growths = rows - found.rows, found.growths
     spans = tuple((low, high + more * x) for (low, high), x in zip(spans, growths, strict=True))
-    return _Entry(replay, spans, *rest)
+    return _Entry(replay, spans, engine, traits, profile, pack)
 
 
 def _remember(order: deque[Hashable], key: Hashable, entry: _Entry | _Range) -> None:

@@ -4,8 +4,7 @@
 kernel void assemble(JOB_ARGUMENTS) {
     AWAIT_EARLIER_KERNELS;
     const Epilogue e = EPILOGUE;
-    const uint chunks = (job.n + CHUNK - 1) / CHUNK, id = get_global_id(0);
-    const int row = id / chunks, column = id % chunks * CHUNK;
+    const int row = own_chunk(&job).row, column = own_chunk(&job).column;
     if (row >= job.m || is_gated_off(&job, verdict))
         return;
     float2 p[3]; // of the real parts, of the imaginary ones, and of their sums

@@ -101,6 +101,12 @@ INLINE Place corner_of(Schedule schedule, int tile) {
                        in_band / height * TILE_COLUMNS};
 }
 
+// Returns where a work-item's chunk starts, in a pass over a single result.
+INLINE Place own_chunk(const Job *job) {
+    const uint chunks = (job->n + CHUNK - 1) / CHUNK, id = get_global_id(0);
+    return MAKE(Place){0, (int)(id / chunks), (int)(id % chunks * CHUNK)};
+}
+
 INLINE Place moved(Place place, int rows, int columns) {
     return MAKE(Place){place.member, place.row + rows, place.column + columns};
 }

@@ -95,8 +95,7 @@ INLINE double joined(global const short *residues, long apart) {
 kernel void assemble(JOB_ARGUMENTS) {
     AWAIT_EARLIER_KERNELS;
     const Epilogue e = EPILOGUE;
-    const uint chunks = (job.n + CHUNK - 1) / CHUNK, id = get_global_id(0);
-    const int row = id / chunks, column = id % chunks * CHUNK;
+    const int row = own_chunk(&job).row, column = own_chunk(&job).column;
     if (row >= job.m || is_gated_off(&job, verdict))
         return;
     Chunk sums;

@@ -49,7 +49,7 @@ class Replay:
         return Replay(self._queue, recording)
 
     def _with_factors(self, factors: bytes) -> list[Any]:
-        launches = self._launches.copy()
+        launches: list[Any] = self._launches.copy()
         for index in self._scaled:
             *sized, job, used = launches[index]
             launches[index] = (*sized, factors + job[len(factors) :], used.copy())
