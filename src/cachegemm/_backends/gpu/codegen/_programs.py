@@ -277,5 +277,7 @@ def pack_source(traits: Traits, packing: Packing, group_items: int) -> Source:
         target = _INT32
     elif _tiles.is_half(target):
         defines["HALF"], target = target.name.upper(), _FLOAT32
+    elif target.itemsize == 1:
+        defines["BYTE"], target = 1, _INT32
     scale = np.dtype(np.int64) if target.name == "uint64" else target
     return Source(_assemble(traits, target, scale, defines, "pack"))

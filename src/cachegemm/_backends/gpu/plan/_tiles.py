@@ -23,7 +23,7 @@ _DEEP = 6  # a ring with more stages lets a lone work-group keep up with memory
 # As in kernels/tensor.cl, tma.cl and subtiles.cl.
 _RING_ALIGNMENT, _FEED_BYTES, _LOADERS, _SUBTILE_SUMS = KIB, 256, 128, 16 * 32
 _INVARIANT_LAYERS = 8
-_COUNT = np.dtype(np.int32)
+_COUNT, _BYTE = np.dtype(np.int32), np.dtype(np.uint8)
 
 
 @dataclass(frozen=True, eq=False)
@@ -136,8 +136,10 @@ class Tile:
             return own
         if self.on_tensor_cores and ROW_BYTES // self.depth == 2:
             return types.a if is_half(types.a) else types.b
-        narrow = self.on_tensor_cores and ROW_BYTES // self.depth < 4
-        return own if narrow else sum_storage(types)
+        if not (self.on_tensor_cores and ROW_BYTES // self.depth == 1):
+            return sum_storage(types)
+        # A true may be any byte but 0. That does no harm unless it is counted.
+        return _BYTE if own.kind == "b" != types.sum.kind else own
 
 
 @cache  # numpy takes microseconds to spell a name
@@ -148,6 +150,12 @@ def is_half(dtype: DType) -> bool:
 @cache
 def is_byte(dtype: DType) -> bool:
     return dtype.name.endswith("int8")
+
+
+def _fit_one_half_type(a: DType, b: DType) -> bool:
+    """Both half types hold every byte and bool."""
+    wide = {x for x in (a, b) if x.itemsize > 1}
+    return len(wide) == 1 and is_half(*wide)
 
 
 def parts(dtype: DType) -> int:
@@ -320,9 +328,9 @@ def _tensor_tiles(
             return decoding  # the others would round the weights
         decoding += _TABLES["tensor widening"]
         kind = "16-bit"
-    elif total == "bool" or (total == "int32" and is_byte(a) and is_byte(b)):
+    elif total == "bool" or (total == "int32" and a.itemsize == b.itemsize == 1):
         kind = "8-bit"
-    elif total == "float32" and is_half(b) and (a == b or is_byte(a)):
+    elif total == "float32" and not coding and _fit_one_half_type(a, b):
         kind = "16-bit"
     elif traits.is_compute_card and (
         types.sum.char in "dD" or (total, mode) == ("float32", "fast")

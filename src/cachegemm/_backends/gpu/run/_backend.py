@@ -1,52 +1,34 @@
-"""Turns a checked `Problem` into work for the pipeline, and says beforehand how it would run."""
+"""What the backend does with a checked call: it opens a stream, and runs or describes the work."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from ...._base import _dtypes
-from ...._base._dtypes import DType, Types
-from ...._base._float_errors import quietly
+from ...._base._dtypes import DType
 from ...._base._placement import on_device
 from ...._base._plan import Plan
 from ...._base._problem import Operand, PackedStorage, Problem, Quantised
-from ...._machine import _profile
 from .. import schemes
-from ..plan import _choice, _routes, _schedule, _tiles, _views
+from ..plan import _views
 from ..plan._choice import Task
 from ..plan._schedule import Extent
-from ..plan._views import Matrices, View, transposed
+from ..plan._views import transposed
 from ..runtime import _recordings, _transfer
 from ..runtime._engine import Engine, Runtime, Scratch, Stream
-from ..runtime._packed import DeviceQuantised, for_replay
+from ..runtime._packed import for_replay
 from ..runtime._protocol import Resident
-from ..schemes._launch import Launcher, Recipe
-from ..schemes._long_bytes import SLICE
-from ..schemes._scheme import Choice
-from . import _merging, _packing, _permuting, _pipeline, _resident, _stacks, _trials
+from ..schemes._launch import Launcher
+from . import _merging, _packing, _permuting, _pipeline, _resident
+from ._describing import plan_of, unallocated_out
 from ._pipeline import Operands
-
-_INT32 = np.dtype(np.int32)
-
-_FEW_LINES, _THIN_RATIO = 8, 4  # a thin result's short side at most, and long over short at least
-
-_FEW_TERMS = 16  # up to here tensor cores gain nothing, and a stack's members may be tiny
+from ._work import Work, arithmetic, choose, serves_range, work_of
 
 _CALL_SECONDS = 4.5e-4  # for `backend="auto"`: what a call with host operands costs at any size
-
-
-class _Work(NamedTuple):
-    """A problem in the pipeline's terms. Where `out` is column-major, all of it is transposed."""
-
-    task: Task
-    recipe: Recipe
-    stacks: list[Operands]
-    swapped: bool
 
 
 def _device_arrays(given: dict[str, Operand | None]) -> dict[str, Any]:
@@ -92,102 +74,8 @@ def _opened(
         yield stream, _with_readable_b(runtime.NAME, stream, problem, computes)
 
 
-def _arithmetic(problem: Problem, k: int) -> tuple[Types, str]:
-    """Return the types and the mode to compute in. Exact sums need no mode, and few bits."""
-    types = problem.types
-    if types.sum.kind in "fc":
-        is_short = problem.mode == "batch_invariant" and k <= _FEW_TERMS
-        return types, "reproducible" if is_short else problem.mode
-    narrow = types.a.itemsize == types.b.itemsize == 1 and k <= SLICE
-    return types._replace(sum=_INT32) if narrow and types.sum.kind != "b" else types, "standard"
-
-
-def _may_be_gram(a: Matrices, b: Matrices) -> bool:
-    if a.shape[1] != b.shape[2] or a.strides[1:] != b.strides[:0:-1]:
-        return False
-    if isinstance(a, View) and isinstance(b, View):
-        return bool(a.buffer == b.buffer and a.offset == b.offset)
-    return True
-
-
-def _is_turned(m: int, n: int, k: int, is_column_major: bool) -> bool:
-    """Tell whether to compute the transpose. The thin kernels take few rows by many columns.
-
-    Where the result outweighs the operands, it is its own order that counts.
-    """
-    short, long = sorted((m, n))
-    if short <= min(_FEW_LINES, k) and long >= _THIN_RATIO * short:
-        return n < m
-    return n > 1 and is_column_major
-
-
-def _shift(problem: Problem) -> bytes:
-    """Return a bias that is one number on the host, which needs no upload."""
-    bias, scale = problem.bias and problem.bias.source, problem.types.scale
-    if not isinstance(bias, np.ndarray) or bias.size != 1:
-        return b""
-    return _transfer.convertible(bias, scale).astype(scale).tobytes()
-
-
-def _work(problem: Problem, out: Operand) -> _Work:
-    a, b, alpha, shift = problem.a, problem.b, problem.alpha, quietly(_shift, problem)
-    extras = {"bias": None if shift else problem.bias}
-    if alpha.ndim:
-        extras["alphas"] = problem.alpha_operand()
-    given = {"b": b, "a": a, "out": out} | {name: x for name, x in extras.items() if x}
-    columns = map(_stacks.matrices, _stacks.simplified(list(given.values())))
-    stacks = [Operands(**dict(zip(given, x, strict=True))) for x in zip(*columns, strict=True)]
-    members, m, n = stacks[0].out.shape
-    k = problem.k if isinstance(alpha, Resident) or alpha.any() else 0
-    types, mode = _arithmetic(problem, k)
-    if not k:  # neither input is read, and not even an infinite alpha counts
-        unread_a = View(None, _tiles.sum_storage(types), (members, m, 0), (0, 0, 0))
-        unread_b = unread_a._replace(shape=(members, 0, n))
-        stacks = [x._replace(a=unread_a, b=unread_b, alphas=None) for x in stacks]
-    conjugates = (a.conjugate, b.conjugate)
-    on_host = not all(isinstance(x, View) for x in stacks[0][:3])
-    is_gram = _may_be_gram(stacks[0].a, stacks[0].b)
-    is_ranged = members == 1 and not (on_host or is_gram)
-    m = _schedule.top_of_range(m) if is_ranged else m
-    is_quantised = isinstance(b.source, DeviceQuantised)  # which only `b` can be
-    swapped = not is_quantised and _is_turned(m, n, k, not _views.is_row_major(stacks[0].out))
-    if swapped:
-        stacks = [x.transposed() for x in stacks]
-        types, conjugates, m, n = types._replace(a=types.b, b=types.a), conjugates[::-1], n, m
-    accesses = _routes.accesses(stacks[0].a, stacks[0].b)
-    task = Task(Extent(members, m, n, k), types, mode, is_gram, on_host, accesses)
-    scalar = b"" if alpha.ndim or not k else alpha.tobytes()
-    beta = problem.beta
-    recipe = Recipe(types, mode, scalar, beta.tobytes(), bool(beta), problem.activation, conjugates)
-    recipe = recipe._replace(shift=shift, side=int(swapped) if is_ranged else None)
-    return _Work(task, recipe, stacks, swapped)
-
-
-def _named_tile(stream: Stream, task: Task) -> str | None:
-    """Return the kernel that is forced, or the profile's for a product that fills its tile."""
-    traits, types = stream.engine.traits, task.types
-    forced = _choice.overrides.get().tile
-    tuned = _profile.gpu_tiles(traits.name)
-    is_plain = types.a == types.b and task.mode == "standard" and not task.accesses[1].coding
-    if forced is None and not (tuned and is_plain):
-        return None
-    name = forced or tuned.get(types.a.name)
-    tiles = _tiles.candidates(traits, types, task.mode, task.accesses[1].coding)
-    tile = next((x for x in tiles if x.name == name), None)
-    if tile is None and forced:
-        raise ValueError(f"{traits.name} has no kernel {forced} for {types.a} in mode {task.mode}")
-    if tile is None and name and types == _dtypes.resolve(types.a, types.b, None):
-        _profile.reject(f"names the unknown tile {name}")
-    fills = tile is not None and task.extent.m >= tile.rows and task.extent.n >= tile.columns
-    return name if forced or fills else None
-
-
-def _choose(stream: Stream, work: _Work) -> Choice:
-    return _trials.proven_choice(stream, work.task, _named_tile(stream, work.task))
-
-
 def _without_aliases(
-    stream: Stream, scratch: Scratch, problem: Problem, work: _Work
+    stream: Stream, scratch: Scratch, problem: Problem, work: Work
 ) -> list[Operands]:
     """Return the stacks with copies of the device arrays that writing `out` would change."""
     stacks = work.stacks
@@ -207,37 +95,19 @@ def _without_aliases(
     return stacks
 
 
-def _serves_range(problem: Problem, work: _Work, choice: Choice) -> bool:
-    """Tell whether the launches would differ only in their sizes, if `a` had other rows."""
-    a, b, first = problem.a, problem.b, work.stacks[0]
-    if work.recipe.side is None or len(work.stacks) > 1 or choice.block != work.task.extent:
-        return False
-    lines, others = (transposed(first.b), first.a) if work.swapped else first[:2]
-    assert isinstance(lines, View)
-    assert isinstance(others, View)
-    if a.source.ndim < 2 or len(b.source.shape) != 2 or lines.buffer == others.buffer:
-        return False
-    (_, rows, k), (_, row, _) = lines.shape, lines.strides
-    is_as_given = (a.shape[-1], a.strides[-1]) == (a.source.shape[-1], a.source.strides[-1])
-    # Otherwise the way to read the last row depends on where its buffer ends.
-    ends_alike = row == k or k * lines.dtype.itemsize % _tiles.CHUNK_BYTES == 0
-    is_whole = rows == math.prod(a.source.shape[:-1])
-    return is_as_given and is_whole and ends_alike and _views.is_row_major(lines)
-
-
 def _compute(stream: Stream, problem: Problem, out: Operand, key: Hashable) -> None:
     stream.log = None if key is None else []
     scratch = Scratch(stream)
     merged = _merging.merged(stream, scratch, problem, out)
-    work = _work(merged, out)
-    choice = _choose(stream, work)
+    work = work_of(merged, out)
+    choice = choose(stream, work)
     _pipeline.run(stream, work.recipe, choice, _without_aliases(stream, scratch, merged, work))
     scratch.release()
     if stream.log:
         given = [x.source for x in (out, problem.a, problem.b, problem.bias) if x]
         resident = [x for x in (*given, problem.alpha) if not isinstance(x, np.ndarray)]
-        serves_range = _serves_range(problem, work, choice)
-        _recordings.record(key, stream, resident, problem.types.scale, serves_range)
+        is_ranged = serves_range(problem, work, choice)
+        _recordings.record(key, stream, resident, problem.types.scale, is_ranged)
 
 
 def multiply(runtime: Runtime, problem: Problem, device: Any, key: Hashable) -> Any:
@@ -297,71 +167,9 @@ def expand(runtime: Runtime, packed: Any, out: Any, start: int, columns: Any) ->
         Launcher(stream, Scratch(stream)).expand(lines, target, indices)
 
 
-def _unallocated_out(problem: Problem) -> Operand:
-    """Describe the result without room for it. Nothing may read or write that."""
-    if problem.out is not None:
-        return problem.out
-    stand_in: Any = np.empty(1, problem.types.result)
-    if isinstance(problem.a.source, Resident):
-        stand_in = Resident(None, problem.types.result, (), (), None, 0, 0, None)
-    return problem.result_operand(stand_in)
-
-
-def _route(work: _Work, choice: Choice, lines: Matrices, size: int, reuse: int) -> tuple[str, int]:
-    """Say how an operand's first block reaches the kernel, and its leading dimension there."""
-    types, steps = work.task.types, []
-    lines = _views.cut(lines, (0, 0, 0), (choice.block.members, size, choice.block.k))
-    if not isinstance(lines, View):
-        own = _dtypes.supported(lines.dtype, "a")
-        lines = _views.mirror(lines, _pipeline.upload_type(choice.tile, own, types))
-        steps.append("uploaded")
-    step, read = choice.scheme.describe(choice, work.task, lines, reuse)
-    return ", ".join(filter(None, [*steps, step])) or "in place", max(map(abs, read.strides[1:]))
-
-
 def plan(runtime: Runtime, problem: Problem, device: Any) -> Plan:
     with _opened(runtime, problem, device) as (stream, problem):
-        return _plan(runtime.NAME, stream, problem)
-
-
-def _plan(backend: str, stream: Stream, problem: Problem) -> Plan:
-    traits = stream.engine.traits
-    common: dict[str, Any] = {"backend": backend, "mode": problem.mode, "device": traits.name}
-    if not math.prod(problem.shape):
-        return Plan(**common, kernel="none", path="empty", mr=0, nr=0, kc=0)
-    out = _unallocated_out(problem)
-    copies: Any = _merging.copies(traits, problem, out)
-    work = _work(problem._replace(**copies), out)
-    choice = _choose(stream, work)
-    tile, block = choice.tile, choice.block
-    first = work.stacks[0]
-    own = block._replace(m=min(block.m, first.out.shape[1]), n=min(block.n, first.out.shape[2]))
-    schedule, reuses, waves, utilisation = choice.scheme.filling(traits, work.task, choice, own)
-    launches = len(work.stacks) * _choice.block_count(work.task.extent, block)
-    routes = [
-        _route(work, choice, first.a, own.m, reuses[0]),
-        _route(work, choice, transposed(first.b), own.n, reuses[1]),
-    ]
-    (pack_a, pitch_a), (pack_b, pitch_b) = routes[::-1] if work.swapped else routes
-    return Plan(
-        **common,
-        kernel=tile.name,
-        path="one launch" if launches == 1 else f"{launches} launches",
-        mr=tile.rows,
-        nr=tile.columns,
-        kc=tile.depth,
-        mc=own.m,
-        nc=own.n,
-        pack_a="packed" if "a" in copies else pack_a,
-        pack_b="packed" if "b" in copies else pack_b,
-        leading_dimension_a=pitch_a,
-        leading_dimension_b=pitch_b,
-        k_splits=schedule.k_splits,
-        strassen_levels=choice.scheme.strassen_levels,
-        tiles=schedule.whole + schedule.split,
-        waves=round(waves, 3),
-        utilisation=round(utilisation, 3),
-    )
+        return plan_of(runtime.NAME, stream, problem)
 
 
 def expected_seconds(runtime: Runtime, problem: Problem) -> float:
@@ -372,7 +180,7 @@ def expected_seconds(runtime: Runtime, problem: Problem) -> float:
     members, m, n, k = extent = Extent(math.prod(problem.stack), problem.m, problem.n, problem.k)
     if not members * m * n:
         return math.inf
-    task = Task(extent, *_arithmetic(problem, k), on_host=True)
+    task = Task(extent, *arithmetic(problem, k), on_host=True)
     moved = [members * m * n * problem.types.result.itemsize] * (2 if problem.beta else 1)
     inputs = (x.source for x in (problem.a, problem.b, problem.bias) if x)
     moved += [math.prod(x.shape) * x.dtype.itemsize for x in inputs]
@@ -383,4 +191,4 @@ def expected_seconds(runtime: Runtime, problem: Problem) -> float:
 def task_of(runtime: Runtime, problem: Problem) -> tuple[Engine, Task]:
     """Return a problem's device, and the problem as the planner sees it."""
     with runtime.guarded(), _opened(runtime, problem, None) as (stream, problem):
-        return stream.engine, _work(problem, _unallocated_out(problem)).task
+        return stream.engine, work_of(problem, unallocated_out(problem)).task

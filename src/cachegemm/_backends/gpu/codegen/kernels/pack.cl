@@ -3,7 +3,8 @@
 // The source has SOURCE_TYPE and any strides; the target's columns are adjacent. What is written
 // is the same bits (with RAW, an unsigned type of their size), the two parts of a split float32
 // (with TF32), an integer's signed bytes (with DIGITS), a scaled float64's residues (with MODULI),
-// a value that the half type HALF holds exactly, or else the value in the sum's type.
+// a value that the half type HALF holds exactly, a bool as 0 or 1 (with BYTE), or else the
+// value in the sum's type.
 //
 // A work-group of SIDE x LINES work-items takes SIDE x SIDE elements. With TRANSPOSES, where the
 // source's rows are its fast axis, they pass through local memory.
@@ -107,9 +108,13 @@ INLINE void put(global ushort *target, float value, const Move *move, int row, g
 }
 #else
 #define GROUP 1
+#ifdef BYTE
+typedef uchar target_t;
+#else
 typedef value_t target_t;
+#endif
 
-INLINE void put(global value_t *target, value_t value, const Move *move, int row,
+INLINE void put(global target_t *target, value_t value, const Move *move, int row,
                 global int *notes) {
     *target = value;
 }
