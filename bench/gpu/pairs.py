@@ -21,7 +21,7 @@ from .. import pages, records
 from . import tables
 from .contenders import wall_seconds
 
-SIDE, CALLS, ROUNDS, SLOW = 3072, 3, 3, 0.7
+SIDE, CALLS, ROUNDS, SLOW = 3072, 2, 3, 0.7
 
 
 class Pair(NamedTuple):

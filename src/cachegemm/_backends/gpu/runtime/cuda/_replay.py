@@ -100,7 +100,7 @@ def _replay(
             number, bias = bias, None
         for role, x in enumerate((out, bias, options[0] if has_alphas else None)):
             if x is not None:
-                facts, address = signature(x) if isinstance(x, kind) else ((), 0)
+                facts, address = signature(x) if isinstance(x, kind) else ((None,), 0)
                 if not address or facts[-1]:  # only a and b are conjugated as they are read
                     return None, None
                 offset = address % SECTOR_BYTES

@@ -103,6 +103,7 @@ class Replay:
 def _replay(out: Any, a: Any, b: Any, bias: Any, options: tuple[Any, ...]) -> tuple[Any, Hashable]:
     """Be a `Replayer`. An array without a queue goes the long way."""
     right: Any
+    of_b: Any
     starts: Sequence[int] = ()
     inputs, left, number = [a], buffer_of(a), None
     try:
