@@ -17,8 +17,8 @@ import fuzz_distances
 import fuzz_search
 import fuzz_sequences
 import numpy as np
-from fuzz_sequences import on_host
 from support import cuda_arrays, data
+from support.devices import on_host
 from support.float_modes import FLOAT_MODES, float_mode
 from support.formula import reproducible, sum_type
 from support.layouts import LAYOUTS, laid_out, only_writes

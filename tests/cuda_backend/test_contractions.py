@@ -5,11 +5,11 @@ import pytest
 from contractions.drawing import draw
 from support import data
 from support.cuda_arrays import can_hold, fetched, on_device
+from support.devices import on_host
 
 import cachegemm
 from cachegemm import einsum
 from cachegemm._backends.gpu._tuning import overridden
-from cachegemm._base import _options
 
 CALLS = {
     "matmul": lambda a, b: cachegemm.matmul(a, b),
@@ -21,14 +21,14 @@ CALLS = {
 
 @pytest.mark.parametrize("call", CALLS)
 @pytest.mark.parametrize("resident", ["a", "b", "ab"])
-def test_they_give_the_promised_bits(library, monkeypatch, call, resident):
-    monkeypatch.setattr(_options, "promised_mode", "reproducible")
+def test_they_give_the_promised_bits(library, call, resident):
     given = {"a": data.mixed((9, 700), "f", 1), "b": data.mixed((700, 11), "f", 2)}
     arrays = [on_device(library, x) if name in resident else x for name, x in given.items()]
-    for _ in range(3):
-        result = CALLS[call](*arrays)
-        result = result if isinstance(result, np.ndarray) else fetched(result)
-        data.assert_same_bits(result, cachegemm.gemm(*given.values()))
+    expected = cachegemm.gemm(*given.values(), mode="reproducible")
+    with cachegemm.accelerate(mode="reproducible"):
+        results = [CALLS[call](*arrays) for _ in range(3)]
+    for result in results:
+        data.assert_same_bits(on_host(result), expected)
 
 
 @pytest.mark.parametrize("call", CALLS)

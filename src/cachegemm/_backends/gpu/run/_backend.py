@@ -99,7 +99,7 @@ def _compute(stream: Stream, problem: Problem, out: Operand, key: Hashable) -> N
     stream.log = None if key is None else []
     scratch = Scratch(stream)
     merged = _merging.merged(stream, scratch, problem, out)
-    work = work_of(merged, out)
+    work = work_of(stream.engine.traits, merged, out)
     choice = choose(stream, work)
     _pipeline.run(stream, work.recipe, choice, _without_aliases(stream, scratch, merged, work))
     scratch.release()
@@ -191,4 +191,4 @@ def expected_seconds(runtime: Runtime, problem: Problem) -> float:
 def task_of(runtime: Runtime, problem: Problem) -> tuple[Engine, Task]:
     """Return a problem's device, and the problem as the planner sees it."""
     with runtime.guarded(), _opened(runtime, problem, None) as (stream, problem):
-        return stream.engine, work_of(problem, unallocated_out(problem)).task
+        return stream.engine, work_of(stream.engine.traits, problem, unallocated_out(problem)).task

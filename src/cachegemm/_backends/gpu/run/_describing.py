@@ -48,7 +48,7 @@ def plan_of(backend: str, stream: Stream, problem: Problem) -> Plan:
         return Plan(**common, kernel="none", path="empty", mr=0, nr=0, kc=0)
     out = unallocated_out(problem)
     copies: Any = _merging.copies(traits, problem, out)
-    work = work_of(problem._replace(**copies), out)
+    work = work_of(traits, problem._replace(**copies), out)
     choice = choose(stream, work)
     tile, block = choice.tile, choice.block
     first = work.stacks[0]

@@ -15,6 +15,7 @@ from ...._machine import _profile
 from ..plan import _choice, _routes, _schedule, _tiles, _views
 from ..plan._choice import Task
 from ..plan._schedule import Extent
+from ..plan._traits import Traits
 from ..plan._views import Matrices, View, transposed
 from ..runtime import _transfer
 from ..runtime._engine import Stream
@@ -44,7 +45,7 @@ def arithmetic(problem: Problem, k: int) -> tuple[Types, str]:
     """Return the types and the mode to compute in. Exact sums need no mode, and few bits."""
     types = problem.types
     if types.sum.kind in "fc":
-        is_short = problem.mode == "batch_invariant" and k <= _FEW_TERMS
+        is_short = problem.mode == "batch_invariant" and problem.k <= _FEW_TERMS
         return types, "reproducible" if is_short else problem.mode
     narrow = types.a.itemsize == types.b.itemsize == 1 and k <= SLICE
     return types._replace(sum=_INT32) if narrow and types.sum.kind != "b" else types, "standard"
@@ -77,7 +78,7 @@ def _shift(problem: Problem) -> bytes:
     return _transfer.convertible(bias, scale).astype(scale).tobytes()
 
 
-def work_of(problem: Problem, out: Operand) -> Work:
+def work_of(traits: Traits, problem: Problem, out: Operand) -> Work:
     a, b, alpha, shift = problem.a, problem.b, problem.alpha, quietly(_shift, problem)
     extras = {"bias": None if shift else problem.bias}
     if alpha.ndim:
@@ -89,6 +90,9 @@ def work_of(problem: Problem, out: Operand) -> Work:
     k = problem.k if isinstance(alpha, Resident) or alpha.any() else 0
     types, mode = arithmetic(problem, k)
     if not k:  # neither input is read, and not even an infinite alpha counts
+        if mode == "batch_invariant":  # the epilogue stays the same, for the signs of zeros
+            tile, *_ = _tiles.candidates(traits, types, mode, getattr(stacks[0].b, "coding", None))
+            mode = "reproducible" if tile.sums_in_runs(mode) else "standard"
         unread_a = View(None, _tiles.sum_storage(types), (members, m, 0), (0, 0, 0))
         unread_b = unread_a._replace(shape=(members, 0, n))
         stacks = [x._replace(a=unread_a, b=unread_b, alphas=None) for x in stacks]

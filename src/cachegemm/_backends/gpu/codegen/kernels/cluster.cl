@@ -6,8 +6,6 @@
 
 #if GATHERS_IN_CLUSTER
 #define MOST_PIECES 8 // the largest cluster that every card takes
-// Chunks whose loads are in flight together, as far as the registers allow.
-#define CHUNKS_AT_ONCE (!UNROLLS_EPILOGUE || REGISTERS < 128 ? 1 : REGISTERS < 168 ? 2 : 4)
 
 INLINE uint pieces_in_cluster(void) {
     uint count;
@@ -21,36 +19,27 @@ INLINE vector_t read_from(uint piece, const vector_t *own) {
     return *there;
 }
 
-INLINE void add_up(const Epilogue *e, Place place, const Chunk *runs) {
-    Chunk totals;
-    open_totals(e, place, &totals);
-    UNROLL for (uint i = 0; i < MOST_PIECES; i++) {
-        if (i < pieces_in_cluster())
-            fold_runs(e, place, &totals, &runs[i]);
-    }
-    close_totals(e, place, &totals);
-}
-
 INLINE void gather_in_cluster(const Epilogue *e) {
     const Job *job = e->job;
     const uint pieces = pieces_in_cluster(), group = get_group_id(0);
     const Place corner = corner_of(job->schedule, group / pieces);
     const uint chunks = min(job->m - corner.row, TILE_ROWS) * ROW_CHUNKS;
     __asm__ volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");
-    const uint apart = pieces * ITEMS;
-    ROLLED for (uint first = group % pieces * ITEMS + item_id(); first < chunks;
-                first += CHUNKS_AT_ONCE * apart) {
-        Chunk runs[CHUNKS_AT_ONCE][MOST_PIECES];
-        UNROLL for (uint j = 0, chunk = first; j < CHUNKS_AT_ONCE; j++, chunk += apart) {
-            UNROLL for (uint i = 0; i < MOST_PIECES; i++) {
-                if (i < pieces && chunk < chunks)
-                    runs[j][i].whole = swapped(read_from(i, e->slots + chunk));
-            }
+    // Several chunks at once gain nothing, and their registers make the loop over k a tenth slower.
+    ROLLED for (uint chunk = group % pieces * ITEMS + item_id(); chunk < chunks;
+                chunk += pieces * ITEMS) {
+        const Place place = moved(corner, chunk / ROW_CHUNKS, chunk % ROW_CHUNKS * CHUNK);
+        Chunk totals, runs[MOST_PIECES];
+        UNROLL for (uint i = 0; i < MOST_PIECES; i++) {
+            if (i < pieces)
+                runs[i].whole = swapped(read_from(i, e->slots + chunk));
         }
-        UNROLL for (uint j = 0, chunk = first; j < CHUNKS_AT_ONCE; j++, chunk += apart) {
-            if (chunk < chunks)
-                add_up(e, moved(corner, chunk / ROW_CHUNKS, chunk % ROW_CHUNKS * CHUNK), runs[j]);
+        open_totals(e, place, &totals);
+        UNROLL for (uint i = 0; i < MOST_PIECES; i++) {
+            if (i < pieces)
+                fold_runs(e, place, &totals, &runs[i]);
         }
+        close_totals(e, place, &totals);
     }
     // No work-group may end while another reads its slot.
     __asm__ volatile("barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::: "memory");
