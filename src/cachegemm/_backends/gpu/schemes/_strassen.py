@@ -72,7 +72,7 @@ class Strassen(Guarded):
         traits, (_, types, mode, *_), tiles, block, *_ = request
         if mode != "fast" or block.members > 1 or not block.k or traits.group_items < _SLICES**2:
             return []
-        halves = Task(_seven_halves(block), types, mode)
+        halves = self.inner(request.task, block)
         # Each of the three matrices passes through memory as four quarters and as seven.
         traffic = sum(_choice.areas(halves.extent)) * 11 / 7 * types.sum.itemsize
         traffic += 2 * sum(_choice.areas(block)[:2]) * types.sum.itemsize  # to measure the lines
