@@ -15,7 +15,7 @@ from ..._base import _dtypes, _options
 from ..._base._packed import PackedBase
 from ..._base._placement import is_device_array, on_device
 from ..._base._tracing import outside_compiler
-from . import _device, _host, _originals
+from . import _host, _originals
 from ._converting import has_a_say, is_cupys
 from ._host import Program
 from ._network import Network, from_axes, from_subscripts, sizes_of, spelled
@@ -95,6 +95,8 @@ def _program(call: _Call, operands: Sequence[Any], out: Any) -> Program | None:
 
 def _on_device(call: _Call, operands: Sequence[Any], out: Any) -> Program:
     """numpy cannot read these operands, so it cannot say what is wrong with them."""
+    from . import _device
+
     arrays, target = list(map(_array, operands)), None if out is None else _checks.as_output(out)
     if any(x is None for x in arrays):
         raise TypeError("an operand cannot be read as an array")
