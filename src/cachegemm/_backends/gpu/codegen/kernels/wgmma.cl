@@ -10,7 +10,7 @@
 INLINE ulong descriptor(bool along_k, uint start, int slice) {
     const ulong swizzle_128 = 1, eight_rows = 8 * ROW_BYTES, square = TILE_DEPTH * ROW_BYTES;
     const uint step = offset_of(along_k, 0, slice * 32 / ELEMENT_BYTES);
-    const uint low = (start % (1 << 18) / 16 | (along_k ? 1 : square / 16) << 16) + step / 16;
+    const uint low = (start % (1 << 18) / 16 + step / 16) | (along_k ? 1 : square / 16) << 16;
     return swizzle_128 << 62 | eight_rows / 16 << 32 | low;
 }
 
