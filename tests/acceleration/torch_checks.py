@@ -44,6 +44,11 @@ def seen(call):
     return outcome, [str(x.message) for x in caught]
 
 
+class _Layer(nn.Module):
+    def forward(self, x):
+        return nn.functional.linear(x[None], x, x[0])
+
+
 def assert_unchanged(call, modes=MODES):
     expected, before = seen(call), cpu.products()
     for mode in modes:
@@ -154,6 +159,10 @@ def test_factors_of_zero_and_values_that_are_not_finite(dtype):
         torch.inference_mode()(lambda x: x @ x),
         lambda x: (lambda y: (y @ y, y.resize_(2000)[:5])[1])(x.clone()),
         lambda x: x.to_sparse() @ x,
+        lambda x: nn.functional.linear(x.to_sparse(), x),
+        lambda x: nn.functional.linear(torch.stack([x, x])[:, 1:], x, x[0]),
+        lambda x: nn.functional.linear(x[None], x[:, 1:], x[0]),
+        lambda x: torch.export.export(_Layer(), (x,)).module()(x.T),
     ],
 )
 def test_faults_and_transforms_are_torchs(call):
@@ -183,6 +192,19 @@ def test_the_promised_bits_by_every_route(dtype):
             fused = torch._addmm_activation(bias, a, b)
             assert bits(fused) == bits(torch.addmm(bias, a, b).relu())
         assert bits(a[:, :2] @ b[:2]) == bits(cachegemm.gemm(a[:, :2].cpu(), b[:2].cpu()))
+
+
+@pytest.mark.parametrize("mode", ["reproducible", "batch_invariant"])
+@pytest.mark.parametrize("context", [contextlib.nullcontext, torch.inference_mode])
+def test_a_layer_on_a_slice_has_the_same_bits_in_any_batch(mode, context):
+    layer = nn.Linear(600, 300, device=DEVICE, dtype=torch.float16)
+    x = torch.randn(4, 5, 600, device=DEVICE, dtype=torch.float16)
+    with cachegemm.accelerate(mode=mode), context():
+        alone = layer(x[0, -1:])
+        assert torch.equal(layer(x[:, -1:])[0], alone)
+        assert torch.equal(layer(x[:, 1:])[0, -1:], alone)
+        assert torch.equal(layer(x[0].T.contiguous()[:, -1]), alone[0])
+        assert torch.equal(torch.compile(layer, backend="aot_eager")(x[:, -1:])[0], alone)
 
 
 @pytest.mark.parametrize("mode", MODES)

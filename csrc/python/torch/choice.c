@@ -8,8 +8,9 @@ enum {
     /* The compiler has vectorised torch's loop, but for float16, which it converts one by one. */
     LOOP_WORK = 1 << 17,
     FLOAT16_LOOP_WORK = CG_LEAST_TORCH_WORK,
-    INTEGER_DOTS_WORK = 1 << 20, /* where it runs along k in both factors */
-    BFLOAT16_ROWS = 3,           /* with fewer, it streams the second factor as fast as we do */
+    PLAIN_BFLOAT16_WORK = 1 << 13, /* nor for bfloat16, if neither factor is transposed */
+    INTEGER_DOTS_WORK = 1 << 20,   /* where it runs along k in both factors */
+    BFLOAT16_ROWS = 3,             /* with fewer, it streams the second factor as fast as we do */
     BLAS_WORK = 1 << 15,
     BLAS_BATCH_WORK = 1 << 17,
     /* Where both use AVX2, a result that is not thin needs this many terms; and more of everything
@@ -39,8 +40,10 @@ static bool beats_loop(const cg_torch_call *call, double work) {
                b_plain = call->b.form == CG_PLAIN_OPERAND;
     if (call->type == CG_F16)
         return work >= FLOAT16_LOOP_WORK;
+    if (call->type == CG_BF16 && a_plain && b_plain)
+        return work >= PLAIN_BFLOAT16_WORK;
     if (call->type == CG_BF16)
-        return work >= LOOP_WORK && (!a_plain || b_plain || call->n >= BFLOAT16_ROWS);
+        return work >= LOOP_WORK && (!a_plain || call->n >= BFLOAT16_ROWS);
     return work >= (!a_plain && b_plain ? INTEGER_DOTS_WORK : LOOP_WORK);
 }
 

@@ -119,6 +119,15 @@ def _kernel(torch: Any, name: str, form: str, original: Any) -> Callable[..., An
     return kernel
 
 
+@outside_compiler
+def _linear(x: Any, weight: Any, bias: Any = None) -> Any:
+    """Fuse the bias always. torch does for a contiguous x, which a slice is in a batch of one."""
+    torch = sys.modules["torch"]
+    if _mode and bias is not None and x.ndim != 2 and x.layout is torch.strided:
+        x = x.contiguous()
+    return torch.ops.aten.linear.default.decompose(x, weight, bias)
+
+
 def switch(torch: Any, mode: Mode | None) -> None:
     global _mode
     if mode and not _libraries:
@@ -139,9 +148,12 @@ def _registered(torch: Any, mode: Mode) -> Any:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "(?s).*Overriding a previously registered kernel")
         for device in ("CPU", "CUDA")[: 1 + torch.backends.cuda.is_built()]:
+            for key in (device, f"Autograd{device}"):
+                library.impl("linear", _linear, key)
             for name, operator in _OPERATORS.items():
                 for form in operator.forms + _WIDENING * (operator.widens and device == "CUDA"):
                     original = torch.library.get_kernel(f"aten::{name}{form}", device)
                     kernel = _kernel(torch, name, form, original)
                     library.impl(name + form, kernel, device, with_keyset=True)
+    torch.ops.aten.linear.default._dispatch_cache.clear()  # or torch.compile would pass ours by
     return library
