@@ -191,6 +191,24 @@ class Case:
         moved[...] = operand
         return moved, out
 
+    def _is_quantisable(self):
+        """On the CPU, mode "fast" would round `a`."""
+        rounds = self.options["mode"] == "fast" and self.options["backend"] == "cpu"
+        is_whole = self.b.dtype == "float32" and not self.inexact and np.isfinite(self.b).all()
+        return is_whole and not rounds
+
+    def _quantised(self):
+        """Pack the small whole numbers of `b` in a random form, which holds them exactly."""
+        rng, (k, n) = self.rng, self.b.shape
+        group = rng.choice([16, 32, 96, 128, None])
+        sides = (-(-k // group) if group else 1, n)
+        scale = data.small(sides, "float32", rng.getrandbits(16)) // 99 * 2 + 1  # 1 or -1
+        q = self.b * scale[np.arange(k) // (group or k or 1)]
+        form = {"scale": scale, "group": group, "bits": rng.choice([4, 8]), "backend": self._home()}
+        if rng.random() < 0.5:
+            return cachegemm.pack(q.astype("int8"), **form)
+        return cachegemm.pack((q + 7).astype("uint8"), zero_point=7, **form)
+
     def arguments(self):
         rng, keywords = self.rng, {**self.options, **self.epilogue, "dtype": self.dtype}
         (a, trans_a), (b, trans_b) = self._operand(self.a), self._operand(self.b)
@@ -203,6 +221,8 @@ class Case:
                 a, out = self._alias(a)
             else:
                 b, out = self._alias(b)
+        elif b.ndim == 2 and self._is_quantisable() and rng.random() < 0.3:
+            b, trans_b = self._quantised(), "N"
         elif b.ndim == 2 and rng.random() < 0.15:
             widens = self.inexact and rng.random() < 0.5
             stored = sum_type(a.dtype, b.dtype, self.dtype) if widens else None
@@ -332,8 +352,8 @@ def check(seed, backends):
         fuzz_sequences.check_contractions(seed)
     elif 0.6 < draw < 0.6 + NUMPY_SHARE and "cpu" in backends:
         fuzz_accelerate.check(seed)
-    elif 0.8 < draw < 0.8 + SEARCH_SHARE and "cpu" in backends:
-        fuzz_search.check(seed)
+    elif 0.8 < draw < 0.8 + SEARCH_SHARE:
+        fuzz_search.check(seed, backends[0])
     elif 0.4 < draw < 0.4 + DISTANCES_SHARE and "cpu" in backends:
         fuzz_distances.check(seed)
     else:

@@ -4,6 +4,8 @@ import random
 
 import ml_dtypes
 import numpy as np
+from support import cuda_arrays
+from support.devices import on_host
 from support.layouts import LAYOUTS, laid_out
 from support.neighbours import METRICS, assert_same, bytes_at_any_size, directly, in_little_memory
 from support.paths import instruction_sets
@@ -77,10 +79,27 @@ def draw_store(rng, points, metric):
     return parts if cuts else parts[0], np.concatenate(values)
 
 
-def check(seed):
+def on_device(backend, queries, store, k, metric, **options):
+    """Search a copy of the store there. Queries from the host get their answer on the host."""
+
+    def moved(part):
+        if isinstance(part, cachegemm.Packed):
+            return cachegemm.pack(part, backend=backend)
+        if backend == "opencl":
+            return cachegemm.to_device(np.ascontiguousarray(part))
+        dense = np.array(part, part.dtype.newbyteorder("="))
+        return cuda_arrays.on_device("torch", dense)
+
+    parts = [*map(moved, store if isinstance(store, list) else [store])]
+    return [*map(on_host, cachegemm.nearest(queries, parts, k, metric=metric, **options))]
+
+
+def check(seed, backend="cpu"):
     rng = random.Random(f"search {seed}")
     m, n, d, k = draw_sizes(rng)
     metric = rng.choice([*METRICS, *["euclidean", "cosine", "dot"] * 3])
+    if backend != "cpu":
+        metric = rng.choice(["euclidean", "cosine", "dot"])
     dtype = rng.choice(["uint8", "int8"] if metric.startswith("bit_") else FLOATS * 2 + INTEGERS)
     if metric.startswith("bit_"):
         d = d // 4 + 1
@@ -104,7 +123,10 @@ def check(seed):
     limits = rng.choice([cpu.overridden, bytes_at_any_size, bytes_at_any_size])
     for _ in range(2):  # a Packed keeps things from its first search
         with limits(isa, thread_work=1, **tuning):
-            found = in_little_memory(queries, store, k, metric, threads, memory, **options)
+            if backend == "cpu":
+                found = in_little_memory(queries, store, k, metric, threads, memory, **options)
+            else:
+                found = on_device(backend, queries, store, k, metric, **options)
         try:
             assert_same(found, expected)
         except AssertionError as error:

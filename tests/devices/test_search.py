@@ -1,5 +1,6 @@
 """`nearest` on a device gives the CPU's answer, to the bit."""
 
+import fuzz_search
 import numpy as np
 import pytest
 from search.test_answers import AWKWARD, METRICS, each_metric, normal
@@ -151,6 +152,12 @@ def test_a_small_device_goes_by_blocks_in_bounded_memory(device, monkeypatch):
     )
     check(device, queries, points, 12)
     assert max(sizes) < 110_000 < 4 * len(queries) * len(points)
+
+
+@thorough
+@pytest.mark.parametrize("seed", range(12))
+def test_random_searches(device, seed):
+    fuzz_search.check(seed, device.where["backend"])
 
 
 def test_faults_are_named(device):

@@ -30,6 +30,7 @@ from ._stored import _Stored, as_tensor, expanded, mode_code, packed_behind
 _EXPANDED_ELEMENTS, _EXPANDED_ON_CUDA, _BLOCK = 1 << 21, 1 << 26, 64
 
 _gemm = _torch_library.gemm_on_its_threads()
+_gemm_on_cuda: Any = gemm
 set_up_layers(Tensor, torch.nn.Parameter, _torch_library.address("_ZN2at15get_num_threadsEv"))
 
 # `weight` is a handle: see _Stored. `linear` gives input @ weight.T + bias, or with `transposed`
@@ -49,13 +50,11 @@ def linear(input: Tensor, stored: _Stored, bias: Tensor | None) -> Any:
         result = run_layer(input, stored.contents, bias, stored.mode_code)
         if result is not None:
             return result
-        if (
-            stored.handle.is_cuda
-            and type(input) is Tensor
-            and input.is_cuda
-            and not input.is_nested
-        ):
-            return gemm(input, stored.packed, bias=bias, dtype=input.dtype, mode=stored.mode)
+        is_plain = type(input) is Tensor and input.is_cuda and not input.is_nested
+        if is_plain and stored.handle.is_cuda:
+            return _gemm_on_cuda(
+                input, stored.packed, bias=bias, dtype=input.dtype, mode=stored.mode
+            )
     return multiply(input, stored.handle, bias, stored.mode)
 
 

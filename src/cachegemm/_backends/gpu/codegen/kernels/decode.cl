@@ -33,23 +33,12 @@ INLINE int own_term(int block) {
 }
 
 INLINE void fetch_words(uint *words, int count, Source from) {
-    if (count == 1)
-        __asm__ volatile("ld.global.L2::128B.u32 %0, [%1];" : "=r"(words[0]) : "l"(from));
-    else if (count == 2)
-        __asm__ volatile("ld.global.L2::128B.v2.u32 {%0, %1}, [%2];"
-                         : "=r"(words[0]), "=r"(words[1])
-                         : "l"(from));
-    else
-        __asm__ volatile("ld.global.L2::128B.v4.u32 {%0, %1, %2, %3}, [%4];"
-                         : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
-                         : "l"(from));
+    LOAD_WORDS("ld.global.L2::128B", words, count, "l"(from));
 }
 
 // The integers pass L1 by, which is left to `a`.
 INLINE void stream_words(uint *words, Source from) {
-    __asm__ volatile("ld.global.L1::no_allocate.L2::128B.v4.u32 {%0, %1, %2, %3}, [%4];"
-                     : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
-                     : "l"(from));
+    LOAD_WORDS("ld.global.L1::no_allocate.L2::128B", words, 4, "l"(from));
 }
 
 // Adds 16 columns times 8 rows to a lane's sums: rows 2 w and 2 w + 1 of one column, then the

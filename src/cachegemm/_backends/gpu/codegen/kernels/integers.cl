@@ -25,6 +25,19 @@
 #endif
 #define BYTE_FITS (A_TYPE == FLOAT16 || INTEGER_BITS < 8)
 
+// Loads one, two or four words with one instruction.
+#define LOAD_WORDS(load, words, count, address)                                                    \
+    if (count == 1)                                                                                \
+        __asm__ volatile(load ".u32 %0, [%1];" : "=r"(words[0]) : address);                        \
+    else if (count == 2)                                                                           \
+        __asm__ volatile(load ".v2.u32 {%0, %1}, [%2];"                                            \
+                         : "=r"(words[0]), "=r"(words[1])                                          \
+                         : address);                                                               \
+    else                                                                                           \
+        __asm__ volatile(load ".v4.u32 {%0, %1, %2, %3}, [%4];"                                    \
+                         : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])          \
+                         : address)
+
 INLINE uint pair_of(float low, float high) {
     uint pair;
     __asm__("cvt.rn." PAIR_NAME ".f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));

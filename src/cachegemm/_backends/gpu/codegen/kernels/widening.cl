@@ -5,16 +5,7 @@
 // Bytes are exact. Quantised weights are rounded, which only mode "fast" allows.
 
 INLINE void read_stage(uint *words, int count, uint address) {
-    if (count == 1)
-        __asm__ volatile("ld.shared.u32 %0, [%1];" : "=r"(words[0]) : "r"(address));
-    else if (count == 2)
-        __asm__ volatile("ld.shared.v2.u32 {%0, %1}, [%2];"
-                         : "=r"(words[0]), "=r"(words[1])
-                         : "r"(address));
-    else
-        __asm__ volatile("ld.shared.v4.u32 {%0, %1, %2, %3}, [%4];"
-                         : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
-                         : "r"(address));
+    LOAD_WORDS("ld.shared", words, count, "r"(address));
 }
 
 INLINE void write_stage(uint address, uint4 halves) {
