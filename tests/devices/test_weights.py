@@ -151,6 +151,8 @@ def test_a_packed_that_the_device_cannot_keep_streams_through_it(device):
     device.pretend(memory=500_000)
     assert_equal(gemm(a, packed, **device.where), product(a, w))
     assert packed._storage not in _packed.copies
+    with pytest.raises(MemoryError, match="other bits"):
+        gemm(a, packed, mode="batch_invariant", **device.where)
 
 
 @pytest.mark.parametrize(

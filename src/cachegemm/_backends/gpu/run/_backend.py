@@ -42,6 +42,11 @@ def _with_readable_b(runtime: str, stream: Stream, problem: Problem, computes: b
         return problem
     if copy := _packing.kept_copy(runtime, stream, b.source, fills=computes):
         return problem._replace(b=b._replace(source=copy))
+    if b.source.bits and all(b.source.shape) and problem.mode == "batch_invariant":
+        raise MemoryError(
+            f"{stream.engine.traits.name} has no room to keep another Packed of the CPU, and an "
+            'expanded one would give other bits in mode "batch_invariant"; move it there with pack'
+        )
     plain = b.source.to_numpy()
     return problem._replace(b=Operand(plain, b.shape, b.strides[:-2] + plain.strides))
 
