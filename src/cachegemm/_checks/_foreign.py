@@ -163,11 +163,7 @@ def check_no_gradient(call: Call) -> None:
 
 
 def check_gradient_of(value: Any, argument: str) -> None:
-    if (
-        getattr(value, "requires_grad", False)
-        and _is_tensor(value)
-        and sys.modules["torch"].is_grad_enabled()
-    ):
+    if _is_tensor(value) and value.requires_grad and sys.modules["torch"].is_grad_enabled():
         raise TypeError(
             f"{argument} requires a gradient, which would be lost; "
             "call under torch.no_grad(), or use .detach()"
