@@ -79,7 +79,9 @@ def test_a_file_is_as_small_as_its_bits(tmp_path):
     model = nn.Sequential(nn.Embedding(500, 256), nn.Linear(256, 256), nn.Linear(256, 500, False))
     model[2].weight = model[0].weight
     save(convert(model, bits=4), tmp_path / "file")
-    assert (tmp_path / "file").stat().st_size < (500 * 8.5 + 256 * 4.5 + 32) * 256 / 8 + 1000
+    data = (tmp_path / "file").read_bytes()
+    header = 8 + int.from_bytes(data[:8], "little")
+    assert len(data) - header == (500 * 8.5 + 256 * 4.5 + 32) * 256 / 8
 
 
 def test_a_loaded_model_does_not_depend_on_its_file(tmp_path):
@@ -120,6 +122,20 @@ def test_a_dict_with_packed_weights_fills_a_model():
         load(model, values | {"0.weight": cachegemm.pack(plain[0].weight)})
 
 
+def test_a_dict_of_tensors_leaves_each_layers_form():
+    plain, model = tied(), convert(tied(), bits=4)
+    same(load(model, copy.deepcopy(plain.state_dict())), convert(plain, bits=4))
+    assert model[0].weight is model[2].weight
+    with pytest.raises(ValueError, match="mode is for packed weights"):
+        load(tied(), tied().state_dict(), mode="fast")
+
+
+def test_a_compiled_model_has_the_file_of_a_plain_one(tmp_path):
+    model = convert(perceptron(), bits=4)
+    save(torch.compile(model, backend="eager"), tmp_path / "file")
+    same(load(perceptron(), tmp_path / "file"), model)
+
+
 def edited(change):
     def damage(path):
         with safe_open(path, "pt") as file:
@@ -145,7 +161,9 @@ def of(*layers):
         (edited(lambda _, x: x.update(version=2)), "version 2 .*upgrade"),
         (edited(lambda _, x: x.clear()), "no version"),
         (edited(lambda x, _: x.pop("2.weight.scale")), "damaged: it lacks '2.weight.scale'"),
-        (edited(lambda x, _: x.update({"2.weight.scale": x["2.weight.scale"][:1]})), "scales"),
+        (edited(lambda x, _: x.update({"2.weight.scale": x["2.weight.scale"][:1]})), "checksum"),
+        (lambda path: path.write_bytes(path.read_bytes()[:-9] + bytes(9)), "damaged: .*checksum"),
+        (edited(lambda _, x: x["packed"]["2.weight"].update(group=16)), "damaged: its scales"),
         (edited(lambda _, x: x["packed"]["2.weight"].update(bits=8)), "damaged: its shape"),
         (edited(lambda _, x: x["packed"]["2.weight"].update(mode="slow")), "damaged: mode"),
         (of(nn.Linear(70, 40)), "another architecture: it lacks '2.weight'"),

@@ -1,5 +1,6 @@
 """Pretrained models, peft and the GGUF example. test_torch_models.py runs this."""
 
+import copy
 import importlib
 from pydoc_data.topics import topics
 
@@ -110,6 +111,21 @@ def test_an_adapter_trains_and_merges(kind, use_dora, safe_merge):
     assert not any(type(x) is torch.nn.Linear for x in merged.modules())
     lost = merged(tokens).logits - trained.logits
     assert lost.norm() < 0.25 * (trained.logits - untrained.logits).norm()
+
+
+@pytest.mark.parametrize("converts_first", [False, True])
+def test_peft_trains_all_that_it_would_without_us(converts_first):
+    def trained(model):
+        return {name: x.shape for name, x in model.named_parameters() if x.requires_grad}
+
+    def adapted(model):
+        return peft.get_peft_model(model, peft.LoraConfig(task_type="SEQ_CLS"))
+
+    plain = transformers.AutoModelForSequenceClassification.from_config(tiny("llama").config)
+    twin = copy.deepcopy(plain)
+    model = adapted(convert(twin, bits=8)) if converts_first else convert(adapted(twin), bits=8)
+    assert trained(model) == trained(adapted(plain))
+    assert sum(hasattr(x, "packed") for x in model.modules()) >= 14
 
 
 def test_a_decoder_compiles_to_one_graph():

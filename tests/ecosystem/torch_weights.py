@@ -42,6 +42,8 @@ WRITES = [
     "torch._foreach_add_([w[0], w[1]], 1)",
     "torch.manual_seed(1); nn.init.orthogonal_(w)",
     "nn.Parameter(w, False).add_(1)",
+    "old = w.data; w.data = w * 3; w.add_(1); w.data = old",
+    "old = w[0]; w.data = w * 3; old.add_(1); w[1] = old",
     "row = w[0]; row + 0; w.add_(1); w[1] = row",
 ]
 
@@ -149,7 +151,7 @@ def test_a_small_change_is_not_rounded_away(bits, size, stored, dtype):
     before = layer.weight.clone()
     change = torch.randn_like(before) * before.std() * size
     layer.weight.data += change
-    assert (layer.weight - (before + change)).norm() <= change.norm() / 2
+    assert (layer.weight - (before + change)).norm() <= change.norm() / 4
     assert stored in repr(layer)
 
 
@@ -161,6 +163,31 @@ def test_a_write_to_one_row_leaves_the_others(dtype):
     before[:, 3] = 0
     assert (np.asarray(layer.packed) == before).all()
     assert "bits=4" in repr(layer)
+
+
+def test_a_write_to_one_row_spares_another_tools_weights():
+    layer = convert(nn.Linear(256, 64), bits=4)
+    q, scale = torch.randint(3, 11, (256, 64), dtype=torch.uint8), torch.rand(8, 64) / 100
+    layer.weight = cachegemm.pack(q, scale=scale, zero_point=5, bits=4, group=32)
+    before = layer.weight[1:].clone()
+    layer.weight[0] = 1
+    assert (layer.weight[1:] - before).norm() <= before.norm() / 128
+
+
+def test_data_that_is_put_back_is_exact():
+    layer = convert(nn.Linear(64, 8, dtype=torch.bfloat16), bits=4)
+    packed, old = layer.packed, layer.weight.data
+    layer.weight.data = torch.ones_like(old)
+    layer.weight.data = old
+    assert layer.packed is packed
+
+
+def test_swapped_tensors_reach_the_layer():
+    layer, other = convert(nn.Linear(6, 4, bias=False)), nn.Parameter(torch.ones(4, 6))
+    before = layer.weight.clone()
+    torch.utils.swap_tensors(layer.weight, other)
+    assert (layer(torch.ones(6)) == 6).all()
+    assert torch.equal(other, before)
 
 
 def test_a_write_reaches_tied_layers_and_no_copy():

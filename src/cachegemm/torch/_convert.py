@@ -17,6 +17,7 @@ from .._base._problem import Mode
 from .._ops._packed import Packed
 from ._choice import Use, can_hold_packed, gains, heads_of, identity, uses_in
 from ._layers import is_transposed, packed_class, take_over
+from ._peft import adapters_in
 from ._stored import DEVICE_TYPES, _Form, _Stored, expanded, packed_behind
 from ._weight import Weight, _weight_of
 
@@ -90,7 +91,8 @@ def listed(names: list[str]) -> str:
 
 
 def _skipped(model: nn.Module, skip: Any) -> set[str]:
-    """Name the tensors that match a pattern, or lie in a module that does."""
+    """Name the tensors that match a pattern, or lie in a module that does or in an adapter."""
+    skip = () if skip is None else skip
     patterns = list(skip) if isinstance(skip, Iterable) and not isinstance(skip, str) else [skip]
     if not all(isinstance(x, str) for x in patterns):
         raise TypeError(f"skip must hold patterns of names, such as '*.attn', not {skip!r}")
@@ -104,7 +106,7 @@ def _skipped(model: nn.Module, skip: Any) -> set[str]:
             "for a name's end, begin with '*.'",
             stacklevel=3,
         )
-    matched = set().union(*matches.values())
+    matched = adapters_in(model).union(*matches.values())
     return {name for name, path in paths.items() if matched.intersection(path)}
 
 

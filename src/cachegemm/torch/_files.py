@@ -2,7 +2,8 @@
 
 A plain tensor is stored under its name, and so is the b of a packed weight that is not quantised. A
 quantised one is stored as NAME.integers, NAME.scale and NAME.offset, in the form of its pickle. The
-metadata's entry "cachegemm" is JSON: the version, the ties, and a record for each packed weight.
+metadata's entry "cachegemm" is JSON: the version, the ties, a record for each packed weight, and
+each tensor's CRC-32.
 """
 
 from __future__ import annotations
@@ -10,6 +11,7 @@ from __future__ import annotations
 import errno
 import json
 import os
+import zlib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeVar
@@ -21,9 +23,9 @@ from .. import _checks
 from .._base import _files, _options
 from .._base._packed import unwrap
 from .._ops._packed import Packed, pack, squeezed, unsqueezed
-from ._choice import identity, uses_in
+from ._choice import identity
 from ._convert import check_model, checked_form
-from ._filling import Source, fill
+from ._filling import Source, entries_of, fill
 from ._stored import _Stored, as_tensor, packed_behind
 from ._weight import Weight
 
@@ -44,7 +46,7 @@ def save(model: nn.Module, path: str | os.PathLike[str]) -> None:
     first_names: dict[Any, str] = {}
     storages: set[int] = set()  # safetensors refuses tensors that share one
     contents: dict[str, Any] = {"version": _VERSION, "ties": {}, "packed": {}}
-    for name, module, key, tensor in uses_in(model):
+    for name, module, key, tensor in entries_of(model):
         if nn.parameter.is_lazy(tensor) or tensor.is_meta:
             raise ValueError(f"{name} has no values to save: it is lazy, or on the meta device")
         is_packed = isinstance(tensor, Weight) and key not in module._parameters | module._buffers
@@ -55,13 +57,22 @@ def save(model: nn.Module, path: str | os.PathLike[str]) -> None:
             contents["packed"][name] = _take_apart(tensor.stored, name, tensors)  # type: ignore[attr-defined]
         else:
             tensors[name] = _alone(tensor, storages)
-    with _files.replacing(Path(path)) as draft:
+    contents["checksums"] = {name: _checksum(x) for name, x in tensors.items()}
+    with _files.replacing(Path(os.fsdecode(path))) as draft:
         permissions = draft.stat().st_mode
         try:
             save_file(tensors, draft, {"format": "pt", "cachegemm": json.dumps(contents)})
         except SafetensorError as error:
             raise OSError(f"{os.fspath(path)!r} cannot be written: {error}") from None
         draft.chmod(permissions)  # safetensors makes a private file of its own
+
+
+def _checksum(tensor: Tensor) -> int:
+    if not tensor.numel():
+        return 0
+    return zlib.crc32(
+        _checks.memory_of(tensor.cpu().as_strided([tensor.numel()], [1]).view(torch.uint8))
+    )
 
 
 def _alone(tensor: Tensor, storages: set[int]) -> Tensor:
@@ -118,7 +129,7 @@ def load(
     chosen_mode = None if mode is None else _options.mode(mode)
     # Neither inference_mode nor a `with torch.device("meta")` around the call is meant for these.
     with torch.inference_mode(False), torch.device("cpu"):
-        source = Source.of_mapping(path) if isinstance(path, Mapping) else _read(os.fspath(path))
+        source = Source.of_mapping(path) if isinstance(path, Mapping) else _read(os.fsdecode(path))
         fill(model, source, chosen_mode)
     return model
 
@@ -166,7 +177,10 @@ def _assemble(file: Any, contents: Any, subject: str) -> Source:
 
     def read(name: str) -> Any:
         del unread[name]
-        return file.get_tensor(name)
+        tensor = file.get_tensor(name)
+        if _checksum(tensor) != contents["checksums"][name]:
+            raise ValueError(f"the values of {name} do not match their checksum")
+        return tensor
 
     values: dict[str, Any] = {}
     for name, record in contents["packed"].items():

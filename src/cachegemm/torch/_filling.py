@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -37,17 +38,28 @@ class Source(NamedTuple):
         for name, value in values.items():
             if not isinstance(value, Tensor | Packed):
                 raise TypeError(f"{name} must be a tensor or a Packed, not {type(value).__name__}")
-        return cls(dict(values), "the dict", is_complete=False)
+        return cls({_bare(name): x for name, x in values.items()}, "the dict", is_complete=False)
+
+
+def _bare(name: str) -> str:
+    """Leave out what torch.compile's wrappers add to a name."""
+    return name.replace("_orig_mod.", "")
+
+
+def entries_of(model: nn.Module) -> list[Use]:
+    return [x._replace(name=_bare(x.name)) for x in uses_in(model)]
 
 
 def fill(model: nn.Module, source: Source, mode: Mode | None) -> None:
     made: dict[int, Tensor] = {}
     changes = []
-    for use, value in _matched(list(uses_in(model)), source):
+    for use, value in _matched(entries_of(model), source):
         _check(use, value, source.subject)
         if id(value) not in made:
             made[id(value)] = _made(use, value, source, mode)
         changes.append((use, made[id(value)]))
+    if mode and not any(isinstance(x, Weight) for x in made.values()):
+        raise ValueError(f"mode is for packed weights, and {source.subject} gives the model none")
     _commit(changes)
 
 
@@ -58,11 +70,12 @@ def _is_cache(use: Use) -> bool:
 
 def _matched(uses: list[Use], source: Source) -> list[tuple[Use, Any]]:
     """Find the value for each use."""
-    values = dict(source.values)
+    values, names = dict(source.values), {x.name for x in uses}
     if not source.is_complete:  # a checkpoint holds a tied weight under one of its names
         known = {identity(x.tensor): values[x.name] for x in uses if x.name in values}
-        values = {x.name: known[key] for x in uses if (key := identity(x.tensor)) in known} | values
-    names = {x.name for x in uses}
+        values = {x.name: known[key] for x in uses if (key := identity(x.tensor)) in known} | {
+            name: x for name, x in values.items() if isinstance(x, Packed) or name not in names
+        }
     missing = [
         x.name for x in uses if x.name not in values and (x.tensor.is_meta or not _is_cache(x))
     ]
@@ -97,7 +110,13 @@ def _made(use: Use, value: Any, source: Source, mode: Mode | None) -> Tensor:
     if isinstance(value, Tensor):
         if source.is_complete:
             return value.to(device)
-        return value.detach().to(device, use.tensor.dtype, copy=True)
+        value = value.detach().to(device, use.tensor.dtype, copy=True)
+        if not (isinstance(use.module, PackedLayer) and use.key == "weight"):
+            return value
+        stored = copy.deepcopy(use.module._stored)  # a converted layer keeps its form
+        stored.move(value)
+        stored.replace(value)
+        value = stored
     if isinstance(value, Packed):
         like = torch.empty(0, dtype=use.tensor.dtype, device=device)
         return _weight_of(_Stored(value, like, _Form.of(value), mode, is_transposed(use.module)))

@@ -29,12 +29,14 @@ class PackedLayer(nn.Module):
         return self._weight if torch.compiler.is_dynamo_compiling() else self._refresh()
 
     def _refresh(self) -> Weight:
+        if getattr(self._weight, "stored", None) is not self._stored:
+            take_over(self, self._assigned(self._weight.detach()))  # after torch.utils.swap_tensors
         weight = vars(self)["_weight"] = self._weight.current()
         return weight
 
     @property
     def packed(self) -> Packed:
-        return packed_behind(self._stored.handle)
+        return packed_behind(self._refresh().handle)
 
     @property
     def mode(self) -> Mode | None:
@@ -87,8 +89,9 @@ class PackedLayer(nn.Module):
     def extra_repr(self) -> str:
         packed = self._stored.packed
         form = self._stored.form if packed is None else _Form.of(packed)
-        stored = f"bits={form.bits}" if form.bits else f"dtype={form.dtype}"
-        return ", ".join(filter(None, [super().extra_repr(), stored]))
+        stored = f"bits={form.bits}, group={form.group}" if form.bits else f"dtype={form.dtype}"
+        mode = self.mode and f"mode={self.mode!r}"
+        return ", ".join(filter(None, [super().extra_repr(), stored, mode]))
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         self._refresh()
@@ -133,6 +136,8 @@ class PackedLayer(nn.Module):
 
 class _Multiplying(PackedLayer):
     def forward(self, input: Tensor) -> Any:
+        if type(self._weight) is not Weight:
+            self._refresh()
         bias: Any = self._parameters.get("bias", False)  # `self.bias` takes a microsecond
         return linear(input, self._stored, self.bias if bias is False else bias)  # type: ignore[arg-type]
 
@@ -164,6 +169,8 @@ class _PackedEmbedding(PackedLayer, nn.Embedding):  # type: ignore[override]
     original = nn.Embedding
 
     def forward(self, input: Tensor) -> Any:
+        if type(self._weight) is not Weight:
+            self._refresh()
         return lookup(input, self._stored)
 
 

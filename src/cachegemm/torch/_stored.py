@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from typing import Any, NamedTuple
 
 import torch
@@ -14,6 +15,9 @@ from .._ops._packed import Packed, pack, quantize
 from . import _cuda
 
 DEVICE_TYPES = ("cpu", "cuda")
+# Rounding after a write may lose this share of the change, and move the other outputs' weights by
+# this share of their norm. They move only if another tool quantised them; 8 bits are then enough.
+_MOST_LOSS, _MOST_DRIFT = 1 / 4, 1 / 128
 
 
 class _Form(NamedTuple):
@@ -70,6 +74,12 @@ def packed_behind(handle: Tensor) -> Packed:
     return packed
 
 
+class Aliases:
+    """Shared by a weight's views. If it gets new `data` they keep the `former`, as in torch."""
+
+    former: _Stored | None = None
+
+
 class _Stored:
     """A `Packed`, which is the b of `input @ b`, and what its layers need to know of it.
 
@@ -81,7 +91,7 @@ class _Stored:
     def __init__(
         self, packed: Packed, like: Tensor, form: _Form, mode: Mode | None, transposed: bool
     ) -> None:
-        self.form = form
+        self.form, self.aliases = form, Aliases()
         self.transposed = transposed  # the layer's weight is b itself, as Conv1D's is
         self.set_mode(mode)
         self.hold(packed, like)
@@ -129,19 +139,26 @@ class _Stored:
         if not changed.any():
             return
         wanted = torch.where(changed, values, before)
-        change = _distance(wanted, before)
+        change, others = _distance(wanted, before), ~changed.any(1)
         forms = [self.form, self.form._replace(bits=8)] if self.form.bits == 4 else [self.form]
         for form in forms if change.isfinite() and self.form != _Form() else ():
             packed = form.pack(wanted)
-            if _distance(expanded(packed), wanted) <= change / 2:
+            after = expanded(packed)
+            is_kept = _distance(after, wanted) <= change * _MOST_LOSS
+            drift = _distance(after[others], before[others])
+            if is_kept and drift <= _distance(before[others], before.new_zeros(())) * _MOST_DRIFT:
                 break
         else:
             packed = _Form().pack(values)
         self.hold(packed, self.handle)
 
+    def leave_views(self) -> None:
+        """Let the views that exist keep the present values, whatever happens to these."""
+        self.aliases.former, self.aliases = copy.deepcopy(self), Aliases()
+
     def __deepcopy__(self, memo: Any) -> _Stored:
         twin = object.__new__(_Stored)
-        vars(twin).update(vars(self))  # a Packed never changes, so copies can share it
+        vars(twin).update(vars(self), aliases=Aliases())  # a Packed never changes, so it is shared
         return twin
 
     def __reduce__(self) -> tuple[Any, ...]:

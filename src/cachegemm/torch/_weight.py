@@ -12,7 +12,7 @@ from torch.utils._python_dispatch import _disable_current_modes
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from ._operators import LINEAR, ROWS, multiply
-from ._stored import _Stored
+from ._stored import Aliases, _Stored
 
 aten = torch.ops.aten
 _NO_MEMORY = "a packed weight has no memory to share; use .clone()"
@@ -40,7 +40,9 @@ class Weight(Tensor):
     `torch.compile` it has only a handle, and nothing that could be written.
     """
 
-    stored: _Stored | None
+    _source: _Stored | None
+    _aliases: Aliases | None = None
+    _is_param = False  # it is a layer's own weight, and no view of that
     whole: _Whole
     _traced_handle: Tensor
     _last_read: list[Tensor]  # a handle and its values, shared by the views that one call made
@@ -63,10 +65,16 @@ class Weight(Tensor):
         torch._C._set_throw_on_mutable_data_ptr(weight)  # or torch would write to address 0
         weight.whole, weight._last_read = whole, []
         if isinstance(source, Tensor):
-            weight.stored, weight._traced_handle = None, source
+            weight._source, weight._traced_handle = None, source
         else:
-            weight.stored = source
+            weight._source, weight._aliases = source, source.aliases
         return weight
+
+    @property
+    def stored(self) -> _Stored | None:
+        if self._is_param or self._aliases is None:
+            return self._source
+        return self._aliases.former or self._source
 
     @property
     def handle(self) -> Tensor:
@@ -100,15 +108,20 @@ class Weight(Tensor):
 
     @data.setter
     def data(self, values: Tensor) -> None:
-        if not self.is_whole() or self.stored is None:
+        stored = self.stored
+        if not (self._is_param and self.is_whole()) or stored is None:
             raise RuntimeError("only a whole packed weight can be given new data")
-        if isinstance(values, Weight) and values.stored is self.stored and values.is_whole():
+        other = values.stored if isinstance(values, Weight) and values.is_whole() else None
+        if other is stored:
             return  # the end of `weight.data += change`
-        values = values.detach()
-        if (values.shape, values.dtype, values.device) == (self.shape, self.dtype, self.device):
+        values = values.detach().clone()
+        stored.leave_views()
+        if other and other.packed is not None and other.transposed == stored.transposed:
+            stored.hold(other.packed, values)
+        elif (values.shape, values.dtype, values.device) == (self.shape, self.dtype, self.device):
             self.detach().copy_(values)
         else:
-            self.stored.hold(self.stored.form.pack(self.stored.oriented(values.clone())), values)
+            stored.hold(stored.form.pack(stored.oriented(values)), values)
 
     def numpy(self, *, force: bool = False) -> Any:
         values = self.clone().numpy(force=force)
@@ -228,7 +241,7 @@ class Weight(Tensor):
 def _weight_of(stored: _Stored) -> Weight:
     whole = _Whole.of(stored)
     weight = Weight(torch.empty(whole.shape, dtype=whole.dtype, device="meta"), whole, stored)
-    weight._is_param = True  # tools that tie weights ask for this
+    weight._is_param = True  # which also makes it an nn.Parameter, for tools that tie weights
     return weight
 
 
