@@ -47,8 +47,8 @@ def test_the_thread_count_changes_no_bit_of_a_stack_of_small_matrices(gemm, dtyp
         assert_same_bits(gemm(a, b, threads=threads), gemm(a, b, threads=1), threads)
 
 
-def test_fast_is_standard_for_an_operand_times_its_transpose():
-    a, b = np.empty((2, 5000, 5000), "float32")
+def test_an_operand_times_its_transpose_takes_no_strassen_level():
+    a, b = np.zeros((2, 5000, 5000), "float32")
     assert cachegemm.plan(a, b, trans_b=True, mode="fast").strassen_levels
     assert not cachegemm.plan(a, a, trans_b=True, mode="fast").strassen_levels
 

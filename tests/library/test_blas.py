@@ -245,3 +245,21 @@ def test_a_remembered_call_serves_no_call_that_differs_in_one_argument(form):
             blas("gemm", code, form, *trans, m, n, k, alpha, *inputs, beta, c, ldc)
         lib.cachegemm_set_mode(lib.CACHEGEMM_DEFAULT_MODE)
         assert_same_bits(c, expected, (trans, m, n, k, alpha, beta, code))
+
+
+@pytest.mark.parametrize(("dtype", "side"), [("float32", 520), ("complex128", 270)])
+def test_mode_fast_is_that_of_gemm(form, dtype, side):
+    dtype = np.dtype(dtype)
+    one, zero = dtype.type(1), dtype.type(0)
+    (a, lda), (b, ldb) = (stored(normal((side, side), dtype, seed), form) for seed in (1, 2))
+    c, ldc = stored(np.zeros((side, side), dtype), form)
+    whole, ld = stored(small((side, side), dtype), form)
+    lib.cachegemm_set_mode(lib.CACHEGEMM_FAST)
+    try:
+        blas("gemm", dtype, form, "N", "N", side, side, side, one, a, lda, b, ldb, zero, c, ldc)
+        assert_same_bits(c, cachegemm.gemm(a, b, np.empty_like(c), mode="fast"))
+        c[...] = np.nan
+        blas("syrk", dtype, form, "U", "N", side, side, one, whole, ld, zero, c, ldc)
+        assert_written(c, np.where(np.tri(side, k=-1), np.nan, exact(whole, whole.T)), "syrk")
+    finally:
+        lib.cachegemm_set_mode(lib.CACHEGEMM_DEFAULT_MODE)

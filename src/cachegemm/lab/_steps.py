@@ -170,8 +170,9 @@ def stand_ins(m: int, n: int, k: int, dtype: DTypeLike) -> list[Array]:
     """Return operands for `plan`, which may scan them. Pages of zeros take no memory.
 
     An extreme value makes integers stand for their whole range: small ones get a faster kernel.
+    Floats stay zeros, which mode "fast" takes for ordinary data. With one value they are sparse.
     """
     operands: list[Array] = [np.zeros(shape, dtype) for shape in ((m, k), (k, n))]
     for x in operands:
-        x[0, 0] = np.iinfo(x.dtype).max if kind(x.dtype) == Kind.INTEGER else 1
+        x[0, 0] = np.iinfo(x.dtype).max if kind(x.dtype) == Kind.INTEGER else x.dtype == bool
     return operands
