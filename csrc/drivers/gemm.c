@@ -53,13 +53,14 @@ static cg_bounds find_bounds(const cg_problem *p, const cg_machine *machine) {
 /* The kernel would fall back to plain steps by itself, but the standard one is faster at those. */
 CG_NOINLINE void inspect_for_fast_mode(call *c, const cg_machine *machine) {
     const cg_kernel *kernel = c->plan.route.kernel;
-    if (kernel->needs_full_lines && !cg_looks_full(&c->plan.problem, kernel->loops)) {
+    c->strassen = cg_choose_strassen(&c->plan, machine);
+    if (!c->strassen.levels && kernel->needs_full_lines &&
+        !cg_looks_full(&c->plan.problem, kernel->loops)) {
         if (c->plan.route.transposed) /* which has rewritten the stack that both problems share */
             cg_transpose(&c->plan.problem, c->axes);
         c->problem.mode = CG_STANDARD;
         cg_make_plan(&c->plan, &c->problem, c->axes, find_bounds(&c->problem, machine), machine);
     }
-    c->strassen = cg_choose_strassen(&c->plan, machine);
 }
 
 static void plan_call(call *c, const cg_machine *machine) {

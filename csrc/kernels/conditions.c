@@ -74,11 +74,12 @@ ptrdiff_t cg_winograd_side(const cg_microarch *arch, cg_type sum) {
 }
 
 /* Measuring b is repaid by the rows, measuring a by the columns, and scaling the sums back by the
- * terms, so what counts is their harmonic mean. */
+ * terms, so what counts is their harmonic mean. A lone product needs a quarter more than a member
+ * of a stack, since threads may share it. */
 bool cg_suits_winograd(const cg_kernel *kernel, const cg_needs *needs, const cg_microarch *arch) {
     const cg_problem *p = needs->problem;
     if (p->mode != CG_FAST || p->sum != kernel->sum || p->consumer)
         return false;
     const double mean = 3 / (1 / (double)p->m + 1 / (double)p->n + 1 / (double)p->k);
-    return round(mean) >= (double)cg_winograd_side(arch, p->sum);
+    return round(p->axes ? mean : mean / 1.25) >= (double)cg_winograd_side(arch, p->sum);
 }

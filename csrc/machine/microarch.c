@@ -63,9 +63,9 @@
 static const cg_microarch rows[] = {
     {"Zen 3", {CG_AMD, 0x19, 0}, 32, USUAL, .paths.expanding_rows = 6, .packing.brief_work = 5e5,
      .packing.row_near_share = 0.4, .costs.lone_vector_step = 0.85,
-     .paths.winograd_side = 512, .paths.complex_winograd_side = 144, .strassen.side = 800},
+     .paths.winograd_side = 512, .paths.complex_winograd_side = 192, .strassen.side = 860},
     {"Zen 5", {CG_AMD, 0x1a, 0}, 64, WIDE, .packing.brief_work = 5e5, .blocks.near_l2s = 1,
-     .paths.winograd_side = 384, .paths.double_winograd_side = 384,
+     .paths.winograd_side = 307, .paths.double_winograd_side = 307,
      .paths.complex_winograd_side = 256},
     {"Ice Lake", {CG_INTEL, 6, 0x6a}, 64, INTEL},
     {"Intel with 64-byte vectors", {CG_INTEL, 0, 0}, 64, INTEL},

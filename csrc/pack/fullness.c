@@ -148,20 +148,25 @@ double cg_least_overlap(const cg_problem *p, const cg_loops *loops, double *size
 }
 
 bool cg_looks_full(const cg_problem *p, const cg_loops *loops) {
-    /* In eighths of m, n and k. They avoid the diagonals, where a triangular matrix is thin. */
+    /* In eighths of m, n and k. */
     static const int places[SAMPLES][3] = {{3, 5, 0}, {7, 0, 2}, {0, 7, 4}, {4, 2, 6}};
-    int failed = 0;
-    for (int i = 0; i < SAMPLES && failed <= 1; i++) {
+    int empty = 0;
+    for (int i = 0; i < SAMPLES; i++) {
         const cg_problem member = cg_member(p, cg_count_members(p) * i / SAMPLES);
-        double overlap = -1, sizes[SAMPLE_LINES];
+        const ptrdiff_t term = cg_clamp(p->k - SAMPLE_TERMS, 0, p->k * places[i][2] / 8);
+        double overlap = -1, sizes[SAMPLE_LINES] = {0};
         for (int of_b = 0; of_b < 2; of_b++) {
             const band all = lines_of(&member, of_b, loops);
-            const band x = part_of(all, all.lines * places[i][of_b] / 8, SAMPLE_LINES,
-                                   all.terms * places[i][2] / 8, SAMPLE_TERMS);
-            overlap += measure(&x, sizes).mean;
+            const band x =
+                part_of(all, all.lines * places[i][of_b] / 8, SAMPLE_LINES, term, SAMPLE_TERMS);
+            const fullness found = measure(&x, sizes);
+            overlap += found.least < 0 ? found.least : found.mean;
+            empty += sizes[0] == 0;
         }
         /* The kernel goes by the worst of several lines, so the mean needs a margin. */
-        failed += overlap < 2 * CG_WINOGRAD_OVERLAP;
+        if (overlap < 2 * CG_WINOGRAD_OVERLAP)
+            return false;
     }
-    return failed <= 1;
+    /* Between full places and empty ones, as in a triangular matrix, lie runs that are thin. */
+    return empty == 0 || empty == 2 * SAMPLES;
 }

@@ -10,7 +10,7 @@
  * gets the root mean square of each of the m rows, and then of the n columns. */
 double cg_least_overlap(const cg_problem *p, const cg_loops *loops, double *sizes);
 
-/* Whether a few small samples of the operands suggest that most runs of their lines overlap. */
+/* Whether a few small samples of the operands suggest that all runs of their lines overlap. */
 bool cg_looks_full(const cg_problem *p, const cg_loops *loops);
 
 #endif

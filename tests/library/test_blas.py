@@ -247,7 +247,7 @@ def test_a_remembered_call_serves_no_call_that_differs_in_one_argument(form):
         assert_same_bits(c, expected, (trans, m, n, k, alpha, beta, code))
 
 
-@pytest.mark.parametrize(("dtype", "side"), [("float32", 520), ("complex128", 270)])
+@pytest.mark.parametrize(("dtype", "side"), [("float32", 650), ("complex128", 270)])
 def test_mode_fast_is_that_of_gemm(form, dtype, side):
     dtype = np.dtype(dtype)
     one, zero = dtype.type(1), dtype.type(0)

@@ -67,7 +67,7 @@ static bool beats_loop(const cg_outline *x, double work) {
 /* From this side on, mode "fast" saves multiplications. */
 static double fast_side(cg_type type) {
     const cg_microarch *arch = cg_machine_in_force()->arch;
-    return (double)cg_min(2 * arch->strassen.side, cg_winograd_side(arch, type));
+    return least(2 * (double)arch->strassen.side, 1.25 * (double)cg_winograd_side(arch, type));
 }
 
 static bool beats_blas(cg_type type, double m, double n, double k) {
