@@ -110,13 +110,12 @@ def _made(use: Use, value: Any, source: Source, mode: Mode | None) -> Tensor:
     if isinstance(value, Tensor):
         if source.is_complete:
             return value.to(device)
-        value = value.detach().to(device, use.tensor.dtype, copy=True)
+        values = value.detach().to(device, use.tensor.dtype, copy=True)
         if not (isinstance(use.module, PackedLayer) and use.key == "weight"):
-            return value
-        stored = copy.deepcopy(use.module._stored)  # a converted layer keeps its form
-        stored.move(value)
-        stored.replace(value)
-        value = stored
+            return values
+        value = copy.deepcopy(use.module._stored)  # a converted layer keeps its form
+        value.move(values)
+        value.replace(values)
     if isinstance(value, Packed):
         like = torch.empty(0, dtype=use.tensor.dtype, device=device)
         return _weight_of(_Stored(value, like, _Form.of(value), mode, is_transposed(use.module)))

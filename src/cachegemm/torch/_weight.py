@@ -140,7 +140,7 @@ class Weight(Tensor):
     def _refuse(self, *_: Any) -> Any:
         raise RuntimeError(_NO_MEMORY)
 
-    apply_ = map_ = map2_ = share_memory_ = _refuse
+    apply_ = map_ = map2_ = share_memory_ = _refuse  # type: ignore[assignment]
 
     def __dlpack__(self, **_: Any) -> Any:
         raise BufferError(_NO_MEMORY)
