@@ -110,7 +110,10 @@ class Search:
         return np.einsum("ij,ij->i", differences, differences)
 
     def _faiss_call(self, queries: np.ndarray, points: np.ndarray, where: np.ndarray) -> Call:
-        """Search with faiss's BLAS or without, whichever is faster. Its choice can lose tenfold."""
+        """Search with faiss's BLAS or without, whichever is faster. Its choice can lose tenfold.
+
+        For fewer queries than threads, one thread may be twice as fast as all, and is tried too.
+        """
         import faiss
 
         index = (faiss.IndexBinaryFlat if self.in_bits else faiss.IndexFlatL2)(self.d)
@@ -120,14 +123,20 @@ class Search:
         selector = faiss.IDSelectorBitmap(np.packbits(where, bitorder="little"))
         options = {"params": faiss.SearchParameters(sel=selector)} if self.kept < 100 else {}
 
-        def search(threshold: int):
-            faiss.cvar.distance_compute_blas_threshold = threshold
-            return index.search(queries, self.k, **options)
+        most = faiss.omp_get_max_threads()
 
-        with_blas, without = partial(search, 0), partial(search, queries.size + 1)
+        def search(threshold: int, threads: int):
+            faiss.cvar.distance_compute_blas_threshold = threshold
+            faiss.omp_set_num_threads(threads)
+            found = index.search(queries, self.k, **options)
+            faiss.omp_set_num_threads(most)
+            return found
+
         if len(queries) >= SURELY_BLAS:
-            return with_blas
-        return min(with_blas, without, key=lambda call: min(burst(call, 0.02) for _ in range(2)))
+            return partial(search, 0, most)
+        ways = product((0, queries.size + 1), {1, most} if len(queries) < most else {most})
+        calls = [partial(search, *way) for way in ways]
+        return min(calls, key=lambda call: min(burst(call, 0.02) for _ in range(2)))
 
 
 def _blocks(queries: np.ndarray, points: np.ndarray) -> list[tuple[np.ndarray, ...]]:
