@@ -146,7 +146,7 @@ _INT8 = [
 ]
 _BFLOAT16 = _shapes(_LAYERS, ("bfloat16",), form="packed") + _cubes(1024, types=("bfloat16",))
 _UNPACKED = [
-    *_shapes([(m, 3072, 768) for m in (16, 128, 1024)], ("bfloat16",), trans="NT"),
+    *_shapes([(m, 3072, 768) for m in (16, 128, 1024)], ("bfloat16",), orders="CFC"),
     *_shapes([(16, 3072, 768)], ("bfloat16",)),
     *_shapes([(128, 128, 64)], ("bfloat16",), stacks=(96, 96)),
 ]
