@@ -29,7 +29,7 @@ def torch_calls(a: np.ndarray, b: np.ndarray, out: np.ndarray, constant: bool) -
         return torch.from_numpy(x.view(np.int16)).view(torch.bfloat16)
 
     left, right, result = map(tensor, (a, b, out))
-    multiply = torch._int_mm if a.dtype.kind == "i" else torch.mm
+    multiply = torch._int_mm if a.dtype.kind == "i" else torch.matmul
     yield partial(multiply, left, right, out=result)
     if not constant:
         return
