@@ -14,10 +14,10 @@ MACHINE = "zen3"
 BEST_BLAS, CAST = "best of OpenBLAS, MKL, BLIS", "a cast to `float32` for BLAS"
 SHOWN = {
     "large": ("large `float32` and `float64`", BEST_BLAS),
+    "fast": ('the same from 4096 on, in mode `"fast"`', BEST_BLAS),
     "thin": ("thin, such as 4x4096x4096", BEST_BLAS),
     "stacks": ("stacks of small matrices", "numpy, torch"),
     "half": ("`float16` and `bfloat16`", CAST),
-    "small-integers": ("small integers", CAST),
     "contractions": ("`einsum` of tensors", "numpy, torch, TBLIS"),
     "search": ("exact nearest neighbours", "faiss's flat index"),
 }

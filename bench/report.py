@@ -118,7 +118,7 @@ def programs(record: Record) -> str:
         for name in dict.fromkeys(row["program"] for row in record.rows)
     ]
     ratios = [f"Ratio, {on_threads(x)}" for x in counts]
-    return table(["Program", "Peer", "`cachegemm run`", *ratios], lines)
+    return table(["Program", "`python`", "`cachegemm run`", *ratios], lines)
 
 
 def distances(record: Record) -> str:
