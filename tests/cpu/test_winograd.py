@@ -149,6 +149,14 @@ def test_sparse_operands_and_other_modes_keep_the_standard_kernel():
         assert_same_bits(cachegemm.gemm(*pair, out, mode="fast"), expected)
 
 
+def test_one_failed_sample_keeps_the_standard_kernel():
+    a, b = normal((300, 300), seed=1), normal((300, 300), seed=2)
+    holed = a.copy()
+    holed[:8, 150:160] = np.nan
+    for pair in [(holed, b), (np.triu(a), np.triu(b))]:
+        assert "winograd" not in cachegemm.plan(*pair, mode="fast").kernel
+
+
 def test_accelerate_takes_large_products_and_raises_no_false_errors():
     a, b = normal((300, 300), seed=1), normal((300, 300), seed=2)
     a[5, 5], a[-1] = 1e-30, 1e25  # whose squares vanish and overflow

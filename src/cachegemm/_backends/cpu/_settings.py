@@ -139,14 +139,12 @@ def reload() -> None:
 
 
 @contextmanager
-def overridden(
-    isa: str | None = None, winograd_side: int | None = None, **tuning: Any
-) -> Iterator[None]:
+def overridden(isa: str | None = None, **tuning: Any) -> Iterator[None]:
     """Put cg_tuning's fields, for every type and every thread, in place of the profile's.
 
     With `winograd_side`, mode "fast" takes Winograd's kernels from that size on, whatever the CPU.
     """
-    before = machine()
+    before, winograd_side = machine(), tuning.pop("winograd_side", None)
     chosen = _choose_isa(isa) if isa else _isa_of(before)
     _install(_describe(chosen, dict.fromkeys(TYPES, tuning), winograd_side))
     try:
