@@ -21,22 +21,27 @@ def parts_of(value: Any) -> list[Any]:
     return []
 
 
+def _count_axes(value: Any) -> int:
+    """A tracer's stand-in has an `ndim` that is no number, and is refused by name later."""
+    ndim = getattr(value, "ndim", 0)
+    return ndim if isinstance(ndim, int) else 0
+
+
 def _is_matrix(value: Any) -> bool:
     if isinstance(value, list | tuple):
         return bool(value) and _is_vector(value[0])
-    if isinstance(value, PackedBase) or getattr(value, "ndim", 0) > 1:
+    if isinstance(value, PackedBase) or _count_axes(value) > 1:
         return True
     return _is_column(value) and all(map(_is_vector, np.asarray(value)[:1]))
 
 
 def _is_vector(value: Any) -> bool:
-    return isinstance(value, list | tuple) or getattr(value, "ndim", 0) > 0
+    return isinstance(value, list | tuple) or _count_axes(value) > 0
 
 
 def _is_column(value: Any) -> bool:
     """Tell whether it has one axis, of Python objects or of Arrow's lists."""
-    kind = getattr(getattr(value, "dtype", None), "kind", None)
-    if kind != "O" or getattr(value, "ndim", None) != 1:
+    if _count_axes(value) != 1 or getattr(getattr(value, "dtype", None), "kind", None) != "O":
         return False
     return (
         type(value) is np.ndarray
