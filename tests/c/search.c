@@ -120,10 +120,10 @@ static void store(search_trial *t, uint64_t *seed, cg_part *part, cg_type type) 
     }
 }
 
+/* NOLINTBEGIN(clang-analyzer-unix.Malloc): it loses track of `blocks` */
 static void draw_parts(search_trial *t, uint64_t *seed, bool bytes) {
     cg_search *s = &t->search;
     s->parts = t->parts;
-    /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it loses track of `blocks` */
     for (ptrdiff_t first = 0; first < s->n; s->part_count++) {
         const bool last = s->part_count == MOST_PARTS - 1 || draw(seed, 3);
         cg_part *part = &t->parts[s->part_count];
@@ -142,6 +142,7 @@ static void draw_parts(search_trial *t, uint64_t *seed, bool bytes) {
         first += part->n;
     }
 }
+/* NOLINTEND(clang-analyzer-unix.Malloc) */
 
 /* Stores bytes for the kernel that widens them, as on a CPU without VNNI. */
 static void hide_byte_kernels(cg_machine *machine) {
