@@ -54,7 +54,9 @@ def plan_of(backend: str, stream: Stream, problem: Problem) -> Plan:
     first = work.stacks[0]
     own = block._replace(m=min(block.m, first.out.shape[1]), n=min(block.n, first.out.shape[2]))
     schedule, reuses, waves, utilisation = choice.scheme.filling(traits, work.task, choice, own)
-    launches = len(work.stacks) * _choice.block_count(work.task.extent, block)
+    # The task has the most rows of its range.
+    extent = work.task.extent._replace(m=first.out.shape[1], n=first.out.shape[2])
+    launches = len(work.stacks) * _choice.block_count(extent, block)
     routes = [
         _route(work, choice, first.a, own.m, reuses[0]),
         _route(work, choice, transposed(first.b), own.n, reuses[1]),
