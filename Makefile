@@ -67,6 +67,11 @@ clean:
 	rm -rf build dist $(VENV)/.package src/*.egg-info src/cachegemm/*.so src/cachegemm/lib \
 		src/cachegemm/include
 
+include flags.mk
+sources_for = $(filter-out $(foreach other,$(filter-out $1,x86_64 arm64),$($(other).files)), \
+	$(sort $(shell find csrc -name '*.c')))
+flags_of = $(strip $(foreach group,$(FLAG_GROUPS),$(if $(filter $($(group).files),$1),$($(group).flags))))
+
 include csrc/library/library.mk
 include tests/c/core.mk
 
@@ -98,7 +103,7 @@ $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 	$(PIP) install --upgrade "pip>=25.1"
 
-$(VENV)/.package: pyproject.toml setup.py build.py $(filter csrc/%,$(ALL_C)) | $(BIN)/python
+$(VENV)/.package: pyproject.toml setup.py build.py flags.mk $(filter csrc/%,$(ALL_C)) | $(BIN)/python
 	$(PIP) install --editable .
 	@touch $@
 

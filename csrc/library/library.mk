@@ -1,59 +1,48 @@
 # Builds libcachegemm without Python, and installs it. Included by the Makefile.
-# build.py links the wheel's copy, with the same flags.
+# The flags are in flags.mk, from which build.py makes the wheel's copy too.
 
 PREFIX ?= /usr/local
 LIBDIR ?= $(PREFIX)/lib
 INCLUDEDIR ?= $(PREFIX)/include
 LIBRARY_BUILD ?= build/library
 
+TRIPLE := $(shell $(CC) -dumpmachine 2>/dev/null)
+SYSTEM := $(if $(findstring darwin,$(TRIPLE))$(findstring macos,$(TRIPLE)),macos,linux)
+ARCHITECTURE := $(subst aarch64,arm64,$(subst amd64,x86_64,$(firstword $(subst -, ,$(TRIPLE)))))
+
 VERSION := $(shell sed -n 's/.*define CACHEGEMM_VERSION "\(.*\)"/\1/p' csrc/include/cachegemm.h)
-# Rises only if programs that were linked with an earlier release would break.
-ABI := 0
 
-TARGET := $(shell $(CC) -dumpmachine 2>/dev/null)
-FOREIGN := $(if $(filter x86_64-%,$(TARGET)),,csrc/kernels/x86/% csrc/search/x86/%) \
-	$(if $(filter aarch64-% arm64-%,$(TARGET)),,csrc/kernels/arm/%)
-LIBRARY_SOURCES := $(filter-out csrc/python/% csrc/lab/% $(FOREIGN),$(shell find csrc -name '*.c'))
-LIBRARY_OBJECTS := $(patsubst %.c,$(LIBRARY_BUILD)/%.o,$(sort $(LIBRARY_SOURCES)))
+LIBRARY := $($(SYSTEM).library)
+LIBRARY_OBJECTS := $(patsubst %.c,$(LIBRARY_BUILD)/%.o, \
+	$(filter-out $(extension.files),$(call sources_for,$(ARCHITECTURE))))
 
-comma := ,
 accepted = $(shell echo 'int x;' | $(CC) -Werror $1 -xc -c - -o /dev/null 2>/dev/null && echo $1)
-ALIGNED_BRANCHES := $(or $(call accepted,-Wa$(comma)-mbranches-within-32B-boundaries), \
-	$(call accepted,-mbranches-within-32B-boundaries))
-LIBRARY_FLAGS := -std=c11 -D_GNU_SOURCE -O2 -g0 -ffp-contract=off -fno-math-errno -pthread \
-	-DNDEBUG -fwrapv -falign-functions=64 -fPIC -fvisibility=hidden -Icsrc $(ALIGNED_BRANCHES)
+LIBRARY_FLAGS := $(LANGUAGE_FLAGS) $(CODE_FLAGS) $($(SYSTEM).flags) \
+	$(foreach flag,$(OPTIONAL_FLAGS),$(call accepted,$(flag))) $(SYMBOL_FLAGS) -DNDEBUG -fPIC -Icsrc
 
-ifneq ($(findstring darwin,$(TARGET)),)
-LINK_NAME := libcachegemm.dylib
-SONAME := libcachegemm.$(ABI).dylib
-LIBRARY_LINK := -dynamiclib -install_name $(LIBDIR)/$(SONAME) \
-	-Wl,-U,_xerbla_,-U,_cblas_xerbla,-U,_RowMajorStrg
-else
-LINK_NAME := libcachegemm.so
-SONAME := $(LINK_NAME).$(ABI)
-# nodelete: dlclose must not unmap the code in which idle workers wait.
-LIBRARY_LINK := -shared -Wl,-soname,$(SONAME),-z,nodelete,-Bsymbolic-functions
-endif
+# The flags from pkg-config name no folder to search at run time, so the library has to name its own.
+macos.folder = $(LIBDIR)
+# The name that programs ask for, if they were linked with an installation of release 0.2.
+linux.alias = $(LIBRARY).0
+macos.alias = libcachegemm.0.dylib
 
 .PHONY: library install uninstall
 
-library: $(LIBRARY_BUILD)/$(SONAME)
+library: $(LIBRARY_BUILD)/$(LIBRARY)
 
-# A kernel's file names its own flags, in a comment.
-$(LIBRARY_BUILD)/%.o: %.c
+$(LIBRARY_BUILD)/%.o: %.c flags.mk
 	@mkdir -p $(@D)
-	$(CC) $(LIBRARY_FLAGS) $(shell sed -n 's|^/\* Flags: \(.*\) \*/$$|\1|p' $<) $(CPPFLAGS) $(CFLAGS) \
-		-MMD -MP -c $< -o $@
+	$(CC) $(LIBRARY_FLAGS) $(call flags_of,$<) $(CPPFLAGS) $(CFLAGS) -MMD -MP -c $< -o $@
 
-$(LIBRARY_BUILD)/$(SONAME): $(LIBRARY_OBJECTS)
-	$(CC) $(LIBRARY_LINK) -pthread $(CFLAGS) $(LDFLAGS) $^ -lm -ldl -o $@
+$(LIBRARY_BUILD)/$(LIBRARY): $(LIBRARY_OBJECTS)
+	$(CC) $($(SYSTEM).library_link) $(CFLAGS) $(LDFLAGS) $^ $($(SYSTEM).link) -o $@
 
 -include $(LIBRARY_OBJECTS:.o=.d)
 
 install: library
 	install -d "$(DESTDIR)$(LIBDIR)/pkgconfig" "$(DESTDIR)$(INCLUDEDIR)"
-	install -m 755 $(LIBRARY_BUILD)/$(SONAME) "$(DESTDIR)$(LIBDIR)"
-	ln -sf $(SONAME) "$(DESTDIR)$(LIBDIR)/$(LINK_NAME)"
+	install -m 755 $(LIBRARY_BUILD)/$(LIBRARY) "$(DESTDIR)$(LIBDIR)"
+	ln -sf $(LIBRARY) "$(DESTDIR)$(LIBDIR)/$($(SYSTEM).alias)"
 	install -m 644 csrc/include/cachegemm.h "$(DESTDIR)$(INCLUDEDIR)"
 	printf '%s\n' 'prefix=$(PREFIX)' 'libdir=$(LIBDIR)' 'includedir=$(INCLUDEDIR)' '' \
 		'Name: cachegemm' 'Description: Cache-aware matrix multiplication' 'Version: $(VERSION)' \
@@ -61,5 +50,5 @@ install: library
 	install -m 644 $(LIBRARY_BUILD)/cachegemm.pc "$(DESTDIR)$(LIBDIR)/pkgconfig"
 
 uninstall:
-	rm -f "$(DESTDIR)$(LIBDIR)/$(SONAME)" "$(DESTDIR)$(LIBDIR)/$(LINK_NAME)" \
+	rm -f "$(DESTDIR)$(LIBDIR)/$(LIBRARY)" "$(DESTDIR)$(LIBDIR)/$($(SYSTEM).alias)" \
 		"$(DESTDIR)$(LIBDIR)/pkgconfig/cachegemm.pc" "$(DESTDIR)$(INCLUDEDIR)/cachegemm.h"

@@ -6,17 +6,14 @@
 
 ROUNDS ?= 1
 C_BUILD := build/c
-C_FILES := $(filter-out csrc/python/% csrc/lab/% csrc/library/% csrc/blas/%,$(shell find csrc tests/c -type f))
-C_SOURCES := $(filter %.c,$(C_FILES))
-X86_SOURCES := $(filter-out csrc/kernels/arm/%,$(C_SOURCES))
-ARM_SOURCES := $(filter-out csrc/kernels/x86/% csrc/search/x86/%,$(C_SOURCES))
-C_LANGUAGE := -std=c11 -D_GNU_SOURCE -ffp-contract=off -Icsrc -Itests/c
+driver_sources = $(filter-out $(extension.files) $(library.files),$(call sources_for,$1)) $(wildcard tests/c/*.c)
+X86_SOURCES := $(call driver_sources,x86_64)
+ARM_SOURCES := $(call driver_sources,arm64)
+C_LANGUAGE := $(LANGUAGE_FLAGS) -ffp-contract=off -Icsrc -Itests/c
 # Kernels that are neither unrolled nor inlined build in seconds under a sanitizer, not in minutes.
 C_FLAGS := $(C_LANGUAGE) -pthread -Wall -Wextra -Werror -Wno-psabi -g1 -Og -DCG_TEST_KERNELS -DCG_UNROLL= -Dalways_inline=unused
-AVX2_FLAGS := -mavx2 -mfma -mf16c
-# The flags that a file asks for in its "Flags:" comment.
-flags_of = $(shell sed -n 's|^/\* Flags: \(.*\) \*/|\1|p' $1)
-isa_flags = $(if $(findstring /x86/,$1),$(AVX2_FLAGS),$(if $(findstring /arm/,$1),$(call flags_of,$1)))
+# SIMDe writes the later instruction sets of x86-64 in AVX2.
+isa_flags = $(if $(filter $(x86_64.files),$1),$(avx2.flags),$(filter -march=%,$(call flags_of,$1)))
 
 ifeq ($(shell uname -m),x86_64)
 C_VARIANTS := address thread neon

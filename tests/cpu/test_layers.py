@@ -2,9 +2,7 @@
 
 import graphlib
 import re
-import runpy
 
-import pytest
 from support.children import ROOT
 
 CORE = ROOT / "csrc"
@@ -54,22 +52,3 @@ def test_the_planner_and_the_drivers_name_no_instruction_set():
         if path.parts[0] in ("plan", "pack", "output", "drivers"):
             named = re.findall("avx|neon|vnni|x86|aarch64|cg_has_[a-z]+[0-9]", code(path).lower())
             assert not named, path
-
-
-@pytest.mark.parametrize(
-    ("architectures", "expected"),
-    [
-        ("-arch x86_64", ["-mavx2", "-mfma"]),
-        ("-arch arm64", []),
-        ("-arch arm64 -arch x86_64", ["-Xarch_x86_64", "-mavx2", "-Xarch_x86_64", "-mfma"]),
-    ],
-)
-def test_a_kernels_flags_reach_its_own_architecture_alone(
-    architectures, expected, tmp_path, monkeypatch
-):
-    pytest.importorskip("setuptools")
-    monkeypatch.chdir(ROOT)
-    monkeypatch.setenv("ARCHFLAGS", architectures)
-    source = tmp_path / "kernel.c"
-    source.write_text("/* Flags: -mavx2 -mfma */\n#if defined(__x86_64__)\n#endif\n")
-    assert runpy.run_path("build.py")["file_flags"](source) == expected

@@ -175,6 +175,7 @@ def test_from_a_git_url(environment, repository):
     [
         ("linux", ["cp311-manylinux_aarch64", "cp311-manylinux_x86_64"]),
         ("macos", ["cp311-macosx_arm64", "cp311-macosx_x86_64"]),
+        ("windows", ["cp311-win_amd64"]),
     ],
 )
 def test_cibuildwheel_reads_its_configuration(platform, wheels):
