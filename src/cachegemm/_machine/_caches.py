@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cache, partial
@@ -30,7 +31,7 @@ class CacheLevel:
 class CacheInfo:
     """The data caches from which block sizes and padding are derived.
 
-    `source` is "system" (sysfs or sysctl), "cpuinfo" or "default". `notes` name each figure that
+    `source` is "system" (its own tables), "cpuinfo" or "default". `notes` name each figure that
     was missing or made no sense, and what stands in for it. `l3` is None where there is none.
     """
 
@@ -76,8 +77,16 @@ def cpuinfo_report() -> Report:
     }
 
 
+def architecture() -> str:
+    if sys.platform == "win32":
+        import sysconfig  # `platform` would ask WMI, which takes a tenth of a second
+
+        return sysconfig.get_platform().removeprefix("win-")
+    return os.uname().machine
+
+
 def cpu_name() -> str:
-    return str(_cpuinfo().get("brand_raw") or os.uname().machine)
+    return str(_cpuinfo().get("brand_raw") or architecture())
 
 
 def _for_core(figure: Any) -> int:

@@ -62,6 +62,10 @@ def _cpu_model() -> str:
     """Identify the CPU in well under a millisecond, which `cpuinfo` cannot."""
     if sys.platform == "darwin":
         return f"family {lib.cg_cpu_family():#x}"
+    if sys.platform == "win32":
+        from .._base import _windows
+
+        return _windows.cpu_model()
     keys = ("model name", "cpu family", "model", "CPU implementer", "CPU part")
     words = []
     with open("/proc/cpuinfo") as lines:
@@ -79,7 +83,7 @@ def machine() -> dict[str, Any]:
     """Describe the hardware for which a profile is valid."""
     missing = 0 if sys.platform == "darwin" else None  # as stored profiles have it
     return {
-        "architecture": os.uname().machine,
+        "architecture": _caches.architecture(),
         "cpu": _cpu_model(),
         "cpus": os.cpu_count(),
         "caches": [figures["size"] or missing for figures in _caches.system_report().values()],
@@ -98,7 +102,7 @@ def path() -> Path | None:
     import platformdirs
 
     digest = zlib.crc32(repr(sorted(machine().items())).encode())
-    return platformdirs.user_config_path("cachegemm") / f"profile-{digest:08x}.json"
+    return platformdirs.user_config_path("cachegemm", appauthor=False) / f"profile-{digest:08x}.json"
 
 
 def _number(text: str) -> float:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import signal
 import sys
 import warnings
 from collections.abc import Sequence
@@ -15,6 +14,7 @@ from . import _experiments, _info, _multiply, _process
 from ._arguments import Parser
 
 FAILURES = (ValueError, TypeError, OSError, MemoryError, BackendUnavailableError, WrongResultError)
+INTERRUPTED, BROKEN_PIPE = 130, 141  # what a POSIX shell reports for SIGINT and SIGPIPE
 
 
 def _parser() -> Parser:
@@ -49,9 +49,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
             sys.stdout.flush()
         except KeyboardInterrupt:
             print("cachegemm: interrupted", file=sys.stderr)
-            return 128 + signal.SIGINT
+            return INTERRUPTED
         except BrokenPipeError:  # the reader, such as `head`, has seen enough
-            return 128 + signal.SIGPIPE
+            return BROKEN_PIPE
         except FAILURES as error:
             _say("error", error if str(error) else "out of memory")
             return 1

@@ -28,6 +28,7 @@ TYPES = (
 )
 LARGE = 4096  # the side of the product whose blocks are shown
 BLOCKS = ("kernel", "mr", "nr", "mc", "kc", "nc")
+LIBRARIES = {"darwin": "libcachegemm.dylib", "win32": "cachegemm.dll"}
 
 
 def add_commands(commands: Any) -> None:
@@ -39,14 +40,21 @@ def add_commands(commands: Any) -> None:
 
 def _print_path(options: Options) -> None:
     package = Path(_caches.__file__).parents[1]
-    library = package / "lib" / f"libcachegemm.{'dylib' if sys.platform == 'darwin' else 'so'}"
+    library = package / "lib" / LIBRARIES.get(sys.platform, "libcachegemm.so")
     name, path = ("library", library) if options.library else ("include", package / "include")
     if not path.exists():
         raise FileNotFoundError(f"{path} is missing; install cachegemm again")
     if options.json:
         _output.print_json({name: str(path)})
-    else:
-        print(path)
+        return
+    try:
+        str(path).encode(sys.stdout.encoding, sys.stdout.errors or "strict")
+    except UnicodeEncodeError:  # with escapes in it, the path would be of no use
+        raise ValueError(
+            f"the path has letters that the output's encoding, {sys.stdout.encoding}, lacks; "
+            "add --json, or set PYTHONUTF8=1"
+        ) from None
+    print(path)
 
 
 def _facts() -> dict[str, Any]:

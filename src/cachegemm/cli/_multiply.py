@@ -8,7 +8,6 @@ import time
 from pathlib import Path
 from typing import Any
 
-from .. import _checks
 from .._base import _options
 from . import _npy, _output
 from ._arguments import Options, add_backend, add_choice, add_command
@@ -46,17 +45,14 @@ def add_commands(commands: Any) -> None:
 def _run(options: Options) -> None:
     names = "a b trans_a trans_b alpha bias activation dtype mode threads backend device"
     given = {name: getattr(options, name) for name in names.split()}
-    call = _checks.Call(
-        **{name: _npy.load(x) if isinstance(x, Path) else x for name, x in given.items()}
-    )
     start = time.perf_counter()
     with _output.progress() as progress:
-        problem = _npy.multiply(call, options.output, progress)
-    seconds, dtype = time.perf_counter() - start, problem.types.result.name
+        shape, dtype = _npy.multiply(given, options.output, progress)
+    seconds = time.perf_counter() - start
     if options.json:
         output = str(options.output)
         _output.print_json(
-            {"output": output, "shape": problem.shape, "dtype": dtype, "seconds": seconds}
+            {"output": output, "shape": shape, "dtype": dtype, "seconds": seconds}
         )
     else:
-        print(f"Wrote {options.output}: {dtype} of shape {problem.shape}, in {seconds:.3g} s.")
+        print(f"Wrote {options.output}: {dtype} of shape {shape}, in {seconds:.3g} s.")

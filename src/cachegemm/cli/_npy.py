@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import errno
+import gc
 import math
 import shutil
+import traceback
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from tokenize import TokenError
 from typing import Any
@@ -21,6 +24,7 @@ from .._base._files import replacing
 from .._base._problem import Operand, Problem
 from .._machine import _native
 from .._ops import _gemm
+from ..lab._report import Progress
 
 PIECE_WORK = 1 << 35  # multiply-adds between two reports of progress: about half a second
 # Each piece reads one operand whole. With this many rows or columns that costs about 1%.
@@ -35,6 +39,8 @@ _UNREADABLE = (
 
 def load(file: Path) -> Array:
     """Return the one array of numbers that a .npy or .npz file holds."""
+    if file.is_dir():  # which Windows would call a lack of permission
+        raise IsADirectoryError(errno.EISDIR, "Is a directory", str(file))
     if file.is_fifo() or file.is_char_device() or file.is_socket():
         raise ValueError(f"{file} is a pipe or a device, and cannot be mapped; save it to a file")
     try:
@@ -132,25 +138,54 @@ def _multiply_piece(
     )
 
 
-@_native.in_default_float_mode
-def multiply(call: _checks.Call, output: Path, progress: Callable[[str, float], None]) -> Problem:
-    """Store the call's result in `output`, whole or not at all. That may be an input's file."""
+def _store(
+    arguments: Mapping[str, Any], draft: Path, output: Path, progress: Progress
+) -> tuple[tuple[int, ...], str]:
+    call = _checks.Call(
+        **{name: load(x) if isinstance(x, Path) else x for name, x in arguments.items()}
+    )
     _gemm.plan(**call._asdict())  # raises for any fault that gemm would find
     problem = _checks.build(call)
     dtype = problem.types.result
     if dtype.name == "bfloat16":
         raise TypeError("a .npy file cannot name the type bfloat16; use --dtype float32 or float16")
-    with replacing(output) as draft:
-        # A full disk under a memory map would end the process with a bus error.
-        needed, free = math.prod(problem.shape) * dtype.itemsize, shutil.disk_usage(draft).free
-        if needed > free:
-            cause = f"The result needs {needed:,} bytes, and the disk has {free:,} free"
-            raise OSError(errno.ENOSPC, cause, str(output))
-        result = np.lib.format.open_memmap(draft, "w+", dtype, problem.shape)
-        out = result.reshape(*problem.stack, problem.m, problem.n)
-        progress("multiplying", 0)
-        for index, share in _pieces(problem):
-            _multiply_piece(problem, index, out, call)
-            progress("multiplying", share)
-        result.flush()
-    return problem
+    # A full disk under a memory map would end the process with a bus error.
+    needed, free = math.prod(problem.shape) * dtype.itemsize, shutil.disk_usage(draft.parent).free
+    if needed > free:
+        cause = f"The result needs {needed:,} bytes, and the disk has {free:,} free"
+        raise OSError(errno.ENOSPC, cause, str(output))
+    result = np.lib.format.open_memmap(draft, "w+", dtype, problem.shape)
+    out = result.reshape(*problem.stack, problem.m, problem.n)
+    progress("multiplying", 0)
+    for index, share in _pieces(problem):
+        _multiply_piece(problem, index, out, call)
+        progress("multiplying", share)
+    result.flush()
+    return problem.shape, dtype.name
+
+
+@contextmanager
+def _unmapping() -> Iterator[None]:
+    """Drop the arrays that errors and cycles hold. Windows cannot move or delete a mapped file."""
+    try:
+        yield
+    except BaseException as failure:
+        error: BaseException | None = failure
+        while error:
+            traceback.clear_frames(error.__traceback__)
+            error = error.__context__
+        raise
+    finally:
+        gc.collect()
+
+
+@_native.in_default_float_mode
+def multiply(
+    arguments: Mapping[str, Any], output: Path, progress: Progress
+) -> tuple[tuple[int, ...], str]:
+    """Store a product in `output`, whole or not at all, and return its shape and type.
+
+    `arguments` are gemm's, with paths for the arrays. `output` may be one of those.
+    """
+    with replacing(output) as draft, _unmapping():
+        return _store(arguments, draft, output, progress)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import signal
 import sys
@@ -9,7 +10,10 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
 from typing import Any, TextIO, cast
 
-ENDING_SIGNALS = (signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
+if sys.platform == "win32":
+    ENDING_SIGNALS = (signal.SIGTERM, signal.SIGBREAK)
+else:
+    ENDING_SIGNALS = (signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
 
 
 @contextmanager
@@ -32,23 +36,51 @@ def _flush_or_drop(stream: TextIO) -> None:
             os.dup2(nowhere.fileno(), stream.fileno())
 
 
-class _Dispensable:
-    """A stream for progress and messages, whose failure is no reason to stop the work."""
+@contextmanager
+def _naming_broken_pipes() -> Iterator[None]:
+    """Windows reports a pipe without a reader as an invalid argument."""
+    try:
+        yield
+    except OSError as error:
+        if sys.platform == "win32" and error.errno == errno.EINVAL:
+            raise BrokenPipeError from error
+        raise
+
+
+class _Output:
+    """A stream that escapes what its encoding lacks, such as the letters of a file's name."""
 
     def __init__(self, stream: TextIO) -> None:
         self._stream = stream
 
     def write(self, text: str) -> int:
+        with _naming_broken_pipes():
+            try:
+                return self._stream.write(text)
+            except UnicodeEncodeError:
+                encoding = self._stream.encoding
+                self._stream.write(text.encode(encoding, "backslashreplace").decode(encoding))
+                return len(text)
+
+    def flush(self) -> None:
+        with _naming_broken_pipes():
+            self._stream.flush()
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+
+class _Dispensable(_Output):
+    """A stream for progress and messages, whose failure is no reason to stop the work."""
+
+    def write(self, text: str) -> int:
         try:
-            return self._stream.write(text)
+            return super().write(text)
         except OSError:
             return len(text)
 
     def flush(self) -> None:
         _flush_or_drop(self._stream)
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._stream, name)
 
 
 @contextmanager
@@ -61,6 +93,6 @@ def usable_streams() -> Iterator[None]:
         )
         stack.callback(_flush_or_drop, output)
         stack.callback(_flush_or_drop, errors)
-        stack.enter_context(redirect_stdout(output))
+        stack.enter_context(redirect_stdout(cast(TextIO, _Output(output))))
         stack.enter_context(redirect_stderr(cast(TextIO, _Dispensable(errors))))
         yield

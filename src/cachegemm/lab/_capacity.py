@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -33,5 +34,9 @@ def _limit_files() -> Iterator[Path]:
 
 
 def memory() -> int:
+    if sys.platform == "win32":
+        from .._base import _windows
+
+        return _windows.physical_memory()
     limits = [int(text) for text in map(_text, _limit_files()) if text.isdecimal()]  # not "max"
     return min([os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), *limits])

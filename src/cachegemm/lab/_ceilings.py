@@ -34,6 +34,11 @@ def _pinner(threads: int) -> Callable[[], None]:
         if sys.platform == "linux":
             cpus = sorted(os.sched_getaffinity(0))
             os.sched_setaffinity(0, {cpus[next(turns) * len(cpus) // threads]})
+        elif sys.platform == "win32":
+            from .._base import _windows
+
+            cpus = _windows.allowed_cpus()
+            _windows.pin_thread(*cpus[next(turns) * len(cpus) // threads])
 
     return pin
 

@@ -1,8 +1,9 @@
-"""Notices other programs that take the CPUs which a timing needs. Only Linux tells of them."""
+"""Notices other programs that take the CPUs which a timing needs. macOS does not tell of them."""
 
 from __future__ import annotations
 
 import os
+import sys
 import time
 from collections.abc import Callable
 from dataclasses import replace
@@ -17,17 +18,23 @@ Arguments = ParamSpec("Arguments")
 AnyReport = TypeVar("AnyReport", bound=Report[Any])
 
 STATISTICS = Path("/proc/stat")
-TICKS = 100  # a second, in that file
+TICKS = 64 if sys.platform == "win32" else 100  # a second, in the system's accounts
 # A library that waits for all of its threads slows many times over when one has to share a CPU.
 TOLERATED_CPUS, TOLERATED_SHARE = 0.4, 0.05
 
 
 def _allowed_cpus() -> set[int]:
+    if sys.platform == "win32":  # it tells of all CPUs together
+        return set(range(os.cpu_count() or 1))
     return os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else set()
 
 
 def _others_seconds(cpus: set[int]) -> float:
     """Return the time that other programs have run on these CPUs, from an arbitrary start."""
+    if sys.platform == "win32":
+        from .._base import _windows
+
+        return _windows.busy_seconds() - time.process_time()
     try:
         lines = [line.split() for line in STATISTICS.read_text().splitlines()]
     except OSError:

@@ -68,8 +68,8 @@ def sample(call: Call) -> float:
 
 def settle() -> None:
     """Wait for idle BLAS threads to stop spinning, which would slow whatever is timed next."""
-    nap, naps = 0.01, 40
-    for _ in range(naps):
+    nap, longest = 1 / _load.TICKS, 0.4  # in less than a tick, a process's time may not move
+    for _ in range(round(longest / nap)):
         before = time.process_time()
         time.sleep(nap)
         if time.process_time() - before < nap / 4:
