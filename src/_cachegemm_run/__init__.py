@@ -6,15 +6,17 @@ They lie outside the package, since importing that imports numpy. A program may 
 
 from __future__ import annotations
 
+import os
 import sys
 
 # Tells the program's interpreter, and its children, what was asked for. Its fields are the mode,
-# the folder for the report, the first process's id, and `interpreter()`, each on a line.
+# the folder for the report, the first process's id, and `interpreter()`, each on a line. That
+# process fills in its id itself, since on Windows the command cannot know it.
 VARIABLE = "_CACHEGEMM_RUN"
 
 
 def interpreter() -> str:
-    return f"{sys.hexversion} {sys.prefix}"
+    return f"{sys.hexversion} {os.path.normcase(sys.prefix)}"
 
 
 def say(text: str) -> None:

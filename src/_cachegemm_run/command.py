@@ -53,7 +53,7 @@ def _pythons_options(arguments: list[str]) -> str:
 
 
 def run(arguments: list[str]) -> int:
-    """Replace this process with the program. Return an exit status only if that is not to be."""
+    """Become the program. Return only after a mistake, or on Windows with the program's status."""
     mode, report, rest = "", False, list(arguments)
     while rest and rest[0].startswith("-") and rest[0][:2] not in ("-m", "-c", "-"):
         option = rest.pop(0)
@@ -79,7 +79,17 @@ def run(arguments: list[str]) -> int:
             return _refuse(f"unrecognized option {option}")
     if rest in ([], ["-m"], ["-c"]):
         return _refuse("a SCRIPT, -m MODULE or -c CODE is required")
-    os.execve(sys.executable, [sys.executable, *rest], _environment(mode, report))
+    return _become([sys.executable, *rest], mode, report)
+
+
+def _become(command: list[str], mode: str, report: bool) -> int:
+    if sys.platform == "win32":
+        from . import windows
+
+        if windows.is_embedded():
+            return _refuse("this Python has a ._pth file, so call cachegemm.accelerate() instead")
+        return windows.run(command, _environment(mode, report))
+    os.execve(command[0], command, _environment(mode, report))
 
 
 def _environment(mode: str, report: bool) -> dict[str, str]:
@@ -97,5 +107,5 @@ def _environment(mode: str, report: bool) -> dict[str, str]:
         **os.environ,
         **({"CACHEGEMM_MODE": mode} if mode else {}),
         "PYTHONPATH": path,
-        VARIABLE: "\n".join([mode, folder, str(os.getpid()), interpreter()]),
+        VARIABLE: "\n".join([mode, folder, "", interpreter()]),
     }

@@ -61,7 +61,8 @@ class Tally:
         self.entries: dict[Any, tuple[int, float]] = {}
         self.start_counting: Callable[..., None] | None = None
         atexit.register(self.finish)
-        os.register_at_fork(after_in_child=self.become_child)
+        if sys.platform != "win32":
+            os.register_at_fork(after_in_child=self.become_child)
 
     def start(self, start_counting: Callable[..., None]) -> None:
         self.start_counting = start_counting
@@ -95,7 +96,9 @@ class Tally:
 
         rows = self.rows()
         for name in glob.glob("*.tally", root_dir=self.folder):
-            with open(os.path.join(self.folder, name), "rb") as file:
+            # Windows denies access while a child that is still running replaces its tally.
+            path = os.path.join(self.folder, name)
+            with contextlib.suppress(PermissionError), open(path, "rb") as file:
                 rows += [(Product(*x), calls, seconds) for x, calls, seconds in marshal.load(file)]
         shutil.rmtree(self.folder, ignore_errors=True)
         rows = [(x._replace(place=_shortened(x.place, self.directory)), n, s) for x, n, s in rows]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 
-from . import say
+from . import VARIABLE, interpreter, say
 from .imports import Watcher
 
 TYPE_CHECKING = False  # importing `typing` would slow every start
@@ -45,6 +45,9 @@ def _accelerate(asked: str | None, tally: Tally | None, speaks: bool) -> None:
 
 
 def start(mode: str, folder: str, first_process: str) -> None:
+    if not first_process:
+        first_process = str(os.getpid())
+        os.environ[VARIABLE] = "\n".join([mode, folder, first_process, interpreter()])
     is_first = first_process == str(os.getpid())
     tally = None
     if folder:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import os
 import signal
 import subprocess
 import sys
@@ -37,6 +38,12 @@ def _end_with_us(process: int) -> None:
         job, EXTENDED_LIMITS, ctypes.byref(limits), ctypes.sizeof(limits)
     )
     kernel.AssignProcessToJobObject(job, ctypes.c_void_p(process))
+
+
+def is_embedded() -> bool:
+    """Tell whether a ._pth file makes Python ignore PYTHONPATH, through which cachegemm starts."""
+    names = os.listdir(os.path.dirname(sys.executable)) if sys.flags.isolated else ()
+    return any(name.endswith("._pth") for name in names)
 
 
 def run(command: list[str], environment: dict[str, str]) -> int:

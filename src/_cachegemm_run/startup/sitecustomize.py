@@ -12,7 +12,7 @@ def _start():
     here = os.path.dirname(os.path.abspath(__file__))
     sys.path[:] = [entry for entry in sys.path if os.path.abspath(entry) != here]
     wanted = os.environ.get("_CACHEGEMM_RUN", "").split("\n", 3)
-    if wanted[-1] == str(sys.hexversion) + " " + sys.prefix:
+    if wanted[-1] == str(sys.hexversion) + " " + os.path.normcase(sys.prefix):
         from _cachegemm_run import watch
 
         watch.start(*wanted[:3])

@@ -33,7 +33,7 @@ def register() -> None:
 
     class LibraryController(Controller):
         internal_api = "libcachegemm"
-        filename_prefixes = ("libcachegemm",)
+        filename_prefixes = ("libcachegemm", "cachegemm.dll")
 
         def get_num_threads(self) -> int:
             return int(self.dynlib.cachegemm_get_num_threads())

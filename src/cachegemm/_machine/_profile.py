@@ -102,7 +102,9 @@ def path() -> Path | None:
     import platformdirs
 
     digest = zlib.crc32(repr(sorted(machine().items())).encode())
-    return platformdirs.user_config_path("cachegemm", appauthor=False) / f"profile-{digest:08x}.json"
+    return (
+        platformdirs.user_config_path("cachegemm", appauthor=False) / f"profile-{digest:08x}.json"
+    )
 
 
 def _number(text: str) -> float:

@@ -51,8 +51,6 @@ def _run(options: Options) -> None:
     seconds = time.perf_counter() - start
     if options.json:
         output = str(options.output)
-        _output.print_json(
-            {"output": output, "shape": shape, "dtype": dtype, "seconds": seconds}
-        )
+        _output.print_json({"output": output, "shape": shape, "dtype": dtype, "seconds": seconds})
     else:
         print(f"Wrote {options.output}: {dtype} of shape {shape}, in {seconds:.3g} s.")

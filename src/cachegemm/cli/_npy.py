@@ -6,6 +6,7 @@ import errno
 import gc
 import math
 import shutil
+import sys
 import traceback
 import zlib
 from collections.abc import Iterator, Mapping
@@ -176,7 +177,8 @@ def _unmapping() -> Iterator[None]:
             error = error.__context__
         raise
     finally:
-        gc.collect()
+        if sys.platform == "win32":
+            gc.collect()
 
 
 @_native.in_default_float_mode

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import sys
 import threading
 from typing import Any, NamedTuple, Self
@@ -10,13 +9,12 @@ from typing import Any, NamedTuple, Self
 from _cachegemm_run.imports import Watcher
 
 from ..._base import _options
+from ..._base._forks import at_fork
 from ..._base._problem import Mode
 
 _in_force: list[Acceleration] = []  # the last one decides
 _lock = threading.RLock()
-os.register_at_fork(
-    before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
-)
+at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
 
 
 class Acceleration:

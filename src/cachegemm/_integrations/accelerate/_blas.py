@@ -32,7 +32,14 @@ UNKNOWN = Blas(False, 0)
 
 @cache
 def _library(path: str) -> ctypes.CDLL:
-    return ctypes.PyDLL(path)  # its calls keep the GIL
+    """Return a library in which the symbols of this module's BLAS can be looked up."""
+    library = ctypes.PyDLL(path)  # its calls keep the GIL
+    if sys.platform == "win32":
+        from ..._base import _windows
+
+        names = (x for x in _windows.imported_by(library) if "blas" in x.lower())
+        return next(map(ctypes.PyDLL, names), library)
+    return library
 
 
 def _library_of(module: str) -> ctypes.CDLL | None:
@@ -50,6 +57,8 @@ def _rests(library: ctypes.CDLL | None) -> bool:
     kind = _public(library, "get_parallel")
     if library is None or kind is None or kind() != PTHREADS:
         return kind is not None and kind() == SEQUENTIAL
+    if sys.platform == "win32":  # there they wait for an event, and never spin
+        return True
     if hasattr(library, "openblas_thread_timeout"):
         return bool(0 < library.openblas_thread_timeout() <= LONGEST_HARMLESS)
     given = os.environ.get(VARIABLE, "")  # numpy 2.5's wheels hide that function

@@ -12,7 +12,6 @@ the range that was planned for.
 from __future__ import annotations
 
 import math
-import os
 import struct
 import threading
 from collections import deque
@@ -23,6 +22,7 @@ import numpy as np
 
 from ...._base import _overlap
 from ...._base._dtypes import DType
+from ...._base._forks import at_fork
 from ...._base._problem import Shape
 from ...._machine import _profile
 from ... import _keys
@@ -71,7 +71,7 @@ _resized: deque[Hashable] = deque()
 _seen: set[int] = set()  # the hashes of keys that were resized for
 _lock = threading.Lock()
 forget = _recordings.clear
-os.register_at_fork(after_in_child=forget)  # there, the long way says what is wrong
+at_fork(after_in_child=forget)  # there, the long way says what is wrong
 
 
 def find(

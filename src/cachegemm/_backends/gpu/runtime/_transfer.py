@@ -7,7 +7,6 @@ are needed to copy as fast as the bus does, and their turns on the bus overlap t
 from __future__ import annotations
 
 import itertools
-import os
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
@@ -19,6 +18,7 @@ from typing import TypeAlias
 import numpy as np
 
 from ...._base._dtypes import Array, DType
+from ...._base._forks import at_fork
 from ...._machine import _native
 from ...._machine._cores import available_cores
 from ..plan import _views
@@ -72,7 +72,7 @@ class _Movers:
     def __init__(self, name: str) -> None:
         self._name = name
         self._reset()
-        os.register_at_fork(after_in_child=self._reset)
+        at_fork(after_in_child=self._reset)
 
     def _reset(self) -> None:
         self._count = 0

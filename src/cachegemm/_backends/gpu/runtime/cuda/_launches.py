@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import struct
+import sys
 from collections.abc import Sequence
 from functools import cache
 from typing import Any
@@ -52,7 +53,8 @@ def _configuration(launch: Launch) -> Any:
 @cache
 def _encoder() -> Any:
     """Return the driver's own function. Its binding writes to memory that is not aligned for it."""
-    return ctypes.CDLL("libcuda.so.1").cuTensorMapEncodeTiled
+    driver = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+    return driver.cuTensorMapEncodeTiled
 
 
 @cache
