@@ -1,19 +1,18 @@
 /* The reference BLAS's rules for arguments, and its way to report a bad one. */
 #include "blas/faults.h"
 
-#include <dlfcn.h>
 #include <stdio.h>
 
 #include "blas/tally.h"
 #include "core/overlap.h"
+#include "system/linking.h"
 
 /* The program's handlers, or those of its BLAS. To define them here would, once preloaded, hide the
  * ones by which R and Octave raise their own errors. */
-#define THEIRS extern __attribute__((weak, visibility("default")))
-THEIRS void xerbla_(const char *name, const int *position, size_t name_length);
-THEIRS void cblas_xerbla(int position, const char *name, const char *format, ...);
+CG_OPTIONAL void xerbla_(const char *name, const int *position, size_t name_length);
+CG_OPTIONAL void cblas_xerbla(int position, const char *name, const char *format, ...);
 /* While this is set, netlib's cblas_xerbla takes a position to be that of the transposed call. */
-THEIRS int RowMajorStrg;
+CG_OPTIONAL int RowMajorStrg;
 
 static bool is_short(const cg_blas_call *call, int ld, int trans, int rows, int cols) {
     return ld < cg_max(cg_lies_by_rows(call->layout, trans) ? cols : rows, 1);
@@ -98,11 +97,9 @@ typedef void mkl_handler(const char *name, int position);
 /* Returns cblas_xerbla if the program's BLAS is MKL, whose own takes other arguments than netlib's.
  * A handler of the program's has the form of the one that it replaces, which comes next. */
 static mkl_handler *find_mkl_handler(void) {
-    void *handler = dlsym(RTLD_DEFAULT, "cblas_xerbla"), *next = dlsym(RTLD_NEXT, "cblas_xerbla");
-    const void *mkl = dlsym(RTLD_DEFAULT, "MKL_Get_Max_Threads");
-    Dl_info of_handler, of_mkl;
-    const bool is_mkls = handler && mkl && dladdr(next ? next : handler, &of_handler) &&
-                         dladdr(mkl, &of_mkl) && of_handler.dli_fbase == of_mkl.dli_fbase;
+    void *handler = cg_global_symbol("cblas_xerbla"), *next = cg_next_symbol("cblas_xerbla");
+    const void *mkl = cg_global_symbol("MKL_Get_Max_Threads");
+    const bool is_mkls = handler && mkl && cg_in_same_library(next ? next : handler, mkl);
     return is_mkls ? (mkl_handler *)handler : NULL;
 }
 
@@ -112,18 +109,21 @@ void cg_call_xerbla(cg_entry entry, cg_blas_fault fault) {
     char name[CG_NAME_BYTES];
     cg_name_entry(entry, name);
     mkl_handler *of_mkl = entry.cblas ? find_mkl_handler() : NULL;
+    __typeof__(&cblas_xerbla) of_cblas = CG_ADDRESS_OF(cblas_xerbla);
+    __typeof__(&xerbla_) of_fortran = CG_ADDRESS_OF(xerbla_);
+    int *by_rows = CG_ADDRESS_OF(RowMajorStrg);
     if (of_mkl) {
         of_mkl(name, position);
-    } else if (entry.cblas && cblas_xerbla) {
-        if (&RowMajorStrg)
-            RowMajorStrg = 0;
-        cblas_xerbla(position, name, "");
-    } else if (xerbla_) {
+    } else if (entry.cblas && of_cblas) {
+        if (by_rows)
+            *by_rows = 0;
+        of_cblas(position, name, "");
+    } else if (of_fortran) {
         for (char *letter = name; !entry.cblas && *letter; letter++)
             *letter = (char)(*letter == '_' ? '_' : *letter - 'a' + 'A');
         char padded[CG_NAME_BYTES];
         const int length = snprintf(padded, sizeof padded, "%-*s", FORTRAN_NAME, name);
-        xerbla_(padded, &position, (size_t)length);
+        of_fortran(padded, &position, (size_t)length);
     } else {
         (void)fprintf(stderr, "cachegemm: argument %d of %s has an illegal value\n", position,
                       name);

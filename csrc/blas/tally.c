@@ -1,8 +1,9 @@
 /* The count of calls, which goes to standard error at exit. It shows whether preloading worked. */
 #include "blas/tally.h"
 
-#include <pthread.h>
 #include <stdio.h>
+
+#include "system/threads.h"
 
 enum { TYPES = 4 };
 static const cg_type types[TYPES] = {CG_F32, CG_F64, CG_C64, CG_C128};
@@ -34,7 +35,7 @@ static void forget_calls(void) {
 
 /* The child of a fork reports its own calls. */
 __attribute__((constructor)) static void watch_for_forks(void) {
-    pthread_atfork(NULL, NULL, forget_calls);
+    cg_on_fork(NULL, forget_calls);
 }
 
 __attribute__((destructor)) static void report(void) {

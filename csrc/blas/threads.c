@@ -5,15 +5,14 @@
  * So each call that is worth a second thread asks every BLAS in the process for its count. */
 #include "blas/threads.h"
 
-#include <dlfcn.h>
-#include <pthread.h>
 #include <stdatomic.h>
 
 #include "include/cachegemm.h"
-#include "machine/libraries.h"
+#include "machine/environment.h"
 #include "machine/machine.h"
-#include "machine/system.h"
 #include "runtime/stack_room.h"
+#include "system/libraries.h"
+#include "system/threads.h"
 
 #define COUNT(array) ((int)(sizeof(array) / sizeof *(array)))
 
@@ -105,11 +104,11 @@ static bool is_listed(const void *count) {
 static bool add_peers_in(void *library) {
     const int before = peer_count;
     for (int i = 0; i < COUNT(functions) && peer_count < MOST_PEERS; i++) {
-        void *count = dlsym(library, functions[i].count);
-        void *asks = functions[i].threading ? dlsym(library, functions[i].threading) : NULL;
+        void *count = cg_symbol(library, functions[i].count);
+        void *asks = functions[i].threading ? cg_symbol(library, functions[i].threading) : NULL;
         const int threading = asks ? ((int (*)(void))asks)() : WITH_PTHREADS;
         const vendor own = threading == WITH_OPENMP ? OPENMP : functions[i].vendor;
-        count = threading == WITH_OPENMP ? dlsym(library, "omp_get_max_threads") : count;
+        count = threading == WITH_OPENMP ? cg_symbol(library, "omp_get_max_threads") : count;
         if (count && threading != WITHOUT_THREADS && !is_listed(count)) {
             peers[peer_count] = (peer){count, functions[i].count == BY_DOMAIN, first_count_of(own)};
             peer_count++;
@@ -125,9 +124,8 @@ CG_NOINLINE void *find_peers(void *unused) {
         void *library;
         for (int place = 0; (library = cg_next_library(words[i], &place));)
             if (!add_peers_in(library)) /* else the handle keeps its functions there */
-                dlclose(library);
+                cg_close_library(library);
     }
-    dlerror(); /* NOLINT(concurrency-mt-unsafe): clears this thread's record of missing names */
     return unused;
 }
 
@@ -152,7 +150,7 @@ static void stop_looking(void) {
 
 /* The child of a fork lacks the thread that may have been looking. */
 __attribute__((constructor)) static void watch_for_forks(void) {
-    pthread_atfork(NULL, NULL, stop_looking);
+    cg_on_fork(NULL, stop_looking);
 }
 
 int cg_blas_threads(double work) {

@@ -1,8 +1,8 @@
 /* Loops whose running time reveals one property of the hardware. */
 #include <string.h>
-#include <time.h>
 
 #include "ceilings.h"
+#include "system/threads.h"
 
 static const cg_lab_ceilings *ceilings(const char *isa) {
 #if defined(__x86_64__)
@@ -34,21 +34,15 @@ int64_t cg_lab_chase(const int64_t *links, int64_t at, int64_t steps) {
     return at;
 }
 
-static int64_t nanoseconds(void) {
-    struct timespec now = {0};
-    (void)timespec_get(&now, TIME_UTC);
-    return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
-}
-
 int64_t cg_lab_revisit(const int64_t *links, int64_t target, const int64_t *others, size_t count,
                        int64_t steps) {
     volatile int64_t ends = cg_lab_chase(links, target, steps); /* so that no walk is dropped */
     for (size_t i = 0; i < 2 * count; i++)
         ends += cg_lab_chase(links, others[i % count], steps);
-    const int64_t start = nanoseconds();
+    const int64_t start = cg_nanoseconds();
     ends += cg_lab_chase(links, target, steps);
     (void)ends;
-    return nanoseconds() - start;
+    return cg_nanoseconds() - start;
 }
 
 int64_t cg_lab_gather(const int64_t *data, size_t stride, size_t count) {

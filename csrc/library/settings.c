@@ -3,12 +3,12 @@
 #include "library/settings.h"
 
 #include <ctype.h>
-#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "include/cachegemm.h"
 #include "kernels/catalogue.h"
+#include "system/threads.h"
 
 _Static_assert(CACHEGEMM_STANDARD - 1 == CG_STANDARD &&
                    CACHEGEMM_BATCH_INVARIANT - 1 == CG_BATCH_INVARIANT,
@@ -67,8 +67,8 @@ static void read_environment(void) {
 }
 
 void cg_read_settings(void) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, read_environment);
+    static cg_once once = CG_NEW_ONCE;
+    cg_call_once(&once, read_environment);
 }
 
 cachegemm_mode cachegemm_get_mode(void) {

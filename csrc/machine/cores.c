@@ -1,70 +1,22 @@
 /* Finds how many threads to use where the caller does not say. */
 #include <ctype.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "core/problem.h"
+#include "machine/environment.h"
 #include "machine/machine.h"
-#include "machine/system.h"
+#include "system/cpus.h"
 
-#ifdef __linux__
 int cg_allowed_cpus(void) {
     cg_cpu_mask mask;
     cg_process_affinity(&mask);
     cg_add_openmp_places(&mask);
-    return (int)cg_clamp(CPU_COUNT_S(sizeof mask, mask.sets), 1, CG_MAX_THREADS);
-}
-
-/* Lowers `cpus` to one cgroup's quota. Version 2 has it in one file with its period. */
-static ptrdiff_t within_cgroup(const char *folder, bool version_2, ptrdiff_t cpus) {
-    char text[64], *period = text;
-    cg_read_text(folder, version_2 ? "cpu.max" : "cpu.cfs_quota_us", text, sizeof text);
-    const ptrdiff_t quota = strtoll(text, version_2 ? &period : NULL, 10); /* "max" gives 0 */
-    if (!version_2)
-        cg_read_text(folder, "cpu.cfs_period_us", text, sizeof text);
-    const ptrdiff_t length = strtoll(period, NULL, 10);
-    return quota > 0 && length > 0 ? cg_min(cpus, cg_ceil_div(quota, length)) : cpus;
-}
-
-static bool names_cpu(char *controllers) {
-    while (controllers)
-        if (strcmp(strsep(&controllers, ","), "cpu") == 0)
-            return true;
-    return false;
-}
-
-/* A line is "number:controllers:path", with no controllers in version 2. Parents' quotas count. */
-int cg_cpus_within_quota(const char *root, int allowed) {
-    char text[CG_PATH_BYTES], *rest = text;
-    cg_read_text(root, "proc/self/cgroup", text, sizeof text);
-    ptrdiff_t cpus = allowed;
-    while (rest) {
-        char *path = strsep(&rest, "\n"), folder[CG_PATH_BYTES / 2];
-        strsep(&path, ":");
-        char *controllers = strsep(&path, ":");
-        const bool version_2 = path && !*controllers;
-        if (!path || !(version_2 || names_cpu(controllers)))
-            continue;
-        for (char *end = path + strlen(path); end; end = strrchr(path, '/')) {
-            *end = 0;
-            (void)snprintf(folder, sizeof folder, "%s/sys/fs/cgroup%s%s", root,
-                           version_2 ? "" : "/cpu", path);
-            cpus = within_cgroup(folder, version_2, cpus);
-        }
-    }
-    return (int)cpus;
-}
-#else
-int cg_allowed_cpus(void) {
-    return (int)cg_clamp(sysconf(_SC_NPROCESSORS_ONLN), 1, CG_MAX_THREADS);
+    return (int)cg_clamp(cg_count_cpus(&mask), 1, CG_MAX_THREADS);
 }
 
 int cg_cpus_within_quota(const char *root, int allowed) {
-    (void)root;
-    return allowed;
+    return (int)cg_min(allowed, cg_cpu_quota(root));
 }
-#endif
 
 static const char *after_spaces(const char *text) {
     return text + strspn(text, " \t\r\n");

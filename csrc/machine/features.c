@@ -3,7 +3,8 @@
 
 #include <stdatomic.h>
 
-#include "machine/system.h"
+#include "machine/machine.h"
+#include "system/cpus.h"
 
 #if defined(__x86_64__)
 #include <cpuid.h>
@@ -20,9 +21,7 @@ static unsigned detect(void) {
     __asm__("xgetbv" : "=a"(saved), "=d"(d) : "c"(0));
     if (!all(saved, SAVES_YMM) || !__get_cpuid_count(7, 0, &a, &b, &c, &d) || !all(b, bit_AVX2))
         return 0;
-#ifdef __APPLE__ /* which starts to save these registers only once a thread uses them */
-    saved |= cg_sysctl("hw.optional.avx512f") ? SAVES_ZMM : 0;
-#endif
+    saved |= cg_ask_about_cpu().zmm_on_demand ? SAVES_ZMM : 0;
     unsigned features = CG_HAS_AVX2;
     if (all(saved, SAVES_ZMM) && all(b, bit_AVX512F | bit_AVX512BW | bit_AVX512DQ | bit_AVX512VL))
         features |= CG_HAS_AVX512 | (all(c, bit_AVX512VNNI) ? CG_HAS_AVX512_VNNI : 0);
@@ -47,21 +46,11 @@ cg_cpu_id cg_identify_cpu(void) {
                        (int)((a >> 4 & 0xf) | (a >> 12 & 0xf0))};
 }
 #else
-#if defined(__aarch64__) && defined(__linux__)
-#include <sys/auxv.h>
-#endif
-
 static unsigned detect(void) {
-#if defined(__aarch64__) && defined(__linux__)
-    enum { DOT = 1 << 20, I8MM = 1 << 13, BF16 = 1 << 14 }; /* which old headers lack */
-    const unsigned long first = getauxval(AT_HWCAP), second = getauxval(AT_HWCAP2);
-    return CG_HAS_NEON | (first & DOT ? CG_HAS_NEON_DOT : 0) |
-           (second & I8MM ? CG_HAS_NEON_I8MM : 0) | (second & BF16 ? CG_HAS_NEON_BF16 : 0);
-#elif defined(__aarch64__) && defined(__APPLE__)
-    /* Apple's cores are reported to gain nothing from the matrix and bfloat16 instructions. */
-    return CG_HAS_NEON | (cg_sysctl("hw.optional.arm.FEAT_DotProd") ? CG_HAS_NEON_DOT : 0);
-#elif defined(__aarch64__)
-    return CG_HAS_NEON;
+#if defined(__aarch64__)
+    const cg_cpu_facts has = cg_ask_about_cpu();
+    return CG_HAS_NEON | (has.dot ? CG_HAS_NEON_DOT : 0) | (has.i8mm ? CG_HAS_NEON_I8MM : 0) |
+           (has.bf16 ? CG_HAS_NEON_BF16 : 0);
 #else
     return 0;
 #endif
@@ -71,6 +60,10 @@ cg_cpu_id cg_identify_cpu(void) {
     return (cg_cpu_id){CG_OTHER_VENDOR, 0, 0};
 }
 #endif
+
+ptrdiff_t cg_cpu_family(void) {
+    return cg_ask_about_cpu().family;
+}
 
 bool cg_cpu_has(unsigned wanted) {
     enum { KNOWN = 1 << 30 };

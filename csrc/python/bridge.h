@@ -32,9 +32,9 @@ CG_INLINE cg_type cg_type_of(int number) {
     case NPY_USHORT: return CG_U16;
     case NPY_INT: return CG_I32;
     case NPY_UINT: return CG_U32;
-    case NPY_LONG:
+    case NPY_LONG: return NPY_SIZEOF_LONG == 8 ? CG_I64 : CG_I32;
     case NPY_LONGLONG: return CG_I64;
-    case NPY_ULONG:
+    case NPY_ULONG: return NPY_SIZEOF_LONG == 8 ? CG_U64 : CG_U32;
     case NPY_ULONGLONG: return CG_U64;
     case NPY_HALF: return CG_F16;
     case NPY_FLOAT: return CG_F32;
@@ -44,7 +44,6 @@ CG_INLINE cg_type cg_type_of(int number) {
     default: return CG_TYPE_COUNT;
     }
 }
-_Static_assert(sizeof(long) == 8, "cg_type_of takes a long for 64 bits");
 
 CG_INLINE cg_strided cg_strided_of(PyArrayObject *array) {
     return (cg_strided){PyArray_DATA(array), PyArray_ITEMSIZE(array), PyArray_NDIM(array),

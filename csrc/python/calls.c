@@ -15,10 +15,10 @@
 
 /* Only this thread runs signal handlers, so no other takes the interpreter's lock during a product.
  * At exit Python ends a daemon thread that asks for it, and workers may be using its stack. */
-static _Atomic pthread_t main_thread;
+static atomic_uintptr_t main_thread;
 
 static void become_main_thread(void) {
-    main_thread = pthread_self();
+    main_thread = cg_this_thread();
 }
 
 static int note_main_thread(void *unused) {
@@ -39,8 +39,8 @@ static bool check_signals(void *context) {
 /* Lets go of the interpreter, until PyEval_RestoreThread(*thread). */
 static cg_watch start_watch(PyThreadState **thread) {
     *thread = PyEval_SaveThread();
-    const pthread_t self = pthread_self();
-    return (cg_watch){.interrupted = pthread_equal(self, main_thread) ? check_signals : NULL,
+    const uintptr_t self = cg_this_thread();
+    return (cg_watch){.interrupted = self == main_thread ? check_signals : NULL,
                       .context = (void *)thread,
                       .caller = self};
 }
@@ -188,7 +188,7 @@ int cg_add_python_calls(PyObject *module) {
     };
     if (_import_array() < 0)
         return -1;
-    pthread_atfork(NULL, NULL, become_main_thread);
+    cg_on_fork(NULL, become_main_thread);
     /* The main thread runs a pending call, whichever thread imports the module. */
     if (Py_AddPendingCall(note_main_thread, NULL) < 0) {
         PyErr_SetString(PyExc_ImportError, "Python's queue of pending calls is full");

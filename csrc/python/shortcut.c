@@ -280,7 +280,7 @@ static bool read_dtype(PyObject *asked, cg_type *type, int *number) {
  * the same to the core, it takes the one that an input has, and the latter if it can. */
 static int number_of_result(const cg_problem *p, int of_a, int of_b) {
     static const int8_t numbers[CG_TYPE_COUNT] = {
-        [CG_I16] = NPY_SHORT,  [CG_I32] = NPY_INT,    [CG_I64] = NPY_LONG,    [CG_F32] = NPY_FLOAT,
+        [CG_I16] = NPY_SHORT,  [CG_I32] = NPY_INT32,  [CG_I64] = NPY_INT64,   [CG_F32] = NPY_FLOAT,
         [CG_F64] = NPY_DOUBLE, [CG_C64] = NPY_CFLOAT, [CG_C128] = NPY_CDOUBLE};
     const bool like_a = p->out.type == p->a.type, like_b = p->out.type == p->b.type;
     return like_a || like_b ? (int)cg_max(like_a ? of_a : 0, like_b ? of_b : 0)

@@ -2,14 +2,12 @@
 #include "runtime/arena.h"
 
 #include <stdatomic.h>
-#include <stdlib.h>
-#include <sys/mman.h>
 
 #include "runtime/pool.h"
+#include "system/memory.h"
 
 enum {
-    PAGE = 4 * CG_KIB, /* the first page of an allocation holds its size */
-    HUGE_PAGE = 2 * CG_MIB,
+    HEADER = CG_PAGE, /* the first page of an allocation holds its size */
     /* From this size on, blocks lie in huge pages: within one, L2's sets are used evenly. */
     HUGE_FROM = 128 * CG_KIB,
     SHELVES = 16,
@@ -30,44 +28,39 @@ static atomic_ptrdiff_t shelved;
 static _Atomic(ptrdiff_t *) spare;
 
 char *cg_borrow(ptrdiff_t bytes) {
-    bytes += PAGE;
+    bytes += HEADER;
     ptrdiff_t *large = bytes > MAX_SHELVED ? atomic_exchange(&spare, NULL) : NULL;
     if (large && REUSE && *large >= bytes)
-        return (char *)large + PAGE;
-    free(large);
+        return (char *)large + HEADER;
+    cg_free_pages(large);
     for (int i = 0; bytes <= MAX_SHELVED && i < SHELVES; i++) {
         ptrdiff_t *kept = atomic_load(&shelves[i]) ? atomic_exchange(&shelves[i], NULL) : NULL;
         if (!kept)
             continue;
         shelved -= *kept;
         if (REUSE && *kept >= bytes)
-            return (char *)kept + PAGE;
-        free(kept);
+            return (char *)kept + HEADER;
+        cg_free_pages(kept);
         break;
     }
-    const ptrdiff_t alignment = bytes >= HUGE_FROM ? HUGE_PAGE : PAGE;
+    const bool huge = bytes >= HUGE_FROM;
     if (REUSE)
-        bytes = cg_round_up(bytes, alignment);
-    void *fresh;
-    if (posix_memalign(&fresh, (size_t)alignment, (size_t)bytes) != 0)
+        bytes = cg_round_up(bytes, huge ? CG_HUGE_PAGE : CG_PAGE);
+    void *fresh = cg_allocate_pages(bytes, huge);
+    if (!fresh)
         return NULL;
-#ifdef MADV_HUGEPAGE
-    if (alignment == HUGE_PAGE)
-        madvise(fresh, (size_t)bytes, MADV_HUGEPAGE);
-#endif
     *(ptrdiff_t *)fresh = bytes;
-    return (char *)fresh + PAGE;
+    return (char *)fresh + HEADER;
 }
 
 void cg_give_back(char *workspace) {
-    ptrdiff_t *block = (ptrdiff_t *)(workspace - PAGE);
+    ptrdiff_t *block = (ptrdiff_t *)(workspace - HEADER);
     const ptrdiff_t bytes = *block;
     if (bytes > MAX_SHELVED) {
-        const bool offered =
-            bytes <= CG_MAX_SPARE &&
-            !madvise((char *)block + HUGE_PAGE, (size_t)cg_round_down(bytes - HUGE_PAGE, HUGE_PAGE),
-                     MADV_FREE);
-        free(offered ? atomic_exchange(&spare, block) : block);
+        const bool offered = bytes <= CG_MAX_SPARE &&
+                             cg_offer_pages((char *)block + CG_HUGE_PAGE,
+                                            cg_round_down(bytes - CG_HUGE_PAGE, CG_HUGE_PAGE));
+        cg_free_pages(offered ? atomic_exchange(&spare, block) : block);
         return;
     }
     const bool room = atomic_fetch_add(&shelved, bytes) + bytes <= MAX_SHELVED;
@@ -77,13 +70,13 @@ void cg_give_back(char *workspace) {
             return;
     }
     shelved -= bytes;
-    free(block);
+    cg_free_pages(block);
 }
 
 static atomic_bool reserve_held;
 
 char *cg_hold_reserve(void) {
-    static _Alignas(PAGE) char reserve[CG_RESERVE_BYTES];
+    static _Alignas(CG_PAGE) char reserve[CG_RESERVE_BYTES];
     for (int turns = 0; atomic_exchange(&reserve_held, true);)
         cg_pause(&turns);
     return reserve;
@@ -95,5 +88,5 @@ void cg_release_reserve(void) {
 
 /* The child of a fork lacks the thread that may have held it. */
 __attribute__((constructor)) static void watch_for_forks(void) {
-    pthread_atfork(NULL, NULL, cg_release_reserve);
+    cg_on_fork(NULL, cg_release_reserve);
 }

@@ -15,7 +15,7 @@ static void note_fork(void) {
 }
 
 __attribute__((constructor)) static void watch_for_forks(void) {
-    pthread_atfork(NULL, NULL, note_fork);
+    cg_on_fork(NULL, note_fork);
 }
 
 cg_openmp *cg_use_openmp(cg_openmp *runtime) {
@@ -29,14 +29,14 @@ cg_openmp *cg_use_openmp(cg_openmp *runtime) {
 typedef struct {
     void (*work)(void *argument, int thread);
     void *argument;
-    pthread_t caller;
+    uintptr_t caller;
     int places;
     atomic_int taken;
 } region;
 
 static void take_part(void *argument) {
     region *r = argument;
-    const int thread = pthread_equal(pthread_self(), r->caller) ? 0 : ++r->taken;
+    const int thread = cg_this_thread() == r->caller ? 0 : ++r->taken;
     if (thread >= r->places)
         return;
     const uint64_t mode = cg_use_default_float_mode();
@@ -48,7 +48,7 @@ bool cg_parallel_in_openmp(cg_team team, void (*work)(void *argument, int thread
     cg_openmp *runtime = ever_chosen && !is_forked ? chosen : NULL;
     if (!runtime)
         return false;
-    region r = {work, argument, pthread_self(), team.threads, 0};
+    region r = {work, argument, cg_this_thread(), team.threads, 0};
     chosen = NULL; /* a team within this one comes from the pool */
     /* All of the usual team is called, since GNU's runtime ends the threads that a region omits. */
     runtime(take_part, &r, 0, 0);

@@ -1,16 +1,12 @@
-/* The worker pool. It uses plain pthreads, since GNU OpenMP hangs in the child of a fork. */
+/* The worker pool. It has threads of its own, since GNU OpenMP hangs in the child of a fork. */
 #include "runtime/pool.h"
-
-#include <sched.h>
-#include <signal.h>
-#include <time.h>
 
 #include "core/problem.h"
 #include "include/cachegemm.h"
 #include "machine/machine.h"
-#include "machine/system.h"
 #include "runtime/float_mode.h"
 #include "runtime/openmp.h"
+#include "system/cpus.h"
 
 enum {
     /* An idle worker stays awake this long: enough for Python to make its next call, and so short
@@ -19,8 +15,6 @@ enum {
     POLL_NS = 50 * 1000 * 1000, /* each poll may have to wait for Python's lock */
     SPIN_TURNS = 256,
     YIELD_TURNS = 4096,
-    NAP_NS = 50 * 1000,
-    WORKER_STACK = CG_MIB,
     MAX_OFFERS = 64, /* a caller that finds all taken works alone */
 };
 
@@ -40,12 +34,12 @@ static struct {
     _Alignas(CG_LINE) atomic_int offers_used; /* none beyond these has ever been held */
     atomic_int workers, sleepers;
     _Alignas(CG_LINE) _Atomic int64_t last_skipped_wake;
-    pthread_mutex_t lock;
-    pthread_cond_t wake;
+    cg_lock lock;
+    cg_condition wake;
     /* Before a fork, first no offer may be made, and then the workers have to end. */
     atomic_bool closed, retiring;
-    pthread_t threads[CG_MAX_THREADS];
-} pool = {.lock = PTHREAD_MUTEX_INITIALIZER, .wake = PTHREAD_COND_INITIALIZER};
+    cg_thread threads[CG_MAX_THREADS];
+} pool = {.lock = CG_NEW_LOCK, .wake = CG_NEW_CONDITION};
 
 static atomic_int default_threads; /* 0 until it is set or first needed */
 static int forks;                  /* that lie between the first process and this one */
@@ -68,18 +62,12 @@ void cachegemm_set_num_threads(int threads) {
     atomic_store(&default_threads, (int)cg_clamp(threads, 1, CG_MAX_THREADS));
 }
 
-static int64_t nanoseconds(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
-}
-
 bool cg_cancelled(cg_watch *watch) {
     if (atomic_load_explicit(&watch->cancelled, memory_order_relaxed))
         return true;
-    if (!watch->interrupted || !pthread_equal(pthread_self(), watch->caller))
+    if (!watch->interrupted || cg_this_thread() != watch->caller)
         return false;
-    const int64_t now = nanoseconds();
+    const int64_t now = cg_nanoseconds();
     if (now < watch->next_poll)
         return false;
     const int forks_before = forks;
@@ -103,9 +91,9 @@ void cg_pause(int *turns) {
     if (*turns < SPIN_TURNS)
         spin_hint();
     else if (*turns < YIELD_TURNS)
-        sched_yield();
+        cg_yield();
     else
-        nanosleep(&(struct timespec){.tv_nsec = NAP_NS}, NULL);
+        cg_nap();
     *turns += *turns < YIELD_TURNS;
 }
 
@@ -134,63 +122,41 @@ static void take_part(offer *open) {
 /* A sleeper counts itself before its last look, and a caller opens its offer before it counts
  * sleepers, so one of the two sees the other. */
 static void sleep_until_woken(void) {
-    pthread_mutex_lock(&pool.lock);
+    cg_acquire(&pool.lock);
     atomic_fetch_add(&pool.sleepers, 1);
     if (!open_offer() && !pool.retiring)
-        pthread_cond_wait(&pool.wake, &pool.lock);
+        cg_wait(&pool.wake, &pool.lock);
     atomic_fetch_sub(&pool.sleepers, 1);
-    pthread_mutex_unlock(&pool.lock);
-}
-
-#ifdef __linux__
-typedef cg_cpu_mask affinity;
-#else
-typedef int affinity;
-#endif
-
-/* A worker runs where the process may, not where the thread that started it was pinned. */
-static void follow_affinity(affinity *followed) {
-#ifdef __linux__
-    cg_cpu_mask mask;
-    cg_process_affinity(&mask);
-    if (!CPU_EQUAL_S(sizeof mask, mask.sets, followed->sets)) {
-        *followed = mask;
-        cg_add_openmp_places(&mask);
-        sched_setaffinity(0, sizeof mask, mask.sets);
-    }
-#else
-    (void)followed;
-#endif
+    cg_release(&pool.lock);
 }
 
 /* Returns NULL when the worker has to end. */
-static offer *await_offer(affinity *followed) {
+static offer *await_offer(int number, cg_cpu_mask *followed) {
     while (!pool.retiring) {
-        const int64_t deadline = nanoseconds() + AWAKE_NS;
-        for (int turn = 1; turn % 16 || nanoseconds() < deadline; turn++) {
+        const int64_t deadline = cg_nanoseconds() + AWAKE_NS;
+        for (int turn = 1; turn % 16 || cg_nanoseconds() < deadline; turn++) {
             offer *open = open_offer();
             if (open)
                 return open;
             if (turn % SPIN_TURNS)
                 spin_hint();
             else
-                sched_yield(); /* in case the thread with the work is waiting for this core */
+                cg_yield(); /* in case the thread with the work is waiting for this core */
         }
         sleep_until_woken();
-        follow_affinity(followed);
+        cg_place_worker(number, followed);
     }
     return NULL;
 }
 
-static void *worker(void *unused) {
+static void worker(void *thread) {
     cg_set_float_mode(CG_DEFAULT_FLOAT_MODE);
     feclearexcept(FE_ALL_EXCEPT); /* it has inherited its starter's */
-    affinity followed;
-    memset(&followed, 0, sizeof followed);
-    follow_affinity(&followed);
-    for (offer *open = await_offer(&followed); open; open = await_offer(&followed))
+    const int number = 1 + (int)((cg_thread *)thread - pool.threads);
+    cg_cpu_mask followed = {0};
+    cg_place_worker(number, &followed);
+    for (offer *open; (open = await_offer(number, &followed));)
         take_part(open);
-    return unused;
 }
 
 /* Idle workers end before a fork, as OpenBLAS's do, and the next product starts new ones. Python
@@ -202,12 +168,12 @@ static void retire_workers(void) {
     for (int i = 0; i < MAX_OFFERS; i++)
         idle &= !atomic_load(&pool.offers[i].state);
     if (idle) {
-        pthread_mutex_lock(&pool.lock);
+        cg_acquire(&pool.lock);
         pool.retiring = true;
-        pthread_mutex_unlock(&pool.lock);
-        pthread_cond_broadcast(&pool.wake);
+        cg_release(&pool.lock);
+        cg_wake_all(&pool.wake);
         while (pool.workers)
-            pthread_join(pool.threads[--pool.workers], NULL);
+            cg_join_thread(&pool.threads[--pool.workers]);
         pool.retiring = false;
     }
     pool.closed = false;
@@ -217,29 +183,24 @@ static void retire_workers(void) {
 static void forget_workers(void) {
     forks++;
     memset(&pool, 0, sizeof pool);
-    pthread_mutex_init(&pool.lock, NULL);
-    pthread_cond_init(&pool.wake, NULL);
+    pool.lock = (cg_lock)CG_NEW_LOCK;
+    pool.wake = (cg_condition)CG_NEW_CONDITION;
 }
 
 __attribute__((constructor)) static void watch_for_forks(void) {
-    pthread_atfork(retire_workers, NULL, forget_workers);
+    cg_on_fork(retire_workers, forget_workers);
 }
 
 /* Where the system refuses a thread, the next call asks again: a refusal takes microseconds. */
 static void grow(int workers) {
-    pthread_attr_t attributes;
-    pthread_attr_init(&attributes);
-    pthread_attr_setstacksize(&attributes, WORKER_STACK);
-    sigset_t all, before; /* workers inherit this mask, so signals go to the program's threads */
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    pthread_mutex_lock(&pool.lock);
-    while (pool.workers < workers &&
-           pthread_create(&pool.threads[pool.workers], &attributes, worker, NULL) == 0)
-        pool.workers++;
-    pthread_mutex_unlock(&pool.lock);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    pthread_attr_destroy(&attributes);
+    cg_acquire(&pool.lock);
+    for (; pool.workers < workers; pool.workers++) {
+        cg_thread *thread = &pool.threads[pool.workers];
+        *thread = (cg_thread){.work = worker, .argument = thread};
+        if (!cg_start_thread(thread))
+            break;
+    }
+    cg_release(&pool.lock);
 }
 
 static void wake_workers(int wanted, bool brief) {
@@ -250,17 +211,17 @@ static void wake_workers(int wanted, bool brief) {
     /* A lone brief call is over before a worker is up. One that follows another is likely to be
      * followed by more, which the worker will then be awake for. */
     if (brief) {
-        const int64_t now = nanoseconds();
+        const int64_t now = cg_nanoseconds();
         if (now - atomic_exchange(&pool.last_skipped_wake, now) > 2 * (int64_t)AWAKE_NS)
             return;
     }
-    pthread_mutex_lock(&pool.lock);
-    pthread_mutex_unlock(&pool.lock);
+    cg_acquire(&pool.lock);
+    cg_release(&pool.lock);
     if (missing == sleepers)
-        pthread_cond_broadcast(&pool.wake);
+        cg_wake_all(&pool.wake);
     else
         while (missing-- > 0)
-            pthread_cond_signal(&pool.wake);
+            cg_wake_one(&pool.wake);
 }
 
 static offer *hold_offer(void) {

@@ -2,17 +2,16 @@
 #ifndef CG_RUNTIME_POOL_H
 #define CG_RUNTIME_POOL_H
 
-#include <pthread.h>
 #include <stdatomic.h>
 
-#include "core/base.h"
+#include "system/threads.h"
 
 /* One product's cancel flag. */
 typedef struct cg_watch {
     /* If not NULL, called on the thread `caller` about every 50 ms; true abandons the product. */
     bool (*interrupted)(void *context);
     void *context;
-    pthread_t caller;
+    uintptr_t caller; /* as cg_this_thread names it */
 
     atomic_bool cancelled;
     atomic_bool shared; /* workers have been invited */

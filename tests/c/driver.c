@@ -294,7 +294,7 @@ static void interrupt(const char *isa, ptrdiff_t size, int threads) {
     problem.out = (cg_matrix){.data = (char *)out, .row_stride = 4 * size, .col_stride = 4};
     problem.out.type = problem.sum = problem.scale = CG_F32;
     problem.alpha = ones, problem.beta = &zero;
-    cg_watch watch = {.interrupted = always, .caller = pthread_self()};
+    cg_watch watch = {.interrupted = always, .caller = cg_this_thread()};
     problem.threads = threads, problem.watch = &watch;
     cg_machine machine = machine_for(isa, (cg_tuning){.kernel = 0});
     expect(cg_gemm(&problem, &machine) == CG_INTERRUPTED, "not interrupted", isa);

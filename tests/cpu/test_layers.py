@@ -7,8 +7,8 @@ from support.children import ROOT
 
 CORE = ROOT / "csrc"
 # A file may include from its own folder, and from those before it.
-LAYERS = ["include", "core", "machine", "runtime", "kernels", "plan", "pack", "output", "drivers"]
-LAYERS += ["distances", "search"]
+LAYERS = ["include", "core", "system", "machine", "runtime", "kernels", "plan", "pack", "output"]
+LAYERS += ["drivers", "distances", "search"]
 # The callers, and what else they may include from.
 CALLERS = {"python": [], "lab": [], "library": [], "blas": ["library"]}
 FILES = sorted(path.relative_to(CORE) for path in CORE.rglob("*") if path.is_file())

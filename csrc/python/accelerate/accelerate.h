@@ -8,6 +8,7 @@
 
 #define NO_IMPORT_ARRAY
 #include "python/bridge.h"
+#include "system/threads.h"
 
 /* Who runs a product, and why. The report has words for these, in this order. */
 typedef enum {
@@ -111,7 +112,6 @@ PyObject *cg_operands_raising(int flags, int number);
 /* tally.c: counts calls and seconds for the report. It needs the GIL, and runs no Python code, in
  * which a signal handler could raise an exception that a loop has no way to pass on. */
 PyObject *cg_start_tally(PyObject *module, PyObject *arguments);
-double cg_seconds(void);
 /* `operands` is a tuple of (shape, dtype), whose reference this takes over. */
 void cg_tally(const char *function, PyObject *operands, cg_verdict verdict, double seconds);
 /* tally(function, operands, seconds), for a product that Python has taken. */

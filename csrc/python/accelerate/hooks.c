@@ -1,9 +1,8 @@
 /* The settings of `accelerate`, and the hooks in numpy's method tables. */
 #include "python/accelerate/accelerate.h"
 
-#include <unistd.h>
-
 #include "python/accelerate/entries.h"
+#include "system/memory.h"
 
 cg_acceleration cg_accelerating;
 
@@ -29,18 +28,6 @@ static PyObject *set_acceleration(PyObject *module, PyObject *arguments) {
     Py_XDECREF(dropped[0]);
     Py_XDECREF(dropped[1]);
     return Py_NewRef(Py_None);
-}
-
-/* numpy's tables are writable, but it does not promise so. The system tells without a fault. */
-static bool is_writable(void *place, size_t bytes) {
-    int ends[2];
-    if (pipe(ends) != 0)
-        return false;
-    const bool writable = write(ends[1], place, bytes) == (ssize_t)bytes &&
-                          read(ends[0], place, bytes) == (ssize_t)bytes;
-    close(ends[0]);
-    close(ends[1]);
-    return writable;
 }
 
 static PyMethodDef *find_entry(PyObject *owner, const cg_method *method) {
@@ -71,7 +58,8 @@ static PyObject *hook_method(PyObject *module, PyObject *arguments) {
     for (int i = 0; i < COUNT; i++) {
         cg_method *method = methods[i];
         PyMethodDef *entry = strcmp(method->name, name) == 0 ? find_entry(owner, method) : NULL;
-        if (!entry || !(writable[i] || is_writable(&entry->ml_meth, sizeof entry->ml_meth)))
+        /* numpy's tables are writable, but it does not promise so. */
+        if (!entry || !(writable[i] || cg_is_writable((void *)&entry->ml_meth)))
             continue;
         writable[i] = true;
         if (on && !hooked[i]) {

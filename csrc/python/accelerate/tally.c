@@ -1,8 +1,6 @@
 /* Counts the calls and seconds of each line's products, for `cachegemm run --report`. */
 #include "python/accelerate/accelerate.h"
 
-#include <time.h>
-
 /* Beyond this many entries, new shapes are counted together, line by line. */
 enum { MOST_ENTRIES = 4096 };
 
@@ -28,12 +26,6 @@ PyObject *cg_start_tally(PyObject *module, PyObject *arguments) {
     cg_accelerating.tallying = true;
     cg_accelerating.screens = false;
     return Py_NewRef(Py_None);
-}
-
-double cg_seconds(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
 }
 
 static bool is_hidden(PyObject *file) {
@@ -64,11 +56,11 @@ static PyObject *find_line(int *line) {
 
 static void add(PyObject *key, double seconds) {
     PyObject *known = PyDict_GetItemWithError(tally.entries, key);
-    long calls = 0;
+    long long calls = 0;
     double total = 0;
-    if (PyErr_Occurred() || (known && !PyArg_ParseTuple(known, "ld", &calls, &total)))
+    if (PyErr_Occurred() || (known && !PyArg_ParseTuple(known, "Ld", &calls, &total)))
         return;
-    PyObject *sums = Py_BuildValue("ld", calls + 1, total + seconds);
+    PyObject *sums = Py_BuildValue("Ld", calls + 1, total + seconds);
     if (sums)
         PyDict_SetItem(tally.entries, key, sums);
     Py_XDECREF(sums);

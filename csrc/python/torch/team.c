@@ -5,8 +5,6 @@
  * forked child. OpenMP cannot tell whether one exists, so a hook in torch's call of it does. */
 #include "python/torch/torch.h"
 
-#include <dlfcn.h>
-
 #include "python/torch/team.h"
 
 /* Longer than the spinning. To wake a team costs about what waking our own workers does. */
@@ -31,15 +29,14 @@ cg_openmp *cg_openmp_of(const void *address) {
     cg_find_slots(address, 1, &hook);
     if (hook.slot)
         return (cg_openmp *)*hook.slot;
-    Dl_info place;
-    void *library =
-        dladdr(address, &place) ? dlopen(place.dli_fname, RTLD_NOW | RTLD_NOLOAD) : NULL;
-    return library ? (cg_openmp *)dlsym(library, hook.name) : NULL;
+    void *library = cg_library_at(address);
+    return library ? (cg_openmp *)cg_symbol(library, hook.name) : NULL;
 }
 
 static void watch_torch(void) {
-    void *library = dlopen("libtorch_cpu.so", RTLD_NOW | RTLD_NOLOAD);
-    torchs_threads = library ? (int (*)(void))dlsym(library, "_ZN2at15get_num_threadsEv") : NULL;
+    void *library = cg_next_library("libtorch_cpu.so", &(int){0});
+    torchs_threads =
+        library ? (int (*)(void))cg_symbol(library, "_ZN2at15get_num_threadsEv") : NULL;
     if (torchs_threads)
         cg_find_slots((const void *)torchs_threads, 1, &hook);
     cg_switch_hooks(1, &hook, true);

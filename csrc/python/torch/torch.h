@@ -11,20 +11,7 @@
 #include "machine/features.h"
 #include "python/accelerate/accelerate.h"
 #include "runtime/openmp.h"
-
-/* slots.c */
-
-typedef struct {
-    const char *name; /* of the function that it stands in for */
-    void *function;
-    void **slot; /* the pointer through which a library calls that function; NULL if unknown */
-    void *original;
-    bool in_place;
-} cg_hook;
-
-/* Finds the hooks' slots in the library that holds `address`, and makes those writable. */
-void cg_find_slots(const void *address, int count, cg_hook *hooks);
-void cg_switch_hooks(int count, cg_hook *hooks, bool on);
+#include "system/libraries.h"
 
 /* Functions of the loaded torch, and the CPU. `parallel` is NULL if torch has no OpenMP. */
 typedef struct {

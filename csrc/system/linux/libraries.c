@@ -1,13 +1,12 @@
 /* Walks the loader's list of shared libraries. */
-#include "machine/libraries.h"
+#include "system/libraries.h"
 
 #ifdef __linux__
 #include <dlfcn.h>
+#include <limits.h>
 #include <link.h>
 #include <pthread.h>
 #include <stdio.h>
-
-#include "machine/system.h"
 
 /* glibc's own lock for a walk stays locked in the child of a fork, so a fork waits for the walk. */
 static pthread_mutex_t walking = PTHREAD_MUTEX_INITIALIZER;
@@ -47,7 +46,7 @@ size_t cg_count_loads(void) {
 typedef struct {
     const char *word;
     int first, seen;
-    char path[CG_PATH_BYTES];
+    char path[PATH_MAX];
 } search;
 
 static int note_match(struct dl_phdr_info *library, size_t size, void *state) {
@@ -70,15 +69,5 @@ void *cg_next_library(const char *word, int *place) {
         if (library || !*s.path)
             return library;
     }
-}
-#else
-size_t cg_count_loads(void) {
-    return 0;
-}
-
-void *cg_next_library(const char *word, int *place) {
-    (void)word;
-    (void)place;
-    return NULL;
 }
 #endif

@@ -1,5 +1,5 @@
-/* Puts hooks into an ELF library's global offset table, through which it calls public functions. */
-#include "python/torch/torch.h"
+/* Finds slots in an ELF library's global offset table. */
+#include "system/libraries.h"
 
 #ifdef __linux__
 #include <link.h>
@@ -53,24 +53,8 @@ static int search(struct dl_phdr_info *library, size_t size, void *argument) {
     }
     return 1;
 }
-#endif
 
 void cg_find_slots(const void *address, int count, cg_hook *hooks) {
-#ifdef __linux__
     dl_iterate_phdr(search, &(request){(uintptr_t)address, count, hooks});
-#else
-    (void)address, (void)count, (void)hooks;
+}
 #endif
-}
-
-/* Where another's hook has come on top, ours stays under it and passes every call on. */
-void cg_switch_hooks(int count, cg_hook *hooks, bool on) {
-    for (cg_hook *x = hooks; x < hooks + count; x++) {
-        if (!x->slot || !*x->slot || on == x->in_place || (!on && *x->slot != x->function))
-            continue;
-        if (on)
-            x->original = *x->slot;
-        __atomic_store_n(x->slot, on ? x->function : x->original, __ATOMIC_RELEASE);
-        x->in_place = on;
-    }
-}
