@@ -37,7 +37,7 @@ def clustering():
 
 
 def pca():
-    x = classes(10_000, 784)[0]
+    x = classes(20_000, 784)[0]
     return lambda: abs(PCA(50, random_state=0).fit_transform(x)).mean()
 
 
@@ -69,7 +69,7 @@ def gaussian_mixture():
 
 def least_squares():
     rng = np.random.default_rng(0)
-    t = np.linspace(0, 100, 5000)[:, None]
+    t = np.linspace(0, 100, 8000)[:, None]
     truth = np.array([rng.uniform(1, 3, 10), np.arange(5, 100, 10), rng.uniform(1, 2, 10)]).ravel()
 
     def peaks(parameters):
@@ -86,12 +86,12 @@ def truncated_svd():
 
 
 def robust_ols():
-    x, y = make_regression(50_000, 50, noise=50, random_state=0)
+    x, y = make_regression(100_000, 50, noise=50, random_state=0)
     return lambda: sm.OLS(y, sm.add_constant(x)).fit(cov_type="HC1").bse.sum()
 
 
 def logit():
-    x, y = make_classification(50_000, 40, n_informative=10, n_redundant=0, random_state=0)
+    x, y = make_classification(100_000, 40, n_informative=10, n_redundant=0, random_state=0)
     return lambda: sm.Logit(y, sm.add_constant(x)).fit(disp=False).bse.sum()
 
 
