@@ -8,23 +8,24 @@ from __future__ import annotations
 import os
 import sys
 
-from . import VARIABLE, interpreter, say
+from . import VARIABLE, interpreter, say, spinning
+from .scripts import NotRunnableError, resolve
 
 MODES = ("standard", "reproducible", "fast", "batch_invariant")
-# OpenBLAS's idle workers spin for 2**18 cycles, about 0.1 ms. LAPACK's next call then finds them
-# awake, and our next finds them gone.
-BRIEF_SPINNING = "18"
 SUMMARY = "run a Python program, with numpy's and torch's products on cachegemm's kernels"
 HELP = f"""\
-usage: cachegemm run [--mode MODE] [--report] (SCRIPT | -m MODULE | -c CODE) [ARGUMENT...]
+usage: cachegemm run [--mode MODE] [--report] [PROGRAM [ARGUMENT...]]
 
 {SUMMARY[0].upper()}{SUMMARY[1:]}.
+
+PROGRAM is a script, a command of this Python such as pytest, -m MODULE, or -c CODE.
+With - or without it, Python reads standard input.
 
 options:
   -h, --help   show this help message and exit
   --mode MODE  standard; fast; reproducible, for the same product bits on every machine; or
                batch_invariant, for rows whose bits do not depend on their batch
-  --report     at exit, list the products that took the most time, and who ran them"""
+  --report     at exit, list the products and factorisations that took the most time"""
 
 
 def _refuse(message: str) -> int:
@@ -32,24 +33,42 @@ def _refuse(message: str) -> int:
     return 2
 
 
-def _pythons_options(arguments: list[str]) -> str:
-    """Return the letters of the options that Python reads, which end where the program is named."""
-    letters, words = "", iter(arguments)
-    for word in words:
+def _pythons_options(arguments: list[str]) -> tuple[str, int | None]:
+    """Return the letters of the options that Python reads, and the place of the script's name.
+
+    There is none for a module, for code and for standard input.
+    """
+    letters, words = "", enumerate(arguments)
+    for place, word in words:
         if word == "--check-hash-based-pycs":  # the one long option that has a value
             next(words, None)
             continue
         if word in ("-", "--") or not word.startswith("-"):
-            break
+            place += word == "--"
+            return letters, None if arguments[place : place + 1] in ([], ["-"]) else place
         for end, letter in enumerate(word[1:] if word[1] != "-" else "", 2):
             if letter in "cm":
-                return letters
+                return letters, None
             if letter in "WX":  # its value is the rest of the word, or else the next one
                 if end == len(word):
                     next(words, None)
                 break
             letters += letter
-    return letters
+    return letters, None
+
+
+def _for_python(arguments: list[str]) -> list[str]:
+    """Return Python's arguments, with a command's name replaced by what runs it."""
+    letters, place = _pythons_options(arguments)
+    if isolating := set(letters) & set("IES"):
+        raise NotRunnableError(f"with -{min(isolating)}, Python would not load cachegemm")
+    if place is None:
+        return arguments
+    program = resolve(arguments[place])
+    options, rest = arguments[:place], arguments[place + 1 :]
+    if len(program) != 1:  # no file, so more options follow
+        options = [x for x in options if x != "--"]
+    return [*options, *program, *rest] if program else _for_python([*options, *rest])
 
 
 def run(arguments: list[str]) -> int:
@@ -72,13 +91,15 @@ def run(arguments: list[str]) -> int:
                 return _refuse(f"--mode must be one of {', '.join(MODES)}, not {given!r}")
         elif not option.startswith("--"):  # Python's own, such as -u
             rest.insert(0, option)
-            if isolating := set(_pythons_options(rest)) & set("IES"):
-                return _refuse(f"with -{min(isolating)}, Python would not load cachegemm")
             break
         else:
             return _refuse(f"unrecognized option {option}")
-    if rest in ([], ["-m"], ["-c"]):
-        return _refuse("a SCRIPT, -m MODULE or -c CODE is required")
+    if rest in (["-m"], ["-c"]):
+        return _refuse(f"{rest[0]} needs {'a MODULE' if rest == ['-m'] else 'CODE'}")
+    try:
+        rest = _for_python(rest)
+    except (NotRunnableError, OSError) as error:
+        return _refuse(str(error))
     return _become([sys.executable, *rest], mode, report)
 
 
@@ -103,7 +124,7 @@ def _environment(mode: str, report: bool) -> dict[str, str]:
     if startup not in path.split(os.pathsep):
         path = startup + os.pathsep + path if path else startup
     return {
-        "OPENBLAS_THREAD_TIMEOUT": BRIEF_SPINNING,
+        spinning.VARIABLE: spinning.BRIEF,
         **os.environ,
         **({"CACHEGEMM_MODE": mode} if mode else {}),
         "PYTHONPATH": path,

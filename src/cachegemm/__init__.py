@@ -2,9 +2,16 @@
 
 import typing as _typing
 
+from _cachegemm_run import spinning as _spinning
+
+_spinning.shorten_for_load_ext()  # before numpy is imported
+
+# ruff: noqa: E402
 from ._backends.cpu import get_num_threads, set_num_threads
 from ._base._errors import BackendUnavailableError
 from ._integrations import _threadpoolctl
+from ._integrations._ipython import load_ipython_extension as load_ipython_extension
+from ._integrations._ipython import unload_ipython_extension as unload_ipython_extension
 from ._integrations.accelerate import accelerate
 from ._machine._caches import CacheInfo, cache_info
 from ._ops._devices import devices, to_device

@@ -1,6 +1,7 @@
 """Compares what a program sees of a call, with and without `accelerate`."""
 
 import contextlib
+import sys
 import warnings
 
 import numpy as np
@@ -8,6 +9,16 @@ import numpy as np
 import cachegemm
 from cachegemm._backends import cpu
 from cachegemm._integrations.accelerate import _hooks
+
+RUN = [sys.executable, "-c", "import sys, _cachegemm_run; sys.exit(_cachegemm_run.main())", "run"]
+IS_SERVED = """
+def is_served(_=None):
+    import numpy as np
+    from cachegemm._backends import cpu
+    a, before = np.ones((2, 2)), cpu.products()
+    a @ a
+    return cpu.products() > before
+"""
 
 
 @contextlib.contextmanager

@@ -1,47 +1,16 @@
 """`cachegemm run` behaves as `python` does, reaches children, and reports."""
 
-import os
 import re
 import signal
-import subprocess
 import sys
 
 import pytest
-from support.children import TIME_LIMIT, environment
 
 import _cachegemm_run.command
 from cachegemm._base import _options
 from cachegemm._integrations.accelerate import _blas
 
-RUN = [sys.executable, "-c", "import sys, _cachegemm_run; sys.exit(_cachegemm_run.main())", "run"]
-IS_SERVED = """
-def is_served(_=None):
-    import numpy as np
-    from cachegemm._backends import cpu
-    a, before = np.ones((2, 2)), cpu.products()
-    a @ a
-    return cpu.products() > before
-"""
-
-
-@pytest.fixture
-def start(tmp_path):
-    def start(*command, path="", stdin="", **variables):
-        own = os.environ.get("PYTHONPATH", "")
-        variables["PYTHONPATH"] = os.pathsep.join(filter(None, [str(path), own]))
-        done = subprocess.run(
-            command,
-            cwd=tmp_path,
-            env=environment(TMPDIR=str(tmp_path), **variables),
-            input=stdin,
-            capture_output=True,
-            text=True,
-            timeout=TIME_LIMIT,
-        )
-        return done.returncode, done.stdout, done.stderr
-
-    return start
-
+from .helpers import IS_SERVED, RUN
 
 SURROUNDINGS = """import signal, sys
 print(__name__, globals().get("__file__"), __spec__ and __spec__.name, sys.argv, sys.path)
@@ -253,8 +222,8 @@ def test_the_report_stays_short_however_many_shapes_there_are(start):
 @pytest.mark.parametrize(
     ("words", "cause"),
     [
-        ([], "SCRIPT"),
-        (["--report", "-m"], "SCRIPT"),
+        (["no-such-program"], "no file or command 'no-such-program'"),
+        (["--report", "-m"], "MODULE"),
         (["--mode"], "--mode must be"),
         (["--mode", "exact", "x.py"], "'exact'"),
         (["-I", "x.py"], "-I"),
@@ -270,4 +239,4 @@ def test_a_mistake_gets_one_line(start, words, cause):
 
 def test_the_command_agrees_with_the_package_that_it_does_not_import():
     assert _cachegemm_run.command.MODES == _options.MODES
-    assert 0 < int(_cachegemm_run.command.BRIEF_SPINNING) <= _blas.LONGEST_HARMLESS
+    assert 0 < int(_cachegemm_run.spinning.BRIEF) <= _blas.LONGEST_HARMLESS

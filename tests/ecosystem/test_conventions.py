@@ -76,7 +76,7 @@ def test_help_shows_the_full_signature(function):
 def test_only_the_documented_names_are_public():
     modules = {"cli", "lab", "torch"}  # attributes once imported, but no part of the interface
     public = {name for name in dir(cachegemm) if not name.startswith("_")} - modules
-    assert public == set(cachegemm.__all__)
+    assert public == {*cachegemm.__all__, "load_ipython_extension", "unload_ipython_extension"}
     assert all(getattr(cachegemm, name).__name__ == name for name in public)
 
 

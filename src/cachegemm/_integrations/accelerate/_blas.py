@@ -12,9 +12,10 @@ import sys
 from functools import cache
 from typing import Any, NamedTuple
 
+from _cachegemm_run.spinning import VARIABLE
+
 from ..._backends import cpu
 
-VARIABLE = "OPENBLAS_THREAD_TIMEOUT"
 LONGEST_HARMLESS = 20
 
 # Through these, the symbols of numpy's and scipy's own copies of OpenBLAS can be found.
@@ -74,3 +75,10 @@ def numpys() -> Blas:
         return Blas(rests, 0)
     outnumbered = "OPENBLAS_NUM_THREADS" in os.environ and count() > cpu.get_num_threads()
     return Blas(rests and not outnumbered, ctypes.cast(count, ctypes.c_void_p).value or 0)
+
+
+def holds_the_cores() -> bool:
+    """Tell whether OpenBLAS has workers that spin for long, which the variable would prevent."""
+    libraries = [x for x in map(_library_of, (NUMPYS, SCIPYS)) if _public(x, "get_parallel")]
+    threaded = [x for x in libraries if _public(x, "get_parallel")() == PTHREADS]
+    return any(_public(x, "get_num_threads")() > 1 and not _rests(x) for x in threaded)

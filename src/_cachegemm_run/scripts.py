@@ -1,0 +1,121 @@
+"""Finds the program that a name stands for: a file, or else a command such as `pytest`.
+
+It has to be one for this Python, since `cachegemm run` reaches no other.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+
+# What a console script does. For -c, Python has put the working directory on the path.
+ENTRY_POINT = """\
+import sys
+if not sys.flags.safe_path: del sys.path[0]
+sys.argv[0] = {name!r}
+sys.exit(__import__("pkgutil").resolve_name({target!r})())"""
+HEAD_BYTES = 1024
+
+
+class NotRunnableError(Exception):
+    """Says why this Python cannot run a program."""
+
+
+def _is_a_python(file: str) -> bool:
+    return os.path.basename(file).lower().startswith("python")
+
+
+def _is_this_python(file: str) -> bool:
+    """A virtual environment has links to another Python, or copies of it, so the folder tells."""
+    folder, own = (os.path.dirname(os.path.abspath(x)) for x in (file, sys.executable))
+    name = os.path.basename(file).lower().removesuffix(".exe").rstrip("0123456789.")
+    if name != "python" or not os.path.isfile(file) or not os.path.samefile(folder, own):
+        return False
+    return sys.prefix != sys.base_prefix or os.path.samefile(file, sys.executable)
+
+
+def _interpreter_of(file: str) -> str:
+    """Return the program that a script's first line names, or ""."""
+    import shutil
+
+    with open(file, "rb") as script:
+        line = os.fsdecode(script.readline(HEAD_BYTES)) if script.read(2) == b"#!" else ""
+    words = [x for x in line.split() if os.path.basename(x) != "env" and x[0] != "-"]
+    return (shutil.which(words[0]) or words[0]) if words else ""
+
+
+def _suits_python(file: str) -> bool:
+    """Tell a Python program from a compiled one, and from a script in another language."""
+    if _is_a_python(_interpreter_of(file)):
+        return True
+    import warnings
+    import zipfile
+
+    if zipfile.is_zipfile(file):  # as the launchers of console scripts are on Windows
+        return True
+    with open(file, "rb") as script, warnings.catch_warnings(action="ignore"):
+        head = script.read(HEAD_BYTES)
+        if b"\0" in head or not head.startswith(b"#!"):
+            return b"\0" not in head
+        try:  # Where Python's path is too long for the first line, pip starts it through sh.
+            compile(head + script.read(), file, "exec")
+        except (SyntaxError, ValueError):
+            return False
+    return True
+
+
+def _as_executable(file: str) -> list[str]:
+    if _is_this_python(file):
+        return []
+    stem, suffix = os.path.splitext(file)
+    if suffix.lower() == ".exe" and os.path.isfile(script := f"{stem}-script.py"):  # conda's
+        return [script]
+    if not _suits_python(file):
+        raise NotRunnableError(f"{file} is neither a Python script nor {sys.executable}")
+    return [file]
+
+
+def _installed(name: str) -> list[str] | None:
+    """Look among this Python's own commands, which need not be on the PATH."""
+    import sysconfig
+
+    for folder in sysconfig.get_path("scripts"), os.path.dirname(sys.executable):
+        for file in filter(os.path.isfile, (os.path.join(folder, name + x) for x in ("", ".exe"))):
+            interpreter = _interpreter_of(file)
+            if _is_this_python(interpreter) or not _is_a_python(interpreter):
+                return _as_executable(file)
+    from importlib.metadata import entry_points
+
+    # A package in the user's folder, or in a base environment, has its scripts elsewhere.
+    for entry in entry_points(group="console_scripts", name=name):
+        return ["-c", ENTRY_POINT.format(name=name, target=f"{entry.module}:{entry.attr}")]
+    return None
+
+
+def _as_command(name: str) -> list[str]:
+    import shutil
+
+    if (arguments := _installed(name)) is not None:
+        return arguments
+    if not (file := shutil.which(name)):
+        if name.endswith(".py") or os.path.exists(name):
+            return [name]  # Python has the words for these
+        raise NotRunnableError(f"there is no file or command {name!r}")
+    arguments, interpreter = _as_executable(file), _interpreter_of(file)
+    if arguments and not _is_this_python(interpreter):
+        raise NotRunnableError(
+            f"{file} is run by {interpreter or 'another Python'}, but cachegemm is installed for "
+            f"{sys.executable}; install both for one Python, or give the script's path"
+        )
+    return arguments
+
+
+def resolve(name: str) -> list[str]:
+    """Return the arguments that make Python run it. There are none if it names Python itself."""
+    is_path = bool(os.path.dirname(name))
+    if os.path.isdir(name):
+        mains = (os.path.join(name, x) for x in ("__main__.py", "__main__.pyc"))
+        return [name] if is_path or any(map(os.path.exists, mains)) else _as_command(name)
+    if os.path.isfile(name) and os.access(name, os.R_OK | os.X_OK):
+        return [name] if os.path.splitext(name)[1].startswith(".py") else _as_executable(name)
+    return [name] if is_path or os.path.exists(name) else _as_command(name)
