@@ -2,6 +2,7 @@
 
 import functools
 import os
+import sys
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -33,8 +34,14 @@ def pytest_addoption(parser):
     parser.addoption("--install", action="store_true", help="also build and install the package")
 
 
+def pytest_configure(config):
+    config.addinivalue_line("markers", "posix(reason): is skipped on Windows")
+
+
 def pytest_ignore_collect(collection_path, config):
     if collection_path.name == "install" and not config.getoption("--install"):
+        return True
+    if collection_path.name == "windows" and sys.platform != "win32":
         return True
     return None
 
@@ -61,6 +68,8 @@ def pytest_collection_modifyitems(config, items):
     for item in items:
         if _backend_of(item) == "opencl" and item.get_closest_marker("slow_on_opencl"):
             item.add_marker("slow")
+        if sys.platform == "win32" and (posix := item.get_closest_marker("posix")):
+            item.add_marker(pytest.mark.skip(reason=f"POSIX only: {posix.args[0]}"))
     if not config.getoption("--thorough"):
         config.hook.pytest_deselected(items=[item for item in items if too_costly(item)])
         items[:] = [item for item in items if not too_costly(item)]

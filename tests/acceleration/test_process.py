@@ -149,6 +149,7 @@ def test_a_long_product_lets_other_threads_run(function):
     assert midway
 
 
+@pytest.mark.posix("needs a timer signal")
 @pytest.mark.slow
 @pytest.mark.parametrize("function", ["matmul", "dot"])
 @in_child
@@ -167,6 +168,7 @@ def test_ctrl_c_waits_for_the_product_as_in_numpy(function):
     assert (out == a[0] @ a[0]).all()
 
 
+@pytest.mark.posix("forks")
 @in_child
 def test_it_stays_in_force_after_fork():
     a = mixed((300, 300), "float32")
@@ -179,11 +181,11 @@ def test_it_stays_in_force_after_fork():
     assert os.waitpid(child, 0)[1] == 0
 
 
-COUNT_WORKERS = """import os, numpy as np, cachegemm
+COUNT_WORKERS = """import os, psutil, numpy as np, cachegemm
 def started_by_a_product():
-    before = len(os.listdir("/proc/self/task"))
+    before = psutil.Process().num_threads()
     np.ones((500, 500), "float16") @ np.ones((500, 500), "float16")
-    return len(os.listdir("/proc/self/task")) - before
+    return psutil.Process().num_threads() - before
 cachegemm.accelerate()
 """
 on_linux = pytest.mark.skipif(not os.path.isdir("/proc/self/task"), reason="reads /proc")
@@ -204,7 +206,6 @@ for _ in range(3):
     assert python(code).split() == ["True", "1"] * 3
 
 
-@on_linux
 @with_two_cores
 def test_limits_on_the_blas_hold_for_us():
     pytest.importorskip("threadpoolctl")
@@ -243,6 +244,7 @@ def test_the_one_setting_stops_the_spinning_and_lets_us_take_thin_products():
     assert python(SPINNING.format(before=setting)) == "False True"
 
 
+@pytest.mark.posix("OpenBLAS never spins on Windows")
 @with_openblas
 @with_two_cores
 @pytest.mark.parametrize("before", ["", "os.environ['OPENBLAS_THREAD_TIMEOUT'] = '28'"])

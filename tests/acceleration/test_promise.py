@@ -2,14 +2,13 @@
 
 import contextlib
 import multiprocessing
-import resource
 import sys
 
 import numpy as np
-import psutil
 import pytest
 from support.children import in_child
 from support.data import assert_same_bits, mixed
+from support.system import START_METHODS, address_space
 
 import cachegemm
 
@@ -54,18 +53,16 @@ def test_the_bits_stay_when_memory_is_short():
     a, out = mixed((1200, 1200), "float32"), np.zeros((3, 1200, 1200), "float32")
     numpys = a @ a  # OpenBLAS takes its memory now, or it would end the process
     with cachegemm.accelerate(mode="reproducible"):
-        limits = resource.getrlimit(resource.RLIMIT_AS)
-        resource.setrlimit(resource.RLIMIT_AS, (psutil.Process().memory_info().vms, limits[1]))
-        hoard = []
-        with contextlib.suppress(MemoryError):  # what the allocator still has in hand
-            while True:
-                hoard.append(np.empty(1 << 16, "uint8"))
-        del hoard[::2]
-        with pytest.raises(MemoryError):
-            cachegemm.gemm(a, a, out[0])
-        np.matmul(a, a, out[1])
-        np.dot(a, a, out[2])
-        resource.setrlimit(resource.RLIMIT_AS, limits)
+        with address_space(spare=0):
+            hoard = []
+            with contextlib.suppress(MemoryError):  # what the allocator still has in hand
+                while True:
+                    hoard.append(np.empty(1 << 16, "uint8"))
+            del hoard[::2]
+            with pytest.raises(MemoryError):
+                cachegemm.gemm(a, a, out[0])
+            np.matmul(a, a, out[1])
+            np.dot(a, a, out[2])
         assert_same_bits(out[1:], np.stack([cachegemm.gemm(a, a)] * 2))
         assert out[1].tobytes() != numpys.tobytes()
 
@@ -80,7 +77,7 @@ def ask_a_child(method):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
+@pytest.mark.parametrize("method", START_METHODS)
 @in_child
 def test_new_processes_keep_it_while_it_is_in_force(method):
     assert not ask_a_child(method)  # which also starts the fork server

@@ -213,7 +213,7 @@ def test_opt_einsum_takes_cachegemm_as_a_backend():
 
 
 @pytest.mark.slow
-@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+@pytest.mark.skipif(sys.platform == "darwin", reason="measures peak memory")
 @pytest.mark.parametrize("mode", ["standard", "reproducible"])
 @in_child
 def test_no_operand_and_no_result_is_copied_whole(mode):

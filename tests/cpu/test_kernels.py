@@ -1,7 +1,6 @@
 """Every kernel in the registry, at every edge of its tile and blocks, on every path."""
 
 import contextlib
-import ctypes.util
 import itertools
 
 import numpy as np
@@ -9,6 +8,7 @@ import pytest
 from support.data import assert_equal, assert_same_bits, exact, operands, small
 from support.layouts import laid_out, only_writes
 from support.paths import PRODUCTS, instruction_sets, product
+from support.system import FE_INVALID, libm
 
 import cachegemm
 from cachegemm import gemm
@@ -264,12 +264,11 @@ def test_nan_and_infinity_stay_in_their_row_and_column(isa, dtype):
 @pytest.mark.parametrize("dtype", ["float32", "complex128"])
 def test_no_lane_multiplies_what_an_earlier_call_left(isa, dtype):
     """Leftover denormals would cost 40 times the time. Infinities show, by the invalid flag."""
-    libm, invalid = ctypes.CDLL(ctypes.util.find_library("m")), 1
     poison = np.full((400, 400), np.inf, "float32" if dtype == "float32" else "float64")
     with cpu.overridden(isa):
         for k, layout in itertools.product([5, 70, 300], ["C", "F", "both steps"]):
             a, b = np.zeros((300, k), dtype), laid_out(np.ones((k, 179), dtype), layout)
             gemm(poison, poison, threads=1)
-            libm.feclearexcept(invalid)
+            libm.feclearexcept(FE_INVALID)
             gemm(a, b, threads=1)
-            assert not libm.fetestexcept(invalid), (k, layout)
+            assert not libm.fetestexcept(FE_INVALID), (k, layout)

@@ -9,6 +9,7 @@ import pytest
 from support.children import in_child
 from support.data import assert_equal, exact, operands, small
 from support.paths import PRODUCTS, instruction_sets, product
+from support.system import forbid
 
 import cachegemm
 from cachegemm._backends import cpu
@@ -24,7 +25,7 @@ class Fenced:
         self.memory = mmap.mmap(-1, size + 2 * mmap.PAGESIZE)
         start = ctypes.addressof(ctypes.c_char.from_buffer(self.memory))
         for fence in (start, start + mmap.PAGESIZE + size):
-            assert not ctypes.CDLL(None).mprotect(ctypes.c_void_p(fence), mmap.PAGESIZE, 0)
+            forbid(fence, mmap.PAGESIZE)
 
     def hold(self, values, at_end, order="C"):
         offset = mmap.PAGESIZE + (self.size - values.nbytes if at_end else 0)

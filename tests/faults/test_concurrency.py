@@ -1,7 +1,6 @@
 """The pool under concurrent callers, small stacks, fork, idleness and Ctrl-C."""
 
 import os
-import resource
 import signal
 import sys
 import threading
@@ -16,6 +15,7 @@ from numpy.lib.stride_tricks import as_strided
 from support.children import in_child
 from support.data import assert_equal, exact, operands
 from support.paths import PRODUCTS, check_every_path, product
+from support.system import SMALLEST_STACK, address_space, ctrl_c
 
 import cachegemm
 from cachegemm._backends import cpu
@@ -72,7 +72,7 @@ def test_the_first_call_from_a_thread_with_a_small_stack():
         with ThreadPoolExecutor(1) as pool:
             return pool.submit(cachegemm.gemm, a, b, **options).result()
 
-    threading.stack_size(max(32 << 10, os.sysconf("SC_THREAD_STACK_MIN")))
+    threading.stack_size(SMALLEST_STACK)
     for dtype in ["float32", "complex128", "float16", "int8", "int64", "bool"]:
         for name in PRODUCTS:
             a, b = product(name, dtype)
@@ -104,6 +104,7 @@ def fork_and_multiply():
     assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 0
 
 
+@pytest.mark.posix("forks")
 @in_child
 def test_fork_after_a_product():
     with cpu.overridden(thread_work=1):
@@ -113,6 +114,7 @@ def test_fork_after_a_product():
     assert thread_count() >= 4
 
 
+@pytest.mark.posix("forks")
 @pytest.mark.slow
 @pytest.mark.parametrize("forkers", [1, 2])
 @in_child
@@ -164,6 +166,7 @@ def test_the_interpreter_exits_during_products_in_daemon_threads():
     sys.lingering = Lingering()
 
 
+@pytest.mark.posix("forks")
 @pytest.mark.slow
 @pytest.mark.parametrize(("beta", "threads", "expected"), [(0, 2, 0), (1, 1, 0), (1, 2, 3)])
 @in_child
@@ -217,11 +220,9 @@ def test_a_pinned_thread_that_multiplies_first_pins_nobody_else():
 def test_the_pool_grows_again_after_the_system_refused_a_thread():
     a = np.ones((2000, 32, 32), "float32")
     out = cachegemm.gemm(a, a, threads=1)
-    alone, limits = thread_count(), resource.getrlimit(resource.RLIMIT_AS)
-    tight = psutil.Process().memory_info().vms + (1 << 19)
-    resource.setrlimit(resource.RLIMIT_AS, (tight, limits[1]))
-    cachegemm.gemm(a, a, out, threads=2)
-    resource.setrlimit(resource.RLIMIT_AS, limits)
+    alone = thread_count()
+    with address_space(spare=1 << 19):
+        cachegemm.gemm(a, a, out, threads=2)
     assert thread_count() == alone
     cachegemm.gemm(a, a, out, threads=2)
     assert thread_count() == alone + 1
@@ -265,7 +266,7 @@ def test_ctrl_c_ends_a_long_product(name):
 
     def interrupt():
         sent.append(time.process_time())
-        os.kill(os.getpid(), signal.SIGINT)
+        ctrl_c()
 
     for threads in (1, 2):
         threading.Timer(0.3, interrupt).start()
@@ -278,6 +279,7 @@ def test_ctrl_c_ends_a_long_product(name):
         threaded_product()
 
 
+@pytest.mark.posix("needs a timer signal")
 @pytest.mark.slow
 @in_child
 def test_a_signal_whose_handler_returns_does_not_disturb_a_product():

@@ -13,6 +13,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from support.children import in_child
 from support.distances import METRICS, check, points
 from support.paths import instruction_sets
+from support.system import SMALLEST_STACK, ctrl_c
 
 import cachegemm
 from cachegemm._backends import cpu
@@ -44,7 +45,7 @@ def test_operands_against_inaccessible_pages():
 
 
 @pytest.mark.slow
-@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+@pytest.mark.skipif(sys.platform == "darwin", reason="measures peak memory")
 @in_child
 def test_memory_has_no_room_for_a_copy_of_the_points():
     for metric in "euclidean", "correlation", "jaccard", "bit_jaccard":
@@ -62,7 +63,7 @@ def test_ctrl_c_ends_a_long_call():
 
     def interrupt():
         sent.append(time.process_time())
-        os.kill(os.getpid(), signal.SIGINT)
+        ctrl_c()
 
     endless = np.broadcast_to(np.float32(1), (3, 2**40))
     for x, metric in (
@@ -77,6 +78,7 @@ def test_ctrl_c_ends_a_long_call():
     check(cachegemm, windows(30, 9), None, "cosine")
 
 
+@pytest.mark.posix("forks")
 @pytest.mark.slow
 @in_child
 def test_a_child_forked_by_a_signal_handler_finishes_the_call():
@@ -96,7 +98,7 @@ def test_a_child_forked_by_a_signal_handler_finishes_the_call():
 @in_child
 def test_callers_with_small_stacks_run_side_by_side():
     x = np.asfortranarray(windows(200, 300, "uint8"))
-    threading.stack_size(32 * 1024)
+    threading.stack_size(SMALLEST_STACK)
     with ThreadPoolExecutor(5) as pool:
         calls = {metric: pool.submit(cachegemm.pdist, x, metric, threads=3) for metric in METRICS}
     for metric, call in calls.items():

@@ -1,10 +1,10 @@
 """A call's own memory is bounded, levels off, and may run out."""
 
 import re
-import resource
 import sys
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
 import numpy as np
@@ -13,12 +13,13 @@ import pytest
 from support.children import in_child
 from support.data import assert_equal, exact, operands
 from support.paths import PRODUCTS, product
+from support.system import WINDOWS, address_space
 
 import cachegemm
 from cachegemm import gemm
 from cachegemm._backends import cpu
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+pytestmark = pytest.mark.skipif(sys.platform == "darwin", reason="measures peak memory")
 
 MIB = 1 << 20
 
@@ -27,8 +28,24 @@ def status(field):
     return int(re.search(rf"{field}:\s*(\d+) kB", Path("/proc/self/status").read_text())[1]) << 10
 
 
+def resident():
+    return psutil.Process().memory_info().rss
+
+
+def sampled_peak_of(call):
+    before = peak = resident()
+    with ThreadPoolExecutor(1) as pool:
+        running = pool.submit(call)
+        while not wait([running], 0.001).done:
+            peak = max(peak, resident())
+    running.result()
+    return max(peak, resident()) - before
+
+
 def peak_of(call):
     """Return how far resident memory rose during a call."""
+    if WINDOWS:  # which cannot reset its peak
+        return sampled_peak_of(call)
     Path("/proc/self/clear_refs").write_text("5")  # resets the peak
     before = status("VmRSS")
     call()
@@ -113,6 +130,7 @@ def test_fast_mode_takes_at_most_the_three_operands_again():
         assert peak_of(lambda: gemm(a, b, out, mode="fast", threads=2)) < limit(2) + 3 * a.nbytes
 
 
+@pytest.mark.posix("reads /proc")
 @pytest.mark.slow
 @in_child
 def test_a_large_workspace_is_kept_only_until_the_system_wants_it():
@@ -130,6 +148,7 @@ def test_a_large_workspace_is_kept_only_until_the_system_wants_it():
     assert (out == 6000).all()
 
 
+@pytest.mark.posix("needs a sparse file")
 @pytest.mark.slow
 @pytest.mark.parametrize("dtype", ["float16", "int8"])
 @in_child
@@ -152,10 +171,10 @@ def test_the_measure_sees_a_copy():
 
 def assert_levels_off(work):
     work()
-    memory, threads = status("VmRSS"), psutil.Process().num_threads()
+    memory, threads = resident(), psutil.Process().num_threads()
     for _ in range(3):
         work()
-    assert status("VmRSS") - memory < 2 * MIB
+    assert resident() - memory < 2 * MIB
     deadline = time.monotonic() + 30  # joined threads take a moment to go
     while psutil.Process().num_threads() > threads and time.monotonic() < deadline:
         time.sleep(0.01)
@@ -195,6 +214,7 @@ def test_many_short_lived_callers_level_off():
         assert_levels_off(work)
 
 
+@pytest.mark.posix("limits the address space")
 @pytest.mark.slow
 @pytest.mark.parametrize("spare", [0, MIB // 2, 3 * MIB, 20 * MIB])
 @in_child
@@ -202,15 +222,14 @@ def test_without_memory_a_call_raises_or_uses_fewer_threads(spare):
     cases = [product(name, dtype) for name in PRODUCTS for dtype in ("float32", "float16")]
     cases = [(a, b, np.full(exact(a, b).shape, 7, a.dtype)) for a, b in cases]
     cachegemm.plan(*cases[0])
-    refused, usual = set(), resource.getrlimit(resource.RLIMIT_AS)
+    refused = set()
     with cpu.overridden(thread_work=1):
-        resource.setrlimit(resource.RLIMIT_AS, (status("VmSize") + spare, usual[1]))
-        for index, case in enumerate(cases):
-            try:
-                gemm(*case, threads=64)
-            except MemoryError:
-                refused.add(index)
-        resource.setrlimit(resource.RLIMIT_AS, usual)
+        with address_space(spare):
+            for index, case in enumerate(cases):
+                try:
+                    gemm(*case, threads=64)
+                except MemoryError:
+                    refused.add(index)
         assert refused or psutil.Process().num_threads() < 64, "the limit never bit"
         for index, (a, b, out) in enumerate(cases):
             assert_equal(out, np.full_like(out, 7) if index in refused else exact(a, b))

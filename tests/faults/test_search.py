@@ -14,6 +14,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from support.children import in_child
 from support.neighbours import assert_same, bytes_at_any_size, directly
 from support.paths import instruction_sets
+from support.system import SMALLEST_STACK, ctrl_c
 
 import cachegemm
 from cachegemm._backends import cpu
@@ -60,7 +61,7 @@ def test_rounding_and_gathering_against_inaccessible_pages():
 
 
 @pytest.mark.slow
-@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+@pytest.mark.skipif(sys.platform == "darwin", reason="measures peak memory")
 @pytest.mark.parametrize("kind", ["bytes", "mask", "parts"])
 @in_child
 def test_memory_has_no_room_for_a_copy(kind):
@@ -74,7 +75,7 @@ def test_memory_has_no_room_for_a_copy(kind):
 
 
 @pytest.mark.slow
-@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+@pytest.mark.skipif(sys.platform == "darwin", reason="measures peak memory")
 @pytest.mark.parametrize(
     ("m", "n", "d", "k", "offset"),
     [(400, 200_000, 16, 10, 0), (2, 100_000, 512, 10, 1e5), (1, 1_500_000, 1, 1_500_000, 0)],
@@ -95,7 +96,7 @@ def test_ctrl_c_ends_a_long_search():
 
     def interrupt():
         sent.append(time.process_time())
-        os.kill(os.getpid(), signal.SIGINT)
+        ctrl_c()
 
     unbounded = np.full(4096, np.inf)  # so that every pair is scored directly
     for queries, threads in ((points[:5000], 2), (points[:20], 2), (unbounded, 1)):
@@ -106,6 +107,7 @@ def test_ctrl_c_ends_a_long_search():
     assert cachegemm.nearest(points[7], points[:99])[1] == 7
 
 
+@pytest.mark.posix("forks")
 @pytest.mark.slow
 @in_child
 def test_a_child_forked_by_a_signal_handler_finishes_the_search():
@@ -125,7 +127,7 @@ def test_a_child_forked_by_a_signal_handler_finishes_the_search():
 def test_callers_with_small_stacks_share_a_new_packed():
     points = windows(5000, 40).astype("float16")
     packed, expected = cachegemm.pack(points, trans_b=True), directly(points[:4], points, 30, "dot")
-    threading.stack_size(32 * 1024)
+    threading.stack_size(SMALLEST_STACK)
     with ThreadPoolExecutor(6) as pool:
         calls = [
             pool.submit(cachegemm.nearest, points[:4], packed, 30, metric="dot", threads=3)

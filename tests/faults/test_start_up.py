@@ -1,12 +1,12 @@
 """What importing costs, and which machines and environments it works in."""
 
-import os
 import platform
 import shutil
 import sys
 
 import pytest
 from support.children import python
+from support.system import IS_X86
 
 HEAVY = [
     "cpuinfo",
@@ -21,28 +21,27 @@ HEAVY = [
 ]
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 def test_import_starts_no_thread_or_process_and_loads_no_heavy_module():
     code = f"""
-import os, sys, numpy
+import sys, numpy, psutil
 started = []
 spawning = ("os.fork", "os.posix_spawn", "os.system", "subprocess.Popen")
 sys.addaudithook(lambda event, _: event in spawning and started.append(event))
-threads, before = set(os.listdir("/proc/self/task")), set(sys.modules)
+threads, before = psutil.Process().num_threads(), set(sys.modules)
 import cachegemm
 loaded = sys.modules.keys() - before
-print(started, set(os.listdir("/proc/self/task")) - threads, loaded & {set(HEAVY)})
+print(started, psutil.Process().num_threads() - threads, loaded & {set(HEAVY)})
 cachegemm.gemm(numpy.ones((8, 8)), numpy.ones((8, 8)))
-print(set(os.listdir("/proc/self/task")) - threads)
+print(psutil.Process().num_threads() - threads)
 """
-    assert python(code).splitlines() == ["[] set() set()", "set()"]
+    assert python(code).splitlines() == ["[] 0 set()", "0"]
 
 
 def test_a_signal_handler_can_multiply_while_the_first_product_looks_for_the_profile():
     code = """
 import signal, sys, cachegemm
-signal.signal(signal.SIGUSR1, lambda *_: print(cachegemm.gemm([2], [3])))
-pending = [signal.SIGUSR1]
+signal.signal(signal.SIGTERM, lambda *_: print(cachegemm.gemm([2], [3])))
+pending = [signal.SIGTERM]
 def cut_in(event, arguments):
     if event == "import" and arguments[0].startswith("platformdirs.") and pending:
         signal.raise_signal(pending.pop())
@@ -104,9 +103,9 @@ def test_the_pool_is_sized_by_the_environment(variables, expected):
     assert python(POOL_SIZE, **variables) == f"{expected} {expected}"
 
 
-@pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="needs affinity masks")
+@pytest.mark.skipif(sys.platform == "darwin", reason="needs affinity masks")
 def test_the_pool_is_sized_by_the_affinity_mask():
-    pin = "import os; os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])"
+    pin = "import psutil; own = psutil.Process(); own.cpu_affinity([max(own.cpu_affinity())])"
     assert python(pin + POOL_SIZE) == "1 1"
 
 
@@ -130,7 +129,7 @@ _caches.ROOT = "{tmp_path}"
         ("CACHEGEMM_NUM_THREADS", "many"),
         ("CACHEGEMM_MODE", "exact"),
         ("CACHEGEMM_ISA", "mmx"),
-        ("CACHEGEMM_ISA", "neon" if platform.machine() == "x86_64" else "avx2"),
+        ("CACHEGEMM_ISA", "neon" if IS_X86 else "avx2"),
         ("CACHEGEMM_CACHES", "guess"),
     ],
 )

@@ -7,11 +7,12 @@ from pathlib import Path
 import cffi
 import numpy as np
 from support.children import run
+from support.system import WINDOWS
 
 import cachegemm
 
 PACKAGE = Path(cachegemm.__file__).parent
-(LIBRARY,) = PACKAGE.glob("lib/libcachegemm.*")
+(LIBRARY,) = PACKAGE.glob("lib/cachegemm.dll" if WINDOWS else "lib/libcachegemm.*")
 HEADER = PACKAGE / "include" / "cachegemm.h"
 STRICT = ["-Wall", "-Wextra", "-Werror", "-pedantic"]
 
@@ -26,7 +27,7 @@ CONSTANTS = {
     "U": 121,
     "L": 122,
 }
-_library = ctypes.CDLL(LIBRARY)
+_library = ctypes.CDLL(str(LIBRARY))
 
 
 def _argument(value, by_address):

@@ -35,7 +35,8 @@ def run(command, *, cwd=None, time_limit=TIME_LIMIT, **variables):
         try:
             output, errors = child.communicate(timeout=time_limit)
         except subprocess.TimeoutExpired:
-            child.send_signal(signal.SIGABRT)  # faulthandler then shows where a Python child hangs
+            # With SIGABRT, faulthandler shows where a Python child hangs.
+            child.send_signal(signal.SIGTERM if sys.platform == "win32" else signal.SIGABRT)
             child.wait()
             raise
     assert child.returncode == 0, (
@@ -59,7 +60,7 @@ def in_child(test):
         given = inspect.signature(test).bind(*args, **kwargs).arguments
         module = test.__module__
         python(
-            f"from pathlib import PosixPath; import {module}\n"
+            f"from pathlib import PosixPath, WindowsPath; import {module}\n"
             f"{module}.{test.__name__}.__wrapped__(**{given!r})"
         )
 

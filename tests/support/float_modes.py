@@ -2,16 +2,16 @@
 
 import contextlib
 import ctypes
-import ctypes.util
-import platform
 import sys
 
 import numpy as np
 
-_libm = ctypes.CDLL(ctypes.util.find_library("m"))
+from .system import IS_X86, WINDOWS, libm
 
 # Which 32-bit word of a fenv_t is the control register, and each mode's bits in that.
-if platform.machine() == "x86_64":
+if WINDOWS:  # as for _controlfp
+    _BITS = {"flush": 1 << 24, "downward": 0x100, "upward": 0x200, "toward zero": 0x300}
+elif IS_X86:
     _WORD = 1 if sys.platform == "darwin" else 7
     _BITS = {"flush": 0x8040, "downward": 0x2000, "upward": 0x4000, "toward zero": 0x6000}
 else:
@@ -29,22 +29,33 @@ def _sums():
         return (_LEFT + _RIGHT).tobytes()
 
 
+def _switch(name):
+    """Switch to a mode, and return a function that switches back."""
+    if WINDOWS:
+        fields = 3 << 24 | 0x300
+        before = libm._controlfp(0, 0)
+        libm._controlfp(_BITS[name], fields)
+        return lambda: libm._controlfp(before, fields)
+    saved, switched = (ctypes.c_uint32 * 16)(), (ctypes.c_uint32 * 16)()
+    libm.fegetenv(saved)
+    libm.fegetenv(switched)
+    switched[_WORD] |= _BITS[name]
+    libm.fesetenv(switched)
+    return lambda: libm.fesetenv(saved)
+
+
 @contextlib.contextmanager
 def float_mode(name):
     """Run a block in this mode, or the default one for None, and assert that the mode lasted."""
     if name is None:
         yield
         return
-    saved, switched = (ctypes.c_uint32 * 16)(), (ctypes.c_uint32 * 16)()
-    _libm.fegetenv(saved)
-    _libm.fegetenv(switched)
-    switched[_WORD] |= _BITS[name]
     default = _sums()
-    _libm.fesetenv(switched)
+    restore = _switch(name)
     try:
         before = _sums()
         assert before != default, f"could not switch to {name}"
         yield
         assert _sums() == before, f"the caller's mode, {name}, was not restored"
     finally:
-        _libm.fesetenv(saved)
+        restore()

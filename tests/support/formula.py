@@ -1,15 +1,14 @@
 """Mode "reproducible", written out one scalar at a time with the C library's fma."""
 
 import ctypes
-import ctypes.util
 
 import numpy as np
 
 from .data import rounded
+from .system import libm as _libm
 
 RUN = 256
 
-_libm = ctypes.CDLL(ctypes.util.find_library("m"))
 _libm.fmaf.restype, _libm.fmaf.argtypes = ctypes.c_float, [ctypes.c_float] * 3
 _libm.fma.restype, _libm.fma.argtypes = ctypes.c_double, [ctypes.c_double] * 3
 

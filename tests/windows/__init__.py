@@ -1,0 +1,1 @@
+"""What only Windows can show, and the means to run it under Wine."""

@@ -1,0 +1,48 @@
+# Windows, under Wine on x86-64 Linux. tests/windows/wine runs any command there.
+#
+#   make windows       set up Wine with a Windows Python, build the wheel, and install it
+#   make test-windows  run WINDOWS_TESTS there, with each instruction set that this CPU has
+
+WINDOWS_TESTS ?= tests/windows tests/conformance tests/cpu tests/cli tests/acceleration/test_run.py
+WINDOWS_PYTHON := 3.11
+
+WINE := tests/windows/wine
+WINE_PREFIX := build/wine
+WINE_BASE := $(WINE_PREFIX)/drive_c/Python
+WINE_PIP := $(WINE) python -m pip --quiet --disable-pip-version-check
+WINE_PYTEST := $(WINE) python -m pytest --numprocesses=auto --dist=worksteal --backend cpu \
+	--override-ini cache_dir=build/pytest-windows $(PYTEST_FLAGS)
+CROSSING := tests/windows/crossing.py
+
+.PHONY: windows test-windows wine
+
+# apt runs one command at a time.
+wine: | system
+	$(call debian_install,wine wine64)
+
+$(WINE_PREFIX)/.python: pyproject.toml | wine $(VENV)/.tools
+	rm -rf $(WINE_PREFIX) && mkdir -p $(WINE_PREFIX)
+	$(WINE) winecfg -v win10
+	$(BIN)/python tests/windows/fetch_python.py $(WINDOWS_PYTHON) $(WINE_BASE)
+	$(WINE) cmd /c 'C:\Python\python.exe' -m venv '%VIRTUAL_ENV%'
+	$(WINE) python -m pip --quiet install --upgrade "pip>=25.1"
+	$(WINE_PIP) install --no-compile --group test
+	ln -sr $(WINE_PREFIX)/drive_c/*/Lib/site-packages/numpy $(WINE_BASE)/Lib/site-packages/
+	@touch $@
+
+windows: $(WINE_PREFIX)/.python $(VENV)/.package $(VENV)/.tools
+	$(BIN)/python tests/cross.py windows $(WINE_BASE) build/wheels
+	$(WINE_PIP) install --no-compile build/wheels/cachegemm-*-win_amd64.whl
+	$(WINE_PIP) install --force-reinstall --no-deps build/wheels/cachegemm-*-win_amd64.whl
+
+# tests/cpu walks the instruction sets by itself. The conformance tests take the one in force.
+test-windows: windows
+	$(BIN)/python $(CROSSING) write build/from-linux.pickle
+	$(WINE) python $(CROSSING) check build/from-linux.pickle
+	$(WINE) python $(CROSSING) write build/from-windows.pickle
+	$(BIN)/python $(CROSSING) check build/from-windows.pickle
+	$(WINE_PYTEST) $(WINDOWS_TESTS)
+	for isa in $$(PYTHONPATH=tests $(BIN)/python -c "from support.paths import *; \
+			print(*set(instruction_sets()) - {cpu.isa()})"); do \
+		CACHEGEMM_ISA=$$isa $(WINE_PYTEST) tests/conformance || exit; \
+	done
