@@ -33,6 +33,7 @@ def sections() -> dict[str, tuple[list[str], Layout]]:
     singles = {"limits": report.limits, "programs": report.programs}
     singles |= {"torch-programs": report.programs, "dask": report.dask, **gpu.LAYOUTS}
     singles |= {"distances": report.distances, "distance-programs": report.programs}
+    singles |= {"windows": report.windows}
     return {
         "losses": (list(GROUPS), report.losses),
         "cpu": (list(GROUPS), report.summary),

@@ -151,6 +151,17 @@ def cliffs(record: Record, suspects: Record) -> str:
     )
 
 
+def windows(record: Record) -> str:
+    """Give each group's mean and worst ratio of the Windows build to the Linux build."""
+    counts, lines = _thread_counts(record.rows), []
+    for name in dict.fromkeys(row["group"] for row in record.rows):
+        rows = [row for row in record.rows if row["group"] == name]
+        means = (mean(row for row in rows if row["threads"] == x) for x in counts)
+        worst = "{ratio}: {case} `{type}`".format(**min(rows, key=ratio))
+        lines.append([name, *(f"{x:.2f}" for x in means), worst])
+    return table(["Group", *map(on_threads, counts), "Worst case"], lines)
+
+
 def dask(record: Record) -> str:
     header = ["Type", "Shape", "Chunks", "cachegemm, s", "dask, s", "Ratio", "Against a cast"]
     return cells(header, record)

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import gc
 import os
 import pickle
 import signal
 import subprocess
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
 from . import libraries
@@ -38,12 +40,16 @@ def _status_bytes(field: str) -> int:
 @contextlib.contextmanager
 def _on_first_cpu() -> Iterator[None]:
     """Virtual CPUs differ by a fifth, with their neighbours' load, so lone threads share one."""
-    allowed = os.sched_getaffinity(0)
-    os.sched_setaffinity(0, {min(allowed)})
+    if sys.platform == "win32":
+        pin = partial(ctypes.windll.kernel32.SetThreadAffinityMask, ctypes.c_void_p(-2))
+        allowed = pin(1)
+    else:
+        pin, allowed = partial(os.sched_setaffinity, 0), os.sched_getaffinity(0)
+        pin({min(allowed)})
     try:
         yield
     finally:
-        os.sched_setaffinity(0, allowed)
+        pin(allowed)
 
 
 class Server:
@@ -64,7 +70,7 @@ class Server:
 
     def set_up(self, threads: int, products: Iterable[Product] = ()) -> None:
         libraries.set_threads(self.library, threads)
-        self.pinned = threads == 1 and sys.platform == "linux"
+        self.pinned = threads == 1 and sys.platform != "darwin"
         for product in products:
             if product not in self.operands:
                 self.operands[product] = make_operands(product)
@@ -101,12 +107,17 @@ class Server:
 class Worker:
     """The near end of a worker process. Use it in a `with` block."""
 
-    def __init__(self, library: str, variables: Mapping[str, str] | None = None) -> None:
+    def __init__(
+        self,
+        library: str,
+        variables: Mapping[str, str] | None = None,
+        python: Sequence[str] = (sys.executable,),
+    ) -> None:
         self.library = library
         inherited = {name: value for name, value in os.environ.items() if name not in UNSET}
         # In a process group of its own, a stopped worker is hung up on if this process dies.
         self._process = subprocess.Popen(
-            [sys.executable, "-m", "bench.worker", library],
+            [*python, "-m", "bench.worker", library],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             cwd=Path(__file__).parent.parent,

@@ -1,7 +1,7 @@
 """Carries pickles and reproducible results between two systems.
 
-    python tests/windows/crossing.py write FILE    # on one
-    python tests/windows/crossing.py check FILE    # on the other
+python tests/windows/crossing.py write FILE    # on one
+python tests/windows/crossing.py check FILE    # on the other
 """
 
 import pickle

@@ -36,7 +36,7 @@ def test_a_brief_reader_is_waited_for(monkeypatch):
     monkeypatch.setattr(_files, "PATIENCE", 20)
     with _files.replacing(Path("c.npy")) as draft:
         draft.write_text("new")
-        threading.Timer(0.1, Path("c.npy").open().close).start()
+        threading.Timer(0.1, os.close, [os.open("c.npy", os.O_RDONLY)]).start()
     assert Path("c.npy").read_text() == "new"
 
 

@@ -22,6 +22,10 @@ _LOOP = (
     "_ZN2at6native12DispatchStubIPFvN3c1010ScalarTypeENS0_13TransposeTypeES4_lllRKNS2_6ScalarE"
     "PKvlS9_lS7_PvlENS0_7cpublas31gemm_stub_DECLARE_DISPATCH_typeEE{}{}E"
 )
+_NOT_ON_WINDOWS = (
+    "on Windows, torch runs its own products, unless the mode promises bits; "
+    "cachegemm.torch.convert can speed up a model's layers"
+)
 
 
 def _loop_pointer(torch: Any) -> int:
@@ -58,8 +62,17 @@ def _hooks_that_hold(torch: Any) -> tuple[bool, bool]:
     return blas, loop
 
 
+@cache
+def _say_once(message: str) -> None:
+    warnings.warn(message, RuntimeWarning, stacklevel=2)
+
+
 def switch(mode: Mode | None) -> None:
     torch = sys.modules["torch"]
     _torch_operators.switch(torch, mode if promises_bits(mode) else None)
+    if sys.platform == "win32":
+        if mode and not promises_bits(mode):
+            _say_once(_NOT_ON_WINDOWS)
+        return
     _native.hook_torch(*(_hooks_that_hold(torch) if mode else (False, False)))
     _native.hook_cublas(bool(mode) and not promises_bits(mode))
