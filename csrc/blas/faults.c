@@ -1,4 +1,4 @@
-/* The reference BLAS's rules for arguments, and its way to report a bad one. */
+/* The rules for a batch's strides, and the reference BLAS's way to report a bad one. */
 #include "blas/faults.h"
 
 #include <stdio.h>
@@ -13,50 +13,6 @@ CG_OPTIONAL void xerbla_(const char *name, const int *position, size_t name_leng
 CG_OPTIONAL void cblas_xerbla(int position, const char *name, const char *format, ...);
 /* While this is set, netlib's cblas_xerbla takes a position to be that of the transposed call. */
 CG_OPTIONAL int RowMajorStrg;
-
-static bool is_short(const cg_blas_call *call, int ld, int trans, int rows, int cols) {
-    return ld < cg_max(cg_lies_by_rows(call->layout, trans) ? cols : rows, 1);
-}
-
-/* A symmetric result has no conjugate in it, and a Hermitian one has it in the transposed factor.
- */
-static bool takes_trans(const cg_entry *entry, int trans) {
-    if (entry->routine == CG_HERK)
-        return trans == CG_NO_TRANS || trans == CG_CONJ_TRANS;
-    return cg_is_trans(trans) && !(entry->routine == CG_SYRK && cg_conjugates(trans, entry->type));
-}
-
-cg_blas_fault cg_check_gemm(const cg_blas_call *call) {
-    const cg_routine routine = call->entry.routine;
-    if (!cg_is_layout(call->layout))
-        return CG_BAD_LAYOUT;
-    if (routine >= CG_SYRK && routine <= CG_GEMMTR && call->uplo != CG_UPLO_UPPER &&
-        call->uplo != CG_UPLO_LOWER)
-        return CG_BAD_UPLO;
-    if (!takes_trans(&call->entry, call->trans_a))
-        return CG_BAD_TRANS_A;
-    if (!cg_is_trans(call->trans_b))
-        return CG_BAD_TRANS_B;
-    if ((call->m | call->n | call->k) < 0)
-        return call->m < 0 ? CG_BAD_M : call->n < 0 ? CG_BAD_N : CG_BAD_K;
-    if (is_short(call, call->lda, call->trans_a, call->m, call->k))
-        return CG_BAD_LDA;
-    if (is_short(call, call->ldb, call->trans_b, call->k, call->n))
-        return CG_BAD_LDB;
-    return is_short(call, call->ldc, CG_NO_TRANS, call->m, call->n) ? CG_BAD_LDC : CG_NO_FAULT;
-}
-
-cg_blas_fault cg_check_gemv(const cg_blas_call *call) {
-    if (!cg_is_layout(call->layout))
-        return CG_BAD_LAYOUT;
-    if (!cg_is_trans(call->trans_a))
-        return CG_BAD_TRANS_A;
-    if ((call->m | call->n) < 0)
-        return call->m < 0 ? CG_BAD_M : CG_BAD_N;
-    if (is_short(call, call->lda, CG_NO_TRANS, call->m, call->n))
-        return CG_BAD_LDA;
-    return !call->ldb ? CG_BAD_LDB : !call->ldc ? CG_BAD_LDC : CG_NO_FAULT;
-}
 
 bool cg_results_lie_apart(const cg_blas_call *call, const cg_blas_strides *strides) {
     const bool by_rows = call->layout == CG_ROW_MAJOR;

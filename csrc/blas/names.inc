@@ -12,6 +12,7 @@
 #endif
 #define FROM_C(routine) {routine, TYPE, true}, layout
 #define FROM_FORTRAN(routine) {routine, TYPE, false}, CG_COL_MAJOR
+#define ENTRY(routine) ((cg_entry){routine, TYPE, false})
 
 /* clang-format off */
 CBLAS(gemm)(int layout, int trans_a, int trans_b, int m, int n, int k, SCALAR alpha, const void *a,
@@ -23,9 +24,8 @@ CBLAS(gemm)(int layout, int trans_a, int trans_b, int m, int n, int k, SCALAR al
 FORTRAN(gemm)(const char *trans_a, const char *trans_b, const int *m, const int *n, const int *k,
               const void *alpha, const void *a, const int *lda, const void *b, const int *ldb,
               const void *beta, void *c, const int *ldc) {
-    gemm_or_shortcut((cg_blas_call){FROM_FORTRAN(CG_GEMM), 0, cg_trans_of(*trans_a),
-                                 cg_trans_of(*trans_b), *m, *n, *k, alpha, a, b, beta, c, *lda,
-                                 *ldb, *ldc});
+    gemm_or_shortcut(cg_fortran_gemm(ENTRY(CG_GEMM), trans_a, trans_b, m, n, k, alpha, a, lda, b,
+                                     ldb, beta, c, ldc));
 }
 
 CBLAS(gemv)(int layout, int trans, int m, int n, SCALAR alpha, const void *a, int lda,
@@ -37,10 +37,8 @@ CBLAS(gemv)(int layout, int trans, int m, int n, SCALAR alpha, const void *a, in
 FORTRAN(gemv)(const char *trans, const int *m, const int *n, const void *alpha, const void *a,
               const int *lda, const void *x, const int *incx, const void *beta, void *y,
               const int *incy) {
-    const int special = cg_trans_with_conjugate_x(*trans, TYPE);
-    gemv_or_shortcut((cg_blas_call){FROM_FORTRAN(CG_GEMV), 0, special ? special : cg_trans_of(*trans),
-                                 special ? CG_CONJ_NO_TRANS : 0, *m, *n, 0, alpha, a, x, beta, y,
-                                 *lda, *incx, *incy});
+    gemv_or_shortcut(cg_fortran_gemv(ENTRY(CG_GEMV), trans, m, n, alpha, a, lda, x, incx, beta, y,
+                                     incy));
 }
 
 CBLAS(syrk)(int layout, int uplo, int trans, int n, int k, SCALAR alpha, const void *a, int lda,
@@ -51,8 +49,8 @@ CBLAS(syrk)(int layout, int uplo, int trans, int n, int k, SCALAR alpha, const v
 
 FORTRAN(syrk)(const char *uplo, const char *trans, const int *n, const int *k, const void *alpha,
               const void *a, const int *lda, const void *beta, void *c, const int *ldc) {
-    cg_blas_syrk(&(cg_blas_call){FROM_FORTRAN(CG_SYRK), cg_uplo_of(*uplo), cg_trans_of(*trans), 0,
-                                 0, *n, *k, alpha, a, NULL, beta, c, *lda, 0, *ldc});
+    cg_blas_call call = cg_fortran_syrk(ENTRY(CG_SYRK), uplo, trans, n, k, alpha, a, lda, beta, c, ldc);
+    cg_blas_syrk(&call);
 }
 
 #ifdef COMPLEX
@@ -66,8 +64,8 @@ CBLAS(herk)(int layout, int uplo, int trans, int n, int k, REAL alpha, const voi
 FORTRAN(herk)(const char *uplo, const char *trans, const int *n, const int *k, const REAL *alpha,
               const void *a, const int *lda, const REAL *beta, void *c, const int *ldc) {
     const REAL alphas[2] = {*alpha, 0}, betas[2] = {*beta, 0};
-    cg_blas_syrk(&(cg_blas_call){FROM_FORTRAN(CG_HERK), cg_uplo_of(*uplo), cg_trans_of(*trans), 0,
-                                 0, *n, *k, alphas, a, NULL, betas, c, *lda, 0, *ldc});
+    cg_blas_call call = cg_fortran_syrk(ENTRY(CG_HERK), uplo, trans, n, k, alphas, a, lda, betas, c, ldc);
+    cg_blas_syrk(&call);
 }
 #endif
 

@@ -36,13 +36,6 @@ CG_INLINE cg_plan_entry *cg_entry_of_call(const uint64_t key[CG_CALL_KEY_WORDS])
     return cg_entry_for(cg_blas_plans, (uint64_t[]){key[0], key[1] + 3 * key[3]});
 }
 
-/* Whether the core's a is the call's b, as in c' = b' a'. The kernels write along rows, and a
- * matrix times a vector is fastest with that matrix's rows contiguous. */
-CG_INLINE bool cg_is_flipped(const cg_blas_call *call) {
-    const bool by_columns = call->layout == CG_COL_MAJOR;
-    return call->entry.routine == CG_GEMV ? by_columns != cg_transposes(call->trans_a) : by_columns;
-}
-
 CG_INLINE void cg_run_call(cg_cached_plan *cached, const cg_blas_call *call) {
     const bool flipped = cg_is_flipped(call);
     const cg_update update = cg_update_by(call->entry.type, call->alpha, call->beta);

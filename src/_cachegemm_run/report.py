@@ -20,6 +20,7 @@ LONGEST_PLACE = 48
 
 # In the order of cg_verdict.
 RUNNERS = ("cachegemm", "{} (as fast)", "{} (its BLAS)", "{} (not served)")
+UNREACHED, NOT_REACHED = -1, " (not reached)"  # in a verdict's place, as in tally.c
 OTHERS = ("torch", "scipy")  # the libraries beside numpy, with which their functions' names start
 
 
@@ -40,11 +41,21 @@ def _shortened(place: str, directory: str) -> str:
     return place if len(place) <= LONGEST_PLACE else f"...{place[3 - LONGEST_PLACE :]}"
 
 
+def _type_name(given: Any) -> str:
+    """It is given as a dtype, as the core's number for it, or by name."""
+    names = sys.modules["cachegemm._base._dtypes"].TYPES
+    return str(names[given] if type(given) is int else getattr(given, "name", given))
+
+
 def _product(file: str | None, line: int, function: str, operands: Any, verdict: int) -> Product:
     shapes = ", ".join("x".join(map(str, shape)) or "scalar" for shape, _ in operands)
-    names = sys.modules["cachegemm._base._dtypes"].TYPES  # torch's come as their numbers
-    types = ", ".join(dict.fromkeys(names[x] if type(x) is int else x.name for _, x in operands))
-    runner = RUNNERS[verdict].format(next((x for x in OTHERS if function.startswith(x)), "numpy"))
+    types = ", ".join(dict.fromkeys(_type_name(x) for _, x in operands))
+    if verdict == UNREACHED:
+        work, function = function.split(": ")
+        runner = work + NOT_REACHED
+    else:
+        library = next((x for x in OTHERS if function.startswith(x)), "numpy")
+        runner = RUNNERS[verdict].format(library)
     place = f"{file}:{line}" if file else "?"
     return Product(place, function.strip(), shapes or "other", types, runner)
 
@@ -113,12 +124,33 @@ def _merged(rows: Iterable[Row]) -> list[Row]:
     return sorted(((product, *x) for product, x in sums.items()), key=lambda row: -row[2])
 
 
+def _summary(rows: list[Row], run_seconds: float) -> list[str]:
+    products: dict[bool, float] = {}  # by whether they were ours
+    unreached: dict[str, float] = {}
+    for (*_, runner), _, seconds in rows:
+        if (work := runner.removesuffix(NOT_REACHED)) != runner:
+            unreached[work] = unreached.get(work, 0) + seconds
+        else:
+            products[runner == RUNNERS[0]] = products.get(runner == RUNNERS[0], 0) + seconds
+    ran = f"cachegemm: the program ran for {run_seconds:.2f} s"
+    lines = [
+        f"{ran}. Products took {sum(products.values()):.2f} s: {products.get(True, 0):.2f} s on"
+        f" cachegemm and {products.get(False, 0):.2f} s elsewhere."
+        if products
+        else f"{ran}, and made no product that cachegemm reaches."
+    ]
+    if unreached:
+        parts = (f"{y:.2f} s in {x}" for x, y in sorted(unreached.items(), key=lambda x: -x[1]))
+        lines.append(f"Not reached: {', '.join(parts)}.")
+    if not products:
+        lines.append("What other compiled code asks of LAPACK, or of its own BLAS, is not timed.")
+    return lines
+
+
 def report(rows: list[Row], run_seconds: float) -> str:
     rows = _merged(rows)
     if not rows:
-        return f"cachegemm: the program ran for {run_seconds:.2f} s, and had no product to take."
-    total = sum(seconds for *_, seconds in rows)
-    ours = sum(seconds for product, _, seconds in rows if product.runner == RUNNERS[0])
+        return "\n".join(_summary(rows, run_seconds))
     table = [("seconds", "calls", "ran on", "line", "function", "types", "shapes")]
     table += [
         (f"{seconds:.4f}", str(calls), x.runner, x.place, x.function, x.types, x.shapes)
@@ -126,8 +158,7 @@ def report(rows: list[Row], run_seconds: float) -> str:
     ]
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     lines = [
-        f"cachegemm: the program ran for {run_seconds:.2f} s. Products took {total:.2f} s:"
-        f" {ours:.2f} s on cachegemm and {total - ours:.2f} s elsewhere.",
+        *_summary(rows, run_seconds),
         *("  ".join(map(format, row, map("{}{}".format, ">><<<<<", widths))) for row in table),
     ]
     if rest := rows[ROWS:]:

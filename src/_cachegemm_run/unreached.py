@@ -38,8 +38,12 @@ def _remark_on_scipy(lapack: _Lapack) -> None:
         _remark(lapack)
 
 
+def numpys_linalg() -> Any:
+    """Return the module in which numpy calls LAPACK. numpy 1 has another name for it."""
+    return sys.modules.get("numpy.linalg._linalg") or sys.modules["numpy.linalg.linalg"]
+
+
 def watch(is_first: bool) -> None:
-    user = sys.modules.get("numpy.linalg._linalg") or sys.modules["numpy.linalg.linalg"]  # numpy 1
-    lapack = _Lapack(user)
+    lapack = _Lapack(numpys_linalg())
     if is_first:
         atexit.register(_remark_on_scipy, lapack)

@@ -25,14 +25,16 @@ def _accelerate(asked: str | None, tally: Tally | None, speaks: bool) -> None:
         warnings.simplefilter("always", RuntimeWarning)
         try:
             import cachegemm
-            from cachegemm._integrations.accelerate import _hooks
 
-            if cachegemm.accelerate(mode=asked).mode == "reproducible":
+            acceleration = cachegemm.accelerate(mode=asked)
+            if tally:
+                from cachegemm._integrations.accelerate import _tally
+
+                tally.start(_tally.start)
+            if acceleration.mode == "reproducible":
                 from . import unreached
 
                 unreached.watch(speaks)
-            if tally:
-                tally.start(_hooks.start_tally)
             remarks = [str(warning.message) for warning in caught]
         except Exception as error:
             if mode not in ("", "standard", "fast"):

@@ -65,9 +65,9 @@ os.environ["OMP_NUM_THREADS"] = "5"
 import {first}, numpy, cachegemm
 {IS_SERVED}
 print(is_served(), cachegemm.get_num_threads(), type(numpy.__spec__.loader).__name__)
-print([x.names for x in sys.meta_path if "cachegemm_run" in repr(x)])
+print(*sorted(x.names[0] for x in sys.meta_path if "cachegemm_run" in repr(x)))
 """
-    printed = "True 5 SourceFileLoader\n[('scipy.spatial.distance',), ('torch',)]\n"
+    printed = "True 5 SourceFileLoader\nscipy.linalg scipy.spatial.distance torch\n"
     assert start(*RUN, "--mode=REPRODUCIBLE", "-c", code) == (0, printed, "")
 
 
@@ -240,3 +240,35 @@ def test_a_mistake_gets_one_line(start, words, cause):
 def test_the_command_agrees_with_the_package_that_it_does_not_import():
     assert _cachegemm_run.command.MODES == _options.MODES
     assert 0 < int(_cachegemm_run.spinning.BRIEF) <= _blas.LONGEST_HARMLESS
+
+
+def test_the_report_times_lapack_in_a_program_without_products_and_in_its_children(start):
+    child = "import numpy as np; np.linalg.svd(np.eye(300))"
+    code = f"import subprocess, sys; subprocess.run([sys.executable, '-c', {child!r}])\n{child}"
+    first, unreached, *_, row = start(*RUN, "--report", "-c", code.replace("\n", "; "))[
+        2
+    ].splitlines()
+    assert first.endswith("made no product that cachegemm reaches.")
+    seconds, *rest = re.split(r"  +", row.strip())
+    assert rest[:3] == ["2", "LAPACK (not reached)", "<string>:1"]
+    total = float(re.fullmatch(r"Not reached: (.*) s in LAPACK\.", unreached)[1])
+    assert 0 < float(seconds) == pytest.approx(total, abs=0.006)
+
+
+def test_timing_lapack_changes_no_error(start):
+    code = "import numpy as np; np.linalg.inv(np.zeros((2, 2)))"
+    status, _, said = start(sys.executable, "-c", code)
+    outcome = start(*RUN, "--report", "-c", code)
+    assert (outcome[0], outcome[2][: len(said)]) == (status, said)
+
+
+def test_an_interrupt_while_an_operand_is_described_is_not_lost(start):
+    code = """import numpy as np
+class Table:
+    def __array__(self, dtype=None, copy=None): return np.eye(2)
+    @property
+    def shape(self): raise SystemExit(9)
+np.dot(Table(), np.eye(2))
+for _ in range(1000): pass
+"""
+    assert start(*RUN, "--report", "-c", code)[0] == 9

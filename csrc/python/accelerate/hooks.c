@@ -86,9 +86,13 @@ int cg_add_accelerate_calls(PyObject *module) {
         {"find_torch", cg_find_torch, METH_VARARGS, NULL},
         {"hook_torch", cg_hook_torch, METH_VARARGS, NULL},
         {"scipy_hook", cg_new_scipy_hook, METH_VARARGS, NULL},
+        {"find_scipys_blas", cg_find_scipys_blas, METH_VARARGS, NULL},
+        {"hook_scipys_blas", cg_hook_scipys_blas, METH_VARARGS, NULL},
         {"find_cublas", cg_find_cublas, METH_VARARGS, NULL},
         {"hook_cublas", cg_hook_cublas, METH_O, NULL},
         {"tally", cg_tally_taken, METH_VARARGS, NULL},
+        {"call_timed", (PyCFunction)(void (*)(void))cg_call_timed, METH_VARARGS | METH_KEYWORDS,
+         NULL},
         {"start_tally", cg_start_tally, METH_VARARGS, NULL},
         {NULL, NULL, 0, NULL},
     };

@@ -38,26 +38,6 @@ static PyObject *stack_of(const cg_problem *p, cg_matrix m, ptrdiff_t rows, ptrd
                          cols, next, m.row_stride, m.col_stride, m.conjugate);
 }
 
-static int raise_again(void *error) {
-    PyErr_SetObject((PyObject *)Py_TYPE(error), error);
-    Py_DECREF((PyObject *)error);
-    return -1;
-}
-
-/* An exception, such as Ctrl-C's, cannot pass through torch. Python raises it when torch returns.
- */
-static void postpone_exception(void) {
-    PyObject *type, *error, *traceback;
-    PyErr_Fetch(&type, &error, &traceback);
-    PyErr_NormalizeException(&type, &error, &traceback);
-    if (traceback)
-        PyException_SetTraceback(error, traceback);
-    Py_XDECREF(type);
-    Py_XDECREF(traceback);
-    if (Py_AddPendingCall(raise_again, error) != 0)
-        Py_DECREF(error);
-}
-
 /* The GPU backend is Python's. If that fails at any point, cuBLAS must be able to start afresh, so
  * a product that adds to its result stays with cuBLAS. */
 static bool multiply_on_cuda(const cg_problem *p) {
@@ -72,7 +52,7 @@ static bool multiply_on_cuda(const cg_problem *p) {
         p->mode);
     const bool done = answer == Py_True;
     if (!answer)
-        postpone_exception();
+        cg_postpone_exception();
     Py_XDECREF(answer);
     PyGILState_Release(state);
     return done;
@@ -116,23 +96,8 @@ cg_torch_outcome cg_try_for_torch(const cg_torch_call *call) {
     return outcome;
 }
 
-static PyObject *describe(const cg_torch_call *call, ptrdiff_t rows, ptrdiff_t cols) {
-    if (call->members == 1)
-        return Py_BuildValue("(nn)i", rows, cols, call->type);
-    return Py_BuildValue("(nnn)i", call->members, rows, cols, call->type);
-}
-
-/* Of the threads in one of torch's parallel regions, only the program's own is counted. */
 void cg_note_torch(const cg_torch_call *call, cg_torch_outcome outcome) {
-    if (outcome.start == 0 || cg_torch.on_trial || !Py_IsInitialized() ||
-        !PyGILState_GetThisThreadState())
-        return;
-    const double seconds = cg_seconds() - outcome.start;
-    const PyGILState_STATE state = PyGILState_Ensure();
-    if (!PyErr_Occurred())
-        cg_tally(
-            call->name,
-            Py_BuildValue("NN", describe(call, call->n, call->k), describe(call, call->k, call->m)),
-            outcome.verdict, seconds);
-    PyGILState_Release(state);
+    if (outcome.start != 0 && !cg_torch.on_trial)
+        cg_tally_sizes(call->name, (cg_sizes){call->members, call->n, call->m, call->k}, call->type,
+                       outcome.verdict, cg_seconds() - outcome.start, false);
 }

@@ -43,6 +43,9 @@ hook_torch: Callable[..., bool] = _module.hook_torch
 find_cublas: Callable[..., bool] = _module.find_cublas
 hook_cublas: Callable[[bool], None] = _module.hook_cublas
 scipy_hook: Callable[[Any, int, str], Any] = _module.scipy_hook
+find_scipys_blas: Callable[[int, int], bool] = _module.find_scipys_blas
+hook_scipys_blas: Callable[[bool, bool, int], None] = _module.hook_scipys_blas
+call_timed: Callable[..., Any] = _module.call_timed
 tally: Callable[[str, tuple[Any, ...], float], None] = _module.tally
 start_tally: Callable[..., None] = _module.start_tally
 

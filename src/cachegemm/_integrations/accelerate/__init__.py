@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import sys
 import threading
+from functools import partial
+from importlib import import_module
 from typing import Any, NamedTuple, Self
 
 from _cachegemm_run.imports import Watcher
@@ -82,29 +84,23 @@ def _put_in_force(accelerations: list[Acceleration]) -> None:
             (watcher.start if mode else watcher.stop)()
 
 
-def _switch_torch() -> None:
-    from . import _torch
-
+def _switch(hooks: str) -> None:
+    module = import_module(hooks, __name__)
     with _lock:
-        _torch.switch(_in_force[-1].mode if _in_force else None)
+        module.switch(_in_force[-1].mode if _in_force else None)
 
 
-def _switch_scipy() -> None:
-    from . import _scipy
-
-    with _lock:
-        _scipy.switch(_in_force[-1].mode if _in_force else None)
-
-
-_awaiting = Watcher(("torch",), _switch_torch), Watcher(("scipy.spatial.distance",), _switch_scipy)
+# Each library that is not imported yet, and our module with its hooks.
+_AWAITED = {"torch": "._torch", "scipy.spatial.distance": "._scipy", "scipy.linalg": "._scipy_blas"}
+_awaiting = [Watcher((name,), partial(_switch, hooks)) for name, hooks in _AWAITED.items()]
 
 
 def accelerate(*, mode: str | None = None) -> Acceleration:
     """Send numpy's and torch's products to our kernels, from now on and in the whole process.
 
     This reaches `@`, `matmul`, `dot`, `inner`, `tensordot`, `einsum` and their kin, also inside
-    other libraries, and scipy's `cdist` and `pdist`. Apart from rounding, results, errors and
-    warnings stay what they were.
+    other libraries, and scipy's `cdist`, `pdist` and calls of its BLAS. Apart from rounding,
+    results, errors and warnings stay what they were.
 
     Args:
         mode: "standard" and "fast" leave to numpy what it does as fast. "reproducible" and

@@ -66,15 +66,29 @@ def _rests(library: ctypes.CDLL | None) -> bool:
     return given.isdecimal() and 0 < int(given) <= LONGEST_HARMLESS
 
 
+def _thread_counter(library: ctypes.CDLL | None) -> Any:
+    kind = _public(library, "get_parallel")
+    return _public(library, "get_num_threads") if kind and kind() != SEQUENTIAL else None
+
+
+def _address(function: Any) -> int:
+    return ctypes.cast(function, ctypes.c_void_p).value or 0
+
+
 def numpys() -> Blas:
     """Describe numpy's BLAS. Its workers rest only if those of scipy's own copy do too."""
     library, scipys = _library_of(NUMPYS), _library_of(SCIPYS)
     rests = _rests(library) and (scipys is None or _rests(scipys))
-    kind, count = _public(library, "get_parallel"), _public(library, "get_num_threads")
-    if not kind or not count or kind() == SEQUENTIAL:
+    if not (count := _thread_counter(library)):
         return Blas(rests, 0)
     outnumbered = "OPENBLAS_NUM_THREADS" in os.environ and count() > cpu.get_num_threads()
-    return Blas(rests and not outnumbered, ctypes.cast(count, ctypes.c_void_p).value or 0)
+    return Blas(rests and not outnumbered, _address(count))
+
+
+def scipys() -> tuple[bool, int]:
+    """Tell whether scipy's BLAS is OpenBLAS, and give the address of what counts its threads."""
+    library = _library_of(SCIPYS)
+    return _public(library, "get_parallel") is not None, _address(_thread_counter(library))
 
 
 def holds_the_cores() -> bool:

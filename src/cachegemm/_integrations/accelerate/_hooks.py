@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import os
 import sys
 import warnings
 from collections.abc import Callable
 from functools import cache, partial
-from importlib.util import find_spec
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -124,13 +122,3 @@ def switch(mode: Mode | None, *, everything: bool = False) -> None:
     _configure(mode, everything or promised, partial(einsum.as_one_loop, mode or "standard"))
     for hook in _tried()[0]:
         hook.switch(bool(mode))
-
-
-def start_tally(entries: dict[Any, Any], store: Callable[[], float] | None) -> None:
-    """Count every product in `entries` from now on, as csrc/python/accelerate/tally.c says."""
-    found = filter(None, map(find_spec, ("numpy", "torch", "cachegemm")))
-    folders = [folder for x in found for folder in x.submodule_search_locations or ()]
-    for scipy in getattr(find_spec("scipy"), "submodule_search_locations", ()):
-        folders += (os.path.join(scipy, x) for x in ("spatial", "_lib", "_external"))
-    hidden = tuple(os.path.join(folder, "") for folder in folders)
-    _native.start_tally(entries, hidden, store)
