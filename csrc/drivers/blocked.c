@@ -300,6 +300,10 @@ static void run_block(const cg_plan *plan, const cg_problem *block, char *worksp
 }
 
 void cg_run_blocked(const cg_plan *plan, const cg_problem *p, char *workspace) {
+    if (p->m <= plan->blocks.mc && p->n <= plan->blocks.block_cols) {
+        run_block(plan, p, workspace); /* a small product would notice the making of a window */
+        return;
+    }
     for (ptrdiff_t i = 0; i < p->m; i += plan->blocks.mc)
         for (ptrdiff_t j = 0; j < p->n && !plan->problem.watch->cancelled;
              j += plan->blocks.block_cols) {

@@ -66,7 +66,8 @@ CG_NOINLINE void inspect_for_fast_mode(call *c, const cg_machine *machine) {
 static void plan_call(call *c, const cg_machine *machine) {
     if (cg_is_complex(c->problem.sum))
         cg_view_parts(&c->problem, c->axes, &c->parts, machine);
-    cg_make_plan(&c->plan, &c->problem, c->axes, find_bounds(&c->problem, machine), machine);
+    cg_make_or_recall_plan(&c->plan, &c->problem, c->axes, find_bounds(&c->problem, machine),
+                           machine);
     c->strassen = (cg_strassen){0};
     if (c->problem.mode == CG_FAST)
         inspect_for_fast_mode(c, machine);

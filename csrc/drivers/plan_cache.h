@@ -40,9 +40,13 @@ typedef struct {
 typedef cg_plan_entry cg_plan_cache[1 << CG_PLAN_CACHE_BITS];
 
 /* The first two words of a key should hold what varies most, and the first may not be 0. */
-CG_INLINE cg_plan_entry *cg_entry_for(cg_plan_cache table, const uint64_t *key) {
+CG_INLINE size_t cg_place_in_cache(const uint64_t *key) {
     const uint64_t golden_ratio = 0x9E3779B97F4A7C15;
-    return &table[(key[0] * golden_ratio + key[1]) * golden_ratio >> (64 - CG_PLAN_CACHE_BITS)];
+    return (key[0] * golden_ratio + key[1]) * golden_ratio >> (64 - CG_PLAN_CACHE_BITS);
+}
+
+CG_INLINE cg_plan_entry *cg_entry_for(cg_plan_cache table, const uint64_t *key) {
+    return &table[cg_place_in_cache(key)];
 }
 
 CG_INLINE bool cg_recall(const cg_plan_entry *e, const uint64_t *key, const int words,
@@ -65,7 +69,7 @@ bool cg_cache_plan(cg_plan_entry *e, const uint64_t *key, int words, const cg_pr
 
 /* Larger products are not worth a place in a table. */
 CG_INLINE bool cg_is_worth_caching(ptrdiff_t m, ptrdiff_t n, ptrdiff_t k) {
-    return (size_t)((m - 1) | (n - 1) | (k - 1)) < 1 << 12 && m * n * k <= 1 << 21;
+    return (size_t)((m - 1) | (n - 1) | (k - 1)) < 1 << 15 && m * n * k <= 1 << 21;
 }
 
 /* The sides of such a product, in the upper 48 bits of a word. */
@@ -99,5 +103,9 @@ CG_INLINE void cg_run_cached_plan(cg_cached_plan *r, const void *a, const void *
 
 /* Computes the product if it is of this kind, and returns whether it was. */
 bool cg_try_cached_plan(const cg_problem *p, const cg_machine *machine);
+
+/* cg_make_plan, with a memory for the other lone small products, which need a copy. */
+void cg_make_or_recall_plan(cg_plan *plan, const cg_problem *p, cg_axis *axes, cg_bounds bounds,
+                            const cg_machine *machine);
 
 #endif

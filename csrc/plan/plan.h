@@ -18,6 +18,8 @@ typedef struct cg_plan {
  */
 void cg_make_plan(cg_plan *plan, const cg_problem *p, cg_axis *axes, cg_bounds bounds,
                   const cg_machine *machine);
+/* The same for a product without a stack, given the plan of one that differs only in its data. */
+void cg_reuse_plan(cg_plan *plan, const cg_plan *earlier, const cg_problem *p);
 
 CG_INLINE int cg_count_threads(const cg_plan *plan) {
     return plan->division.member_threads * plan->division.slice_threads * plan->blocks.threads;

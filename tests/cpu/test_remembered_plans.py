@@ -53,3 +53,29 @@ def test_calls_of_one_shape_that_differ_in_what_the_key_leaves_out():
         ):
             out = gemm(a, b, start.copy(), alpha=alpha, beta=beta, bias=bias, mode=mode)
             assert_equal(out, alpha * exact(a, b) + beta * start + (0 if bias is None else bias))
+
+
+def test_a_plan_with_copies_serves_only_its_own_types_and_factors():
+    """Types of one size give the same strides."""
+    for shape, types in itertools.product(
+        [(5, 3, 9), (2, 3, 300), (40, 50, 33)], [["i2", "u2", "f2"], ["i8", "f8", "c8"]]
+    ):
+        for left, right, result in itertools.product(types, types, ["c16", "f8", "i8"]):
+            if not (
+                np.can_cast(left, result, "same_kind") and np.can_cast(right, result, "same_kind")
+            ):
+                continue
+            a, b = small(shape[::2], left), small(shape[1:], right, 1)
+            start = small(shape[:2], result, 2)
+            for trans, (alpha, beta), mode in itertools.product(
+                "TC", [(1, 0), (2, 1), (1, 0)], ["standard", "reproducible"]
+            ):
+                out = gemm(a, b, start.copy(), alpha=alpha, beta=beta, trans_b=trans, mode=mode)
+                product = exact(a, b.T.conj() if trans == "C" else b.T)
+                assert_equal(out, alpha * product + beta * start)
+
+
+def test_a_plan_for_small_integers_does_not_serve_large_ones():
+    a, b = operands(40, 50, 60, "int64")
+    for scale in [1, 2**20, 2**40, 1]:
+        assert_equal(gemm(a * scale, b), a * scale @ b)
