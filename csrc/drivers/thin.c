@@ -62,7 +62,7 @@ static void stream_run(const stream *s, cg_tiles *tiles, ptrdiff_t p, ptrdiff_t 
                     kernel->parts));
     stream_slabs(s, tiles, p, end, j, slabs, CG_SLAB, packed);
     if (words % CG_SLAB)
-        stream_slabs(s, tiles, p + slabs * CG_SLAB * kernel->group, end, j, words % CG_SLAB, 1,
+        stream_slabs(s, tiles, p + slabs * CG_SLAB * kernel->group, end, j, 1, words % CG_SLAB,
                      packed);
     tiles->a_k = kernel->word;
     tiles->update = p == 0 ? &plan->first : &plan->later;

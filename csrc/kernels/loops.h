@@ -16,15 +16,17 @@ typedef void cg_rows_fn(char *to, ptrdiff_t to_stride, const char *from, ptrdiff
 typedef bool cg_transpose_fn(char *to, ptrdiff_t to_stride, const char *from, ptrdiff_t from_stride,
                              ptrdiff_t rows, ptrdiff_t cols);
 
+enum { CG_LARGEST_ELEMENT = 16 };
+
 /* One instruction set's loops over `count` contiguous elements. Tables are indexed by type. */
 typedef struct cg_loops {
     cg_convert_fn
         *convert[CG_TYPE_COUNT][CG_TYPE_COUNT]; /* [from][to]: real types; `to` is never unsigned */
     void (*conjugate[CG_TYPE_COUNT])(void *to, const void *from,
-                                     ptrdiff_t count); /* by a part's type; may be in place */
-    cg_transpose_fn *transpose4, *transpose8;          /* by element size */
-    cg_convert_fn *alternate4, *alternate8;            /* copy every second element */
-    cg_convert_fn *as_complex[CG_TYPE_COUNT];          /* follow each real with a zero */
+                                     ptrdiff_t count);  /* by a part's type; may be in place */
+    cg_transpose_fn *transpose[CG_LARGEST_ELEMENT + 1]; /* by element size, from 4 on */
+    cg_convert_fn *alternate4, *alternate8;             /* copy every second element */
+    cg_convert_fn *as_complex[CG_TYPE_COUNT];           /* follow each real with a zero */
     /* Words for the grouped kernels. The first takes a 4-byte word's worth of rows, `apart` bytes
      * from each other, by the size of their elements. The others take rows of bools that run along
      * k or across it. */

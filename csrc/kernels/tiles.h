@@ -21,9 +21,9 @@ typedef enum {
     CG_FORM_TILE,
     /* The same for a b that it decodes where it lies, and fetches ahead by itself. */
     CG_FORM_DECODE,
-    /* Any number of rows, and `count` slabs with a k of CG_SLAB or 1. It goes on with the chains at
-     * `carry`, which start as zeros, and take `parts` words for each column up to a whole vector.
-     * The descriptor's `end_stream` then updates c from them. */
+    /* Any number of rows, and `count` slabs with a k of up to CG_SLAB. It goes on with the chains
+     * at `carry`, which start as zeros, and take `parts` words for each column up to a whole
+     * vector. The descriptor's `end_stream` then updates c from them. */
     CG_FORM_STREAM,
     /* Lanes run along k, which is counted in elements (words, for bits). The rows of a and the
      * columns of b are contiguous, and `b_panel` and `c_col` lie between columns. Where a's

@@ -42,9 +42,7 @@ static void move(const cg_loops *loops, const cg_matrix *to, const cg_matrix *fr
                 to->data + i * to->row_stride, from->data + i * from->row_stride, cols);
         return;
     }
-    cg_transpose_fn *transpose = size == 4   ? loops->transpose4
-                                 : size == 8 ? loops->transpose8
-                                             : NULL;
+    cg_transpose_fn *transpose = loops->transpose[size];
     if (transpose && from->col_stride == size && to->row_stride == size &&
         transpose(to->data, to->col_stride, from->data, from->row_stride, rows, cols))
         return;

@@ -248,6 +248,21 @@ static void panel_from_columns(const cg_kernel *kernel, char *to, cg_matrix from
         }
 }
 
+/* Columns that are dense words already go straight to the loop that transposes. Returns how many.
+ */
+static ptrdiff_t whole_panels_from_columns(const cg_kernel *kernel, char *to,
+                                           ptrdiff_t panel_stride, const cg_matrix *from,
+                                           ptrdiff_t k, ptrdiff_t cols) {
+    const ptrdiff_t nr = kernel->nr, word = kernel->word;
+    cg_transpose_fn *transpose = kernel->loops->transpose[word];
+    ptrdiff_t j = 0;
+    if (is_words(words_of_b(kernel), from) && from->row_stride == word && k * word >= 16)
+        while (j + nr <= cols &&
+               transpose(to, nr * word, from->data + j * from->col_stride, from->col_stride, nr, k))
+            j += nr, to += panel_stride;
+    return j;
+}
+
 static void expand_panels(const cg_kernel *kernel, char *to, ptrdiff_t panel_stride, cg_matrix from,
                           ptrdiff_t k, ptrdiff_t cols) {
     const ptrdiff_t row_bytes = (ptrdiff_t)kernel->nr * kernel->word;
@@ -276,6 +291,10 @@ static void pack_panels(const cg_kernel *kernel, char *to, ptrdiff_t panel_strid
         panels_from_rows(kernel, to, panel_stride, from, k, cols);
         return;
     }
+    const ptrdiff_t done = whole_panels_from_columns(kernel, to, panel_stride, &from, k, cols);
+    to += done / kernel->nr * panel_stride;
+    from = cg_from(from, 0, done);
+    cols -= done;
     const ptrdiff_t fitting = (ptrdiff_t)sizeof(word_buffer) / kernel->nr / kernel->word;
     if (cg_words(kernel, k) <= cg_min(SHORT_PANEL_WORDS, fitting)) {
         panels_from_short_columns(kernel, to, panel_stride, cg_transposed(from), cols, k);

@@ -254,6 +254,11 @@ static void size_blocked(cg_blocks *blocks, const facts *f) {
     blocks->interleave = route->a == CG_IN_PLACE && along_k && blocks->look_ahead &&
                          (route->form == CG_FORM_DOT || (part->n <= kernel->nr && !p->consumer)) &&
                          !part->triangle && !cg_are_points(p->sum, part->n, part->k);
+    /* The hardware follows a few rows of b by itself. A few strips could fetch the next block only
+     * in bursts, which hold up their own loads. */
+    const cg_packing_limits *packing = &f->machine->arch->packing;
+    blocks->look_ahead &= route->b != CG_IN_PLACE || p->k > packing->followed_rows ||
+                          p->m > packing->few_strips * blocks->mr;
     blocks->chunk = choose_chunk(blocks, f, along_k);
     blocks->threads = count_busy_threads(blocks, f);
     blocks->chunks_to_help =
@@ -304,8 +309,10 @@ cg_blocks cg_choose_blocks(const cg_problem *p, const cg_route *route, const cg_
         p->cold || elements * kernel->word > (double)(limits->far_l2s * machine->l2.size);
     const ptrdiff_t near_l2s = p->k <= limits->short_sums ? limits->near_l2s : 0;
     const ptrdiff_t near = cg_max(machine->l1.size, near_l2s * machine->l2.size);
+    /* Rows that share a cache line are one stream, which the hardware follows. */
     blocks.prefetch_c =
-        route->path == CG_BLOCKED && (blocks.look_ahead || result * kernel->word > (double)near);
+        route->path == CG_BLOCKED && (blocks.look_ahead || (result * kernel->word > (double)near &&
+                                                            cg_abs(p->out.row_stride) >= CG_LINE));
     blocks.kc = choose_run(&f, blocks.mr);
     (route->path == CG_THIN ? size_thin : size_blocked)(&blocks, &f);
     return blocks;

@@ -38,6 +38,10 @@ static bool spreads(ptrdiff_t stride, const cg_packing_limits *limits) {
            (stride <= limits->stride_bytes && stride % limits->l1_period);
 }
 
+/* A stride so few bytes from a multiple of L1's way, as with rows of 511 or 513 doubles, stays in
+ * one set for many steps. */
+enum { CREEP = CG_LINE / 4 };
+
 /* Whether the blocked loops had better read a, of the kernel's own type, where it lies. */
 static bool a_can_stay(const cg_problem *p, const cg_kernel *kernel, const cg_machine *machine) {
     const cg_packing_limits *limits = &machine->arch->packing;
@@ -50,7 +54,9 @@ static bool a_can_stay(const cg_problem *p, const cg_kernel *kernel, const cg_ma
         kernel->word) /* rows that fall in one set push each other out of L1 */
         return p->n <= limits->few_panels * kernel->nr || (short_rows && p->a.row_stride % way);
     /* A strip now takes a line for every step, and L1 holds those only if they spread over it. */
-    if (p->k <= machine->l1.ways || (p->k <= limits->short_strip && stride % limits->l1_period))
+    const bool creeps = (stride + CREEP) % way < 2 * CREEP;
+    if (p->k <= machine->l1.ways ||
+        (p->k <= limits->short_strip && stride % limits->l1_period && !creeps))
         return true;
     return short_rows && spreads(stride, limits);
 }
@@ -84,10 +90,13 @@ static bool is_near(const cg_problem *p, const cg_kernel *kernel, const cg_machi
            (stride % limits->l2_period || p->k <= limits->followed_rows);
 }
 
+/* Whether b has more rows than the hardware follows at once, and a too few to hide that. One row of
+ * a hides nothing, and notices sooner. */
 static bool has_few_rows(const cg_problem *p, const cg_kernel *kernel, ptrdiff_t few_rows,
                          const cg_packing_limits *limits) {
+    const ptrdiff_t hidden = cg_max(p->m * kernel->parts / limits->followed_a_rows, 1);
     return p->m <= few_rows &&
-           p->k > limits->followed_rows * cg_max(p->m * kernel->parts / limits->followed_a_rows, 1);
+           p->k > (p->m == 1 ? limits->followed_rows * 2 / 3 : limits->followed_rows * hidden);
 }
 
 static void pack_for_tiles(cg_route *route, const cg_problem *p, const cg_machine *machine) {

@@ -98,8 +98,7 @@ static double fineness_bf16(const void *values, ptrdiff_t count) {
 const cg_loops LOOPS = {
     .convert = CONVERTERS,
     .conjugate = {[CG_F32] = conjugate_f32, [CG_F64] = conjugate_f64},
-    .transpose4 = transpose4,
-    .transpose8 = transpose8,
+    .transpose = {[4] = transpose4, [8] = transpose8, [16] = transpose16},
     .alternate4 = alternate4,
     .alternate8 = alternate8,
     .as_complex = FLOATS(as_complex),

@@ -1,4 +1,5 @@
-/* Regroups 4- and 8-byte elements in registers: transposition, and picking every second one. */
+/* Regroups elements of 4 bytes and more in registers: transposition, and picking every second one.
+ */
 
 /* A block is 16 bytes wide and a vector's worth of rows high. Loading the lower rows into the upper
  * half of a register does the one step that would cross its halves, and costs no shuffle. */
@@ -81,6 +82,22 @@ static bool transpose4(char *to, ptrdiff_t to_stride, const char *from, ptrdiff_
 static bool transpose8(char *to, ptrdiff_t to_stride, const char *from, ptrdiff_t from_stride,
                        ptrdiff_t rows, ptrdiff_t cols) {
     return transpose(8, to, to_stride, from, from_stride, rows, cols);
+}
+
+/* These need no shuffle. Four rows at a time fill a cache line of each column. */
+static bool transpose16(char *to, ptrdiff_t to_stride, const char *from, ptrdiff_t from_stride,
+                        ptrdiff_t rows, ptrdiff_t cols) {
+    enum { SIZE = 16, HIGH = CG_LINE / SIZE, IN_VECTOR = VECTOR_BYTES / SIZE };
+    ptrdiff_t i = 0;
+    for (; i + HIGH <= rows; i += HIGH)
+        for (ptrdiff_t j = 0; j < cols; j++)
+            EACH (v, HIGH / IN_VECTOR)
+                ((any_ints *)(to + j * to_stride + i * SIZE))[v] =
+                    STACKED(from + (i + v * IN_VECTOR) * from_stride + j * SIZE, from_stride);
+    for (; i < rows; i++)
+        for (ptrdiff_t j = 0; j < cols; j++)
+            memcpy(to + j * to_stride + i * SIZE, from + i * from_stride + j * SIZE, SIZE);
+    return true;
 }
 
 /* Every second element, as in `x[::2]` or the real parts of complex numbers. */

@@ -9,30 +9,38 @@
 
 _Static_assert(CG_SLAB <= 16, "loops over a slab are unrolled no further");
 
+CG_INLINE X(vec) S(load)(const bool ragged, const char *from, ptrdiff_t bytes) {
+    return ragged ? (X(vec))load_part(from, bytes) : LOAD(from);
+}
+
 /* These take one block of b, and return the next block's carry. A `ragged` block is a single
- * vector, of `bytes`. */
-CG_INLINE X(vec) * S(block)(const int depth, const bool ragged, const cg_tiles *restrict t,
+ * vector, of `bytes`. A slab that is not `whole` is read again from L1 for each row of a. */
+CG_INLINE X(vec) * S(block)(const bool whole, const bool ragged, const cg_tiles *restrict t,
                             const char *a, const char *b, X(vec) * carry, ptrdiff_t bytes) {
-    const int vectors = ragged ? 1 : WIDTH;
-    const ptrdiff_t a_row = t->a_row, a_k = t->a_k, b_k = t->b_k;
+    const int vectors = ragged ? 1 : WIDTH, held = whole ? CG_SLAB : 0;
+    const ptrdiff_t a_row = t->a_row, a_k = t->a_k, b_k = t->b_k, depth = whole ? CG_SLAB : t->k;
     X(vec) block[CG_SLAB][WIDTH], sum[WIDTH];
-    EACH (p, depth) /* several rows take long enough over a block to leave the memory idle */
+    EACH (p, held) /* several rows take long enough over a block to leave the memory idle */
         EACH (line, (vectors * VECTOR_BYTES + CG_LINE - 1) / CG_LINE)
             __builtin_prefetch(b + p * b_k + (2 * WIDTH + line) * CG_LINE, 0, 2);
-    EACH (p, depth)
-        EACH (v, vectors) {
-            const char *from = b + p * b_k + v * VECTOR_BYTES;
-            block[p][v] = ragged ? (X(vec))load_part(from, bytes) : LOAD(from);
-        }
+    EACH (p, held)
+        EACH (v, vectors)
+            block[p][v] = S(load)(ragged, b + p * b_k + v * VECTOR_BYTES, bytes);
     ptrdiff_t rows = t->rows;
     do {
         EACH (part, X(parts)) {
             EACH (v, vectors)
                 sum[v] = carry[v * X(parts) + part];
-            EACH (p, depth) {
+            EACH (p, held) {
                 const X(vec) word = X(spread)(a + p * a_k, part);
                 EACH (v, vectors)
                     sum[v] = X(madd)(word, block[p][v], sum[v], part);
+            }
+            for (ptrdiff_t p = held; p < depth; p++) {
+                const X(vec) word = X(spread)(a + p * a_k, part);
+                EACH (v, vectors)
+                    sum[v] = X(madd)(word, S(load)(ragged, b + p * b_k + v * VECTOR_BYTES, bytes),
+                                     sum[v], part);
             }
             EACH (v, vectors)
                 carry[v * X(parts) + part] = sum[v];
@@ -63,30 +71,30 @@ CG_INLINE X(vec) *
     return carry;
 }
 
-CG_INLINE void S(slabs)(const int depth, const bool one_row, const cg_tiles *restrict t) {
+CG_INLINE void S(slabs)(const bool whole, const bool one_row, const cg_tiles *restrict t) {
     for (ptrdiff_t slab = 0, b_k = t->b_k; slab < t->count; slab++) {
         const char *a = t->a + slab * t->a_next, *b = t->b + slab * t->b_next;
         X(vec) *carry = (X(vec) *)t->carry, words[CG_SLAB][X(parts)];
-        EACH (p, depth)
+        EACH (p, one_row * CG_SLAB)
             EACH (part, X(parts))
                 words[p][part] = X(spread)(a + p * t->a_k, part);
         ptrdiff_t bytes = t->cols * X(word);
         for (; bytes >= WIDTH * VECTOR_BYTES;
              bytes -= WIDTH * VECTOR_BYTES, b += WIDTH * VECTOR_BYTES)
             carry = one_row ? S(block_of_row)(words, b, b_k, carry)
-                            : S(block)(depth, false, t, a, b, carry, 0);
+                            : S(block)(whole, false, t, a, b, carry, 0);
         for (; bytes > 0; bytes -= VECTOR_BYTES, b += VECTOR_BYTES)
-            carry = S(block)(depth, true, t, a, b, carry, cg_min(bytes, VECTOR_BYTES));
+            carry = S(block)(whole, true, t, a, b, carry, cg_min(bytes, VECTOR_BYTES));
     }
 }
 
 static void S(add)(cg_tiles *t) {
-    if (t->k == 1)
-        S(slabs)(1, false, t);
+    if (t->k < CG_SLAB)
+        S(slabs)(false, false, t);
     else if (t->rows == 1)
-        S(slabs)(CG_SLAB, true, t);
+        S(slabs)(true, true, t);
     else
-        S(slabs)(CG_SLAB, false, t);
+        S(slabs)(true, false, t);
 }
 
 /* Takes the sums in the order in which `slabs` leaves them. */

@@ -304,8 +304,7 @@ CG_INLINE void K(strips)(cg_tiles *restrict t, const int rows, const tile_layout
     /* A low strip has too few chains in one panel, so its tiles span several, its edge too. */
     const int edge_panels = panels > 1 && !INTEGERS && X(parts) == 1 && !NARROW ? 2 : 1;
     const ptrdiff_t rest = (ptrdiff_t)((size_t)t->cols % (size_t)(panels * NR));
-    const int edge =
-        (int)(rest % NR) + (edge_panels > 1 && rest > NR ? (rest % NR ? NR : 2 * NR) : 0);
+    const int edge = (int)(rest % (edge_panels * NR));
     const int edge_vectors = (edge + LANES - 1) / LANES;
     const ptrdiff_t last_bytes = (edge - (edge_vectors - 1) * LANES) * X(word);
     const tile_layout edge_layout = is_packed(layout) ? layout : ANY_LAYOUT;
@@ -325,8 +324,13 @@ CG_INLINE void K(strips)(cg_tiles *restrict t, const int rows, const tile_layout
             b += panels * t->b_panel;
             c += panels * PANEL_BYTES;
         }
-        for (; cols > edge; cols -= NR, b += t->b_panel, c += PANEL_BYTES)
-            K(tile)((tile_variant){rows, VECTORS, layout, false}, t, a, b, c, 0, &signs);
+        for (; (edge_panels == 1 || edge_panels < panels) && cols > edge;
+             cols -= edge_panels * NR) {
+            K(tile)((tile_variant){rows, edge_panels * VECTORS, layout, false}, t, a, b, c, 0,
+                    &signs);
+            b += edge_panels * t->b_panel;
+            c += edge_panels * PANEL_BYTES;
+        }
         for (; by_vectors && cols > 0;
              cols -= LANES, b += SHARED_STEPS * B_BYTES, c += VECTOR_BYTES)
             K(tile)((tile_variant){rows, 1, edge_layout, true}, t, a, b, c,
