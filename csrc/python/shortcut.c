@@ -306,6 +306,8 @@ static bool read_result_types(reading *r, PyArrayObject *out, PyObject *asked, b
             return false;
     } else if (!out && !asked) {
         types = cg_choose_types(a, b, cg_default_result(a, b, p->k, 1, 0));
+        if (types.sum != types.scale) /* uint64 with a signed type, whose sum goes by the mode */
+            return false;
     } else if (cg_can_hold(named, a) && cg_can_hold(named, b)) {
         types = cg_choose_types(a, b, named);
     } else {

@@ -48,9 +48,9 @@ def test_narrow_integers_are_widened_by_the_operator_under_any_name():
     assert np.matmul(a, packed).item() == np.dot(a, packed).item() == -106
 
 
-def test_uint64_with_a_signed_type_is_summed_by_each_callers_rule():
+def test_uint64_with_a_signed_type_is_summed_in_floats():
     a, packed = np.array([2**63], "uint64"), cachegemm.pack(np.array([[4]], "int64"))
-    assert ((a @ packed).item(), np.matmul(a, packed).item()) == (0, 2.0**65)
+    assert (a @ packed).item() == np.matmul(a, packed).item() == 2.0**65
 
 
 @pytest.mark.parametrize("function", [np.matmul, np.dot])

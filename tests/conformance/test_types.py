@@ -122,6 +122,19 @@ def test_an_integer_sum_is_exact_before_it_becomes_a_float(gemm, dtype, result):
         assert_equal(gemm(a, b, dtype=result), total.astype(result), (m, n, k))
 
 
+@pytest.mark.slow_on_opencl
+@each("signed", [np.dtype("int8"), np.dtype("int64")], on_opencl=["int64"])
+def test_uint64_with_a_signed_type_wraps_only_if_that_is_asked_for(gemm, signed):
+    a, b = np.full((3, 2), 2**63, "uint64"), np.full((2, 5), -3, signed)
+    for _ in range(3):
+        assert_equal(gemm(a, b), np.full((3, 5), -6 * 2.0**63))
+        assert_equal(gemm(b.T, a.T), np.full((5, 3), -6 * 2.0**63))
+        assert_equal(gemm(a, b, dtype="float64"), np.zeros((3, 5)))
+    times, difference = np.array([2**60 + 7, 2**60], "uint64"), np.array([1, -1], signed)
+    assert gemm(times, difference, dtype="int64") == 7
+    assert gemm(times, difference, mode="reproducible") == 7
+
+
 def test_a_long_int8_sum_does_not_wrap_on_its_way_to_a_float(gemm):
     a = np.full((3, 140_000), -128, "int8")
     assert_equal(gemm(a, a.T.copy(), dtype="float32"), np.full((3, 3), 128 * 128 * 140_000.0))

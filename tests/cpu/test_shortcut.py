@@ -112,7 +112,8 @@ def test_a_product_that_needs_no_plan_keeps_the_formula(dtype):
 def test_every_pair_of_types_gives_numpys_or_gemms_own():
     for left, right in itertools.product([*"?bBhHiIlLqQefdFD", ml_dtypes.bfloat16], repeat=2):
         a, b = np.full((2, 3), 2, left), np.full((3, 2), 3, right)
-        check(gemm, a, b)
+        if {a.dtype.kind, b.dtype.kind} != {"i", "u"} or (a @ b).dtype != "float64":
+            check(gemm, a, b)  # uint64 with a signed type is left to Python
         if "V" not in (a.dtype.kind, b.dtype.kind):
             check(matmul, a, b)
             assert matmul(a, b).dtype.char == np.matmul(a, b).dtype.char

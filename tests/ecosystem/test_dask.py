@@ -348,3 +348,9 @@ def test_blocks_of_unknown_size_that_differ_are_not_broadcast(k_chunk):
     for lazy in gemm(first, x, bias=others), gemm(first[:, None], others[:, :, None]):
         with pytest.raises(ValueError, match="turn out to differ"):
             lazy.compute()
+
+
+@pytest.mark.parametrize("chunks", [2, 6])
+def test_uint64_with_a_signed_type_is_summed_in_floats(chunks):
+    a, b = np.full((3, 6), 2**63, "uint64"), np.full((6, 2), -2, "int64")
+    assert_equal(computed(gemm(da.from_array(a, chunks), b)), np.full((3, 2), -12 * 2.0**63))

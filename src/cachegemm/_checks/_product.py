@@ -31,6 +31,10 @@ def build(call: Call, types: Types | None = None, *, lazy_bias: bool = False) ->
     stack = common_stack(left, right)
     if is_default and types.result.itemsize > types.a.itemsize == types.b.itemsize == 1:
         types = _types_for_bytes(call, types, left.shape[-1], lazy_bias)
+    mode = _options.mode(call.mode)
+    if is_default and types.sum != types.scale and mode != "reproducible":
+        # No integer type holds both uint64 and a signed one, so their sums would wrap unasked.
+        types = _dtypes.resolve_like_numpy(types.a.char, types.b.char)
     m, n = left.shape[-2], right.shape[-1]
     kept = (len(a.shape) > 1, len(b.shape) > 1)
     shape = stack + (m,) * kept[0] + (n,) * kept[1]
@@ -49,7 +53,7 @@ def build(call: Call, types: Types | None = None, *, lazy_bias: bool = False) ->
         alpha=_factors.alpha(call.alpha, types, m, n, shape, kept),
         beta=_factors.beta(call.beta, types),
         activation=_options.activation(call.activation),
-        mode=_options.mode(call.mode),
+        mode=mode,
     )
     if problem.activation:
         _check_activation(problem.activation, problem.mode, types)

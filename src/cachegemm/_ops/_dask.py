@@ -216,6 +216,8 @@ def _product(
     chunks = (*stack, rows, columns)
     a, b = _cut(a, (*stack, rows, depth)), _cut(b, (*stack, depth, columns))
     a, b = a.conj() if problem.a.conjugate else a, b.conj() if problem.b.conjugate else b
+    if a.dtype.kind + b.dtype.kind in ("iu", "ui") and problem.types.sum.kind == "f":
+        a = a.astype(problem.types.sum)  # the tasks name a result's type, and would sum integers
     bias = None if bias is None else _cut(bias, chunks)
 
     blocks = list(itertools.product(*(range(len(sizes)) for sizes in chunks)))
