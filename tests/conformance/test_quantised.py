@@ -134,6 +134,7 @@ GOOD = {"b": np.ones((40, 3), "int8"), "scale": np.ones((2, 3)), "group": 32}
         ({"b": np.ones(40, "int8")}, ValueError, "^b must be 2-D"),
         ({"dtype": "float32"}, ValueError, "^dtype .*scale"),
         ({"scale": None}, ValueError, "need a scale"),
+        ({"scale": None, "group": None, "bits": 8}, ValueError, "need a scale"),
     ],
 )
 def test_pack_names_what_is_wrong(change, error, message):

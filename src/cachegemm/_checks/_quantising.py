@@ -28,7 +28,7 @@ def quantised(
     """Check pack's arguments."""
     if offset is not None and zero_point is not None:
         raise ValueError("give offset or zero_point, not both: each says the same in its own way")
-    bits, group = bits_and_group(bits, group)
+    bits, group = bits_and_group(8 if bits is None else bits, group)
     transpose = _options.transposition(trans_b, "trans_b")[0]
     q = _matrix(b, transpose)
     if q.dtype.kind not in "iu":

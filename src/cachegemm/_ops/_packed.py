@@ -126,7 +126,7 @@ def pack(
     scale: ArrayLike | None = None,
     offset: ArrayLike | None = None,
     zero_point: ArrayLike | None = None,
-    bits: int = 8,
+    bits: int | None = None,
     group: int | None = None,
 ) -> Packed:
     """Copy a 2-D right-hand operand into the kernels' layout, for use in many products.
@@ -135,15 +135,15 @@ def pack(
     a GPU `backend`, a `device` or a device array, it lives on the device. A value that overflows
     `dtype` warns, as in `astype`.
 
-    With `scale`, `b` holds integers of 4 or 8 `bits`, and the result stands for the float32 matrix
-    `scale[p // group, j] * b[p, j] + offset[p // group, j]`. `group` is 16, a multiple of 32, or
-    None for whole columns. `zero_point` stands for an `offset` of `-scale * zero_point`. All three
-    broadcast, and `trans_b` transposes them too.
+    With `scale`, `b` holds integers of 4 or (by default) 8 `bits`, and the result stands for the
+    float32 matrix `scale[p // group, j] * b[p, j] + offset[p // group, j]`. `group` is 16, a
+    multiple of 32, or None for whole columns. `zero_point` stands for an `offset` of
+    `-scale * zero_point`. All three broadcast, and `trans_b` transposes them too.
 
     `b` may be a `gguf.ReaderTensor`. The result is then the `b` of its layer, quantised as it is.
     A quantised `Packed` stays so too, unless there is a `dtype` or `trans_b`.
     """
-    has_form = offset is not None or zero_point is not None or bits != 8 or group is not None
+    has_form = any(x is not None for x in (offset, zero_point, bits, group))
     parts: Any = None
     if _checks.is_gguf(b):
         if has_form or scale is not None or _options.transposition(trans_b, "trans_b")[0]:
