@@ -14,6 +14,7 @@
 #include "runtime/arena.h"
 #include "runtime/pool.h"
 #include "search.h"
+#include "system.h"
 #include "trial.h"
 
 #define COUNT(array) (sizeof(array) / sizeof *(array))
@@ -341,6 +342,9 @@ int main(int argc, char **argv) {
     (void)setvbuf(stdout, NULL, _IOLBF, 0); /* a sanitizer ends the process without a flush */
     expect(argc > 2, "usage", "driver ROUNDS ISA...");
     test_the_table_of_microarchitectures();
+    expect(finds_the_usable_cpus(), "the wrong CPUs", "processor groups");
+    expect(spreads_workers_over_groups(), "uneven workers", "processor groups");
+    expect(software_fma_rounds_once(), "a wrong result", "the software FMA");
     for (int argument = 2; argument < argc; argument++)
         test_instruction_set(argv[argument], strtol(argv[1], NULL, 10));
     printf("core: %d passed, %d failed\n", passed, failed);

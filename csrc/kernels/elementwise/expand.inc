@@ -1,12 +1,13 @@
 /* Expands a panel of a quantised matrix into rows of floats. */
 #include "kernels/templates/expand.h"
+#include "system/fma.h"
 
 /* The value is defined by one rounding, also where the kernels do without an FMA. */
 CG_INLINE floats weights_of(floats scale, floats integers, floats offset, bool has_offsets) {
     if (FUSED || !has_offsets)
         return fma_floats(scale, integers, offset);
     for (int lane = 0; lane < FLOAT_LANES; lane++)
-        offset[lane] = __builtin_fmaf(scale[lane], integers[lane], offset[lane]);
+        offset[lane] = cg_fmaf(scale[lane], integers[lane], offset[lane]);
     return offset;
 }
 

@@ -5,6 +5,7 @@
 
 #define VECTOR_BYTES 16
 #include "kernels/templates/short_parts.h"
+#include "system/fma.h"
 
 #define ISA cg_portable
 #define LOOPS cg_portable_loops
@@ -18,14 +19,14 @@ CG_INLINE floats fma_floats(floats a, floats b, floats c) {
     if (!FUSED)
         return a * b + c;
     for (int lane = 0; lane < 4; lane++)
-        c[lane] = __builtin_fmaf(a[lane], b[lane], c[lane]);
+        c[lane] = cg_fmaf(a[lane], b[lane], c[lane]);
     return c;
 }
 
 CG_INLINE doubles fma_doubles(doubles a, doubles b, doubles c) {
     if (!FUSED)
         return a * b + c;
-    return (doubles){__builtin_fma(a[0], b[0], c[0]), __builtin_fma(a[1], b[1], c[1])};
+    return (doubles){cg_fma(a[0], b[0], c[0]), cg_fma(a[1], b[1], c[1])};
 }
 
 CG_INLINE longs unsigned_low_products(longs a, longs b) {
