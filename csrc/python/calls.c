@@ -186,7 +186,7 @@ int cg_add_python_calls(PyObject *module) {
          METH_FASTCALL, NULL},
         {NULL, NULL, 0, NULL},
     };
-    if (_import_array() < 0)
+    if (_import_array() < 0 || PyModule_AddStringMacro(module, CG_TORCH_THREADS) < 0)
         return -1;
     cg_on_fork(NULL, become_main_thread);
     /* The main thread runs a pending call, whichever thread imports the module. */

@@ -10,7 +10,7 @@
 #include "python/torch/team.h"
 
 /* Part of the stable ABI from Python 3.12 on, and the same in 3.11. */
-#define HAVE_VECTORCALL (1UL << 11)
+#define HAVE_VECTORCALL (1U << 11)
 #define COUNT_OF_POSITIONAL(count) ((Py_ssize_t)((count) << 1 >> 1))
 
 typedef struct {

@@ -47,6 +47,32 @@ def test_every_header_is_short():
             assert len(functions) <= 24, path
 
 
+def test_only_the_system_layer_knows_of_a_system():
+    standard = "ctype fenv float limits math stdatomic stdbool stddef stdint stdio stdlib string"
+    compilers = "arm_neon cpuid immintrin xmmintrin"
+    allowed = f"{standard} {compilers} Python pyconfig structmember".split()
+    systems = r"_WIN(?:32|64)|_MSC_VER|MS_WIN|__(?:MINGW|APPLE|MACH|ELF|GLIBC|linux|unix)"
+    for path in FILES:
+        if path.parts[0] != "system":
+            assert not re.findall(rf"{systems}|\bpthread_|\bPTHREAD_", code(path)), path
+            for name in re.findall(r"#\s*include <(.+)\.h>", code(path)):
+                assert name in allowed or name.startswith("numpy/"), f"{path} includes {name}.h"
+
+
+def test_nothing_depends_on_the_size_of_long():
+    """It has 32 bits on Windows. Python's own interface gives small numbers that type."""
+    uses = [
+        r"(?<!long )\blong\b(?! long)",
+        r"\b(0x[\da-f]+|\d+)U?L\b",
+        r"\b(labs|lround|lrint|strtou?l)\(",
+        r"__builtin_(clz|ctz|ffs|popcount|[su](add|sub|mul))l(\b|_)",
+        r"%l[dux]",
+    ]
+    for path in FILES:
+        for statement in re.sub(r'"[^"%\n]*"', "", code(path)).split(";"):
+            assert "PyLong_AsLong" in statement or not re.search("|".join(uses), statement), path
+
+
 def test_the_planner_and_the_drivers_name_no_instruction_set():
     for path in FILES:
         if path.parts[0] in ("plan", "pack", "output", "drivers"):

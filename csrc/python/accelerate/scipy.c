@@ -70,7 +70,7 @@ static bool has_inexact_constant(PyObject *points) {
     return false;
 }
 
-static bool serves(cg_distance_call *call, long metric, PyObject *keywords) {
+static bool serves(cg_distance_call *call, ptrdiff_t metric, PyObject *keywords) {
     if (metric == UNSERVED || !read_keywords(keywords, metric == MINKOWSKI, call) ||
         !cg_is_plain_distance_call(call))
         return false;

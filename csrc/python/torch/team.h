@@ -4,6 +4,9 @@
 
 #include "runtime/openmp.h"
 
+/* The symbol of at::get_num_threads, which also marks the library that holds torch's products. */
+#define CG_TORCH_THREADS "_ZN2at15get_num_threadsEv"
+
 /* Returns what starts the team, if torch has just run one of at least so many threads from this
  * thread; else NULL. It needs the GIL. */
 cg_openmp *cg_torchs_waiting_team(int threads);

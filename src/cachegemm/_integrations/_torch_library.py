@@ -10,7 +10,7 @@ from typing import Any
 from .._machine import _native
 from .._ops._gemm import gemm
 
-THREADS = "_ZN2at15get_num_threadsEv"
+THREADS = _native.TORCH_THREADS
 
 
 @cache

@@ -29,7 +29,8 @@ run_distances: Callable[..., None] = _module.run_distances
 signature: Callable[..., bytes | None] = _module.signature
 may_share: Callable[..., bool] = _module.may_share
 run_on: Callable[[int, Array, Array, Array], None] = _module.run_on
-# From csrc/python/torch/layer.c.
+# From csrc/python/torch.
+TORCH_THREADS: str = _module.CG_TORCH_THREADS
 set_up_layers: Callable[[type, type, int], None] = _module.set_up_layers
 run_layer: Callable[[Any, Any, Any, int | None], Any] = _module.run_layer
 

@@ -31,7 +31,7 @@ _EXPANDED_ELEMENTS, _EXPANDED_ON_CUDA, _BLOCK = 1 << 21, 1 << 26, 64
 
 _gemm = _torch_library.gemm_on_its_threads()
 _gemm_on_cuda: Any = gemm
-set_up_layers(Tensor, torch.nn.Parameter, _torch_library.address("_ZN2at15get_num_threadsEv"))
+set_up_layers(Tensor, torch.nn.Parameter, _torch_library.address(_torch_library.THREADS))
 
 # `weight` is a handle: see _Stored. `linear` gives input @ weight.T + bias, or with `transposed`
 # input @ weight + bias. `rows` gives weight[indices], or all of it.
