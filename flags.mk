@@ -73,5 +73,5 @@ macos.library_link = -dynamiclib -install_name $(macos.folder)/$(macos.library) 
 # A DLL exports what the source declares visible, as on other systems.
 windows.flags = -fomit-frame-pointer -Xclang -mdefault-visibility-export-mapping=explicit
 windows.library = cachegemm.dll
-windows.link = -s -lapi-ms-win-core-synch-l1-2-0
+windows.link = -s
 windows.library_link = -shared

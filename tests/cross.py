@@ -1,6 +1,6 @@
 """Builds the extension and the C library for another system, by build.py and with zig as compiler.
 
-    python tests/cross.py windows PYTHON_FOLDER WHEEL_FOLDER
+    python tests/cross.py windows PYTHON_FOLDER SITE_PACKAGES WHEEL_FOLDER
 
 makes the wheel for Windows. A build keeps its objects in build/, and goes through ccache.
 """
@@ -18,6 +18,8 @@ import ziglang
 ROOT = Path(__file__).parents[1]
 ZIG = Path(ziglang.__file__).with_name("zig")
 WARNINGS = "-Wall -Wextra -Werror"
+# Kernels that are neither unrolled nor inlined. zig knows no -O1 of its own.
+QUICK = "-Xclang -O1 -DCG_UNROLL= -Dalways_inline=unused"
 
 
 def compiler(target):
@@ -42,20 +44,21 @@ def setup(suffix, *arguments, **variables):
     subprocess.run(command, cwd=ROOT, env=os.environ | cleared | cache | variables, check=True)
 
 
-def windows_wheel(python, folder):
-    """Build a wheel into `folder`, for the Windows Python, with numpy 2, in the folder `python`."""
-    python, folder = Path(python).resolve(), Path(folder).resolve()
-    headers = [python / "include", python / "Lib/site-packages/numpy/_core/include"]
+def windows_wheel(python, packages, folder, quick=False):
+    """Build a wheel into `folder`, from the folders of Windows' Python and of its numpy 2."""
+    python, packages, folder = (Path(x).resolve() for x in (python, packages, folder))
+    headers = [python / "include", packages / "numpy/_core/include"]
     for old in folder.glob("cachegemm-*-win_amd64.whl"):
         old.unlink()
     # setuptools would also pack the modules that have been deleted since the last build.
-    shutil.rmtree(ROOT / "build/windows/lib", ignore_errors=True)
+    objects = ROOT / "build" / ("cross-windows-quick" if quick else "cross-windows")
+    shutil.rmtree(objects / "lib", ignore_errors=True)
     setup(
         ".pyd",
-        *("build", "--build-lib", "build/windows/lib", "--build-temp", "build/windows"),
+        *("build", "--build-lib", objects / "lib", "--build-temp", objects.relative_to(ROOT)),
         *("bdist_wheel", "--dist-dir", folder),
         CC=compiler("x86_64-windows-gnu"),
-        CFLAGS=WARNINGS,
+        CFLAGS=f"{WARNINGS} {QUICK}" if quick else WARNINGS,
         CPPFLAGS=shlex.join(f"-I{path}" for path in headers),
         LDFLAGS=shlex.quote(f"-L{python / 'libs'}"),
         _PYTHON_HOST_PLATFORM="win-amd64",
@@ -68,6 +71,8 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("system", choices=["windows"])
     parser.add_argument("python")
+    parser.add_argument("packages")
     parser.add_argument("folder")
+    parser.add_argument("--quick", action="store_true", help="build slow code, in less time")
     options = parser.parse_args()
-    print(windows_wheel(options.python, options.folder))
+    print(windows_wheel(options.python, options.packages, options.folder, options.quick))
