@@ -1,13 +1,13 @@
-"""Runs a file's workloads one by one, for `programs.measure_without_imports`."""
+"""Runs a file's workloads one by one, for `programs.measure`."""
 
 import sys
 import time
-from functools import cache
+from functools import lru_cache
 
 
 def serve(prepare):
     """For each name on standard input, run `prepare(name)`, and print its seconds and figure."""
-    prepare = cache(prepare)
+    prepare = lru_cache(maxsize=1)(prepare)
     for line in sys.stdin:
         run, start = prepare(line.strip()), time.perf_counter()
         figure = float(run())

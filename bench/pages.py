@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
 
 from . import headlines, records, report
 from .cases import GROUPS
 from .gpu import tables as gpu
 from .records import ROOT, Machine
+from .suites import SUITES
 
 README = ROOT / "README.md"
 PERFORMANCE = [ROOT / "docs" / x for x in ("performance.md", "gpu-performance.md")]
@@ -30,9 +32,10 @@ def _plain_remarks(found: report.Records) -> Iterable[str]:
 
 def sections() -> dict[str, tuple[list[str], Layout]]:
     """Return the records that each section of the performance pages shows, and its layout."""
-    singles = {"limits": report.limits, "programs": report.programs}
-    singles |= {"torch-programs": report.programs, "dask": report.dask, **gpu.LAYOUTS}
-    singles |= {"distances": report.distances, "distance-programs": report.programs}
+    singles = {"limits": report.limits}
+    singles |= {"dask": report.dask, **gpu.LAYOUTS}
+    singles |= {"distances": report.distances}
+    singles |= {name: partial(report.programs, suite) for name, suite in SUITES.items()}
     singles |= {"windows": report.windows}
     return {
         "losses": (list(GROUPS), report.losses),

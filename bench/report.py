@@ -6,10 +6,8 @@ import statistics
 from collections.abc import Iterable, Mapping, Sequence
 
 from .cases import GROUPS, OTHER_BUILD
-from .distance_programs import PROGRAMS as DISTANCE_PROGRAMS
-from .programs import PROGRAMS
 from .records import Record, Row
-from .torch_programs import PROGRAMS as TORCH_PROGRAMS
+from .suites import Suite
 
 FLOOR = 0.95  # a case under this ratio is listed as a loss; nearer to 1, it may be noise
 CLIFF = 0.9  # the same for a random problem, whose rounds are few and short
@@ -106,19 +104,27 @@ def limits(record: Record) -> str:
     )
 
 
-def programs(record: Record) -> str:
+def programs(suite: Suite, record: Record) -> str:
     rows = {(row["program"], row["threads"]): row for row in record.rows}
     counts = _thread_counts(record.rows)[::-1]
+    header = ["Program", "`python`", "`cachegemm run`"]
+    header += [f"Ratio, {on_threads(x)}" for x in counts]
+    names = list(dict.fromkeys(row["program"] for row in record.rows))
     lines = [
         [
-            (PROGRAMS | TORCH_PROGRAMS | DISTANCE_PROGRAMS)[name][0],
+            suite.programs[name][0],
             *(f"{rows[name, counts[0]][x]} s" for x in ("peer", "ours")),
             *("{ratio} ({lowest} to {highest})".format(**rows[name, x]) for x in counts),
         ]
-        for name in dict.fromkeys(row["program"] for row in record.rows)
+        for name in names
     ]
-    ratios = [f"Ratio, {on_threads(x)}" for x in counts]
-    return table(["Program", "`python`", "`cachegemm run`", *ratios], lines)
+    if all(alone := [rows[name, counts[0]].get("variable") for name in names]):
+        means = [mean(rows[name, x] for name in names) for x in counts]
+        means.append(statistics.geometric_mean(map(float, alone)))
+        header.append(f"The variable alone, {on_threads(counts[0])}")
+        lines = [[*line, x] for line, x in zip(lines, alone, strict=True)]
+        lines.append(["**geometric mean**", "", "", *(f"**{x:.2f}**" for x in means)])
+    return table(header, lines)
 
 
 def distances(record: Record) -> str:

@@ -104,4 +104,5 @@ def seasonal_arima():
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")  # about the capped iterations
+    warnings.showwarning = lambda *_: None  # statsmodels switches its own back on
     serve(lambda name: globals()[name]())

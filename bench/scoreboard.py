@@ -14,19 +14,15 @@ from pathlib import Path
 import cachegemm
 from cachegemm.lab import _ceilings
 
-from . import distance_programs, libraries, limits, pages, programs, records, report, torch_programs
+from . import libraries, limits, pages, programs, records, report
 from .cases import BLAS, GROUPS, OTHER_BUILD, OURS, Case
 from .pairing import FULL, QUICK, Arena, Outcome
 from .products import Product
 from .records import Record, Row
+from .suites import SUITES
 
 PEERS = (*BLAS, "torch", "onnxruntime", "pytblis", "faiss", "xsmm", "scipy")
-LIMITS, PROGRAMS = "limits", "programs"
-# Programs that are timed without imports: the module, what it needs, and the packages to name.
-WARM_PROGRAMS = {
-    "torch-programs": (torch_programs, "transformers", ("torch", "transformers")),
-    "distance-programs": (distance_programs, "sklearn", ("scipy", "scikit-learn")),
-}
+LIMITS = "limits"
 MOST_QUICK_OPERATIONS = 2 * 4096**3  # a larger product takes seconds a call
 NARROWING = ("case", "skip", "type", "threads", "peers", "against", "quick")
 FURTHER_RUNS = 2  # of a case that was slower than the other build
@@ -44,7 +40,7 @@ def _build_folder(text: str) -> Path:
 
 def _parse(arguments: list[str] | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m bench.scoreboard", description=__doc__)
-    add, names = parser.add_argument, [*GROUPS, LIMITS, PROGRAMS, *WARM_PROGRAMS]
+    add, names = parser.add_argument, [*GROUPS, LIMITS, *SUITES]
     add("groups", nargs="*", metavar="GROUP", help=f"of {', '.join(names)}; by default all")
     add("--case", nargs="+", metavar="TEXT", help="cases with any TEXT in their name")
     add("--skip", nargs="+", metavar="TEXT", help="no cases with TEXT in their name")
@@ -65,8 +61,8 @@ def _parse(arguments: list[str] | None) -> argparse.Namespace:
     narrowed = [name for name in NARROWING if getattr(options, name)]
     if options.write and narrowed:
         parser.error(f"--write records only whole groups in full, so it takes no --{narrowed[0]}")
-    if options.against and (options.peers or {LIMITS, *WARM_PROGRAMS} & {*options.groups}):
-        parser.error(f"--against takes neither --peers nor {', '.join([LIMITS, *WARM_PROGRAMS])}")
+    if options.against and (options.peers or LIMITS in options.groups):
+        parser.error(f"--against takes neither --peers nor {LIMITS}")
     filtered = options.against or options.case or options.type
     options.groups = list(dict.fromkeys(options.groups or (GROUPS if filtered else names)))
     options.threads = sorted(set(options.threads or (1, cachegemm.get_num_threads())))
@@ -174,15 +170,11 @@ def _measure(matches: Matches, options: argparse.Namespace) -> Iterator[tuple[st
     if LIMITS in options.groups and sys.platform == "linux":
         rows = [*limits.import_limits(), *limits.memory_limits(max(options.threads))]
         yield LIMITS, Record({}, rows)
-    names = [x for x in programs.PROGRAMS if _is_named(x, options)]
-    if PROGRAMS in options.groups and names:
-        rows = programs.measure(names, options.threads, options.quick, options.against)
-        yield PROGRAMS, Record({}, list(rows))
-    for group, (module, needed, packages) in WARM_PROGRAMS.items():
-        names = [x for x in module.PROGRAMS if _is_named(x, options)]
-        if group in options.groups and names and libraries.installed(needed):
-            rows = module.measure(names, options.threads, options.quick)
-            used = ", ".join(f"{x} {version(x)}" for x in packages)
+    for group, suite in SUITES.items():
+        names = [x for x in suite.programs if _is_named(x, options)]
+        if group in options.groups and names and libraries.installed(suite.needs):
+            rows = programs.measure(suite, names, options.threads, options.quick, options.against)
+            used = ", ".join(f"{x} {version(x)}" for x in suite.packages)
             yield group, Record({"libraries": used}, list(rows))
 
 
@@ -246,8 +238,8 @@ def main(arguments: list[str] | None = None) -> int:
         print(f"\n{report.summary(groups)}\n\n{report.libraries(groups)}.\n")
     if LIMITS in found:
         print(f"\n{report.cells(['Cost', 'Measured'], found[LIMITS])}")
-    for name in filter(found.get, (PROGRAMS, *WARM_PROGRAMS)):
-        print(f"\n{report.programs(found[name])}")
+    for name in filter(found.get, SUITES):
+        print(f"\n{report.programs(SUITES[name], found[name])}")
     slower = _stays_slower(matches, found, options.against) if options.against else []
     if options.against:
         print(f"{len(slower)} cases were under {report.FLOOR} in each of three runs.")
