@@ -46,11 +46,6 @@ PyObject *cg_hook_torch(PyObject *module, PyObject *arguments);
  * The metric is a cg_metric, -1 for Minkowski's, or -2 for a hook that passes every call on. */
 PyObject *cg_new_scipy_hook(PyObject *module, PyObject *arguments);
 
-/* scipy_blas.c. find_scipys_blas(index, address) takes a module's number and an address in it, and
- * tells whether all routines can be reached. hook_scipys_blas(on, is_openblas, count_threads). */
-PyObject *cg_find_scipys_blas(PyObject *module, PyObject *arguments);
-PyObject *cg_hook_scipys_blas(PyObject *module, PyObject *arguments);
-
 /* torch/cublas.c. find_cublas(multiply, caller, three getters) takes a Python function and
  * addresses, and tells whether the caller's library can be reached. hook_cublas(on) switches. */
 PyObject *cg_find_cublas(PyObject *module, PyObject *arguments);
@@ -116,11 +111,8 @@ PyObject *cg_operands_raising(int flags, int number);
 
 /* tally.c: counts calls and seconds for the report. It needs the GIL, and runs no Python code, in
  * which a signal handler could raise an exception that a loop has no way to pass on. */
-PyObject *cg_start_tally(PyObject *module, PyObject *arguments);
 /* `operands` is a tuple of (shape, dtype), whose reference this takes over. */
 void cg_tally(const char *function, PyObject *operands, cg_verdict verdict, double seconds);
-/* tally(function, operands, seconds), for a product that Python has taken. */
-PyObject *cg_tally_taken(PyObject *module, PyObject *arguments);
 /* This one may run Python code, to describe a value such as a DataFrame. */
 void cg_tally_arrays(const char *function, PyObject *const *values, Py_ssize_t count,
                      cg_verdict verdict, double seconds);
@@ -131,9 +123,6 @@ typedef struct {
 } cg_sizes;
 void cg_tally_sizes(const char *function, cg_sizes sizes, cg_type type, cg_verdict verdict,
                     double seconds, bool needs_line);
-/* call_timed(function, label, *arguments, **keywords) counts a call as not reached, less the
- * products that are counted within it. */
-PyObject *cg_call_timed(PyObject *module, PyObject *arguments, PyObject *keywords);
 /* Clears an exception that has no way out, such as Ctrl-C's, for Python to raise a little later. */
 void cg_postpone_exception(void);
 

@@ -6,6 +6,7 @@
 
 #include "core/blas_call.h"
 #include "core/overlap.h"
+#include "python/accelerate/entries.h"
 #include "system/libraries.h"
 
 // clang-format off

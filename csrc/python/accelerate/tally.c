@@ -1,6 +1,7 @@
 /* Counts the calls and seconds of each line's products, for `cachegemm run --report`. */
 #include "python/accelerate/accelerate.h"
 
+#include "python/accelerate/entries.h"
 /* Beyond this many entries, new shapes are counted together, line by line. */
 enum { MOST_ENTRIES = 4096 };
 /* In a verdict's place, for a call that is no product of ours. */
