@@ -67,9 +67,13 @@ static ptrdiff_t choose_slice(const cg_problem *p, const cg_route *route, const 
         return 0;
     const ptrdiff_t shortest =
         (thin ? limits->shortest_thin_slice : limits->shortest_slice) * kernel->group;
-    const ptrdiff_t slices =
-        cg_min(p->k / shortest, at_most(route->cycles / (double)limits->task_cycles,
-                                        limits->tasks * limits->wanted_parts));
+    /* A result of one part has nothing else to share out, so a few shorter slices repay. */
+    const ptrdiff_t short_ones = parts * (double)d->members <= 1 && !thin
+                                     ? cg_min(p->k * limits->tasks / shortest, limits->tasks)
+                                     : 0;
+    const ptrdiff_t slices = cg_min(
+        cg_max(p->k / shortest, short_ones),
+        at_most(route->cycles / (double)limits->task_cycles, limits->tasks * limits->wanted_parts));
     if (slices < 2)
         return 0;
     if (fixed_runs) /* any split gives the same bits here, so it is made only for threads */
