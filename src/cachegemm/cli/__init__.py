@@ -9,18 +9,23 @@ from collections.abc import Sequence
 from _cachegemm_run import command as _run
 
 from .. import BackendUnavailableError, __version__
-from ..lab._verify import WrongResultError
-from . import _experiments, _info, _multiply, _process
+from .._base._errors import WrongResultError
+from . import _multiply, _process
 from ._arguments import Parser
 
 FAILURES = (ValueError, TypeError, OSError, MemoryError, BackendUnavailableError, WrongResultError)
 INTERRUPTED, BROKEN_PIPE = 130, 141  # what a POSIX shell reports for SIGINT and SIGPIPE
 
 
-def _parser() -> Parser:
+def _parser(command: str = "") -> Parser:
     parser = Parser(prog="cachegemm", description="Cache-aware matrix multiplication.")
     parser.add_argument("--version", action="version", version=f"cachegemm {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    if command == "multiply":  # importing the lab would take longer than most products
+        _multiply.add_commands(commands)
+        return parser
+    from . import _experiments, _info
+
     for module in (_info, _multiply, _experiments):
         module.add_commands(commands)
     commands.add_parser(
@@ -41,7 +46,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if arguments and arguments[0] == "run":
         return _run.run(list(arguments[1:]))
     with _process.usable_streams():
-        options = _parser().parse_args(arguments)
+        options = _parser(*arguments[:1]).parse_args(arguments)
         try:
             with _process.signals_as_interrupts(), warnings.catch_warnings():
                 warnings.showwarning = lambda message, *_, **__: _say("warning", message)

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from .._base import _options
-from . import _npy, _output
+from . import _npy, _progress
 from ._arguments import Options, add_backend, add_choice, add_command
 
 
@@ -46,10 +46,12 @@ def _run(options: Options) -> None:
     names = "a b trans_a trans_b alpha bias activation dtype mode threads backend device"
     given = {name: getattr(options, name) for name in names.split()}
     start = time.perf_counter()
-    with _output.progress() as progress:
+    with _progress.progress() as progress:
         shape, dtype = _npy.multiply(given, options.output, progress)
     seconds = time.perf_counter() - start
     if options.json:
+        from . import _output
+
         output = str(options.output)
         _output.print_json({"output": output, "shape": shape, "dtype": dtype, "seconds": seconds})
     else:

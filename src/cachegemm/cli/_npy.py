@@ -13,7 +13,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from tokenize import TokenError
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from zipfile import BadZipFile
 
 import numpy as np
@@ -25,7 +25,9 @@ from .._base._files import replacing
 from .._base._problem import Operand, Problem
 from .._machine import _native
 from .._ops import _gemm
-from ..lab._report import Progress
+
+if TYPE_CHECKING:
+    from ..lab._report import Progress
 
 PIECE_WORK = 1 << 35  # multiply-adds between two reports of progress: about half a second
 # Each piece reads one operand whole. With this many rows or columns that costs about 1%.

@@ -1,4 +1,4 @@
-"""Prints tables, JSON and progress, and writes CSV."""
+"""Prints tables and JSON, and writes CSV."""
 
 from __future__ import annotations
 
@@ -6,24 +6,18 @@ import csv
 import dataclasses
 import json
 import sys
-import time
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 import rich.box
-import rich.progress
 from rich.console import Console
 from rich.progress_bar import ProgressBar
 from rich.table import Table
 
-from ..lab._report import Progress
-
 BAR_WIDTH = 12
 PIPE_WIDTH = 132  # where no terminal sets the width
 ROOMY_WIDTH = 100  # from here up, columns stand two spaces apart
-LOG_SECONDS = 5  # between lines of progress, where standard error is not a terminal
 
 
 class _Console(Console):
@@ -77,36 +71,3 @@ def write_csv(records: Sequence[Any], file: Path) -> None:
         writer = csv.DictWriter(stream, list(rows[0]) if rows else [])
         writer.writeheader()
         writer.writerows(rows)
-
-
-@contextmanager
-def progress() -> Iterator[Progress]:
-    """Show progress on standard error from the first report on, so that a refusal stands alone."""
-    errors = Console(stderr=True)
-    display = rich.progress.Progress(
-        rich.progress.SpinnerColumn(),
-        rich.progress.BarColumn(),
-        rich.progress.TaskProgressColumn(),
-        rich.progress.TimeElapsedColumn(),
-        rich.progress.TextColumn("{task.description}", markup=False),
-        console=errors,
-        transient=True,
-        refresh_per_second=2,  # drawing takes a core from whatever is being timed
-        redirect_stdout=False,
-    )
-    logged = -float("inf")
-
-    def log(stage: str, share: float) -> None:
-        nonlocal logged
-        if time.monotonic() - logged > LOG_SECONDS:
-            logged = time.monotonic()
-            print(f"{share:4.0%} {stage}", file=sys.stderr, flush=True)
-
-    with ExitStack() as stack:
-
-        def draw(stage: str, share: float) -> None:
-            if not display.tasks:
-                stack.enter_context(display).add_task(stage, total=1)
-            display.update(display.task_ids[0], description=stage, completed=share)
-
-        yield draw if errors.is_terminal else log
