@@ -120,8 +120,12 @@ def test_promised_bits_are_those_of_gemm(mode, shape):
     assert np.array_equal(triangle, np.triu(cachegemm.gemm(a, a.T, mode=mode)))
 
 
-def test_a_promise_that_does_not_reach_the_blas_is_said(monkeypatch):
-    monkeypatch.setattr(_scipy_blas, "reaches", lambda module: False)
+@pytest.mark.parametrize("cause", ["no slots", "64-bit integers"])
+def test_a_promise_that_does_not_reach_the_blas_is_said(monkeypatch, cause):
+    if cause == "no slots":
+        monkeypatch.setattr(_scipy_blas, "reaches", lambda module: False)
+    else:
+        monkeypatch.delitem(sys.modules, _scipy_blas.PYTHONS)
     cachegemm.accelerate().undo()
     with pytest.warns(RuntimeWarning, match="cannot reach this scipy's BLAS"):
         cachegemm.accelerate(mode="reproducible").undo()

@@ -18,7 +18,7 @@
     X(module, ssyrk, SYRK, F32) X(module, dsyrk, SYRK, F64) \
     X(module, csyrk, SYRK, C64) X(module, zsyrk, SYRK, C128) \
     X(module, cherk, HERK, C64) X(module, zherk, HERK, C128)
-/* In the order of _scipy_blas.MODULES. */
+/* Each of _scipy_blas.MODULES has hooks of its own. */
 #define FOR_EACH_HOOK(X) FOR_EACH_ROUTINE(X, 0) FOR_EACH_ROUTINE(X, 1) FOR_EACH_ROUTINE(X, 2)
 #define NUMBER(module, routine, kind, type) AT_##routine,
 enum { FOR_EACH_ROUTINE(NUMBER, 0) ROUTINES, MODULES = 3 };

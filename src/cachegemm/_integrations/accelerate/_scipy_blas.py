@@ -18,8 +18,14 @@ from ..._base._problem import Mode
 from ..._machine import _native
 from . import _blas
 
-# In the order of scipy_blas.c's hooks. The last has the products of `expm`, in newer releases.
-MODULES = ("scipy.linalg.cython_blas", "scipy.linalg._fblas", "scipy.linalg._matfuncs_expm")
+CYTHONS, PYTHONS = "scipy.linalg.cython_blas", _blas.SCIPYS
+# The number of each module's hooks in scipy_blas.c. `expm` is in one of the last two, by release.
+MODULES = {
+    CYTHONS: 0,
+    PYTHONS: 1,
+    "scipy.linalg._matfuncs_expm": 2,
+    "scipy.linalg._internal_matfuncs": 2,
+}
 ROUTINES = "[sdcz](gemm|gemv|syrk|herk)"
 
 
@@ -28,15 +34,16 @@ def reaches(module: ModuleType) -> bool:
     """Find the slots through which a module calls the routines, and tell whether it has all."""
     start = getattr(ctypes.PyDLL(module.__file__), f"PyInit_{module.__name__.split('.')[-1]}")
     address = ctypes.cast(start, ctypes.c_void_p).value or 0
-    return _native.find_scipys_blas(MODULES.index(module.__name__), address)
+    return _native.find_scipys_blas(MODULES[module.__name__], address)
 
 
 def switch(mode: Mode | None) -> None:
     if mode:
-        reached = [reaches(import_module(name)) for name in MODULES[:2]]
-        for module in filter(None, map(sys.modules.get, MODULES[2:])):
-            reaches(module)
-        if promises_bits(mode) and not all(reached):
+        reached = {}
+        if PYTHONS in sys.modules:  # it is missing where the BLAS has 64-bit integers
+            import_module(CYTHONS)
+            reached = {x: reaches(sys.modules[x]) for x in MODULES if x in sys.modules}
+        if promises_bits(mode) and not (reached.get(CYTHONS) and reached[PYTHONS]):
             message = "cachegemm cannot reach this scipy's BLAS, so its products have its own bits"
             warnings.warn(message, RuntimeWarning, stacklevel=2)
     _native.hook_scipys_blas(bool(mode), *_blas.scipys())

@@ -32,6 +32,7 @@ UNREACHED = {
     "scipy.linalg._flapack_64": ("LAPACK", ".*"),
     "scipy.linalg._batched_linalg": ("LAPACK", ".*"),
     "scipy.linalg._decomp_lu_cython": ("LAPACK", "lu_dispatcher"),
+    "scipy.linalg._internal_matfuncs": ("LAPACK", ".*"),
     "scipy.linalg._matfuncs_expm": ("LAPACK", ".*"),
     "scipy.linalg._matfuncs_schur_sqrtm": ("LAPACK", ".*"),
     "scipy.linalg._fblas": ("scipy's BLAS", ".*"),
@@ -70,7 +71,7 @@ def _time_scipys(name: str) -> None:
     from . import _scipy_blas
 
     module, (work, names) = sys.modules[name], UNREACHED[name]
-    if name == _scipy_blas.MODULES[1] and _scipy_blas.reaches(module):
+    if name == _scipy_blas.PYTHONS and _scipy_blas.reaches(module):
         names = f"(?!{_scipy_blas.ROUTINES}$){names}"  # the hooks count those
     _time(module, work, names)
 
