@@ -14,8 +14,8 @@ enum {
     AWAKE_NS = 60 * 1000,
     POLL_NS = 50 * 1000 * 1000, /* each poll may have to wait for Python's lock */
     SPIN_TURNS = 256,
-    YIELD_TURNS = 4096,
-    MAX_OFFERS = 64, /* a caller that finds all taken works alone */
+    YIELD_TURNS = CG_NAP_NS / 12, /* these take so long that one nap too many adds little */
+    MAX_OFFERS = 64,              /* a caller that finds all taken works alone */
 };
 
 /* An offer's state: the places still free, the workers in it, and whether a caller holds it. */

@@ -10,6 +10,7 @@ typedef void *cg_thread_handle, *cg_lock, *cg_condition, *cg_once;
 #define CG_NEW_LOCK NULL
 #define CG_NEW_CONDITION NULL
 #define CG_NEW_ONCE NULL
+enum { CG_NAP_NS = 500 * 1000 };
 #else
 #include <pthread.h>
 typedef pthread_t cg_thread_handle;
@@ -19,6 +20,7 @@ typedef pthread_once_t cg_once;
 #define CG_NEW_LOCK PTHREAD_MUTEX_INITIALIZER
 #define CG_NEW_CONDITION PTHREAD_COND_INITIALIZER
 #define CG_NEW_ONCE PTHREAD_ONCE_INIT
+enum { CG_NAP_NS = 50 * 1000 };
 #endif
 
 typedef struct {
@@ -46,7 +48,7 @@ void cg_call_once(cg_once *once, void (*function)(void));
 
 /* Offers this core to another thread. */
 void cg_yield(void);
-/* Sleeps for some tens of microseconds, or as near to that as the system can. */
+/* Sleeps for about CG_NAP_NS, which is as briefly as the system does. */
 void cg_nap(void);
 
 /* The time on a clock that never goes back. */

@@ -62,7 +62,7 @@ void cg_yield(void) {
 }
 
 void cg_nap(void) {
-    nanosleep(&(struct timespec){.tv_nsec = 50 * 1000}, NULL);
+    nanosleep(&(struct timespec){.tv_nsec = CG_NAP_NS}, NULL);
 }
 
 int64_t cg_nanoseconds(void) {

@@ -4,6 +4,11 @@
 #ifdef _WIN32
 #include "system/windows/api.h"
 
+/* zig's runtime has a memcmp that takes a byte at a time, which would slow a small product by
+ * a tenth of a microsecond. Naming the import makes the linker take Microsoft's. */
+extern void *__imp_memcmp; /* NOLINT(*-reserved-identifier,cert-dcl*) */
+__attribute__((used)) static void **const quick_memcmp = &__imp_memcmp;
+
 /* Windows' large pages need a privilege that users lack, and can never be paged out. */
 void *cg_allocate_pages(ptrdiff_t bytes, bool huge) {
     (void)huge;

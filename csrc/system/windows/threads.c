@@ -74,7 +74,8 @@ void cg_yield(void) {
 
 /* Sleep(1) can take 16 ms, and such a timer takes half of one. Windows has it since 2018. */
 void cg_nap(void) {
-    const LARGE_INTEGER due = {.QuadPart = -500}; /* from now, in tenths of a microsecond */
+    const LARGE_INTEGER due = {.QuadPart =
+                                   -CG_NAP_NS / 100}; /* from now, in tenths of a microsecond */
     HANDLE timer =
         CreateWaitableTimerExW(NULL, NULL, CREATE_WAITABLE_TIMER_HIGH_RESOLUTION, TIMER_ALL_ACCESS);
     if (timer && SetWaitableTimer(timer, &due, 0, NULL, NULL, FALSE))
