@@ -61,7 +61,10 @@ bool cg_suits_expanding(const cg_kernel *kernel, const cg_needs *needs, const cg
 bool cg_suits_rounding(const cg_kernel *kernel, const cg_needs *needs, const cg_microarch *arch) {
     const cg_problem *p = needs->problem;
     const cg_bounds bounds = needs->bounds;
-    return p->mode == CG_FAST && cg_suits_stored_panels(kernel, needs, arch) &&
+    enum { LEAST_COLS = 80 }; /* with fewer, rounding a row of a takes longer than it saves */
+    const bool repays =
+        p->m <= arch->paths.expanding_rows || (p->n >= LEAST_COLS && p->k >= CG_BLOCK);
+    return p->mode == CG_FAST && repays && cg_suits_stored_panels(kernel, needs, arch) &&
            (kernel->group > 1 || p->m <= arch->paths.widening_rows) &&
            bounds.a <= CG_MOST_ROUNDED &&
            bounds.a * bounds.b * (double)p->k <= CG_BLOCK * CG_MOST_ROUNDED;

@@ -3,8 +3,9 @@
 
 #include "core/consumer.h"
 
-/* Rows shorter than this are taken several at a time, to spread the cost of the calls. */
-enum { LONG_ROW = 64, TRANSPOSED_LINES = 16 };
+/* Rows shorter than the first are taken several at a time, to spread the cost of the calls. Where
+ * nothing has to be copied, that holds only for rows shorter than the second. */
+enum { LONG_ROW = 64, IN_PLACE_ROW = 32, TRANSPOSED_LINES = 16 };
 
 /* The matrices of one piece, all the same way round. */
 typedef struct {
@@ -59,6 +60,25 @@ static void epilogue_of_piece(const cg_loops *loops, const cg_problem *p, const 
         cg_copy(loops, x->out, total, x->rows, x->cols);
 }
 
+/* The usual layer: the sums are in out, whose rows are dense, as are those of the bias. Cutting
+ * that into pieces would take several times as long as the additions. */
+static bool finish_in_place(const cg_loops *loops, const cg_problem *p, const piece *x) {
+    const ptrdiff_t size = cg_size_of(p->scale);
+    if (x->sums.data != x->out.data || x->cols < IN_PLACE_ROW || x->out.col_stride != size ||
+        !cg_holds(&x->out, p->scale) ||
+        (x->bias.data && (x->bias.col_stride != size || !cg_holds(&x->bias, p->scale))))
+        return false;
+    for (ptrdiff_t i = 0; i < x->rows; i++) {
+        char *row = x->out.data + i * x->out.row_stride;
+        if (x->bias.data)
+            loops->add[cg_real_of(p->scale)](row, x->bias.data + i * x->bias.row_stride,
+                                             x->cols * cg_reals_in(p->scale));
+        if (p->activation)
+            loops->activate[p->activation][p->scale](row, x->cols);
+    }
+    return true;
+}
+
 /* With `scaled`, the sums already include alpha and beta. */
 static void epilogue_of_block(const cg_loops *loops, const cg_problem *p, cg_matrix sums,
                               bool scaled) {
@@ -76,6 +96,8 @@ static void epilogue_of_block(const cg_loops *loops, const cg_problem *p, cg_mat
                       cg_transposed(p->alpha),
                       p->n,
                       p->m};
+    if (scaled && finish_in_place(loops, p, &all))
+        return;
     const bool across = sums.data && !cg_runs_along_rows(&all.sums, all.rows, all.cols);
     const ptrdiff_t room = cg_div(CG_PIECE, cg_size_of(p->scale));
     if (all.rows * all.cols <= room && (all.rows == 1 || all.cols < LONG_ROW)) {

@@ -110,7 +110,8 @@ static void size_thin(cg_blocks *blocks, const facts *f) {
     ptrdiff_t widest = 2 * f->limits->scratch_bytes / column_bytes;
     if (route->b == CG_PACKED)
         widest = cg_min(widest, sharing->stream_bytes / word);
-    ptrdiff_t most_tasks = sharing->thin_tasks;
+    /* With a short k, writing the result is much of the work, and threads do that fastest apart. */
+    ptrdiff_t most_tasks = cg_clamp(2 * part->k / f->limits->short_sums, 1, sharing->thin_tasks);
     if (route->form == CG_FORM_DECODE && route->a == CG_PACKED) {
         const bool brief = route->cycles < (double)(part->threads * sharing->brief_cycles);
         most_tasks = brief ? 1 : sharing->quantised_tasks;
