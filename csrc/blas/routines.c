@@ -20,10 +20,7 @@ CG_INLINE bool try_to_remember(const cg_blas_call *call, const cg_problem *p,
     cg_plan_entry *entry = cg_entry_of_call(key);
     const bool known = cg_recall(entry, key, CG_CALL_KEY_WORDS, &cached) ||
                        cg_cache_plan(entry, key, CG_CALL_KEY_WORDS, p, machine, &cached);
-    if (!known || !cached.kernel || !cached.direct)
-        return false;
-    cg_run_call(&cached, call);
-    return true;
+    return known && cg_run_call(&cached, call);
 }
 
 CG_INLINE void run(const cg_blas_call *call, cg_problem *p, int threads) {

@@ -36,11 +36,18 @@ CG_INLINE cg_plan_entry *cg_entry_of_call(const uint64_t key[CG_CALL_KEY_WORDS])
     return cg_entry_for(cg_blas_plans, (uint64_t[]){key[0], key[1] + 3 * key[3]});
 }
 
-CG_INLINE void cg_run_call(cg_cached_plan *cached, const cg_blas_call *call) {
+/* Returns false, with nothing done, unless the plan can update c by itself. */
+CG_INLINE bool cg_run_call(cg_cached_plan *cached, const cg_blas_call *call) {
+    if (!cached->kernel || cached->copies & CG_COPIES_SUMS)
+        return false;
     const bool flipped = cg_is_flipped(call);
+    const void *a = flipped ? call->b : call->a, *b = flipped ? call->a : call->b;
     const cg_update update = cg_update_by(call->entry.type, call->alpha, call->beta);
-    cg_run_cached_plan(cached, flipped ? call->b : call->a, flipped ? call->a : call->b, call->c,
-                       &update);
+    if (cached->copies)
+        return cg_run_with_copies(cached, a, b, call->c, &update,
+                                  cg_settings_in_force.machine.isa->loops);
+    cg_run_cached_plan(cached, a, b, call->c, &update);
+    return true;
 }
 
 /* Returns whether it has computed the call. */
@@ -48,13 +55,10 @@ CG_INLINE bool cg_try_shortcut(const cg_blas_call *call) {
     uint64_t key[CG_CALL_KEY_WORDS];
     cg_cached_plan cached;
     const cg_library_settings *settings = cg_get_settings();
-    if (cg_float_mode() != CG_DEFAULT_FLOAT_MODE || settings->reports ||
-        !cg_key_of_call(call, atomic_load_explicit(&settings->mode, memory_order_relaxed), key) ||
-        !cg_recall(cg_entry_of_call(key), key, CG_CALL_KEY_WORDS, &cached) || !cached.kernel ||
-        !cached.direct)
-        return false;
-    cg_run_call(&cached, call);
-    return true;
+    return cg_float_mode() == CG_DEFAULT_FLOAT_MODE && !settings->reports &&
+           cg_key_of_call(call, atomic_load_explicit(&settings->mode, memory_order_relaxed), key) &&
+           cg_recall(cg_entry_of_call(key), key, CG_CALL_KEY_WORDS, &cached) &&
+           cg_run_call(&cached, call);
 }
 
 #endif

@@ -7,18 +7,29 @@
 #include "plan/packing.h"
 #include "runtime/stack_room.h"
 
+static bool can_copy(const cg_plan *plan, const cg_matrix *m, ptrdiff_t rows, ptrdiff_t cols) {
+    return plan->route.path == CG_SMALL && cg_holds(m, plan->route.kernel->sum) &&
+           rows * cols * cg_size_of(m->type) <= CG_PIECE &&
+           (cg_abs(m->row_stride) | cg_abs(m->col_stride)) <= INT32_MAX;
+}
+
 /* A blocked plan qualifies if it has one block, one thread, and nothing to fetch ahead. That of
  * integers may rest on a scan of their values. */
 static bool is_one_run(const cg_plan *plan, const cg_machine *machine) {
     const cg_route *route = &plan->route;
     const cg_problem *p = &plan->problem;
-    if (route->a != CG_IN_PLACE || route->b != CG_IN_PLACE ||
+    if ((route->a != CG_IN_PLACE && !can_copy(plan, &p->a, p->m, p->k)) ||
+        (route->b != CG_IN_PLACE && !can_copy(plan, &p->b, p->k, p->n)) ||
         (!route->direct && p->m * p->n * route->kernel->word > CG_PIECE))
         return false;
     return route->path == CG_SMALL ||
            (route->path == CG_BLOCKED && !cg_is_integer(p->sum) && cg_count_threads(plan) == 1 &&
             !plan->division.slice && p->k <= plan->blocks.kc && p->n <= plan->blocks.nc &&
             !plan->blocks.prefetch_c && !cg_paying_levels(plan, machine, CG_MAX_LEVELS));
+}
+
+static uint64_t strides_of(cg_matrix m) {
+    return (uint64_t)m.row_stride << 32 | (uint32_t)m.col_stride;
 }
 
 CG_NOINLINE void describe(cg_cached_plan *to, const cg_problem *problem,
@@ -29,19 +40,30 @@ CG_NOINLINE void describe(cg_cached_plan *to, const cg_problem *problem,
     cg_simplify(&simple, NULL);
     cg_make_plan(&plan, &simple, NULL, cg_bounds_of_types(&simple), machine);
     const cg_problem *p = &plan.problem;
-    const cg_matrix buffer = cg_row_major(NULL, p->sum, p->n * cg_size_of(p->sum));
+    const cg_route *route = &plan.route;
+    const cg_matrix rows_of_k = cg_row_major(NULL, p->sum, p->k * cg_size_of(p->sum)),
+                    rows_of_n = cg_row_major(NULL, p->sum, p->n * cg_size_of(p->sum)),
+                    columns_of_k = cg_transposed(rows_of_k);
+    const bool by_columns = route->form == CG_FORM_DOT;
+    const int b_copy = route->b == CG_IN_PLACE ? 0
+                       : by_columns            ? CG_COPIES_B_BY_COLUMNS
+                                               : CG_COPIES_B;
+    to->copies = (unsigned char)((route->a != CG_IN_PLACE) * CG_COPIES_A | b_copy |
+                                 !route->direct * CG_COPIES_SUMS);
+    to->type = (unsigned char)p->sum;
+    to->a_source = strides_of(p->a);
+    to->b_source = strides_of(by_columns ? cg_transposed(p->b) : p->b);
     to->kernel = is_one_run(&plan, machine) ? cg_kernel_entry(&plan) : NULL;
     to->rows = p->m;
     to->mr = plan.blocks.mr;
     to->whole_strips = cg_whole_strips(&plan, p->m);
-    to->transposed = plan.route.transposed;
-    to->direct = plan.route.direct;
+    to->transposed = route->transposed;
     to->tiles.cols = p->n;
     to->tiles.k = p->k;
     cg_start_tiles(&plan, &to->tiles);
-    cg_aim_a(&plan, &to->tiles, &p->a, NULL);
-    cg_aim_b(&plan, &to->tiles, &p->b, NULL);
-    cg_aim_c(&to->tiles, to->direct ? &p->out : &buffer);
+    cg_aim_a(&plan, &to->tiles, to->copies & CG_COPIES_A ? &rows_of_k : &p->a, NULL);
+    cg_aim_b(&plan, &to->tiles, !b_copy ? &p->b : by_columns ? &columns_of_k : &rows_of_n, NULL);
+    cg_aim_c(&to->tiles, route->direct ? &p->out : &rows_of_n);
 }
 
 bool cg_cache_plan(cg_plan_entry *e, const uint64_t *key, int words, const cg_problem *p,
@@ -57,6 +79,29 @@ bool cg_cache_plan(cg_plan_entry *e, const uint64_t *key, int words, const cg_pr
 #define STORED(name, type, place) atomic_store_explicit(&e->name, to->place, memory_order_release);
     CG_CACHED_FIELDS(STORED)
     atomic_store_explicit(&e->version, version + 2, memory_order_release);
+    return true;
+}
+
+CG_INLINE const void *copied(const cg_loops *loops, cg_piece *to, const void *from, cg_type type,
+                             uint64_t strides, ptrdiff_t rows, ptrdiff_t cols) {
+    cg_gather(loops, to->bytes, from, type, (int32_t)(strides >> 32), (int32_t)strides, rows, cols);
+    return to->bytes;
+}
+
+bool cg_run_with_copies(cg_cached_plan *r, const void *a, const void *b, void *c,
+                        const cg_update *update, const cg_loops *loops) {
+    if (!cg_has_stack_room())
+        return false;
+    cg_piece a_copy, b_copy;
+    const void **left = r->transposed ? &b : &a, **right = r->transposed ? &a : &b;
+    const ptrdiff_t k = r->tiles.k, n = r->tiles.cols;
+    if (r->copies & CG_COPIES_A)
+        *left = copied(loops, &a_copy, *left, r->type, r->a_source, r->rows, k);
+    if (r->copies & CG_COPIES_B)
+        *right = copied(loops, &b_copy, *right, r->type, r->b_source, k, n);
+    if (r->copies & CG_COPIES_B_BY_COLUMNS)
+        *right = copied(loops, &b_copy, *right, r->type, r->b_source, n, k);
+    cg_run_cached_plan(r, a, b, c, update);
     return true;
 }
 
@@ -95,12 +140,14 @@ CG_INLINE bool is_plain(const cg_matrix *m, cg_type type) {
     return m->type == type && !m->conjugate;
 }
 
-CG_NOINLINE void run_through_buffer(cg_cached_plan *r, const cg_problem *p, const cg_loops *loops) {
+CG_NOINLINE bool run_through_buffer(cg_cached_plan *r, const cg_problem *p, const cg_loops *loops) {
     cg_piece buffer;
     const cg_update plain = cg_plain_update(p->sum);
     const cg_matrix sums = cg_row_major(buffer.bytes, p->sum, r->tiles.c_row);
-    cg_run_cached_plan(r, p->a.data, p->b.data, buffer.bytes, &plain);
+    if (!cg_run_with_copies(r, p->a.data, p->b.data, buffer.bytes, &plain, loops))
+        return false;
     cg_epilogue(loops, p, r->transposed ? cg_transposed(sums) : sums);
+    return true;
 }
 
 static cg_plan_cache table;
@@ -118,14 +165,16 @@ CG_INLINE bool try_as(const cg_type type, const cg_problem *p, const cg_machine 
     if (!cg_recall(e, key, CG_MOST_KEY_WORDS, &r) &&
         !cg_cache_plan(e, key, CG_MOST_KEY_WORDS, p, machine, &r))
         return false;
-    if (!r.kernel || ((has_epilogue || !r.direct) && !cg_has_stack_room()))
+    if (!r.kernel || ((has_epilogue || r.copies) && !cg_has_stack_room()))
         return false;
-    if (!r.direct) {
-        run_through_buffer(&r, p, machine->isa->loops);
-        return true;
-    }
+    if (r.copies & CG_COPIES_SUMS)
+        return run_through_buffer(&r, p, machine->isa->loops);
     const cg_update update = cg_update_by(type, p->alpha.data, p->beta);
-    cg_run_cached_plan(&r, p->a.data, p->b.data, p->out.data, &update);
+    if (!r.copies)
+        cg_run_cached_plan(&r, p->a.data, p->b.data, p->out.data, &update);
+    else if (!cg_run_with_copies(&r, p->a.data, p->b.data, p->out.data, &update,
+                                 machine->isa->loops))
+        return false;
     if (has_epilogue)
         cg_epilogue_of_scaled(machine->isa->loops, p, p->out);
     return true;
@@ -140,8 +189,8 @@ bool cg_try_cached_plan(const cg_problem *p, const cg_machine *machine) {
     return try_as(p->sum, p, machine);
 }
 
-/* Whole plans, for the products that need a copy. A thread that finds an entry in use does not wait
- * for it, so a fork can leave none in the way. */
+/* Whole plans, for the products that those do not serve. A thread that finds an entry in use does
+ * not wait for it, so a fork can leave none in the way. */
 typedef struct {
     uint64_t words[CG_MOST_KEY_WORDS], types;
     cg_bounds bounds;

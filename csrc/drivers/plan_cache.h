@@ -9,15 +9,25 @@
 #include <stdatomic.h>
 
 #include "drivers/strips.h"
+#include "kernels/loops.h"
 
 enum { CG_PLAN_CACHE_BITS = 8, CG_MOST_KEY_WORDS = 8 };
 
-/* A product whose operands the kernel takes where they lie, in one run. */
+/* What a cached plan passes through buffers on the call stack, each of them one cg_piece. */
+enum {
+    CG_COPIES_A = 1,
+    CG_COPIES_B = 2,
+    CG_COPIES_B_BY_COLUMNS = 4,
+    CG_COPIES_SUMS = 8, /* which are then plain, and dense */
+};
+
+/* A product that the kernel takes in one run, with no operand converted. */
 typedef struct {
     cg_tiles_fn *kernel; /* NULL if the product is not of that kind */
     ptrdiff_t rows, mr, whole_strips;
     bool transposed;
-    bool direct; /* else the plain sums go to a dense buffer, and fit in a cg_piece */
+    unsigned char copies, type;
+    uint64_t a_source, b_source; /* for a copy: the operand's own two strides, in 32 bits each */
     cg_tiles tiles;
 } cg_cached_plan;
 
@@ -25,7 +35,9 @@ typedef struct {
 #define CG_CACHED_FIELDS(F)                                                                         \
     F(kernel, cg_tiles_fn *, kernel) F(rows, ptrdiff_t, rows) F(mr, ptrdiff_t, mr)                 \
     F(whole_strips, ptrdiff_t, whole_strips) F(transposed, bool, transposed)                       \
-    F(direct, bool, direct) F(lone, bool, tiles.lone) F(cols, ptrdiff_t, tiles.cols)               \
+    F(copies, unsigned char, copies) F(type, unsigned char, type)                                  \
+    F(a_source, uint64_t, a_source) F(b_source, uint64_t, b_source)                                \
+    F(lone, bool, tiles.lone) F(cols, ptrdiff_t, tiles.cols)                                       \
     F(k, ptrdiff_t, tiles.k) F(a_row, ptrdiff_t, tiles.a_row) F(a_k, ptrdiff_t, tiles.a_k)         \
     F(b_k, ptrdiff_t, tiles.b_k) F(b_panel, ptrdiff_t, tiles.b_panel)                              \
     F(c_row, ptrdiff_t, tiles.c_row) F(c_col, ptrdiff_t, tiles.c_col)
@@ -101,10 +113,15 @@ CG_INLINE void cg_run_cached_plan(cg_cached_plan *r, const void *a, const void *
     }
 }
 
+/* The same for a plan that copies an operand. Returns false, with nothing done, if the call stack
+ * has no room for that. */
+bool cg_run_with_copies(cg_cached_plan *r, const void *a, const void *b, void *c,
+                        const cg_update *update, const cg_loops *loops);
+
 /* Computes the product if it is of this kind, and returns whether it was. */
 bool cg_try_cached_plan(const cg_problem *p, const cg_machine *machine);
 
-/* cg_make_plan, with a memory for the other lone small products, which need a copy. */
+/* cg_make_plan, with a memory for the other lone small products. */
 void cg_make_or_recall_plan(cg_plan *plan, const cg_problem *p, cg_axis *axes, cg_bounds bounds,
                             const cg_machine *machine);
 

@@ -6,16 +6,29 @@
 /* Lines shorter than this cost more in calls and loop ends than they do in elements. */
 enum { SHORT_LINE = 16 };
 
+/* What a copy of bytes needs to know of a matrix. */
+typedef struct {
+    char *data;
+    ptrdiff_t row_stride, col_stride;
+} lines;
+
+CG_INLINE lines lines_of(const cg_matrix *m) {
+    return (lines){m->data, m->row_stride, m->col_stride};
+}
+
+CG_INLINE lines turned(lines x) {
+    return (lines){x.data, x.col_stride, x.row_stride};
+}
+
 /* Where rows are short, the inner loop runs down a band of columns that stays in L1. */
-CG_INLINE void move_elements(const size_t size, const cg_matrix *to, const cg_matrix *from,
-                             ptrdiff_t rows, ptrdiff_t cols) {
+CG_INLINE void move_elements(const size_t size, lines to, lines from, ptrdiff_t rows,
+                             ptrdiff_t cols) {
     enum { BAND = 64 };
     const bool down = cols < SHORT_LINE && rows > cols;
-    const cg_matrix target = down ? cg_transposed(*to) : *to;
-    const cg_matrix source = down ? cg_transposed(*from) : *from;
-    const ptrdiff_t lines = down ? cols : rows, length = down ? rows : cols;
+    const lines target = down ? turned(to) : to, source = down ? turned(from) : from;
+    const ptrdiff_t height = down ? cols : rows, length = down ? rows : cols;
     for (ptrdiff_t start = 0, band = down ? BAND : length; start < length; start += band)
-        for (ptrdiff_t i = 0, count = cg_min(band, length - start); i < lines; i++) {
+        for (ptrdiff_t i = 0, count = cg_min(band, length - start); i < height; i++) {
             char *restrict x = target.data + i * target.row_stride + start * target.col_stride;
             const char *y = source.data + i * source.row_stride + start * source.col_stride;
 #pragma GCC unroll 4
@@ -26,25 +39,24 @@ CG_INLINE void move_elements(const size_t size, const cg_matrix *to, const cg_ma
 }
 
 /* Copies bytes between matrices of one element size. Rows are the direction to read in. */
-static void move(const cg_loops *loops, const cg_matrix *to, const cg_matrix *from, ptrdiff_t rows,
-                 ptrdiff_t cols) {
-    const ptrdiff_t size = cg_size_of(from->type);
-    if (from->col_stride == size && to->col_stride == size && cols >= SHORT_LINE) {
+CG_INLINE void move_bytes(const cg_loops *loops, ptrdiff_t size, lines to, lines from,
+                          ptrdiff_t rows, ptrdiff_t cols) {
+    if (from.col_stride == size && to.col_stride == size && cols >= SHORT_LINE) {
         for (ptrdiff_t i = 0; i < rows; i++)
-            memcpy(to->data + i * to->row_stride, from->data + i * from->row_stride,
+            memcpy(to.data + i * to.row_stride, from.data + i * from.row_stride,
                    (size_t)(cols * size));
         return;
     }
-    if (from->col_stride == 2 * size && to->col_stride == size && cols >= SHORT_LINE &&
+    if (from.col_stride == 2 * size && to.col_stride == size && cols >= SHORT_LINE &&
         (size == 4 || size == 8)) {
         for (ptrdiff_t i = 0; i < rows; i++)
             (size == 4 ? loops->alternate4 : loops->alternate8)(
-                to->data + i * to->row_stride, from->data + i * from->row_stride, cols);
+                to.data + i * to.row_stride, from.data + i * from.row_stride, cols);
         return;
     }
     cg_transpose_fn *transpose = loops->transpose[size];
-    if (transpose && from->col_stride == size && to->row_stride == size &&
-        transpose(to->data, to->col_stride, from->data, from->row_stride, rows, cols))
+    if (transpose && from.col_stride == size && to.row_stride == size &&
+        transpose(to.data, to.col_stride, from.data, from.row_stride, rows, cols))
         return;
     switch (size) {
     case 1: move_elements(1, to, from, rows, cols); break;
@@ -53,6 +65,11 @@ static void move(const cg_loops *loops, const cg_matrix *to, const cg_matrix *fr
     case 8: move_elements(8, to, from, rows, cols); break;
     default: move_elements(16, to, from, rows, cols);
     }
+}
+
+static void move(const cg_loops *loops, const cg_matrix *to, const cg_matrix *from, ptrdiff_t rows,
+                 ptrdiff_t cols) {
+    move_bytes(loops, cg_size_of(from->type), lines_of(to), lines_of(from), rows, cols);
 }
 
 /* NOLINTBEGIN(clang-analyzer-core.CallAndMessage): the analyser takes pieces to be empty */
@@ -224,6 +241,15 @@ void cg_copy(const cg_loops *loops, cg_matrix to, cg_matrix from, ptrdiff_t rows
         rows = 1;
     }
     copy_rows(loops, &to, &from, rows, cols);
+}
+
+void cg_gather(const cg_loops *loops, char *to, const char *from, cg_type type,
+               ptrdiff_t row_stride, ptrdiff_t col_stride, ptrdiff_t rows, ptrdiff_t cols) {
+    const ptrdiff_t size = cg_size_of(type);
+    const lines target = {to, cols * size, size}, source = {(char *)from, row_stride, col_stride};
+    const bool along = rows == 1 || (cols > 1 && cg_abs(col_stride) <= cg_abs(row_stride));
+    move_bytes(loops, size, along ? target : turned(target), along ? source : turned(source),
+               along ? rows : cols, along ? cols : rows);
 }
 
 const char *cg_read(const cg_loops *loops, cg_piece *buffer, cg_type type, cg_matrix m,

@@ -16,6 +16,10 @@ typedef struct {
  * quantised. The two matrices do not overlap, `to` has no panels, and at most one is scattered. */
 void cg_copy(const cg_loops *loops, cg_matrix to, cg_matrix from, ptrdiff_t rows, ptrdiff_t cols);
 
+/* The same into dense rows of the same type, with little to pay for a small matrix. */
+void cg_gather(const cg_loops *loops, char *to, const char *from, cg_type type,
+               ptrdiff_t row_stride, ptrdiff_t col_stride, ptrdiff_t rows, ptrdiff_t cols);
+
 /* Returns rows by cols of m as one line of `type`: m's own memory if it is that, else `buffer`. */
 const char *cg_read(const cg_loops *loops, cg_piece *buffer, cg_type type, cg_matrix m,
                     ptrdiff_t rows, ptrdiff_t cols);

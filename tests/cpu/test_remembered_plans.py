@@ -79,3 +79,20 @@ def test_a_plan_for_small_integers_does_not_serve_large_ones():
     a, b = operands(40, 50, 60, "int64")
     for scale in [1, 2**20, 2**40, 1]:
         assert_equal(gemm(a * scale, b), a * scale @ b)
+
+
+def test_tiny_operands_are_copied_from_any_strides():
+    layouts = [
+        np.asfortranarray,
+        lambda x: x[::-1, ::-1].copy()[::-1, ::-1],
+        lambda x: np.asfortranarray(np.repeat(x, 3, 0))[::3],
+        lambda x: np.broadcast_to(x[:, :1], x.shape),
+    ]
+    shapes = [(1, 2, 2), (2, 1, 23), (5, 3, 2), (73, 1, 3), (9, 32, 32), (3, 33, 32)]
+    for shape, dtype in itertools.product(shapes, ["f4", "f8", "c8", "c16", "i4", "i8"]):
+        for (x, y), order in itertools.product(itertools.product(layouts, repeat=2), "CF"):
+            a, b = operands(*shape, dtype)
+            a, b = x(a), y(b)
+            for beta in (0, 1, 0):
+                out = gemm(a, b, np.ones(shape[:2], dtype, order), beta=beta)
+                assert_equal(out, exact(a, b) + beta)
