@@ -180,10 +180,10 @@ def test_quantize_refuses_what_is_not_finite(device, value):
         quantize(device.put(np.ones((2, 2), "int8")))
 
 
-def force(device, tile, pick):
+def force(device, tile, pick, coding=None):
     device.need_tensor_cores()
-    if tile not in _tiles.candidates(device.engine.traits, BYTE_TYPES, "standard"):
-        pytest.skip("this device has no such kernel")
+    if tile not in _tiles.candidates(device.engine.traits, BYTE_TYPES, "fast", coding):
+        pytest.skip("this device has no such kernel for these weights")
     return overridden(tile=tile.name, pick=pick)
 
 
@@ -197,6 +197,7 @@ def decoding_cases():
     """Every form on two tiles, and every tile on some form. Each case costs a build."""
     names = ("decode_16x32x512", "mma_16x64x64_widening")
     pairs = [(x, form) for x in WIDENING if x.name in names for form in ALL_FORMS]
+    pairs += ((x, FORMS[0]) for x in WIDENING if x.family == "decode")  # which all of them take
     pairs += zip(WIDENING, itertools.cycle(ALL_FORMS[::-1]))
     cases = zip(pairs, itertools.cycle(HALVES), strict=False)
     return [pytest.param(*x, half, id=f"{x[0].name}-{x[1]}-{half}") for x, half in cases]
@@ -205,10 +206,11 @@ def decoding_cases():
 @pytest.mark.parametrize(("tile", "form", "half"), decoding_cases())
 def test_tensor_cores_on_quantised_weights(device, tile, form, half):
     for (m, n, k), pick in shapes_around(tile):
-        with force(device, tile, pick):
-            q, keywords, w = parts(k, n, form, whole=True)
-            a = laid_out(small((m, k), half), "range")
-            found = gemm(device.put(a), pack(q, **keywords, **device.where), dtype="f", mode="fast")
+        device.need_tensor_cores()
+        q, keywords, w = parts(k, n, form, whole=True)
+        a, packed = laid_out(small((m, k), half), "range"), pack(q, **keywords, **device.where)
+        with force(device, tile, pick, packed._storage.coding):
+            found = gemm(device.put(a), packed, dtype="f", mode="fast")
         assert_equal(
             device.get(found), product(a, w if tile.family == "decode" else w.astype(half))
         )

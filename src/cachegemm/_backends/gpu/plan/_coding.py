@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 from ...._base._dtypes import DType
@@ -26,6 +27,12 @@ class Coding(NamedTuple):
     def width(self) -> float:
         """The bytes of one weight, with its share of the sides."""
         return self.bits / 8 + (self.group and self.sides_bytes / self.group)
+
+    @property
+    def lane_words(self) -> int:
+        """The registers that a lane of kernels/decode.cl needs for a brick. Offsets count twice."""
+        sets = BRICK_DEPTH // math.gcd(self.group, BRICK_DEPTH)
+        return self.bits + sets * self.sides_bytes // 2 * (1 + self.has_offsets)
 
     def depth(self, k: int) -> int:
         """Count the terms in whole bricks."""

@@ -10,7 +10,7 @@ import numpy as np
 
 from ...._base._dtypes import RUN, DType, Types
 from ...._base._options import promises_bits
-from ._coding import BRICK_DEPTH, Coding
+from ._coding import BRICK_DEPTH, PANEL_COLUMNS, Coding
 from ._traits import KIB, Traits
 
 CHUNK_BYTES = 16  # what one load or store moves
@@ -22,7 +22,9 @@ _CLUSTERED_COLUMNS = 128  # wider tiles have no registers to spare, and too many
 _DEEP = 6  # a ring with more stages lets a lone work-group keep up with memory
 # As in kernels/tensor.cl, tma.cl and subtiles.cl.
 _RING_ALIGNMENT, _FEED_BYTES, _LOADERS, _SUBTILE_SUMS = KIB, 256, 128, 16 * 32
-_INVARIANT_LAYERS = 8
+_INVARIANT_LAYERS = 8  # of the `decode` tiles that mode "batch_invariant" takes
+_SMALL_PART = 16 * 32
+_LOADED_SHARE = 0.66  # of its registers; with more, `decode` spills
 _COUNT, _BYTE = np.dtype(np.int32), np.dtype(np.uint8)
 
 
@@ -129,6 +131,14 @@ class Tile:
             return self.group_items(traits)
         by_registers = _UNIT_REGISTERS // (self.items * self.registers)
         return min(by_registers, traits.unit_local_bytes // max(needed, 1))
+
+    def bricks_at_once(self, coding: Coding | None) -> int:
+        """Count those whose loads `decode` has registers for, beside its sums. It may be none."""
+        panels, blocks = self.part[1] // PANEL_COLUMNS, self.rows // 8
+        stage = panels * (coding.lane_words if coding else 8) + 8 * blocks
+        return min(
+            (int(self.registers * _LOADED_SHARE) - 4 * panels * blocks) // stage, self.stages
+        )
 
     def operand_type(self, own: DType, types: Types) -> DType:
         """Return the type in which this kernel likes an operand of type `own`."""
@@ -321,7 +331,12 @@ def _tensor_tiles(
         return ()
     decoding: tuple[Tile, ...] = ()
     if total == "float32" and is_half(a) and (coding or is_byte(b)):
-        decoding = _TABLES["tensor decode"]
+        # A large part that spills is slower than two small ones.
+        decoding = tuple(
+            x
+            for x in _TABLES["tensor decode"]
+            if x.part[0] * x.part[1] <= _SMALL_PART or x.bricks_at_once(coding)
+        )
         if mode == "batch_invariant":  # one order of sums: in equal layers, or else in none
             decoding = tuple(x for x in decoding if coding and x.layers == _INVARIANT_LAYERS)
         if coding and not (mode == "fast" and a.name in coding.halves):
