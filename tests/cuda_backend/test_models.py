@@ -1,7 +1,10 @@
 """Converted models on a CUDA device."""
 
 import copy
+import gc
 import pickle
+import time
+import weakref
 
 import pytest
 
@@ -86,6 +89,102 @@ def test_a_graph_captures_it(torch, tools, options):
         tokens.copy_(torch.tensor([7, 1, 49, 3]))
         graph.replay()
         assert torch.equal(logits, model(tokens))
+
+
+def captured(torch, call):
+    graph = torch.cuda.CUDAGraph()
+    call()
+    with torch.cuda.graph(graph):
+        return graph, call()
+
+
+CHANGES = {
+    "write": lambda tools, layer, new: layer.weight.copy_(new),
+    "view": lambda tools, layer, new: layer.weight.T.copy_(new.T),
+    "data": lambda tools, layer, new: setattr(layer.weight, "data", new),
+    "assignment": lambda tools, layer, new: setattr(layer, "weight", new),
+    "state": lambda tools, layer, new: layer.load_state_dict({"weight": new}),
+    "load": lambda tools, layer, new: tools.load(layer, {"weight": new}),
+}
+
+
+@pytest.mark.parametrize("change", CHANGES)
+def test_a_change_that_a_graph_would_miss_raises_until_the_graph_is_gone(torch, tools, change):
+    layer = tools.convert(torch.nn.Linear(64, 32, bias=False).cuda(), bits=8)
+    x, new = torch.ones(2, 64, device="cuda"), torch.ones(32, 64, device="cuda")
+    expected, (graph, y) = layer(x), captured(torch, lambda: layer(x))
+    with pytest.raises(RuntimeError, match="graph has captured"):
+        CHANGES[change](tools, layer, new)
+    twin = copy.deepcopy(layer)
+    CHANGES[change](tools, twin, new)
+    graph.replay()
+    assert torch.equal(y, expected)
+    assert torch.equal(layer(x), expected)
+    del graph
+    CHANGES[change](tools, layer, new)
+    for changed in (layer, twin):
+        torch.testing.assert_close(changed(x), x @ new.T, rtol=2**-10, atol=0)
+
+
+def test_a_graph_lets_weights_be_tied_and_loaded_as_they_are_but_not_converted(torch, tools):
+    model, tokens = tools.convert(build(torch).cuda(), bits=8), torch.arange(4, device="cuda")
+    with torch.no_grad():
+        graph, logits = captured(torch, lambda: model(tokens))
+        model[-1].weight = model[0].weight
+        model.load_state_dict(model.state_dict())
+        with pytest.raises(RuntimeError, match="graph has captured"):
+            tools.convert(model, bits=4)
+        graph.replay()
+        assert torch.equal(logits, model(tokens))
+
+
+@pytest.mark.parametrize("use", ["layer", "embedding", "weight", "product"])
+def test_a_graph_keeps_its_weights_for_as_long_as_it_lives(torch, tools, use):
+    model, tokens = tools.convert(build(torch).cuda(), bits=8), torch.arange(4, device="cuda")
+    x = model[0](tokens)
+    call = {
+        "layer": lambda: model[-1](x),
+        "embedding": lambda: model[0](tokens),
+        "weight": lambda: model[0].weight + 1,
+        "product": lambda: x @ model[0].weight.T,
+    }[use]
+    expected, old, (graph, y) = call(), weakref.ref(model[0].packed._storage), captured(torch, call)
+    model.cpu()
+    gc.collect()
+    assert old() is not None
+    graph.replay()
+    assert torch.equal(y, expected)
+    del graph
+    for _ in range(100):  # the driver reports a graph's end from a thread of its own
+        if old() is not None:
+            time.sleep(0.01)
+            gc.collect()
+    assert old() is None
+
+
+@pytest.mark.filterwarnings("ignore")  # inductor's, about torch's own code
+@pytest.mark.parametrize("mode", ["default", "reduce-overhead"])
+def test_inductor_compiles_it(torch, tools, mode):
+    model = tools.convert(build(torch).cuda(), bits=4)
+    compiled = torch.compile(model, fullgraph=True, mode=mode)
+
+    def check():
+        for _ in range(4):  # to warm up, to record, and to replay
+            tokens = torch.randint(50, (2, 3), device="cuda")
+            assert_near(compiled(tokens), model(tokens))
+
+    with torch.no_grad():
+        check()
+        if mode == "reduce-overhead":
+            with pytest.raises(RuntimeError, match="graph has captured"):
+                model[1].weight.neg_()
+            torch.compiler.reset()
+        model[1].weight.neg_()
+        check()
+        model.cpu()[1].weight.neg_()
+        model.cuda()
+        check()
+    torch.compiler.reset()
 
 
 @pytest.mark.parametrize("dtype", ["bfloat16", "float32"])

@@ -16,7 +16,7 @@ from .._base import _dtypes, _options
 from .._base._problem import Mode
 from .._ops._packed import Packed
 from ._choice import Use, can_hold_packed, gains, heads_of, identity, uses_in
-from ._layers import is_transposed, packed_class, take_over
+from ._layers import check_replaceable, is_transposed, packed_class, take_over
 from ._peft import adapters_in
 from ._stored import DEVICE_TYPES, _Form, _Stored, expanded, packed_behind
 from ._weight import Weight, _weight_of
@@ -149,6 +149,7 @@ def _packed(uses: list[Use], form: _Form, mode: Mode | None) -> Weight:
         )
     for use in uses:
         packed_class(type(use.module))  # if that fails, it fails now
+        check_replaceable(use.module)
     try:
         packed = _pack(weight, is_transposed(layer), form)
     except (TypeError, ValueError) as error:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 from typing import Any
 
 import torch
@@ -12,6 +13,7 @@ from .._base._packed import unwrap
 from .._ops._packed import Packed, pack
 
 _OCTET = 8  # weights that the device expands at once
+_RELEASE_SECONDS = 0.5  # in which the driver has ample time to report that a graph is gone
 
 
 def device_of(packed: Packed) -> torch.device | None:
@@ -25,6 +27,37 @@ def device_of(packed: Packed) -> torch.device | None:
 def moved(packed: Packed, device: torch.device) -> Packed:
     with torch.cuda.device(device):
         return pack(packed, backend="cuda")
+
+
+def note_use(handle: Tensor) -> None:
+    """Let a graph that is capturing a use of this weight keep it alive.
+
+    The graph keeps the handle's memory too. torch.compile records anew when that has another
+    address, so no later handle may get the same.
+    """
+    if torch.cuda.is_current_stream_capturing():
+        _releases().hold(handle.untyped_storage(), torch.cuda.current_stream().cuda_stream)
+
+
+def check_uncaptured(handle: Tensor) -> None:
+    """Raise if a graph has this weight. It would go on with these values, whatever came later."""
+    if not (handle.is_cuda and _releases().is_held(handle.untyped_storage())):
+        return
+    gc.collect()  # the graph may have been dropped
+    torch.cuda.synchronize(handle.device)
+    if _releases().is_held(handle.untyped_storage(), _RELEASE_SECONDS):
+        raise RuntimeError(
+            "a CUDA graph has captured this packed weight, and would go on with its old values; "
+            "delete the graph (for torch.compile, call torch.compiler.reset()), change the "
+            "weight, and capture anew"
+        )
+
+
+def _releases() -> Any:
+    """Import it on first use, since it needs the extra `cuda`."""
+    from .._backends.gpu.runtime.cuda import _releases
+
+    return _releases
 
 
 class _Memory:

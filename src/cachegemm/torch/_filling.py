@@ -16,6 +16,7 @@ from ._convert import listed
 from ._layers import (
     PackedLayer,
     check_fits,
+    check_replaceable,
     give_back,
     home_of,
     is_transposed,
@@ -55,6 +56,7 @@ def fill(model: nn.Module, source: Source, mode: Mode | None) -> None:
     changes = []
     for use, value in _matched(entries_of(model), source):
         _check(use, value, source.subject)
+        check_replaceable(use.module)
         if id(value) not in made:
             made[id(value)] = _made(use, value, source, mode)
         changes.append((use, made[id(value)]))

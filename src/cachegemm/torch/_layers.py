@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from .._base import _options
 from .._base._problem import Mode
 from .._ops._packed import Packed
+from ._cuda import check_uncaptured
 from ._operators import linear, lookup
 from ._stored import _Form, _Stored, packed_behind
 from ._weight import FROZEN, Weight, _weight_of
@@ -49,7 +50,9 @@ class PackedLayer(nn.Module):
         elif name != "weight":
             super().__setattr__(name, value)
         elif "_stored" in vars(self):
-            take_over(self, self._assigned(value))
+            if (weight := self._assigned(value)).stored is not self._stored:
+                check_replaceable(self)
+            take_over(self, weight)
         else:  # `type(layer)(...)` is making a new layer
             self.__class__ = self.original  # type: ignore[assignment]
             setattr(self, name, value)
@@ -214,6 +217,11 @@ def packed_class(kind: Any) -> Any:
         parents: Any = (_Convolving, kind) if kind is base else (kind, packed_class(base))
         _classes[kind] = type(f"_Packed{kind.__name__}", parents, members)
     return _classes[kind]
+
+
+def check_replaceable(layer: nn.Module) -> None:
+    if isinstance(layer, PackedLayer):
+        check_uncaptured(layer._stored.handle)
 
 
 def take_over(layer: nn.Module, weight: Weight) -> None:

@@ -52,6 +52,7 @@ def linear(input: Tensor, stored: _Stored, bias: Tensor | None) -> Any:
             return result
         is_plain = type(input) is Tensor and input.is_cuda and not input.is_nested
         if is_plain and stored.handle.is_cuda:
+            _cuda.note_use(stored.handle)
             return _gemm_on_cuda(
                 input, stored.packed, bias=bias, dtype=input.dtype, mode=stored.mode
             )
@@ -141,7 +142,9 @@ def _compute_product(
             return result
     result = _new_product(input, weight, bias, mode, transposed)
     options: dict[str, Any] = {"mode": mode}
-    if input.is_cpu:
+    if input.is_cuda:
+        _cuda.note_use(weight)
+    else:
         options["threads"] = min(torch.get_num_threads(), _options.MAX_THREADS)
     with torch.no_grad():
         count = input.shape[:-1].numel()
@@ -240,6 +243,8 @@ def _new_rows(weight: Tensor, indices: Tensor | None) -> Tensor:
 
 def _read_rows(weight: Tensor, indices: Tensor | None) -> Tensor:
     packed, result = packed_behind(weight), _new_rows(weight, indices)
+    if weight.is_cuda:
+        _cuda.note_use(weight)
     if indices is None:
         return result.copy_(expanded(packed))
     if indices.device != weight.device:

@@ -127,6 +127,7 @@ class _Stored:
         """Pack a new weight in this form. The present one is not rounded a second time."""
         values = self.oriented(weight).to(self.handle.device, self.handle.dtype)
         if self.packed is None or not torch.equal(values, expanded(self.packed).to(values.dtype)):
+            _cuda.check_uncaptured(self.handle)
             self.hold(self.form.pack(values), values)
 
     def update(self, weight: Tensor) -> None:
@@ -138,6 +139,7 @@ class _Stored:
         changed = values != before.to(values.dtype)
         if not changed.any():
             return
+        _cuda.check_uncaptured(self.handle)
         wanted = torch.where(changed, values, before)
         change, others = _distance(wanted, before), ~changed.any(1)
         forms = [self.form, self.form._replace(bits=8)] if self.form.bits == 4 else [self.form]
@@ -159,6 +161,7 @@ class _Stored:
     def __deepcopy__(self, memo: Any) -> _Stored:
         twin = object.__new__(_Stored)
         vars(twin).update(vars(self), aliases=Aliases())  # a Packed never changes, so it is shared
+        twin._set(self.packed, self.handle.shape, self.handle)  # a graph has only one of the two
         return twin
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -11,6 +11,7 @@ from torch.nn import functional
 from torch.utils._python_dispatch import _disable_current_modes
 from torch.utils._pytree import tree_leaves, tree_map_only
 
+from ._cuda import check_uncaptured
 from ._operators import LINEAR, ROWS, multiply
 from ._stored import Aliases, _Stored
 
@@ -114,6 +115,7 @@ class Weight(Tensor):
         other = values.stored if isinstance(values, Weight) and values.is_whole() else None
         if other is stored:
             return  # the end of `weight.data += change`
+        check_uncaptured(stored.handle)
         values = values.detach().clone()
         stored.leave_views()
         if other and other.packed is not None and other.transposed == stored.transposed:
