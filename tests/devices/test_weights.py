@@ -277,3 +277,15 @@ def test_an_epilogue_and_many_counts_of_rows(device):
         options = {"alpha": 2, "bias": device.put(bias), "activation": "relu", "mode": mode}
         found = gemm(device.put(a), packed, dtype="float32", **options)
         assert_equal(device.get(found), np.maximum(2 * product(a, w) + bias, 0))
+
+
+def test_a_quantised_transpose_is_expanded_only_on_request(device):
+    packed = pack(quantize(small((64, 20), "float32"), 4), **device.where)
+    assert "dtype=float32, bits=4, group=32, backend=" in repr(packed)
+    for given, where in itertools.product((packed, pack(packed)), (device.where, {})):
+        with pytest.raises(ValueError, match="give a dtype to expand it"):
+            pack(given, trans_b=True, **where)
+        plain = pack(given, trans_b=True, dtype="float32", **where)
+        assert "bits" not in repr(plain)
+        assert_equal(np.asarray(plain), np.asarray(packed).T)
+    assert_equal(np.asarray(quantize(packed, trans_b=True)), np.asarray(quantize(plain)))

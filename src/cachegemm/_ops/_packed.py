@@ -60,7 +60,9 @@ class Packed(NumpyOperand):
         self._storage.axes = tuple(LabelledAxis(*axis) for axis in axes)
 
     def __repr__(self) -> str:
-        return f"Packed(shape={self.shape}, dtype={self.dtype}, backend={self._storage.backend!r})"
+        own = self._storage
+        form = f", bits={own.bits}, group={own.group}" if own.bits else ""
+        return f"Packed(shape={self.shape}, dtype={self.dtype}{form}, backend={own.backend!r})"
 
 
 def _without_pandas(labels: Any) -> Any:
@@ -141,7 +143,7 @@ def pack(
     `-scale * zero_point`. All three broadcast, and `trans_b` transposes them too.
 
     `b` may be a `gguf.ReaderTensor`. The result is then the `b` of its layer, quantised as it is.
-    A quantised `Packed` stays so too, unless there is a `dtype` or `trans_b`.
+    A quantised `Packed` stays so too, unless a `dtype` expands it; `trans_b` needs that.
     """
     has_form = any(x is not None for x in (offset, zero_point, bits, group))
     parts: Any = None
@@ -159,11 +161,12 @@ def pack(
         raise ValueError(
             "offset, zero_point, bits and group need a scale; quantize finds one for floats"
         )
-    elif (
-        isinstance(b, Packed)
-        and dtype is None
-        and not _options.transposition(trans_b, "trans_b")[0]
-    ):
+    elif isinstance(b, Packed) and dtype is None:
+        if b._storage.bits and _options.transposition(trans_b, "trans_b")[0]:
+            raise ValueError(
+                "the transpose of a quantised Packed cannot stay quantised, since its groups run "
+                "down the columns; give a dtype to expand it, or quantize it again with trans_b"
+            )
         parts = b._storage.to_quantised()
     if isinstance(parts, Quantised):
         if dtype is not None:
