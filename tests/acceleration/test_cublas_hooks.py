@@ -66,7 +66,7 @@ def call(library, monkeypatch):
     addresses = [ctypes.cast(x, ctypes.c_void_p).value for x in getters]
     assert _native.find_cublas(lambda *x: _torch_cuda._multiply(core, *x), *addresses)
     monkeypatch.setattr(_torch_cuda, "gemm", gemm_on_host)
-    monkeypatch.setattr(_torch_cuda, "_is_timed", lambda device: True)
+    monkeypatch.setattr(_torch_cuda, "_served", {0: True})
     yield call
     _native.hook_cublas(False)
 

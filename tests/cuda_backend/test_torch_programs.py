@@ -21,7 +21,7 @@ def served(torch, monkeypatch):
         calls.append(options)
 
     monkeypatch.setattr(_torch_cuda, "gemm", gemm)
-    monkeypatch.setattr(_torch_cuda, "_is_timed", lambda device: True)
+    monkeypatch.setattr(_torch_cuda, "_served", {0: True})
     return calls
 
 

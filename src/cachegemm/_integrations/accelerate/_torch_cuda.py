@@ -23,7 +23,7 @@ _GETTERS = ("GetMathMode", "LtMatmulDescGetAttribute", "LtMatrixLayoutGetAttribu
 _TIMED_GENERATION = 9  # the H100's, on which csrc/python/torch/choice.c's limits were set
 _ACTIVATIONS = (None, *_options.ACTIVATIONS)
 
-_unserved: set[int] = set()  # devices
+_served: dict[int, bool] = {}  # by device: whether it is a timed one, on which the backend works
 _warm: set[Any] = set()  # the kinds of call whose kernels are loaded
 _MOST_WARM = 4096
 
@@ -36,7 +36,6 @@ def find(torch: Any) -> bool:
     return all(addresses) and _native.find_cublas(partial(_multiply, torch._C), *addresses)
 
 
-@cache
 def _is_timed(device: int) -> bool:
     return bool(sys.modules["torch"].cuda.get_device_capability(device)[0] == _TIMED_GENERATION)
 
@@ -61,7 +60,9 @@ def _multiply(
 ) -> bool:
     """Tell whether the product was queued on torch's current stream. If not, cuBLAS computes it."""
     device = core._cuda_getDevice()
-    if device in _unserved or not _is_timed(device):
+    if device not in _served:
+        _served[device] = _is_timed(device)
+    if not _served[device]:
         return False
     kind = (a[1:], b[1:], c[1:], not bias, activation, mode, device)
     if kind not in _warm and core._cuda_isCurrentStreamCapturing():
@@ -75,7 +76,7 @@ def _multiply(
             activation=_ACTIVATIONS[activation], mode=_options.MODES[mode],
         )  # fmt: skip
     except BackendUnavailableError:
-        _unserved.add(device)
+        _served[device] = False
         return False
     except MemoryError:  # for scratch, which cuBLAS can do without
         return False
