@@ -32,6 +32,8 @@ _FILES = {
     "mma": ("stages", "mma", "copies", "subtiles", "halves", "cluster", "tensor"),
     "wgmma": ("stages", "wgmma", "copies", "subtiles", "halves", "cluster", "tensor"),
     "bulk": ("stages", "wgmma", "tma", "subtiles", "halves", "tensor"),
+    "complex": ("complex", "assemble"),
+    "residues": ("residues", "assemble"),
 }
 _WORDS = {1: "uchar", 2: "ushort", 4: "uint", 8: "uint2", 16: "uint4"}  # by their bytes
 _INT32 = np.dtype(np.int32)
@@ -199,7 +201,8 @@ def pass_source(
     """Return a scheme's program, which has a kernel that takes sums to the epilogue."""
     sizes = dict.fromkeys(("TILE_ROWS", "TILE_COLUMNS", "TILE_DEPTH", "BAND"), 4)
     own = {**sizes, "REPRODUCIBLE": 0, "FIXED_FORM": _listed(form), **dict(defines)}
-    return Source(_assemble(traits, types.sum, types.scale, own, "job", "epilogue", file))
+    files = _FILES.get(file, (file,))
+    return Source(_assemble(traits, types.sum, types.scale, own, "job", "epilogue", *files))
 
 
 def expand_source(traits: Traits, coding: Coding, target: DType, gathers: bool) -> Source:

@@ -79,6 +79,14 @@ INLINE Piece first_piece(Schedule schedule, int worker) {
     return MAKE(Piece){schedule.whole + tile, start - tile * schedule.tile_steps, left, nth + tile};
 }
 
+// Returns this work-group's first piece. That is empty if the launch is gated off.
+INLINE Piece opening_piece(const Job *job, global const int *verdict) {
+    Piece piece = first_piece(job->schedule, get_group_id(0));
+    if (is_gated_off(job, verdict))
+        piece.left = 0;
+    return piece;
+}
+
 INLINE Piece next_piece(Schedule schedule, Piece piece) {
     const int left = piece.left - (schedule.tile_steps - piece.first);
     return MAKE(Piece){piece.tile + 1, 0, left, piece.slot + 1};
@@ -99,12 +107,6 @@ INLINE Place corner_of(Schedule schedule, int tile) {
     const int height = min(BAND, schedule.tiles_down - top);
     return MAKE(Place){member, (top + in_band % height) * TILE_ROWS,
                        in_band / height * TILE_COLUMNS};
-}
-
-// Returns where a work-item's chunk starts, in a pass over a single result.
-INLINE Place own_chunk(const Job *job) {
-    const uint chunks = (job->n + CHUNK - 1) / CHUNK, id = get_global_id(0);
-    return MAKE(Place){0, (int)(id / chunks), (int)(id % chunks * CHUNK)};
 }
 
 INLINE Place moved(Place place, int rows, int columns) {

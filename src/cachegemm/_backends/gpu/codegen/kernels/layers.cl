@@ -12,9 +12,7 @@ kernel GROUP_OF(ITEMS) void product(JOB_ARGUMENTS) {
     DECLARE_LAYERS(memory);
     local sum_t *layers = (local sum_t *)memory;
     const Epilogue e = EPILOGUE;
-    Piece piece = first_piece(job.schedule, get_group_id(0));
-    if (is_gated_off(&job, verdict))
-        piece.left = 0;
+    Piece piece = opening_piece(&job, verdict);
     ROLLED for (; piece.left > 0; piece = next_piece(job.schedule, piece)) {
         const Place corner = thin_corner(job.schedule, piece.tile);
         const int start = piece.first * TILE_DEPTH, end = end_of(piece, job.k);

@@ -1,6 +1,6 @@
 // Both ends of a float64 product by residues (see _residues.py): `measure` chooses each line's
-// scale, pack.cl writes the residues, any kernel multiplies them, and `assemble` joins the
-// products.
+// scale, pack.cl writes the residues, any kernel multiplies them, and `assembled` joins the
+// products, for assemble.cl.
 
 #define SLICES 16 // work-items that share a line; a work-group takes as many lines
 // Within these magnitudes, no square or sum of squares overflows or is denormal.
@@ -91,24 +91,18 @@ INLINE double joined(global const short *residues, long apart) {
 }
 
 // `a` holds the products in padded rows. `b` holds the columns' exponents, and `slots` the rows'.
-// A work-item takes one chunk.
-kernel void assemble(JOB_ARGUMENTS) {
-    AWAIT_EARLIER_KERNELS;
-    const Epilogue e = EPILOGUE;
-    const int row = own_chunk(&job).row, column = own_chunk(&job).column;
-    if (row >= job.m || is_gated_off(&job, verdict))
-        return;
+INLINE Chunk assembled(const Job *job, Source a, Source b, Source slots, Place place) {
     Chunk sums;
     UNROLL for (int i = 0; i < CHUNK; i++) {
-        const int own = min(column + i, job.n - 1);
-        global const short *first = (global const short *)a + index_of(job.a, 0, row, own);
+        const int row = place.row, own = min(place.column + i, job->n - 1);
+        global const short *first = (global const short *)a + index_of(job->a, 0, row, own);
         const int exponent = ((global const int *)slots)[row] + ((global const int *)b)[own];
-        const double real = ldexp(joined(first, job.a.member), -exponent);
+        const double real = ldexp(joined(first, job->a.member), -exponent);
 #if IS_COMPLEX(SUM_TYPE)
-        sums.at[i] = MAKE(sum_t)(real, ldexp(joined(first + job.n, job.a.member), -exponent));
+        sums.at[i] = MAKE(sum_t)(real, ldexp(joined(first + job->n, job->a.member), -exponent));
 #else
         sums.at[i] = real;
 #endif
     }
-    apply_epilogue(&e, MAKE(Place){0, row, column}, &sums);
+    return sums;
 }

@@ -359,9 +359,7 @@ kernel GROUP_OF(ITEMS) void product(JOB_ARGUMENTS) {
     LOCAL_ARRAY vector_t memory[2 * PAIR / CHUNK];
     local sum_t *pairs = (local sum_t *)memory;
     const Epilogue e = EPILOGUE;
-    Piece piece = first_piece(job.schedule, get_group_id(0));
-    if (is_gated_off(&job, verdict))
-        piece.left = 0;
+    Piece piece = opening_piece(&job, verdict);
     ROLLED for (; piece.left > 0; piece = next_piece(job.schedule, piece)) {
         Item item;
         Totals totals;
