@@ -89,6 +89,8 @@ def kernels():
                 yield H100, types, tile, mode
     ampere, doubles = card(capability=(8, 0)), _dtypes.resolve(F64, F64, None)
     yield ampere, doubles, _tiles.candidates(ampere, doubles, "standard")[0], "standard"
+    for types in (doubles, _dtypes.resolve(C128, C128, None)):
+        yield H100, types, _tiles.candidates(H100, types, "reproducible")[0], "reproducible"
     for a, result, mode in [
         *(("?", "?", "standard"), ("h", "h", "standard"), ("q", "q", "standard")),
         *(("b", "d", "standard"), ("Q", "D", "standard"), ("D", "F", "standard")),

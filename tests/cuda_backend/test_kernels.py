@@ -93,6 +93,27 @@ def test_the_same_bits_as_the_cpu(torch, dtype, shape):
     data.assert_same_bits(fetched(resident), expected)
 
 
+@pytest.mark.parametrize(
+    ("dtype", "tile", "mode", "turn"), table("dD", "reproducible", lambda x: x.on_tensor_cores)
+)
+@pytest.mark.parametrize("trans", ["NN", "NC", "CT", "CC"])
+def test_tensor_cores_give_the_cpus_reproducible_bits(need, dtype, tile, mode, turn, trans):
+    """The chains of the first 16 rows and columns underflow to zeros of either sign."""
+    need(tile, _dtypes.resolve(dtype, dtype, None), mode)
+    (m, n), alpha = (70, 37), data.mixed((70, 1), dtype, 5)
+    for k, pick in itertools.product((1, 5, 16, 255, 256, 257, 1100), (uncut, cut_unevenly)):
+        a, b, old = (data.mixed(x, dtype, k + i) for i, x in enumerate([(m, k), (k, n), (m, n)]))
+        a[:16], b[:, :16] = data.mixed((16, k), dtype, tiny=True), b[:, :16] * 1e-300
+        a[16], old[:17] = 0, -dtype.type(0)
+        a, b = (x if how == "N" else x.T.copy() for x, how in zip((a, b), trans, strict=True))
+        keywords = {"trans_a": trans[0], "trans_b": trans[1], "beta": 1.7, "mode": mode}
+        keywords["alpha"] = alpha if turn % 2 else 0.3
+        expected = gemm(a, b, old.copy(), backend="cpu", **keywords)
+        with overridden(tile=tile.name, pick=pick):
+            found = gemm(*(on_device("cupy", x) for x in (a, b, old)), **keywords)
+        data.assert_same_bits(fetched(found), expected, (k, pick.__name__))
+
+
 @data.each("dtype", ["float16", "float32", "float64"])
 @pytest.mark.parametrize("mode", ["standard", "fast"])
 def test_the_same_plan_and_bits_as_opencl_given_the_same_traits(torch, monkeypatch, dtype, mode):

@@ -134,7 +134,7 @@ def test_thin_loads_chunks_of_rows_and_drops_the_spare_ones(queue, force, dtype,
     table(
         data.FLOATS + data.COMPLEXES,
         "reproducible",
-        lambda tile: tile.size in ((4, 2), (4, 4), (32, 32), (256, 128)),
+        lambda tile: tile.size in ((4, 2), (4, 4), (32, 32), (256, 128)) or tile.on_tensor_cores,
     ),
 )
 def test_reproducible_bits(queue, force, dtype, tile, mode, turn):

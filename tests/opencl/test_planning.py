@@ -54,8 +54,10 @@ def test_tensor_cores_are_chosen_by_what_the_device_reports(capability, families
     traits = card(capability=capability)
     cases = [("float16",), ("int8",), ("float64",), ("float32", "fast")]
     assert [choose(traits, *case).tile.family for case in cases] == families
-    for case in [("float32",), ("float16", "reproducible"), ("float64", "reproducible")]:
+    for case in [("float32",), ("float16", "reproducible")]:
         assert choose(traits, *case).tile.family == "tiled"
+    chained = choose(traits, "float64", "reproducible").tile.family
+    assert chained == ("mma" if capability == (9, 0) else "tiled")
 
 
 def test_the_shape_decides_among_the_portable_kernels():

@@ -327,7 +327,11 @@ def _tensor_tiles(
     traits: Traits, types: Types, mode: str, coding: Coding | None
 ) -> tuple[Tile, ...]:
     a, b, total = types.a, types.b, types.sum.name
-    if traits.capability is None or traits.capability < (8, 0) or mode == "reproducible":
+    if traits.capability is None or traits.capability < (8, 0):
+        return ()
+    is_hopper = traits.capability == (9, 0)
+    # PTX does not say in which order float64 is added. On Hopper that is tested to be the mode's.
+    if mode == "reproducible" and not (is_hopper and types.sum.char in "dD"):
         return ()
     decoding: tuple[Tile, ...] = ()
     if total == "float32" and is_half(a) and (coding or is_byte(b)):
@@ -353,7 +357,6 @@ def _tensor_tiles(
         kind = "tf32" if total == "float32" else total
     else:
         return ()
-    is_hopper = traits.capability == (9, 0)
     runs = {"decode": True, "mma": True, "wgmma": is_hopper, "bulk": is_hopper and traits.clusters}
     return tuple(x for x in decoding + _TABLES[f"tensor {kind}"] if runs[x.family])
 

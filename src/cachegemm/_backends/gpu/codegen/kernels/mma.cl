@@ -1,6 +1,7 @@
 // Multiplies one stage with `mma.sync`, a warp at a time: compute capability 8.0 and up.
 //
-// MMA is the instruction. It takes a slice of k: 32 bytes, or eight float64.
+// MMA is the instruction. It takes a slice of k: 32 bytes, or eight float64. On Hopper it adds
+// those eight as a chain of FMAs would, in their order, so it can serve mode "reproducible".
 
 #define STAGES_IN_USE 0 // by products still running when `multiply_stage` returns
 #define SLICE (ELEMENT_BYTES == 8 ? 8 : 32 / ELEMENT_BYTES)
@@ -23,7 +24,20 @@ INLINE uint quarter_offset(bool is_b, bool along_k, uint quarter) {
     return offset_of(along_k, line_half * 8, k_half * (SLICE / 2));
 }
 
-INLINE Fragment read_fragment(bool is_b, uint stage, int line, int slice) {
+#if ELEMENT_BYTES == 8
+// Conjugates a word, which has its place among the `k_left` terms that exist. Past those, both
+// operands are +0. A chain can underflow to -0, and only a product of -0 would leave it so.
+INLINE double with_sign(const Job *job, bool is_b, double word, int term, int k_left) {
+    const bool is_imaginary = PARTS == 2 && item_id() / 4 % 2;
+    bool flips = is_imaginary && (is_b ? job->conjugate_b : job->conjugate_a);
+    if (REPRODUCIBLE && term >= k_left)
+        flips = !is_b;
+    return as_double(as_ulong(word) ^ (ulong)flips << 63);
+}
+#endif
+
+INLINE Fragment read_fragment(const Job *job, bool is_b, uint stage, int line, int slice,
+                              int k_left) {
     const bool along_k = is_b ? B_ALONG_K : A_ALONG_K;
     const uint lane = item_id() % 32, first = is_b ? warp_column() : warp_row();
     const uint start = stage + (is_b ? B_START : 0), step = offset_of(along_k, line, slice * SLICE);
@@ -34,6 +48,8 @@ INLINE Fragment read_fragment(bool is_b, uint stage, int line, int slice) {
         const uint more = swizzled(step + quarter_offset(is_b, along_k, quarter));
         const uint address = start + displaced(own, more);
         __asm__ volatile("ld.shared.f64 %0, [%1];" : "=d"(f.at[quarter]) : "r"(address));
+        const int term = slice * SLICE + (is_b ? quarter % 2 : quarter / 2) * 4 + lane % 4;
+        f.at[quarter] = with_sign(job, is_b, f.at[quarter], term, k_left);
     }
 #else
     // Each group of eight lanes names the eight rows of one quarter.
@@ -73,12 +89,12 @@ typedef struct {
     Fragment a[WARP_ROWS / 16], b[WARP_COLUMNS / 16];
 } Slice;
 
-INLINE void read_slice(uint stage, int slice, Slice *into) {
+INLINE void read_slice(const Job *job, uint stage, int slice, int k_left, Slice *into) {
     UNROLL for (int j = 0; j < WARP_COLUMNS / 16; j++) {
-        into->b[j] = read_fragment(true, stage, 16 * j, slice);
+        into->b[j] = read_fragment(job, true, stage, 16 * j, slice, k_left);
     }
     UNROLL for (int i = 0; i < WARP_ROWS / 16; i++) {
-        into->a[i] = read_fragment(false, stage, 16 * i, slice);
+        into->a[i] = read_fragment(job, false, stage, 16 * i, slice, k_left);
     }
 }
 
@@ -91,12 +107,12 @@ INLINE void multiply_slices(part_t *sums, const Slice *left, const Slice *right)
     }
 }
 
-INLINE void multiply_stage(part_t *sums, uint stage) {
+INLINE void multiply_stage(const Job *job, part_t *sums, uint stage, int k_left) {
     UNROLL for (int slice = 0; slice < TILE_DEPTH / SLICE / (1 + TF32); slice++) {
         Slice high, low;
-        read_slice(stage, slice, &high);
+        read_slice(job, stage, slice, k_left, &high);
         if (TF32) {
-            read_slice(stage, slice + 2, &low);
+            read_slice(job, stage, slice + 2, k_left, &low);
             multiply_slices(sums, &low, &high);
             multiply_slices(sums, &high, &low);
         }

@@ -7,6 +7,7 @@
 #define SUBTILE_BYTES (16 * 32 * sizeof(part_t))
 #define SUBTILE_SUMS (SUBTILE / 2) // of one work-item
 #define SUBTILE_CHUNKS (SUBTILE / PARTS / CHUNK) // in a row
+#define LANE_CHUNKS (SUBTILE_CHUNKS / 2 / PARTS)
 
 // Permuting a row's blocks of eight keeps the rows of a block on different banks.
 INLINE uint in_subtile(uint row, uint column) {
@@ -30,13 +31,19 @@ INLINE void fill_subtile(local part_t *subtile, const part_t *sums, uint bit) {
     }
 }
 
-INLINE Chunk read_sums(const Job *job, local const part_t *subtile, uint row, uint column) {
+// Returns where this work-item's nth chunk lies in a subtile.
+INLINE Place lane_chunk(int nth) {
+    const uint lane = item_id() % 32;
+    return MAKE(Place){0, (int)(nth * (32 / SUBTILE_CHUNKS) + lane / SUBTILE_CHUNKS),
+                       (int)(lane % SUBTILE_CHUNKS * CHUNK)};
+}
+
+INLINE Chunk read_sums(local const part_t *subtile, int nth) {
+    const uint row = lane_chunk(nth).row, column = lane_chunk(nth).column;
     local const part_t *first = subtile + in_subtile(row * PARTS, column * PARTS);
 #if PARTS == 2
     local const part_t *second = subtile + in_subtile(row * PARTS + 1, column * PARTS);
-    const sum_t by_real = conjugate_if(job->conjugate_b, vload2(0, first));
-    sum_t by_imaginary = conjugate_if(job->conjugate_b, vload2(0, second));
-    by_imaginary = job->conjugate_a ? -by_imaginary : by_imaginary;
+    const sum_t by_real = vload2(0, first), by_imaginary = vload2(0, second);
     return MAKE(Chunk){value_of(MAKE(run_t){by_real.x, by_imaginary.y, by_real.y, by_imaginary.x})};
 #else
     return MAKE(Chunk){*(local const vector_t *)first};
@@ -48,17 +55,13 @@ INLINE Chunk read_sums(const Job *job, local const part_t *subtile, uint row, ui
 INLINE void empty_subtile(Epilogue e, Place corner, Place within, int slot,
                           local const part_t *subtile, bool is_split, bool is_inside,
                           bool is_aligned) {
-    const uint lane = item_id() % 32, column = lane % SUBTILE_CHUNKS * CHUNK;
     e.is_inside = is_inside, e.is_aligned = is_aligned;
-    Chunk chunks[SUBTILE_CHUNKS / 2 / PARTS];
+    Chunk chunks[LANE_CHUNKS];
     meet_warp();
-    UNROLL for (int i = 0; i < SUBTILE_CHUNKS / 2 / PARTS; i++) {
-        chunks[i] =
-            read_sums(e.job, subtile, i * (32 / SUBTILE_CHUNKS) + lane / SUBTILE_CHUNKS, column);
-    }
+    UNROLL for (int i = 0; i < LANE_CHUNKS; i++) chunks[i] = read_sums(subtile, i);
     meet_warp();
-    UNROLL for (int i = 0; i < SUBTILE_CHUNKS / 2 / PARTS; i++) {
-        const Place own = moved(within, i * (32 / SUBTILE_CHUNKS) + lane / SUBTILE_CHUNKS, column);
+    UNROLL for (int i = 0; i < LANE_CHUNKS; i++) {
+        const Place own = moved(within, lane_chunk(i).row, lane_chunk(i).column);
         if (is_split)
             fill_slot(&e, slot, own.row, own.column, &chunks[i]);
         else
@@ -95,6 +98,38 @@ INLINE Place subtile_place(uint number) {
 #define EACH_SUBTILE(number, bit)                                                                  \
     for (uint number = 0, bit = 1; number < SUMS / SUBTILE_SUMS; number++, bit *= 2)
 
+// A work-item's totals, which with REPRODUCIBLE last from run to run. As in tiled.cl, they are
+// kept out of the registers.
+typedef volatile vector_t Totals[SUMS / SUBTILE_SUMS][LANE_CHUNKS];
+
+// Folds one run of a whole tile into its totals. The first opens them, and the last closes them.
+INLINE void fold_subtiles(const Epilogue *e, Place corner, const part_t *sums,
+                          local part_t *subtile, Totals totals, bool is_first, bool is_last) {
+    ROLLED EACH_SUBTILE(number, bit) {
+        const Place first = moved(corner, subtile_place(number).row, subtile_place(number).column);
+#define PLACE(i) moved(first, lane_chunk(i).row, lane_chunk(i).column)
+        Chunk own[LANE_CHUNKS];
+        ROLLED for (int i = 0; is_first && i < LANE_CHUNKS; i++) {
+            Chunk opened;
+            open_totals(e, PLACE(i), &opened);
+            totals[number][i] = swapped(opened.whole);
+        }
+        UNROLL for (int i = 0; i < LANE_CHUNKS; i++) own[i].whole = swapped(totals[number][i]);
+        fill_subtile(subtile, sums, bit);
+        meet_warp();
+        UNROLL for (int i = 0; i < LANE_CHUNKS; i++) {
+            const Chunk runs = read_sums(subtile, i);
+            fold_runs(e, PLACE(i), &own[i], &runs);
+            totals[number][i] = swapped(own[i].whole);
+        }
+        meet_warp();
+        ROLLED for (int i = 0; is_last && i < LANE_CHUNKS; i++) {
+            const Chunk closed = {swapped(totals[number][i])};
+            close_totals(e, PLACE(i), &closed);
+        }
+    }
+}
+
 // Only the short code for slots, and for a part that is stored in whole chunks, is unrolled.
 INLINE void deliver(const Epilogue *e, Place corner, int slot, const part_t *sums,
                     local part_t *subtile) {
@@ -113,7 +148,7 @@ INLINE void deliver(const Epilogue *e, Place corner, int slot, const part_t *sum
             fill_subtile(subtile, sums, bit);
             empty_subtile(*e, corner, subtile_place(number), slot, subtile, false, true, true);
         }
-    } else {
+    } else if (!REPRODUCIBLE) {
         ROLLED EACH_SUBTILE(number, bit) {
             const Place own = subtile_place(number);
             if (own.row >= rows || own.column >= columns)

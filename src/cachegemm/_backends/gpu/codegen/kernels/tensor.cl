@@ -34,10 +34,10 @@ INLINE void sum_piece(Feed *feed, int k_left, part_t *sums, const Epilogue *e, H
             const uint stage = await_stage(feed);
             // Whichever of the two runs in the background is started first.
             if (STAGES_IN_USE)
-                multiply_stage(runs, stage);
+                multiply_stage(e->job, runs, stage, k_left);
             fill_ahead(feed, k_left);
             if (!STAGES_IN_USE)
-                multiply_stage(runs, stage);
+                multiply_stage(e->job, runs, stage, k_left);
             release_stage();
             if (k_left != k_first)
                 free_stage(feed, previous);
@@ -52,6 +52,12 @@ INLINE void sum_piece(Feed *feed, int k_left, part_t *sums, const Epilogue *e, H
         free_stage(feed, previous);
         UNROLL for (int i = 0; i < SUMS; i++) sums[i] = TF32 ? sums[i] + runs[i] : runs[i];
     } while (TF32 && k_left > 0);
+}
+
+// With REPRODUCIBLE a worker has one tile, or one run of a tile, and takes each run as a piece.
+INLINE Piece next_run(Piece piece) {
+    const int steps = RUN / TILE_DEPTH;
+    return MAKE(Piece){piece.tile, piece.first + steps, piece.left - steps, piece.slot};
 }
 
 kernel OF_CLUSTER GROUP_OF(ITEMS + LOADERS) void product(JOB_ARGUMENTS FEED_ARGUMENTS) {
@@ -70,9 +76,12 @@ kernel OF_CLUSTER GROUP_OF(ITEMS + LOADERS) void product(JOB_ARGUMENTS FEED_ARGU
     if (pieces_in_cluster() > 1) // the slot lies in the idle ring too
         e.slots = (vector_t *)(memory + (gap + ITEMS / 32 * SUBTILE_BYTES) / 16), piece.slot = 0;
 #endif
-    ROLLED for (; piece.left > 0; piece = following(job.schedule, piece, &worker)) {
+    Totals totals;
+    ROLLED for (; piece.left > 0;
+                piece = REPRODUCIBLE ? next_run(piece) : following(job.schedule, piece, &worker)) {
         const Place corner = corner_of(job.schedule, piece.tile);
-        const int start = piece.first * TILE_DEPTH, count = end_of(piece, job.k) - start;
+        const int start = piece.first * TILE_DEPTH, terms = end_of(piece, job.k) - start;
+        const int count = REPRODUCIBLE ? min(terms, RUN) : terms;
         part_t sums[SUMS];
         aim_feed(&feed, &job, a, b, corner, start, count);
         sum_piece(&feed, count, sums, &e, &held, subtile);
@@ -83,7 +92,9 @@ kernel OF_CLUSTER GROUP_OF(ITEMS + LOADERS) void product(JOB_ARGUMENTS FEED_ARGU
 #if MAXIMA
         store_maxima(&e, corner, sums);
 #else
-        if (goes_in_halves(&e) && piece.slot == NO_SLOT)
+        if (REPRODUCIBLE && piece.slot == NO_SLOT)
+            fold_subtiles(&e, corner, sums, (local part_t *)subtile, totals, !start, terms <= RUN);
+        else if (goes_in_halves(&e) && piece.slot == NO_SLOT)
             hold_halves(&e, corner, sums, &held, subtile);
         else
             deliver(&e, corner, piece.slot, sums, (local part_t *)subtile);

@@ -23,7 +23,7 @@ INLINE void multiply_slices(part_t *sums, uint stage, int a_slice, int b_slice) 
                      : "memory");
 }
 
-INLINE void multiply_stage(part_t *sums, uint stage) {
+INLINE void multiply_stage(const Job *job, part_t *sums, uint stage, int k_left) {
     __asm__ volatile(HIDDEN "wgmma.fence.sync.aligned;" : WGMMA_SUMS(sums)::"memory");
     UNROLL for (int slice = 0; slice < 2 * TF32; slice++) {
         multiply_slices(sums, stage, slice + 2, slice);
