@@ -87,7 +87,8 @@ def _has_derivative(input: Tensor, bias: Tensor | None) -> bool:
 
 
 def _call(operator: Callable[[Tensor], Tensor], input: Any) -> Tensor:
-    if torch.jit.is_tracing() or torch.compiler.is_exporting():  # type: ignore[attr-defined]
+    # In torch 2.11, `torch.compiler.is_exporting()` is true under torch.compile too.
+    if torch.jit.is_tracing() or torch.compiler._is_exporting_flag:  # type: ignore[attr-defined]
         raise RuntimeError(
             "a converted layer cannot be traced or exported, since such a program would not hold "
             "its packed weight; use torch.compile, and cachegemm.torch.save"
