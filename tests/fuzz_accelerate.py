@@ -10,6 +10,7 @@ from acceleration.helpers import taking_all
 from contractions.drawing import draw, laid_out
 from support import data
 
+from cachegemm import accelerate
 from cachegemm._checks import _pieces
 from cachegemm._ops.einsum import _slices
 
@@ -31,7 +32,8 @@ def _scaled(rng, x):
 
 
 def _einsum(rng, dtypes):
-    sides, keywords = (1, 2, 3, 8, 24, 60), {"order": str(rng.choice(list("KKKCFA")))}
+    sides, keywords = (1, 2, 3, 8, 24, 60), {"order": str(rng.choice(list("KCFA")))}
+    keywords = keywords if rng.random() < 0.4 else {}  # a call without any is planned in C
     subscripts, operands = draw(rng, dtypes, sides=sides, most_work=2_000_000)
     if rng.random() < 0.3:  # moments, whose pairs of factors are far larger than any operand
         count, width = rng.integers(500, 3000), rng.integers(8, 20)
@@ -51,8 +53,9 @@ def _einsum(rng, dtypes):
 def _product(rng, dtypes):
     function = [np.matmul, np.dot, np.inner, np.ndarray.dot][rng.integers(4)]
     m, n, k = rng.choice([1, 2, 7, 33, 70], 3)
-    left = [(k,), (m, k), (3, m, k)][rng.integers(3)]
-    right = [(k,), (n, k) if function is np.inner else (k, n)][rng.integers(2)]
+    left = [(k,), (m, k), (3, m, k), (2, 3, m, k)][rng.integers(4)]
+    matrix = (n, k) if function is np.inner else (k, n)
+    right = [(k,), matrix, matrix, (2, 1, *matrix)][rng.integers(4)]
     a, b = (laid_out(rng, data.small(*x)) for x in zip((left, right), dtypes, strict=True))
     return function, (_scaled(rng, a), _scaled(rng, b)) if a.dtype == b.dtype else (a, b), {}
 
@@ -84,9 +87,16 @@ def check(seed):
         mock.patch.object(_slices, "_MOST_BYTES", INTERMEDIATES),
         mock.patch.object(_pieces, "PIECE_ELEMENTS", 1 << 12),
         CONTROLLER.limit(limits=int(rng.choice([1, 2, 4, 8]))),
-        taking_all(),
+        (taking_all if rng.random() < 0.6 else accelerate)(),
     ):
         result, peak = _observed(function, arguments, keywords)
     assert _layout(result) == _layout(expected), note
-    assert np.array_equal(result, expected, equal_nan=True), note
-    assert peak <= numpys_peak + expected.nbytes + ALLOWANCE, f"{peak} bytes, {note}"
+    if not np.array_equal(result, expected, equal_nan=True):
+        # numpy's own products may leave the range on the way, where the steps do not.
+        assert function is np.einsum, note
+        wide = [x.astype(np.float64 if x.itemsize < 8 else np.longdouble) for x in arguments[1:]]
+        with np.errstate(all="ignore"):
+            exact = np.einsum(arguments[0], *wide).astype(expected.dtype)
+        assert np.array_equal(result, exact), note
+    unsliced = _slices._MOST_BYTES if function is np.einsum and not keywords else 0
+    assert peak <= numpys_peak + expected.nbytes + ALLOWANCE + unsliced, f"{peak} bytes, {note}"

@@ -4,11 +4,6 @@
 
 #include "core/blas_call.h"
 
-/* The elements from each matrix of a batch to the next. */
-typedef struct {
-    ptrdiff_t count, a, b, c;
-} cg_blas_strides;
-
 /* gemm_batch's arguments: a list of values for its groups, or of pointers for all their members. */
 typedef struct {
     cg_entry entry;

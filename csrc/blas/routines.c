@@ -45,19 +45,11 @@ CG_INLINE void run(const cg_blas_call *call, cg_problem *p, int threads) {
 }
 
 void cg_blas_multiply(const cg_blas_call *call, const cg_blas_strides *strides, int threads) {
-    const bool flipped = cg_is_flipped(call);
     cg_problem p;
     cg_set_gemm_problem(&p, call);
     cg_axis axis;
-    if (strides && strides->count != 1) {
-        const ptrdiff_t size = cg_size_of(call->entry.type);
-        axis = (cg_axis){.size = strides->count,
-                         .a = (flipped ? strides->b : strides->a) * size,
-                         .b = (flipped ? strides->a : strides->b) * size,
-                         .out = strides->c * size};
-        p.axes = 1;
-        p.stack = &axis;
-    }
+    if (strides)
+        cg_set_blas_batch(&p, &axis, cg_is_flipped(call), *strides);
     run(call, &p, threads);
 }
 

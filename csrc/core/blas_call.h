@@ -155,7 +155,7 @@ CG_INLINE bool cg_is_flipped(const cg_blas_call *call) {
 }
 
 CG_INLINE void cg_set_blas_matrix(cg_matrix *m, const void *data, cg_type type, bool by_rows,
-                                  int ld) {
+                                  ptrdiff_t ld) {
     const ptrdiff_t size = cg_size_of(type);
     m->data = (char *)data;
     m->type = type;
@@ -178,20 +178,57 @@ CG_INLINE void cg_start_blas_problem(cg_problem *p, const cg_blas_call *call) {
     p->beta = call->beta;
 }
 
+/* One matrix of a gemm, which is CG_NO_TRANS if it is the result. */
+typedef struct {
+    const void *data;
+    cg_type type;
+    int trans;
+    ptrdiff_t leading;
+} cg_blas_operand;
+
+CG_INLINE void cg_set_blas_operand(cg_matrix *m, cg_blas_operand x) {
+    cg_set_blas_matrix(m, x.data, x.type, !cg_transposes(x.trans), x.leading);
+    m->conjugate = cg_conjugates(x.trans, x.type);
+}
+
+/* Sets the sizes and the matrices. torch's hooks share this, with their own types and wider sizes.
+ */
+CG_INLINE void cg_set_blas_product(cg_problem *p, bool flipped, ptrdiff_t m, ptrdiff_t n,
+                                   ptrdiff_t k, cg_blas_operand a, cg_blas_operand b,
+                                   cg_blas_operand c) {
+    p->m = flipped ? n : m;
+    p->n = flipped ? m : n;
+    p->k = k;
+    cg_set_blas_operand(flipped ? &p->b : &p->a, a);
+    cg_set_blas_operand(flipped ? &p->a : &p->b, b);
+    cg_set_blas_operand(&p->out, c);
+}
+
+/* The members of a batch, and the elements from each of their matrices to the next. */
+typedef struct {
+    ptrdiff_t count, a, b, c;
+} cg_blas_strides;
+
+/* Makes that product a batch, whose stack goes to `axis`. */
+CG_INLINE void cg_set_blas_batch(cg_problem *p, cg_axis *axis, bool flipped,
+                                 cg_blas_strides strides) {
+    *axis = (cg_axis){.size = strides.count,
+                      .a = (flipped ? strides.b : strides.a) * cg_size_of(p->a.type),
+                      .b = (flipped ? strides.a : strides.b) * cg_size_of(p->b.type),
+                      .out = strides.c * cg_size_of(p->out.type)};
+    p->axes = strides.count != 1;
+    p->stack = axis;
+}
+
 /* These two set all of a valid call's problem but its mode and its threads. */
 CG_INLINE void cg_set_gemm_problem(cg_problem *p, const cg_blas_call *call) {
     const cg_type type = call->entry.type;
     const bool flipped = cg_is_flipped(call);
     cg_start_blas_problem(p, call);
-    cg_matrix *a = flipped ? &p->b : &p->a, *b = flipped ? &p->a : &p->b;
-    p->m = flipped ? call->n : call->m;
-    p->n = flipped ? call->m : call->n;
-    p->k = call->k;
-    cg_set_blas_matrix(a, call->a, type, !cg_transposes(call->trans_a), call->lda);
-    cg_set_blas_matrix(b, call->b, type, !cg_transposes(call->trans_b), call->ldb);
-    cg_set_blas_matrix(&p->out, call->c, type, true, call->ldc);
-    a->conjugate = cg_conjugates(call->trans_a, type);
-    b->conjugate = cg_conjugates(call->trans_b, type);
+    cg_set_blas_product(p, flipped, call->m, call->n, call->k,
+                        (cg_blas_operand){call->a, type, call->trans_a, call->lda},
+                        (cg_blas_operand){call->b, type, call->trans_b, call->ldb},
+                        (cg_blas_operand){call->c, type, CG_NO_TRANS, call->ldc});
     if (call->uplo)
         p->triangle = (call->uplo == CG_UPLO_UPPER) != flipped ? CG_UPPER : CG_LOWER;
 }

@@ -171,6 +171,7 @@ static void count_threads(cg_distance_plan *plan) {
     const double fed = cycles * limits->work_per_cycle /
                        (double)(THREAD_SHARES * cg_thread_work(machine, plan->sum));
     plan->threads = fed < call->threads ? (int)cg_max((ptrdiff_t)fed, 1) : call->threads;
+    plan->cycles = cycles;
     plan->brief = cycles < (double)limits->brief_cycles;
     plan->cold = values * (double)cg_size_of(call->y.type) > (double)machine->l2.size;
 }

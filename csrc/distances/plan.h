@@ -35,6 +35,7 @@ typedef struct {
     ptrdiff_t rows, cols; /* of a block of the result */
     ptrdiff_t depth;      /* the values of a point that are copied at a time */
     ptrdiff_t row_blocks, col_blocks;
+    double cycles; /* a rough estimate, over all threads */
     int threads;
     bool brief, cold;
 

@@ -48,28 +48,33 @@
                .rounding_queries = 14, .stored_queries = 48, .byte_queries = 1024,                 \
                .own_terms = 4000, .lone_queries = 3, .lone_width = 112, .gather_queries = 8,        \
                .closest_queries = 128, .closest_values = 16 * 1024},                               \
-    .strassen = {.side = 1024, .cold_share = 0.1, .worthwhile = 0.97}
+    .strassen = {.side = 1024, .cold_share = 0.1, .worthwhile = 0.97},                             \
+    .rivals = &cg_rivals_elsewhere
 
 /* Vectors as wide as a cache line double the arithmetic, but not the traffic. */
 #define WIDE                                                                                       \
     USUAL, .paths.large_member_work = 1e6, .paths.reshaped_panels = 4,                             \
-    .costs.crossing_dot_step = 1.1, .threads.float_pace = 2, .strassen.side = 1700
+    .costs.crossing_dot_step = 1.1, .threads.float_pace = 2, .strassen.side = 1700,                \
+    .rivals = &cg_rivals_with_avx512
 
 /* Intel's cores are reported to multiply pairs of bfloat16 no faster than they do floats. They
  * widen on the units that multiply. */
 #define INTEL WIDE, .paths.bfloat_rows = PTRDIFF_MAX, .costs.widen = 1
 
-/* The named CPUs are those on which the numbers were measured. The last three rows serve the rest. */
+/* The named CPUs are those on which the numbers were measured. The other rows serve the rest. */
 static const cg_microarch rows[] = {
     {"Zen 3", {CG_AMD, 0x19, 0}, 32, USUAL, .paths.expanding_rows = 6, .packing.brief_work = 5e5,
      .packing.row_near_share = 0.4, .costs.lone_vector_step = 0.85,
-     .paths.winograd_side = 512, .paths.complex_winograd_side = 192, .strassen.side = 860},
+     .paths.winograd_side = 512, .paths.complex_winograd_side = 192, .strassen.side = 860,
+     .rivals = &cg_rivals_on_zen3},
     {"Zen 5", {CG_AMD, 0x1a, 0}, 64, WIDE, .packing.brief_work = 5e5, .blocks.near_l2s = 1,
      .paths.winograd_side = 307, .paths.double_winograd_side = 307,
-     .paths.complex_winograd_side = 256},
+     .paths.complex_winograd_side = 256, .rivals = &cg_rivals_on_zen5},
     {"Ice Lake", {CG_INTEL, 6, 0x6a}, 64, INTEL},
     {"Intel with 64-byte vectors", {CG_INTEL, 0, 0}, 64, INTEL},
+    {"AMD with 64-byte vectors", {CG_AMD, 0, 0}, 64, WIDE, .rivals = &cg_rivals_on_zen4},
     {"any with 64-byte vectors", {CG_OTHER_VENDOR, 0, 0}, 64, WIDE},
+    {"any with 32-byte vectors", {CG_OTHER_VENDOR, 0, 0}, 32, USUAL, .rivals = &cg_rivals_with_avx2},
     {"any", {CG_OTHER_VENDOR, 0, 0}, 0, USUAL},
 };
 /* clang-format on */

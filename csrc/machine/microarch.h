@@ -174,6 +174,99 @@ typedef struct {
     ptrdiff_t closest_queries, closest_values;
 } cg_search_limits;
 
+/* What `accelerate` counts in a piece of work; or the price of one of each, in nanoseconds.
+ * python/accelerate/work.c says what they are for each way. */
+typedef struct {
+    double calls, members;
+    double lines;             /* starts of an inner loop */
+    double steps, slow_steps; /* of arithmetic */
+    double tails;             /* what is left over from an unrolled loop, or from whole tiles */
+    /* Bytes of the operands that are read with their memory's grain, and against it; bytes of the
+     * result; and those of all three that L2 does not hold. */
+    double along, across, written, far;
+    double teams; /* calls that take several threads, which divide the eight counts above */
+    double serial, shared; /* the steps and the bytes that this has taken off a thread */
+} cg_work;
+
+/* The ways to compute something, each of which has its own prices. */
+typedef enum {
+    CG_OWN_CALL,
+    CG_OWN_COPIES,
+    CG_OWN_SMALL_COPIES,
+    CG_OWN_SMALL,
+    CG_OWN_MEMBERS,
+    CG_OWN_TINY_MEMBERS,
+    CG_OWN_SMALL_DOTS,
+    CG_OWN_ACROSS,
+    CG_OWN_TILES,
+    CG_OWN_FEW_ROWS,
+    CG_OWN_DOTS,
+    CG_OWN_POINTS,
+    CG_OWN_TALL,
+    CG_OWN_INTEGERS,
+    CG_OWN_EINSUM,
+    CG_OWN_DIFFERENCES,
+    CG_OWN_COSINES,
+    CG_OWN_BITS,
+    CG_NUMPY_CALL,
+    CG_NUMPY_UFUNC,
+    CG_NUMPY_DOT,
+    CG_NUMPY_COPY,
+    CG_NUMPY_BOOLS,
+    CG_NUMPY_INTEGERS,
+    CG_NUMPY_HALVES,
+    CG_NUMPY_FLOATS,
+    CG_EINSUM_CALL,
+    CG_EINSUM_BOOLS,
+    CG_EINSUM_INTEGERS,
+    CG_EINSUM_HALVES,
+    CG_EINSUM_FLOATS,
+    CG_EINSUM_COMPLEX,
+    CG_OPENBLAS_SINGLE,
+    CG_OPENBLAS_DOUBLE,
+    CG_OPENBLAS_COMPLEX,
+    CG_OPENBLAS_GRAM,
+    CG_OPENBLAS_ROWS,
+    CG_OPENBLAS_COLUMNS,
+    CG_OPENBLAS_COMPLEX_ROWS,
+    CG_OPENBLAS_COMPLEX_COLUMNS,
+    CG_OPENBLAS_DOT,
+    CG_TORCH_CALL,
+    CG_TORCH_INTEGERS,
+    CG_TORCH_HALVES,
+    CG_TORCH_BFLOATS,
+    CG_MKL_PLAIN,
+    CG_MKL_TRANSPOSING,
+    CG_MKL_THIN,
+    CG_MKL_THIN_BATCH,
+    CG_MKL_COMPLEX,
+    CG_MKL_THIN_COMPLEX,
+    CG_MKL_ROWS,
+    CG_MKL_COLUMNS,
+    CG_SCIPY_BLAS_CALL,
+    CG_SCIPY_CALL,
+    CG_SCIPY_DIFFERENCES,
+    CG_SCIPY_COSINE,
+    CG_SCIPY_CORRELATION,
+    CG_SCIPY_JACCARD,
+    CG_WAY_COUNT
+} cg_way;
+
+/* How the libraries from which `accelerate` takes work compare with the kernels. */
+typedef struct {
+    const cg_work *prices; /* by cg_way */
+    /* Work is taken if the library is expected to need so many times as long: the loops of numpy
+     * and scipy, OpenBLAS, torch's loop, and MKL. It covers the estimates' error. */
+    double loop_margin, openblas_margin, torch_margin, mkl_margin;
+    double mkl_sure_work; /* multiply-adds from which MKL loses, whatever the estimates say */
+    double unpacked_work; /* up to so many, OpenBLAS has kernels that copy nothing */
+    double double_lag;    /* its float64 arithmetic takes so many times what the prices say */
+} cg_rivals;
+
+/* rivals.c */
+extern const cg_rivals cg_rivals_on_zen3, cg_rivals_on_zen4, cg_rivals_on_zen5,
+    cg_rivals_with_avx512, cg_rivals_with_avx2, cg_rivals_elsewhere;
+
 typedef struct cg_microarch {
     const char *name;
     cg_cpu_id cpu;    /* 0 in a field matches any */
@@ -185,6 +278,7 @@ typedef struct cg_microarch {
     cg_thread_limits threads;
     cg_search_limits search;
     cg_strassen_limits strassen;
+    const cg_rivals *rivals;
 } cg_microarch;
 
 /* The first row that matches. */

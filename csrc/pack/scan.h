@@ -11,4 +11,11 @@ double cg_scan(const cg_problem *p, bool of_b, cg_type type, double enough, cons
 double cg_scan_block(const cg_loops *loops, cg_matrix m, cg_type type, ptrdiff_t rows,
                      ptrdiff_t cols);
 
+/* Whether a dense line of floats or complex numbers has neither an infinity nor NaN. Magnitudes
+ * from 2^1023 on count as infinite too. */
+CG_INLINE bool cg_is_finite(const cg_loops *loops, cg_matrix line, ptrdiff_t count) {
+    const cg_type type = cg_is_full_float(line.type) ? line.type : CG_F32;
+    return __builtin_isfinite(cg_scan_block(loops, line, type, 1, count));
+}
+
 #endif

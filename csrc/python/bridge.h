@@ -85,7 +85,9 @@ PyObject *cg_call_in_default_float_mode(PyObject *function, PyObject *tuple, PyO
 PyObject *cg_signature(PyObject *module, PyObject *const *arguments, Py_ssize_t count);
 /* Whether the first array's range of addresses meets another's. */
 PyObject *cg_may_share(PyObject *module, PyObject *const *arguments, Py_ssize_t count);
-/* Runs the cg_problem at an address on a, b and out. */
+/* arrange(kept, summed, types, swapped, sum, mode, threads, adds, machine) returns a capsule with a
+ * cg_pair, and run_on(capsule, a, b, out) computes that. */
+PyObject *cg_arrange_pair(PyObject *module, PyObject *arguments);
 PyObject *cg_run_on(PyObject *module, PyObject *const *arguments, Py_ssize_t count);
 
 /* front.c: wraps gemm, matmul or dot in a callable that tries the shortcut first. */

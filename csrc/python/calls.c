@@ -178,6 +178,7 @@ int cg_add_python_calls(PyObject *module) {
         {"configure", cg_configure, METH_VARARGS, NULL},
         {"signature", (PyCFunction)(void (*)(void))cg_signature, METH_FASTCALL, NULL},
         {"may_share", (PyCFunction)(void (*)(void))cg_may_share, METH_FASTCALL, NULL},
+        {"arrange", cg_arrange_pair, METH_VARARGS, NULL},
         {"run_on", (PyCFunction)(void (*)(void))cg_run_on, METH_FASTCALL, NULL},
         {"set_up_layers", cg_set_up_layers, METH_VARARGS, NULL},
         {"run_layer", (PyCFunction)(void (*)(void))cg_run_layer, METH_FASTCALL, NULL},

@@ -4,6 +4,9 @@
 
 #include "machine/machine.h"
 
+/* The bytes that the intermediates of an einsum may take at one time: 32 MiB. */
+enum { CG_INTERMEDIATE_BYTES = 33554432 };
+
 /* Sets up a machine that is never freed, since a daemon thread's product may outlive Python. */
 cg_machine *cg_new_machine(const char *isa, cg_caches caches);
 

@@ -24,24 +24,29 @@ static npy_intp size_of(PyObject *array, int axis) {
 
 /* pdist's pairs are those of all points but the last with all but the first, from the diagonal on.
  */
-static bool compute(const cg_distance_call *call, PyArrayObject *out, cg_type x, cg_type y) {
-    if (!PyArray_SIZE(out))
-        return true;
+cg_distances cg_distances_of(const cg_distance_call *call, cg_type x, cg_type y) {
     const bool condensed = !call->y;
     PyObject *others = condensed ? call->x : call->y;
-    cg_distances distances = {
+    return (cg_distances){
         .m = size_of(call->x, 0) - condensed,
         .n = size_of(others, 0) - condensed,
         .d = size_of(call->x, 1),
         .x = matrix_of(call->x, x),
         .y = cg_transposed(cg_from(matrix_of(others, y), condensed, 0)),
         .metric = call->metric,
-        .out = PyArray_DATA(out),
-        .out_type = type_of((PyObject *)out),
+        .out_type = CG_F64,
         .condensed = condensed,
         .reproducible = cg_promises_bits(call->mode),
         .threads = call->threads,
     };
+}
+
+static bool compute(const cg_distance_call *call, PyArrayObject *out, cg_type x, cg_type y) {
+    if (!PyArray_SIZE(out))
+        return true;
+    cg_distances distances = cg_distances_of(call, x, y);
+    distances.out = PyArray_DATA(out);
+    distances.out_type = type_of((PyObject *)out);
     const uint64_t float_mode = cg_use_default_float_mode();
     const bool done = cg_execute_distances(&distances, call->machine);
     cg_restore_float_mode(float_mode);

@@ -18,7 +18,9 @@ typedef struct {
 /* Whether the call needs no conversion and can raise no error: its arrays are numpy's own and fit
  * each other and the metric, and any `out` is float64 and can be written as it lies. */
 bool cg_is_plain_distance_call(const cg_distance_call *call);
-/* Returns the result of such a call, or NULL with an exception set. */
+/* The core's record for points of these types, with a float64 result that has no data yet. */
+cg_distances cg_distances_of(const cg_distance_call *call, cg_type x, cg_type y);
+/* Returns the result of a plain call, or NULL with an exception set. */
 PyObject *cg_run_plain_distance_call(const cg_distance_call *call);
 
 /* plain_distances(metric, out, x[, y]) returns the result, or None if the call is not plain. */

@@ -2,7 +2,7 @@
  * small product. Its readers return false for anything else, faults included, and raise nothing;
  * those checks then take over. */
 #define NO_IMPORT_ARRAY
-#include "python/bridge.h"
+#include "python/shortcut.h"
 
 #include <math.h>
 
@@ -10,19 +10,8 @@
 #include "pack/scan.h"
 #include "runtime/stack_room.h"
 
-enum { MAX_STACK_AXES = 6, MAX_AXES = MAX_STACK_AXES + 2 };
-
-/* A call as it is read. The result has the stack's axes, then m unless a is a vector, then n unless
- * b is. */
-typedef struct {
-    cg_problem problem;
-    cg_axis stack[MAX_STACK_AXES];
-    cg_scalar alpha[2], beta[2];
-    bool has_m, has_n;
-    int axes;
-    npy_intp shape[MAX_AXES];
-    int result_number; /* numpy's, for the type of a new result */
-} reading;
+typedef cg_plain_call reading;
+enum { MAX_AXES = CG_PLAIN_AXES };
 
 static PyObject *unless_none(PyObject *object) {
     return object == Py_None ? NULL : object;
@@ -80,8 +69,8 @@ CG_INLINE bool read_axis(PyArrayObject *array, int back, ptrdiff_t *size, ptrdif
 }
 
 /* With `packed`, b is the array that holds its memory. */
-static bool read_inputs(reading *r, PyObject *const *given, PyArrayObject *b,
-                        const cg_packed *packed) {
+CG_INLINE bool read_inputs(reading *r, PyObject *const *given, PyArrayObject *b,
+                           const cg_packed *packed) {
     cg_problem *p = &r->problem;
     PyArrayObject *a = (PyArrayObject *)given[CG_A];
     ptrdiff_t b_rows = 0;
@@ -146,8 +135,8 @@ CG_INLINE bool is_apart(PyArrayObject *out, cg_span own, PyArrayObject *input) {
            !cg_overlap(cg_strided_of(out), cg_strided_of(input));
 }
 
-static bool read_output(reading *r, PyArrayObject *out, PyArrayObject *a, PyArrayObject *b,
-                        PyArrayObject *bias) {
+CG_INLINE bool read_output(reading *r, PyArrayObject *out, PyArrayObject *a, PyArrayObject *b,
+                           PyArrayObject *bias) {
     if (PyArray_NDIM(out) != r->axes || !PyArray_ISWRITEABLE(out))
         return false;
     for (int i = 0; i < r->axes; i++)
@@ -289,7 +278,7 @@ static int number_of_result(const cg_problem *p, int of_a, int of_b) {
 
 /* Sets the types of out, the sums and the scale, once a and b have been read. An alpha that the
  * shortcut takes for integers is 0 or 1, and `keeps_default` looks at the bias. */
-static bool read_result_types(reading *r, PyArrayObject *out, PyObject *asked, bool like_numpy) {
+CG_INLINE bool read_result_types(reading *r, PyArrayObject *out, PyObject *asked, bool like_numpy) {
     cg_problem *p = &r->problem;
     const cg_type a = p->a.type, b = p->b.type;
     cg_type named = CG_TYPE_COUNT;
@@ -332,7 +321,7 @@ CG_NOINLINE bool keeps_default(const cg_problem *p, const cg_machine *machine) {
     return cg_default_result(p->a.type, p->b.type, p->k, 1, bias) == p->out.type;
 }
 
-static PyObject *new_result(reading *r) {
+PyObject *cg_new_plain_result(cg_plain_call *r) {
     PyArrayObject *result = (PyArrayObject *)PyArray_NewFromDescr(
         &PyArray_Type, PyArray_DescrFromType(r->result_number), r->axes, r->shape, NULL, NULL, 0,
         NULL);
@@ -368,10 +357,34 @@ static PyObject *multiply(PyObject *const *given, PyArrayObject *b, const cg_pac
             return NULL;
         r.result_number = number_of_result(p, PyArray_TYPE(a), PyArray_TYPE(b));
     }
-    PyObject *result = out ? Py_NewRef((PyObject *)out) : new_result(&r);
+    PyObject *result = out ? Py_NewRef((PyObject *)out) : cg_new_plain_result(&r);
     if (result && !cg_execute(p, machine, NULL))
         Py_CLEAR(result);
     return result && !out && !r.axes ? PyArray_Return((PyArrayObject *)result) : result;
+}
+
+bool cg_read_matmul(cg_plain_call *r, PyObject *left, PyObject *right, PyObject *given_out) {
+    PyArrayObject *a = (PyArrayObject *)left, *b = (PyArrayObject *)right;
+    PyArrayObject *out = (PyArrayObject *)given_out;
+    cg_problem *p = &r->problem;
+    if (!PyArray_CheckExact(a) || !PyArray_CheckExact(b) || (out && !PyArray_CheckExact(out)))
+        return false;
+    cg_clear(p, sizeof *p);
+    if (!read_type(PyArray_DESCR(a), &p->a.type) || !read_type(PyArray_DESCR(b), &p->b.type) ||
+        !read_inputs(r, (PyObject * [CG_TRANS_B + 1]){[CG_A] = left}, b, NULL) ||
+        !read_result_types(r, out, NULL, true))
+        return false;
+    if (out)
+        return read_output(r, out, a, b, NULL);
+    r->result_number = number_of_result(p, PyArray_TYPE(a), PyArray_TYPE(b));
+    npy_intp strides[MAX_AXES] = {0}, stride = cg_size_of(p->out.type);
+    for (int i = r->axes - 1; i >= 0; i--) {
+        strides[i] = stride;
+        if (__builtin_mul_overflow(stride, r->shape[i], &stride))
+            return false;
+    }
+    set_strides(r, false, NULL, strides);
+    return true;
 }
 
 /* Returns `PackedStorage.for_shortcut`. */

@@ -32,6 +32,7 @@ typedef struct {
     uintptr_t caller;
     int places;
     atomic_int taken;
+    atomic_int float_errors; /* that the others have raised, which the caller is to see */
 } region;
 
 static void take_part(void *argument) {
@@ -40,7 +41,11 @@ static void take_part(void *argument) {
     if (thread >= r->places)
         return;
     const uint64_t mode = cg_use_default_float_mode();
+    if (thread)
+        cg_forget_float_errors_but(0);
     r->work(r->argument, thread);
+    if (thread && fetestexcept(CG_FLOAT_ERRORS))
+        r->float_errors |= fetestexcept(CG_FLOAT_ERRORS);
     cg_restore_float_mode(mode);
 }
 
@@ -48,10 +53,12 @@ bool cg_parallel_in_openmp(cg_team team, void (*work)(void *argument, int thread
     cg_openmp *runtime = ever_chosen && !is_forked ? chosen : NULL;
     if (!runtime)
         return false;
-    region r = {work, argument, cg_this_thread(), team.threads, 0};
+    region r = {work, argument, cg_this_thread(), team.threads, 0, 0};
     chosen = NULL; /* a team within this one comes from the pool */
     /* All of the usual team is called, since GNU's runtime ends the threads that a region omits. */
     runtime(take_part, &r, 0, 0);
     chosen = runtime;
+    if (r.float_errors)
+        feraiseexcept(r.float_errors);
     return true;
 }

@@ -22,7 +22,7 @@ TINY, HALVES = np.ones((2, 2)), np.ones((32, 32), "float16")
 
 
 def in_force():
-    if runs_on_our_kernels(lambda: TINY @ TINY):
+    if runs_on_our_kernels(lambda: TINY[0].dot(TINY[0])):
         return "reproducible"
     return "standard" if runs_on_our_kernels(lambda: HALVES.dot(HALVES)) else None
 

@@ -191,16 +191,13 @@ def test_reproducible_gives_the_formulas_bits_by_every_route(dtype):
 
 
 @pytest.mark.parametrize("function", [np.dot, np.ndarray.dot, np.inner])
-@pytest.mark.parametrize("dtype", ["float32", "float64", ">f8"])
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
 def test_short_vectors_keep_numpys_bits_and_warnings(function, dtype):
     a, b = np.random.default_rng(0).standard_normal((2, 2100)).astype(dtype)
     pairs = [(a[:k], b[:k]) for k in (0, 1, 2, 3, 33, 1024)]
-    pairs += [
-        (a[:6:2], b[:3]),
-        (a[:3], b[:4]),
-        (a[:3], b[:3].astype("f2")),
-        (a[:3], values((3, 2))),
-    ]
+    x, y = values((2, 6)).astype(dtype)
+    pairs += [(x[::2], y[:3]), (x[:3], y[:4]), (x, y.astype("f2")), (x.astype(">f8"), y)]
+    pairs += [(x[:3], values((3, 2)))]
     pairs += [(np.full(3, np.finfo(dtype).max, dtype),) * 2, (a[:3], b[:3])]
     calls = [lambda pair=pair: function(*pair) for pair in pairs]
     expected = list(map(seen, calls))
@@ -208,11 +205,16 @@ def test_short_vectors_keep_numpys_bits_and_warnings(function, dtype):
         assert list(map(seen, calls)) == expected
 
 
-@pytest.mark.parametrize("scales", [(1e19, 1e19, 1e-19), (1e30, 1e-25, 1e-25), (np.inf, 1, 1)])
-def test_a_chain_whose_steps_could_leave_the_range_stays_with_numpy(scales):
-    a, b, c = (np.full((100, n), x, "float32") for n, x in zip((100, 100, 2), scales, strict=True))
-    b[:, 0] = 0
-    assert_unchanged(lambda: np.einsum("ij,jk,kl", a, b, c), served=False, modes=["standard"])
+@pytest.mark.parametrize("keywords", [{}, {"order": "K"}])
+@pytest.mark.parametrize(
+    "powers", [(-100, 70, 70), (100, -80, -80), (np.inf, 0, 0), (0, 0, np.inf)]
+)
+def test_a_chain_whose_steps_leave_the_range_goes_to_numpy(powers, keywords):
+    shapes = (100, 100), (100, 100), (100, 2)  # so that the last two are multiplied first
+    a, b, c = (np.full(x, 2.0**y, "float32") for x, y in zip(shapes, powers, strict=True))
+    b[:, 0] = b[0] = 0
+    call = partial(np.einsum, "ij,jk,kl", a, b, c, **keywords)
+    assert_unchanged(call, served=None, modes=["standard"])
 
 
 @pytest.mark.parametrize("size", [1e25, 1e-25])
@@ -225,7 +227,7 @@ def test_the_range_is_that_of_the_type_asked_for(size):
 
 def test_a_sum_that_is_taken_early_does_not_overflow():
     a, b = np.full((8, 64, 64), 2.0**126, "float32"), np.full((64, 64), 2.0**-100, "float32")
-    assert_unchanged(lambda: np.einsum("xij,jk->ik", a, b), served=False, modes=["standard"])
+    assert_unchanged(lambda: np.einsum("xij,jk->ik", a, b), served=None, modes=["standard"])
     assert_unchanged(lambda: np.einsum("xij,jk->ik", a / 2**30, b))
     assert (cachegemm.einsum("xij,jk->ik", a, b, optimize=False) == 2.0**35).all()
 
@@ -244,55 +246,3 @@ def test_the_look_at_the_range_copies_no_operand():
 def test_a_narrower_dtype_keeps_numpys_memory_order():
     b, c = np.broadcast_to(values((7, 4)), (3, 9, 7, 4)), values((9, 5))
     assert_unchanged(lambda: np.einsum("be,cbda->acde", c, b, dtype="f4", casting="same_kind"))
-
-
-def test_einsum_is_sized_up_in_the_type_that_numpy_multiplies_in():
-    a, b = ones(400, 3, dtype="int32"), ones(3, 400, dtype="float16")
-    with cachegemm.accelerate():
-        assert runs_on_our_kernels(lambda: np.einsum("ij,jk", a, b))
-        assert not runs_on_our_kernels(lambda: np.einsum("ij,jk", a.astype("g"), b))
-
-
-def ones(*shape, dtype="float64"):
-    return np.ones(shape, dtype)
-
-
-@pytest.mark.parametrize(
-    "call",
-    [
-        lambda: ones(32, 32, dtype="float16") @ ones(32, 32, dtype="float16"),
-        lambda: np.linalg.matrix_power(ones(32, 32, dtype=int), 4),
-        lambda: ones(40, 40, dtype=bool).dot(ones(40, 40, dtype=bool)),
-        lambda: ones(1000, 3, 3) @ ones(1000, 3, 3),
-        lambda: np.dot(ones(20, 30, 40), ones(5, 40, 30)),
-        lambda: np.einsum("abcd,cdef", ones(9, 9, 9, 9), ones(9, 9, 9, 9)),
-        lambda: np.einsum("...ab, ...bc -> ...ac", ones(9, 30, 30), ones(1, 30, 30)),
-        lambda: np.einsum(ones(80, 80), [0, 1], ones(80, 80), (1, 2), [..., 2, 0]),
-        lambda: np.einsum("ab,bc,cd", *ones(3, 40, 40)),
-    ],
-)
-def test_standard_takes_what_numpy_is_slow_at(call):
-    expected = call()
-    with cachegemm.accelerate():
-        assert runs_on_our_kernels(call)
-        assert (call() == expected).all()
-
-
-@pytest.mark.parametrize(
-    "call",
-    [
-        lambda: ones(3) @ ones(3),
-        lambda: np.dot(ones(3, 3, dtype=int), ones(3, dtype=int)),
-        lambda: ones(50, 50) @ ones(50, 50),
-        lambda: ones(300, 300) @ ones(300, 300),
-        lambda: ones(2000, 2000).dot(ones(2000)),
-        lambda: ones(40, 100_000, dtype=bool) @ ones(100_000, 40, dtype=bool),
-        lambda: np.einsum("ij,ij->i", ones(1000, 300), ones(1000, 300)),
-        lambda: np.einsum("ij,ij,ij", *ones(3, 1100, 1000)),
-        lambda: np.einsum("ij,jk", ones(8, 8), ones(8, 8)),
-        lambda: np.einsum("ii", ones(800, 800)),
-    ],
-)
-def test_standard_leaves_what_numpy_does_as_fast(call):
-    with cachegemm.accelerate():
-        assert not runs_on_our_kernels(call)

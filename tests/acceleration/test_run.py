@@ -185,7 +185,7 @@ def test_the_report_names_lines_shapes_types_calls_and_runners(start, tmp_path):
 h, x = np.ones((300, 200), "float16"), np.ones(3)
 for _ in range(4):
     np.tensordot(h, h, (0, 0))
-    x @ x
+    x.dot(x)
 np.einsum("ij,kj->ik", h, h)
 np.dot(x.astype(object), x)
 raise SystemExit(3)
@@ -198,7 +198,7 @@ raise SystemExit(3)
         ["1", "cachegemm", "work.py:6", "einsum ij,kj->ik", "float16", "300x200, 300x200"],
         ["1", "numpy (not served)", "work.py:7", "dot", "object, float64", "3, 3"],
         ["4", "cachegemm", "work.py:4", "dot", "float16", "200x300, 300x200"],
-        ["4", "numpy (as fast)", "work.py:5", "matmul", "float64", "1x3, 3x1"],
+        ["4", "numpy (as fast)", "work.py:5", "dot", "float64", "3, 3"],
     ]
     seconds = [float(row[0]) for row in rows]
     assert seconds == sorted(seconds, reverse=True)
@@ -208,7 +208,7 @@ raise SystemExit(3)
 
 
 def test_the_report_stays_short_however_many_shapes_there_are(start):
-    code = "import numpy as np\nfor n in range(1, 5001): np.ones(n) @ np.ones(n)"
+    code = "import numpy as np\nfor n in range(1, 5001): np.ones(n, 'g') @ np.ones(n)"
     report = start(*RUN, "--report", "-c", code)[2].splitlines()
     assert len(report) < 20
     assert report[-1].startswith("and 4082 more")
@@ -216,7 +216,7 @@ def test_the_report_stays_short_however_many_shapes_there_are(start):
     # Which rows are the costliest depends on when the process loses its CPU, so this shows all.
     code += "\nimport _cachegemm_run.report as report; report.ROWS = 5000"
     report = start(*RUN, "--report", "-c", code)[2]
-    assert re.findall(r" (\d+)  numpy \(as fast\) .* other$", report, re.MULTILINE) == ["904"]
+    assert re.findall(r" (\d+)  numpy \(not served\) .* other$", report, re.MULTILINE) == ["904"]
 
 
 @pytest.mark.parametrize(

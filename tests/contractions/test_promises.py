@@ -200,7 +200,7 @@ def test_a_repeated_call_is_not_planned_again_and_the_cache_is_bounded(monkeypat
     for size in range(2, 20):
         einsum("i,i", np.ones(size), np.ones(size))
     assert len(contractions._programs) <= 5
-    monkeypatch.setattr("cachegemm._ops.einsum._running.prepare", None)
+    monkeypatch.setattr("cachegemm._ops.einsum._running._prepare", None)
     assert einsum("i,i", np.full(19, 2.0), np.ones(19)) == 38
     assert einsum("i,i", [3.0] * 19, np.ones(19).view(np.recarray)) == 57
 

@@ -25,7 +25,8 @@ typedef struct {
     _Atomic bool everything; /* take products that gain nothing, too */
     _Atomic bool tallying;
     _Atomic bool screens; /* neither of the last two, so hooks may pass on small products unseen */
-    _Atomic bool blas_rests;           /* its idle workers leave the cores alone */
+    _Atomic bool weighs_all; /* a ledger is open, so no decision is remembered or skipped */
+    _Atomic bool blas_rests; /* its idle workers leave the cores alone */
     int (*_Atomic blas_threads)(void); /* NULL if unknown */
     const cg_machine *_Atomic machine;
     PyObject *einsum, *read_labels; /* `as_one_loop` and `numbered`, of cachegemm._ops.einsum */
@@ -35,6 +36,13 @@ extern cg_acceleration cg_accelerating;
 /* ufunc_loops.c */
 PyObject *cg_hook_ufunc(PyObject *module, PyObject *arguments);
 PyObject *cg_new_reproducible_matmul(PyObject *module, PyObject *nothing);
+extern _Thread_local bool cg_loops_pass_on; /* while numpy only replays a product's errors */
+/* Counts a product of two arrays of these type numbers, with its stack as one axis. */
+void cg_tally_product(const char *function, const cg_problem *p, const int numbers[2],
+                      cg_verdict verdict, double seconds);
+
+/* matmul.c: hook_matmul(ufunc, on) tells whether that ufunc has an entry to hook. */
+PyObject *cg_hook_matmul(PyObject *module, PyObject *arguments);
 
 /* torch/hooks.c. find_torch(threads, in_parallel_region, loop) takes addresses, and
  * tells whether torch's BLAS can be reached. hook_torch(blas, loop, on_trial) switches each kind of
@@ -61,52 +69,73 @@ typedef struct {
 } cg_method;
 extern cg_method cg_dot, cg_array_dot, cg_inner, cg_vdot, cg_einsum, cg_einsum_of_tuple;
 
-/* choice.c: whether the kernels are clearly faster than numpy. */
+/* choice.c: whether the kernels are clearly faster than another library. */
 
-/* How numpy would compute a product. */
-typedef enum { CG_BY_MATRICES, CG_BY_ELEMENTS, CG_BY_EINSUM } cg_rival;
+/* Who would compute a product, and how. */
+typedef enum {
+    CG_BY_UFUNC,      /* numpy's matmul, from its entry on */
+    CG_BY_UFUNC_LOOP, /* the loop of that ufunc or of its kin, once numpy has set it up */
+    CG_BY_DOT,        /* numpy's dot, on matrices or vectors */
+    CG_BY_ELEMENTS,   /* the same beyond two axes, where it sums each element by itself */
+    CG_BY_OPENBLAS,   /* called directly */
+    CG_BY_MKL,        /* called by torch */
+    CG_BY_TORCH_LOOP, /* with a and b as it finds them; in the others it transposes b, a or both */
+    CG_BY_TORCH_DOTS,
+    CG_BY_TORCH_TRANSPOSING_A,
+    CG_BY_TORCH_TRANSPOSING_BOTH,
+} cg_rival;
 
-typedef struct {
-    double members, m, n, k;
-    cg_type type;
-    cg_rival rival;
-    bool strided;                /* in a way that a BLAS cannot take */
-    bool joins_rows, joins_cols; /* the members share b, or a, and so form one product */
-} cg_outline;
+/* Takes the problem as cg_gemm would, with its threads set; out needs no data. It needs no GIL. */
+cg_verdict cg_verdict_on(const cg_problem *p, cg_rival rival);
+/* open_ledger(address), or with 0 closes it: see choice.c. */
+PyObject *cg_open_ledger(PyObject *module, PyObject *address);
 
-/* No product of fewer multiply-adds gains. Hooks check that first, so a small one pays nothing. */
-enum {
-    CG_LEAST_WORK = 1 << 10,
-    CG_LEAST_BLAS_WORK = 1 << 15, /* of one pair of matrices, of a type that the BLAS has */
-    CG_LEAST_EINSUM_WORK = 1 << 17,
-};
+/* Below a library's own set-up, no product of fewer multiply-adds gains enough to show. The hooks
+ * there check that first, so a small one pays nothing. */
+enum { CG_LEAST_WORK = 1 << 9 };
 
-CG_INLINE bool cg_is_too_small(double work, int number, bool one_pair) {
-    const bool by_blas = one_pair && number >= NPY_FLOAT && number <= NPY_CDOUBLE;
-    return work < (by_blas ? CG_LEAST_BLAS_WORK : CG_LEAST_WORK) && cg_accelerating.screens;
+CG_INLINE double cg_terms_in(const cg_problem *p) {
+    return (double)cg_count_members(p) * (double)p->m * (double)p->n * (double)p->k;
 }
 
-cg_verdict cg_verdict_on(const cg_outline *product);
-/* For einsum with three or more operands: the turns of numpy's loop, and the elements of the
- * largest operand or result. */
-cg_verdict cg_verdict_on_chain(double turns, double largest, cg_type type);
+CG_INLINE bool cg_may_gain(double work) {
+    return cg_accelerating.active && (work >= CG_LEAST_WORK || !cg_accelerating.screens);
+}
+
+/* A caller that has switched to flush-to-zero, or to another rounding, gets that from its library.
+ */
+CG_INLINE bool cg_is_special_float_mode(cg_type type) {
+    return !cg_is_integer(type) && cg_float_mode() != CG_DEFAULT_FLOAT_MODE;
+}
 
 /* product.c */
 
 /* The type number in which numpy multiplies these arrays, or NPY_NOTYPE if the kernels lack one. */
 int cg_common_number(PyArrayObject *const *arrays, int count);
-const cg_machine *cg_machine_in_force(void);
+
+CG_INLINE const cg_machine *cg_machine_in_force(void) {
+    const cg_machine *machine = cg_defaults.machine;
+    return machine ? machine : cg_accelerating.machine;
+}
+
 /* False means no memory, and that out is untouched; that never happens if bits are promised. */
 bool cg_gemm_in_place_of_library(const cg_problem *p, const cg_machine *machine);
 int cg_threads_for_numpy(void);
-/* Computes out = a b, given the sizes, the stack, and the data, strides and one type of the three.
- * It needs no GIL, and like numpy's own products it lets signals wait. It raises the floating-point
- * flags that the product's own terms call for. It returns as the function above does. */
-bool cg_multiply_for_numpy(cg_problem *p, cg_mode mode);
+/* Completes out = a b, given the sizes, the stack, and the strides and types of the three. */
+void cg_set_options_for_numpy(cg_problem *p, cg_mode mode);
+/* Computes that. It needs no GIL, and like numpy's own products it lets signals wait. It raises the
+ * floating-point flags that the product's own terms call for. It returns as the function above
+ * does.
+ */
+bool cg_multiply_for_numpy(const cg_problem *p);
+/* The same for a caller with the GIL, who gets those flags. False means that numpy has to compute
+ * it, for want of memory or for the sake of its NaNs. */
+bool cg_multiply_with_gil(const cg_problem *p, int *flags);
 
 /* float_errors.c: FE_OVERFLOW and FE_INVALID, as far as the finished product shows them. */
 int cg_errors_in_result(const cg_problem *p);
-/* Returns two diagonal matrices, stacked, whose product raises these flags in numpy. */
+bool cg_is_result_finite(const cg_problem *p);
+/* Returns a tuple of two diagonal matrices, whose product raises these flags in numpy. */
 PyObject *cg_operands_raising(int flags, int number);
 
 /* tally.c: counts calls and seconds for the report. It needs the GIL, and runs no Python code, in

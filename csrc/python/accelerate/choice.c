@@ -1,134 +1,261 @@
-/* Decides which products to take from numpy: only those on which the kernels are clearly faster.
+/* Decides what to take from numpy, scipy and torch on the CPU: that which the kernels are expected
+ * to do clearly faster.
  *
- * It goes by type and shape, and never by timing, so that a program gets the same bits in every
- * run. Work is counted in multiply-adds. `python -m bench.choices` checks the limits. */
-#include "python/accelerate/accelerate.h"
+ * Both sides' work is counted from the types, shapes and strides, and priced by the machine's
+ * table. Nothing is timed, so a program gets the same bits in every run. `python -m bench.choices`
+ * checks the outcome. */
+#include "python/accelerate/choice.h"
 
-#include "kernels/registry.h"
-#include "machine/microarch.h"
+#include <math.h>
 
-enum {
-    /* Against numpy's own loops, which take a nanosecond or two for each term, and several times
-     * that in float16. This much work repays the planning. */
-    LOOP_WORK = 1 << 13,
-    AWKWARD_LOOP_WORK = 1 << 16, /* for a stack, or a result of a few elements */
-    HALF_WORK = CG_LEAST_WORK,
-    /* A stack's members are converted one by one, which the smallest do not repay. */
-    LOOP_MEMBER_RESULT = 16,
-    HALF_MEMBER_WORK = 16,
-    /* numpy ends a boolean sum at its first true term, so only the result's size is sure work.
-     * Reading the operands has to cost less than that. */
-    BOOLEAN_RESULT = 1 << 10,
-    BOOLEAN_DEPTH = 16, /* k, in multiples of the result's shorter side */
+#include "python/accelerate/work.h"
+#include "runtime/stack_room.h"
 
-    /* Against a BLAS. OpenBLAS has fine kernels of its own for up to a million multiply-adds. */
-    BLAS_WORK = 1 << 22,
-    THIN_WORK = 1 << 21,
-    THIN_SIDE = 16,
-    LARGE_SIDE = 256,                /* from here on, any good library runs close to the peak */
-    OUTER_WORK = CG_LEAST_BLAS_WORK, /* with k = 1, numpy does without the BLAS */
-    /* numpy calls the BLAS once for each member of a stack, and on one thread. */
-    MANY_MEMBERS = 128,
-    MANY_VECTORS = 1024, /* members whose result is a vector gain less */
-    TINY_MEMBER_WORK = 1 << 10,
-    TINY_MEMBER_DEPTH = 32,
-    SHARED_STACK_WORK = 1 << 23,
-    SHARED_STACK_SIDE = 8,
-    /* For strides that the BLAS cannot take, numpy copies two matrices, or sums a vector itself. */
-    STRIDED_WORK = 1 << 18,
-    /* Beyond two axes, dot calls the BLAS once for each element. */
-    ELEMENTS_WORK = 1 << 16,
-    ELEMENTS_RESULT = 1 << 8,
+/* The prices come from one thread and two. With more on both sides, a small lead is not trusted. */
+static const double MANY_THREADS_MARGIN = 1.15;
+/* What Python's einsum takes to plan a step of a call that it has not seen, in nanoseconds. */
+static const double PYTHON_STEP = 3e5;
 
-    /* Against einsum's loop, which is vectorised, and keeps up where no element is used twice. */
-    EINSUM_WORK = CG_LEAST_EINSUM_WORK,
-    EINSUM_SIDE = 3,
-    CHAIN_TURNS = 1 << 20,
-    CHAIN_REUSE = 32, /* turns for each element of the largest array */
-};
+_Atomic uint64_t cg_decisions[1 << CG_DECISION_PLACES];
 
-CG_INLINE double least(double x, double y) {
-    return x < y ? x : y;
+/* For `bench/microarch`: the counts of our side by cg_way, and then those of the other. */
+static cg_work *_Atomic ledger;
+
+PyObject *cg_open_ledger(PyObject *module, PyObject *address) {
+    (void)module;
+    ledger = PyLong_AsVoidPtr(address);
+    cg_accelerating.weighs_all = ledger != NULL;
+    return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
 }
 
-static bool beats_loop(const cg_outline *x, double work) {
-    const double result = x->m * x->n;
-    if (x->type == CG_F16)
-        return result * x->k >= HALF_MEMBER_WORK;
-    const bool too_small = x->members > 1 && (result < LOOP_MEMBER_RESULT || x->k < 3);
-    const bool awkward = x->members > 1 || result < LOOP_MEMBER_RESULT;
-    if (work < (awkward ? AWKWARD_LOOP_WORK : LOOP_WORK) ||
-        (too_small && result * x->k < LOOP_WORK))
-        return false;
-    return x->type != CG_BOOL ||
-           (result >= BOOLEAN_RESULT && x->k <= BOOLEAN_DEPTH * least(x->m, x->n));
+typedef struct {
+    cg_bill ours, theirs;
+    const cg_rivals *rivals;
+    int flags_before;
+} weighing;
+
+/* The estimates may overflow or meet an infinity, and numpy must not take that for the product's.
+ */
+static weighing begin_weighing(void) {
+    const cg_machine *machine = cg_machine_in_force();
+    cg_work *counts = ledger;
+    return (weighing){{machine, .threads = 1, .ledger = counts},
+                      {machine, .threads = 1, .ledger = counts ? counts + CG_WAY_COUNT : NULL},
+                      machine->arch->rivals,
+                      fetestexcept(FE_ALL_EXCEPT)};
 }
 
-/* From this side on, mode "fast" saves multiplications. */
-static double fast_side(cg_type type) {
-    const cg_microarch *arch = cg_machine_in_force()->arch;
-    return least(2 * (double)arch->strassen.side, 1.25 * (double)cg_winograd_side(arch, type));
+static void end_weighing(const weighing *w) {
+    const int raised = fetestexcept(CG_FLOAT_ERRORS | FE_DIVBYZERO) & ~w->flags_before;
+    if (raised)
+        feclearexcept(raised);
 }
 
-static bool beats_blas(cg_type type, double m, double n, double k) {
-    const double work = m * n * k, side = least(least(m, n), k);
-    if (least(m, n) < 2) /* a matrix times a vector waits for memory, whoever runs it */
-        return false;
-    if (side >= LARGE_SIDE)
-        return cg_accelerating.mode == CG_FAST && side >= fast_side(type);
-    return work >= (k == 1 ? OUTER_WORK : side <= THIN_SIDE ? THIN_WORK : BLAS_WORK);
+/* What the call costs whoever computes, such as making the result. A call that does more around the
+ * product, as addmm and pdist do, counts as one of the `members`, and its result as `along`. */
+static void charge_both(weighing *w, cg_way way, double result_bytes, bool does_more) {
+    const cg_work work = {.calls = 1,
+                          .members = does_more,
+                          .along = does_more * result_bytes,
+                          .written = result_bytes,
+                          .far = cg_far_bytes(&w->ours, result_bytes, 1)};
+    cg_charge(&w->ours, way, &work);
+    cg_charge(&w->theirs, way, &work);
 }
 
-static cg_verdict verdict_on_floats(const cg_outline *x, double work) {
-    const double member_work = x->m * x->n * x->k;
-    if (x->rival == CG_BY_ELEMENTS)
-        return work >= ELEMENTS_WORK && work / x->k >= ELEMENTS_RESULT ? CG_TAKEN : CG_LEFT_AS_FAST;
-    const bool vectors = least(x->m, x->n) < 2;
-    if (x->members >= (vectors ? MANY_VECTORS : MANY_MEMBERS) && member_work <= TINY_MEMBER_WORK &&
-        x->k > 1 && x->k <= TINY_MEMBER_DEPTH)
+static cg_verdict taken_if(bool gains) {
+    return gains ? CG_TAKEN : CG_LEFT_AS_FAST;
+}
+
+/* Any other BLAS than OpenBLAS is unknown, in its speed and in its threads. And OpenBLAS's idle
+ * workers may be spinning on the cores that ours need. Then we take only what would gain even if
+ * the BLAS's arithmetic were free. */
+static cg_verdict against_numpy(const weighing *w) {
+    const double ours = w->ours.time, theirs = w->theirs.time;
+    if (theirs - w->theirs.in_blas >= w->rivals->loop_margin * ours)
         return CG_TAKEN;
-    const bool gains =
-        beats_blas(x->type, x->m, x->n, x->k) ||
-        (x->strided && member_work >= (vectors ? STRIDED_WORK : BLAS_WORK) && x->m * x->n > 1) ||
-        (x->joins_rows && beats_blas(x->type, x->members * x->m, x->n, x->k)) ||
-        (x->joins_cols && beats_blas(x->type, x->m, x->members * x->n, x->k)) ||
-        (work >= SHARED_STACK_WORK && member_work < BLAS_WORK &&
-         least(least(x->m, x->n), x->k) >= SHARED_STACK_SIDE && cg_threads_for_numpy() > 1);
-    if (!gains)
+    const double margin =
+        w->rivals->openblas_margin * (w->theirs.threads > 2 ? MANY_THREADS_MARGIN : 1);
+    if (w->theirs.in_blas == 0 || theirs < margin * ours)
         return CG_LEFT_AS_FAST;
-    /* Any other BLAS than OpenBLAS is unknown, in its speed and in its threads. */
-    const bool alone = cg_accelerating.blas_threads && cg_threads_for_numpy() == 1;
+    const bool alone = cg_accelerating.blas_threads && w->ours.threads == 1;
     return cg_accelerating.blas_rests || alone ? CG_TAKEN : CG_LEFT_TO_BLAS;
 }
 
-/* A caller that has switched to flush-to-zero, or to another rounding, gets that from numpy. */
-static cg_verdict unless_mode_is_special(cg_verdict verdict, cg_type type) {
-    const bool special = !cg_is_integer(type) && cg_float_mode() != CG_DEFAULT_FLOAT_MODE;
-    return verdict == CG_TAKEN && special ? CG_LEFT_UNSERVED : verdict;
+static cg_verdict against_mkl(const weighing *w, const cg_problem *p) {
+    enum { BATCH_SHARE = 4 }; /* torch has a loop of its own for the smallest batches */
+    return taken_if(cg_terms_in(p) >= w->rivals->mkl_sure_work * (p->axes ? BATCH_SHARE : 1) ||
+                    w->theirs.time >= w->rivals->mkl_margin * w->ours.time);
 }
 
-static bool beats_einsum(const cg_outline *x, double work) {
-    const bool reuses = least(x->m, x->n) >= EINSUM_SIDE && x->k >= EINSUM_SIDE;
-    return work >= EINSUM_WORK && reuses && (cg_is_full_float(x->type) || beats_loop(x, work));
+CG_NOINLINE cg_verdict weigh_product(const cg_problem *p, cg_rival rival, ptrdiff_t depth) {
+    enum { SOON_TRUE = 4, FIRST_TERMS = 64 };
+    weighing w = begin_weighing();
+    const bool in_torch = rival >= CG_BY_MKL;
+    charge_both(&w,
+                in_torch                  ? CG_TORCH_CALL
+                : rival == CG_BY_OPENBLAS ? CG_SCIPY_BLAS_CALL
+                                          : CG_NUMPY_CALL,
+                (double)cg_count_members(p) * cg_bytes_of(&p->out, p->m, p->n), !cg_is_unscaled(p));
+    if (rival == CG_BY_UFUNC_LOOP) /* numpy has done its set-up by now */
+        cg_charge(&w.ours, CG_NUMPY_UFUNC, &(cg_work){.calls = 1});
+    cg_problem own = *p; /* a lone product of bools ends early too, if all of it is soon true */
+    own.k = depth < p->k && depth <= SOON_TRUE && !p->axes ? cg_min(p->k, FIRST_TERMS) : p->k;
+    cg_charge_own_product(&w.ours, &own);
+    cg_charge_rival(&w.theirs, p, rival, depth);
+    const cg_verdict verdict =
+        !in_torch            ? against_numpy(&w)
+        : rival == CG_BY_MKL ? against_mkl(&w, p)
+                             : taken_if(w.theirs.time >= w.rivals->torch_margin * w.ours.time);
+    end_weighing(&w);
+    return verdict;
 }
 
-cg_verdict cg_verdict_on(const cg_outline *x) {
-    if (x->type == CG_TYPE_COUNT)
-        return CG_LEFT_UNSERVED;
-    const double work = x->members * x->m * x->n * x->k;
-    if (cg_accelerating.everything && work > 0)
-        return CG_TAKEN;
-    if (work < HALF_WORK)
+/* numpy ends a sum of bools at its first true term. This follows a few of the sums for a while, and
+ * returns their mean length as a power of two. The result is the same whoever computes it. */
+CG_NOINLINE ptrdiff_t depth_of_bools(const cg_problem *p) {
+    enum { SUMS_FOR_A_SAMPLE = 16, MOST_SAMPLES = 8, FOLLOWED = 128, SCATTER = 7919 };
+    const double sums = (double)cg_count_members(p) * (double)p->m * (double)p->n;
+    const ptrdiff_t samples = (ptrdiff_t)fmin(sums / SUMS_FOR_A_SAMPLE + 1, MOST_SAMPLES);
+    ptrdiff_t terms = 0, found = 0;
+    for (ptrdiff_t sample = 0; sample < samples; sample++) {
+        const char *a = p->a.data + cg_mod(sample * SCATTER, p->m) * p->a.row_stride;
+        const char *b = p->b.data + cg_mod(sample * (SCATTER + 2), p->n) * p->b.col_stride;
+        bool is_true = false;
+        for (ptrdiff_t i = 0; i < cg_min(p->k, FOLLOWED) && !is_true; i++, terms++)
+            is_true = a[i * p->a.col_stride] & b[i * p->b.row_stride];
+        found += is_true;
+    }
+    const ptrdiff_t mean = found ? terms / found : p->k;
+    return cg_min((ptrdiff_t)1 << (63 - __builtin_clzll((uint64_t)mean)), p->k);
+}
+
+CG_INLINE uint64_t mix_matrix(uint64_t key, const cg_matrix *m) {
+    return cg_mix(cg_mix(key, m->row_stride), m->col_stride);
+}
+
+CG_INLINE ptrdiff_t kind_of(const cg_matrix *m) {
+    return m->type << 2 | m->swapped << 1 | m->conjugate;
+}
+
+CG_INLINE uint64_t key_of(const cg_problem *p, cg_rival rival, ptrdiff_t depth) {
+    const ptrdiff_t kinds = kind_of(&p->a) << 24 | kind_of(&p->b) << 16 | kind_of(&p->out) << 8 |
+                            rival << 4 | p->triangle << 2 | (p->a.data == p->b.data) << 1 |
+                            (rival >= CG_BY_OPENBLAS && !cg_is_unscaled(p));
+    uint64_t key = cg_mix(cg_key_of_settings(p->mode, p->threads), kinds);
+    key = cg_mix(cg_mix(cg_mix(cg_mix(key, p->m), p->n), p->k), depth);
+    key = mix_matrix(mix_matrix(mix_matrix(key, &p->a), &p->b), &p->out);
+    for (const cg_axis *axis = p->stack; axis < p->stack + p->axes; axis++)
+        key = cg_mix(cg_mix(cg_mix(cg_mix(key, axis->size), axis->a), axis->b), axis->out);
+    return key;
+}
+
+cg_verdict cg_verdict_on(const cg_problem *p, cg_rival rival) {
+    if (!p->m || !p->n || !p->k || !cg_count_members(p))
         return CG_LEFT_AS_FAST;
-    if (x->rival != CG_BY_EINSUM && cg_is_full_float(x->type))
-        return unless_mode_is_special(verdict_on_floats(x, work), x->type);
-    const bool gains = x->rival == CG_BY_EINSUM ? beats_einsum(x, work) : beats_loop(x, work);
-    return unless_mode_is_special(gains ? CG_TAKEN : CG_LEFT_AS_FAST, x->type);
+    if (cg_accelerating.everything && !cg_accelerating.weighs_all)
+        return CG_TAKEN;
+    const bool after_set_up = rival == CG_BY_UFUNC_LOOP || rival >= CG_BY_OPENBLAS;
+    if (after_set_up && !cg_accelerating.everything && cg_terms_in(p) < CG_LEAST_WORK)
+        return CG_LEFT_AS_FAST; /* as the hooks do by themselves, unless they count */
+    if (cg_is_special_float_mode(p->out.type))
+        return CG_LEFT_UNSERVED;
+    const ptrdiff_t depth = p->out.type == CG_BOOL ? depth_of_bools(p) : p->k;
+    const uint64_t key = key_of(p, rival, depth);
+    cg_decision decision;
+    if (cg_recall_decision(key, &decision))
+        return (cg_verdict)decision.verdict;
+    if (!cg_has_stack_room())
+        return CG_LEFT_UNSERVED;
+    return (cg_verdict)cg_note_decision(key,
+                                        (cg_decision){.verdict = weigh_product(p, rival, depth)})
+        .verdict;
 }
 
-cg_verdict cg_verdict_on_chain(double turns, double largest, cg_type type) {
-    if (type == CG_TYPE_COUNT)
-        return CG_LEFT_UNSERVED;
-    const bool gains = turns >= CHAIN_TURNS && turns >= CHAIN_REUSE * largest;
-    return unless_mode_is_special(gains ? CG_TAKEN : CG_LEFT_AS_FAST, type);
+/* Each step goes to whichever side is expected to be faster, the kernels or numpy's loop. Returns a
+ * bit for each of the latter. */
+static unsigned charge_steps(weighing *w, cg_network *network, const cg_problem *options) {
+    unsigned by_numpy = 0;
+    for (int i = 0; i < network->steps; i++) {
+        const cg_tensor *step = cg_step(network, i);
+        const double before = w->ours.time;
+        cg_charge_own_product(&w->ours, cg_product_of(network, step, options, w->ours.machine));
+        if (network->steps == 1 || i >= CG_DECIDED_STEPS || cg_accelerating.everything ||
+            !cg_numpy_can_run(network, step))
+            continue;
+        cg_bill loop = {w->ours.machine, .time = before};
+        cg_charge_einsum(&loop, network, step);
+        by_numpy |= (unsigned)(loop.time < w->ours.time) << i;
+        w->ours.time = fmin(loop.time, w->ours.time);
+    }
+    return by_numpy;
+}
+
+/* `members` are the steps, `lines` the operands whose order is searched, `written` the
+ * intermediates, and `along` what the check of the range reads. */
+static void charge_network(cg_bill *bill, cg_network *network) {
+    double between = 0;
+    for (int i = 0; i < network->steps - 1; i++)
+        between += cg_extent_of(network, cg_step(network, i)->labels);
+    const cg_tensor *last = cg_step(network, network->steps - 1);
+    const double size = (double)cg_size_of(last->type);
+    const double checked = fmin(cg_extent_of(network, last->labels),
+                                cg_extent_of(network, last->input[0]->labels) +
+                                    cg_extent_of(network, last->input[1]->labels));
+    cg_charge(
+        bill, CG_OWN_EINSUM,
+        &(cg_work){.calls = 1,
+                   .members = network->steps,
+                   .lines = network->operands - 2,
+                   .along = network->steps > 1 && !cg_is_integer(last->type) ? checked * size : 0,
+                   .written = between * size,
+                   .far = cg_far_bytes(bill, between * size, 1)});
+}
+
+cg_decision cg_decide_on_einsum(cg_network *network, const cg_problem *options, bool is_plain) {
+    weighing w = begin_weighing();
+    const cg_tensor *result = &network->result;
+    charge_both(&w, CG_NUMPY_CALL,
+                cg_extent_of(network, result->labels) * (double)cg_size_of(result->type), false);
+    cg_charge_einsum(&w.theirs, network, NULL);
+    cg_decision decision = {.verdict = CG_LEFT_AS_FAST,
+                            .by_python = !cg_add_steps(network) || !is_plain};
+    charge_network(&w.ours, network);
+    w.ours.time += decision.by_python * network->steps * PYTHON_STEP;
+    /* Python's einsum would hand a call that sums nothing back to numpy. */
+    const bool comes_back =
+        decision.by_python && network->steps == 1 && network->any == result->labels;
+    /* Where starting the steps takes too long already, they need no plans. */
+    if ((!comes_back && w.theirs.time >= w.rivals->loop_margin * w.ours.time) ||
+        cg_accelerating.everything) {
+        decision.by_numpy = charge_steps(&w, network, options);
+        decision.verdict = taken_if(w.theirs.time >= w.rivals->loop_margin * w.ours.time);
+    }
+    end_weighing(&w);
+    return decision;
+}
+
+cg_verdict cg_verdict_on_distances(const cg_distances *call, cg_mode mode) {
+    if (cg_accelerating.everything && !cg_accelerating.weighs_all)
+        return CG_TAKEN;
+    if (call->m < 1 || call->n < 1)
+        return taken_if(cg_accelerating.everything);
+    const ptrdiff_t kinds =
+        kind_of(&call->x) << 16 | kind_of(&call->y) << 8 | call->metric << 1 | call->condensed;
+    uint64_t key = cg_mix(cg_key_of_settings(mode, call->threads), -kinds - 1);
+    key = mix_matrix(mix_matrix(cg_mix(cg_mix(cg_mix(key, call->m), call->n), call->d), &call->x),
+                     &call->y);
+    cg_decision decision;
+    if (cg_recall_decision(key, &decision))
+        return (cg_verdict)decision.verdict;
+    weighing w = begin_weighing();
+    charge_both(&w, CG_SCIPY_CALL,
+                (double)call->m * (double)call->n * sizeof(double) / (call->condensed ? 2 : 1),
+                call->condensed);
+    cg_charge_own_distances(&w.ours, call);
+    cg_charge_scipy(&w.theirs, call);
+    end_weighing(&w);
+    decision =
+        (cg_decision){.verdict = taken_if(w.theirs.time >= w.rivals->loop_margin * w.ours.time)};
+    return (cg_verdict)cg_note_decision(key, decision).verdict;
 }

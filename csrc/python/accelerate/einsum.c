@@ -1,205 +1,249 @@
 /* The hook for c_einsum, the loop behind numpy.einsum. Python reads the subscripts, and remembers
- * them. The work is sized up here, since in Python that would cost as much as a small contraction.
- * What is worth it goes to cachegemm's einsum. */
-#include "python/accelerate/accelerate.h"
+ * them. A plain call that is worth it is computed by python/einsum/, and any other by Python's
+ * einsum. */
+#include "python/accelerate/choice.h"
 
-#include <math.h>
 #include <stdio.h>
 
 #include "python/calls.h"
+#include "runtime/stack_room.h"
 
-enum { LABELS = 64, MOST_OPERANDS = 64 };
+enum { MOST_VALUES = 2 * CG_MOST_OPERANDS + 1 };
 
-typedef uint64_t label_set;
-
+/* A call, in either of the forms that releases of numpy have: with `tuple` and `dict`, or with
+ * `names` for the values that follow the first `count`. */
 typedef struct {
-    int count;
-    PyArrayObject *arrays[MOST_OPERANDS];
-    label_set of[MOST_OPERANDS], any, kept; /* an axis of one element is as good as absent */
-    npy_intp sizes[LABELS];                 /* of those in `any` */
-} contraction;
+    PyObject *self, *const *values, *names, *tuple, *dict;
+    Py_ssize_t count, keywords;
+    PyObject *out;
+    PyArrayObject *arrays[CG_MOST_OPERANDS];
+    int operands;
+} call;
 
-/* Returns the subscripts, or a tuple of the sublists as tuples; None for anything else. */
-static PyObject *form_of(PyObject *const *values, Py_ssize_t count) {
-    if (PyUnicode_Check(values[0]))
-        return Py_NewRef(values[0]);
-    PyObject *form = PyTuple_New((count + 1) / 2);
-    for (Py_ssize_t i = 0; form && 2 * i < count; i++) {
-        PyObject *sublist = values[cg_min(2 * i + 1, count - 1)];
+/* Returns the subscripts, or a tuple of the sublists as tuples; NULL for anything else. */
+static PyObject *form_of(const call *c) {
+    if (PyUnicode_Check(c->values[0]))
+        return Py_NewRef(c->values[0]);
+    PyObject *form = PyTuple_New((c->count + 1) / 2);
+    for (Py_ssize_t i = 0; form && 2 * i < c->count; i++) {
+        PyObject *sublist = c->values[cg_min(2 * i + 1, c->count - 1)];
         const bool plain = PyList_CheckExact(sublist) || PyTuple_CheckExact(sublist);
         PyObject *tuple = plain ? PySequence_Tuple(sublist) : NULL;
-        if (!tuple || PyObject_Hash(tuple) == -1) {
-            PyErr_Clear();
-            Py_XDECREF(tuple);
-            Py_DECREF(form);
-            return Py_NewRef(Py_None);
+        /* 1.0 and True equal 1, and numpy refuses them. */
+        for (Py_ssize_t j = 0; tuple && j < PyTuple_Size(tuple); j++) {
+            PyObject *item = PyTuple_GetItem(tuple, j);
+            if (!PyLong_CheckExact(item) && item != Py_Ellipsis && !PyArray_IsScalar(item, Integer))
+                Py_CLEAR(tuple);
         }
-        PyTuple_SetItem(form, i, tuple);
+        if (tuple)
+            PyTuple_SetItem(form, i, tuple);
+        else
+            Py_CLEAR(form);
     }
     return form;
 }
 
-/* `labels` has those of each operand's axes in turn, and then the result's. */
-static bool note_sizes(contraction *c, const unsigned char *labels, Py_ssize_t count) {
-    const unsigned char *end = labels + count;
-    for (const unsigned char *label = labels; label < end; label++)
-        if (*label >= LABELS)
+static bool find_operands(call *c) {
+    const bool named = PyUnicode_Check(c->values[0]);
+    c->operands = 0;
+    for (Py_ssize_t i = named; i < c->count - !named; i += named ? 1 : 2) {
+        if (!PyArray_Check(c->values[i]) || c->operands == NPY_MAXARGS - 1)
             return false;
-    c->any = c->kept = 0;
-    for (int i = 0; i < c->count; i++) {
-        c->of[i] = 0;
-        for (int axis = 0; axis < PyArray_NDIM(c->arrays[i]); axis++, labels++)
-            if (PyArray_DIM(c->arrays[i], axis) != 1) {
-                c->of[i] |= (label_set)1 << *labels;
-                c->sizes[*labels] = PyArray_DIM(c->arrays[i], axis);
-            }
-        c->any |= c->of[i];
+        c->arrays[c->operands++] = (PyArrayObject *)c->values[i];
     }
-    for (; labels < end; labels++)
-        c->kept |= (label_set)1 << *labels;
     return true;
 }
 
-/* Returns false, perhaps with an exception set, for a call that it does not follow. */
-static bool read_call(contraction *c, PyObject *const *values, Py_ssize_t count) {
-    const bool named = PyUnicode_Check(values[0]);
-    char ranks[MOST_OPERANDS];
-    c->count = 0;
-    for (Py_ssize_t i = named; i < count - !named; i += named ? 1 : 2) {
-        if (!PyArray_Check(values[i]) || c->count == MOST_OPERANDS)
-            return false;
-        c->arrays[c->count] = (PyArrayObject *)values[i];
-        ranks[c->count++] = (char)PyArray_NDIM((PyArrayObject *)values[i]);
+/* Whether it has no keyword but an `out` that can be written where it lies. numpy 1 goes by the
+ * value of an operand without axes when it chooses among types. */
+static bool is_plain(const call *c) {
+    PyArrayObject *out = (PyArrayObject *)c->out;
+    bool plain = c->keywords == (out != NULL) &&
+                 (!out || (PyArray_CheckExact(c->out) && PyArray_ISBEHAVED(out) &&
+                           PyArray_ISONESEGMENT(out)));
+    bool has_scalar = false, has_two_types = false;
+    for (int i = 0; plain && i < c->operands; i++) {
+        plain = !out || !cg_arrays_may_overlap(out, c->arrays[i]);
+        has_scalar |= !PyArray_NDIM(c->arrays[i]);
+        has_two_types |= PyArray_TYPE(c->arrays[i]) != PyArray_TYPE(c->arrays[0]);
     }
-    PyObject *form = form_of(values, count);
-    PyObject *key = form && form != Py_None ? PyBytes_FromStringAndSize(ranks, c->count) : NULL;
+    return plain && !(has_scalar && has_two_types);
+}
+
+static uint64_t mix_array(uint64_t key, PyArrayObject *array) {
+    key = cg_mix(key, PyArray_TYPE(array) << 8 | PyArray_NDIM(array) << 1 |
+                          PyArray_ISBYTESWAPPED(array));
+    for (int axis = 0; axis < PyArray_NDIM(array); axis++)
+        key = cg_mix(cg_mix(key, PyArray_DIM(array, axis)), PyArray_STRIDE(array, axis));
+    return key;
+}
+
+static uint64_t key_of(const call *c, Py_hash_t form, const cg_problem *options, bool plain) {
+    uint64_t key = cg_mix(cg_mix(cg_key_of_settings(options->mode, options->threads), form), plain);
+    for (int i = 0; i < c->operands; i++)
+        key = mix_array(key, c->arrays[i]);
+    return plain && c->out ? mix_array(key, (PyArrayObject *)c->out) : key;
+}
+
+/* Returns what `numbered` does; None for subscripts that are at fault. */
+static PyObject *read_labels(const call *c, PyObject *form) {
+    char ranks[CG_MOST_OPERANDS];
+    for (int i = 0; i < c->operands; i++)
+        ranks[i] = (char)PyArray_NDIM(c->arrays[i]);
+    PyObject *key = PyBytes_FromStringAndSize(ranks, c->operands);
     PyObject *labels =
         key ? PyObject_CallFunctionObjArgs(cg_accelerating.read_labels, form, key, NULL) : NULL;
-    const bool known =
-        labels && labels != Py_None &&
-        note_sizes(c, (unsigned char *)PyBytes_AsString(labels), PyBytes_Size(labels));
-    Py_XDECREF(form);
     Py_XDECREF(key);
-    Py_XDECREF(labels);
-    return known;
+    return labels;
 }
 
-static double extent(const contraction *c, label_set labels) {
-    double product = 1;
-    for (labels &= c->any; labels; labels &= labels - 1)
-        product *= (double)c->sizes[__builtin_ctzll(labels)];
-    return product;
-}
-
-/* The work cannot exceed the product of the operands' sizes. */
-static bool is_too_small(PyObject *const *values, Py_ssize_t count) {
-    double most = 1;
-    for (Py_ssize_t i = 0; i < count; i++) {
-        PyArrayObject *array = (PyArrayObject *)values[i];
-        if (!PyUnicode_CheckExact(values[i]) && PyArray_Check(values[i]))
-            for (int axis = 0; axis < PyArray_NDIM(array); axis++)
-                most *= (double)PyArray_DIM(array, axis);
+/* Calls the original. The last of the values is `out`. */
+static PyObject *numpys_loop(PyObject *self, PyObject *const *values, Py_ssize_t count) {
+    static PyObject *names;
+    if (cg_einsum.original) {
+        names = names ? names : Py_BuildValue("(N)", PyUnicode_InternFromString("out"));
+        return names ? ((cg_fast_call)cg_einsum.original)(self, values, count - 1, names) : NULL;
     }
-    return most < CG_LEAST_EINSUM_WORK && cg_accelerating.screens;
-}
-
-static cg_verdict verdict_on(PyObject *const *values, Py_ssize_t count) {
-    contraction c;
-    if (cg_accelerating.everything)
-        return CG_TAKEN;
-    if (count < 3 || is_too_small(values, count))
-        return CG_LEFT_AS_FAST;
-    /* Python empties its modules as it ends, and finalisers may multiply until the last moment. */
-    if (!Py_IsInitialized() || !read_call(&c, values, count))
-        return CG_LEFT_UNSERVED;
-    if (c.count < 2)
-        return CG_LEFT_AS_FAST;
-    const cg_type type = cg_type_of(cg_common_number(c.arrays, c.count));
-    if (c.count > 2) {
-        double largest = extent(&c, c.kept);
-        for (int i = 0; i < c.count; i++)
-            largest = fmax(largest, extent(&c, c.of[i]));
-        return cg_verdict_on_chain(extent(&c, c.any), largest, type);
-    }
-    const label_set both = c.of[0] & c.of[1];
-    return cg_verdict_on(
-        &(cg_outline){extent(&c, both & c.kept), extent(&c, c.of[0] & ~both & c.kept),
-                      extent(&c, c.of[1] & ~both & c.kept), extent(&c, both & ~c.kept),
-                      .type = type, .rival = CG_BY_EINSUM});
-}
-
-/* Our einsum hands to numpy what it does not serve, and must not get it back. */
-static _Thread_local bool is_inside;
-
-static PyObject *call_ours(PyObject *tuple, PyObject *dict, cg_verdict *verdict) {
-    const size_t before = cg_products();
-    PyObject *function = Py_NewRef(cg_accelerating.einsum); /* another thread may replace it */
-    is_inside = true;
-    PyObject *result = PyObject_Call(function, tuple, dict);
-    is_inside = false;
-    Py_DECREF(function);
-    *verdict = cg_products() == before ? CG_LEFT_UNSERVED : CG_TAKEN;
-    return result;
-}
-
-static void tally(PyObject *const *values, Py_ssize_t count, cg_verdict verdict, double start) {
-    const double seconds = cg_seconds() - start;
-    if (count < 3) /* one operand: no product */
-        return;
-    const char *text = PyUnicode_Check(values[0]) ? PyUnicode_AsUTF8AndSize(values[0], NULL) : "";
-    char name[80];
-    if (snprintf(name, sizeof name, "einsum %s", text ? text : "") > 0)
-        cg_tally_arrays(name, values, count, verdict, seconds);
-}
-
-static PyObject *call_ours_with_array(PyObject *const *values, Py_ssize_t count, PyObject *names,
-                                      cg_verdict *verdict) {
-    PyObject *tuple = PyTuple_New(count), *dict = PyDict_New();
-    bool ready = tuple && dict;
-    for (Py_ssize_t i = 0; ready && i < count; i++)
-        PyTuple_SetItem(tuple, i, Py_NewRef(values[i]));
-    for (Py_ssize_t i = 0; ready && names && i < PyTuple_Size(names); i++)
-        ready = PyDict_SetItem(dict, PyTuple_GetItem(names, i), values[count + i]) == 0;
-    PyObject *result = ready ? call_ours(tuple, dict, verdict) : NULL;
+    PyObject *tuple = PyTuple_Pack(count - 1, values[0], values[1], values[2]);
+    PyObject *dict = tuple ? Py_BuildValue("{sO}", "out", values[count - 1]) : NULL;
+    PyObject *result =
+        dict ? ((PyCFunctionWithKeywords)cg_einsum_of_tuple.original)(self, tuple, dict) : NULL;
     Py_XDECREF(tuple);
     Py_XDECREF(dict);
     return result;
 }
 
+/* Decides, unless that is known, and computes what is taken and needs no Python. */
+static PyObject *try_network(const call *c, PyObject *form, cg_decision *decision) {
+    cg_step_runner runner = {
+        .machine = cg_machine_in_force(), .loop = numpys_loop, .self = c->self};
+    runner.options.mode = cg_accelerating.mode;
+    runner.options.threads = cg_threads_for_numpy();
+    const bool plain = is_plain(c);
+    const uint64_t key = key_of(c, PyObject_Hash(form), &runner.options, plain);
+    const bool known = cg_recall_decision(key, decision);
+    if (known && (decision->verdict != CG_TAKEN || decision->by_python))
+        return NULL;
+    const int number = cg_common_number(c->arrays, c->operands);
+    PyObject *labels = number != NPY_NOTYPE && cg_has_stack_room() ? read_labels(c, form) : NULL;
+    cg_network *network = labels && labels != Py_None
+                              ? cg_new_network(c->arrays, c->operands,
+                                               (unsigned char *)PyBytes_AsString(labels), number)
+                              : NULL;
+    PyObject *result = NULL;
+    if (network) {
+        const bool fits = plain && (!c->out || cg_aim_at(network, (PyArrayObject *)c->out));
+        if (known)
+            decision->by_python = !cg_add_steps(network) || !fits;
+        else
+            *decision = cg_note_decision(key, cg_decide_on_einsum(network, &runner.options, fits));
+        runner.by_numpy = decision->by_numpy;
+        if (decision->verdict == CG_TAKEN && !decision->by_python &&
+            !(result = cg_run_steps(network, &runner)))
+            decision->verdict = CG_LEFT_UNSERVED;
+    } else {
+        *decision =
+            (cg_decision){cg_accelerating.everything ? CG_TAKEN : CG_LEFT_UNSERVED, true, 0};
+    }
+    free(network);
+    Py_XDECREF(labels);
+    return result;
+}
+
+/* Returns NULL, perhaps with an exception set, if it has not computed the call. */
+static PyObject *try_in_c(call *c, cg_decision *decision) {
+    *decision = (cg_decision){cg_accelerating.everything ? CG_TAKEN : CG_LEFT_UNSERVED, true, 0};
+    /* Python empties its modules as it ends, and finalisers may multiply until the last moment. */
+    if (cg_promises_bits(cg_accelerating.mode) || !Py_IsInitialized() || !find_operands(c) ||
+        c->operands < 2)
+        return NULL;
+    if (!cg_accelerating.everything && cg_is_special_float_mode(CG_F64) &&
+        cg_is_special_float_mode(cg_type_of(cg_common_number(c->arrays, c->operands)) %
+                                 CG_TYPE_COUNT))
+        return NULL;
+    PyObject *form = form_of(c);
+    PyObject *result = form ? try_network(c, form, decision) : NULL;
+    Py_XDECREF(form);
+    return result;
+}
+
+/* Python's einsum hands to numpy what it does not serve, and must not get it back. */
+static _Thread_local bool is_inside;
+
+static PyObject *call_python(const call *c, cg_verdict *verdict) {
+    PyObject *tuple = c->tuple ? Py_NewRef(c->tuple) : PyTuple_New(c->count);
+    PyObject *dict = c->dict ? Py_NewRef(c->dict) : PyDict_New();
+    bool ready = tuple && dict;
+    for (Py_ssize_t i = 0; ready && !c->tuple && i < c->count; i++)
+        PyTuple_SetItem(tuple, i, Py_NewRef(c->values[i]));
+    for (Py_ssize_t i = 0; ready && c->names && i < c->keywords; i++)
+        ready = PyDict_SetItem(dict, PyTuple_GetItem(c->names, i), c->values[c->count + i]) == 0;
+    const size_t before = cg_products();
+    PyObject *function = Py_NewRef(cg_accelerating.einsum); /* another thread may replace it */
+    is_inside = true;
+    PyObject *result = ready ? PyObject_Call(function, tuple, dict) : NULL;
+    is_inside = false;
+    Py_DECREF(function);
+    Py_XDECREF(tuple);
+    Py_XDECREF(dict);
+    *verdict = cg_products() == before ? CG_LEFT_UNSERVED : CG_TAKEN;
+    return result;
+}
+
+static PyObject *call_original(const call *c) {
+    if (c->tuple)
+        return ((PyCFunctionWithKeywords)cg_einsum_of_tuple.original)(c->self, c->tuple, c->dict);
+    return ((cg_fast_call)cg_einsum.original)(c->self, c->values, c->count, c->names);
+}
+
+static void tally(const call *c, cg_verdict verdict, double start) {
+    const double seconds = cg_seconds() - start;
+    if (c->count < (PyUnicode_Check(c->values[0]) ? 3 : 4)) /* one operand: no product */
+        return;
+    const char *text =
+        PyUnicode_Check(c->values[0]) ? PyUnicode_AsUTF8AndSize(c->values[0], NULL) : "";
+    char name[80];
+    if (snprintf(name, sizeof name, "einsum %s", text ? text : "") > 0)
+        cg_tally_arrays(name, c->values, c->count, verdict, seconds);
+}
+
+static PyObject *serve(call *c) {
+    if (!cg_accelerating.active || is_inside || c->count < 1 || c->count > MOST_VALUES)
+        return call_original(c);
+    const double start = cg_accelerating.tallying ? cg_seconds() : 0;
+    cg_decision decision;
+    PyObject *result = try_in_c(c, &decision);
+    cg_verdict verdict = (cg_verdict)decision.verdict;
+    if (!result && !PyErr_Occurred())
+        result = verdict == CG_TAKEN ? call_python(c, &verdict) : call_original(c);
+    if (start != 0 && result)
+        tally(c, verdict, start);
+    return result;
+}
+
 static PyObject *einsum(PyObject *self, PyObject *const *values, Py_ssize_t count,
                         PyObject *names) {
-    const cg_fast_call original = (cg_fast_call)cg_einsum.original;
-    if (!cg_accelerating.active || is_inside || !count)
-        return original(self, values, count, names);
-    const double start = cg_accelerating.tallying ? cg_seconds() : 0;
-    cg_verdict verdict = verdict_on(values, count);
-    if (verdict == CG_LEFT_UNSERVED && PyErr_Occurred())
-        return NULL;
-    PyObject *result = verdict == CG_TAKEN ? call_ours_with_array(values, count, names, &verdict)
-                                           : original(self, values, count, names);
-    if (start != 0 && result)
-        tally(values, count, verdict, start);
-    return result;
+    call c;
+    c.self = self;
+    c.values = values;
+    c.count = count;
+    c.names = names;
+    c.tuple = c.dict = c.out = NULL;
+    c.keywords = names ? PyTuple_Size(names) : 0;
+    if (c.keywords == 1 && PyUnicode_CompareWithASCIIString(PyTuple_GetItem(names, 0), "out") == 0)
+        c.out = values[count];
+    return serve(&c);
 }
 
 /* The same for older releases of numpy, whose function takes a tuple and a dict. */
 static PyObject *einsum_of_tuple(PyObject *self, PyObject *tuple, PyObject *dict) {
-    const PyCFunctionWithKeywords original = (PyCFunctionWithKeywords)cg_einsum_of_tuple.original;
-    PyObject *values[2 * MOST_OPERANDS + 1];
-    const Py_ssize_t count = PyTuple_Size(tuple);
-    if (!cg_accelerating.active || is_inside || count < 1 || count > 2 * MOST_OPERANDS + 1)
-        return original(self, tuple, dict);
-    for (Py_ssize_t i = 0; i < count; i++)
+    PyObject *values[MOST_VALUES];
+    call c = {self, values, .tuple = tuple, .dict = dict, .count = PyTuple_Size(tuple)};
+    for (Py_ssize_t i = 0; i < cg_min(c.count, MOST_VALUES); i++)
         values[i] = PyTuple_GetItem(tuple, i);
-    const double start = cg_accelerating.tallying ? cg_seconds() : 0;
-    cg_verdict verdict = verdict_on(values, count);
-    if (verdict == CG_LEFT_UNSERVED && PyErr_Occurred())
-        return NULL;
-    PyObject *result =
-        verdict == CG_TAKEN ? call_ours(tuple, dict, &verdict) : original(self, tuple, dict);
-    if (start != 0 && result)
-        tally(values, count, verdict, start);
-    return result;
+    c.keywords = dict ? PyDict_Size(dict) : 0;
+    c.out = dict ? PyDict_GetItemString(dict, "out") : NULL;
+    return serve(&c);
 }
 
 cg_method cg_einsum = {"c_einsum", false, METH_FASTCALL | METH_KEYWORDS, (void (*)(void))einsum,

@@ -7,59 +7,102 @@
 #include <float.h>
 #include <math.h>
 
+#include "kernels/kernel.h"
+#include "pack/scan.h"
+#include "runtime/stack_room.h"
+
 typedef enum { UNKNOWN, FINITE, INFINITE, NOT_A_NUMBER } kind; /* from the best to the worst */
 
-CG_INLINE uint64_t magnitude_at(const char *place, ptrdiff_t size) {
+CG_INLINE uint64_t magnitude_at(const char *place, ptrdiff_t size, bool swapped) {
     uint16_t half;
     uint32_t single;
     uint64_t full;
     switch (size) {
-    case 2: memcpy(&half, place, 2); return half & (UINT16_MAX >> 1);
-    case 4: memcpy(&single, place, 4); return single & (UINT32_MAX >> 1);
-    default: memcpy(&full, place, 8); return full & (UINT64_MAX >> 1);
+    case 2:
+        memcpy(&half, place, 2);
+        return (swapped ? __builtin_bswap16(half) : half) & (UINT16_MAX >> 1);
+    case 4:
+        memcpy(&single, place, 4);
+        return (swapped ? __builtin_bswap32(single) : single) & (UINT32_MAX >> 1);
+    default:
+        memcpy(&full, place, 8);
+        return (swapped ? __builtin_bswap64(full) : full) & (UINT64_MAX >> 1);
     }
 }
 
+typedef struct {
+    const char *first;
+    ptrdiff_t stride, count;
+} line;
+
 /* As integers, the magnitudes of floats keep their order, and NaN lies above infinity. */
-CG_INLINE kind worst_of(const char *first, ptrdiff_t stride, ptrdiff_t count, ptrdiff_t size,
-                        uint64_t infinity) {
+CG_INLINE kind worst_of(line x, bool swapped, ptrdiff_t size, uint64_t infinity) {
     uint64_t largest = 0;
-    for (ptrdiff_t i = 0; i < count; i++) {
-        const uint64_t magnitude = magnitude_at(first + i * stride, size);
+    for (ptrdiff_t i = 0; i < x.count; i++) {
+        const uint64_t magnitude = magnitude_at(x.first + i * x.stride, size, swapped);
         largest = magnitude > largest ? magnitude : largest;
     }
     return largest > infinity ? NOT_A_NUMBER : largest == infinity ? INFINITE : FINITE;
 }
 
-static kind worst(cg_type type, const char *first, ptrdiff_t stride, ptrdiff_t count) {
-    switch (type) {
-    case CG_F16: return worst_of(first, stride, count, 2, 0x7c00);
-    case CG_F32: return worst_of(first, stride, count, 4, 0x7f800000);
-    case CG_F64: return worst_of(first, stride, count, 8, 0x7ff0000000000000);
-    default: break;
+static kind worst_part(const cg_matrix *m, line x) {
+    switch (cg_real_of(m->type)) {
+    case CG_F16: return worst_of(x, m->swapped, 2, 0x7c00);
+    case CG_F32: return worst_of(x, m->swapped, 4, 0x7f800000);
+    case CG_F64: return worst_of(x, m->swapped, 8, 0x7ff0000000000000);
+    default: return FINITE;
     }
-    const kind real = worst(cg_real_of(type), first, stride, count);
-    const kind imaginary = worst(cg_real_of(type), first + cg_size_of(type) / 2, stride, count);
+}
+
+static kind worst(const cg_matrix *m, const char *first, ptrdiff_t stride, ptrdiff_t count) {
+    const kind real = worst_part(m, (line){first, stride, count});
+    if (!cg_is_complex(m->type))
+        return real;
+    const kind imaginary = worst_part(m, (line){first + cg_size_of(m->type) / 2, stride, count});
     return real > imaginary ? real : imaginary;
+}
+
+static bool is_result_dense(const cg_problem *p) {
+    ptrdiff_t last = (p->m - 1) * p->out.row_stride + (p->n - 1) * p->out.col_stride;
+    bool ascends = p->out.row_stride >= 0 && p->out.col_stride >= 0;
+    for (int i = 0; i < p->axes; i++) {
+        last += (p->stack[i].size - 1) * p->stack[i].out;
+        ascends &= p->stack[i].out >= 0;
+    }
+    return ascends && last == (cg_count_members(p) * p->m * p->n - 1) * cg_size_of(p->out.type);
+}
+
+bool cg_is_result_finite(const cg_problem *p) {
+    enum { FEWEST_SCANNED = 16 };
+    const ptrdiff_t members = cg_count_members(p), count = members * p->m * p->n;
+    if (count >= FEWEST_SCANNED && is_result_dense(p) && cg_has_stack_room())
+        return cg_is_finite(cg_machine_in_force()->isa->loops,
+                            cg_row_major(p->out.data, p->out.type, 0), count);
+    kind found = FINITE;
+    for (ptrdiff_t index = 0; found == FINITE && index < members; index++) {
+        const cg_matrix out = cg_member(p, index).out;
+        for (ptrdiff_t i = 0; found == FINITE && i < p->m; i++)
+            found = worst(&out, out.data + i * out.row_stride, out.col_stride, p->n);
+    }
+    return found == FINITE;
 }
 
 /* `columns` remembers the worst value in each column of b. */
 static int errors_in_row(const cg_problem *p, ptrdiff_t i, char *columns) {
-    const cg_type type = p->out.type;
     const char *row = p->out.data + i * p->out.row_stride;
-    const kind of_row = worst(type, row, p->out.col_stride, p->n);
+    const kind of_row = worst(&p->out, row, p->out.col_stride, p->n);
     if (of_row == FINITE)
         return 0;
-    const kind of_a = worst(type, p->a.data + i * p->a.row_stride, p->a.col_stride, p->k);
+    const kind of_a = worst(&p->a, p->a.data + i * p->a.row_stride, p->a.col_stride, p->k);
     if (of_a >= of_row) /* it accounts for all that is in the row */
         return 0;
     int errors = 0;
     for (ptrdiff_t j = 0; j < p->n; j++) {
-        const kind own = worst(type, row + j * p->out.col_stride, 0, 1);
+        const kind own = worst(&p->out, row + j * p->out.col_stride, 0, 1);
         if (own == FINITE)
             continue;
         if (columns[j] == UNKNOWN)
-            columns[j] = (char)worst(type, p->b.data + j * p->b.col_stride, p->b.row_stride, p->k);
+            columns[j] = (char)worst(&p->b, p->b.data + j * p->b.col_stride, p->b.row_stride, p->k);
         if (of_a == FINITE && columns[j] == FINITE)
             errors |= FE_OVERFLOW;
         if (own == NOT_A_NUMBER && columns[j] != NOT_A_NUMBER)
@@ -94,6 +137,8 @@ PyObject *cg_operands_raising(int flags, int number) {
     pair[0][2][2] = flags & FE_INVALID ? INFINITY : 0;
     PyObject *wide = PyArray_SimpleNewFromData(3, ((npy_intp[]){2, SIDE, SIDE}), NPY_DOUBLE, pair);
     PyObject *cast = wide ? PyArray_Cast((PyArrayObject *)wide, number) : NULL;
+    PyObject *tuple = cast ? PySequence_Tuple(cast) : NULL;
     Py_XDECREF(wide);
-    return cast;
+    Py_XDECREF(cast);
+    return tuple;
 }

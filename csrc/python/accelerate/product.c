@@ -26,21 +26,21 @@ int cg_threads_for_numpy(void) {
 
 /* The flags are only a hint: the zeros that pad a tile raise "invalid" when they meet an infinity,
  * and the planner computes with floats too. Without F16C, float16 overflows without one. */
-static void settle_flags(const cg_problem *p, int before) {
-    const int doubtful = fetestexcept(FE_INVALID | FE_OVERFLOW | FE_DIVBYZERO) & ~before;
-    if (!doubtful && p->out.type != CG_F16)
-        return;
-    const int found = cg_is_integer(p->out.type) ? 0 : cg_errors_in_result(p);
-    const int raised = fetestexcept(FE_INVALID | FE_OVERFLOW | FE_DIVBYZERO) & ~before;
+enum { DOUBTFUL_FLAGS = FE_INVALID | FE_OVERFLOW | FE_DIVBYZERO };
+
+CG_INLINE int settle_flags(const cg_problem *p, int before) {
+    const int hint = fetestexcept(FE_ALL_EXCEPT) & ~before,
+              underflow = cg_is_integer(p->sum) ? 0 : hint & FE_UNDERFLOW;
+    if (!(hint & DOUBTFUL_FLAGS) && p->out.type != CG_F16)
+        return underflow;
+    const int found =
+        cg_is_integer(p->out.type) || cg_is_result_finite(p) ? 0 : cg_errors_in_result(p);
+    const int raised = fetestexcept(DOUBTFUL_FLAGS) & ~before;
     if (raised & ~found)
         feclearexcept(raised & ~found);
     if (found & ~raised)
         feraiseexcept(found & ~raised);
-}
-
-const cg_machine *cg_machine_in_force(void) {
-    const cg_machine *machine = cg_defaults.machine;
-    return machine ? machine : cg_accelerating.machine;
+    return found | underflow;
 }
 
 bool cg_gemm_in_place_of_library(const cg_problem *p, const cg_machine *machine) {
@@ -51,18 +51,41 @@ bool cg_gemm_in_place_of_library(const cg_problem *p, const cg_machine *machine)
     return cg_promises_bits(p->mode);
 }
 
-bool cg_multiply_for_numpy(cg_problem *p, cg_mode mode) {
+void cg_set_options_for_numpy(cg_problem *p, cg_mode mode) {
     static const double zero[2];
-    p->sum = p->scale = cg_types_like_numpy(p->out.type, p->out.type).sum;
-    p->alpha = (cg_matrix){.data = (char *)cg_one(p->scale), .type = p->scale};
+    const cg_type type = p->out.type;
+    p->sum = p->scale = p->alpha.type =
+        cg_is_full_float(type) ? type : cg_choose_types(type, type, type).sum;
+    p->alpha.data = (char *)cg_one(p->scale);
     p->beta = zero;
     p->mode = mode;
     p->threads = cg_threads_for_numpy();
+}
+
+/* Returns the product's own flags, or -1 for want of memory. */
+CG_INLINE int multiply(const cg_problem *p, int before) {
     const uint64_t float_mode = cg_use_default_float_mode();
-    const int before = fetestexcept(FE_ALL_EXCEPT);
-    const bool done = cg_gemm_in_place_of_library(p, cg_machine_in_force());
-    if (done)
-        settle_flags(p, before);
+    const int flags =
+        cg_gemm_in_place_of_library(p, cg_machine_in_force()) ? settle_flags(p, before) : -1;
     cg_restore_float_mode(float_mode);
+    return flags;
+}
+
+bool cg_multiply_for_numpy(const cg_problem *p) {
+    return multiply(p, fetestexcept(FE_ALL_EXCEPT)) >= 0;
+}
+
+bool cg_multiply_with_gil(const cg_problem *p, int *flags) {
+    PyThreadState *thread = cg_terms_in(p) > CG_KEEP_GIL_WORK ? PyEval_SaveThread() : NULL;
+    if (fetestexcept(DOUBTFUL_FLAGS | FE_UNDERFLOW))
+        feclearexcept(DOUBTFUL_FLAGS | FE_UNDERFLOW);
+    *flags = multiply(p, 0);
+    /* numpy gives a real operand imaginary zeros, which make NaN of the other's infinities. We may
+     * not have multiplied by those. */
+    const bool mixed =
+        cg_is_complex(p->a.type) != cg_is_complex(p->b.type) && !cg_promises_bits(p->mode);
+    const bool done = *flags >= 0 && (!mixed || cg_is_result_finite(p));
+    if (thread)
+        PyEval_RestoreThread(thread);
     return done;
 }

@@ -1,6 +1,6 @@
 /* The hooks for scipy's cdist and pdist. Each stands where scipy keeps the function of one metric.
  */
-#include "python/accelerate/accelerate.h"
+#include "python/accelerate/choice.h"
 
 #include <float.h>
 #include <math.h>
@@ -11,19 +11,6 @@
 enum { ORIGINAL, METRIC, NAME };
 /* Its metric is a cg_metric, or one of these. */
 enum { MINKOWSKI = -1, UNSERVED = -2 };
-
-/* Where the kernels are clearly faster, as measured on a Zen 3 against scipy 1.17. Work is counted
- * in terms, of which scipy adds one in a cycle. */
-enum {
-    PAIR_TERMS = 6,     /* what scipy spends on a pair beside those */
-    ROW_TERMS = 40,     /* and on a point of x, except for cosines */
-    LEAST_TERMS = 4096, /* which make up for planning a product; cosines plan three */
-    FEWEST_PAIRS = 32,  /* fewer leave most lanes of a tile empty */
-    /* With one point against many in the caches, both wait for their loads alike. */
-    UNCACHED_VALUES = 2 * CG_MIB,
-    WIDE_POINT = 16,
-    CENTRED_VALUES = 4096, /* we centre so many while scipy is still in the Python that does it */
-};
 
 /* Three of Minkowski's distances are metrics of their own. */
 static bool read_exponent(PyObject *p, cg_metric *metric) {
@@ -70,34 +57,18 @@ static bool has_inexact_constant(PyObject *points) {
     return false;
 }
 
-static bool serves(cg_distance_call *call, ptrdiff_t metric, PyObject *keywords) {
+static cg_verdict verdict_on(cg_distance_call *call, ptrdiff_t metric, PyObject *keywords) {
     if (metric == UNSERVED || !read_keywords(keywords, metric == MINKOWSKI, call) ||
         !cg_is_plain_distance_call(call))
-        return false;
-    return call->metric != CG_CORRELATION ||
-           !(has_inexact_constant(call->x) || (call->y && has_inexact_constant(call->y)));
-}
-
-/* x and y are matrices. */
-static bool gains(const cg_distance_call *call) {
-    const npy_intp *shape = PyArray_DIMS((PyArrayObject *)call->x);
-    const double m = (double)shape[0], d = (double)shape[1];
-    const double n = call->y ? (double)PyArray_DIM((PyArrayObject *)call->y, 0) : (m - 1) / 2;
-    const bool cosine = call->metric == CG_COSINE;
-    if (call->metric == CG_CORRELATION)
-        return m * n >= FEWEST_PAIRS || (m + n) * d < CENTRED_VALUES;
-    if (m * n * (d + PAIR_TERMS) + (cosine ? 0 : m * ROW_TERMS) < LEAST_TERMS * (1 + cosine))
-        return false;
-    if (call->metric == CG_JACCARD) /* in which a term takes scipy three times as long */
-        return m > 1 || d > 2;
-    if (m == 1 || (n == 1 && cosine))
-        return m * n * d >= UNCACHED_VALUES && m * n >= FEWEST_PAIRS &&
-               (d >= WIDE_POINT || cg_threads_for_numpy() > 1);
-    return m * n >= FEWEST_PAIRS;
-}
-
-static bool is_matrix(PyObject *value) {
-    return PyArray_CheckExact(value) && PyArray_NDIM((PyArrayObject *)value) == 2;
+        return CG_LEFT_UNSERVED;
+    const cg_distances distances =
+        cg_distances_of(call, cg_type_of(PyArray_TYPE((PyArrayObject *)call->x)),
+                        cg_type_of(PyArray_TYPE((PyArrayObject *)(call->y ? call->y : call->x))));
+    const cg_verdict verdict = cg_verdict_on_distances(&distances, call->mode);
+    const bool differs =
+        verdict == CG_TAKEN && call->metric == CG_CORRELATION &&
+        (has_inexact_constant(call->x) || (call->y && has_inexact_constant(call->y)));
+    return differs ? CG_LEFT_UNSERVED : verdict;
 }
 
 static PyObject *run_hook(PyObject *known, PyObject *arguments, PyObject *keywords) {
@@ -111,23 +82,15 @@ static PyObject *run_hook(PyObject *known, PyObject *arguments, PyObject *keywor
                              .y = count == 2 ? arrays[1] : NULL,
                              .out = Py_None,
                              .metric = metric < 0 ? CG_EUCLIDEAN : (cg_metric)metric,
-                             .mode = cg_accelerating.mode};
-    if (cg_accelerating.screens && is_matrix(arrays[0]) && is_matrix(arrays[1]) && !gains(&call))
-        return PyObject_Call(original, arguments, keywords);
+                             .mode = cg_accelerating.mode,
+                             .threads = cg_threads_for_numpy(),
+                             .machine = cg_machine_in_force()};
     PyObject *name = PyTuple_GetItem(known, NAME);
-    cg_verdict verdict = CG_LEFT_UNSERVED;
-    if (serves(&call, metric, keywords))
-        verdict = cg_accelerating.everything || gains(&call) ? CG_TAKEN : CG_LEFT_AS_FAST;
+    const cg_verdict verdict = verdict_on(&call, metric, keywords);
     const bool tallying = cg_accelerating.tallying;
     const double start = tallying ? cg_seconds() : 0;
-    PyObject *result;
-    if (verdict == CG_TAKEN) {
-        call.threads = cg_threads_for_numpy();
-        call.machine = cg_machine_in_force();
-        result = cg_run_plain_distance_call(&call);
-    } else {
-        result = PyObject_Call(original, arguments, keywords);
-    }
+    PyObject *result = verdict == CG_TAKEN ? cg_run_plain_distance_call(&call)
+                                           : PyObject_Call(original, arguments, keywords);
     if (result && tallying)
         cg_tally_arrays(PyUnicode_AsUTF8AndSize(name, NULL), arrays, count, verdict,
                         cg_seconds() - start);

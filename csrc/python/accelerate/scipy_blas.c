@@ -37,8 +37,7 @@ static _Atomic bool is_openblas;
 static cg_verdict verdict_on(const cg_problem *p) {
     if (!is_openblas && !cg_accelerating.everything)
         return CG_LEFT_TO_BLAS;
-    return cg_verdict_on(&(cg_outline){1, (double)p->m, (double)p->n, (double)p->k, .type = p->sum,
-                                       .rival = CG_BY_MATRICES});
+    return cg_verdict_on(p, CG_BY_OPENBLAS);
 }
 
 static bool overlaps_out(const cg_problem *p, const cg_matrix *x, ptrdiff_t rows, ptrdiff_t cols) {

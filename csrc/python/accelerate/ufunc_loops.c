@@ -52,27 +52,6 @@ static bool has_own_elements(const cg_problem *p) {
     return !cg_overlaps_itself(out) && p->out.data != p->a.data && p->out.data != p->b.data;
 }
 
-static bool suits_blas(const cg_matrix *x, ptrdiff_t rows, ptrdiff_t cols) {
-    const ptrdiff_t size = cg_size_of(x->type);
-    return rows == 1 || cols == 1 || (x->col_stride == size && x->row_stride >= cols * size) ||
-           (x->row_stride == size && x->col_stride >= rows * size);
-}
-
-static cg_outline outline_of(const cg_problem *p) {
-    const cg_axis *axis = p->stack;
-    const bool even_rows =
-        p->m == 1 || (axis->a == p->m * p->a.row_stride && axis->out == p->m * p->out.row_stride);
-    return (cg_outline){(double)axis->size,
-                        (double)p->m,
-                        (double)p->n,
-                        (double)p->k,
-                        .type = p->out.type,
-                        .rival = CG_BY_MATRICES,
-                        .strided = !suits_blas(&p->a, p->m, p->k) || !suits_blas(&p->b, p->k, p->n),
-                        .joins_rows = !axis->b && even_rows,
-                        .joins_cols = !axis->a && p->n == 1};
-}
-
 /* Computes into new memory, and copies that to out in numpy's order. */
 static bool multiply_apart(const cg_problem *p) {
     const ptrdiff_t size = cg_size_of(p->out.type), bytes = p->m * p->n * size;
@@ -81,7 +60,7 @@ static bool multiply_apart(const cg_problem *p) {
         cg_problem member = cg_member(p, index);
         const cg_matrix out = member.out;
         member.out = cg_row_major(memory, out.type, p->n * size);
-        cg_multiply_for_numpy(&member, CG_REPRODUCIBLE);
+        cg_multiply_for_numpy(&member);
         for (ptrdiff_t i = 0; i < p->m * p->n; i++)
             memcpy(out.data + i / p->n * out.row_stride + i % p->n * out.col_stride,
                    memory + i * size, (size_t)size);
@@ -91,7 +70,7 @@ static bool multiply_apart(const cg_problem *p) {
     return done;
 }
 
-CG_INLINE cg_problem problem_of(const call *c, cg_axis *axis) {
+CG_INLINE cg_problem problem_of(const call *c, cg_axis *axis, cg_mode mode) {
     const loop_form *form = &forms[c->ufunc];
     *axis = (cg_axis){c->sizes[0], c->steps[0], c->steps[1], c->steps[2], 0, 0};
     cg_problem p = {.m = size_at(c, form->m),
@@ -102,72 +81,76 @@ CG_INLINE cg_problem problem_of(const call *c, cg_axis *axis) {
                     .out = matrix_at(c, 2, form->out_row, form->out_col),
                     .axes = axis->size != 1,
                     .stack = axis};
-    p.a.conjugate = form->conjugates && cg_is_complex(p.a.type);
+    if (p.out.type != CG_TYPE_COUNT) {
+        p.a.conjugate = form->conjugates && cg_is_complex(p.a.type);
+        cg_set_options_for_numpy(&p, mode);
+    }
     return p;
 }
 
 /* Never leaves the product to numpy, which would give other bits. */
-static void multiply_reproducibly(cg_problem *p) {
-    if (has_own_elements(p) ? cg_multiply_for_numpy(p, CG_REPRODUCIBLE) : multiply_apart(p))
+static void multiply_reproducibly(const cg_problem *p) {
+    if (has_own_elements(p) ? cg_multiply_for_numpy(p) : multiply_apart(p))
         return;
     const PyGILState_STATE state = PyGILState_Ensure();
     PyErr_SetString(PyExc_MemoryError, "no memory for a result whose out overlaps");
     PyGILState_Release(state);
 }
 
-CG_NOINLINE cg_verdict try_product(const call *c) {
-    if (cg_type_of(c->number) == CG_TYPE_COUNT)
-        return CG_LEFT_UNSERVED;
-    cg_axis axis;
-    cg_problem p = problem_of(c, &axis);
-    const cg_outline outline = outline_of(&p);
-    const cg_verdict verdict = cg_verdict_on(&outline);
-    const cg_mode mode = cg_accelerating.mode;
+static cg_verdict try_product(const cg_problem *p) {
+    const cg_verdict verdict =
+        p->out.type == CG_TYPE_COUNT ? CG_LEFT_UNSERVED : cg_verdict_on(p, CG_BY_UFUNC_LOOP);
     if (verdict != CG_TAKEN)
         return verdict;
-    if (!cg_promises_bits(mode))
-        return has_own_elements(&p) && cg_multiply_for_numpy(&p, mode) ? CG_TAKEN
-                                                                       : CG_LEFT_UNSERVED;
-    multiply_reproducibly(&p);
+    if (!cg_promises_bits(p->mode))
+        return has_own_elements(p) && cg_multiply_for_numpy(p) ? CG_TAKEN : CG_LEFT_UNSERVED;
+    multiply_reproducibly(p);
     return CG_TAKEN;
 }
 
-static PyObject *describe(const call *c, int array, int rows, int cols) {
-    PyObject *type = (PyObject *)PyArray_DescrFromType(c->number);
-    if (c->sizes[0] != 1 && c->steps[array])
-        return Py_BuildValue("(nnn)N", c->sizes[0], size_at(c, rows), size_at(c, cols), type);
-    return Py_BuildValue("(nn)N", size_at(c, rows), size_at(c, cols), type);
+static PyObject *describe(const cg_problem *p, bool of_b, int number) {
+    PyObject *type = (PyObject *)PyArray_DescrFromType(number);
+    const ptrdiff_t rows = of_b ? p->k : p->m, cols = of_b ? p->n : p->k;
+    ptrdiff_t members = 1;
+    for (int i = 0; i < p->axes; i++)
+        members *= (of_b ? p->stack[i].b : p->stack[i].a) ? p->stack[i].size : 1;
+    if (members != 1)
+        return Py_BuildValue("(nnn)N", members, rows, cols, type);
+    return Py_BuildValue("(nn)N", rows, cols, type);
 }
 
-static void tally(const call *c, cg_verdict verdict, double seconds) {
-    const loop_form *form = &forms[c->ufunc];
+void cg_tally_product(const char *function, const cg_problem *p, const int numbers[2],
+                      cg_verdict verdict, double seconds) {
     const PyGILState_STATE state = PyGILState_Ensure();
     if (!PyErr_Occurred()) /* as the loop for objects may have left one */
-        cg_tally(
-            form->name,
-            Py_BuildValue("NN", describe(c, 0, form->m, form->k), describe(c, 1, form->k, form->n)),
-            verdict, seconds);
+        cg_tally(function,
+                 Py_BuildValue("NN", describe(p, false, numbers[0]), describe(p, true, numbers[1])),
+                 verdict, seconds);
     PyGILState_Release(state);
 }
 
+_Thread_local bool cg_loops_pass_on;
+
 CG_NOINLINE void serve(const call *c) {
-    const bool tallying = cg_accelerating.active && cg_accelerating.tallying;
-    const double start = tallying ? cg_seconds() : 0;
-    const cg_verdict verdict = cg_accelerating.active ? try_product(c) : CG_LEFT_UNSERVED;
+    const double start = cg_accelerating.tallying ? cg_seconds() : 0;
+    cg_axis axis;
+    const cg_problem p = problem_of(c, &axis, cg_accelerating.mode);
+    const cg_verdict verdict = try_product(&p);
     if (verdict != CG_TAKEN)
         originals[c->ufunc][c->number](c->arrays, c->sizes, c->steps, c->data);
-    if (tallying)
-        tally(c, verdict, cg_seconds() - start);
+    if (start != 0)
+        cg_tally_product(forms[c->ufunc].name, &p, (int[]){c->number, c->number}, verdict,
+                         cg_seconds() - start);
 }
 
 CG_INLINE void run_loop(const call *c) {
     const loop_form *form = &forms[c->ufunc];
     const double work = (double)c->sizes[0] * (double)size_at(c, form->m) *
                         (double)size_at(c, form->n) * (double)size_at(c, form->k);
-    if (cg_is_too_small(work, c->number, c->sizes[0] == 1))
-        originals[c->ufunc][c->number](c->arrays, c->sizes, c->steps, c->data);
-    else
+    if (cg_may_gain(work) && !cg_loops_pass_on)
         serve(c);
+    else
+        originals[c->ufunc][c->number](c->arrays, c->sizes, c->steps, c->data);
 }
 
 /* A loop is not told its ufunc or its type, so each pair needs a function of its own. The types
@@ -230,7 +213,8 @@ PyObject *cg_hook_ufunc(PyObject *module, PyObject *arguments) {
 static void reproducible_loop(char **arrays, const npy_intp *sizes, const npy_intp *steps,
                               void *types) {
     cg_axis axis;
-    cg_problem p = problem_of(&(call){MATMUL, *(char *)types, arrays, sizes, steps, NULL}, &axis);
+    const cg_problem p = problem_of(&(call){MATMUL, *(char *)types, arrays, sizes, steps, NULL},
+                                    &axis, CG_REPRODUCIBLE);
     if (p.m && p.n && axis.size)
         multiply_reproducibly(&p);
 }

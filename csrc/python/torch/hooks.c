@@ -169,7 +169,6 @@ PyObject *cg_find_torch(PyObject *module, PyObject *arguments) {
     cg_torch.threads = (int (*)(void))threads;
     cg_torch.in_parallel_region = (bool (*)(void))in_region;
     cg_torch.parallel = cg_openmp_of((const void *)threads);
-    cg_torch.cpu = cg_identify_cpu();
     cg_find_slots((const void *)threads, BY_NAME, hooks);
     hooks[LOOP].slot = (void **)own_loop;
     return PyBool_FromLong(hooks[SGEMM].slot && hooks[DGEMM].slot);

@@ -1,15 +1,13 @@
 /* Runs a product in torch's place: on its threads, or through Python on its CUDA stream. */
 #include "python/torch/torch.h"
 
+#include "core/blas_call.h"
 #include "core/overlap.h"
 
 cg_torch_setting cg_torch;
 
-/* Returns the transpose of op(x), since the kernels write along rows. */
-static cg_matrix matrix_of(cg_torch_matrix x, cg_type type) {
-    cg_matrix m = cg_row_major((void *)x.data, type, x.leading * cg_size_of(type));
-    m.conjugate = x.form == CG_ADJOINT && cg_is_complex(type);
-    return x.form == CG_PLAIN_OPERAND ? m : cg_transposed(m);
+static cg_blas_operand operand_of(cg_torch_matrix x, cg_type type) {
+    return (cg_blas_operand){x.data, type, CG_NO_TRANS + (int)x.form, x.leading};
 }
 
 static bool overlap(const cg_problem *p, const cg_matrix *input, ptrdiff_t rows, ptrdiff_t cols,
@@ -21,12 +19,10 @@ static bool overlap(const cg_problem *p, const cg_matrix *input, ptrdiff_t rows,
                       (cg_strided){input->data, cg_size_of(input->type), 3, own, steps});
 }
 
-static bool multiply_on_cpu(cg_problem *p, const cg_machine *machine) {
-    p->threads =
-        cg_torch.in_parallel_region() ? 1 : (int)cg_min(cg_torch.threads(), CG_MAX_THREADS);
+static bool multiply_on_cpu(const cg_problem *p) {
     cg_openmp *before = cg_use_openmp(cg_torch.parallel);
     const uint64_t float_mode = cg_use_default_float_mode();
-    const bool done = cg_gemm_in_place_of_library(p, machine);
+    const bool done = cg_gemm_in_place_of_library(p, cg_machine_in_force());
     cg_restore_float_mode(float_mode);
     cg_use_openmp(before);
     return done;
@@ -58,42 +54,46 @@ static bool multiply_on_cuda(const cg_problem *p) {
     return done;
 }
 
-static bool multiply(const cg_torch_call *call, const cg_machine *machine) {
-    const ptrdiff_t size = cg_size_of(call->type);
-    const cg_axis axis = {.size = call->members,
-                          .a = call->b.next * size,
-                          .b = call->a.next * size,
-                          .out = call->c.next * cg_size_of(call->out_type)};
-    const cg_type sum = cg_choose_types(call->type, call->type, call->out_type).sum;
-    cg_problem p = {.m = call->n,
-                    .n = call->m,
-                    .k = call->k,
-                    .a = matrix_of(call->b, call->type),
-                    .b = matrix_of(call->a, call->type),
-                    .out = matrix_of(call->c, call->out_type),
-                    .alpha = {.data = (char *)call->alpha, .type = sum},
-                    .beta = call->beta,
-                    .sum = sum,
-                    .scale = sum,
-                    .mode = cg_accelerating.mode,
-                    .bias = cg_row_major((void *)call->bias, call->out_type, 0),
-                    .activation = call->activation,
-                    .axes = call->members != 1,
-                    .stack = &axis};
+/* The core's a is the call's b. */
+static cg_rival rival_of(const cg_torch_call *call) {
+    const int form = (call->a.form != CG_PLAIN_OPERAND) + 2 * (call->b.form != CG_PLAIN_OPERAND);
+    return call->rival == CG_BY_BLAS ? CG_BY_MKL : (cg_rival)(CG_BY_TORCH_LOOP + form);
+}
+
+static cg_verdict try_product(const cg_torch_call *call) {
+    cg_problem p;
+    cg_axis axis;
+    cg_clear(&p, sizeof p);
+    cg_set_blas_product(&p, true, call->m, call->n, call->k, operand_of(call->a, call->type),
+                        operand_of(call->b, call->type), operand_of(call->c, call->out_type));
+    cg_set_blas_batch(&p, &axis, true,
+                      (cg_blas_strides){call->members, call->a.next, call->b.next, call->c.next});
+    p.sum = p.scale = p.alpha.type = cg_choose_types(call->type, call->type, call->out_type).sum;
+    p.alpha.data = (char *)call->alpha;
+    p.beta = call->beta;
+    p.mode = cg_accelerating.mode;
+    p.bias = cg_row_major((void *)call->bias, call->out_type, 0);
+    p.activation = call->activation;
+    const bool on_cuda = cg_is_on_cuda(call);
+    if (!on_cuda)
+        p.threads =
+            cg_torch.in_parallel_region() ? 1 : (int)cg_min(cg_torch.threads(), CG_MAX_THREADS);
+    const cg_verdict verdict = on_cuda             ? cg_verdict_on_cublas(call)
+                               : cg_torch.on_trial ? CG_TAKEN
+                                                   : cg_verdict_on(&p, rival_of(call));
+    if (verdict != CG_TAKEN)
+        return verdict;
     /* torch does not check for these, so a program may count on what its own code makes of them. */
     if (overlap(&p, &p.a, p.m, p.k, axis.a) || overlap(&p, &p.b, p.k, p.n, axis.b) ||
-        (call->rival == CG_BY_LOOP && cg_equals(sum, call->alpha, 0)))
-        return false;
-    return cg_is_on_cuda(call) ? multiply_on_cuda(&p) : multiply_on_cpu(&p, machine);
+        (call->rival == CG_BY_LOOP && cg_equals(p.sum, call->alpha, 0)))
+        return CG_LEFT_UNSERVED;
+    return (on_cuda ? multiply_on_cuda : multiply_on_cpu)(&p) ? CG_TAKEN : CG_LEFT_UNSERVED;
 }
 
 cg_torch_outcome cg_try_for_torch(const cg_torch_call *call) {
-    const cg_machine *machine = cg_machine_in_force();
-    cg_torch_outcome outcome = {cg_verdict_for_torch(call, machine),
-                                cg_accelerating.tallying ? cg_seconds() : 0};
-    if (outcome.verdict == CG_TAKEN && !multiply(call, machine))
-        outcome.verdict = CG_LEFT_UNSERVED;
-    return outcome;
+    const double start = cg_accelerating.tallying ? cg_seconds() : 0;
+    return (cg_torch_outcome){call->type == CG_TYPE_COUNT ? CG_LEFT_UNSERVED : try_product(call),
+                              start};
 }
 
 void cg_note_torch(const cg_torch_call *call, cg_torch_outcome outcome) {

@@ -8,19 +8,17 @@
 #ifndef CG_TORCH_H
 #define CG_TORCH_H
 
-#include "machine/features.h"
 #include "python/accelerate/accelerate.h"
 #include "runtime/openmp.h"
 #include "system/libraries.h"
 
-/* Functions of the loaded torch, and the CPU. `parallel` is NULL if torch has no OpenMP. */
+/* Functions of the loaded torch. `parallel` is NULL if torch has no OpenMP. */
 typedef struct {
     int (*threads)(void);
     bool (*in_parallel_region)(void);
     cg_openmp *parallel;
-    cg_cpu_id cpu;
     PyObject *on_cuda; /* `multiply`, of _torch_cuda.py */
-    bool on_trial;     /* a product is then none of the program's, and stays out of its report */
+    bool on_trial;     /* a product is then taken whatever it gains, and stays out of the report */
 } cg_torch_setting;
 extern cg_torch_setting cg_torch;
 
@@ -50,16 +48,8 @@ CG_INLINE bool cg_is_on_cuda(const cg_torch_call *call) {
     return call->rival >= CG_BY_CUBLAS;
 }
 
-/* choice.c */
-
-cg_verdict cg_verdict_for_torch(const cg_torch_call *call, const cg_machine *machine);
-
-/* No product of fewer multiply-adds gains. Hooks check that first, so a small one pays nothing. */
-enum { CG_LEAST_TORCH_WORK = 1 << 11 };
-
-CG_INLINE bool cg_may_gain(double work) {
-    return cg_accelerating.active && (work >= CG_LEAST_TORCH_WORK || !cg_accelerating.screens);
-}
+/* cublas_choice.c */
+cg_verdict cg_verdict_on_cublas(const cg_torch_call *call);
 
 /* product.c */
 

@@ -28,7 +28,8 @@ run_distances: Callable[..., None] = _module.run_distances
 # From csrc/python/contract.c.
 signature: Callable[..., bytes | None] = _module.signature
 may_share: Callable[..., bool] = _module.may_share
-run_on: Callable[[int, Array, Array, Array], None] = _module.run_on
+arrange: Callable[..., object] = _module.arrange
+run_on: Callable[[object, Array, Array, Array], None] = _module.run_on
 # From csrc/python/torch.
 TORCH_THREADS: str = _module.CG_TORCH_THREADS
 set_up_layers: Callable[[type, type, int], None] = _module.set_up_layers
@@ -38,6 +39,8 @@ run_layer: Callable[[Any, Any, Any, int | None], Any] = _module.run_layer
 set_acceleration: Callable[..., None] = _module.set_acceleration
 hook_method: Callable[[Any, str, bool], bool] = _module.hook_method
 hook_ufunc: Callable[[Any, str, bool], bool] = _module.hook_ufunc
+hook_matmul: Callable[[Any, bool], bool] = _module.hook_matmul
+open_ledger: Callable[[int], None] = _module.open_ledger
 reproducible_matmul: Callable[[], Any] = _module.reproducible_matmul
 find_torch: Callable[..., bool] = _module.find_torch
 hook_torch: Callable[..., bool] = _module.hook_torch

@@ -29,6 +29,8 @@ _SIGNATURES = {
     "vecmat": "(n),(n,m)->(m)",
     "vecdot": "(n),(n)->()",
 }
+# It only saves time: without it, the same products are reached in the loop.
+_SHORTCUT = "the entry of matmul"
 
 
 class Hook(NamedTuple):
@@ -58,6 +60,7 @@ def _candidates() -> dict[str, Hook]:
     return {
         **{name: _ufunc(name) for name in _SIGNATURES if hasattr(np, name)},  # some came with 2.2
         **{name: _function(name) for name in ("dot", "inner", "vdot")},
+        _SHORTCUT: Hook(partial(_native.hook_matmul, _core.matmul), _core.matmul),
         "ndarray.dot": Hook(partial(_native.hook_method, np.ndarray, "dot"), np.ndarray.dot),
         "einsum": _function("c_einsum", "ij,j"),
     }
@@ -101,7 +104,8 @@ def _tried() -> tuple[list[Hook], list[str]]:
         failed = [name for name, hook in candidates.items() if not _holds(hook)]
     finally:
         _configure(None, False, _trial_einsum)
-    return [hook for name, hook in candidates.items() if name not in failed], failed
+    holding = [hook for name, hook in candidates.items() if name not in failed]
+    return holding, [name for name in failed if name != _SHORTCUT]
 
 
 def check(mode: Mode) -> None:

@@ -43,7 +43,7 @@ def _loop_hook_holds(torch: Any) -> bool:
     with torch.utils._python_dispatch._disable_current_modes():
         x = torch.ones(52, 52, dtype=torch.int32, device="cpu")
         is_right = torch.equal(torch.addmm(x, x, x, alpha=3, beta=5), (3 * 52 + 5) * x)
-    return bool(is_right) and (cpu.products() > before or not cpu.isa().startswith("avx"))
+    return bool(is_right) and cpu.products() > before
 
 
 @cache

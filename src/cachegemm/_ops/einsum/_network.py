@@ -83,13 +83,16 @@ def from_subscripts(subscripts: str, ranks: tuple[int, ...]) -> Network | None:
 
 @lru_cache(maxsize=1024)
 def numbered(form: Any, ranks: bytes) -> bytes | None:
-    """Give the label of each operand's axes, and then of the result's, as a number from 0 up."""
+    """Give the label of each operand's axes as a number, and then the count of the result's axes.
+
+    Labels are numbered in the order of numpy's iterator, which starts with the result's.
+    """
     subscripts = spelled(form, len(ranks))
     network = None if subscripts is None else from_subscripts(subscripts, tuple(ranks))
     if network is None:
         return None
-    labels = [*chain(*network.inputs, network.output)]
-    return bytes(map([*dict.fromkeys(labels)].index, labels))
+    order = [*network.output, *sorted(network.summed)]
+    return bytes([*map(order.index, chain(*network.inputs)), len(network.output)])
 
 
 def _axis_list(axes: Any, rank: int) -> list[int]:

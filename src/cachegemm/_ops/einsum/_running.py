@@ -10,13 +10,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..._backends.cpu import machine
 from ..._base._dtypes import Array, DType
 from ..._base._float_errors import quietly
+from ..._base._options import MODES
 from ..._base._problem import Axis, Contraction
 from ..._machine import _native
 from ._network import Labels
 from ._originals import plain_einsum
-from ._record import prepare
 from ._request import Compute, Request, dense_strides, is_half, strides_by_label
 from ._result import step_types
 from ._slices import in_slices, slice_lengths
@@ -83,6 +84,22 @@ def _by_numpy(inputs: Sequence[_Tensor], out: _Tensor, dtype: DType, adds: bool)
     return compute
 
 
+def _prepare(contraction: Contraction, threads: int | None, adds: bool) -> Compute:
+    """Return what takes a, b and out. With `adds`, the product is added to what out holds."""
+    pair = _native.arrange(
+        contraction.kept,
+        contraction.summed,
+        [_native.type_code(x) for x in contraction.dtypes],
+        [not x.isnative for x in contraction.dtypes],
+        _native.sum_and_scale(contraction.types)[0],
+        MODES.index(contraction.mode),
+        threads or 0,
+        adds,
+        _native.pointer(machine()),
+    )
+    return partial(_native.run_on, pair)
+
+
 def _by_kernels(
     request: Request, inputs: Sequence[_Tensor], out: _Tensor, adds: bool
 ) -> Compute | None:
@@ -90,14 +107,14 @@ def _by_kernels(
     if len(inputs) == 1 and request.is_promised:
         one = np.ones((), inputs[0].dtype)
         contraction = _contraction(request, inputs[0], _tensor((), one), out)
-        multiply = prepare(contraction, request.threads or 0, adds)
+        multiply = _prepare(contraction, request.threads, adds)
         return lambda a, result: multiply(a, one, result)
     if len(inputs) != 2:
         return None
     contraction = _contraction(request, inputs[0], inputs[1], out)
     if _is_elementwise(contraction) and not request.is_promised:
         return None
-    return prepare(contraction, request.threads or 0, adds)
+    return _prepare(contraction, request.threads, adds)
 
 
 def _in_steps(

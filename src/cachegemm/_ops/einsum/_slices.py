@@ -14,11 +14,12 @@ import numpy as np
 
 from ..._base._dtypes import RUN, Array
 from ..._base._float_errors import quietly
+from ..._machine._native import lib
 from ._network import Labels
 from ._request import Compute, Request
 from ._steps import Step
 
-_MOST_BYTES = 32 << 20  # of all intermediates at one time
+_MOST_BYTES: int = lib.CG_INTERMEDIATE_BYTES
 # A step that lacks a label is repeated for each of its slices. A caller who expects intermediates
 # gets larger ones rather than this many times the work.
 _MOST_WORK = 1.25

@@ -1,0 +1,419 @@
+/* Counts the work of numpy, OpenBLAS, torch, MKL and scipy, from how each goes about it. */
+#include "python/accelerate/work.h"
+
+#include <math.h>
+
+#include "kernels/kernel.h"
+
+/* The multiply-adds for which OpenBLAS takes one more thread, by its source; and MKL, by trial. */
+enum {
+    GEMM_THREAD = 1 << 18,
+    COMPLEX_GEMM_THREAD = 1 << 15,
+    GEMV_THREAD = 230400,
+    COMPLEX_GEMV_THREAD = 2048,
+    DOT_THREAD = 5000,
+    MKL_THREAD = 1 << 13,
+};
+
+static int threads_for(const cg_problem *p, double work, double for_each) {
+    return (int)fmax(fmin(work / for_each, p->threads), 1);
+}
+
+/* Of one member. */
+static double terms_of(const cg_problem *p) {
+    return (double)p->m * (double)p->n * (double)p->k;
+}
+
+/* The instructions for so many terms, with vectors as wide as ours. */
+static double vector_steps(const cg_bill *bill, const cg_problem *p, double terms) {
+    return terms * (double)(cg_size_of(p->sum) * cg_reals_in(p->sum)) /
+           bill->machine->isa->vector_bytes;
+}
+
+/* Whether a BLAS can take the matrix as it lies. */
+static bool suits_blas(const cg_matrix *x, ptrdiff_t rows, ptrdiff_t cols) {
+    const ptrdiff_t size = cg_size_of(x->type);
+    if (rows == 1 || cols == 1)
+        return rows * cols == 1 || (rows == 1 ? x->col_stride : x->row_stride) > 0;
+    return (x->col_stride == size && x->row_stride >= cols * size) ||
+           (x->row_stride == size && x->col_stride >= rows * size);
+}
+
+static bool is_one_segment(const cg_matrix *x, ptrdiff_t rows, ptrdiff_t cols) {
+    const cg_matrix turned = cg_transposed(*x);
+    return cg_is_dense(x, rows, cols) || cg_is_dense(&turned, cols, rows);
+}
+
+/* A product of matrices in a BLAS, which packs both. `along` is what lies along k, `lines` are the
+ * rows of a and the columns of b, and `slow_steps` what the edges of the result add to the steps.
+ */
+static cg_work count_gemm(const cg_bill *bill, const cg_problem *p, int threads) {
+    enum { TILE_ROWS = 4, TILE_VECTORS = 2, UNROLLED = 4 };
+    const double members = (double)cg_count_members(p), size = (double)cg_size_of(p->sum);
+    const double m = (double)p->m, n = (double)p->n, k = (double)p->k;
+    const ptrdiff_t width =
+        cg_max(TILE_VECTORS * bill->machine->isa->vector_bytes / cg_size_of(p->sum), 1);
+    /* What is left of a side is done in tiles of half the size, and half of that, and so on. */
+    const ptrdiff_t strips = p->m / TILE_ROWS + __builtin_popcountll((uint64_t)(p->m % TILE_ROWS));
+    const ptrdiff_t panels = p->n / width + __builtin_popcountll((uint64_t)(p->n % width));
+    const double covered = (double)(strips * TILE_ROWS) * (double)(panels * width);
+    const double along =
+        m * cg_runs_along_rows(&p->a, p->m, p->k) + n * !cg_runs_along_rows(&p->b, p->k, p->n);
+    return (cg_work){
+        .members = members,
+        .lines = members * (m + n),
+        .steps = members * vector_steps(bill, p, m * n * k),
+        .slow_steps = members * vector_steps(bill, p, (covered - m * n) * k),
+        .along = members * along * k * size,
+        .across = members * (m + n - along) * k * size,
+        .tails = members * vector_steps(bill, p, m * n * (double)(p->k > 1 ? p->k % UNROLLED : 0)),
+        .written = members * m * n * size,
+        .far = cg_far_bytes(bill, cg_footprint(p), threads)};
+}
+
+/* Whether a matrix times a vector is a dot product for each element, or else a sum of lines. */
+static bool goes_by_dots(const cg_problem *p) {
+    return p->n == 1 ? cg_runs_along_rows(&p->a, p->m, p->k)
+                     : !cg_runs_along_rows(&p->b, p->k, p->n);
+}
+
+/* `lines` are those of the matrix, `slow_steps` what their ends leave of a few vectors, and
+ * `across` the lines that are left over from groups of four. */
+static cg_work count_gemv(const cg_bill *bill, const cg_problem *p, int threads) {
+    enum { GROUP = 4, SHORT = 16 };
+    const double members = (double)cg_count_members(p), size = (double)cg_size_of(p->sum);
+    const ptrdiff_t results = p->m * p->n, lines = goes_by_dots(p) ? results : p->k;
+    const ptrdiff_t length = goes_by_dots(p) ? p->k : results;
+    return (cg_work){.members = members,
+                     .lines = members * (double)lines,
+                     .steps = members * vector_steps(bill, p, terms_of(p)),
+                     .slow_steps = members * (double)lines * (double)(length % GROUP),
+                     .along = members * (double)length * size,
+                     .across = members * (double)(lines % GROUP) * (double)length * size,
+                     .tails = members * (double)lines * (length < SHORT),
+                     .written = members * (double)results * size,
+                     .far = cg_far_bytes(bill, cg_footprint(p), threads)};
+}
+
+/* Another BLAS would still have to be called for each member. */
+static void charge_openblas(cg_bill *bill, cg_way way, cg_work *work, int threads) {
+    cg_share(bill, work, threads, work->members);
+    bill->in_blas += cg_charge(bill, way, work) -
+                     bill->machine->arch->rivals->prices[way].members * work->members;
+}
+
+/* Its syrk computes one triangle, which numpy then mirrors element by element. */
+static void charge_openblas_gemm(cg_bill *bill, const cg_problem *p, bool mirrors) {
+    const cg_rivals *rivals = bill->machine->arch->rivals;
+    const bool is_complex = cg_is_complex(p->sum), gram = p->triangle || mirrors;
+    const int threads = threads_for(p, terms_of(p), is_complex ? COMPLEX_GEMM_THREAD : GEMM_THREAD);
+    cg_work work = count_gemm(bill, p, threads);
+    work.steps *= (gram ? 0.5 : 1) * (p->sum == CG_F64 ? rivals->double_lag : 1);
+    if (!gram && terms_of(p) <= rivals->unpacked_work)
+        work = (cg_work){.members = work.members / 2, .steps = work.steps, .far = work.far};
+    if (gram) /* the tiles on the diagonal are computed whole, into a buffer */
+        work.slow_steps = work.members * vector_steps(bill, p, (double)p->n * (double)p->k);
+    if (gram && !mirrors)
+        work.written /= 4;
+    charge_openblas(bill,
+                    gram               ? CG_OPENBLAS_GRAM
+                    : is_complex       ? CG_OPENBLAS_COMPLEX
+                    : p->sum == CG_F32 ? CG_OPENBLAS_SINGLE
+                                       : CG_OPENBLAS_DOUBLE,
+                    &work, threads);
+}
+
+static void charge_openblas_gemv(cg_bill *bill, const cg_problem *p) {
+    static const cg_way ways[2][2] = {{CG_OPENBLAS_COLUMNS, CG_OPENBLAS_ROWS},
+                                      {CG_OPENBLAS_COMPLEX_COLUMNS, CG_OPENBLAS_COMPLEX_ROWS}};
+    const bool is_complex = cg_is_complex(p->sum);
+    const int threads = threads_for(p, terms_of(p), is_complex ? COMPLEX_GEMV_THREAD : GEMV_THREAD);
+    cg_work work = count_gemv(bill, p, threads);
+    charge_openblas(bill, ways[is_complex][goes_by_dots(p)], &work, threads);
+}
+
+/* One call for each element of the result. `slow_steps` are the terms that it adds one by one. */
+static void charge_openblas_dots(cg_bill *bill, const cg_problem *p) {
+    enum { VECTOR_TERMS = 128 }; /* in bytes: it takes so many at a time */
+    const ptrdiff_t size = cg_size_of(p->sum);
+    const double sums = (double)cg_count_members(p) * (double)p->m * (double)p->n;
+    const bool dense =
+        p->a.col_stride == cg_size_of(p->a.type) && p->b.row_stride == cg_size_of(p->b.type);
+    const ptrdiff_t single = dense ? p->k % (VECTOR_TERMS / size) : p->k;
+    const int threads = cg_real_of(p->sum) == CG_F64 ? threads_for(p, (double)p->k, DOT_THREAD) : 1;
+    cg_work work = {.members = sums,
+                    .steps = vector_steps(bill, p, sums * (double)(p->k - single)),
+                    .slow_steps = sums * (double)(single * cg_reals_in(p->sum)),
+                    .far = cg_far_bytes(bill, cg_footprint(p), threads)};
+    charge_openblas(bill, CG_OPENBLAS_DOT, &work, threads);
+}
+
+/* numpy's triple loop. `lines` are the sums of matmul, which has them in memory, and `members`
+ * those of dot, which calls a function for each. `steps` and `slow_steps` are their terms. */
+static void charge_numpys_loop(cg_bill *bill, const cg_problem *p, bool in_dot, ptrdiff_t depth) {
+    const double sums = (double)cg_count_members(p) * (double)p->m * (double)p->n;
+    const double terms = sums * (double)(depth * cg_reals_in(p->sum));
+    const cg_way way = p->out.type == CG_BOOL  ? CG_NUMPY_BOOLS
+                       : p->out.type == CG_F16 ? CG_NUMPY_HALVES
+                       : cg_is_integer(p->sum) ? CG_NUMPY_INTEGERS
+                                               : CG_NUMPY_FLOATS;
+    cg_charge(
+        bill, way,
+        &(cg_work){.calls = (double)cg_count_members(p) * (double)p->m,
+                   .members = in_dot ? sums : 0,
+                   .lines = in_dot ? 0 : sums,
+                   .steps = in_dot ? 0 : terms,
+                   .slow_steps = in_dot ? terms : 0,
+                   .far = cg_far_bytes(bill, cg_footprint(p), 1) * (double)depth / (double)p->k});
+}
+
+/* `steps` are the elements of a conversion, and `slow_steps` those of any other copy. */
+static void charge_copy(cg_bill *bill, const cg_problem *p, bool of_b, double copies,
+                        bool converts) {
+    const cg_matrix *m = of_b ? &p->b : &p->a;
+    const ptrdiff_t rows = of_b ? p->k : p->m, cols = of_b ? p->n : p->k;
+    const double elements = copies * (double)rows * (double)cols;
+    const double bytes = elements * (double)cg_size_of(p->out.type);
+    cg_charge(bill, CG_NUMPY_COPY,
+              &(cg_work){
+                  .calls = 1,
+                  .members = converts ? 0 : copies,
+                  .lines = converts
+                               ? 0
+                               : copies * (double)(cg_runs_along_rows(m, rows, cols) ? rows : cols),
+                  .steps = converts ? elements : 0,
+                  .slow_steps = converts ? 0 : elements,
+                  .written = bytes,
+                  .far = cg_far_bytes(bill, bytes, 1)});
+}
+
+/* numpy converts an operand of another type whole. Returns whether its BLAS could then take it. */
+static bool charge_conversion(cg_bill *bill, const cg_problem *p, bool of_b, bool in_dot) {
+    const cg_matrix *m = of_b ? &p->b : &p->a;
+    const ptrdiff_t rows = of_b ? p->k : p->m, cols = of_b ? p->n : p->k;
+    if (m->type == p->out.type && !m->swapped)
+        return suits_blas(m, rows, cols) &&
+               (!in_dot || rows == 1 || cols == 1 || is_one_segment(m, rows, cols));
+    double copies = 1;
+    for (int i = 0; i < p->axes; i++)
+        copies *= (of_b ? p->stack[i].b : p->stack[i].a) ? (double)p->stack[i].size : 1;
+    charge_copy(bill, p, of_b, copies, true);
+    return true;
+}
+
+static void charge_numpy(cg_bill *bill, const cg_problem *p, cg_rival rival, ptrdiff_t depth) {
+    const bool in_dot = rival == CG_BY_DOT || rival == CG_BY_ELEMENTS,
+               vector = p->m == 1 || p->n == 1;
+    const bool suits[] = {charge_conversion(bill, p, false, in_dot),
+                          charge_conversion(bill, p, true, in_dot)};
+    const double members = (double)cg_count_members(p),
+                 result = members * cg_bytes_of(&p->out, p->m, p->n);
+    if (in_dot) /* which clears the result first */
+        cg_charge(bill, CG_NUMPY_DOT, &(cg_work){.calls = 1, .written = result});
+    else
+        cg_charge(bill, CG_NUMPY_UFUNC, &(cg_work){.calls = 1});
+    if (!cg_is_full_float(p->out.type) ||
+        (!in_dot && p->m * p->n > 1 && (p->k == 1 || (vector && !(suits[0] && suits[1]))))) {
+        charge_numpys_loop(bill, p, in_dot, depth);
+        return;
+    }
+    if (rival == CG_BY_ELEMENTS || p->m * p->n == 1) {
+        charge_openblas_dots(bill, p);
+        return;
+    }
+    for (int of_b = 0; of_b < 2; of_b++)
+        if (!suits[of_b])
+            charge_copy(bill, p, of_b, members, false);
+    if (vector)
+        charge_openblas_gemv(bill, p);
+    else
+        charge_openblas_gemm(bill, p, cg_is_gram(p) && suits[0] && p->a.type == p->out.type);
+}
+
+static cg_way way_of_mkl(const cg_problem *p) {
+    enum { THIN_SIDE = 4 };
+    const bool thin = cg_min(p->m, p->n) <= THIN_SIDE;
+    if (cg_is_complex(p->sum))
+        return thin ? CG_MKL_THIN_COMPLEX : CG_MKL_COMPLEX;
+    if (!thin)
+        return cg_runs_along_rows(&p->b, p->k, p->n) ? CG_MKL_PLAIN : CG_MKL_TRANSPOSING;
+    if (p->axes || cg_min(p->m, p->n) > 1)
+        return p->axes ? CG_MKL_THIN_BATCH : CG_MKL_THIN;
+    return goes_by_dots(p) ? CG_MKL_ROWS : CG_MKL_COLUMNS;
+}
+
+/* It gives each thread whole members of a batch. */
+static void charge_mkl(cg_bill *bill, const cg_problem *p) {
+    const double members = (double)cg_count_members(p);
+    const int threads = threads_for(p, members * terms_of(p), MKL_THREAD);
+    const cg_way way = way_of_mkl(p);
+    cg_work work =
+        (way == CG_MKL_ROWS || way == CG_MKL_COLUMNS ? count_gemv : count_gemm)(bill, p, threads);
+    work.calls = 1;
+    work.members = p->axes ? members / threads : 0;
+    cg_share(bill, &work, threads, 1);
+    cg_charge(bill, way, &work);
+}
+
+/* torch's loop has a form for each layout. The terms are `steps` where it runs along k in both
+ * operands, `slow_steps` where both are plain, and else `across` or `along`, as b is plain or not.
+ * The sums are `members` in the first form, `written` in the second, and `far` in the others. */
+static void charge_torchs_loop(cg_bill *bill, const cg_problem *p, cg_rival form) {
+    enum { UNROLLED = 16 };
+    const bool by_dots = form == CG_BY_TORCH_DOTS, plain = form == CG_BY_TORCH_LOOP;
+    const double sums = (double)p->m * (double)p->n, terms = terms_of(p);
+    cg_work work = {
+        .calls = 1,
+        .members = by_dots ? sums : 0,
+        .lines = by_dots || (plain && !cg_is_integer(p->sum)) ? 0 : (double)p->m * (double)p->k,
+        .steps = by_dots ? terms : 0,
+        .slow_steps = plain ? terms : 0,
+        .tails = by_dots ? sums * (double)(p->k % UNROLLED) : 0,
+        .along = form == CG_BY_TORCH_TRANSPOSING_BOTH ? terms : 0,
+        .across = form == CG_BY_TORCH_TRANSPOSING_A ? terms : 0,
+        .written = plain ? sums : 0,
+        .far = by_dots || plain ? 0 : sums};
+    if (by_dots && !cg_is_integer(p->sum) && p->threads > 1) {
+        work.members /= p->threads;
+        cg_share(bill, &work, p->threads, 1);
+    }
+    cg_charge(bill,
+              cg_is_integer(p->sum) ? CG_TORCH_INTEGERS
+              : p->a.type == CG_F16 ? CG_TORCH_HALVES
+                                    : CG_TORCH_BFLOATS,
+              &work);
+}
+
+void cg_charge_rival(cg_bill *bill, const cg_problem *p, cg_rival rival, ptrdiff_t depth) {
+    if (rival >= CG_BY_TORCH_LOOP)
+        charge_torchs_loop(bill, p, rival);
+    else if (rival == CG_BY_MKL)
+        charge_mkl(bill, p);
+    else if (rival != CG_BY_OPENBLAS)
+        charge_numpy(bill, p, rival, depth);
+    else if (p->m == 1 || p->n == 1)
+        charge_openblas_gemv(bill, p);
+    else
+        charge_openblas_gemm(bill, p, false);
+}
+
+/* The nest of loops that numpy's iterator makes of some tensors, of which the last is written. */
+typedef struct {
+    const cg_tensor *tensors[CG_MOST_OPERANDS + 1];
+    int count, depth;
+    int inner;       /* the label of the innermost loop */
+    double sizes[2]; /* of the two innermost */
+} nest;
+
+/* It joins two labels into one loop where all tensors allow that. */
+static void find_loops(nest *x, const cg_network *network, const unsigned char *order,
+                       cg_labels any) {
+    x->sizes[0] = x->sizes[1] = 1;
+    for (int i = 0, last = -1; i < network->labels; i++) {
+        const int label = order[i];
+        if (!cg_has_label(any, label))
+            continue;
+        bool joins = last >= 0;
+        for (int t = 0; joins && t < x->count; t++)
+            joins = cg_stride_along(x->tensors[t], label) ==
+                    network->sizes[last] * cg_stride_along(x->tensors[t], last);
+        x->depth += !joins;
+        if (last < 0)
+            x->inner = label;
+        if (x->depth <= 2)
+            x->sizes[x->depth - 1] *= (double)network->sizes[label];
+        last = label;
+    }
+}
+
+/* The inner loop is vectorised for up to two operands that are dense or constant along it. Then its
+ * `steps` are bytes. Else `slow_steps` are its loads, `along` the turns that wait for the sum
+ * before them, and `across` the loads that miss L1. Beyond two operands or three loops, the
+ * iterator works through buffers: `members` are their fillings, and `written` the elements that it
+ * copies. */
+void cg_charge_einsum(cg_bill *bill, const cg_network *network, const cg_tensor *step) {
+    enum { UNBUFFERED_LOOPS = 3, BUFFER = 8192, UNROLLED_BYTES = 64 };
+    const cg_tensor *out = step ? step : &network->result;
+    const int inputs = step ? step->inputs : network->operands;
+    nest x;
+    x.count = inputs + 1;
+    x.depth = x.inner = 0;
+    cg_labels any = 0;
+    for (int i = 0; i < inputs; i++) {
+        x.tensors[i] = step ? step->input[i] : &network->tensors[i];
+        any |= x.tensors[i]->labels;
+    }
+    x.tensors[inputs] = out;
+    unsigned char order[CG_LABELS];
+    if (step)
+        cg_sort_labels(network, x.tensors, x.count, order);
+    find_loops(&x, network, step ? order : network->order, any);
+
+    const double turns = cg_extent_of(network, any), size = (double)cg_size_of(out->type);
+    const double lines = turns / x.sizes[0];
+    double bytes = 0, missing = 0, converted = 0, strided = 0;
+    for (int i = 0; i < x.count; i++) {
+        const cg_tensor *tensor = x.tensors[i];
+        const ptrdiff_t stride = cg_stride_along(tensor, x.inner);
+        const bool converts = tensor->type != out->type || tensor->swapped;
+        bytes += cg_extent_of(network, tensor->labels) * (double)cg_size_of(tensor->type);
+        converted += converts;
+        strided += stride && !converts && stride != cg_size_of(tensor->type);
+        missing +=
+            cg_abs(stride) >= CG_LINE && x.sizes[0] * CG_LINE > (double)bill->machine->l1.size;
+    }
+    const bool vectorised = inputs <= 2 && strided == 0,
+               buffered = inputs > 2 || x.depth > UNBUFFERED_LOOPS || converted > 0;
+    const bool sums = !cg_stride_along(out, x.inner);
+    cg_charge(bill, CG_EINSUM_CALL,
+              &(cg_work){.calls = 1,
+                         .members = inputs,
+                         .lines = buffered,
+                         .steps = converted * turns,
+                         .written = cg_extent_of(network, out->labels) * size});
+    cg_charge(bill,
+              out->type == CG_BOOL       ? CG_EINSUM_BOOLS
+              : cg_is_integer(out->type) ? CG_EINSUM_INTEGERS
+              : out->type == CG_F16      ? CG_EINSUM_HALVES
+              : cg_is_complex(out->type) ? CG_EINSUM_COMPLEX
+                                         : CG_EINSUM_FLOATS,
+              &(cg_work){.calls = vectorised ? lines : 0,
+                         .members = buffered ? lines / x.sizes[1] + turns / BUFFER : 0,
+                         .lines = vectorised ? 0 : lines,
+                         .steps = vectorised && !sums ? turns * size : 0,
+                         .serial = vectorised && sums ? turns * size : 0,
+                         .shared = vectorised ? turns : 0,
+                         .slow_steps = vectorised ? 0 : turns * inputs,
+                         .along = !vectorised && sums ? turns : 0,
+                         .tails = vectorised ? lines * fmod(x.sizes[0], UNROLLED_BYTES / size)
+                                             : strided * turns,
+                         .across = missing * turns,
+                         .written = inputs > UNBUFFERED_LOOPS ? turns * inputs : 0,
+                         .far = cg_far_bytes(bill, bytes, 1)});
+}
+
+/* `members` are the points of x, `lines` the pairs, and `along` all the points' values.
+ * `slow_steps` are the terms of the pairs that are left over from groups of four. `across` are the
+ * values that it has to convert first. */
+void cg_charge_scipy(cg_bill *bill, const cg_distances *call) {
+    enum { GROUP = 4 };
+    const double m = (double)call->m, n = (double)call->n, d = (double)call->d;
+    const double pairs = call->condensed ? m * (m + 1) / 2 : m * n,
+                 values = (call->condensed ? m + 1 : m + n) * d;
+    const bool plain = call->x.type == CG_F64 && call->y.type == CG_F64;
+    cg_charge(
+        bill,
+        call->metric == CG_COSINE        ? CG_SCIPY_COSINE
+        : call->metric == CG_CORRELATION ? CG_SCIPY_CORRELATION
+        : call->metric == CG_JACCARD     ? CG_SCIPY_JACCARD
+                                         : CG_SCIPY_DIFFERENCES,
+        &(cg_work){.calls = 1,
+                   .members = m,
+                   .lines = pairs,
+                   .steps = pairs * d,
+                   .slow_steps =
+                       m * (call->condensed ? (GROUP - 1) / 2.0 : (double)(call->n % GROUP)) * d,
+                   .along = values,
+                   .across = plain ? 0 : values,
+                   .far = cg_far_bytes(bill, values * sizeof(double), 1)});
+}

@@ -1,0 +1,125 @@
+/* Computes a network's steps, each on the kernels or by numpy's loop. */
+#include "python/einsum/network.h"
+
+#include "kernels/kernel.h"
+#include "pack/scan.h"
+
+static const char LETTERS[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz";
+
+/* That loop would convert through buffers, and round each partial sum of a half type. */
+bool cg_numpy_can_run(const cg_network *network, const cg_tensor *step) {
+    bool plain = step->type != CG_F16 && network->labels < (int)sizeof LETTERS;
+    for (int i = 0; i < step->inputs; i++)
+        plain &= step->input[i]->type == step->type && !step->input[i]->swapped;
+    return plain;
+}
+
+static char *spell(char *text, const cg_tensor *tensor) {
+    for (int axis = 0; tensor->axes && axis < PyArray_NDIM(tensor->array); axis++)
+        *text++ = LETTERS[tensor->axes[axis]];
+    for (cg_labels left = tensor->axes ? 0 : tensor->labels; left; left &= left - 1)
+        *text++ = LETTERS[__builtin_ctzll(left)];
+    return text;
+}
+
+static bool run_by_numpy(const cg_tensor *step, const cg_step_runner *runner) {
+    char text[3 * (CG_LABELS + 2)], *end = text;
+    PyObject *values[4];
+    for (int i = 0; i < step->inputs; i++) {
+        end = spell(end, step->input[i]);
+        *end++ = i + 1 < step->inputs ? ',' : '-';
+        values[1 + i] = (PyObject *)step->input[i]->array;
+    }
+    *end++ = '>';
+    PyObject *subscripts = values[0] = PyUnicode_FromStringAndSize(text, spell(end, step) - text);
+    PyObject *out = values[1 + step->inputs] = subscripts ? PyArray_Squeeze(step->array) : NULL;
+    PyObject *returned = out ? runner->loop(runner->self, values, step->inputs + 2) : NULL;
+    Py_XDECREF(subscripts);
+    Py_XDECREF(out);
+    Py_XDECREF(returned);
+    return returned != NULL;
+}
+
+static bool run_on_kernels(cg_network *network, const cg_tensor *step,
+                           const cg_step_runner *runner) {
+    cg_problem *p = cg_product_of(network, step, &runner->options, runner->machine);
+    p->a.data = PyArray_DATA(step->input[0]->array);
+    if (step->inputs == 2)
+        p->b.data = PyArray_DATA(step->input[1]->array);
+    p->out.data = PyArray_DATA(step->array);
+    return cg_execute(p, runner->machine, NULL);
+}
+
+static PyArrayObject *new_array(const cg_network *network, const cg_tensor *step, bool is_last) {
+    npy_intp shape[CG_LABELS], strides[CG_LABELS];
+    int axes = 0;
+    for (int label = 0; label < network->labels; label++)
+        if (is_last ? label < network->result_axes : cg_has_label(step->labels, label)) {
+            shape[axes] = network->sizes[label];
+            strides[axes++] = step->strides[label];
+        }
+    const int number = step->type == network->result.type ? network->number : NPY_FLOAT;
+    return (PyArrayObject *)PyArray_NewFromDescr(&PyArray_Type, PyArray_DescrFromType(number), axes,
+                                                 shape, strides, NULL, 0, NULL);
+}
+
+static bool is_dense(const cg_tensor *tensor) {
+    return !tensor->axes || PyArray_ISONESEGMENT(tensor->array);
+}
+
+static bool is_finite(const cg_tensor *dense, const cg_machine *machine) {
+    if (cg_is_integer(dense->type))
+        return true;
+    cg_matrix line = cg_row_major(PyArray_DATA(dense->array), dense->type, 0);
+    line.swapped = dense->swapped;
+    return cg_is_finite(machine->isa->loops, line, PyArray_SIZE(dense->array));
+}
+
+/* What is not finite stays so through all steps, and so shows both in the last one's inputs and in
+ * its result. This reads whichever is less. A half type may overflow as the result is rounded. */
+static bool all_was_finite(const cg_tensor *last, const cg_machine *machine) {
+    const cg_tensor *a = last->input[0], *b = last->input[1];
+    const bool dense = is_dense(a) && is_dense(b), half = last->type == CG_F16;
+    if (!half && fetestexcept(FE_OVERFLOW))
+        return false;
+    const bool by_inputs =
+        dense && PyArray_SIZE(a->array) + PyArray_SIZE(b->array) < PyArray_SIZE(last->array);
+    if (!by_inputs && is_finite(last, machine))
+        return true;
+    return (by_inputs || (half && dense)) && is_finite(a, machine) && is_finite(b, machine);
+}
+
+/* Returns whether the step has been computed, and can be relied on. In the last one, an underflow
+ * is only the result's rounding. */
+static bool run_step(cg_network *network, int index, const cg_step_runner *runner) {
+    cg_tensor *step = cg_step(network, index);
+    const bool is_last = index == network->steps - 1;
+    const bool guarded = network->steps > 1 && !cg_is_integer(step->type);
+    step->array = is_last && network->result.array
+                      ? (PyArrayObject *)Py_NewRef((PyObject *)network->result.array)
+                      : new_array(network, step, is_last);
+    if (guarded)
+        cg_forget_float_errors_but(0);
+    const bool by_numpy =
+        index < (int)(8 * sizeof runner->by_numpy) && runner->by_numpy >> index & 1;
+    if (!step->array ||
+        !(by_numpy ? run_by_numpy(step, runner) : run_on_kernels(network, step, runner)))
+        return false;
+    if (!guarded)
+        return true;
+    return is_last ? all_was_finite(step, runner->machine) : !fetestexcept(FE_UNDERFLOW);
+}
+
+PyObject *cg_run_steps(cg_network *network, const cg_step_runner *runner) {
+    const uint64_t float_mode = cg_use_default_float_mode();
+    bool done = true;
+    for (int i = 0; done && i < network->steps; i++)
+        done = run_step(network, i, runner);
+    cg_restore_float_mode(float_mode);
+    for (int i = 0; i < network->steps - done; i++)
+        Py_XDECREF((PyObject *)cg_step(network, i)->array);
+    if (!done)
+        return NULL;
+    PyArrayObject *result = cg_step(network, network->steps - 1)->array;
+    return network->result.array ? (PyObject *)result : PyArray_Return(result);
+}
