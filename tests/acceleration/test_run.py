@@ -65,9 +65,9 @@ os.environ["OMP_NUM_THREADS"] = "5"
 import {first}, numpy, cachegemm
 {IS_SERVED}
 print(is_served(), cachegemm.get_num_threads(), type(numpy.__spec__.loader).__name__)
-print(*sorted(x.names[0] for x in sys.meta_path if "cachegemm_run" in repr(x)))
+print(*sorted(x.names[0].split(".metrics")[0] for x in sys.meta_path if "cachegemm_run" in repr(x)))
 """
-    printed = "True 5 SourceFileLoader\nscipy.linalg scipy.spatial.distance torch\n"
+    printed = "True 5 SourceFileLoader\nscipy.linalg scipy.spatial.distance sklearn torch\n"
     assert start(*RUN, "--mode=REPRODUCIBLE", "-c", code) == (0, printed, "")
 
 

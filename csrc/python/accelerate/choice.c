@@ -8,6 +8,8 @@
 
 #include <math.h>
 
+#include "kernels/catalogue.h"
+#include "python/accelerate/entries.h"
 #include "python/accelerate/work.h"
 #include "runtime/stack_room.h"
 
@@ -258,4 +260,24 @@ cg_verdict cg_verdict_on_distances(const cg_distances *call, cg_mode mode) {
     decision =
         (cg_decision){.verdict = taken_if(w.theirs.time >= w.rivals->loop_margin * w.ours.time)};
     return (cg_verdict)cg_note_decision(key, decision).verdict;
+}
+
+/* What a search costs depends on the data, through the precision that its filter needs. So it has
+ * no prices, but limits beyond which random searches on a Zen 3 gained, whatever their data. */
+PyObject *cg_takes_search(PyObject *module, PyObject *arguments) {
+    (void)module;
+    enum {
+        LEAST_POINTS = 1024,
+        POINTS_FOR_A_NEIGHBOUR = 64, /* with fewer, reranking costs more than the filter saves */
+        POINTS_FOR_A_FEATURE = 4,
+        LEAST_QUERIES = 256, /* which make up for the sample that looks for ties */
+    };
+    Py_ssize_t m, n, d, k;
+    if (!PyArg_ParseTuple(arguments, "nnnn", &m, &n, &d, &k))
+        return NULL;
+    const bool gains = n >= LEAST_POINTS && n / POINTS_FOR_A_NEIGHBOUR >= k &&
+                       n / POINTS_FOR_A_FEATURE >= d && (k == 1 || m >= LEAST_QUERIES);
+    const bool is_timed = strncmp(cg_isa_name(cg_machine_in_force()), "avx", 3) == 0;
+    return PyBool_FromLong(cg_accelerating.everything ||
+                           (gains && is_timed && !cg_is_special_float_mode(CG_F64)));
 }

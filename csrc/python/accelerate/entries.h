@@ -12,6 +12,10 @@ int cg_add_accelerate_calls(PyObject *module);
 PyObject *cg_find_scipys_blas(PyObject *module, PyObject *arguments);
 PyObject *cg_hook_scipys_blas(PyObject *module, PyObject *arguments);
 
+/* choice.c. takes_search(queries, points, features, k) tells whether `nearest` is clearly faster
+ * than scikit-learn. */
+PyObject *cg_takes_search(PyObject *module, PyObject *arguments);
+
 /* tally.c */
 PyObject *cg_start_tally(PyObject *module, PyObject *arguments);
 /* tally(function, operands, seconds), for a product that Python has taken. */

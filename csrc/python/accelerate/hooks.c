@@ -90,6 +90,7 @@ int cg_add_accelerate_calls(PyObject *module) {
         {"scipy_hook", cg_new_scipy_hook, METH_VARARGS, NULL},
         {"find_scipys_blas", cg_find_scipys_blas, METH_VARARGS, NULL},
         {"hook_scipys_blas", cg_hook_scipys_blas, METH_VARARGS, NULL},
+        {"takes_search", cg_takes_search, METH_VARARGS, NULL},
         {"find_cublas", cg_find_cublas, METH_VARARGS, NULL},
         {"hook_cublas", cg_hook_cublas, METH_O, NULL},
         {"tally", cg_tally_taken, METH_VARARGS, NULL},

@@ -40,12 +40,14 @@ static cg_verdict verdict_on(const cg_problem *p) {
     return cg_verdict_on(p, CG_BY_OPENBLAS);
 }
 
-static bool overlaps_out(const cg_problem *p, const cg_matrix *x, ptrdiff_t rows, ptrdiff_t cols) {
-    const ptrdiff_t size = cg_size_of(p->sum);
-    return cg_overlap((cg_strided){p->out.data, size, 2, (ptrdiff_t[]){p->m, p->n},
-                                   (ptrdiff_t[]){p->out.row_stride, p->out.col_stride}},
-                      (cg_strided){x->data, size, 2, (ptrdiff_t[]){rows, cols},
-                                   (ptrdiff_t[]){x->row_stride, x->col_stride}});
+CG_INLINE bool overlaps_out(const cg_problem *p, const cg_matrix *x, ptrdiff_t rows,
+                            ptrdiff_t cols) {
+    const ptrdiff_t size = cg_size_of(p->sum), sizes[][2] = {{p->m, p->n}, {rows, cols}};
+    const ptrdiff_t strides[][2] = {{p->out.row_stride, p->out.col_stride},
+                                    {x->row_stride, x->col_stride}};
+    const cg_strided out = {p->out.data, size, 2, sizes[0], strides[0]};
+    const cg_strided factor = {x->data, size, 2, sizes[1], strides[1]};
+    return cg_spans_meet(cg_span_of(out), cg_span_of(factor)) && cg_overlap(out, factor);
 }
 
 /* Points x at a copy of itself, and returns that for the caller to free. */

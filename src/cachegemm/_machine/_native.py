@@ -49,6 +49,7 @@ hook_cublas: Callable[[bool], None] = _module.hook_cublas
 scipy_hook: Callable[[Any, int, str], Any] = _module.scipy_hook
 find_scipys_blas: Callable[[int, int], bool] = _module.find_scipys_blas
 hook_scipys_blas: Callable[[bool, bool, int], None] = _module.hook_scipys_blas
+takes_search: Callable[[int, int, int, int], bool] = _module.takes_search
 call_timed: Callable[..., Any] = _module.call_timed
 tally: Callable[[str, tuple[Any, ...], float], None] = _module.tally
 start_tally: Callable[..., None] = _module.start_tally

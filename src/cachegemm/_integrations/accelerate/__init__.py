@@ -91,7 +91,12 @@ def _switch(hooks: str) -> None:
 
 
 # Each library that is not imported yet, and our module with its hooks.
-_AWAITED = {"torch": "._torch", "scipy.spatial.distance": "._scipy", "scipy.linalg": "._scipy_blas"}
+_AWAITED = {
+    "torch": "._torch",
+    "scipy.spatial.distance": "._scipy",
+    "scipy.linalg": "._scipy_blas",
+    "sklearn.metrics._pairwise_distances_reduction": "._sklearn",
+}
 _awaiting = [Watcher((name,), partial(_switch, hooks)) for name, hooks in _AWAITED.items()]
 
 

@@ -39,11 +39,9 @@ _METRICS = {x: x for x in ("euclidean", "sqeuclidean", "cityblock", "chebyshev")
     "manhattan": "cityblock",
     "infinity": "chebyshev",
 }
-_BY_PRODUCTS = ("euclidean", "sqeuclidean")  # scikit-learn has plain loops for the others
 _STRATEGIES = (None, "auto", "parallel_on_X", "parallel_on_Y")
 # So many queries are searched first, to see whether the data is so coarse that most have ties.
-# Among fewer than the second number, that trial would cost too much.
-_SAMPLE, _FEWEST_QUERIES = 8, 256
+_SAMPLE = 8
 
 Compute = Callable[..., Any]
 _mode: Mode | None = None
@@ -150,15 +148,11 @@ def _warn() -> None:
 def _is_taken(call: dict[str, Any], is_promised: bool) -> bool:
     if not _is_served(call):
         return False
-    (m, d), n, by_products = call["X"].shape, len(call["Y"]), call["metric"] in _BY_PRODUCTS
-    if is_promised:
-        return True
     # Without its check of the data, NaN could come this far, and scikit-learn does not put it last.
-    if sys.modules["sklearn"].get_config()["assume_finite"] or (
-        call["k"] > 1 and m < _FEWEST_QUERIES
-    ):
-        return False
-    return _native.takes_search(m, n, d, call["k"], by_products, _threads())
+    is_checked = not sys.modules["sklearn"].get_config()["assume_finite"]
+    sizes = len(call["X"]), len(call["Y"]), call["X"].shape[1], call["k"]
+    has_threads = 2 * _threads() > _openmp_threads()  # a limit on the BLAS binds us, and not it
+    return is_promised or (is_checked and has_threads and _native.takes_search(*sizes))
 
 
 @cache
