@@ -20,9 +20,10 @@ from _cachegemm_run.unreached import numpys_linalg
 
 from ..._machine import _native
 
-# A line in these is not the program's. scipy's entries are the beginnings of paths within it.
+# A line in these is not the program's. Each package has the beginnings of paths within it.
 HIDDEN = {
     **dict.fromkeys(("numpy", "torch", "cachegemm", "pandas"), ("",)),
+    "sklearn": ("externals/",),
     "scipy": ("spatial/", "linalg/", "sparse/_", "_lib/", "_external/"),
 }
 
