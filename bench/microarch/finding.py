@@ -16,9 +16,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cachegemm._base._errors import WrongResultError
 from cachegemm.lab._load import Watch
 from cachegemm.lab._timing import TOO_NOISY, Comparison, Rounds, burst, compare, speedup, take_turns
+from cachegemm.lab._verify import WrongResultError
 
 from .families import Case, Family
 from .probes import EVERYDAY, Probe

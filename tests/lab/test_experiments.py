@@ -7,10 +7,10 @@ from support.data import small
 import cachegemm
 from cachegemm import lab
 from cachegemm._backends import cpu
-from cachegemm._base._errors import WrongResultError
 from cachegemm.lab import _ladder, _pad, _probe, _steps, _sweep
 from cachegemm.lab._gpu import open_gpu
 from cachegemm.lab._steps import Matrix, Product
+from cachegemm.lab._verify import WrongResultError
 
 
 @pytest.mark.slow_on_opencl

@@ -15,8 +15,8 @@ from bench.microarch.families import Case
 from bench.microarch.probes import PROBES
 from cachegemm._backends import cpu
 from cachegemm._backends.cpu import _settings
-from cachegemm._base._errors import WrongResultError
 from cachegemm._machine import _caches
+from cachegemm.lab._verify import WrongResultError
 
 FIELD = "paths.gram_side"
 

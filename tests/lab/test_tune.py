@@ -8,12 +8,12 @@ import pytest
 
 import cachegemm
 from cachegemm import lab
-from cachegemm._base._errors import WrongResultError
 from cachegemm._machine import _profile
 from cachegemm._machine._profile import Profile
 from cachegemm.lab import _search, _spaces, _steps
 from cachegemm.lab._gpu import open_gpu
 from cachegemm.lab._spaces import Trial
+from cachegemm.lab._verify import WrongResultError
 
 MODEL = {"kc": 256, "nc": 256}
 CLOCK = SimpleNamespace(now=0, monotonic=lambda: CLOCK.now)

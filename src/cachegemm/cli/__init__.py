@@ -9,11 +9,10 @@ from collections.abc import Sequence
 from _cachegemm_run import command as _run
 
 from .. import BackendUnavailableError, __version__
-from .._base._errors import WrongResultError
 from . import _multiply, _process
 from ._arguments import Parser
 
-FAILURES = (ValueError, TypeError, OSError, MemoryError, BackendUnavailableError, WrongResultError)
+FAILURES = (ValueError, TypeError, OSError, MemoryError, BackendUnavailableError)
 INTERRUPTED, BROKEN_PIPE = 130, 141  # what a POSIX shell reports for SIGINT and SIGPIPE
 
 

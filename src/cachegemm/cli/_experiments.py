@@ -15,6 +15,7 @@ from .._machine import _profile
 from ..lab import _bench, _charts, _pad, _sweep
 from ..lab._report import Report
 from ..lab._search import describe
+from ..lab._verify import WrongResultError
 from . import _arguments, _output, _progress
 from ._arguments import Options, Parser, add_backend, add_choice, add_command
 from ._tables import TABLES
@@ -31,8 +32,12 @@ def _run(experiment: Experiment, options: Options) -> None:
     given = (
         (name, getattr(options, name, None)) for name in inspect.signature(experiment).parameters
     )
-    with _progress.progress() as progress:
-        report = experiment(**{name: x for name, x in given if x is not None}, progress=progress)
+    arguments = {name: x for name, x in given if x is not None}
+    try:
+        with _progress.progress() as progress:
+            report = experiment(**arguments, progress=progress)
+    except WrongResultError as error:
+        raise ValueError(error) from None  # which the command reports in one line
     if csv:
         with _files.replacing(csv) as draft:
             _output.write_csv(report.records, draft)

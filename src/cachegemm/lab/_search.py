@@ -18,11 +18,11 @@ from functools import partial
 from itertools import pairwise
 from typing import NamedTuple, TypeAlias
 
-from .._base._errors import WrongResultError
 from .._machine._profile import Tuning
 from . import _load, _steps, _timing
 from ._spaces import Space, Trial
 from ._timing import TOO_NOISY, Call, Comparison, Rounds
+from ._verify import WrongResultError
 
 SCREENING_ROUNDS, SCREENING_TRIALS = 2, 4
 RERUN_ROUNDS = 10  # even, so that each side goes first as often

@@ -12,13 +12,16 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 if TYPE_CHECKING:
-    from .._base._errors import WrongResultError
-from .._base._dtypes import Array
+    from .._base._dtypes import Array
 
 SIDE = 12  # rows and columns sampled: few enough to be cheap where k is a million
 MEMBERS = 4  # members sampled along each axis of a stack
 TERMS = 4096  # summed at a time, so that the wide copies stay in cache
 _EPSILON = {"float16": 2.0**-10, "bfloat16": 2.0**-7}
+
+
+class WrongResultError(RuntimeError):
+    """A product that was about to be timed is not right."""
 
 
 def _picks(size: int, count: int) -> Array:
