@@ -43,7 +43,7 @@ static number magnitude_of(double x) {
 /* The digits of x for another exponent. If any are lost, the last is set, so that no tie arises. */
 static wide digits_at(number x, int exponent) {
     const int lost = exponent - x.exponent;
-    if (lost <= 0)
+    if (lost <= 0) /* NOLINTNEXTLINE(clang-analyzer-core.BitwiseShift): callers leave room */
         return x.digits << -lost;
     return lost < 128 ? x.digits >> lost | (x.digits << (128 - lost) != 0) : 1;
 }
