@@ -8,7 +8,7 @@ from pathlib import Path
 
 import psutil
 import pytest
-from support.children import TIME_LIMIT, environment, python
+from support.children import TIME_LIMIT, environment
 
 COMMAND = str(Path(sys.executable).with_name("cachegemm.exe"))
 
@@ -112,13 +112,10 @@ subprocess.run([sys.executable.replace("C:", "c:"), "child.py"])
 
 def test_a_python_that_ignores_pythonpath_is_refused(tmp_path):
     base = Path(sys.base_prefix)
-    for file in base / "python.exe", *base.glob("*.dll"):
+    for file in base / "python.exe", *base.glob("*.dll"), *base.glob("Library/bin/ffi*.dll"):
         shutil.copy(file, tmp_path)
     (tmp_path / "python._pth").write_text("\n".join(filter(None, sys.path)), "utf-8")
-    code = f"""import subprocess
-start = "import _cachegemm_run as command; exit = command.main(); raise SystemExit(exit)"
-words = [{str(tmp_path / "python.exe")!r}, "-c", start, "run", "-c", "print('ran')"]
-done = subprocess.run(words, capture_output=True)
-print(done.returncode, done.stdout, b"accelerate()" in done.stderr)
-"""
-    assert python(code) == "2 b'' True"
+    code = "import _cachegemm_run; raise SystemExit(_cachegemm_run.main())"
+    command = [tmp_path / "python.exe", "-c", code, "run", "-c", "print('ran')"]
+    done = subprocess.run(command, capture_output=True, timeout=TIME_LIMIT)
+    assert (done.returncode, done.stdout, b"accelerate()" in done.stderr) == (2, b"", True)
