@@ -15,7 +15,7 @@ from .helpers import IS_SERVED, RUN
 SURROUNDINGS = """import signal, sys
 print(__name__, globals().get("__file__"), __spec__ and __spec__.name, sys.argv, sys.path)
 print("numpy" in sys.modules, "sitecustomize" in sys.modules, sys.flags, sys.stdin.read())
-print([signal.getsignal(x) for x in (signal.SIGINT, signal.SIGTERM, signal.SIGPIPE)])
+print([signal.getsignal(x) for x in sorted(signal.valid_signals())])
 """
 
 
@@ -48,8 +48,8 @@ CTRL_C = "from signal import *; signal(SIGINT, default_int_handler); raise_signa
     [
         ("raise SystemExit(7)", 7),
         ("import numpy; numpy.dot(numpy.ones((40, 50), int), numpy.ones((40, 50), int))", 1),
-        ("import os; os.kill(os.getpid(), 15)", -signal.SIGTERM),
-        (CTRL_C, -signal.SIGINT),
+        ("import os; os.kill(os.getpid(), 15)", 15 if WINDOWS else -signal.SIGTERM),
+        (CTRL_C, 0xC000013A if WINDOWS else -signal.SIGINT),
     ],
 )
 def test_it_ends_as_python_does(start, code, status):
@@ -76,7 +76,7 @@ def test_the_package_has_the_command_too(start):
     assert start(*command, "-c", IS_SERVED + "print(is_served())") == (0, "True\n", "")
 
 
-@pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
+@pytest.mark.parametrize("method", START_METHODS)
 def test_children_are_reached_and_reported(start, tmp_path, method):
     (tmp_path / "pool.py").write_text(f"""import multiprocessing
 {IS_SERVED}
@@ -107,8 +107,9 @@ def test_an_existing_sitecustomize_still_runs(start, tmp_path):
 def test_another_interpreter_is_left_alone(start):
     code = """import subprocess, sys, venv
 venv.create("other")
+other = "other/Scripts/python.exe" if sys.platform == "win32" else "other/bin/python"
 child = "import sys; print('_cachegemm_run' in sys.modules)"
-for python in ("other/bin/python", sys.executable):
+for python in (other, sys.executable):
     subprocess.run([python, "-c", child])
 """
     assert start(*RUN, "-c", code) == (0, "False\nTrue\n", "")

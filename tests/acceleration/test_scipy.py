@@ -81,7 +81,10 @@ def test_errors_and_functions_are_scipys(call):
         lambda: distance.cdist(X, Y, "cityblock", w=np.arange(20.0)),
         lambda: distance.cdist(X, Y, "canberra"),
         lambda: distance.cdist(X, Y, "minkowski", p=3),
-        lambda: distance.pdist(X.astype("longdouble"), "cityblock"),
+        pytest.param(
+            lambda: distance.pdist(X.astype("longdouble"), "cityblock"),
+            marks=pytest.mark.posix("scipy takes numpy's long double for a wider one, and crashes"),
+        ),
     ],
 )
 def test_a_call_that_is_not_served_says_so_where_bits_are_promised(call):

@@ -15,7 +15,7 @@ from _cachegemm_run import scripts
 
 from .helpers import IS_SERVED, RUN
 
-posix = pytest.mark.skipif(os.name != "posix", reason="needs first lines that name an interpreter")
+posix = pytest.mark.posix("needs first lines that name an interpreter")
 SHOW = f"import sys{IS_SERVED}print(is_served(), sys.argv[1:])"
 PROMISED = [*RUN, "--mode", "reproducible"]
 

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 from support import children
+from support.system import WINDOWS
 
 import cachegemm
 from cachegemm._backends import cpu
@@ -34,8 +35,9 @@ def test_an_experiment_prints_a_table_and_writes_its_files(cli, line):
     assert [word for word in EXPERIMENTS[line] if word not in run.out] == []
     assert re.match(r" *\d+% ", run.err)
     machine = run.out.splitlines()[0]
-    assert machine in Path("chart.SVG").read_text()
-    assert "━" in run.out or line.startswith("tune")  # in so short a time it may finish no duel
+    assert machine in Path("chart.SVG").read_text("utf-8")
+    bar = " -" if WINDOWS else "━"  # rich takes a stream there for an old console
+    assert bar in run.out or line.startswith("tune")  # in so short a time it may finish no duel
 
     report = cli(f"{line} --json --csv records.csv").json()
     with open("records.csv", newline="") as stream:
@@ -60,8 +62,8 @@ def test_an_experiment_prints_a_table_and_writes_its_files(cli, line):
         ("pad --pads 0,,16", ["--pads"]),
         ("pad --pads -16", ["pads", "-16"]),
         ("pad --operand d", ["--operand"]),
-        ("pad --csv nowhere/x.csv", ["nowhere/x.csv"]),
-        ("pad --plot nowhere/x.png", ["nowhere/x.png"]),
+        ("pad --csv nowhere/x.csv", [str(Path("nowhere/x.csv"))]),
+        ("pad --plot nowhere/x.png", [str(Path("nowhere/x.png"))]),
         ("pad --plot x.doc", ["x.doc", ".png"]),
         ("pad --backend cpu --device 0", ["cpu"]),
         ("pad --device no-such-card", ["OpenCL"]),

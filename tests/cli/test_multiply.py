@@ -8,6 +8,7 @@ from pathlib import Path
 import ml_dtypes
 import numpy as np
 import pytest
+from support.system import WINDOWS
 from support.data import small
 
 from cachegemm.cli import _npy
@@ -107,11 +108,12 @@ def test_the_output_may_replace_an_input_and_keeps_its_name_and_mode(cli):
     a, name = small((9, 9)), "[red]a b.out"
     save(a=a)
     Path("a.npy").rename(name).chmod(0o600)
+    mode = 0o666 if WINDOWS else 0o600
     run = cli("multiply", name, name, "-o", name)
     assert name in run.out
     assert "multiplying" in run.err
     np.testing.assert_array_equal(np.load(name), a @ a)
-    assert (os.listdir(), Path(name).stat().st_mode & 0o777) == ([name], 0o600)
+    assert (os.listdir(), Path(name).stat().st_mode & 0o777) == ([name], mode)
 
 
 @pytest.mark.parametrize(
@@ -127,7 +129,7 @@ def test_the_output_may_replace_an_input_and_keeps_its_name_and_mode(cli):
         ("none.npz a.npy", ["none.npz", "0 arrays"]),
         ("cut.npz a.npy", ["cut.npz", "truncated"]),
         ("other.zip a.npy", ["other.zip", "no .npz"]),
-        ("pipe a.npy", ["pipe is a pipe", "save it to a file"]),
+        (f"{'NUL' if WINDOWS else 'pipe'} a.npy", ["is a pipe or a device", "save it to a file"]),
         ("records.npy a.npy", ["records.npy", "x, y", "structured_to_unstructured"]),
         ("brain.npy a.npy", ["brain.npy", "view(ml_dtypes.bfloat16)"]),
         ("a.npy a.npy --dtype bfloat16", ["cannot name", "bfloat16"]),
@@ -143,7 +145,7 @@ def test_the_output_may_replace_an_input_and_keeps_its_name_and_mode(cli):
         ("a.npy a.npy --mode quick", ["--mode", "quick"]),
         ("a.npy a.npy --backend cpu --device 0", ["device", "cpu"]),
         ("a.npy a.npy --device no-such-card", ["OpenCL"]),
-        ("a.npy a.npy -o nowhere/c.npy", ["nowhere/c.npy", "No such file"]),
+        ("a.npy a.npy -o nowhere/c.npy", [str(Path("nowhere/c.npy")), "No such file"]),
         ("a.npy a.npy -o .", ["Not a regular file"]),
     ],
 )
@@ -157,7 +159,8 @@ def test_bad_input_gets_one_line_and_the_old_output_stays(cli, line, words):
     Path("cut.npz").write_bytes(Path("two.npz").read_bytes()[:200])
     with zipfile.ZipFile("other.zip", "w") as archive:
         archive.writestr("a.csv", "1,2")
-    os.mkfifo("pipe")
+    if not WINDOWS:
+        os.mkfifo("pipe")
     Path("empty.npy").touch()
     Path("text.npy").write_text("1,2,3,4\n5,6,7,8\n")
     Path("c.npy").write_text("old")

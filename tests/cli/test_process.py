@@ -8,11 +8,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from support.system import WINDOWS
 from support.children import TIME_LIMIT, environment
 
 from cachegemm.cli import _npy
 
 LINE = "multiply a.npy a.npy -o c.npy"
+ENDING = ["SIGINT", "SIGTERM", *(["SIGBREAK"] if WINDOWS else ["SIGHUP", "SIGQUIT"])]
 
 
 @pytest.fixture(autouse=True)
@@ -22,7 +24,7 @@ def _files(tmp_path, monkeypatch):
     Path("c.npy").write_text("old")
 
 
-@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT"])
+@pytest.mark.parametrize("name", ENDING)
 @pytest.mark.parametrize("ignored", [False, True])
 def test_a_request_to_end_leaves_no_draft(cli, monkeypatch, name, ignored):
     number, multiply = getattr(signal, name), _npy._multiply_piece
@@ -40,6 +42,7 @@ def test_a_request_to_end_leaves_no_draft(cli, monkeypatch, name, ignored):
     assert sorted(os.listdir()) == ["a.npy", "c.npy"]
 
 
+@pytest.mark.posix("needs file modes")
 def test_the_draft_of_a_private_file_is_private(cli, monkeypatch):
     def look(*_):
         modes.extend(draft.stat().st_mode & 0o777 for draft in Path().glob(".cachegemm-*"))
@@ -53,6 +56,8 @@ def test_the_draft_of_a_private_file_is_private(cli, monkeypatch):
 
 def in_shell(line, **streams):
     command = ["sh", "-c", f'exec "$0" -m cachegemm {line}', sys.executable]
+    if WINDOWS:
+        command = [sys.executable, "-m", "cachegemm", *line.split()]
     streams = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **streams}
     return subprocess.run(command, env=environment(), text=True, timeout=TIME_LIMIT, **streams)
 
@@ -70,6 +75,7 @@ def test_the_work_outlasts_the_reader_of_its_progress(broken_pipe):
     assert (np.load("c.npy") == 8).all()
 
 
+@pytest.mark.posix("needs sh")
 @pytest.mark.parametrize(("closed", "start"), [(">&-", ""), ("2>&-", "{")])
 def test_a_closed_stream_is_no_fault(closed, start):
     run = in_shell(f"{LINE} --json {closed}")
