@@ -188,7 +188,7 @@ def started_by_a_product():
     return psutil.Process().num_threads() - before
 cachegemm.accelerate()
 """
-on_linux = pytest.mark.skipif(not os.path.isdir("/proc/self/task"), reason="reads /proc")
+on_linux = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 with_two_cores = pytest.mark.skipif(cachegemm.get_num_threads() < 2, reason="needs two cores")
 
 

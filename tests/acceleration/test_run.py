@@ -5,6 +5,7 @@ import signal
 import sys
 
 import pytest
+from support.system import START_METHODS, WINDOWS
 
 import _cachegemm_run.command
 from cachegemm._base import _options

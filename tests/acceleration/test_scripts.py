@@ -28,7 +28,7 @@ def command(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
     def command(name, text):
-        (folder / name).write_text(text)
+        (folder / name).write_text(text, "utf-8")
         (folder / name).chmod(0o755)
         return str(folder / name)
 

@@ -8,8 +8,8 @@ from pathlib import Path
 import ml_dtypes
 import numpy as np
 import pytest
-from support.system import WINDOWS
 from support.data import small
+from support.system import WINDOWS
 
 from cachegemm.cli import _npy
 

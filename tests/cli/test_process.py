@@ -8,8 +8,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support.system import WINDOWS
 from support.children import TIME_LIMIT, environment
+from support.system import WINDOWS
 
 from cachegemm.cli import _npy
 

@@ -7,6 +7,8 @@ import pytest
 from cachegemm import lab
 from cachegemm.lab import _capacity
 
+pytestmark = pytest.mark.posix("imitates cgroups")
+
 MIB = 1 << 20
 V1 = "memory.limit_in_bytes"
 

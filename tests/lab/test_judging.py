@@ -42,6 +42,7 @@ def test_one_stray_round_does_not_spoil_a_verdict():
     assert _timing.compare([2] * 5 + [77], [1] * 6).verdict == "2.00x faster"
 
 
+@pytest.mark.posix("imitates /proc/stat")
 @pytest.mark.parametrize(
     ("threads", "others", "expected"), [(4, 0.3, 0), (4, 1, 1), (2, 2, 0), (2, 3, 3), (9, 0, 0)]
 )

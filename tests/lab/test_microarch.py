@@ -140,6 +140,7 @@ def test_an_unknown_field_is_refused(capsys):
     assert "'gram' is no field" in capsys.readouterr().err
 
 
+@pytest.mark.posix("needs cc")
 def test_the_printed_row_compiles_in_the_table():
     row = {**rows.usual(), "paths.bfloat_rows": 2**63 - 1, "threads.least_share": 1 / 3, FIELD: 9}
     entry, opening = rows.as_c(row), "rows[] = {\n"

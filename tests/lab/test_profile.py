@@ -51,8 +51,7 @@ def test_a_profile_that_names_a_retired_kernel_keeps_its_other_settings(profile_
 
 def test_machines_that_share_a_home_keep_apart(tmp_path, monkeypatch):
     monkeypatch.delenv("CACHEGEMM_PROFILE", raising=False)
-    monkeypatch.setenv("HOME", str(tmp_path))
-    monkeypatch.delenv("XDG_CONFIG_HOME", raising=False)
+    monkeypatch.setattr("platformdirs.user_config_path", lambda name, **_: tmp_path / name)
     monkeypatch.setattr(_profile, "_loaded", None)
     assert _profile.current() == _profile.EMPTY
     profile, other = Profile({"float64": {"kc": 64}}, {}), _profile.machine() | {"cpu": "another"}

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from support.data import assert_equal, assert_same_bits, exact, normal, small
 from support.formula import reproducible
+from support.system import WINDOWS
 
 import cachegemm
 
@@ -195,7 +196,7 @@ VALID = {
 
 @pytest.mark.parametrize("routine", VALID)
 def test_a_bad_argument_is_named_and_nothing_is_written(form, routine, capfd):
-    if hasattr(ctypes.CDLL(None), "xerbla_"):
+    if not WINDOWS and hasattr(ctypes.CDLL(None), "xerbla_"):
         pytest.skip("this process has an xerbla of its own, which may end it")
     valid, positions = VALID[routine]
     memory = np.ones(8)

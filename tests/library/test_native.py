@@ -14,6 +14,7 @@ import cachegemm
 from .calling import HEADER, LIBRARY, STRICT, ffi, lib, matrix, options
 
 
+@pytest.mark.posix("needs cc")
 def test_the_header_is_c_and_cpp_and_has_the_packages_version():
     for language, standard in ("c", "c99"), ("c++", "c++11"):
         run(["cc", "-x", language, f"-std={standard}", *STRICT, "-fsyntax-only", HEADER])

@@ -45,6 +45,7 @@ def bytes_of(x):
     return [start + byte for start in starts for byte in range(x.itemsize)]
 
 
+@pytest.mark.posix("needs cc")
 def test_any_strides_against_a_list_of_the_bytes(core):
     rng, seen = np.random.default_rng(0), set()
 
@@ -66,6 +67,7 @@ def test_any_strides_against_a_list_of_the_bytes(core):
     assert len(seen) == 4
 
 
+@pytest.mark.posix("needs cc")
 def test_blocks_of_a_large_array_are_proved_apart(core):
     x = _overlap.stand_in(0, (50, 100_000, 100_000), (8 * 10**10, 8 * 10**5, 8), 8)
     for left, right in [

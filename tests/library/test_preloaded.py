@@ -14,6 +14,8 @@ from support.paths import instruction_sets
 from .calling import LIBRARY, build
 from .manual import blocks
 
+pytestmark = pytest.mark.posix("preloads the library")
+
 SYSTEM = Path("/usr/lib", sysconfig.get_config_var("MULTIARCH") or "")
 REFERENCE = f"{SYSTEM}/blas:{SYSTEM}/lapack"
 

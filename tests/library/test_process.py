@@ -32,6 +32,7 @@ def test_blas_stays_right_under(hardship, tmp_path):
     assert run([program, LIBRARY, hardship], **variables) == "right\n"
 
 
+@pytest.mark.posix("needs cc")
 def test_the_environment_is_read_and_a_bad_value_is_named(tmp_path):
     (tmp_path / "settings.c").write_text(SETTINGS)
     program = build(tmp_path / "settings.c", tmp_path, LIBRARY, f"-Wl,-rpath,{LIBRARY.parent}")
@@ -45,6 +46,7 @@ def test_the_environment_is_read_and_a_bad_value_is_named(tmp_path):
         assert f"{name} must be" in child.stderr.decode()
 
 
+@pytest.mark.posix("needs make")
 @pytest.mark.slow
 def test_make_installs_what_pkg_config_finds_and_takes_it_away_again(tmp_path):
     stage = tmp_path / "a stage"

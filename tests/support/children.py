@@ -19,7 +19,7 @@ def environment(**variables):
     """Return this process's environment, without the variables that steer cachegemm."""
     steering = ("CACHEGEMM_", "OMP_NUM_THREADS")
     kept = {name: value for name, value in os.environ.items() if not name.startswith(steering)}
-    return {**kept, "CACHEGEMM_PROFILE": "none", **variables}
+    return {**kept, "CACHEGEMM_PROFILE": "none", "PYTHONIOENCODING": "utf-8", **variables}
 
 
 def run(command, *, cwd=None, time_limit=TIME_LIMIT, **variables):
@@ -30,7 +30,8 @@ def run(command, *, cwd=None, time_limit=TIME_LIMIT, **variables):
         env=environment(**variables),
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
-        text=True,
+        encoding="utf-8",
+        errors="replace",
     ) as child:
         try:
             output, errors = child.communicate(timeout=time_limit)

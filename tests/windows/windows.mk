@@ -9,6 +9,7 @@ WINDOWS_PYTHON := 3.11
 WINE := tests/windows/wine
 WINE_PREFIX := build/wine
 WINE_BASE := $(WINE_PREFIX)/drive_c/Python
+WINE_PACKAGES := "$(WINE_PREFIX)/drive_c/tëst 环境/Lib/site-packages"
 WINE_PIP := $(WINE) python -m pip --quiet --disable-pip-version-check
 WINE_PYTEST := $(WINE) python -m pytest --numprocesses=auto --dist=worksteal --backend cpu \
 	--override-ini cache_dir=build/pytest-windows $(PYTEST_FLAGS)
@@ -27,11 +28,10 @@ $(WINE_PREFIX)/.python: pyproject.toml | wine $(VENV)/.tools
 	$(WINE) cmd /c 'C:\Python\python.exe' -m venv '%VIRTUAL_ENV%'
 	$(WINE) python -m pip --quiet install --upgrade "pip>=25.1"
 	$(WINE_PIP) install --no-compile --group test
-	ln -sr $(WINE_PREFIX)/drive_c/*/Lib/site-packages/numpy $(WINE_BASE)/Lib/site-packages/
 	@touch $@
 
 windows: $(WINE_PREFIX)/.python $(VENV)/.package $(VENV)/.tools
-	$(BIN)/python tests/cross.py windows $(WINE_BASE) build/wheels
+	$(BIN)/python tests/cross.py windows $(WINE_BASE) $(WINE_PACKAGES) build/wheels
 	$(WINE_PIP) install --no-compile build/wheels/cachegemm-*-win_amd64.whl
 	$(WINE_PIP) install --force-reinstall --no-deps build/wheels/cachegemm-*-win_amd64.whl
 
