@@ -4,6 +4,7 @@
 #   make install   build the C library, and install it under PREFIX; this needs no Python
 #   make test      the everyday suite: every Python test that is not marked slow
 #   make test-all  those, the slow ones, the C core under sanitizers and emulators, and the installs
+#   make test-windows  build the wheel for Windows, and test it under Wine
 #   make bench     the scoreboard, which records its rows and rewrites the docs' tables
 #   make lint      ruff, mypy, clang-format and clang-tidy
 #   make fuzz      the differential fuzzer, for FUZZ_SECONDS
@@ -74,6 +75,7 @@ flags_of = $(strip $(foreach group,$(FLAG_GROUPS),$(if $(filter $($(group).files
 
 include csrc/library/library.mk
 include tests/c/core.mk
+include tests/windows/windows.mk
 
 # Linting
 
@@ -118,9 +120,11 @@ $(VENV)/blis: | $(BIN)/python
 		micromamba create --yes --quiet --prefix $(abspath $@) --channel conda-forge 'blis>=2=pthreads*'; \
 	fi
 
-system:
-	@if command -v apt-get >/dev/null && ! dpkg -s $(DEBIAN_PACKAGES) >/dev/null 2>&1; then \
+debian_install = @if command -v apt-get >/dev/null && ! dpkg -s $1 >/dev/null 2>&1; then \
 		as_root=$$([ "$$(id -u)" = 0 ] || echo sudo); \
 		$$as_root apt-get update -qq && $$as_root env DEBIAN_FRONTEND=noninteractive \
-			apt-get install -qq --no-install-recommends $(DEBIAN_PACKAGES); \
+			apt-get install -qq --no-install-recommends $1; \
 	fi
+
+system:
+	$(call debian_install,$(DEBIAN_PACKAGES))
