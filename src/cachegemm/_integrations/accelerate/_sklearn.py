@@ -126,7 +126,12 @@ def _search(
 def _holds(original: Compute) -> bool:
     """Try it on a few points, at first use: by then scikit-learn would have started OpenMP too."""
     y = np.array([[0.0, 1], [3, 5], [9, 2], [3, 5], [-4, 0]])
-    call = {"X": np.array([[-1.0, 0], [4, 4]]), "Y": y, "k": 2, "metric": "euclidean"}
+    call: dict[str, Any] = {
+        "X": np.array([[-1.0, 0], [4, 4]]),
+        "Y": y,
+        "k": 2,
+        "metric": "euclidean",
+    }
     try:
         theirs = original(**call, strategy=_strategy(call), return_distance=True)
         ours = _nearest(call["X"], y, 2, "euclidean")
