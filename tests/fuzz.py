@@ -11,9 +11,11 @@ import itertools
 import random
 import threading
 import time
+from importlib.util import find_spec
 
 import fuzz_accelerate
 import fuzz_distances
+import fuzz_scipy_blas
 import fuzz_search
 import fuzz_sequences
 import numpy as np
@@ -30,6 +32,7 @@ OPENCL_SHARE = 0.02  # a new kernel's build costs as much as a thousand calls
 THREADS_SHARE = 0.1
 SEQUENCES_SHARE = 0.04
 NUMPY_SHARE = 0.04
+SCIPY_SHARE = 0.02 if find_spec("scipy") else 0
 SEARCH_SHARE = 0.01
 DISTANCES_SHARE = 0.05
 QUEUES_SHARE = 0.25  # of the cases on OpenCL
@@ -352,6 +355,8 @@ def check(seed, backends):
         fuzz_sequences.check_contractions(seed)
     elif 0.6 < draw < 0.6 + NUMPY_SHARE and "cpu" in backends:
         fuzz_accelerate.check(seed)
+    elif 0.7 < draw < 0.7 + SCIPY_SHARE and "cpu" in backends:
+        fuzz_scipy_blas.check(seed)
     elif 0.8 < draw < 0.8 + SEARCH_SHARE:
         fuzz_search.check(seed, backends[0])
     elif 0.4 < draw < 0.4 + DISTANCES_SHARE and "cpu" in backends:

@@ -1,6 +1,7 @@
 """Compares what a program sees of a call, with and without `accelerate`."""
 
 import contextlib
+import ctypes
 import sys
 import warnings
 
@@ -33,6 +34,21 @@ def runs_on_our_kernels(call):
     before = cpu.products()
     call()
     return cpu.products() > before
+
+
+def from_cython(name, *arguments):
+    """Call a routine as Cython code does: through the table, by reference, and without the GIL."""
+    from scipy.linalg import cython_blas
+
+    capsule, api = cython_blas.__pyx_capi__[name], ctypes.pythonapi
+    get_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", api))
+    get = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+    address = get(("PyCapsule_GetPointer", api))(capsule, get_name(capsule))
+    kinds = {str: "S1", int: np.intc}
+    arrays = [np.asarray(x, kinds.get(type(x))) for x in arguments]
+    ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * len(arrays))(address)(
+        *(x.ctypes.data for x in arrays)
+    )
 
 
 def _describe(x):

@@ -1,11 +1,11 @@
 """The hooks in scipy's calls of its BLAS. Small whole numbers as data make every sum exact."""
 
-import ctypes
 import itertools
 import re
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
+import fuzz_scipy_blas
 import numpy as np
 import pytest
 from support.children import python
@@ -14,30 +14,17 @@ import cachegemm
 from cachegemm._backends import cpu
 from cachegemm._integrations.accelerate import _scipy_blas
 
-from .helpers import RUN, assert_unchanged, runs_on_our_kernels, taking_all
+from .helpers import RUN, assert_unchanged, from_cython, runs_on_our_kernels, taking_all
 
 linalg = pytest.importorskip("scipy.linalg")
 pytestmark = pytest.mark.skipif(sys.platform == "darwin", reason="no slots are found there")
-TYPES = {"s": np.float32, "d": np.float64, "c": np.complex64, "z": np.complex128}
+TYPES = fuzz_scipy_blas.TYPES
 
 
 def whole(letter, *shape):
     parts = np.random.default_rng(shape).integers(1, 5, (2, *shape))
     return np.asfortranarray(
         parts[0] + 1j * parts[1] if letter in "cz" else parts[0], TYPES[letter]
-    )
-
-
-def from_cython(name, *arguments):
-    """Call a routine as Cython code does: through the table, by reference, and without the GIL."""
-    capsule, api = linalg.cython_blas.__pyx_capi__[name], ctypes.pythonapi
-    get_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", api))
-    get = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
-    address = get(("PyCapsule_GetPointer", api))(capsule, get_name(capsule))
-    kinds = {str: "S1", int: np.intc}
-    arrays = [np.asarray(x, kinds.get(type(x))) for x in arguments]
-    ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * len(arrays))(address)(
-        *(x.ctypes.data for x in arrays)
     )
 
 
@@ -84,7 +71,12 @@ def test_cythons_calls_keep_to_their_blocks_of_one_matrix(letter):
     assert_same_values(lambda: update(zero))
 
 
-def test_what_is_no_product_or_at_fault_goes_to_the_blas(capfd):
+def test_random_calls():
+    for seed in range(300):
+        fuzz_scipy_blas.check(seed)
+
+
+def test_what_is_no_product_or_at_fault_goes_to_the_blas():
     def call(m=5, k=4, alpha=1.0, lda=5, trans="N"):
         a, c = whole("d", 5, 5), whole("d", 5, 5).copy("F")
         from_cython("dgemm", trans, "N", m, 5, k, alpha, a, lda, a, 5, 2.0, c, 5)

@@ -21,7 +21,8 @@
 /* Each of _scipy_blas.MODULES has hooks of its own. */
 #define FOR_EACH_HOOK(X) FOR_EACH_ROUTINE(X, 0) FOR_EACH_ROUTINE(X, 1) FOR_EACH_ROUTINE(X, 2)
 #define NUMBER(module, routine, kind, type) AT_##routine,
-enum { FOR_EACH_ROUTINE(NUMBER, 0) ROUTINES, MODULES = 3 };
+enum { FOR_EACH_ROUTINE(NUMBER, 0) ROUTINES };
+enum { MODULES = 3 };
 // clang-format on
 
 /* The names have this prefix in scipy's wheels. A BLAS with 64-bit integers has yet other names. */
