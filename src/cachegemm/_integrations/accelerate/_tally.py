@@ -51,6 +51,9 @@ class _Timed(partial[Any]):
     def __getattr__(self, name: str) -> Any:
         return getattr(self.args[0], name)
 
+    def __get__(self, *_: object) -> _Timed:
+        return self  # from Python 3.14 on, a partial in a class would become a method
+
     def __repr__(self) -> str:
         return repr(self.args[0])
 
