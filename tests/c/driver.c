@@ -333,7 +333,9 @@ static void test_the_table_of_microarchitectures(void) {
            "no row of its vendor", "Intel");
     for (int bytes = 16; bytes <= 128; bytes *= 2) {
         const cg_microarch *row = cg_find_microarch(unknown, bytes);
-        expect(row->cpu.vendor == CG_OTHER_VENDOR && row->threads.float_pace == 1 + (bytes == 64),
+        const cg_vendor vendor = bytes == 64 ? CG_AMD : CG_OTHER_VENDOR;
+        expect(row->cpu.vendor == vendor && !row->cpu.family &&
+                   row->threads.float_pace == 1 + (bytes == 64),
                "the wrong row for an unknown CPU", row->name);
     }
 }
