@@ -14,9 +14,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import cachegemm
+from cachegemm.lab._timing import burst
 
 ELEMENTS = 1_500_000  # in an operand or a result, at most
-LARGE_ELEMENTS, LARGE_SHARE = 8_000_000, 0.08  # but for some draws of the BLAS's types
+LARGE_BYTES = 80 << 20  # the same for the large products
 FLOATS = ("float32", "float64", "float64") * 2 + ("complex64", "complex128")
 OTHERS = ("bool", "int8", "int16", "int32", "int64", "int64", "float16", "float16")
 MIXED = (
@@ -40,11 +41,16 @@ TORCH_TYPES = ("float32",) * 4 + ("float64", "complex64", "float16", "bfloat16",
 METRICS = "euclidean sqeuclidean cityblock chebyshev cosine correlation hamming jaccard".split()  # noqa: SIM905
 
 
+BURST_SECONDS = 1e-4
+
+Function = Callable[[], object]
+
+
 class Call(NamedTuple):
     kind: str
     description: str
-    theirs: Callable[[], object]
-    ours: Callable[[], object] | None  # the same by cachegemm's own function
+    theirs: Function
+    ours: Function | None  # the same by cachegemm's own function
 
 
 Draw = Callable[[random.Random], Call | None]  # gives None for a call that is too large
@@ -68,12 +74,10 @@ def _size(rng: random.Random, *limits: int) -> int:
 def _array(rng: random.Random, dtype: str, shape: Sequence[int], place: int) -> np.ndarray:
     """Return a view of shared values. Operands with different places share no memory."""
     layout = rng.choices(["C", "T", "F", "columns", "steps"], [12, 4, 1, 1, 1])[0]
-    count, room = math.prod(shape), ELEMENTS
-    if count > ELEMENTS:
-        room, layout = LARGE_ELEMENTS, layout if layout in "CTF" else "C"
-    start = place % 2 * room + place // 2 * max(room - count, 0) // 16 * 16
-    values = _values(dtype, 2 * room)[start:]
-    if layout in ("columns", "steps") and 2 * count <= room and place < 2:
+    count = math.prod(shape)
+    start = place % 2 * ELEMENTS + place // 2 * (ELEMENTS - count) // 32 * 16
+    values = _values(dtype, 2 * ELEMENTS)[start:]
+    if layout in ("columns", "steps") and 2 * count <= ELEMENTS and place < 2:
         wide = values[: 2 * count].reshape(*shape[:-1], 2 * shape[-1])
         return wide[..., ::2] if layout == "steps" else wide[..., : shape[-1]]
     if layout == "T" and len(shape) > 1:
@@ -100,10 +104,8 @@ def _described(name: str, arrays: Sequence[np.ndarray]) -> str:
     return f"{name} of {types} {', '.join(map(describe, arrays))}"
 
 
-def _matrices(rng: random.Random, form: str, large: bool) -> list[tuple[int, ...]]:
-    limits = (
-        (10_000,) if large else (16, 300, 3000, 100_000) if form == "vectors" else (16, 300, 3000)
-    )
+def _matrices(rng: random.Random, form: str) -> list[tuple[int, ...]]:
+    limits = (16, 300, 3000, 100_000) if form == "vectors" else (16, 300, 3000)
     m, n, k = (
         _size(rng, *limits, *[100_000] * (side == "k" or rng.random() < 0.2)) for side in "mnk"
     )
@@ -130,21 +132,13 @@ def product(rng: random.Random) -> Call | None:
     kind, types = _types(rng)
     form = rng.choices(["matrices", "vectors", "Gram", "stacks", "tensors"], [16, 7, 3, 10, 2])[0]
     by_blas = kind == "BLAS types" and form != "tensors"
-    large = by_blas and form != "stacks" and rng.random() < LARGE_SHARE
-    shapes = _stacks(rng) if form in ("stacks", "tensors") else _matrices(rng, form, large)
+    shapes = _stacks(rng) if form in ("stacks", "tensors") else _matrices(rng, form)
     sizes, k = list(map(math.prod, shapes)), shapes[0][-1]
     stack = math.prod(np.broadcast_shapes(shapes[0][:-2], shapes[1][:-2]))
     sides = math.prod(shapes[0][-2:]) * math.prod(shapes[1][-2:]) // k**2
     results = sizes[0] * sizes[1] // k**2 if form == "tensors" else stack * sides
     work = results * k * (4 if "complex" in types[0] else 1)
-    if large:
-        if (
-            max(*sizes, results) > LARGE_ELEMENTS
-            or work > 2e9
-            or (work < 2e8 and max(sizes) < ELEMENTS)
-        ):
-            return None
-    elif max(*sizes, results) > ELEMENTS or work > (
+    if max(*sizes, results) > ELEMENTS or work > (
         4e7 if by_blas and k > 1 else 4e5 if "float16" in types else 2e6
     ):
         return None
@@ -157,8 +151,56 @@ def product(rng: random.Random) -> Call | None:
     if (
         name == "matmul" and len(shapes[0]) < 4 and rng.random() < 0.06
     ):  # it meets only the loop's hook
-        name, theirs = "matmul with a keyword", partial(theirs, casting="safe")
+        name, theirs, ours = "matmul with a keyword", partial(theirs, casting="safe"), None
     return Call(f"{form}, {kind}", _described(name, (a, b)), theirs, ours)
+
+
+def _large_operands(
+    rng: random.Random, dtypes: Sequence[str]
+) -> tuple[str, np.ndarray, np.ndarray] | None:
+    """Draw what takes milliseconds: for its arithmetic, or for an operand that L3 hardly holds."""
+    dtype, form = (
+        np.dtype(rng.choice(dtypes)),
+        rng.choice(["thin", "thin", "thin", "square", "Gram"]),
+    )
+    if form == "thin":
+        elements = round(LARGE_BYTES / dtype.itemsize / 20 ** rng.random())
+        few, width = rng.choice([1, _size(rng, 32)]), 3 + _size(rng, 5000)
+        k, long = rng.sample([width, elements // width], 2)
+        m, n = rng.sample([few, long], 2)
+    else:
+        m, n, k = (48 * _size(rng, 64) + rng.choice([0, 16, rng.randrange(48)]) for _ in range(3))
+        n, k = (m, k * _size(rng, 8)) if form == "Gram" else (n, k)
+    work = m * n * k * dtype.itemsize * (2 if dtype.kind == "c" else 1)
+    if (
+        work > 6e9
+        or (form != "thin" and work < 4e8)
+        or (m * k + k * n + m * n) * dtype.itemsize > 1.2 * LARGE_BYTES
+    ):
+        return None
+    pool = _values(
+        "float32" if dtype.char in "fF" else "float64",
+        2 * LARGE_BYTES // (4 if dtype.char in "fF" else 8),
+    )
+    a = pool.view(dtype)[: m * k].reshape((m, k), order=rng.choice("CCF"))
+    b = pool.view(dtype)[-k * n :].reshape((k, n), order=rng.choice("CCF"))
+    return form, a, a.T if form == "Gram" else b
+
+
+def large_product(rng: random.Random) -> Call | None:
+    if not (found := _large_operands(rng, FLOATS)):
+        return None
+    calls = (partial(x.matmul, *found[1:]) for x in (np, cachegemm))
+    return Call("large products", _described("matmul", found[1:]), *calls)
+
+
+def large_torch_product(rng: random.Random) -> Call | None:
+    import torch
+
+    if not (found := _large_operands(rng, ["float32"] * 5 + ["float64"])) or found[0] == "Gram":
+        return None
+    call = partial(torch.matmul, *map(torch.from_numpy, found[1:]))
+    return Call("torch, large products", _described("matmul", found[1:]), call, None)
 
 
 def blas_product(rng: random.Random) -> Call | None:
@@ -218,6 +260,26 @@ def contraction(rng: random.Random) -> Call | None:
     )
 
 
+def tensordot(rng: random.Random) -> Call | None:
+    """A call of `tensordot`."""
+    kind, types = _types(rng)
+    summed, *kept = (
+        [1 + _size(rng, 4, 30, 300) for _ in range(rng.randint(1, 2))] for _ in range(3)
+    )
+    work = math.prod(summed + kept[0] + kept[1])
+    shapes = [summed + x for x in kept]
+    if (
+        work > (2e7 if kind == "BLAS types" else 4e5)
+        or max(map(math.prod, [*shapes, kept[0] + kept[1]])) > ELEMENTS / 2
+    ):
+        return None
+    orders = [rng.sample(range(len(x)), len(x)) for x in shapes]
+    a, b = (_array(rng, types[i], [shapes[i][x] for x in orders[i]], i) for i in range(2))
+    axes = [[order.index(x) for x in range(len(summed))] for order in orders]
+    calls = (partial(x.tensordot, a, b, axes) for x in (np, cachegemm))
+    return Call(f"tensordot, {kind}", f"{_described('tensordot', (a, b))} over {axes}", *calls)
+
+
 def distances(rng: random.Random) -> Call | None:
     """A call of scipy's `cdist` or `pdist`."""
     from scipy.spatial import distance
@@ -233,8 +295,8 @@ def distances(rng: random.Random) -> Call | None:
         return None
     pool = _values(dtype, 2 * ELEMENTS)
     arrays = [pool[: m * d].reshape(m, d), pool[-n * d :].reshape(n, d)][: 1 + (name == "cdist")]
-    calls = (partial(getattr(x, name), *arrays, metric) for x in (distance, cachegemm))
-    return Call("distances", _described(f"{name} {metric}", arrays), *calls)
+    call = partial(getattr(distance, name), *arrays, metric)
+    return Call("distances", _described(f"{name} {metric}", arrays), call, None)
 
 
 @cache
@@ -253,7 +315,7 @@ def torch_product(rng: random.Random) -> Call | None:
     by_blas = dtype in ("float32", "float64", "complex64")
     members = _size(rng, 512) if rng.random() < 0.15 and by_blas else 1
     m, n, k = _size(rng, 32, 2048), _size(rng, 4096), _size(rng, 4096)
-    most = (1e9 if rng.random() < 0.1 else 4e7) if by_blas else 4e5 if dtype == "float16" else 3e6
+    most = 5e7 if by_blas else 4e5 if dtype == "float16" else 3e6
     work = members * m * n * k * (4 if dtype == "complex64" else 1)
     if not 500 < work < most or members * max(m * k, k * n, m * n) > 2 * ELEMENTS:
         return None
@@ -280,3 +342,9 @@ def calls(draw: Draw, seed: int, count: int) -> Iterator[Call]:
         if call := draw(rng):
             count -= 1
             yield call
+
+
+def seconds(function: Function) -> float:
+    """Time a call. A first burst warms the caches, and lets the other side's threads go to rest."""
+    first = burst(function, BURST_SECONDS)
+    return first if first > 50 * BURST_SECONDS else burst(function, BURST_SECONDS)

@@ -42,6 +42,7 @@ def sections() -> dict[str, tuple[list[str], Layout]]:
         "cpu": (list(GROUPS), report.summary),
         **{name: ([name], _in_order(layout)) for name, layout in singles.items()},
         "cliffs": (["cliffs", "cliffs-suspects"], _in_order(report.cliffs)),
+        **{x: ([x, f"{x}-worst"], _in_order(report.choices)) for x in ("choices", "torch-choices")},
         "gpu": ([f"gpu-{name}" for name in gpu.GROUPS], gpu.summary),
         "gpu-sweep": (["gpu-sweep", "gpu-sweep-worst"], _in_order(gpu.sweep)),
     }

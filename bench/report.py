@@ -171,3 +171,17 @@ def windows(record: Record) -> str:
 def dask(record: Record) -> str:
     header = ["Type", "Shape", "Chunks", "cachegemm, s", "dask, s", "Ratio", "Against a cast"]
     return cells(header, record)
+
+
+def choices(record: Record, worst: Record) -> str:
+    header = ["Calls", "Timings", "Taken", "Mean gain", f"Taken, under {FLOOR}", "Lowest taken"]
+    header += ["Of the faster: median", "Under 0.95", "Under 0.8", "Lowest"]
+    lines = [
+        f"Of {record.facts['calls']} calls (seed {record.facts['seed']}), these fared worst:",
+        "",
+    ]
+    lines += (
+        f"- {x['ratio']} of {x['against']}: {x['call']}, {on_threads(x['threads'])}"
+        for x in worst.rows
+    )
+    return "\n\n".join([cells(header, record), record.facts["noise"], "\n".join(lines)])

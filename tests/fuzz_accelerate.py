@@ -60,6 +60,22 @@ def _product(rng, dtypes):
     return function, (_scaled(rng, a), _scaled(rng, b)) if a.dtype == b.dtype else (a, b), {}
 
 
+def _tensordot(rng, dtypes):
+    summed, *kept = (list(rng.choice([1, 2, 5, 17], rng.integers(3))) for _ in range(3))
+    orders = [list(rng.permutation(len(summed + x))) for x in kept]
+    shapes = [tuple((summed + x)[i] for i in order) for x, order in zip(kept, orders, strict=True)]
+    a, b = (laid_out(rng, np.asarray(data.small(*x))) for x in zip(shapes, dtypes, strict=True))
+    axes = [
+        [order.index(x) - len(order) * int(rng.integers(2)) for x in range(len(summed))]
+        for order in orders
+    ]
+    return (
+        np.tensordot,
+        (*((_scaled(rng, a), _scaled(rng, b)) if a.dtype == b.dtype else (a, b)), axes),
+        {},
+    )
+
+
 def _observed(function, arguments, keywords):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
@@ -79,7 +95,8 @@ def check(seed):
     rng = np.random.default_rng(seed)
     dtypes = [np.dtype(TYPES[i]) for i in rng.integers(len(TYPES), size=2)]
     dtypes[1] = dtypes[rng.random() < 0.4]
-    function, arguments, keywords = (_einsum if rng.random() < 0.7 else _product)(rng, dtypes)
+    drawer = rng.choice([_einsum, _product, _tensordot], p=[0.6, 0.25, 0.15])
+    function, arguments, keywords = drawer(rng, dtypes)
     described = [(x.dtype, x.shape, x.strides) if hasattr(x, "shape") else x for x in arguments]
     note = f"seed {seed}: {function.__name__} of {described} with {keywords}"
     expected, numpys_peak = _observed(function, arguments, keywords)

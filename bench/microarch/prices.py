@@ -24,7 +24,7 @@ import cachegemm
 from cachegemm._backends.cpu import ffi, lib
 from cachegemm._integrations.accelerate import _blas, _hooks
 from cachegemm._machine import _native
-from cachegemm.lab._timing import burst, take_turns
+from cachegemm.lab._timing import take_turns
 
 from .. import drawn
 from .rows import WIDTH
@@ -38,12 +38,15 @@ DRAWS = [
     (drawn.contraction, "numpy", 0.6),
     (drawn.distances, "scipy", 0.2),
     (drawn.torch_product, "torch", 0.7),
-    (drawn.blas_product, "scipy", 0.1),
+    (drawn.blas_product, "scipy", 0.15),
+    (drawn.tensordot, "numpy", 0.1),
+    (drawn.large_product, "numpy", 0.04),
+    (drawn.large_torch_product, "torch", 0.025),
 ]
-ROUNDS, BURST_SECONDS = 3, 1e-4
+ROUNDS, LONG = 3, 1e5  # nanoseconds
 # The fit: the weight of a ratio's error beside that of a time's; the factor within which a ratio
 # counts as near 1; and the logarithm of the error from which a case counts as an outlier.
-RATIO_WEIGHT, NEAR, OUTLIER = 3, 2.0, 0.15
+RATIO_WEIGHT, NEAR, OUTLIER = 6, 2.0, 0.15
 ITERATIONS, NEGLIGIBLE = 48, 0.03  # a price is dropped if it is never this share of a time
 
 
@@ -70,10 +73,7 @@ def counts_of(call: drawn.Call) -> np.ndarray:
 def nanoseconds(call: drawn.Call) -> list[float]:
     def turn(mode: str | None) -> float:
         _hooks.switch(mode, everything=True)
-        first = burst(
-            call.theirs, BURST_SECONDS
-        )  # until the other side's threads have gone to rest
-        return 1e9 * (first if first > 50 * BURST_SECONDS else burst(call.theirs, BURST_SECONDS))
+        return 1e9 * drawn.seconds(call.theirs)
 
     times = take_turns({mode: partial(turn, mode) for mode in ("standard", None)}, ROUNDS)
     return [min(x) for x in times.values()]
@@ -117,6 +117,8 @@ def fit(found: Sequence[Sample]) -> np.ndarray:
     """Return the prices, by way and count. Gauss and Newton's method finds their logarithms."""
     sides = shares_of(found)
     gain = np.log([theirs / ours for ours, theirs in (x.nanoseconds for x in found)])
+    # A long call matters more, and there are fewer of them.
+    weight = np.maximum([x.nanoseconds[0] / LONG for x in found], 1) ** 0.5
     largest = sparse.vstack(sides).max(0).toarray().ravel()
     prices = np.divide(0.5, largest, np.zeros_like(largest), where=largest > 0)
     for done in range(ITERATIONS):
@@ -130,7 +132,7 @@ def fit(found: Sequence[Sample]) -> np.ndarray:
         stress = np.where((gain < 0) & (miss > 0), 2, 1) * RATIO_WEIGHT / (1 + distance**2)
         errors = np.concatenate([*np.log(expected), miss])
         slopes = sparse.vstack([ours, theirs, theirs - ours], "csr")
-        weights = np.concatenate([np.ones(2 * len(found)), stress**2]) / np.hypot(
+        weights = np.concatenate([weight, weight, weight * stress**2]) / np.hypot(
             1, errors / OUTLIER
         )
         normal = (slopes.T @ (slopes * weights[:, None])).toarray()
@@ -151,8 +153,8 @@ def as_c(prices: np.ndarray) -> str:
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    parser = argparse.ArgumentParser(prog="python -m bench.microarch prices", description=__doc__)
-    parser.add_argument("--cases", type=int, default=5000, help="of numpy's products")
+    parser = argparse.ArgumentParser(prog="python -m bench.microarch.prices", description=__doc__)
+    parser.add_argument("--cases", type=int, default=8000, help="of numpy's products")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--timings", type=Path, help="keeps them, so that another fit needs none")
     options = parser.parse_args(arguments)

@@ -175,16 +175,16 @@ typedef struct {
 } cg_search_limits;
 
 /* What `accelerate` counts in a piece of work; or the price of one of each, in nanoseconds.
- * python/accelerate/work.c says what they are for each way. */
+ * The functions that count, in python/accelerate/, say what they are for each way. */
 typedef struct {
     double calls, members;
     double lines;             /* starts of an inner loop */
     double steps, slow_steps; /* of arithmetic */
     double tails;             /* what is left over from an unrolled loop, or from whole tiles */
     /* Bytes of the operands that are read with their memory's grain, and against it; bytes of the
-     * result; and those of all three that L2 does not hold. */
-    double along, across, written, far;
-    double teams; /* calls that take several threads, which divide the eight counts above */
+     * result; and those of all three that L2 does not hold, and that L3 does not. */
+    double along, across, written, far, distant;
+    double teams;          /* calls that take several threads, which divide the nine counts above */
     double serial, shared; /* the steps and the bytes that this has taken off a thread */
 } cg_work;
 
@@ -205,13 +205,16 @@ typedef enum {
     CG_OWN_TALL,
     CG_OWN_INTEGERS,
     CG_OWN_EINSUM,
+    CG_OWN_TENSORDOT,
     CG_OWN_DIFFERENCES,
     CG_OWN_COSINES,
     CG_OWN_BITS,
     CG_NUMPY_CALL,
     CG_NUMPY_UFUNC,
     CG_NUMPY_DOT,
+    CG_NUMPY_TENSORDOT,
     CG_NUMPY_COPY,
+    CG_NUMPY_MIRROR,
     CG_NUMPY_BOOLS,
     CG_NUMPY_INTEGERS,
     CG_NUMPY_HALVES,
@@ -237,6 +240,8 @@ typedef enum {
     CG_TORCH_BFLOATS,
     CG_MKL_PLAIN,
     CG_MKL_TRANSPOSING,
+    CG_MKL_OUTER,
+    CG_MKL_SHALLOW,
     CG_MKL_THIN,
     CG_MKL_THIN_BATCH,
     CG_MKL_COMPLEX,

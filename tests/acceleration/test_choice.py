@@ -1,6 +1,7 @@
 """What `accelerate` takes follows from the call and the machine's table, and from nothing else."""
 
 import contextlib
+import copy
 import math
 import tracemalloc
 from functools import partial
@@ -51,6 +52,7 @@ SLOW_IN_NUMPY = [
     lambda: ones(1000, 3, 3) @ ones(1000, 3, 3),
     lambda: np.matmul(ones(1000, 3, 3), ones(1000, 3, 3), dtype=float),
     lambda: np.dot(ones(20, 30, 40), ones(5, 40, 30)),
+    lambda: np.tensordot(ones(9, 8, 7), ones(8, 6, 9), axes=[(0, 1), [-1, 0]]),
     lambda: np.einsum("abcd,cdef", ones(9, 9, 9, 9), ones(9, 9, 9, 9)),
     lambda: np.einsum("...ab, ...bc -> ...ac", ones(9, 30, 30), ones(1, 30, 30)),
     lambda: np.einsum(ones(80, 80), [0, 1], ones(80, 80), (1, 2), [..., 2, 0]),
@@ -77,7 +79,7 @@ def test_what_numpy_is_slow_at_is_taken_unless_the_table_forbids_it(call):
 @pytest.mark.parametrize(
     "call",
     [
-        lambda: np.einsum("ab,bc,cd,de", *ones(4, 2, 2)),
+        lambda: np.einsum("a,a,a,a,a", *ones(5, 8)),
         lambda: np.einsum("ij,ij->ij", ones(300, 300).T, ones(300, 300, 2)[..., 0].T),
         lambda: np.einsum("ij,jk", *ones(2, 20, 20), order="F"),  # which Python would have to plan
         lambda: np.dot(ones(2, 2, dtype=bool), ones(800, 2, 2, dtype=bool)),
@@ -159,6 +161,25 @@ def test_operands_of_two_types_give_numpys_values_and_warnings(function, types):
             result = function(a, b)
     assert (np.isfinite(result) == np.isfinite(expected)).all()
     assert (np.isnan(result) == np.isnan(expected)).all()
+
+
+@pytest.mark.parametrize(
+    "axes",
+    [0, 1, 2, 3, 4, -1, True, 2.0, None, np.int64(1), (1, 1), ([0], 0), [[], []], ([0, 0], [1, 1]),
+     ([0, 1], [1]), (3, 0), (-4, 0), (0, 2), (2**70, 0), [[0, 2], (1, -1)], (0, 1, 2), "ab"],
+)  # fmt: skip
+def test_tensordot_reads_its_axes_as_numpy_does(axes):
+    a, b = small((4, 4, 4), "f8"), small((4, 4, 1), "f8")
+    assert_unchanged(lambda: np.tensordot(a, b, copy.deepcopy(axes)), served=None)
+    assert_unchanged(lambda: np.tensordot(a, a.T, axes=copy.deepcopy(axes)), served=None)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
+@pytest.mark.parametrize("end", ["max", "tiny"])
+def test_tensordot_warns_as_numpy_does(dtype, end):
+    x = np.full((3, 4, 5), getattr(np.finfo(dtype), end), dtype)
+    with np.errstate(all="warn"):
+        assert_unchanged(lambda: np.tensordot(x, x[::-1], ([0, 2], [0, 2])))
 
 
 @pytest.mark.parametrize("axes", [(0, 1, 2), (1, 0, 2), (2, 1, 0), (0, 2, 1)])

@@ -199,7 +199,7 @@ raise SystemExit(3)
     assert sorted(row[1:] for row in rows) == [
         ["1", "cachegemm", "work.py:6", "einsum ij,kj->ik", "float16", "300x200, 300x200"],
         ["1", "numpy (not served)", "work.py:7", "dot", "object, float64", "3, 3"],
-        ["4", "cachegemm", "work.py:4", "dot", "float16", "200x300, 300x200"],
+        ["4", "cachegemm", "work.py:4", "tensordot", "float16", "300x200, 300x200"],
         ["4", "numpy (as fast)", "work.py:5", "dot", "float64", "3, 3"],
     ]
     seconds = [float(row[0]) for row in rows]

@@ -1,8 +1,9 @@
 /* What the files behind `cachegemm.accelerate` share.
  *
- * They put hooks into numpy's tables of C functions: the loops of its ufuncs, and the method tables
- * that hold dot, inner and einsum. A hook runs the product, or calls the function that it replaced.
- * No Python object is replaced, since overrides compare numpy's functions by identity. */
+ * They put hooks into numpy's tables of C functions: the loops of its ufuncs, the method tables
+ * that hold dot, inner and einsum, and the pointers by which Python enters its functions. A hook
+ * runs the product, or calls the function that it replaced. No Python object is replaced, since
+ * overrides compare numpy's functions by identity. */
 #ifndef CG_ACCELERATE_H
 #define CG_ACCELERATE_H
 
@@ -36,13 +37,20 @@ extern cg_acceleration cg_accelerating;
 /* ufunc_loops.c */
 PyObject *cg_hook_ufunc(PyObject *module, PyObject *arguments);
 PyObject *cg_new_reproducible_matmul(PyObject *module, PyObject *nothing);
-extern _Thread_local bool cg_loops_pass_on; /* while numpy only replays a product's errors */
 /* Counts a product of two arrays of these type numbers, with its stack as one axis. */
 void cg_tally_product(const char *function, const cg_problem *p, const int numbers[2],
                       cg_verdict verdict, double seconds);
 
-/* matmul.c: hook_matmul(ufunc, on) tells whether that ufunc has an entry to hook. */
-PyObject *cg_hook_matmul(PyObject *module, PyObject *arguments);
+/* dispatch.c: hook_entry(function, address, on) takes a function's place in _hooks.ENTERED, and the
+ * address of the pointer by which Python calls it. It tells whether the hook can stand there. */
+PyObject *cg_hook_entry(PyObject *module, PyObject *arguments);
+extern _Thread_local bool cg_is_replaying; /* numpy is only reporting a product's errors */
+
+/* matmul.c and tensordot.c. a and b are plain arrays, and the third value may be NULL. They return
+ * an array, and the floating-point errors; or NULL, with no exception set to leave the call to
+ * numpy. */
+PyObject *cg_try_matmul(PyObject *a, PyObject *b, PyObject *out, int *flags);
+PyObject *cg_try_tensordot(PyObject *a, PyObject *b, PyObject *axes, int *flags);
 
 /* torch/hooks.c. find_torch(threads, in_parallel_region, loop) takes addresses, and
  * tells whether torch's BLAS can be reached. hook_torch(blas, loop, on_trial) switches each kind of
@@ -66,6 +74,7 @@ typedef struct {
     bool of_array; /* a method of ndarray, and not a function of the module */
     int flags;
     void (*hook)(void), (*original)(void);
+    PyObject *owner; /* the module or the type, once it has been hooked */
 } cg_method;
 extern cg_method cg_dot, cg_array_dot, cg_inner, cg_vdot, cg_einsum, cg_einsum_of_tuple;
 
@@ -77,9 +86,10 @@ typedef enum {
     CG_BY_UFUNC_LOOP, /* the loop of that ufunc or of its kin, once numpy has set it up */
     CG_BY_DOT,        /* numpy's dot, on matrices or vectors */
     CG_BY_ELEMENTS,   /* the same beyond two axes, where it sums each element by itself */
-    CG_BY_OPENBLAS,   /* called directly */
+    CG_BY_OPENBLAS,   /* its gemm or syrk, called directly */
+    CG_BY_OPENBLAS_GEMV,
     CG_BY_MKL,        /* called by torch */
-    CG_BY_TORCH_LOOP, /* with a and b as it finds them; in the others it transposes b, a or both */
+    CG_BY_TORCH_LOOP, /* on a and b by rows; in the next three, b, a or both are by columns */
     CG_BY_TORCH_DOTS,
     CG_BY_TORCH_TRANSPOSING_A,
     CG_BY_TORCH_TRANSPOSING_BOTH,

@@ -15,6 +15,12 @@
 
 /* The prices come from one thread and two. With more on both sides, a small lead is not trusted. */
 static const double MANY_THREADS_MARGIN = 1.15;
+/* A BLAS's time is better known from so many nanoseconds on, where arithmetic or memory is all of
+ * it. The margin is then smaller by so much. */
+static const double LONG_PRODUCT = 2e5, LONG_ALLOWANCE = 0.07;
+/* The nanoseconds in the price of our call that a direct call of the BLAS does not add: its hook
+ * has spent a third of them by the time it asks, and the rest go to numpy's arrays. */
+static const double BLAS_HOOK = 200;
 /* What Python's einsum takes to plan a step of a call that it has not seen, in nanoseconds. */
 static const double PYTHON_STEP = 3e5;
 
@@ -69,6 +75,11 @@ static cg_verdict taken_if(bool gains) {
     return gains ? CG_TAKEN : CG_LEFT_AS_FAST;
 }
 
+static bool beats_blas(const weighing *w, double margin) {
+    return w->theirs.time >=
+           (margin - (w->ours.time > LONG_PRODUCT ? LONG_ALLOWANCE : 0)) * w->ours.time;
+}
+
 /* Any other BLAS than OpenBLAS is unknown, in its speed and in its threads. And OpenBLAS's idle
  * workers may be spinning on the cores that ours need. Then we take only what would gain even if
  * the BLAS's arithmetic were free. */
@@ -78,7 +89,7 @@ static cg_verdict against_numpy(const weighing *w) {
         return CG_TAKEN;
     const double margin =
         w->rivals->openblas_margin * (w->theirs.threads > 2 ? MANY_THREADS_MARGIN : 1);
-    if (w->theirs.in_blas == 0 || theirs < margin * ours)
+    if (w->theirs.in_blas == 0 || !beats_blas(w, margin))
         return CG_LEFT_AS_FAST;
     const bool alone = cg_accelerating.blas_threads && w->ours.threads == 1;
     return cg_accelerating.blas_rests || alone ? CG_TAKEN : CG_LEFT_TO_BLAS;
@@ -87,7 +98,7 @@ static cg_verdict against_numpy(const weighing *w) {
 static cg_verdict against_mkl(const weighing *w, const cg_problem *p) {
     enum { BATCH_SHARE = 4 }; /* torch has a loop of its own for the smallest batches */
     return taken_if(cg_terms_in(p) >= w->rivals->mkl_sure_work * (p->axes ? BATCH_SHARE : 1) ||
-                    w->theirs.time >= w->rivals->mkl_margin * w->ours.time);
+                    beats_blas(w, w->rivals->mkl_margin));
 }
 
 CG_NOINLINE cg_verdict weigh_product(const cg_problem *p, cg_rival rival, ptrdiff_t depth) {
@@ -96,9 +107,13 @@ CG_NOINLINE cg_verdict weigh_product(const cg_problem *p, cg_rival rival, ptrdif
     const bool in_torch = rival >= CG_BY_MKL;
     charge_both(&w,
                 in_torch                  ? CG_TORCH_CALL
-                : rival == CG_BY_OPENBLAS ? CG_SCIPY_BLAS_CALL
+                : rival >= CG_BY_OPENBLAS ? CG_SCIPY_BLAS_CALL
                                           : CG_NUMPY_CALL,
                 (double)cg_count_members(p) * cg_bytes_of(&p->out, p->m, p->n), !cg_is_unscaled(p));
+    if (rival == CG_BY_OPENBLAS || rival == CG_BY_OPENBLAS_GEMV) { /* most callers are compiled */
+        w.ours.time = 0;
+        w.theirs.time = BLAS_HOOK;
+    }
     if (rival == CG_BY_UFUNC_LOOP) /* numpy has done its set-up by now */
         cg_charge(&w.ours, CG_NUMPY_UFUNC, &(cg_work){.calls = 1});
     cg_problem own = *p; /* a lone product of bools ends early too, if all of it is soon true */
@@ -113,22 +128,25 @@ CG_NOINLINE cg_verdict weigh_product(const cg_problem *p, cg_rival rival, ptrdif
     return verdict;
 }
 
-/* numpy ends a sum of bools at its first true term. This follows a few of the sums for a while, and
- * returns their mean length as a power of two. The result is the same whoever computes it. */
+/* numpy ends a sum of bools at its first true term. This follows a few of the sums, up to where
+ * they would cost more than our reading of the operands, and returns their mean length as a power
+ * of two. The result is the same whoever computes it. */
 CG_NOINLINE ptrdiff_t depth_of_bools(const cg_problem *p) {
-    enum { SUMS_FOR_A_SAMPLE = 16, MOST_SAMPLES = 8, FOLLOWED = 128, SCATTER = 7919 };
+    enum { SUMS_FOR_A_SAMPLE = 16, MOST_SAMPLES = 8, ALWAYS_FOLLOWED = 128, SCATTER = 7919 };
     const double sums = (double)cg_count_members(p) * (double)p->m * (double)p->n;
     const ptrdiff_t samples = (ptrdiff_t)fmin(sums / SUMS_FOR_A_SAMPLE + 1, MOST_SAMPLES);
+    const ptrdiff_t break_even = 2 * sums < SUMS_FOR_A_SAMPLE ? 0 : (p->k / p->m + p->k / p->n) / 4;
+    const ptrdiff_t followed = cg_min(p->k, cg_max(break_even, ALWAYS_FOLLOWED));
     ptrdiff_t terms = 0, found = 0;
     for (ptrdiff_t sample = 0; sample < samples; sample++) {
         const char *a = p->a.data + cg_mod(sample * SCATTER, p->m) * p->a.row_stride;
         const char *b = p->b.data + cg_mod(sample * (SCATTER + 2), p->n) * p->b.col_stride;
         bool is_true = false;
-        for (ptrdiff_t i = 0; i < cg_min(p->k, FOLLOWED) && !is_true; i++, terms++)
-            is_true = a[i * p->a.col_stride] & b[i * p->b.row_stride];
+        for (ptrdiff_t i = 0; i < followed && !is_true; i++, terms++)
+            is_true = a[i * p->a.col_stride] && b[i * p->b.row_stride];
         found += is_true;
     }
-    const ptrdiff_t mean = found ? terms / found : p->k;
+    const ptrdiff_t mean = found ? terms / found : 4 * terms;
     return cg_min((ptrdiff_t)1 << (63 - __builtin_clzll((uint64_t)mean)), p->k);
 }
 
@@ -233,6 +251,20 @@ cg_decision cg_decide_on_einsum(cg_network *network, const cg_problem *options, 
         decision.by_numpy = charge_steps(&w, network, options);
         decision.verdict = taken_if(w.theirs.time >= w.rivals->loop_margin * w.ours.time);
     }
+    end_weighing(&w);
+    return decision;
+}
+
+cg_decision cg_decide_on_tensordot(cg_network *network, const cg_problem *options) {
+    weighing w = begin_weighing();
+    const cg_tensor *result = &network->result;
+    charge_both(&w, CG_NUMPY_CALL,
+                cg_extent_of(network, result->labels) * (double)cg_size_of(result->type), false);
+    const cg_problem *p = cg_product_of(network, cg_step(network, 0), options, w.ours.machine);
+    cg_charge(&w.ours, CG_OWN_TENSORDOT, &(cg_work){.calls = 1, .members = network->labels});
+    cg_charge_own_product(&w.ours, p);
+    cg_charge_tensordot(&w.theirs, network, p);
+    const cg_decision decision = {.verdict = against_numpy(&w)};
     end_weighing(&w);
     return decision;
 }

@@ -1,4 +1,4 @@
-/* What the hooks for einsum and for distances need of choice.c, and its memory of decisions.
+/* What the hooks for tensors and for distances need of choice.c, and its memory of decisions.
  *
  * An estimate takes about as long as a plan, which a small call would feel. So decisions are kept
  * under a hash of all that they depend on. Each is one atomic word, and threads need no lock. Two
@@ -28,6 +28,19 @@ CG_INLINE uint64_t cg_mix(uint64_t key, ptrdiff_t value) {
     return (key + (uint64_t)value) * golden_ratio;
 }
 
+CG_INLINE uint64_t cg_mix_array(uint64_t key, PyArrayObject *array) {
+    key = cg_mix(key, PyArray_TYPE(array) << 8 | PyArray_NDIM(array) << 1 |
+                          PyArray_ISBYTESWAPPED(array));
+    for (int axis = 0; axis < PyArray_NDIM(array); axis++)
+        key = cg_mix(cg_mix(key, PyArray_DIM(array, axis)), PyArray_STRIDE(array, axis));
+    return key;
+}
+
+/* An array times itself may need only half of the work. */
+CG_INLINE uint64_t cg_mix_pair(uint64_t key, PyArrayObject *const *arrays) {
+    return cg_mix(key, PyArray_DATA(arrays[0]) == PyArray_DATA(arrays[1]));
+}
+
 CG_INLINE uint64_t cg_key_of_settings(cg_mode mode, int threads) {
     const cg_acceleration *x = &cg_accelerating;
     return cg_mix(cg_machine_in_force()->serial << 32, threads << 8 | (int)mode << 3 |
@@ -54,9 +67,20 @@ CG_INLINE cg_decision cg_note_decision(uint64_t key, cg_decision decision) {
     return decision;
 }
 
+CG_INLINE cg_step_runner cg_runner_for_numpy(void) {
+    cg_step_runner runner;
+    cg_clear(&runner, sizeof runner);
+    runner.options.mode = cg_accelerating.mode;
+    runner.options.threads = cg_threads_for_numpy();
+    runner.machine = cg_machine_in_force();
+    return runner;
+}
+
 /* Adds the network's steps. `options` has the mode and the threads. A call that is not plain needs
  * Python's einsum. */
 cg_decision cg_decide_on_einsum(cg_network *network, const cg_problem *options, bool is_plain);
+/* The network has its one step already. */
+cg_decision cg_decide_on_tensordot(cg_network *network, const cg_problem *options);
 cg_verdict cg_verdict_on_distances(const cg_distances *call, cg_mode mode);
 
 #endif

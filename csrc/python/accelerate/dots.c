@@ -235,7 +235,7 @@ CG_NOINLINE PyObject *serve(const cg_method *method, PyObject *self, PyObject *c
     PyObject *result = try_product(&c, &verdict);
     if (verdict != CG_TAKEN)
         result = call_original(method, self, values, count, keywords);
-    if (tallying && result)
+    if (tallying && result && !cg_is_replaying)
         cg_tally_arrays(method->name, (PyObject *[]){c.a, c.b}, 2, verdict, cg_seconds() - start);
     return result;
 }
@@ -281,8 +281,8 @@ static PyObject *vdot(PyObject *self, PyObject *const *values, Py_ssize_t count)
     return enter(&cg_vdot, self, values, count, NULL);
 }
 
-cg_method cg_dot = {"dot", false, METH_FASTCALL | METH_KEYWORDS, (void (*)(void))dot, NULL};
+cg_method cg_dot = {"dot", false, METH_FASTCALL | METH_KEYWORDS, (void (*)(void))dot, NULL, NULL};
 cg_method cg_array_dot = {"dot", true, METH_FASTCALL | METH_KEYWORDS, (void (*)(void))array_dot,
-                          NULL};
-cg_method cg_inner = {"inner", false, METH_FASTCALL, (void (*)(void))inner, NULL};
-cg_method cg_vdot = {"vdot", false, METH_FASTCALL, (void (*)(void))vdot, NULL};
+                          NULL,  NULL};
+cg_method cg_inner = {"inner", false, METH_FASTCALL, (void (*)(void))inner, NULL, NULL};
+cg_method cg_vdot = {"vdot", false, METH_FASTCALL, (void (*)(void))vdot, NULL, NULL};

@@ -70,19 +70,12 @@ static bool is_plain(const call *c) {
     return plain && !(has_scalar && has_two_types);
 }
 
-static uint64_t mix_array(uint64_t key, PyArrayObject *array) {
-    key = cg_mix(key, PyArray_TYPE(array) << 8 | PyArray_NDIM(array) << 1 |
-                          PyArray_ISBYTESWAPPED(array));
-    for (int axis = 0; axis < PyArray_NDIM(array); axis++)
-        key = cg_mix(cg_mix(key, PyArray_DIM(array, axis)), PyArray_STRIDE(array, axis));
-    return key;
-}
-
 static uint64_t key_of(const call *c, Py_hash_t form, const cg_problem *options, bool plain) {
     uint64_t key = cg_mix(cg_mix(cg_key_of_settings(options->mode, options->threads), form), plain);
+    key = cg_mix_pair(key, c->arrays);
     for (int i = 0; i < c->operands; i++)
-        key = mix_array(key, c->arrays[i]);
-    return plain && c->out ? mix_array(key, (PyArrayObject *)c->out) : key;
+        key = cg_mix_array(key, c->arrays[i]);
+    return plain && c->out ? cg_mix_array(key, (PyArrayObject *)c->out) : key;
 }
 
 /* Returns what `numbered` does; None for subscripts that are at fault. */
@@ -113,54 +106,77 @@ static PyObject *numpys_loop(PyObject *self, PyObject *const *values, Py_ssize_t
     return result;
 }
 
+/* For a call that cannot be sized up here. */
+static cg_decision without_network(void) {
+    return (cg_decision){cg_accelerating.everything ? CG_TAKEN : CG_LEFT_UNSERVED, true, 0};
+}
+
+static PyObject *run_network(const call *c, cg_network *network, cg_step_runner *runner,
+                             cg_decision *decision) {
+    if (decision->verdict != CG_TAKEN || decision->by_python)
+        return NULL;
+    runner->by_numpy = decision->by_numpy;
+    runner->loop = numpys_loop;
+    runner->self = c->self;
+    PyArrayObject *result = cg_run_steps(network, runner);
+    decision->verdict = result ? CG_TAKEN : CG_LEFT_UNSERVED;
+    return result && !c->out ? PyArray_Return(result) : (PyObject *)result;
+}
+
 /* Decides, unless that is known, and computes what is taken and needs no Python. */
 static PyObject *try_network(const call *c, PyObject *form, cg_decision *decision) {
-    cg_step_runner runner = {
-        .machine = cg_machine_in_force(), .loop = numpys_loop, .self = c->self};
-    runner.options.mode = cg_accelerating.mode;
-    runner.options.threads = cg_threads_for_numpy();
+    cg_step_runner runner = cg_runner_for_numpy();
     const bool plain = is_plain(c);
     const uint64_t key = key_of(c, PyObject_Hash(form), &runner.options, plain);
     const bool known = cg_recall_decision(key, decision);
-    if (known && (decision->verdict != CG_TAKEN || decision->by_python))
+    if (known && decision->verdict != CG_TAKEN)
         return NULL;
     const int number = cg_common_number(c->arrays, c->operands);
-    PyObject *labels = number != NPY_NOTYPE && cg_has_stack_room() ? read_labels(c, form) : NULL;
-    cg_network *network = labels && labels != Py_None
-                              ? cg_new_network(c->arrays, c->operands,
-                                               (unsigned char *)PyBytes_AsString(labels), number)
-                              : NULL;
-    PyObject *result = NULL;
+    const bool served = number != NPY_NOTYPE && (cg_accelerating.everything ||
+                                                 !cg_is_special_float_mode(cg_type_of(number)));
+    if (served && known && decision->by_python)
+        return NULL;
+    PyObject *labels = served && cg_has_stack_room() ? read_labels(c, form) : NULL, *result = NULL;
+    const char *numbers = labels && labels != Py_None ? PyBytes_AsString(labels) : NULL;
+    cg_network *network = numbers ? cg_new_network(c->arrays, c->operands,
+                                                   (const unsigned char *)numbers, number, false)
+                                  : NULL;
     if (network) {
         const bool fits = plain && (!c->out || cg_aim_at(network, (PyArrayObject *)c->out));
         if (known)
             decision->by_python = !cg_add_steps(network) || !fits;
         else
             *decision = cg_note_decision(key, cg_decide_on_einsum(network, &runner.options, fits));
-        runner.by_numpy = decision->by_numpy;
-        if (decision->verdict == CG_TAKEN && !decision->by_python &&
-            !(result = cg_run_steps(network, &runner)))
-            decision->verdict = CG_LEFT_UNSERVED;
+        result = run_network(c, network, &runner, decision);
     } else {
-        *decision =
-            (cg_decision){cg_accelerating.everything ? CG_TAKEN : CG_LEFT_UNSERVED, true, 0};
+        *decision = without_network();
     }
     free(network);
     Py_XDECREF(labels);
     return result;
 }
 
+/* The work cannot exceed the product of the operands' sizes. So little could gain a microsecond at
+ * most, which would not repay reading subscripts that are new. */
+static bool is_tiny(const call *c) {
+    double most = 1;
+    for (int i = 0; i < c->operands; i++)
+        for (int axis = 0; axis < PyArray_NDIM(c->arrays[i]); axis++)
+            most *= (double)PyArray_DIM(c->arrays[i], axis);
+    return most < CG_LEAST_WORK;
+}
+
 /* Returns NULL, perhaps with an exception set, if it has not computed the call. */
 static PyObject *try_in_c(call *c, cg_decision *decision) {
-    *decision = (cg_decision){cg_accelerating.everything ? CG_TAKEN : CG_LEFT_UNSERVED, true, 0};
+    *decision = without_network();
     /* Python empties its modules as it ends, and finalisers may multiply until the last moment. */
     if (cg_promises_bits(cg_accelerating.mode) || !Py_IsInitialized() || !find_operands(c) ||
         c->operands < 2)
         return NULL;
-    if (!cg_accelerating.everything && cg_is_special_float_mode(CG_F64) &&
-        cg_is_special_float_mode(cg_type_of(cg_common_number(c->arrays, c->operands)) %
-                                 CG_TYPE_COUNT))
+    if (!cg_accelerating.everything && is_tiny(c)) {
+        decision->verdict = CG_LEFT_AS_FAST;
         return NULL;
+    }
     PyObject *form = form_of(c);
     PyObject *result = form ? try_network(c, form, decision) : NULL;
     Py_XDECREF(form);
@@ -247,6 +263,6 @@ static PyObject *einsum_of_tuple(PyObject *self, PyObject *tuple, PyObject *dict
 }
 
 cg_method cg_einsum = {"c_einsum", false, METH_FASTCALL | METH_KEYWORDS, (void (*)(void))einsum,
-                       NULL};
-cg_method cg_einsum_of_tuple = {"c_einsum", false, METH_VARARGS | METH_KEYWORDS,
-                                (void (*)(void))einsum_of_tuple, NULL};
+                       NULL,       NULL};
+cg_method cg_einsum_of_tuple = {
+    "c_einsum", false, METH_VARARGS | METH_KEYWORDS, (void (*)(void))einsum_of_tuple, NULL, NULL};

@@ -126,7 +126,7 @@ int cg_errors_in_result(const cg_problem *p) {
     return errors;
 }
 
-PyObject *cg_operands_raising(int flags, int number) {
+static PyObject *new_operands(int flags, int number) {
     enum { SIDE = 3 };
     const cg_type part = cg_real_of(cg_type_of(number));
     const double least = part == CG_F16 ? 0x1p-14 : part == CG_F32 ? FLT_MIN : DBL_MIN;
@@ -141,4 +141,14 @@ PyObject *cg_operands_raising(int flags, int number) {
     Py_XDECREF(wide);
     Py_XDECREF(cast);
     return tuple;
+}
+
+/* They are kept, since a program whose products underflow would ask for them on every call. */
+PyObject *cg_operands_raising(int flags, int number) {
+    static PyObject *made[CG_TYPE_COUNT][2][2][2];
+    PyObject **own = &made[cg_type_of(number)][!(flags & FE_UNDERFLOW)][!(flags & FE_OVERFLOW)]
+                          [!(flags & FE_INVALID)];
+    if (!*own)
+        *own = new_operands(flags, number);
+    return Py_XNewRef(*own);
 }

@@ -63,6 +63,7 @@ static PyObject *hook_method(PyObject *module, PyObject *arguments) {
             continue;
         writable[i] = true;
         if (on && !hooked[i]) {
+            method->owner = owner;
             method->original = (void (*)(void))entry->ml_meth;
             entry->ml_meth = (PyCFunction)method->hook;
             hooked[i] = true;
@@ -82,7 +83,7 @@ int cg_add_accelerate_calls(PyObject *module) {
         {"set_acceleration", set_acceleration, METH_VARARGS, NULL},
         {"hook_method", hook_method, METH_VARARGS, NULL},
         {"hook_ufunc", cg_hook_ufunc, METH_VARARGS, NULL},
-        {"hook_matmul", cg_hook_matmul, METH_VARARGS, NULL},
+        {"hook_entry", cg_hook_entry, METH_VARARGS, NULL},
         {"open_ledger", cg_open_ledger, METH_O, NULL},
         {"reproducible_matmul", cg_new_reproducible_matmul, METH_NOARGS, NULL},
         {"find_torch", cg_find_torch, METH_VARARGS, NULL},

@@ -35,10 +35,10 @@ static cg_hook hooks[MODULES][ROUTINES];
 static int (*_Atomic blas_threads)(void); /* of scipy's own copy of OpenBLAS; NULL if unknown */
 static _Atomic bool is_openblas;
 
-static cg_verdict verdict_on(const cg_problem *p) {
+static cg_verdict verdict_on(const cg_problem *p, bool gemv) {
     if (!is_openblas && !cg_accelerating.everything)
         return CG_LEFT_TO_BLAS;
-    return cg_verdict_on(p, CG_BY_OPENBLAS);
+    return cg_verdict_on(p, gemv ? CG_BY_OPENBLAS_GEMV : CG_BY_OPENBLAS);
 }
 
 CG_INLINE bool overlaps_out(const cg_problem *p, const cg_matrix *x, ptrdiff_t rows,
@@ -103,7 +103,7 @@ static cg_verdict try_call(const cg_blas_call *call) {
     p.threads = cg_threads_for_numpy();
     p.threads = own_limit ? (int)cg_clamp(own_limit(), 1, p.threads) : p.threads;
     p.mode = cg_accelerating.mode;
-    const cg_verdict verdict = verdict_on(&p);
+    const cg_verdict verdict = verdict_on(&p, gemv);
     if (verdict != CG_TAKEN)
         return verdict;
     const uint64_t float_mode = cg_use_default_float_mode();

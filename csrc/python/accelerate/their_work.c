@@ -9,6 +9,7 @@
 enum {
     GEMM_THREAD = 1 << 18,
     COMPLEX_GEMM_THREAD = 1 << 15,
+    SYRK_THREADS = 59296 * 4, /* from here on it takes all */
     GEMV_THREAD = 230400,
     COMPLEX_GEMV_THREAD = 2048,
     DOT_THREAD = 5000,
@@ -77,20 +78,24 @@ static bool goes_by_dots(const cg_problem *p) {
                      : !cg_runs_along_rows(&p->b, p->k, p->n);
 }
 
-/* `lines` are those of the matrix, `slow_steps` what their ends leave of a few vectors, and
- * `across` the lines that are left over from groups of four. */
+/* `lines` are the walks along those of the matrix, `tails` the short ones among them, and
+ * `slow_steps` what their ends leave of a vector. `across` are the lines that are left over from
+ * groups of four. `along` are the terms again if they are float32, for which a BLAS may have slower
+ * code. */
 static cg_work count_gemv(const cg_bill *bill, const cg_problem *p, int threads) {
     enum { GROUP = 4, SHORT = 16 };
     const double members = (double)cg_count_members(p), size = (double)cg_size_of(p->sum);
     const ptrdiff_t results = p->m * p->n, lines = goes_by_dots(p) ? results : p->k;
     const ptrdiff_t length = goes_by_dots(p) ? p->k : results;
+    const double walks =
+        members * (double)lines * (goes_by_dots(p) ? 1 : threads); /* each takes a part */
     return (cg_work){.members = members,
-                     .lines = members * (double)lines,
+                     .lines = walks,
                      .steps = members * vector_steps(bill, p, terms_of(p)),
                      .slow_steps = members * (double)lines * (double)(length % GROUP),
-                     .along = members * (double)length * size,
+                     .along = p->sum == CG_F32 ? members * terms_of(p) : 0,
                      .across = members * (double)(lines % GROUP) * (double)length * size,
-                     .tails = members * (double)lines * (length < SHORT),
+                     .tails = walks * (length < SHORT * (goes_by_dots(p) ? 1 : threads)),
                      .written = members * (double)results * size,
                      .far = cg_far_bytes(bill, cg_footprint(p), threads)};
 }
@@ -106,15 +111,21 @@ static void charge_openblas(cg_bill *bill, cg_way way, cg_work *work, int thread
 static void charge_openblas_gemm(cg_bill *bill, const cg_problem *p, bool mirrors) {
     const cg_rivals *rivals = bill->machine->arch->rivals;
     const bool is_complex = cg_is_complex(p->sum), gram = p->triangle || mirrors;
-    const int threads = threads_for(p, terms_of(p), is_complex ? COMPLEX_GEMM_THREAD : GEMM_THREAD);
+    const int threads =
+        gram ? terms_of(p) > SYRK_THREADS / cg_reals_in(p->sum) / cg_reals_in(p->sum) ? p->threads
+                                                                                      : 1
+             : threads_for(p, terms_of(p), is_complex ? COMPLEX_GEMM_THREAD : GEMM_THREAD);
     cg_work work = count_gemm(bill, p, threads);
     work.steps *= (gram ? 0.5 : 1) * (p->sum == CG_F64 ? rivals->double_lag : 1);
     if (!gram && terms_of(p) <= rivals->unpacked_work)
         work = (cg_work){.members = work.members / 2, .steps = work.steps, .far = work.far};
     if (gram) /* the tiles on the diagonal are computed whole, into a buffer */
         work.slow_steps = work.members * vector_steps(bill, p, (double)p->n * (double)p->k);
-    if (gram && !mirrors)
-        work.written /= 4;
+    if (mirrors)
+        cg_charge(bill, CG_NUMPY_MIRROR,
+                  &(cg_work){.lines = work.lines,
+                             .steps = work.members * (double)p->n * (double)p->n,
+                             .far = cg_far_bytes(bill, cg_bytes_of(&p->out, p->n, p->n), 1)});
     charge_openblas(bill,
                     gram               ? CG_OPENBLAS_GRAM
                     : is_complex       ? CG_OPENBLAS_COMPLEX
@@ -233,6 +244,8 @@ static void charge_numpy(cg_bill *bill, const cg_problem *p, cg_rival rival, ptr
 static cg_way way_of_mkl(const cg_problem *p) {
     enum { THIN_SIDE = 4 };
     const bool thin = cg_min(p->m, p->n) <= THIN_SIDE;
+    if (!thin && p->k < THIN_SIDE)
+        return p->k == 1 ? CG_MKL_OUTER : CG_MKL_SHALLOW;
     if (cg_is_complex(p->sum))
         return thin ? CG_MKL_THIN_COMPLEX : CG_MKL_COMPLEX;
     if (!thin)
@@ -289,107 +302,65 @@ void cg_charge_rival(cg_bill *bill, const cg_problem *p, cg_rival rival, ptrdiff
         charge_torchs_loop(bill, p, rival);
     else if (rival == CG_BY_MKL)
         charge_mkl(bill, p);
-    else if (rival != CG_BY_OPENBLAS)
+    else if (rival < CG_BY_OPENBLAS)
         charge_numpy(bill, p, rival, depth);
-    else if (p->m == 1 || p->n == 1)
+    else if (rival == CG_BY_OPENBLAS_GEMV)
         charge_openblas_gemv(bill, p);
     else
         charge_openblas_gemm(bill, p, false);
 }
 
-/* The nest of loops that numpy's iterator makes of some tensors, of which the last is written. */
-typedef struct {
-    const cg_tensor *tensors[CG_MOST_OPERANDS + 1];
-    int count, depth;
-    int inner;       /* the label of the innermost loop */
-    double sizes[2]; /* of the two innermost */
-} nest;
-
-/* It joins two labels into one loop where all tensors allow that. */
-static void find_loops(nest *x, const cg_network *network, const unsigned char *order,
-                       cg_labels any) {
-    x->sizes[0] = x->sizes[1] = 1;
-    for (int i = 0, last = -1; i < network->labels; i++) {
-        const int label = order[i];
-        if (!cg_has_label(any, label))
-            continue;
-        bool joins = last >= 0;
-        for (int t = 0; joins && t < x->count; t++)
-            joins = cg_stride_along(x->tensors[t], label) ==
-                    network->sizes[last] * cg_stride_along(x->tensors[t], last);
-        x->depth += !joins;
-        if (last < 0)
-            x->inner = label;
-        if (x->depth <= 2)
-            x->sizes[x->depth - 1] *= (double)network->sizes[label];
-        last = label;
-    }
+/* Joins some of a tensor's labels into one side of a matrix, in their order. Returns whether that
+ * needs no copy. */
+static bool join_labels(const cg_network *network, const cg_tensor *tensor, cg_labels labels,
+                        ptrdiff_t *size, ptrdiff_t *stride) {
+    bool joins = true;
+    *size = 1;
+    *stride = cg_size_of(tensor->type);
+    for (int label = network->labels - 1; label >= 0; label--)
+        if (cg_has_label(labels, label)) {
+            *stride = *size == 1 ? tensor->strides[label] : *stride;
+            joins &= tensor->strides[label] == *size * *stride;
+            *size *= network->sizes[label];
+        }
+    return joins;
 }
 
-/* The inner loop is vectorised for up to two operands that are dense or constant along it. Then its
- * `steps` are bytes. Else `slow_steps` are its loads, `along` the turns that wait for the sum
- * before them, and `across` the loads that miss L1. Beyond two operands or three loops, the
- * iterator works through buffers: `members` are their fillings, and `written` the elements that it
- * copies. */
-void cg_charge_einsum(cg_bill *bill, const cg_network *network, const cg_tensor *step) {
-    enum { UNBUFFERED_LOOPS = 3, BUFFER = 8192, UNROLLED_BYTES = 64 };
-    const cg_tensor *out = step ? step : &network->result;
-    const int inputs = step ? step->inputs : network->operands;
-    nest x;
-    x.count = inputs + 1;
-    x.depth = x.inner = 0;
-    cg_labels any = 0;
-    for (int i = 0; i < inputs; i++) {
-        x.tensors[i] = step ? step->input[i] : &network->tensors[i];
-        any |= x.tensors[i]->labels;
-    }
-    x.tensors[inputs] = out;
-    unsigned char order[CG_LABELS];
-    if (step)
-        cg_sort_labels(network, x.tensors, x.count, order);
-    find_loops(&x, network, step ? order : network->order, any);
+/* numpy transposes and reshapes each tensor to a matrix. The copies that this takes are `tails`. A
+ * copy's `lines` are the walks along its last axis, and its elements are `steps` if that axis is
+ * dense, else `slow_steps`. */
+static void charge_reshaping(cg_bill *bill, const cg_network *network, int operand, cg_problem *p) {
+    const cg_tensor *tensor = &network->tensors[operand];
+    const cg_labels kept = tensor->labels & network->result.labels, summed = tensor->labels & ~kept;
+    const cg_labels rows = operand ? summed : kept, cols = operand ? kept : summed;
+    cg_matrix *m = operand ? &p->b : &p->a;
+    ptrdiff_t *height = operand ? &p->k : &p->m, *width = operand ? &p->n : &p->k;
+    m->row_axes = m->col_axes = NULL;
+    const bool rows_join = join_labels(network, tensor, rows, height, &m->row_stride);
+    if (join_labels(network, tensor, cols, width, &m->col_stride) && rows_join)
+        return;
+    const int last = CG_LABELS - 1 - __builtin_clzll(cols ? cols : rows);
+    const bool dense = tensor->strides[last] == cg_size_of(m->type);
+    const double elements = (double)*height * (double)*width,
+                 bytes = cg_bytes_of(m, *height, *width);
+    *m = cg_row_major(NULL, m->type, *width * cg_size_of(m->type));
+    cg_charge(bill, CG_NUMPY_TENSORDOT,
+              &(cg_work){.tails = 1,
+                         .lines = elements / (double)network->sizes[last],
+                         .steps = dense ? elements : 0,
+                         .slow_steps = dense ? 0 : elements,
+                         .written = bytes,
+                         .far = cg_far_bytes(bill, 2 * bytes, 1)});
+}
 
-    const double turns = cg_extent_of(network, any), size = (double)cg_size_of(out->type);
-    const double lines = turns / x.sizes[0];
-    double bytes = 0, missing = 0, converted = 0, strided = 0;
-    for (int i = 0; i < x.count; i++) {
-        const cg_tensor *tensor = x.tensors[i];
-        const ptrdiff_t stride = cg_stride_along(tensor, x.inner);
-        const bool converts = tensor->type != out->type || tensor->swapped;
-        bytes += cg_extent_of(network, tensor->labels) * (double)cg_size_of(tensor->type);
-        converted += converts;
-        strided += stride && !converts && stride != cg_size_of(tensor->type);
-        missing +=
-            cg_abs(stride) >= CG_LINE && x.sizes[0] * CG_LINE > (double)bill->machine->l1.size;
-    }
-    const bool vectorised = inputs <= 2 && strided == 0,
-               buffered = inputs > 2 || x.depth > UNBUFFERED_LOOPS || converted > 0;
-    const bool sums = !cg_stride_along(out, x.inner);
-    cg_charge(bill, CG_EINSUM_CALL,
-              &(cg_work){.calls = 1,
-                         .members = inputs,
-                         .lines = buffered,
-                         .steps = converted * turns,
-                         .written = cg_extent_of(network, out->labels) * size});
-    cg_charge(bill,
-              out->type == CG_BOOL       ? CG_EINSUM_BOOLS
-              : cg_is_integer(out->type) ? CG_EINSUM_INTEGERS
-              : out->type == CG_F16      ? CG_EINSUM_HALVES
-              : cg_is_complex(out->type) ? CG_EINSUM_COMPLEX
-                                         : CG_EINSUM_FLOATS,
-              &(cg_work){.calls = vectorised ? lines : 0,
-                         .members = buffered ? lines / x.sizes[1] + turns / BUFFER : 0,
-                         .lines = vectorised ? 0 : lines,
-                         .steps = vectorised && !sums ? turns * size : 0,
-                         .serial = vectorised && sums ? turns * size : 0,
-                         .shared = vectorised ? turns : 0,
-                         .slow_steps = vectorised ? 0 : turns * inputs,
-                         .along = !vectorised && sums ? turns : 0,
-                         .tails = vectorised ? lines * fmod(x.sizes[0], UNROLLED_BYTES / size)
-                                             : strided * turns,
-                         .across = missing * turns,
-                         .written = inputs > UNBUFFERED_LOOPS ? turns * inputs : 0,
-                         .far = cg_far_bytes(bill, bytes, 1)});
+void cg_charge_tensordot(cg_bill *bill, const cg_network *network, const cg_problem *own) {
+    cg_problem p = *own;
+    p.axes = 0;
+    cg_charge(bill, CG_NUMPY_TENSORDOT, &(cg_work){.calls = 1, .members = network->labels});
+    charge_reshaping(bill, network, 0, &p);
+    charge_reshaping(bill, network, 1, &p);
+    p.out = cg_row_major(NULL, p.out.type, p.n * cg_size_of(p.out.type));
+    charge_numpy(bill, &p, CG_BY_DOT, p.k);
 }
 
 /* `members` are the points of x, `lines` the pairs, and `along` all the points' values.

@@ -129,8 +129,6 @@ void cg_tally_product(const char *function, const cg_problem *p, const int numbe
     PyGILState_Release(state);
 }
 
-_Thread_local bool cg_loops_pass_on;
-
 CG_NOINLINE void serve(const call *c) {
     const double start = cg_accelerating.tallying ? cg_seconds() : 0;
     cg_axis axis;
@@ -147,7 +145,7 @@ CG_INLINE void run_loop(const call *c) {
     const loop_form *form = &forms[c->ufunc];
     const double work = (double)c->sizes[0] * (double)size_at(c, form->m) *
                         (double)size_at(c, form->n) * (double)size_at(c, form->k);
-    if (cg_may_gain(work) && !cg_loops_pass_on)
+    if (cg_may_gain(work) && !cg_is_replaying)
         serve(c);
     else
         originals[c->ufunc][c->number](c->arrays, c->sizes, c->steps, c->data);

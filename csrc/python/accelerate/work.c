@@ -11,7 +11,7 @@
 /* clang-format off */
 #define FOR_EACH_COUNT(X) \
     X(calls) X(members) X(lines) X(steps) X(slow_steps) X(tails) X(along) X(across) X(written) \
-    X(far) X(teams) X(serial) X(shared)
+    X(far) X(distant) X(teams) X(serial) X(shared)
 /* clang-format on */
 
 double cg_charge(cg_bill *bill, cg_way way, const cg_work *work) {
@@ -27,6 +27,9 @@ double cg_charge(cg_bill *bill, cg_way way, const cg_work *work) {
 }
 
 void cg_share(cg_bill *bill, cg_work *work, int threads, double calls) {
+    /* L3 is shared with other programs, so it starts to miss long before it is full. */
+    const double room = (double)bill->machine->l3.size / 4;
+    work->distant = work->far * fmin(fmax(work->far - room, 0) / (2 * room + 1), 1);
     if (threads < 2)
         return;
     const double part = 1.0 / threads;
@@ -42,6 +45,7 @@ void cg_share(cg_bill *bill, cg_work *work, int threads, double calls) {
     work->across *= part;
     work->written *= part;
     work->far *= part;
+    work->distant *= part;
 }
 
 double cg_far_bytes(const cg_bill *bill, double bytes, int threads) {

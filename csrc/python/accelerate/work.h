@@ -19,7 +19,7 @@ typedef struct {
 
 /* Returns the time that it has added. */
 double cg_charge(cg_bill *bill, cg_way way, const cg_work *work);
-/* Has several threads share the work of so many calls. */
+/* Completes the counts of so many calls: finds the distant bytes, and has the threads share all. */
 void cg_share(cg_bill *bill, cg_work *work, int threads, double calls);
 /* The share of these bytes that the threads' L2 caches do not hold. */
 double cg_far_bytes(const cg_bill *bill, double bytes, int threads);
@@ -37,8 +37,12 @@ void cg_charge_own_distances(cg_bill *bill, const cg_distances *call);
 
 /* their_work.c. `depth` is the number of terms that a sum takes, which for bools may be under k. */
 void cg_charge_rival(cg_bill *bill, const cg_problem *p, cg_rival rival, ptrdiff_t depth);
-/* For numpy's one loop over the whole network, or with a step for that alone. */
-void cg_charge_einsum(cg_bill *bill, const cg_network *network, const cg_tensor *step);
+
+/* Takes the types and the options from our own product. */
+void cg_charge_tensordot(cg_bill *bill, const cg_network *network, const cg_problem *own);
 void cg_charge_scipy(cg_bill *bill, const cg_distances *call);
+
+/* einsum_work.c: for the whole network, or with a step for that alone. */
+void cg_charge_einsum(cg_bill *bill, const cg_network *network, const cg_tensor *step);
 
 #endif

@@ -66,16 +66,17 @@ static void sort_loops(cg_network *network) {
                    network->order);
 }
 
-static bool lay_out_result(cg_network *network) {
+static bool lay_out_result(cg_network *network, bool in_c_order) {
     cg_tensor *result = &network->result;
     result->array = NULL;
     result->type = cg_type_of(network->number);
     result->swapped = false;
     result->labels = 0;
-    sort_loops(network);
+    if (!in_c_order)
+        sort_loops(network);
     ptrdiff_t stride = cg_size_of(result->type);
     for (int i = 0; i < network->labels; i++) {
-        const int label = network->order[i];
+        const int label = in_c_order ? network->labels - 1 - i : network->order[i];
         if (label >= network->result_axes)
             continue;
         result->labels |= network->any & (cg_labels)1 << label;
@@ -87,7 +88,7 @@ static bool lay_out_result(cg_network *network) {
 }
 
 cg_network *cg_new_network(PyArrayObject *const *arrays, int count, const unsigned char *labels,
-                           int number) {
+                           int number, bool in_c_order) {
     /* Each operand may take a step of its own, and all but one another. */
     cg_network *network = malloc(sizeof *network + 3 * (size_t)count * sizeof(cg_tensor));
     if (!network)
@@ -103,7 +104,7 @@ cg_network *cg_new_network(PyArrayObject *const *arrays, int count, const unsign
         agree = read_operand(network, &network->tensors[i]);
     }
     network->result_axes = *labels;
-    if (agree && network->labels <= NPY_MAXDIMS && lay_out_result(network))
+    if (agree && network->labels <= NPY_MAXDIMS && lay_out_result(network, in_c_order))
         return network;
     free(network);
     return NULL;

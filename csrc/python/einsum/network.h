@@ -43,9 +43,10 @@ typedef struct {
 /* network.c */
 
 /* `labels` are what `numbered` in _ops/einsum/_network.py returns, and have to outlast the network,
- * as the arrays do. Returns NULL if sizes disagree or one is 0, or if there is no memory. */
+ * as the arrays do. The result is laid out as einsum's, unless it is
+ * `in_c_order`. Returns NULL if sizes disagree or one is 0, or if there is no memory. */
 cg_network *cg_new_network(PyArrayObject *const *arrays, int count, const unsigned char *labels,
-                           int number);
+                           int number, bool in_c_order);
 /* Has the result go to `out`, if that is of its shape and type. */
 bool cg_aim_at(cg_network *network, PyArrayObject *out);
 /* Sorts the labels as numpy's iterator does for these tensors, with the innermost first. */
@@ -94,8 +95,8 @@ typedef struct {
 } cg_step_runner;
 
 bool cg_numpy_can_run(const cg_network *network, const cg_tensor *step);
-/* Returns the result, as einsum does. It returns NULL with no exception set where a step has left
+/* Returns the result. It returns NULL with no exception set where a step has left
  * the range of its type, or met an infinity, so that one loop might give other values. */
-PyObject *cg_run_steps(cg_network *network, const cg_step_runner *runner);
+PyArrayObject *cg_run_steps(cg_network *network, const cg_step_runner *runner);
 
 #endif

@@ -110,7 +110,7 @@ static bool run_step(cg_network *network, int index, const cg_step_runner *runne
     return is_last ? all_was_finite(step, runner->machine) : !fetestexcept(FE_UNDERFLOW);
 }
 
-PyObject *cg_run_steps(cg_network *network, const cg_step_runner *runner) {
+PyArrayObject *cg_run_steps(cg_network *network, const cg_step_runner *runner) {
     const uint64_t float_mode = cg_use_default_float_mode();
     bool done = true;
     for (int i = 0; done && i < network->steps; i++)
@@ -118,8 +118,5 @@ PyObject *cg_run_steps(cg_network *network, const cg_step_runner *runner) {
     cg_restore_float_mode(float_mode);
     for (int i = 0; i < network->steps - done; i++)
         Py_XDECREF((PyObject *)cg_step(network, i)->array);
-    if (!done)
-        return NULL;
-    PyArrayObject *result = cg_step(network, network->steps - 1)->array;
-    return network->result.array ? (PyObject *)result : PyArray_Return(result);
+    return done ? cg_step(network, network->steps - 1)->array : NULL;
 }

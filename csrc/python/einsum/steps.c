@@ -162,6 +162,10 @@ cg_problem *cg_product_of(cg_network *network, const cg_tensor *step, const cg_p
     p->b = b                   ? matrix_of(b)
            : a->type == p->sum ? (cg_matrix){p->alpha.data, .type = p->sum}
                                : (cg_matrix){(char *)&truth, .type = CG_BOOL};
+    if (network->steps == 1) { /* so that a plan sees an array times itself */
+        p->a.data = PyArray_DATA(network->tensors[0].array);
+        p->b.data = PyArray_DATA(network->tensors[1].array);
+    }
     pair->kept.count = pair->summed.count = 0;
     for (cg_labels left = a->labels | (b ? b->labels : 0); left; left &= left - 1) {
         const int label = __builtin_ctzll(left);

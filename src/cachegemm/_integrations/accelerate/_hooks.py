@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import sys
 import warnings
 from collections.abc import Callable
@@ -29,8 +30,9 @@ _SIGNATURES = {
     "vecmat": "(n),(n,m)->(m)",
     "vecdot": "(n),(n)->()",
 }
-# It only saves time: without it, the same products are reached in the loop.
-_SHORTCUT = "the entry of matmul"
+# In the order of csrc/python/accelerate/dispatch.c. The hooks at their entries only save time:
+# without them, the same products are reached further on.
+ENTERED = "matmul", "dot", "einsum", "tensordot"
 
 
 class Hook(NamedTuple):
@@ -60,29 +62,42 @@ def _candidates() -> dict[str, Hook]:
     return {
         **{name: _ufunc(name) for name in _SIGNATURES if hasattr(np, name)},  # some came with 2.2
         **{name: _function(name) for name in ("dot", "inner", "vdot")},
-        _SHORTCUT: Hook(partial(_native.hook_matmul, _core.matmul), _core.matmul),
         "ndarray.dot": Hook(partial(_native.hook_method, np.ndarray, "dot"), np.ndarray.dot),
         "einsum": _function("c_einsum", "ij,j"),
     }
 
 
-_trials: list[str] = []
+@cache
+def _entry_of(name: str) -> int:
+    """Return the address of the pointer by which Python calls one of numpy's functions."""
+    function = _core.matmul if name == "matmul" else getattr(einsum._originals, name)
+    if type(function).__name__ not in ("ufunc", "_ArrayFunctionDispatcher"):
+        raise TypeError(name)
+    find = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object)(
+        ("PyVectorcall_Function", ctypes.pythonapi)
+    )
+    width = ctypes.sizeof(ctypes.c_void_p)
+    fields = (ctypes.c_size_t * (type(function).__basicsize__ // width)).from_address(id(function))
+    return id(function) + width * list(fields).index(find(function))
 
 
-def _trial_einsum(*operands: Any, **keywords: Any) -> Any:
-    """Spare the trial the import of the contractions. Another thread's call may come here too."""
-    _trials.append("einsum")
-    return _core.c_einsum(*operands, **keywords)
+def _entry(name: str) -> Hook:
+    def trial(a: Array, x: Array) -> Any:
+        arguments = {"einsum": ("ij,j", a, x), "tensordot": (a, x, 1)}.get(name, (a, x))
+        return getattr(np, name)(*arguments)
+
+    return Hook(lambda on: _native.hook_entry(ENTERED.index(name), _entry_of(name), on), trial)
 
 
-def _configure(mode: Mode | None, everything: bool, function: Callable[..., Any]) -> None:
+def _configure(mode: Mode | None, everything: bool) -> None:
     blas = _blas.numpys() if mode else _blas.UNKNOWN
     code, machine = _options.MODES.index(mode or "standard"), _native.pointer(cpu.machine())
+    function = partial(einsum.as_one_loop, mode or "standard")
     _native.set_acceleration(bool(mode), code, everything, *blas, machine, function, numbered)
 
 
 def _holds(hook: Hook) -> bool:
-    before = cpu.products() + len(_trials)
+    before = cpu.products()
     try:
         if not hook.switch(True):
             return False
@@ -90,22 +105,23 @@ def _holds(hook: Hook) -> bool:
             result = hook.trial(np.array([[1.0, 2, 3]]), np.array([4.0, 5, 6]))
         finally:
             hook.switch(False)
-    except (AttributeError, TypeError):  # numpy has moved or changed the function
+    except (AttributeError, TypeError, ValueError):  # numpy has moved or changed the function
         return False
-    return cpu.products() + len(_trials) > before and np.ravel(result).tolist() == [32]
+    return cpu.products() > before and np.ravel(result).tolist() == [32]
 
 
 @cache
 def _tried() -> tuple[list[Hook], list[str]]:
     """Try each hook on a small product. Return those that hold, and the names of the others."""
     candidates = _candidates()
-    _configure("standard", True, _trial_einsum)
+    _configure("standard", True)
     try:
         failed = [name for name, hook in candidates.items() if not _holds(hook)]
+        entries = [_entry(name) for name in ENTERED if name not in failed]
+        entries = list(filter(_holds, entries))
     finally:
-        _configure(None, False, _trial_einsum)
-    holding = [hook for name, hook in candidates.items() if name not in failed]
-    return holding, [name for name in failed if name != _SHORTCUT]
+        _configure(None, False)
+    return [hook for name, hook in candidates.items() if name not in failed] + entries, failed
 
 
 def check(mode: Mode) -> None:
@@ -123,6 +139,6 @@ def switch(mode: Mode | None, *, everything: bool = False) -> None:
     """Put the hooks in, or with None take them out. `everything` is for tests and benchmarks."""
     promised = _options.promises_bits(mode)
     cpu.promise_mode(mode if promised else None)
-    _configure(mode, everything or promised, partial(einsum.as_one_loop, mode or "standard"))
+    _configure(mode, everything or promised)
     for hook in _tried()[0]:
         hook.switch(bool(mode))

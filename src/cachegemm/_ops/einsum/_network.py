@@ -81,7 +81,7 @@ def from_subscripts(subscripts: str, ranks: tuple[int, ...]) -> Network | None:
     return Network(tuple(inputs), output, summed, broadcasts=True)
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=1 << 14)  # a tensor network may take thousands of subscripts in turn
 def numbered(form: Any, ranks: bytes) -> bytes | None:
     """Give the label of each operand's axes as a number, and then the count of the result's axes.
 
