@@ -30,13 +30,14 @@ def test_quantize_loses_no_more_than_gguf_in_any_group(gguf, bits, name):
 
 def written(gguf, folder, data, name, **options):
     """Return the tensor that a reader finds in a file with this data."""
-    writer = gguf.GGUFWriter(folder / "a.gguf", "llama", **options)
+    file = folder / f"{len(list(folder.iterdir()))}.gguf"  # an earlier one may still be mapped
+    writer = gguf.GGUFWriter(file, "llama", **options)
     writer.add_tensor("layer.weight", data, raw_dtype=gguf.GGMLQuantizationType[name])
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()
     writer.close()
-    return gguf.GGUFReader(folder / "a.gguf").tensors[0]
+    return gguf.GGUFReader(file).tensors[0]
 
 
 def random_rows(gguf, name, rows, columns):

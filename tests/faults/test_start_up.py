@@ -181,6 +181,7 @@ def test_bfloat16_can_be_named_before_ml_dtypes_is_imported():
     assert python(code) == "bfloat16"
 
 
+@pytest.mark.posix("under Wine, numpy itself hangs in a subinterpreter")
 def test_it_works_in_a_subinterpreter_that_shares_the_gil():
     """mod_wsgi runs each application in such a one."""
     pytest.importorskip("_xxsubinterpreters")
