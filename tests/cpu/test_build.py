@@ -71,6 +71,7 @@ def test_gcc_is_refused_on_windows(script):
         script.Target("x86_64-w64-mingw32")
 
 
+@pytest.mark.posix("needs make")
 @pytest.mark.parametrize(
     "triple", ["x86_64-linux-gnu", "aarch64-alpine-linux-musl", "arm64-apple-darwin23", "riscv64-"]
 )

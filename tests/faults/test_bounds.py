@@ -71,6 +71,7 @@ def test_operands_against_inaccessible_pages(dtype):
                 check_fenced(fences, small((3, 2, k), dtype), small((3, k, n), dtype), "CCC")
 
 
+@pytest.mark.posix("needs a sparse file")
 @pytest.mark.slow
 @pytest.mark.parametrize("dtype", ["float32", "int8"])
 @in_child
