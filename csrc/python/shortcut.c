@@ -155,7 +155,7 @@ static bool read_number(PyObject *object, double *value) {
         *value = (double)PyLong_AsLongAndOverflow(object, &overflow);
     else if (PyFloat_CheckExact(object) || Py_IS_TYPE(object, &PyDoubleArrType_Type) ||
              Py_IS_TYPE(object, &PyFloatArrType_Type) || Py_IS_TYPE(object, &PyLongArrType_Type) ||
-             Py_IS_TYPE(object, &PyIntArrType_Type))
+             Py_IS_TYPE(object, &PyIntArrType_Type) || Py_IS_TYPE(object, &PyLongLongArrType_Type))
         *value = PyFloat_AsDouble(object);
     else
         return false;
@@ -266,14 +266,16 @@ static bool read_dtype(PyObject *asked, cg_type *type, int *number) {
 }
 
 /* numpy's number for a result that the inputs' types have chosen. Of long and long long, which are
- * the same to the core, it takes the one that an input has, and the latter if it can. */
-static int number_of_result(const cg_problem *p, int of_a, int of_b) {
+ * the same to the core, it takes the one that an input has, and the latter if it can. On Windows,
+ * numpy's int32 is long, but its promotions give int. */
+static int number_of_result(const cg_problem *p, int of_a, int of_b, bool like_numpy) {
     static const int8_t numbers[CG_TYPE_COUNT] = {
         [CG_I16] = NPY_SHORT,  [CG_I32] = NPY_INT32,  [CG_I64] = NPY_INT64,   [CG_F32] = NPY_FLOAT,
         [CG_F64] = NPY_DOUBLE, [CG_C64] = NPY_CFLOAT, [CG_C128] = NPY_CDOUBLE};
     const bool like_a = p->out.type == p->a.type, like_b = p->out.type == p->b.type;
-    return like_a || like_b ? (int)cg_max(like_a ? of_a : 0, like_b ? of_b : 0)
-                            : numbers[p->out.type];
+    if (like_a || like_b)
+        return (int)cg_max(like_a ? of_a : 0, like_b ? of_b : 0);
+    return like_numpy && p->out.type == CG_I32 ? NPY_INT : numbers[p->out.type];
 }
 
 /* Sets the types of out, the sums and the scale, once a and b have been read. An alpha that the
@@ -355,7 +357,7 @@ static PyObject *multiply(PyObject *const *given, PyArrayObject *b, const cg_pac
         const bool of_bytes = cg_size_of(p->a.type) == 1 && cg_size_of(p->b.type) == 1;
         if (of_bytes && bias && p->out.type == CG_I32 && !keeps_default(p, machine))
             return NULL;
-        r.result_number = number_of_result(p, PyArray_TYPE(a), PyArray_TYPE(b));
+        r.result_number = number_of_result(p, PyArray_TYPE(a), PyArray_TYPE(b), like_numpy);
     }
     PyObject *result = out ? Py_NewRef((PyObject *)out) : cg_new_plain_result(&r);
     if (result && !cg_execute(p, machine, NULL))
@@ -376,7 +378,7 @@ bool cg_read_matmul(cg_plain_call *r, PyObject *left, PyObject *right, PyObject 
         return false;
     if (out)
         return read_output(r, out, a, b, NULL);
-    r->result_number = number_of_result(p, PyArray_TYPE(a), PyArray_TYPE(b));
+    r->result_number = number_of_result(p, PyArray_TYPE(a), PyArray_TYPE(b), true);
     npy_intp strides[MAX_AXES] = {0}, stride = cg_size_of(p->out.type);
     for (int i = r->axes - 1; i >= 0; i--) {
         strides[i] = stride;

@@ -21,7 +21,7 @@ def code(path):
 def includes(path):
     """Return the files that a file includes, each by its path from csrc."""
     names = re.findall(r'#\s*include "(.+)"', code(path))
-    return [name if (CORE / name).exists() else f"{path.parent}/{name}" for name in names]
+    return [name if (CORE / name).exists() else f"{path.parent.as_posix()}/{name}" for name in names]
 
 
 def test_includes_point_one_way():
@@ -36,7 +36,7 @@ def test_includes_point_one_way():
 
 
 def test_no_includes_form_a_circle():
-    graph = {str(path): includes(path) for path in FILES}
+    graph = {path.as_posix(): includes(path) for path in FILES}
     assert set(graphlib.TopologicalSorter(graph).static_order()) >= set(graph)
 
 

@@ -30,6 +30,7 @@ def test_leading_dimension_follows_the_rule(dtype):
         assert cachegemm.leading_dimension(n, dtype) == by_the_rule(n, dtype.itemsize)
 
 
+@pytest.mark.posix("imitates sysfs")
 def test_the_rule_on_known_machines(machine):  # noqa: F811
     machine([("1", "Data", "32K", "64", "8", "1"), ("2", "Unified", "512K", "64", "8", "1")])
     assert [cachegemm.leading_dimension(n, "f4") for n in (63, 64, 1024, 1040)] == [

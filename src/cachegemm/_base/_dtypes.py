@@ -158,7 +158,8 @@ def resolve_like_numpy(left: str, right: str) -> Types:
     """Apply numpy.matmul's rules to two type characters, which tell long from long long."""
     a, b = supported(np.dtype(left), "a"), supported(np.dtype(right), "b")
     codes = lib.cg_types_like_numpy(type_code(a), type_code(b))
-    return _types(a, b, _chosen(codes.result, a, b), codes)
+    promoted = np.dtype(np.intc)  # on Windows numpy's int32 is long, but its promotions give int
+    return _types(a, b, _chosen(codes.result, a, b, promoted), codes)
 
 
 def sum_and_scale(types: Types) -> tuple[int, int]:
