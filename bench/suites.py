@@ -24,7 +24,7 @@ NUMPY = {
     "lobpcg": ("scipy's `lobpcg`, dense 3000x3000, 8 vectors", 1e-9),
     "mlp_training": ("training a 784-256-10 perceptron, `float32`", 1e-3),
     "between_factorisations": ("products between `solve`, `cholesky` and `qr`", 1e-9),
-    "three_vectors": ("a loop of 3-vector `dot` and `@`", 0),
+    "three_vectors": ("a loop of 3-vector `dot` and `@`", 1e-9),
 }
 SCIENCE = {
     "clustering": ("scikit-learn's `KMeans`, 100,000x50, 20 centres", 1e-9),

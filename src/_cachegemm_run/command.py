@@ -43,6 +43,8 @@ def _pythons_options(arguments: list[str]) -> tuple[str, int | None]:
         if word == "--check-hash-based-pycs":  # the one long option that has a value
             next(words, None)
             continue
+        if word.partition("=")[0] in ("--mode", "--report"):
+            raise NotRunnableError(f"{word} has to come before Python's options")
         if word in ("-", "--") or not word.startswith("-"):
             place += word == "--"
             return letters, None if arguments[place : place + 1] in ([], ["-"]) else place
@@ -66,9 +68,9 @@ def _for_python(arguments: list[str]) -> list[str]:
         return arguments
     program = resolve(arguments[place])
     options, rest = arguments[:place], arguments[place + 1 :]
-    if len(program) != 1:  # no file, so more options follow
-        options = [x for x in options if x != "--"]
-    return [*options, *program, *rest] if program else _for_python([*options, *rest])
+    if len(program) == 1:
+        return [*options, *program, *rest]
+    return _for_python([*(x for x in options if x != "--"), *program, *rest])  # with more options
 
 
 def run(arguments: list[str]) -> int:
@@ -94,6 +96,9 @@ def run(arguments: list[str]) -> int:
             break
         else:
             return _refuse(f"unrecognized option {option}")
+    inherited = os.environ.get("CACHEGEMM_MODE", "").strip()
+    if not mode and inherited.lower() not in ("", *MODES):
+        return _refuse(f"CACHEGEMM_MODE must be one of {', '.join(MODES)}, not {inherited!r}")
     if rest in (["-m"], ["-c"]):
         return _refuse(f"{rest[0]} needs {'a MODULE' if rest == ['-m'] else 'CODE'}")
     try:

@@ -34,14 +34,20 @@ def _is_this_python(file: str) -> bool:
     return sys.prefix != sys.base_prefix or os.path.samefile(file, sys.executable)
 
 
-def _interpreter_of(file: str) -> str:
-    """Return the program that a script's first line names, or ""."""
-    import shutil
-
+def _first_line(file: str) -> list[str]:
+    """Return the program that a script's first line names, and its options; or nothing."""
     with open(file, "rb") as script:
         line = os.fsdecode(script.readline(HEAD_BYTES)) if script.read(2) == b"#!" else ""
-    words = [x for x in line.split() if os.path.basename(x) != "env" and x[0] != "-"]
-    return (shutil.which(words[0]) or words[0]) if words else ""
+    words = line.split()
+    while words and (os.path.basename(words[0]) == "env" or words[0].startswith("-")):
+        del words[0]
+    return words
+
+
+def _interpreter_of(file: str) -> str:
+    import shutil
+
+    return next((shutil.which(x) or x for x in _first_line(file)[:1]), "")
 
 
 def _suits_python(file: str) -> bool:
@@ -75,6 +81,12 @@ def _as_executable(file: str) -> list[str]:
     return [file]
 
 
+def _as_script(file: str) -> list[str]:
+    """A command runs with the options that its first line gives Python."""
+    options = _first_line(file)[1:] if _is_a_python(_interpreter_of(file)) else []
+    return [*options, *_as_executable(file)]
+
+
 def _installed(name: str) -> list[str] | None:
     """Look among this Python's own commands, which need not be on the PATH."""
     import sysconfig
@@ -83,7 +95,7 @@ def _installed(name: str) -> list[str] | None:
         for file in filter(os.path.isfile, (os.path.join(folder, name + x) for x in ("", ".exe"))):
             interpreter = _interpreter_of(file)
             if _is_this_python(interpreter) or not _is_a_python(interpreter):
-                return _as_executable(file)
+                return _as_script(file)
     from importlib.metadata import entry_points
 
     # A package in the user's folder, or in a base environment, has its scripts elsewhere.
@@ -101,7 +113,7 @@ def _as_command(name: str) -> list[str]:
         if name.endswith(".py") or os.path.exists(name):
             return [name]  # Python has the words for these
         raise NotRunnableError(f"there is no file or command {name!r}")
-    arguments, interpreter = _as_executable(file), _interpreter_of(file)
+    arguments, interpreter = _as_script(file), _interpreter_of(file)
     if arguments and not _is_this_python(interpreter):
         raise NotRunnableError(
             f"{file} is run by {interpreter or 'another Python'}, but cachegemm is installed for "

@@ -62,6 +62,12 @@ def test_the_first_cell_switches_it_on_and_lets_the_blas_rest(cell):
     assert cell(SHOW).startswith("False")
     assert cell("%load_ext cachegemm") == ""
     assert cell(SHOW).startswith("True")
+    show_mode = "import cachegemm as cg\nwith cg.accelerate() as x: print(x.mode)"
+    for given, mode in ("Reproducible", "reproducible"), ("fast", "fast"), ("", "standard"):
+        cell(f"os.environ['CACHEGEMM_MODE'] = {given!r}\n%reload_ext cachegemm")
+        assert cell(show_mode) == f"{mode}\n"
+    with pytest.raises(AssertionError, match="CACHEGEMM_MODE must be"):
+        cell("%env CACHEGEMM_MODE=exact\n%reload_ext cachegemm")
 
 
 def test_after_numpy_it_says_what_is_lost(cell):

@@ -128,7 +128,6 @@ def test_a_failure_to_start_is_said_once_and_the_program_runs(start):
     [
         (["--mode", "reproducible"], {"CACHEGEMM_ISA": "abacus"}),
         ([], {"CACHEGEMM_MODE": "Reproducible", "CACHEGEMM_ISA": "abacus"}),
-        ([], {"CACHEGEMM_MODE": "reproducable"}),
     ],
 )
 def test_a_failure_to_start_stops_a_program_that_is_promised_bits(start, words, variables):
@@ -229,6 +228,7 @@ def test_the_report_stays_short_however_many_shapes_there_are(start):
         (["--mode"], "--mode must be"),
         (["--mode", "exact", "x.py"], "'exact'"),
         (["-I", "x.py"], "-I"),
+        (["-u", "--report", "x.py"], "--report has to come before"),
         (["-u", "-W", "ignore", "-OE", "x.py"], "-E"),
         (["-u", "--check-hash-based-pycs", "never", "-Sm", "x"], "-S"),
     ],
@@ -237,6 +237,11 @@ def test_a_mistake_gets_one_line(start, words, cause):
     status, printed, said = start(*RUN, *words)
     assert (status, printed, said.count("\n")) == (2, "", 1)
     assert cause in said
+
+
+def test_a_mistake_in_the_variable_for_the_mode_gets_one_line_too(start):
+    status, printed, said = start(*RUN, "-c", "print(1)", CACHEGEMM_MODE="reproducable")
+    assert (status, printed, said.count("\n"), "'reproducable'" in said) == (2, "", 1, True)
 
 
 def test_the_command_agrees_with_the_package_that_it_does_not_import():

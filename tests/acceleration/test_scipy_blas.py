@@ -182,6 +182,7 @@ scipy.sparse.csr_array(x) @ x[0]
 np.convolve(x[:, 0], x[0])
 np.dot(frame, frame.iloc[0])
 frame @ x.T
+import scipy.signal; scipy.signal.convolve2d(x, x.T)
 from scipy.sparse._sparsetools import csr_matvec
 assert pickle.loads(pickle.dumps(csr_matvec)) is csr_matvec
 assert scipy.linalg.lapack.dgesv._cpointer and "dgesv" in scipy.linalg.lapack.dgesv.__doc__
@@ -203,4 +204,5 @@ assert scipy.linalg.lapack.dgesv._cpointer and "dgesv" in scipy.linalg.lapack.dg
         ["convolutions (not reached)", "work.py:9", "correlate", "float64", "5, 3"],
         ["cachegemm", "work.py:10", "dot", frames, "5x3, 3"],
         ["cachegemm", "work.py:11", "dot", "float64", "5x3, 3x5"],
+        ["convolutions (not reached)", "work.py:12", "convolve2d", "float64", "5x3, 3x5"],
     ]

@@ -89,7 +89,16 @@ def test_a_script_on_the_path_has_to_be_this_pythons(command, tmp_path, monkeypa
     assert scripts.resolve("own") == [own]
     by_env = command("by-env", f"#!/usr/bin/env -S {Path(sys.executable).name} -u\n{SHOW}")
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}:{os.environ['PATH']}")
-    assert scripts.resolve("by-env") == [by_env]
+    assert scripts.resolve("by-env") == ["-u", by_env]
+
+
+@posix
+def test_a_commands_own_options_are_obeyed_or_refused(command, start):
+    command("optimised", f"#!{sys.executable} -O\nprint(__debug__)")
+    assert start(*RUN, "--", "optimised", "-I") == (0, "False\n", "")
+    command("isolated", f"#!{sys.executable} -I\n")
+    status, _, said = start(*RUN, "isolated")
+    assert (status, "with -I" in said) == (2, True)
 
 
 @posix

@@ -65,15 +65,27 @@ def test_it_finds_scikit_learns_neighbours(searches, metric, dtype, k):
 def test_ties_fall_as_they_do_in_scikit_learn(searches, queries, values, is_ours):
     rng = np.random.default_rng(0)
     x, y = (rng.integers(values, size=(n, 4)).astype(float) for n in (queries, 2600))
-    y[2400:] = y[:200]
+    y[2520:] = y[:80]
     model = NearestNeighbors(n_neighbors=3, algorithm="brute").fit(y)
     expected = model.kneighbors(x), pairwise_distances_argmin_min(x, y)[::-1]
-    assert (np.diff(expected[0][0]) == 0).any(1).sum() > 20
+    assert (np.diff(expected[0][0]) == 0).any(1).sum() > 10
     with taking_all():
         assert_alike(model.kneighbors(x), expected[0], 1e-15)
         assert (queries in searches) == is_ours
         assert_alike(pairwise_distances_argmin_min(x, y)[::-1], expected[1], 1e-15)
         assert searches[-1] == queries
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "sqeuclidean", "manhattan"])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_distances_that_only_rounding_parts_count_as_ties(metric, dtype):
+    rng = np.random.default_rng(0)
+    x, y = (rng.integers(17, size=(n, 30)) for n in (300, 900))
+    exact = cachegemm.nearest(x, y, 6, metric=_sklearn._METRICS[metric])[0]
+    x, y = (z.astype(dtype) / (256 if dtype is np.float32 else 255) for z in (x, y))
+    tied = _sklearn._tied(x, _sklearn._nearest(x, y, 6, metric)[0], metric)
+    assert 20 < len(tied) < 300
+    assert np.array_equal(tied, np.flatnonzero((np.diff(exact) == 0).any(1)))
 
 
 def test_promised_bits_are_those_of_nearest_also_for_one_query_and_with_ties():

@@ -10,7 +10,7 @@ enum { UNREACHED = -1 };
 static struct {
     /* (file, line, function, operands, verdict) -> (calls, seconds) */
     PyObject *entries;
-    PyObject *hidden;   /* a tuple of the beginnings of paths whose lines are not the program's */
+    PyObject *hidden;   /* a tuple of the folders whose lines are not the program's */
     PyObject *describe; /* gives (shape, type) of an operand that is no array, or None */
     /* Unless None, it stores the entries, and returns the seconds of products that may pass before
      * it does so again. A worker process is often killed, so it cannot wait for its exit. */

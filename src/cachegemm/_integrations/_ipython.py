@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import os
+
 from _cachegemm_run import say, spinning
 
-from .accelerate import Acceleration, accelerate
+from .._base import _options
+from .accelerate import Acceleration, _in_force, accelerate
 
 TOO_LATE = f"""\
 cachegemm is on, but numpy was imported first, so its BLAS's idle threads keep the cores busy.
@@ -19,8 +22,11 @@ def load_ipython_extension(shell: object) -> None:
     """Put `accelerate` in force. IPython calls this for `%load_ext cachegemm`."""
     from .accelerate import _blas
 
-    _loaded.append(accelerate())
-    if _loaded[-1].mode in ("standard", "fast") and _blas.holds_the_cores():
+    # The package reads the variable only once, but a notebook may have changed it since.
+    asked = os.environ.get("CACHEGEMM_MODE", "").strip()
+    mode = _options.choice(asked, _options.MODES, "CACHEGEMM_MODE") if asked else None
+    _loaded.append(accelerate(mode=mode or (None if _in_force else "standard")))
+    if not _options.promises_bits(_loaded[-1].mode) and _blas.holds_the_cores():
         say(TOO_LATE)
 
 

@@ -39,9 +39,11 @@ _METRICS = {x: x for x in ("euclidean", "sqeuclidean", "cityblock", "chebyshev")
     "manhattan": "cityblock",
     "infinity": "chebyshev",
 }
+_BY_PRODUCTS = ("euclidean", "sqeuclidean")  # it has plain loops for the others
 _STRATEGIES = (None, "auto", "parallel_on_X", "parallel_on_Y")
-# So many queries are searched first, to see whether the data is so coarse that most have ties.
-_SAMPLE = 8
+# A sample of the queries is searched first. With more ties than so many, the data is too coarse.
+_SAMPLE, _MOST_TIED = 12, 3
+_ROUNDINGS = 16  # by which scikit-learn's distances may be off
 
 Compute = Callable[..., Any]
 _mode: Mode | None = None
@@ -93,8 +95,19 @@ def _strategy(call: dict[str, Any]) -> str:
     return str(strategy if strategy != "auto" else f"parallel_on_{'X' if has_many else 'Y'}")
 
 
-def _tied(distances: Array) -> Array:
-    return np.flatnonzero((distances[:, 1:] == distances[:, :-1]).any(1))
+@np.errstate(all="ignore")
+def _tied(x: Array, distances: Array, metric: str) -> Array:
+    """Return the queries with two distances that scikit-learn's rounding may make equal, or swap.
+
+    By products, it finds a squared distance from the squared lengths, and errs in their last bits.
+    """
+    if metric in _BY_PRODUCTS:
+        roots = np.sqrt(distances) if metric == "sqeuclidean" else distances
+        lengths = np.sqrt(np.einsum("ij,ij->i", x, x))[:, None] + roots[:, 1:]
+        gaps, slack = np.diff(roots * roots), _ROUNDINGS * np.finfo(float).eps * lengths * lengths
+    else:
+        gaps, slack = np.diff(distances), _ROUNDINGS * np.finfo(x.dtype).eps * distances[:, 1:]
+    return np.flatnonzero((gaps <= slack).any(1))
 
 
 def _search(
@@ -110,13 +123,13 @@ def _search(
     wanted, start = min(k + keeps_ties, len(y)), time.perf_counter()
     if keeps_ties and len(x) > _SAMPLE:
         sample = x[:: len(x) // _SAMPLE][:_SAMPLE]
-        if 2 * len(_tied(_nearest(sample, y, wanted, metric)[0])) > _SAMPLE:
+        if len(_tied(sample, _nearest(sample, y, wanted, metric)[0], metric)) > _MOST_TIED:
             return None
     found = _nearest(x, y, wanted, metric)
     operands = (x.shape, x.dtype), (y.shape, y.dtype)
     _native.tally(f"sklearn.ArgKmin {metric}", operands, time.perf_counter() - start)
     distances, indices = (np.ascontiguousarray(z[:, :k]) for z in found)
-    if keeps_ties and len(rows := _tied(found[0])):
+    if keeps_ties and len(rows := _tied(x, found[0], metric)):
         rest = {"X": x[rows], "strategy": _strategy(call), "return_distance": True}
         distances[rows], indices[rows] = original(**call | rest)
     return distances, indices

@@ -20,11 +20,9 @@ from _cachegemm_run.unreached import numpys_linalg
 
 from ..._machine import _native
 
-# A line in these is not the program's. Each package has the beginnings of paths within it.
-HIDDEN = {
-    **dict.fromkeys(("numpy", "torch", "cachegemm", "pandas"), ("",)),
-    "sklearn": ("externals/",),
-    "scipy": ("spatial/", "linalg/", "sparse/_", "_lib/", "_external/"),
+# A line in these packages, or in such a folder of theirs, is not the program's.
+HIDDEN = dict.fromkeys(("numpy", "scipy", "pandas", "torch", "cachegemm"), "") | {
+    "sklearn": "externals"
 }
 
 # Compiled modules, what the report calls their work, and which of their functions do it.
@@ -38,6 +36,8 @@ UNREACHED = {
     "scipy.linalg._matfuncs_schur_sqrtm": ("LAPACK", ".*"),
     "scipy.linalg._fblas": ("scipy's BLAS", ".*"),
     "scipy.linalg._fblas_64": ("scipy's BLAS", ".*"),
+    "scipy.ndimage._nd_image": ("convolutions", "correlate.*"),
+    "scipy.signal._sigtools": ("convolutions", "_convolve2d|_correlateND"),
     "scipy.sparse._sparsetools": ("sparse products", ".*_mat(vec|mat).*"),
     "scipy.sparse.linalg._dsolve._superlu": ("SuperLU", "gs.*"),
     "scipy.sparse.linalg._eigen.arpack._arpack": ("ARPACK", ".*upd"),
@@ -106,10 +106,9 @@ def _describe(value: Any) -> tuple[tuple[int, ...], str] | None:
 def start(entries: dict[Any, Any], store: Callable[[], float] | None) -> None:
     """Count every product in `entries` from now on, as csrc/python/accelerate/tally.c says."""
     hidden = tuple(
-        os.path.join(folder, *part.split("/"))
-        for package, parts in HIDDEN.items()
+        os.path.join(folder, part, "")
+        for package, part in HIDDEN.items()
         for folder in getattr(find_spec(package), "submodule_search_locations", None) or ()
-        for part in parts
     )
     _native.start_tally(entries, hidden, _describe, store)
     _time_unreached()
