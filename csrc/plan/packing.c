@@ -148,10 +148,12 @@ static void pack_for_encoded_b(cg_route *route, const cg_problem *p, const cg_ma
     route->a = a_stays ? CG_IN_PLACE : CG_PACKED;
 }
 
-/* The form for members can only overwrite its sums. */
-static bool takes_members(const cg_route *route, const cg_problem *p) {
-    return route->path == CG_SMALL && p->axes && route->kernel->forms[CG_FORM_MEMBERS] &&
-           route->b != CG_PREPACKED && (!route->direct || cg_equals(p->scale, p->beta, 0));
+/* The form for members can only overwrite its sums. With a long side, tiles keep more chains. */
+static bool takes_members(const cg_route *route, const cg_problem *p, const cg_machine *machine) {
+    return route->path == CG_SMALL && p->axes &&
+           cg_max(cg_max(p->m, p->n), p->k) <= machine->arch->paths.small_side &&
+           route->kernel->forms[CG_FORM_MEMBERS] && route->b != CG_PREPACKED &&
+           (!route->direct || cg_equals(p->scale, p->beta, 0));
 }
 
 cg_route cg_route_with(const cg_problem *p, const cg_kernel *kernel, bool small, cg_form form,
@@ -163,7 +165,7 @@ cg_route cg_route_with(const cg_problem *p, const cg_kernel *kernel, bool small,
         pack_for_dot(&route, p);
     if (form == CG_FORM_TILE) {
         (p->b.quantised ? pack_for_encoded_b : pack_for_tiles)(&route, p, machine);
-        route.form = takes_members(&route, p) ? CG_FORM_MEMBERS : route.form;
+        route.form = takes_members(&route, p, machine) ? CG_FORM_MEMBERS : route.form;
     }
     route.cycles = cg_estimate(&route, p, machine);
     return route;

@@ -4,14 +4,18 @@
 #include "plan/cost.h"
 #include "plan/packing.h"
 
-/* Whether a product with a long side is still so little work that blocking it would show. The small
- * path sums all of k in one run. */
-static bool is_slight(const cg_problem *p, const cg_path_limits *limits) {
+/* Whether a product with a long side is still so little work that blocking it would show. Members
+ * of a stack have only the loops' set-up to save, and no planning. The small path sums all of k in
+ * one run, which may be long in a stack of dot products. */
+static bool is_slight(const cg_problem *p, const cg_microarch *arch) {
+    const cg_path_limits *limits = &arch->paths;
     const bool converts = !cg_holds(&p->a, p->sum) || !cg_holds(&p->b, p->sum);
-    const ptrdiff_t most = converts ? limits->slight_converted_work : limits->slight_work;
-    return !p->axes && p->k <= CG_REPRODUCIBLE_RUN && !p->b.panel_cols &&
+    const ptrdiff_t most =
+        converts ? limits->slight_converted_work : limits->slight_work / (p->axes ? 4 : 1);
+    const bool dots = p->axes && p->m * p->n == 1 && !cg_has_fixed_runs(p);
+    return p->k <= (dots ? arch->blocks.unreused_run : CG_REPRODUCIBLE_RUN) && !p->b.panel_cols &&
            (double)p->m * (double)p->n * (double)p->k <= (double)most &&
-           !cg_are_points(p->sum, cg_min(p->m, p->n), p->k);
+           (p->axes || !cg_are_points(p->sum, cg_min(p->m, p->n), p->k));
 }
 
 static bool is_small(const cg_problem *p, const cg_machine *machine) {
@@ -19,7 +23,7 @@ static bool is_small(const cg_problem *p, const cg_machine *machine) {
     if (p->b.quantised || (p->b.panel_cols && cg_size_of(p->b.type) < 4))
         return false; /* their own kernels are on the other paths */
     if (p->m > limits->small_side || p->n > limits->small_side || p->k > limits->small_side)
-        return is_slight(p, limits);
+        return is_slight(p, machine->arch);
     const double work = (double)(p->m * p->n * p->k) * (double)cg_reals_in(p->sum);
     /* Integers gain more from a scan than from staying. */
     const bool floats = !cg_is_integer(p->sum);

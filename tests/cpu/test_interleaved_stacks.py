@@ -50,3 +50,13 @@ def test_neither_the_order_nor_the_threads_change_the_bits(dtype):
     assert plan(x, y).path == "small-across"
     assert_same_bits(gemm(x, y, mode="reproducible"), gemm(a, b, mode="reproducible"))
     assert_same_bits(gemm(x, y, threads=1), gemm(x, y, threads=5))
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32", "complex128", "int8", "int64"])
+@pytest.mark.parametrize("order", "CF")
+def test_members_with_one_long_side(dtype, order):
+    for m, n, k in [(1, 1, 300), (1, 1, 4096), (1, 700, 2), (600, 1, 3), (2, 5, 256), (130, 4, 1)]:
+        a = np.asarray(small((37, m, k), dtype, 1), order=order)
+        b = np.asarray(small((37, k, n), dtype, 2), order=order)
+        for mode in ("standard", "reproducible"):
+            assert_equal(gemm(a, b, mode=mode), exact(a, b), (m, n, k, mode))
