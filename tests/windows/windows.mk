@@ -1,9 +1,12 @@
 # Windows, under Wine on x86-64 Linux. tests/windows/wine runs any command there.
 #
 #   make windows       set up Wine with a Windows Python, build the wheel, and install it
-#   make test-windows  run WINDOWS_TESTS there, with each instruction set that this CPU has
+#   make test-windows  run WINDOWS_TESTS there, and WINDOWS_ISA_TESTS on the other instruction sets
+#   make test-windows-quick  a part of that, which CI runs
 
-WINDOWS_TESTS ?= tests/windows tests/conformance tests/cpu tests/cli tests/acceleration/test_run.py
+WINDOWS_TESTS ?= tests/windows tests/conformance tests/cpu tests/cli \
+	tests/acceleration/test_run.py tests/acceleration/test_scripts.py
+WINDOWS_ISA_TESTS ?= tests/conformance
 WINDOWS_PYTHON := 3.11
 
 WINE := tests/windows/wine
@@ -15,7 +18,7 @@ WINE_PYTEST := $(WINE) python -m pytest --numprocesses=auto --dist=worksteal --b
 	--override-ini cache_dir=build/pytest-windows $(PYTEST_FLAGS)
 CROSSING := tests/windows/crossing.py
 
-.PHONY: windows test-windows wine
+.PHONY: windows test-windows test-windows-quick wine
 
 # apt runs one command at a time.
 wine: | system
@@ -35,8 +38,13 @@ windows: $(WINE_PREFIX)/.python $(VENV)/.package $(VENV)/.tools
 	$(WINE_PIP) install --no-compile build/wheels/cachegemm-*-win_amd64.whl
 	$(WINE_PIP) install --force-reinstall --no-deps build/wheels/cachegemm-*-win_amd64.whl
 
+test-windows-quick: WINE_PYTEST += -m "not slow"
+test-windows-quick: WINDOWS_TESTS := tests/windows tests/conformance tests/cpu/test_kernels.py \
+	tests/cpu/test_shortcut.py tests/cli/test_multiply.py tests/cli/test_process.py
+test-windows-quick: WINDOWS_ISA_TESTS := tests/conformance/test_reproducible.py
+
 # tests/cpu walks the instruction sets by itself. The conformance tests take the one in force.
-test-windows: windows
+test-windows test-windows-quick: windows
 	$(BIN)/python $(CROSSING) write build/from-linux.pickle
 	$(WINE) python $(CROSSING) check build/from-linux.pickle
 	$(WINE) python $(CROSSING) write build/from-windows.pickle
@@ -44,5 +52,5 @@ test-windows: windows
 	$(WINE_PYTEST) $(WINDOWS_TESTS)
 	for isa in $$(PYTHONPATH=tests $(BIN)/python -c "from support.paths import *; \
 			print(*set(instruction_sets()) - {cpu.isa()})"); do \
-		CACHEGEMM_ISA=$$isa $(WINE_PYTEST) tests/conformance || exit; \
+		CACHEGEMM_ISA=$$isa $(WINE_PYTEST) $(WINDOWS_ISA_TESTS) || exit; \
 	done
