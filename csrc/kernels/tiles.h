@@ -55,6 +55,7 @@ typedef struct {
     bool b_padded;   /* the last panel of b may be read in its whole width */
     bool lone;       /* a strip is all of a tiny result, and may split its sums among more chains */
     bool b_unsigned;
+    bool takes_root; /* of each sum; set by the kernels for distances, for their own use */
     char *carry;
     const struct cg_quantised *quantised; /* what b points into, for a kernel that reads such */
     cg_lookahead ahead;

@@ -1,5 +1,4 @@
 /* The ceiling loops for AVX2 with FMA. */
-/* Flags: -mavx2 -mfma -mf16c */
 #if defined(__x86_64__)
 #include <immintrin.h>
 

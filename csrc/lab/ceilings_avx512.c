@@ -1,5 +1,4 @@
 /* The ceiling loops for AVX-512. */
-/* Flags: -mavx2 -mfma -mf16c -mavx512f -mavx512bw -mavx512dq -mavx512vl */
 #if defined(__x86_64__)
 #include <immintrin.h>
 

@@ -1,5 +1,4 @@
 /* The search's loops for any CPU, NEON too. x86/avx2.c says what each primitive does. */
-/* Flags: -O3 */
 #define FUSED false
 #include "kernels/portable/distances.h"
 

@@ -1,5 +1,4 @@
 /* The kernel with two bfloat16 values to a lane, on Arm's instructions for them. */
-/* Flags: -march=armv8.2-a+bf16 */
 #if defined(__aarch64__)
 #include "neon.h"
 

@@ -1,5 +1,4 @@
 /* The kernels with four bytes to a lane, on Arm's dot-product instructions. */
-/* Flags: -march=armv8.2-a+dotprod */
 #if defined(__aarch64__)
 #include "quads.h"
 

@@ -1,5 +1,4 @@
 /* The kernels on bytes whose whole strips use Arm's matrix instructions. */
-/* Flags: -march=armv8.2-a+dotprod+i8mm */
 #if defined(__aarch64__)
 #include "quads.h"
 

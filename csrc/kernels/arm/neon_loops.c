@@ -1,5 +1,4 @@
 /* The elementwise loops in NEON. */
-/* Flags: -O3 */
 #if defined(__aarch64__)
 #include "neon.h"
 

@@ -1,5 +1,4 @@
 /* The elementwise loops for any CPU. */
-/* Flags: -O3 */
 #define FUSED false
 #include "portable.h"
 

@@ -132,8 +132,17 @@ DESCRIBE(bits, ints, u32, CG_BOOL, CG_BOOL, CG_I32, 4, 32, 1, 0);
  * first product. Part 1 sums the other two in 32-bit lanes, which is all that survives the shift:
  * two multiplications a step, where a 64-bit product would take three. */
 DESCRIBE(i64, longs, u64, CG_I64, CG_I64, CG_I64, 8, 1, 2, 64);
-#define i64_spread(a, part) i64_twist(SPLAT(longs, *(const any_u64 *)(a)), part)
+#define i64_spread(a, part) i64_twist(spread_long(a), part)
 #define i64_fold WRAPPING_FOLD
+
+/* Seeing that half of each lane is ignored, clang would take the word through a scalar register. */
+CG_INLINE longs spread_long(const char *a) {
+    longs word = SPLAT(longs, *(const any_u64 *)a);
+#if defined(__clang__) && defined(SUM_SLOTS)
+    __asm__("" : "+v"(word));
+#endif
+    return word;
+}
 
 CG_INLINE longs i64_twist(longs a, int part) {
     return part ? (longs)FLOAT_PAIRS((ints)a, 1, 0) : a;
@@ -162,7 +171,7 @@ DESCRIBE(i16, ints, u32, CG_I16, CG_I16, CG_I32, 4, 2, PAIR_PARTS, 16);
 
 /* Inputs that fit in 32 bits, with 64-bit sums. */
 DESCRIBE(i32wide, longs, u64, CG_I64, CG_I64, CG_I64, 8, 1, 1, 32);
-#define i32wide_spread(a, part) SPLAT(longs, *(const any_u64 *)(a))
+#define i32wide_spread(a, part) spread_long(a)
 #define i32wide_twist i32_twist
 #define i32wide_madd(a, b, sum, part) ((sum) + signed_low_products(a, b))
 #define i32wide_join i32_join
@@ -221,7 +230,23 @@ DESCRIBE(bf16, floats, f32, CG_BF16, CG_BF16, CG_F32, 4, 2, 1, 0);
 #define HOLD(value, slot) (void)0
 #endif
 
-/* The same for a vector that is loaded once and used several times, which gcc would load each time.
+/* Gives a held sum its next value. On x86, clang moves no load across a HOLD, but it would put off
+ * the arithmetic that follows one, and then run out of registers. So there a second HOLD follows.
+ */
+#if defined(__clang__) && defined(SUM_SLOTS)
+#define HOLDS_ORDER_LOADS true
+#else
+#define HOLDS_ORDER_LOADS false
+#endif
+#define SET_HELD(sum, slot, value)                                                                 \
+    do {                                                                                           \
+        HOLD(sum, slot);                                                                           \
+        (sum) = (value);                                                                           \
+        if (HOLDS_ORDER_LOADS)                                                                     \
+            HOLD(sum, slot);                                                                       \
+    } while (0)
+
+/* A HOLD for a vector that is loaded once and used several times, which gcc would load each time.
  */
 #define HOLD_LOADED(value) HOLD(value, 11)
 

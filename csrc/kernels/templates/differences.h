@@ -57,8 +57,8 @@ CG_INLINE doubles counted_doubles(doubles count) {
 #define DIFFERENCES(vec, lane, type, bits)                                                         \
     DIFFERENCE(lane##squares, CG_SQUARED_DIFFERENCES, vec, lane, type,                             \
                fma_##vec(a - b, a - b, sum), sum, fma_##vec(alpha, sum, total))                    \
-    DIFFERENCE(lane##length, CG_LENGTH_OF_DIFFERENCE, vec, lane, type,                             \
-               fma_##vec(a - b, a - b, sum), root_##vec(sum), fma_##vec(alpha, sum, total))        \
+    DESCRIBE_OPERATION(lane##length, CG_LENGTH_OF_DIFFERENCE, vec, lane, type, type, type,         \
+                       sizeof(any_##lane), 1, 1, 0);                                               \
     DIFFERENCE(lane##absolute, CG_ABSOLUTE_DIFFERENCES, vec, lane, type,                           \
                ADD_MAGNITUDE(vec, lane, apart_##vec(a, b), sum), sum,                              \
                fma_##vec(alpha, sum, total))                                                       \

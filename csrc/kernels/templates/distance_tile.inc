@@ -1,6 +1,6 @@
 /* The kernel of one of the arithmetics in differences.h, in SHAPE, and its descriptor. Like a
  * narrow kernel, it reads b only from panels and has the tile form alone, so it compiles quickly.
- */
+ * With LENGTH, the same code also serves the arithmetic of that name, and takes each sum's ROOT. */
 
 #define READER ARITHMETIC
 #define R X
@@ -30,6 +30,7 @@ static void K(run)(cg_tiles *t) {
 
 /* Bits and bytes are counted in pieces of k that the counters can hold. */
 static void K(tiles)(cg_tiles *t) {
+    t->takes_root = false;
     enum { PIECE = MOST_COUNTED_WORDS / UNROLL * UNROLL };
     if (!INTEGERS || t->k <= MOST_COUNTED_WORDS) {
         K(run)(t);
@@ -50,11 +51,30 @@ static void K(tiles)(cg_tiles *t) {
     t->ahead = piece.ahead;
 }
 
-static const cg_kernel X(kernel) = {
-    TILE_DESCRIPTOR,     .arithmetic = CG_STRING(ARITHMETIC),
-    .uses = CG_GENERAL,  .b = {.type = (cg_type)X(b_type), .group = 1},
-    .panels_only = true, .to_panels = K(to_panels),
-};
+#define DISTANCE_DESCRIPTOR                                                                        \
+    TILE_DESCRIPTOR, .arithmetic = CG_STRING(ARITHMETIC), .uses = CG_GENERAL,                      \
+        .b = {.type = (cg_type)X(b_type), .group = 1}, .panels_only = true,                        \
+        .to_panels = K(to_panels)
+static const cg_kernel X(kernel) = {DISTANCE_DESCRIPTOR};
+
+#ifdef LENGTH
+static void CG_PASTE(LENGTH, tile_tiles)(cg_tiles *t) {
+    t->takes_root = true;
+    K(run)(t);
+}
+
+static void CG_PASTE(LENGTH, tile_to_panels)(char *to, ptrdiff_t panel_stride, const char *from,
+                                             ptrdiff_t from_stride, ptrdiff_t rows,
+                                             ptrdiff_t cols) {
+    K(to_panels)(to, panel_stride, from, from_stride, rows, cols);
+}
+
+#undef ARITHMETIC
+#define ARITHMETIC LENGTH
+static const cg_kernel X(kernel) = {DISTANCE_DESCRIPTOR};
+#undef LENGTH
+#undef ROOT
+#endif
 
 #include "tile_end.inc"
 #undef R

@@ -13,18 +13,14 @@
 #define LONG_STEP_VECTORS MAIN_VECTORS
 
 #define ARITHMETIC f32squares
+#define LENGTH f32length
+#define ROOT root_floats
 #define SHAPE SHORT_STEP
 #include "distance_tile.inc"
 
 #define ARITHMETIC f64squares
-#define SHAPE SHORT_STEP
-#include "distance_tile.inc"
-
-#define ARITHMETIC f32length
-#define SHAPE SHORT_STEP
-#include "distance_tile.inc"
-
-#define ARITHMETIC f64length
+#define LENGTH f64length
+#define ROOT root_doubles
 #define SHAPE SHORT_STEP
 #include "distance_tile.inc"
 

@@ -70,11 +70,13 @@ CG_INLINE void D(step)(dot_variant variant, D(sums) sum, const char *const *a, c
         EACH (part, X(parts))
             EACH (x, held_count) {
                 X(vec) *chain = holds_a ? &sum[x][y][part] : &sum[y][x][part];
-                if (!ROOMY && variant.cols > 1) /* or gcc would spill some */
-                    HOLD(*chain, (y * held_count + x) * X(parts) + part);
-                *chain = variant.cols == 1
-                             ? X(madd)(X(twist)(held[x], part), passing, *chain, part)
-                             : X(madd)(X(twist)(passing, part), held[x], *chain, part);
+                if (variant.cols == 1)
+                    *chain = X(madd)(X(twist)(held[x], part), passing, *chain, part);
+                else if (ROOMY)
+                    *chain = X(madd)(X(twist)(passing, part), held[x], *chain, part);
+                else /* some would be spilt */
+                    SET_HELD(*chain, (y * held_count + x) * X(parts) + part,
+                             X(madd)(X(twist)(passing, part), held[x], *chain, part));
             }
     }
 }

@@ -80,10 +80,8 @@ CG_INLINE void M(tile)(member_variant variant, const cg_tiles *restrict t, const
         }
         EACH (i, variant.rows) {
             const X(vec) word = X(spread)(row_at(&rows, i), 0);
-            EACH (v, variant.vectors) {
-                HOLD(sum[i][v], i * variant.vectors + v);
-                sum[i][v] = X(madd)(word, row[v], sum[i][v], 0);
-            }
+            EACH (v, variant.vectors)
+                SET_HELD(sum[i][v], i * variant.vectors + v, X(madd)(word, row[v], sum[i][v], 0));
         }
         advance_rows(&rows, a_k);
         b += b_k;

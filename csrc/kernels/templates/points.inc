@@ -12,6 +12,9 @@ typedef struct {
 
 CG_INLINE void P(rows)(const int k, const int cols, const P(map) *restrict map, ptrdiff_t rows,
                        char *restrict c, const char *restrict a) {
+#ifdef __clang__ /* which would unroll the loop first, and then find no vectors in it */
+#pragma clang loop unroll(disable) interleave_count(1)
+#endif
     for (ptrdiff_t i = 0; i < rows; i++)
         EACH (j, cols) {
             X(lane) *to = (X(lane) *)(c + i * map->c_row + j * map->c_col), sum = 0;

@@ -6,6 +6,13 @@
 
 #include "across.inc"
 
+/* The bodies that do not depend on the shape are compiled for only one. */
+#ifdef OTHER_TILE
+#define ANY_SHAPE(name) CG_PASTE(X(OTHER), name)
+#else
+#define ANY_SHAPE K
+#endif
+
 CG_INLINE void K(turn)(tile_variant variant, K(sums) sum, const char *a, ptrdiff_t a_row,
                        const char *b, ptrdiff_t last_bytes) {
     EACH (v, variant.vectors) {
@@ -47,7 +54,7 @@ CG_INLINE void K(in_turns)(tile_variant variant, const cg_tiles *restrict t, con
     K(update)(variant, sum[0], t->update, c, t->c_row, last_bytes);
 }
 
-CG_NOINLINE void K(lone)(const cg_tiles *t) {
+__attribute__((unused)) CG_NOINLINE void K(lone)(const cg_tiles *t) {
     const ptrdiff_t row_bytes = t->cols * X(word);
     for (ptrdiff_t strip = 0; strip < t->count; strip++)
         for (ptrdiff_t at = 0; at < row_bytes; at += CG_LONE_VECTORS * VECTOR_BYTES) {
@@ -82,7 +89,7 @@ static void K(tiles)(cg_tiles *t) {
     if (ALWAYS_PACKED)
         (whole ? K(by_rows) : K(by_height)[t->rows - 1])(t);
     else if (K(is_lone)(t))
-        K(lone)(t);
+        ANY_SHAPE(lone)(t);
     else if (!PORTABLE && whole && t->a_k == X(word))
         (b_packed ? K(by_rows) : K(in_place))(t);
     else if (!PORTABLE && !INTEGERS && whole && b_packed && t->a_row == X(word))
@@ -117,7 +124,7 @@ static const cg_kernel K(kernel) = {
 #endif
     .forms[CG_FORM_STREAM] = X(stream_add),
     .end_stream = X(stream_end),
-    .forms[CG_FORM_ACROSS] = X(group) == 1 ? K(across) : NULL,
+    .forms[CG_FORM_ACROSS] = X(group) == 1 ? ANY_SHAPE(across) : NULL,
 #ifndef REPRODUCIBLE_ONLY
     .forms[CG_FORM_DOT] = X(own_dot),
     .dot_sums = DOT_SUMS,
@@ -140,3 +147,4 @@ static const cg_kernel K(kernel) = {
 
 #include "tile_end.inc"
 #undef OTHER_TILE
+#undef ANY_SHAPE

@@ -164,12 +164,23 @@ CG_INLINE X(vec) K(read)(tile_variant variant, const char *b, ptrdiff_t b_panel,
 #endif
 }
 
+/* A low and wide tile lacks the registers for a row of b. gcc finds its own way round that, and
+ * clang has to be told to keep the words of a instead. */
+CG_INLINE bool K(keeps_a)(tile_variant variant) {
+    return HOLDS_ORDER_LOADS && variant.vectors > VECTORS;
+}
+
 /* Takes step p from where a and b point. */
 CG_INLINE void K(step)(tile_variant variant, K(sums) sum, const row_walk *a, ptrdiff_t a_k,
                        const char *b, ptrdiff_t b_k, int p, ptrdiff_t b_panel, ptrdiff_t last_bytes,
                        const tile_signs *signs) {
     /* A widened vector needs a register, so a wide tile has only one at a time. */
-    const int at_once = NARROW && variant.vectors > VECTORS ? 1 : variant.vectors;
+    const bool keeps_a = K(keeps_a)(variant);
+    const int at_once = keeps_a || (NARROW && variant.vectors > VECTORS) ? 1 : variant.vectors;
+    X(vec) words[ROWS][X(parts)];
+    if (keeps_a)
+        EACH (i, variant.rows)
+            EACH_PART words[i][part] = X(spread)(row_at(a, i) + p * a_k, part);
     if (SHARED_STEPS > 1) /* each step loads b again, since there are no registers to keep it in */
         __asm__ volatile("" : "+r"(b));
     b += (p - p % SHARED_STEPS) * b_k;
@@ -179,11 +190,12 @@ CG_INLINE void K(step)(tile_variant variant, K(sums) sum, const row_walk *a, ptr
             row[v] = K(read)(variant, b, b_panel, first + v, p % SHARED_STEPS, last_bytes, signs);
         EACH (i, variant.rows)
             EACH_PART {
-                const X(vec) word = X(spread)(row_at(a, i) + p * a_k, part);
+                const X(vec) word =
+                    keeps_a ? words[i][part] : X(spread)(row_at(a, i) + p * a_k, part);
                 EACH (v, at_once) {
                     X(vec) *chain = &sum[i][first + v][part];
-                    HOLD(*chain, (i * X(parts) + part) * variant.vectors + first + v);
-                    *chain = X(madd)(word, row[v], *chain, part);
+                    SET_HELD(*chain, (i * X(parts) + part) * variant.vectors + first + v,
+                             X(madd)(word, row[v], *chain, part));
                 }
             }
     }
@@ -203,7 +215,9 @@ CG_INLINE void K(accumulate)(tile_variant variant, K(sums) sum, cg_tiles *restri
     const ptrdiff_t a_k = by_rows ? X(word) : t->a_k;
     const bool b_packed = is_packed(variant.layout);
     const ptrdiff_t b_panel = t->b_panel, b_k = b_packed || NARROW ? VECTORS * B_BYTES : t->b_k;
-    const int unroll = !is_unrolled(variant) ? SHARED_STEPS : b_packed ? UNROLL : UNROLL / 2;
+    const int unroll = PORTABLE || !is_unrolled(variant) ? SHARED_STEPS
+                       : b_packed                        ? UNROLL
+                                                         : UNROLL / 2;
     /* Beyond a short b there may be no page, and looking for one takes longer than the tile. */
     const ptrdiff_t ragged_lead = t->k > 2 * RAGGED_LEAD ? RAGGED_LEAD * b_k : 0;
     c_pace pace = start_c(variant, unroll, t, c);
@@ -282,6 +296,10 @@ CG_INLINE void K(tile)(tile_variant variant, cg_tiles *restrict t, const char *a
         X(input_bits) == 8 ? (X(vec))SPLAT(ints, signs->start[i]) : (X(vec)){0};
     K(accumulate)(variant, sum, t, a, b, c, last_bytes, signs);
     EACH_VECTOR sum[i][v][0] = X(join)(sum[i][v][0], sum[i][v][X(parts) - 1]);
+#ifdef ROOT
+    if (t->takes_root)
+        EACH_VECTOR sum[i][v][0] = ROOT(sum[i][v][0]);
+#endif
     K(update)(variant, sum, t->update, c, t->c_row, last_bytes);
 }
 
@@ -302,7 +320,8 @@ CG_INLINE void K(strips)(cg_tiles *restrict t, const int rows, const tile_layout
     const bool crowded = NARROW && INTEGERS && MOST_SUMS < 16 && rows > 2;
     const int panels = crowded ? 1 : ROWS / rows < MAX_PANELS ? ROWS / rows : MAX_PANELS;
     /* A low strip has too few chains in one panel, so its tiles span several, its edge too. */
-    const int edge_panels = panels > 1 && !INTEGERS && X(parts) == 1 && !NARROW ? 2 : 1;
+    enum { MOST_EDGE_PANELS = !INTEGERS && X(parts) == 1 && !NARROW ? 2 : 1 };
+    const int edge_panels = panels > 1 ? MOST_EDGE_PANELS : 1;
     const ptrdiff_t rest = (ptrdiff_t)((size_t)t->cols % (size_t)(panels * NR));
     const int edge = (int)(rest % (edge_panels * NR));
     const int edge_vectors = (edge + LANES - 1) / LANES;
@@ -335,10 +354,11 @@ CG_INLINE void K(strips)(cg_tiles *restrict t, const int rows, const tile_layout
              cols -= LANES, b += SHARED_STEPS * B_BYTES, c += VECTOR_BYTES)
             K(tile)((tile_variant){rows, 1, edge_layout, true}, t, a, b, c,
                     cg_min(cols, LANES) * X(word), &signs);
-        EACH (whole, edge_panels * VECTORS)
-            if (!by_vectors && edge_vectors == whole + 1)
-                K(tile)((tile_variant){rows, whole + 1, edge_layout, true}, t, a, b, c, last_bytes,
-                        &signs);
+        WITH_CONSTANT(vectors, edge_vectors, MOST_EDGE_PANELS * VECTORS, {
+            const tile_variant variant = {rows, vectors, edge_layout, true};
+            if (!by_vectors && vectors <= edge_panels * VECTORS)
+                K(tile)(variant, t, a, b, c, last_bytes, &signs);
+        });
     }
 }
 

@@ -22,6 +22,26 @@ _Static_assert(VECTOR_BYTES == 16 || VECTOR_BYTES == 32 || VECTOR_BYTES == 64,
     CG_UNROLL                                                                                      \
     for (int i = 0; i < (count); i++)
 
+/* Runs a statement with `name` as the constant from 1 to `most` that equals `value`, if one does.
+ * Inside a loop over those constants, clang would unroll the statement's own loops too late. */
+#define IF_IT_IS(constant, name, value, most, ...)                                                 \
+    if ((constant) <= (most) && (value) == (constant)) {                                           \
+        enum { name = (constant) };                                                                \
+        __VA_ARGS__;                                                                               \
+    }
+#define WITH_CONSTANT(name, value, most, ...)                                                      \
+    do {                                                                                           \
+        _Static_assert((most) <= 8, "there are eight cases");                                      \
+        IF_IT_IS(1, name, value, most, __VA_ARGS__)                                                \
+        IF_IT_IS(2, name, value, most, __VA_ARGS__)                                                \
+        IF_IT_IS(3, name, value, most, __VA_ARGS__)                                                \
+        IF_IT_IS(4, name, value, most, __VA_ARGS__)                                                \
+        IF_IT_IS(5, name, value, most, __VA_ARGS__)                                                \
+        IF_IT_IS(6, name, value, most, __VA_ARGS__)                                                \
+        IF_IT_IS(7, name, value, most, __VA_ARGS__)                                                \
+        IF_IT_IS(8, name, value, most, __VA_ARGS__)                                                \
+    } while (0)
+
 /* Hides the step from the compiler, which would compute every row's address early, and spill it. */
 #define NEXT_ROW(pointer, stride) __asm__("" : "=r"(pointer) : "0"((pointer) + (stride)))
 
@@ -55,27 +75,39 @@ CG_INLINE void hide_offsets(row_walk *rows) {
         __asm__ volatile("" : "+r"(rows->apart), "+r"(rows->twice), "+r"(rows->thrice));
 }
 
+/* clang learns `count` only once the walk is in registers, which takes a loop of a known length. */
 CG_INLINE void advance_rows(row_walk *rows, ptrdiff_t bytes) {
-    if (rows->count > 6)
-        EACH (i, (rows->count + 3) / 4)
-            NEXT_ROW(rows->fourth[i], bytes);
-    else
+    if (rows->count > 6) {
+        EACH (i, MOST_WALKED_ROWS / 4)
+            if (4 * i < rows->count)
+                NEXT_ROW(rows->fourth[i], bytes);
+    } else {
         rows->fourth[0] += bytes;
+    }
 }
 
 /* Left to itself, gcc for x86 reorders an unrolled loop, moves sums from register to register and
- * spills some, which costs a tenth of the speed. This ties a value to the nth of four registers. */
-#define HOLD_IN(value, chosen, name)                                                               \
-    if (chosen) {                                                                                  \
-        register __typeof__(value) held __asm__(name) = (value);                                   \
+ * spills some, which costs a tenth of the speed. This ties a value to the register that one of the
+ * cases names for `slot`. Unrolling repeats all cases for each multiply-add, so they touch only a
+ * local copy, which compiles faster. With a switch, gcc would take the loop for a cold one. */
+#define HOLD_IN(value, slot, cases)                                                                \
+    do {                                                                                           \
+        __typeof__(value) copy = (value);                                                          \
+        const int wanted = (slot);                                                                 \
+        cases;                                                                                     \
+        (value) = copy;                                                                            \
+    } while (0)
+#define ONE_SLOT(slot, name)                                                                       \
+    if (wanted == (slot)) {                                                                        \
+        register __typeof__(copy) held __asm__(name) = copy;                                       \
         __asm__ volatile("" : "+v"(held));                                                         \
-        (value) = held;                                                                            \
+        copy = held;                                                                               \
     }
-#define HOLD_IN_FOUR(value, nth, kind, w, x, y, z)                                                 \
-    HOLD_IN(value, (nth) == 0, kind #w)                                                            \
-    HOLD_IN(value, (nth) == 1, kind #x)                                                            \
-    HOLD_IN(value, (nth) == 2, kind #y)                                                            \
-    HOLD_IN(value, (nth) == 3, kind #z)
+#define FOUR_SLOTS(first, kind, w, x, y, z)                                                        \
+    ONE_SLOT(first, kind #w)                                                                       \
+    ONE_SLOT((first) + 1, kind #x)                                                                 \
+    ONE_SLOT((first) + 2, kind #y)                                                                 \
+    ONE_SLOT((first) + 3, kind #z)
 
 #define CG_PASTE_(x, y) x##_##y
 #define CG_PASTE(x, y) CG_PASTE_(x, y)
@@ -122,5 +154,28 @@ CG_INLINE ints last_bytes_mask(ptrdiff_t bytes) {
     static const int64_t ramp[16] = {0, 0, 0, 0, 0, 0, 0, 0, -1, -1, -1, -1, -1, -1, -1, -1};
     return *(const any_ints *)((const char *)&ramp[8] - VECTOR_BYTES + bytes);
 }
+
+/* clang takes three times as long over HOLD_IN's conditions as over a switch. With 32 registers it
+ * needs no named ones at all, only the order. */
+#if defined(__clang__) && VECTOR_BYTES == 64
+#undef HOLD_IN
+#define HOLD_IN(value, slot, cases) __asm__ volatile("" : "+v"(value))
+#elif defined(__clang__)
+#undef HOLD_IN
+#undef ONE_SLOT
+#define HOLD_IN(value, slot, cases)                                                                \
+    do {                                                                                           \
+        __typeof__(value) copy = (value);                                                          \
+        switch (slot) { cases }                                                                    \
+        (value) = copy;                                                                            \
+    } while (0)
+#define ONE_SLOT(slot, name)                                                                       \
+    case slot: {                                                                                   \
+        register __typeof__(copy) held __asm__(name) = copy;                                       \
+        __asm__ volatile("" : "+v"(held));                                                         \
+        copy = held;                                                                               \
+        break;                                                                                     \
+    }
+#endif
 
 #endif

@@ -21,12 +21,11 @@
 
 /* A tile needs fifteen or all sixteen registers, so each sum gets one of its own. */
 #ifdef SUMS_IN_REGISTERS
-#define HOLD(value, slot)                                                                          \
-    do {                                                                                           \
-        HOLD_IN_FOUR(value, slot, "ymm", 4, 5, 6, 7)                                               \
-        HOLD_IN_FOUR(value, (slot) - 4, "ymm", 8, 9, 10, 11)                                       \
-        HOLD_IN_FOUR(value, (slot) - 8, "ymm", 12, 13, 14, 15)                                     \
-    } while (0)
+#define SUM_SLOTS                                                                                  \
+    FOUR_SLOTS(0, "ymm", 4, 5, 6, 7)                                                               \
+    FOUR_SLOTS(4, "ymm", 8, 9, 10, 11)                                                             \
+    FOUR_SLOTS(8, "ymm", 12, 13, 14, 15)
+#define HOLD(value, slot) HOLD_IN(value, slot, SUM_SLOTS)
 #endif
 
 CG_INLINE floats fma_floats(floats a, floats b, floats c) {

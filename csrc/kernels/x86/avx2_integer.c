@@ -1,5 +1,4 @@
 /* The AVX2 kernels for integers, apart from the others so that both compile at once. */
-/* Flags: -mavx2 -mfma -mf16c */
 #if defined(__x86_64__)
 #include "avx2.h"
 

@@ -1,5 +1,4 @@
 /* The elementwise loops in AVX2, which the AVX-512 kernels use too. */
-/* Flags: -mavx2 -mfma -mf16c -O3 */
 #if defined(__x86_64__)
 #include "avx2.h"
 

@@ -1,5 +1,4 @@
 /* The AVX2 kernels of mode "fast" for floats. */
-/* Flags: -mavx2 -mfma -mf16c */
 #if defined(__x86_64__)
 #include "avx2.h"
 

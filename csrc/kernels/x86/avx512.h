@@ -24,15 +24,14 @@
 #define LONE_ROW_VECTORS 8
 
 #if defined(SUMS_IN_REGISTERS) && !defined(CG_SIMDE)
-#define HOLD(value, slot)                                                                          \
-    do {                                                                                           \
-        HOLD_IN_FOUR(value, slot, "zmm", 8, 9, 10, 11)                                             \
-        HOLD_IN_FOUR(value, (slot) - 4, "zmm", 12, 13, 14, 15)                                     \
-        HOLD_IN_FOUR(value, (slot) - 8, "zmm", 16, 17, 18, 19)                                     \
-        HOLD_IN_FOUR(value, (slot) - 12, "zmm", 20, 21, 22, 23)                                    \
-        HOLD_IN_FOUR(value, (slot) - 16, "zmm", 24, 25, 26, 27)                                    \
-        HOLD_IN_FOUR(value, (slot) - 20, "zmm", 28, 29, 30, 31)                                    \
-    } while (0)
+#define SUM_SLOTS                                                                                  \
+    FOUR_SLOTS(0, "zmm", 8, 9, 10, 11)                                                             \
+    FOUR_SLOTS(4, "zmm", 12, 13, 14, 15)                                                           \
+    FOUR_SLOTS(8, "zmm", 16, 17, 18, 19)                                                           \
+    FOUR_SLOTS(12, "zmm", 20, 21, 22, 23)                                                          \
+    FOUR_SLOTS(16, "zmm", 24, 25, 26, 27)                                                          \
+    FOUR_SLOTS(20, "zmm", 28, 29, 30, 31)
+#define HOLD(value, slot) HOLD_IN(value, slot, SUM_SLOTS)
 #endif
 
 CG_INLINE floats fma_floats(floats a, floats b, floats c) {
@@ -97,6 +96,16 @@ CG_INLINE void store_part(char *to, ints value, ptrdiff_t bytes) {
 #ifdef CG_SIMDE
 #define load_half_part load_part
 #define store_half_part store_part
+#elif defined(__clang__) /* which can misname a register's half in assembly, and needs none */
+CG_INLINE ints load_half_part(const char *from, ptrdiff_t bytes) {
+    return (ints)_mm512_zextsi256_si512(
+        _mm256_maskz_loadu_epi32((__mmask8)first_lanes(bytes), from));
+}
+
+CG_INLINE void store_half_part(char *to, ints value, ptrdiff_t bytes) {
+    _mm256_mask_storeu_epi32(to, (__mmask8)first_lanes(bytes),
+                             _mm512_castsi512_si256((__m512i)value));
+}
 #else
 typedef char half_vector[VECTOR_BYTES / 2];
 

@@ -1,5 +1,4 @@
 /* The AVX-512 kernel with two bfloat16 values to a lane. */
-/* Flags: -mavx2 -mfma -mf16c -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512bf16 */
 #if defined(__x86_64__)
 #include "avx512.h"
 

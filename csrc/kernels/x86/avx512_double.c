@@ -1,5 +1,4 @@
 /* The AVX-512 kernels for float64. */
-/* Flags: -mavx2 -mfma -mf16c -mavx512f -mavx512bw -mavx512dq -mavx512vl */
 #if defined(__x86_64__)
 #include "avx512.h"
 

@@ -1,5 +1,4 @@
 /* The AVX-512 VNNI kernels that read quantised weights. */
-/* Flags: -mavx2 -mfma -mf16c -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni */
 #if defined(__x86_64__)
 #define WITH_VNNI
 #include "avx512.h"

@@ -1,5 +1,4 @@
 /* The int16 kernel for AVX2 CPUs that multiply and add pairs in one instruction. */
-/* Flags: -mavx2 -mfma -mf16c -mavxvnni */
 #if defined(__x86_64__)
 #include "avx2.h"
 

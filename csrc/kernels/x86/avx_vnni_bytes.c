@@ -1,5 +1,4 @@
 /* The AVX-VNNI kernels with four bytes to a lane. */
-/* Flags: -mavx2 -mfma -mf16c -mavxvnni */
 #if defined(__x86_64__)
 #define WITH_VNNI
 #include "avx2.h"

@@ -1,5 +1,4 @@
 /* The AVX-VNNI kernels that read quantised weights. */
-/* Flags: -mavx2 -mfma -mf16c -mavxvnni */
 #if defined(__x86_64__)
 #define WITH_VNNI
 #include "avx2.h"

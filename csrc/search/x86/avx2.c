@@ -1,5 +1,4 @@
 /* The search's loops in AVX2. */
-/* Flags: -mavx2 -mfma -mf16c -O3 */
 #if defined(__x86_64__)
 #include "kernels/x86/avx2.h"
 

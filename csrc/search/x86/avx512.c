@@ -1,5 +1,4 @@
 /* The search's loops in AVX-512. avx2.c says what each primitive does. */
-/* Flags: -mavx2 -mfma -mf16c -mavx512f -mavx512bw -mavx512dq -mavx512vl -O3 */
 #if defined(__x86_64__)
 #include "kernels/x86/avx512.h"
 
