@@ -182,6 +182,14 @@ def test_tensordot_warns_as_numpy_does(dtype, end):
         assert_unchanged(lambda: np.tensordot(x, x[::-1], ([0, 2], [0, 2])))
 
 
+@pytest.mark.parametrize("function", [np.matmul, np.dot, partial(np.tensordot, axes=1)])
+def test_an_underflow_is_reported_whenever_the_settings_ask_for_it(function):
+    x = np.full((8, 8), 1e-4, "float16")
+    for setting in ["ignore", "raise", "ignore", "warn"] * 5:  # new ones may reuse old ones' memory
+        with np.errstate(under=setting):
+            assert_unchanged(lambda: function(x, x[0]), modes=["standard"])
+
+
 @pytest.mark.parametrize("axes", [(0, 1, 2), (1, 0, 2), (2, 1, 0), (0, 2, 1)])
 def test_a_stack_has_numpys_order_in_memory(axes):
     a, b = small((4, 4, 4, 2, 3), "f8").transpose(*axes, 3, 4), small((4, 1, 4, 3, 2), "f8")

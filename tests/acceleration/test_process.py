@@ -304,10 +304,10 @@ def test_ctrl_c_in_an_einsum_leaves_numpys_error_settings_alone():
             raise KeyboardInterrupt
         return interrupt
 
-    calls = [lambda: np.einsum("ij,jk", x, x)]
+    calls = [lambda: np.einsum("ij,jk", x, x, order="K")]  # with a keyword, Python plans it
     if np.lib.NumpyVersion(np.__version__) >= "2.0.0":  # before, errstate is not in the context
         calls += [lambda: np.einsum("ij,jk,kl", x, x, x, dtype="f4", casting="same_kind")]
-    with cachegemm.accelerate():
+    with taking_all():
         for call in calls:
             call()
             for line in range(1, 150):

@@ -31,6 +31,7 @@ typedef struct {
     int (*_Atomic blas_threads)(void); /* NULL if unknown */
     const cg_machine *_Atomic machine;
     PyObject *einsum, *read_labels; /* `as_one_loop` and `numbered`, of cachegemm._ops.einsum */
+    PyObject *heeds_underflow;      /* of _hooks.py */
 } cg_acceleration;
 extern cg_acceleration cg_accelerating;
 
@@ -145,6 +146,9 @@ bool cg_multiply_with_gil(const cg_problem *p, int *flags);
 /* float_errors.c: FE_OVERFLOW and FE_INVALID, as far as the finished product shows them. */
 int cg_errors_in_result(const cg_problem *p);
 bool cg_is_result_finite(const cg_problem *p);
+/* Whether numpy would say anything of these flags, as far as that is quickly told. It needs the
+ * GIL. */
+bool cg_is_worth_reporting(int flags);
 /* Returns a tuple of two diagonal matrices, whose product raises these flags in numpy. */
 PyObject *cg_operands_raising(int flags, int number);
 

@@ -170,6 +170,22 @@ CG_INLINE uint64_t key_of(const cg_problem *p, cg_rival rival, ptrdiff_t depth) 
     return key;
 }
 
+/* Whether numpy's set-up alone outlasts a product of two plain matrices, however badly they suit
+ * the kernels. These are the calls that would feel an estimate most, if their shapes are new. */
+CG_INLINE bool is_done_before_numpy_starts(const cg_problem *p, cg_rival rival) {
+    static const double SLOWEST_BYTE = 0.03; /* nanoseconds for a term, and each of its bytes */
+    const cg_type type = p->out.type;
+    if ((rival != CG_BY_UFUNC && rival != CG_BY_DOT) || p->axes || p->a.type != type ||
+        p->b.type != type || (type != CG_F32 && type != CG_F64) || p->a.swapped || p->b.swapped ||
+        cg_accelerating.weighs_all)
+        return false;
+    const cg_rivals *rivals = cg_machine_in_force()->arch->rivals;
+    const double ours = rivals->prices[CG_OWN_CALL].calls +
+                        SLOWEST_BYTE * (double)cg_size_of(type) * cg_terms_in(p);
+    return rivals->prices[rival == CG_BY_DOT ? CG_NUMPY_DOT : CG_NUMPY_UFUNC].calls >=
+           rivals->loop_margin * ours;
+}
+
 cg_verdict cg_verdict_on(const cg_problem *p, cg_rival rival) {
     if (!p->m || !p->n || !p->k || !cg_count_members(p))
         return CG_LEFT_AS_FAST;
@@ -180,6 +196,8 @@ cg_verdict cg_verdict_on(const cg_problem *p, cg_rival rival) {
         return CG_LEFT_AS_FAST; /* as the hooks do by themselves, unless they count */
     if (cg_is_special_float_mode(p->out.type))
         return CG_LEFT_UNSERVED;
+    if (is_done_before_numpy_starts(p, rival))
+        return CG_TAKEN;
     const ptrdiff_t depth = p->out.type == CG_BOOL ? depth_of_bools(p) : p->k;
     const uint64_t key = key_of(p, rival, depth);
     cg_decision decision;

@@ -50,7 +50,8 @@ CG_INLINE PyObject *try_pair(int function, PyObject *callable, PyObject *const *
     int flags = 0;
     PyObject *result = (function == MATMUL ? cg_try_matmul : cg_try_tensordot)(values[0], values[1],
                                                                                third, &flags);
-    if (result && flags && !replay_errors(function, callable, result, flags))
+    if (result && flags && cg_is_worth_reporting(flags) &&
+        (PyErr_Occurred() || !replay_errors(function, callable, result, flags)))
         Py_CLEAR(result);
     return result && function == MATMUL && !third ? PyArray_Return((PyArrayObject *)result)
                                                   : result;

@@ -137,7 +137,8 @@ static PyObject *multiply(const call *c, PyArrayObject *a, PyArrayObject *b, pro
     int flags;
     const bool done = cg_multiply_with_gil(&x->problem, &flags) &&
                       (!out || out == result || PyArray_CopyInto(out, result) == 0) &&
-                      (!flags || report_errors(c, result, flags));
+                      (!flags || !cg_is_worth_reporting(flags) ||
+                       (!PyErr_Occurred() && report_errors(c, result, flags)));
     PyObject *returned = done ? Py_NewRef(out ? c->out : made) : NULL;
     Py_DECREF(made);
     return returned ? PyArray_Return((PyArrayObject *)returned) : NULL;

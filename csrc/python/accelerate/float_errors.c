@@ -126,6 +126,17 @@ int cg_errors_in_result(const cg_problem *p) {
     return errors;
 }
 
+/* Most products of float16 underflow somewhere, and most programs ignore that. Should the question
+ * raise, as on Ctrl-C, the caller finds the exception. */
+bool cg_is_worth_reporting(int flags) {
+    if (flags != FE_UNDERFLOW || !Py_IsInitialized())
+        return flags != 0;
+    PyObject *answer = PyObject_CallNoArgs(cg_accelerating.heeds_underflow);
+    const bool heeds = answer != Py_False;
+    Py_XDECREF(answer);
+    return heeds;
+}
+
 static PyObject *new_operands(int flags, int number) {
     enum { SIDE = 3 };
     const cg_type part = cg_real_of(cg_type_of(number));

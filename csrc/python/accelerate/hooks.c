@@ -11,13 +11,14 @@ static PyObject *set_acceleration(PyObject *module, PyObject *arguments) {
     cg_acceleration *x = &cg_accelerating;
     int active, mode, everything, blas_rests;
     unsigned long long blas_threads, machine;
-    PyObject *einsum, *read_labels;
-    if (!PyArg_ParseTuple(arguments, "pippKKOO", &active, &mode, &everything, &blas_rests,
-                          &blas_threads, &machine, &einsum, &read_labels))
+    PyObject *einsum, *read_labels, *heeds_underflow;
+    if (!PyArg_ParseTuple(arguments, "pippKKOOO", &active, &mode, &everything, &blas_rests,
+                          &blas_threads, &machine, &einsum, &read_labels, &heeds_underflow))
         return NULL;
-    PyObject *dropped[] = {x->einsum, x->read_labels};
+    PyObject *dropped[] = {x->einsum, x->read_labels, x->heeds_underflow};
     x->einsum = Py_NewRef(einsum);
     x->read_labels = Py_NewRef(read_labels);
+    x->heeds_underflow = Py_NewRef(heeds_underflow);
     x->mode = (cg_mode)mode;
     x->everything = everything;
     x->blas_rests = blas_rests;
@@ -25,8 +26,8 @@ static PyObject *set_acceleration(PyObject *module, PyObject *arguments) {
     x->machine = (const cg_machine *)machine;
     x->screens = !everything && !x->tallying;
     x->active = active;
-    Py_XDECREF(dropped[0]);
-    Py_XDECREF(dropped[1]);
+    for (size_t i = 0; i < sizeof dropped / sizeof(PyObject *); i++)
+        Py_XDECREF(dropped[i]);
     return Py_NewRef(Py_None);
 }
 

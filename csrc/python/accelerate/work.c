@@ -239,9 +239,9 @@ static void charge_kernel(cg_bill *bill, const cg_plan *plan) {
 }
 
 /* `members` is 1 where the plan is made afresh, `lines` where it is weighed against a product of
- * real parts, and `tails` where it needs a workspace. `slow_steps` are the scattered matrices. A
- * result that is mirrored is `across`, with its rows as `steps`, and one that is checked is
- * `written`. */
+ * real parts, and `tails` where it needs a workspace. `serial` is 1 with a stack, and `slow_steps`
+ * are the scattered matrices. A result that is mirrored is `across`, with its rows as `steps`, and
+ * one that is checked is `written`. */
 static void charge_call(cg_bill *bill, const cg_problem *given, const cg_plan *plan) {
     const cg_problem *p = &plan->problem;
     const double result = (double)plan->division.members * cg_bytes_of(&p->out, p->m, p->n);
@@ -250,9 +250,10 @@ static void charge_call(cg_bill *bill, const cg_problem *given, const cg_plan *p
     const bool mixed = cg_is_complex(given->a.type) != cg_is_complex(given->b.type);
     cg_charge(bill, CG_OWN_CALL,
               &(cg_work){.calls = 1,
-                         .members = given->axes || scattered || p->triangle ||
+                         .members = p->axes || scattered || p->triangle ||
                                     !cg_is_worth_caching(p->m, p->n, p->k),
                          .lines = mixed,
+                         .serial = given->axes > 0,
                          .steps = plan->route.gram && !p->triangle ? (double)p->m : 0,
                          .slow_steps = scattered,
                          .tails = plan->layout.bytes > 0,

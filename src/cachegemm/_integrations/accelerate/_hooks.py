@@ -6,7 +6,7 @@ import ctypes
 import sys
 import warnings
 from collections.abc import Callable
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -89,11 +89,22 @@ def _entry(name: str) -> Hook:
     return Hook(lambda on: _native.hook_entry(ENTERED.index(name), _entry_of(name), on), trial)
 
 
+@lru_cache(maxsize=8)
+def _heeds_underflow_under(_settings: object) -> bool:
+    return np.geterr()["under"] != "ignore"
+
+
+def _heeds_underflow() -> bool:
+    """`numpy.geterr` is slow, but since numpy 2 each of its settings is an object of its own."""
+    settings = getattr(_core, "_extobj_contextvar", None)
+    return settings is None or _heeds_underflow_under(settings.get())
+
+
 def _configure(mode: Mode | None, everything: bool) -> None:
     blas = _blas.numpys() if mode else _blas.UNKNOWN
     code, machine = _options.MODES.index(mode or "standard"), _native.pointer(cpu.machine())
-    function = partial(einsum.as_one_loop, mode or "standard")
-    _native.set_acceleration(bool(mode), code, everything, *blas, machine, function, numbered)
+    functions = partial(einsum.as_one_loop, mode or "standard"), numbered, _heeds_underflow
+    _native.set_acceleration(bool(mode), code, everything, *blas, machine, *functions)
 
 
 def _holds(hook: Hook) -> bool:
