@@ -106,6 +106,32 @@ def test_bools_go_by_how_soon_numpy_would_find_a_true_term():
             assert runs_on_our_kernels(lambda: sparse @ sparse.swapaxes(1, 2))
 
 
+def test_an_empty_row_among_dense_bools_is_noticed():
+    x = np.random.default_rng(0).random((200, 10_000)) < 0.5
+    x[0] = False
+    with cachegemm.accelerate():
+        assert runs_on_our_kernels(lambda: x @ x.T)
+
+
+@pytest.mark.parametrize("keywords", [{}, {"order": "K"}])
+@pytest.mark.parametrize("subscripts", ["ni,ij,nj->n", "ni,ji,kj->njk"])
+@pytest.mark.parametrize("dtype", ["float32", "float64", "complex128"])
+def test_a_missing_value_does_not_send_a_chain_back_to_numpy(dtype, subscripts, keywords):
+    x, w = small((60, 5), dtype), small((5, 5), dtype)
+    x[7, 3] = np.nan
+    w[:] += 1 / 3  # so that each order of the sums has its own bits
+    call = partial(np.einsum, subscripts, x, w, x, **keywords)
+    expected = call()
+    with taking_all():
+        result = call()
+        x[7, 3] = 0
+        complete = call()
+    known = ~np.isnan(expected)
+    assert (np.isnan(result) != known).all()
+    assert (result[known] == complete[known]).all()
+    assert (result[known] != expected[known]).any()
+
+
 def test_a_call_gets_the_same_decision_whatever_came_before():
     rng, pool = np.random.default_rng(0), ones(2, 1600)
     calls = []

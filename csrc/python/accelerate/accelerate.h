@@ -8,7 +8,7 @@
 #define CG_ACCELERATE_H
 
 #define NO_IMPORT_ARRAY
-#include "python/bridge.h"
+#include "python/accelerate/entries.h"
 #include "system/threads.h"
 
 /* Who runs a product, and why. The report has words for these, in this order. */
@@ -36,37 +36,18 @@ typedef struct {
 extern cg_acceleration cg_accelerating;
 
 /* ufunc_loops.c */
-PyObject *cg_hook_ufunc(PyObject *module, PyObject *arguments);
-PyObject *cg_new_reproducible_matmul(PyObject *module, PyObject *nothing);
 /* Counts a product of two arrays of these type numbers, with its stack as one axis. */
 void cg_tally_product(const char *function, const cg_problem *p, const int numbers[2],
                       cg_verdict verdict, double seconds);
 
-/* dispatch.c: hook_entry(function, address, on) takes a function's place in _hooks.ENTERED, and the
- * address of the pointer by which Python calls it. It tells whether the hook can stand there. */
-PyObject *cg_hook_entry(PyObject *module, PyObject *arguments);
-extern _Thread_local bool cg_is_replaying; /* numpy is only reporting a product's errors */
+/* dispatch.c: numpy is only reporting a product's errors. */
+extern _Thread_local bool cg_is_replaying;
 
 /* matmul.c and tensordot.c. a and b are plain arrays, and the third value may be NULL. They return
  * an array, and the floating-point errors; or NULL, with no exception set to leave the call to
  * numpy. */
 PyObject *cg_try_matmul(PyObject *a, PyObject *b, PyObject *out, int *flags);
 PyObject *cg_try_tensordot(PyObject *a, PyObject *b, PyObject *axes, int *flags);
-
-/* torch/hooks.c. find_torch(threads, in_parallel_region, loop) takes addresses, and
- * tells whether torch's BLAS can be reached. hook_torch(blas, loop, on_trial) switches each kind of
- * hook, and tells whether the second is in place. */
-PyObject *cg_find_torch(PyObject *module, PyObject *arguments);
-PyObject *cg_hook_torch(PyObject *module, PyObject *arguments);
-
-/* scipy.c: scipy_hook(original, metric, name) returns a function to put in the original's place.
- * The metric is a cg_metric, -1 for Minkowski's, or -2 for a hook that passes every call on. */
-PyObject *cg_new_scipy_hook(PyObject *module, PyObject *arguments);
-
-/* torch/cublas.c. find_cublas(multiply, caller, three getters) takes a Python function and
- * addresses, and tells whether the caller's library can be reached. hook_cublas(on) switches. */
-PyObject *cg_find_cublas(PyObject *module, PyObject *arguments);
-PyObject *cg_hook_cublas(PyObject *module, PyObject *on);
 
 /* dots.c and einsum.c: each hook, with the place where it looks for the function it replaced. */
 typedef PyObject *(*cg_fast_call)(PyObject *, PyObject *const *, Py_ssize_t, PyObject *);
@@ -98,8 +79,6 @@ typedef enum {
 
 /* Takes the problem as cg_gemm would, with its threads set; out needs no data. It needs no GIL. */
 cg_verdict cg_verdict_on(const cg_problem *p, cg_rival rival);
-/* open_ledger(address), or with 0 closes it: see choice.c. */
-PyObject *cg_open_ledger(PyObject *module, PyObject *address);
 
 /* Below a library's own set-up, no product of fewer multiply-adds gains enough to show. The hooks
  * there check that first, so a small one pays nothing. */
@@ -135,9 +114,7 @@ int cg_threads_for_numpy(void);
 /* Completes out = a b, given the sizes, the stack, and the strides and types of the three. */
 void cg_set_options_for_numpy(cg_problem *p, cg_mode mode);
 /* Computes that. It needs no GIL, and like numpy's own products it lets signals wait. It raises the
- * floating-point flags that the product's own terms call for. It returns as the function above
- * does.
- */
+ * floating-point flags that the product's own terms call for. False means no memory, as above. */
 bool cg_multiply_for_numpy(const cg_problem *p);
 /* The same for a caller with the GIL, who gets those flags. False means that numpy has to compute
  * it, for want of memory or for the sake of its NaNs. */

@@ -133,10 +133,17 @@ CG_NOINLINE cg_verdict weigh_product(const cg_problem *p, cg_rival rival, ptrdif
  * of two. The result is the same whoever computes it. */
 CG_NOINLINE ptrdiff_t depth_of_bools(const cg_problem *p) {
     enum { SUMS_FOR_A_SAMPLE = 16, MOST_SAMPLES = 8, ALWAYS_FOLLOWED = 128, SCATTER = 7919 };
+    enum {
+        READ_FOR_A_TERM = 256
+    }; /* of our own reading, so that following takes a twentieth of it */
     const double sums = (double)cg_count_members(p) * (double)p->m * (double)p->n;
     const ptrdiff_t samples = (ptrdiff_t)fmin(sums / SUMS_FOR_A_SAMPLE + 1, MOST_SAMPLES);
     const ptrdiff_t break_even = 2 * sums < SUMS_FOR_A_SAMPLE ? 0 : (p->k / p->m + p->k / p->n) / 4;
-    const ptrdiff_t followed = cg_min(p->k, cg_max(break_even, ALWAYS_FOLLOWED));
+    /* A few long sums, as of an empty row, can be most of numpy's time. */
+    const ptrdiff_t affordable =
+        (ptrdiff_t)((double)(p->m + p->n) * (double)p->k / (double)(READ_FOR_A_TERM * samples));
+    const ptrdiff_t followed =
+        cg_min(p->k, cg_max(cg_max(break_even, affordable), ALWAYS_FOLLOWED));
     ptrdiff_t terms = 0, found = 0;
     for (ptrdiff_t sample = 0; sample < samples; sample++) {
         const char *a = p->a.data + cg_mod(sample * SCATTER, p->m) * p->a.row_stride;

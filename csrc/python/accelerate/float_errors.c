@@ -55,6 +55,13 @@ static kind worst_part(const cg_matrix *m, line x) {
 }
 
 static kind worst(const cg_matrix *m, const char *first, ptrdiff_t stride, ptrdiff_t count) {
+    enum { LONG_LINE = 256 };
+    cg_matrix dense = cg_row_major((char *)first, m->type, 0);
+    dense.swapped = m->swapped;
+    if (cg_is_integer(m->type) ||
+        (count >= LONG_LINE && stride == dense.col_stride && cg_has_stack_room() &&
+         cg_is_finite(cg_machine_in_force()->isa->loops, dense, count)))
+        return FINITE;
     const kind real = worst_part(m, (line){first, stride, count});
     if (!cg_is_complex(m->type))
         return real;
@@ -115,8 +122,12 @@ int cg_errors_in_result(const cg_problem *p) {
     char *columns = malloc((size_t)p->n + 1);
     if (!columns)
         return fetestexcept(FE_OVERFLOW | FE_INVALID);
+    const bool in_line = p->axes == 1 && cg_is_dense(&p->out, p->m, p->n); /* and so quickly seen */
     int errors = 0;
     for (ptrdiff_t index = 0, members = cg_count_members(p); index < members; index++) {
+        if (in_line && worst(&p->out, p->out.data + index * p->stack->out, cg_size_of(p->out.type),
+                             p->m * p->n) == FINITE)
+            continue;
         const cg_problem member = cg_member(p, index);
         memset(columns, UNKNOWN, (size_t)p->n);
         for (ptrdiff_t i = 0; i < p->m; i++)

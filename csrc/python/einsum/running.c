@@ -1,6 +1,8 @@
 /* Computes a network's steps, each on the kernels or by numpy's loop. */
 #include "python/einsum/network.h"
 
+#include <math.h>
+
 #include "kernels/kernel.h"
 #include "pack/scan.h"
 
@@ -67,26 +69,42 @@ static bool is_dense(const cg_tensor *tensor) {
     return !tensor->axes || PyArray_ISONESEGMENT(tensor->array);
 }
 
-static bool is_finite(const cg_tensor *dense, const cg_machine *machine) {
-    if (cg_is_integer(dense->type))
-        return true;
+static bool has_infinity(const cg_tensor *dense, const cg_machine *machine) {
+    const cg_loops *loops = machine->isa->loops;
+    const ptrdiff_t count = PyArray_SIZE(dense->array);
     cg_matrix line = cg_row_major(PyArray_DATA(dense->array), dense->type, 0);
     line.swapped = dense->swapped;
-    return cg_is_finite(machine->isa->loops, line, PyArray_SIZE(dense->array));
+    const cg_type wide = cg_is_complex(line.type) ? CG_C128 : CG_F64;
+    const ptrdiff_t room = CG_PIECE / cg_size_of(wide);
+    if (cg_is_integer(line.type) || cg_is_finite(loops, line, count))
+        return false;
+    for (ptrdiff_t first = 0; first < count; first += room) {
+        cg_piece buffer;
+        const ptrdiff_t taken = cg_min(room, count - first);
+        const char *values = cg_read(loops, &buffer, wide, cg_from(line, 0, first), 1, taken);
+        for (ptrdiff_t i = 0; i < taken * cg_reals_in(wide); i++) {
+            double value;
+            memcpy(&value, values + i * (ptrdiff_t)sizeof value, sizeof value);
+            if (isinf(value))
+                return true;
+        }
+    }
+    return false;
 }
 
-/* What is not finite stays so through all steps, and so shows both in the last one's inputs and in
- * its result. This reads whichever is less. A half type may overflow as the result is rounded. */
-static bool all_was_finite(const cg_tensor *last, const cg_machine *machine) {
+/* An infinity times a sum is not the sum of its products, which may be NaN. Where the steps give
+ * NaN, so does one loop. An infinity that matters shows both in the last step's inputs and in its
+ * result, and this reads whichever is less. A half type may also overflow as the result is rounded.
+ */
+static bool met_infinity(const cg_tensor *last, const cg_machine *machine) {
     const cg_tensor *a = last->input[0], *b = last->input[1];
-    const bool dense = is_dense(a) && is_dense(b), half = last->type == CG_F16;
-    if (!half && fetestexcept(FE_OVERFLOW))
-        return false;
+    const bool dense = is_dense(a) && is_dense(b);
     const bool by_inputs =
         dense && PyArray_SIZE(a->array) + PyArray_SIZE(b->array) < PyArray_SIZE(last->array);
-    if (!by_inputs && is_finite(last, machine))
-        return true;
-    return (by_inputs || (half && dense)) && is_finite(a, machine) && is_finite(b, machine);
+    if (!by_inputs && !has_infinity(last, machine))
+        return false;
+    return !(by_inputs || (last->type == CG_F16 && dense)) || has_infinity(a, machine) ||
+           has_infinity(b, machine);
 }
 
 /* Returns whether the step has been computed, and can be relied on. In the last one, an underflow
@@ -107,7 +125,10 @@ static bool run_step(cg_network *network, int index, const cg_step_runner *runne
         return false;
     if (!guarded)
         return true;
-    return is_last ? all_was_finite(step, runner->machine) : !fetestexcept(FE_UNDERFLOW);
+    if (!is_last)
+        return !fetestexcept(FE_UNDERFLOW | FE_OVERFLOW);
+    return (step->type == CG_F16 || !fetestexcept(FE_OVERFLOW)) &&
+           !met_infinity(step, runner->machine);
 }
 
 PyArrayObject *cg_run_steps(cg_network *network, const cg_step_runner *runner) {

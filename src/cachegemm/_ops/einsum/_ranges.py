@@ -14,14 +14,14 @@ from ..._checks._pieces import pieces
 
 
 def _magnitudes(operand: Array, smallest_too: bool) -> tuple[float, float]:
-    """Return the smallest that is not 0 and the largest, with 1 among them. NaN is the largest."""
+    """Return the smallest that is not 0 and the largest, with 1 among them, and not NaN."""
     distinct = operand[(*(slice(None if stride else 1) for stride in operand.strides), ...)]
     smallest, largest = 1.0, 1.0
     for piece in pieces(distinct, np.promote_types(operand.dtype, np.float32)):
         sizes = np.abs(piece)
-        largest = float(sizes.max(initial=largest))
+        largest = float(np.fmax.reduce(sizes, initial=largest))
         if smallest_too:
-            plain = sizes.min(initial=smallest)  # several times as fast as with `where`
+            plain = np.fmin.reduce(sizes, initial=smallest)  # several times as fast as `where`
             smallest = float(plain or sizes.min(initial=smallest, where=sizes > 0))
     return smallest, largest
 
