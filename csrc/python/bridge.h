@@ -11,6 +11,7 @@
 #define PY_ARRAY_UNIQUE_SYMBOL cg_numpy_api
 #include <Python.h>
 #include <numpy/arrayobject.h>
+#include <stdlib.h> /* which Python.h leaves out of the limited API */
 
 #include "core/overlap.h"
 #include "core/rules.h"
