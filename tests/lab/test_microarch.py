@@ -150,3 +150,26 @@ def test_the_printed_row_compiles_in_the_table():
     compiler = ["cc", "-std=c11", "-Wall", "-Werror", "-fsyntax-only", "-Icsrc", "-xc", "-"]
     text = source.replace(opening, f"{opening}{entry}\n")
     subprocess.run(compiler, input=text, text=True, cwd=ROOT, check=True)
+
+
+def test_the_fit_finds_prices_that_explain_the_times(monkeypatch):
+    pytest.importorskip("scipy")
+    from bench.microarch import prices
+
+    present = cpu.machine().arch.rivals.prices
+    true = np.array(
+        [[getattr(present[x], y) for y in prices.COUNTS] for x in range(len(prices.WAYS))]
+    )
+    true *= np.random.default_rng(0).uniform(0.5, 2, true.shape)
+    monkeypatch.setattr(
+        prices, "nanoseconds", lambda x: (prices.counts_of(x) * true).sum((1, 2)).tolist()
+    )
+    found = list(prices.samples(150, 0, {}, prices.DRAWS[:2]))
+    prices.drawn._values.cache_clear()
+    fitted = prices.fit(found)
+    ours, theirs = (x @ fitted.ravel() for x in prices.shares_of(found))
+    assert len(found) > 200
+    assert np.quantile(abs(np.log([ours, theirs])), 0.9) < 0.05
+    compiler = ["cc", "-std=c11", "-Wall", "-Werror", "-fsyntax-only", "-Icsrc", "-xc", "-"]
+    text = f'#include "machine/microarch.h"\nconst cg_work list[] = {{\n{prices.as_c(fitted)}\n}};'
+    subprocess.run(compiler, input=text, text=True, cwd=ROOT, check=True)

@@ -111,9 +111,9 @@ static void charge_openblas(cg_bill *bill, cg_way way, cg_work *work, int thread
 static void charge_openblas_gemm(cg_bill *bill, const cg_problem *p, bool mirrors) {
     const cg_rivals *rivals = bill->machine->arch->rivals;
     const bool is_complex = cg_is_complex(p->sum), gram = p->triangle || mirrors;
+    const int of_syrk = terms_of(p) * (is_complex ? 4 : 1) > SYRK_THREADS ? p->threads : 1;
     const int threads =
-        gram ? terms_of(p) > SYRK_THREADS / cg_reals_in(p->sum) / cg_reals_in(p->sum) ? p->threads
-                                                                                      : 1
+        gram ? of_syrk
              : threads_for(p, terms_of(p), is_complex ? COMPLEX_GEMM_THREAD : GEMM_THREAD);
     cg_work work = count_gemm(bill, p, threads);
     work.steps *= (gram ? 0.5 : 1) * (p->sum == CG_F64 ? rivals->double_lag : 1);

@@ -99,18 +99,19 @@ static double count_batches(const cg_plan *plan) {
 
 /* The elements in each of the pieces in which a scattered matrix is copied into rows: the axis
  * along which its memory runs, times the first of its columns' or else the next in its memory. */
-static double face_of(const cg_matrix *m) {
+static double face_of(const cg_extent *rows, const cg_extent *cols) {
     const cg_extent none = {1, PTRDIFF_MAX}, *nearest = &none, *next = &none;
     for (int side = 0; side < 2; side++)
-        for (const cg_extent *axis = side ? m->col_axes : m->row_axes; axis->size; axis++) {
-            const bool nearer = axis->stride && cg_abs(axis->stride) < cg_abs(nearest->stride);
-            next = nearer                                                        ? nearest
-                   : axis->stride && cg_abs(axis->stride) < cg_abs(next->stride) ? axis
-                                                                                 : next;
-            nearest = nearer ? axis : nearest;
+        for (const cg_extent *axis = side ? cols : rows; axis->size; axis++) {
+            const ptrdiff_t stride = axis->stride ? cg_abs(axis->stride) : PTRDIFF_MAX;
+            if (stride < cg_abs(nearest->stride)) {
+                next = nearest;
+                nearest = axis;
+            } else if (stride < cg_abs(next->stride)) {
+                next = axis;
+            }
         }
-    return (double)nearest->size *
-           (double)(m->col_axes->size && nearest != m->col_axes ? m->col_axes : next)->size;
+    return (double)nearest->size * (double)(cols->size && nearest != cols ? cols : next)->size;
 }
 
 /* Counts the copy of a matrix into rows, or out of them. `calls` are the pieces that are copied by
@@ -134,14 +135,16 @@ static void count_copy(cg_work *work, const cg_plan *plan, const cg_matrix *m, p
                         (m != &plan->problem.out && cg_stages_side_by_side(m, rows, cols, next)));
     work->calls +=
         joins ? batches * (double)(across ? rows : 1) : copies / plan->division.member_threads;
-    if (cg_is_scattered(m) && !converts && face_of(m) < TABLED_FACE) {
-        work->written += elements;
-        return;
+    double run = (double)(along ? cols : rows);
+    if (m->row_axes && m->col_axes) {
+        const double face = face_of(m->row_axes, m->col_axes);
+        if (!converts && face < TABLED_FACE) {
+            work->written += elements;
+            return;
+        }
+        work->members += elements / face;
+        run = (double)cg_max((along ? m->col_axes : m->row_axes)->size, 1);
     }
-    const double run =
-        (double)(!cg_is_scattered(m) ? along ? cols : rows
-                                     : cg_max((along ? m->col_axes : m->row_axes)->size, 1));
-    work->members += cg_is_scattered(m) ? elements / face_of(m) : 0;
     work->lines += across || cg_is_dense(m, rows, cols) ? 0 : elements / run;
     work->steps += converts ? elements : 0;
     work->slow_steps += stride == size || (across && next == size) ? 0 : elements;

@@ -31,9 +31,11 @@ def stays_in_range(operands: Sequence[Array], dtype: DType) -> bool:
     if _dtypes.kind(dtype) < Kind.FLOAT:
         return True
     limits, highest, lowest = np.finfo(np.promote_types(dtype, np.float32)), 0.0, 0.0
+    # With two operands, the only extra step is a sum, which cannot underflow.
+    distinct = {id(x): x for x in operands}
+    found = {key: quietly(_magnitudes, x, len(operands) > 2) for key, x in distinct.items()}
     for operand in operands:
-        # With two operands, the only extra step is a sum, which cannot underflow.
-        smallest, largest = quietly(_magnitudes, operand, len(operands) > 2)
+        smallest, largest = found[id(operand)]
         if dtype.name == "float16" and largest > float(np.finfo(dtype).max):
             return False
         highest += math.log2(largest * max(operand.size, 1))
