@@ -85,8 +85,15 @@ GROUPS = {
     "unrounded": Group(
         '4-bit layers of 64 to 4096 rows, `"standard"`', _packed("4", 64, 256, 4096), ["torch"]
     ),
-    "bytes": Group(
-        "layers of plain `int8`, 1 to 4096 rows", _packed("int8", 1, 16, 256, 1024, 4096), ["torch"]
+    "bytes": Group("layers of plain `int8`, 1 to 16 rows", _packed("int8", 1, 16), ["torch"]),
+    "many-bytes": Group(
+        "layers of plain `int8`, 256 to 4096 rows",
+        [
+            x
+            for mode in ("standard", "batch_invariant")
+            for x in _packed("int8", 256, 1024, 4096, mode=mode)
+        ],
+        ["torch"],
     ),
     "nearest": Group(
         "`nearest` in a million points",

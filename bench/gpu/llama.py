@@ -23,7 +23,7 @@ from ..records import Record
 from .contenders import wall_seconds
 from .workloads import graph_of
 
-CONTEXT, CACHED, PROMPT, ROUNDS = 128, 256, 1024, 5
+CONTEXT, CACHED, PROMPT, ROUNDS, CALLS = 128, 256, 1024, 11, 4
 BASE = "torch's `bfloat16`"
 SETTINGS: dict[str, dict[str, Any]] = {
     "`bits=8`": {"bits": 8},
@@ -70,8 +70,8 @@ def _timers(model: Any) -> dict[str, Callable[[], float]]:
     wait = torch.cuda.synchronize
     return {
         "graph": graph_of([token]),
-        "eager": lambda: wall_seconds(token, wait)(2) / 2,
-        "prompt": lambda: wall_seconds(prompt, wait)(1),
+        "eager": lambda: wall_seconds(token, wait)(CALLS) / CALLS,
+        "prompt": lambda: wall_seconds(prompt, wait)(CALLS) / CALLS,
     }
 
 

@@ -109,7 +109,7 @@ def measure(case: Any, group: Group, queue: Any) -> dict[str, Any]:
                 errors[name] = error(a, b, result)
         times = _paired(entrants)
     else:
-        times, errors["CUDA"] = case.run(_paired)
+        times, errors["CUDA"] = case.run(_paired, queue)
     for name, found in errors.items():
         _check(name, case, found)
     return {

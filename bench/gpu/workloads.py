@@ -1,4 +1,4 @@
-"""The scoreboard's cases that are not one product in a loop. They run on torch tensors alone."""
+"""The scoreboard's cases that are not one product in a loop. They run on torch tensors."""
 
 from __future__ import annotations
 
@@ -83,7 +83,7 @@ class Layer(NamedTuple):
     def operations(self) -> int:
         return 2 * math.prod(self.shape)
 
-    def run(self, paired: Any) -> tuple[Times, float]:
+    def run(self, paired: Any, queue: Any) -> tuple[Times, float]:
         import torch
 
         m, n, k = self.shape
@@ -112,7 +112,7 @@ class Lengths(NamedTuple):
     def operations(self) -> float:
         return self.longest * statistics.mean(n * k for n, k in self.layers)
 
-    def run(self, paired: Any) -> tuple[Times, float]:
+    def run(self, paired: Any, queue: Any) -> tuple[Times, float]:
         import torch
 
         from cachegemm._backends.gpu.runtime import _recordings, cuda
@@ -166,7 +166,7 @@ class Einsum(NamedTuple):
     def operations(self) -> int:
         return 2 * math.prod(self.sizes)
 
-    def run(self, paired: Any) -> tuple[Times, float]:
+    def run(self, paired: Any, queue: Any) -> tuple[Times, float]:
         import torch
 
         from .contenders import Contender, wall_seconds
