@@ -24,20 +24,7 @@ INLINE uint quarter_offset(bool is_b, bool along_k, uint quarter) {
     return offset_of(along_k, line_half * 8, k_half * (SLICE / 2));
 }
 
-#if ELEMENT_BYTES == 8
-// Conjugates a word, which has its place among the `k_left` terms that exist. Past those, both
-// operands are +0. A chain can underflow to -0, and only a product of -0 would leave it so.
-INLINE double with_sign(const Job *job, bool is_b, double word, int term, int k_left) {
-    const bool is_imaginary = PARTS == 2 && item_id() / 4 % 2;
-    bool flips = is_imaginary && (is_b ? job->conjugate_b : job->conjugate_a);
-    if (REPRODUCIBLE && term >= k_left)
-        flips = !is_b;
-    return as_double(as_ulong(word) ^ (ulong)flips << 63);
-}
-#endif
-
-INLINE Fragment read_fragment(const Job *job, bool is_b, uint stage, int line, int slice,
-                              int k_left) {
+INLINE Fragment read_fragment(bool is_b, uint stage, int line, int slice) {
     const bool along_k = is_b ? B_ALONG_K : A_ALONG_K;
     const uint lane = item_id() % 32, first = is_b ? warp_column() : warp_row();
     const uint start = stage + (is_b ? B_START : 0), step = offset_of(along_k, line, slice * SLICE);
@@ -48,8 +35,6 @@ INLINE Fragment read_fragment(const Job *job, bool is_b, uint stage, int line, i
         const uint more = swizzled(step + quarter_offset(is_b, along_k, quarter));
         const uint address = start + displaced(own, more);
         __asm__ volatile("ld.shared.f64 %0, [%1];" : "=d"(f.at[quarter]) : "r"(address));
-        const int term = slice * SLICE + (is_b ? quarter % 2 : quarter / 2) * 4 + lane % 4;
-        f.at[quarter] = with_sign(job, is_b, f.at[quarter], term, k_left);
     }
 #else
     // Each group of eight lanes names the eight rows of one quarter.
@@ -89,12 +74,12 @@ typedef struct {
     Fragment a[WARP_ROWS / 16], b[WARP_COLUMNS / 16];
 } Slice;
 
-INLINE void read_slice(const Job *job, uint stage, int slice, int k_left, Slice *into) {
+INLINE void read_slice(uint stage, int slice, Slice *into) {
     UNROLL for (int j = 0; j < WARP_COLUMNS / 16; j++) {
-        into->b[j] = read_fragment(job, true, stage, 16 * j, slice, k_left);
+        into->b[j] = read_fragment(true, stage, 16 * j, slice);
     }
     UNROLL for (int i = 0; i < WARP_ROWS / 16; i++) {
-        into->a[i] = read_fragment(job, false, stage, 16 * i, slice, k_left);
+        into->a[i] = read_fragment(false, stage, 16 * i, slice);
     }
 }
 
@@ -107,17 +92,48 @@ INLINE void multiply_slices(part_t *sums, const Slice *left, const Slice *right)
     }
 }
 
-INLINE void multiply_stage(const Job *job, part_t *sums, uint stage, int k_left) {
+// Conjugates a float64 fragment, of whose slice so many terms exist. Past those both operands are
+// +0, and `a` becomes -0: a chain can underflow to -0, and only a product of -0 leaves it so.
+INLINE void set_signs(Fragment *f, bool is_b, bool conjugates, int terms) {
+#if ELEMENT_BYTES == 8
+    const int lane = item_id() % 32;
+    UNROLL for (int quarter = 0; quarter < 4; quarter++) {
+        const bool exists = (is_b ? quarter % 2 : quarter / 2) * 4 + lane % 4 < terms;
+        const bool flips = exists ? PARTS == 2 && conjugates && lane / 4 % 2 : !is_b;
+        f->at[quarter] = as_double(as_ulong(f->at[quarter]) ^ (ulong)flips << 63);
+    }
+#endif
+}
+
+INLINE void multiply_terms(const Job *job, part_t *sums, uint stage, int k_left, bool sets_signs) {
     UNROLL for (int slice = 0; slice < TILE_DEPTH / SLICE / (1 + TF32); slice++) {
         Slice high, low;
-        read_slice(job, stage, slice, k_left, &high);
+        read_slice(stage, slice, &high);
+        if (sets_signs) {
+            const int terms = k_left - slice * SLICE;
+            UNROLL for (int i = 0; i < WARP_ROWS / 16; i++) {
+                set_signs(&high.a[i], false, job->conjugate_a, terms);
+            }
+            UNROLL for (int j = 0; j < WARP_COLUMNS / 16; j++) {
+                set_signs(&high.b[j], true, job->conjugate_b, terms);
+            }
+        }
         if (TF32) {
-            read_slice(job, stage, slice + 2, k_left, &low);
+            read_slice(stage, slice + 2, &low);
             multiply_slices(sums, &low, &high);
             multiply_slices(sums, &high, &low);
         }
         multiply_slices(sums, &high, &high);
     }
+}
+
+// Only REPRODUCIBLE minds the signs of zeros. Otherwise subtiles.cl conjugates the sums, for less.
+INLINE void multiply_stage(const Job *job, part_t *sums, uint stage, int k_left) {
+    const bool conjugates = PARTS == 2 && (job->conjugate_a || job->conjugate_b);
+    if (REPRODUCIBLE && (conjugates || k_left < TILE_DEPTH))
+        multiply_terms(job, sums, stage, k_left, true);
+    else
+        multiply_terms(job, sums, stage, k_left, false);
 }
 
 INLINE void publish_copies(void) {}

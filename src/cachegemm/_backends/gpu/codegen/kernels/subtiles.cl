@@ -38,12 +38,14 @@ INLINE Place lane_chunk(int nth) {
                        (int)(lane % SUBTILE_CHUNKS * CHUNK)};
 }
 
-INLINE Chunk read_sums(local const part_t *subtile, int nth) {
+INLINE Chunk read_sums(const Job *job, local const part_t *subtile, int nth) {
     const uint row = lane_chunk(nth).row, column = lane_chunk(nth).column;
     local const part_t *first = subtile + in_subtile(row * PARTS, column * PARTS);
 #if PARTS == 2
     local const part_t *second = subtile + in_subtile(row * PARTS + 1, column * PARTS);
-    const sum_t by_real = vload2(0, first), by_imaginary = vload2(0, second);
+    const sum_t by_real = conjugate_if(!REPRODUCIBLE && job->conjugate_b, vload2(0, first));
+    sum_t by_imaginary = conjugate_if(!REPRODUCIBLE && job->conjugate_b, vload2(0, second));
+    by_imaginary = !REPRODUCIBLE && job->conjugate_a ? -by_imaginary : by_imaginary;
     return MAKE(Chunk){value_of(MAKE(run_t){by_real.x, by_imaginary.y, by_real.y, by_imaginary.x})};
 #else
     return MAKE(Chunk){*(local const vector_t *)first};
@@ -58,7 +60,7 @@ INLINE void empty_subtile(Epilogue e, Place corner, Place within, int slot,
     e.is_inside = is_inside, e.is_aligned = is_aligned;
     Chunk chunks[LANE_CHUNKS];
     meet_warp();
-    UNROLL for (int i = 0; i < LANE_CHUNKS; i++) chunks[i] = read_sums(subtile, i);
+    UNROLL for (int i = 0; i < LANE_CHUNKS; i++) chunks[i] = read_sums(e.job, subtile, i);
     meet_warp();
     UNROLL for (int i = 0; i < LANE_CHUNKS; i++) {
         const Place own = moved(within, lane_chunk(i).row, lane_chunk(i).column);
@@ -118,7 +120,7 @@ INLINE void fold_subtiles(const Epilogue *e, Place corner, const part_t *sums,
         fill_subtile(subtile, sums, bit);
         meet_warp();
         UNROLL for (int i = 0; i < LANE_CHUNKS; i++) {
-            const Chunk runs = read_sums(subtile, i);
+            const Chunk runs = read_sums(e->job, subtile, i);
             fold_runs(e, PLACE(i), &own[i], &runs);
             totals[number][i] = swapped(own[i].whole);
         }
