@@ -16,6 +16,7 @@ class Case(NamedTuple):
     mode: str = "standard"
     portable: bool = False  # whether to keep off the tensor cores
     on_host: bool = False  # numpy in and numpy out
+    all_bits: bool = False  # whether integers fill their type, and not just a byte or so
 
     @property
     def operations(self) -> int:
@@ -149,7 +150,12 @@ GROUPS = {
         ["torch"],
     ),
     "integers": Group(
-        "`int32`, `int64`", [*_cubes("int32", 2048), *_cubes("int64", 2048)], ["CuPy"]
+        "`int32`, `int64`, small values", [*_cubes("int32", 2048), *_cubes("int64", 2048)], ["CuPy"]
+    ),
+    "wide-integers": Group(
+        "`int32`, `int64`, any values",
+        [x for dtype in ("int32", "int64") for x in _cubes(dtype, 2048, all_bits=True)],
+        ["CuPy"],
     ),
     "large": Group(
         "`float32`, large",

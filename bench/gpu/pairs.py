@@ -22,6 +22,8 @@ from . import tables
 from .contenders import wall_seconds
 
 SIDE, CALLS, ROUNDS, SLOW = 3072, 2, 3, 0.7
+# Of integers, by their bytes. Sums then fit in their type, and are exact in float64 too.
+_LIMITS = {1: 128, 2: 800, 4: 800, 8: 1 << 20}
 
 
 class Pair(NamedTuple):
@@ -42,13 +44,15 @@ def pairs() -> Iterator[Pair]:
 
 
 def _operand(name: str) -> torch.Tensor:
-    values = torch.randint(2 if name == "bool" else 4, (SIDE, SIDE), device="cuda")
     dtype = getattr(torch, name)
-    return values.to(dtype) if _is_exact(name) else torch.randn_like(values, dtype=dtype)
+    if not _is_exact(name):
+        return torch.randn(SIDE, SIDE, dtype=dtype, device="cuda")
+    limit = 2 if name == "bool" else _LIMITS[dtype.itemsize]
+    return torch.randint(limit, (SIDE, SIDE), device="cuda").to(dtype)
 
 
 def _by_torch(pair: Pair, a: torch.Tensor, b: torch.Tensor, result: Any) -> Callable[[], Any]:
-    """Return torch's fastest way to such a result. For wide integers it may lose digits."""
+    """Return torch's fastest way to such a result. It is exact for sums under 2**53."""
     if not (_is_exact(pair.a) and _is_exact(pair.b)) or result.is_floating_point:
         return lambda: a.to(result) @ b.to(result)
     if {pair.a, pair.b} <= {"bool", "int8"}:

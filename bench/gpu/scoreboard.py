@@ -42,6 +42,8 @@ def _pool(dtype: str) -> np.ndarray:
 
 def operands(case: Case) -> tuple[np.ndarray, np.ndarray]:
     (m, n, k), pool = case.shape, _pool(case.dtype)
+    if case.all_bits:
+        pool = np.frombuffer(np.random.default_rng(0).bytes(pool.nbytes), pool.dtype)
     stack = (case.members,) * (case.members > 1)
     a, b = (
         np.resize(values, math.prod(stack + shape)).reshape(stack + shape, order=order)
@@ -56,6 +58,9 @@ def error(a: np.ndarray, b: np.ndarray, result: np.ndarray) -> float:
     """Return the relative error, in the Frobenius norm, of a sample of the last product."""
     a, b, result = (x[-1] if x.ndim == 3 else x for x in (a, b, result))
     rows, columns = (np.linspace(0, size - 1, SAMPLES).astype(int) for size in result.shape)
+    if result.dtype.kind == "i":  # the share of wrong elements, since such sums may wrap
+        true = a[rows].astype(result.dtype) @ b[:, columns].astype(result.dtype)
+        return float(np.mean(result[np.ix_(rows, columns)] != true))
     wide = complex if a.dtype.kind == "c" else float
     true = a[rows].astype(wide) @ b[:, columns].astype(wide)
     true = true.astype(bool).astype(float) if a.dtype == bool else true

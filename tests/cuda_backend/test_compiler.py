@@ -179,7 +179,7 @@ PASSES = {
     "raw": (b"pack", pack(C64, C64, True)),
     "widening": (b"pack", pack(np.dtype("e"), C64, False)),
     "tf32": (b"pack", pack(F32, F32, True, ("TF32", 1))),
-    "digits": (b"pack", pack(np.dtype("h"), I64, True, ("DIGITS", 3))),
+    "digits": (b"pack", pack(np.dtype("h"), I64, True, ("DIGITS", 3), ("IS_B", 1))),
     "diagonals": (b"assemble", scheme("digits", I64, C64, ("DIAGONALS", 5))),
     "slices": (b"assemble", scheme("digits", I64, C64)),
     "residues": (b"pack", pack(C128, C128, True, *MODULI, ("IS_B", 1), ("CONJUGATES", 1))),

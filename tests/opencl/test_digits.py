@@ -1,5 +1,7 @@
 """Wide integers as products of their bytes, which a device with tensor cores prefers."""
 
+import itertools
+
 import numpy as np
 import pytest
 from support import data
@@ -42,6 +44,15 @@ def test_any_values_sizes_and_layouts(queue, by_digits, a_type, b_type, result):
         assert cachegemm.plan(*arrays, **keywords).pack_a == "split into bytes"
         expected = 3 * data.wrapped(a, b) + keywords["bias"].astype("uint64")
         data.assert_equal(gemm(*arrays, **keywords).get(), expected, shapes)
+
+
+@pytest.mark.parametrize("dtype", ["int32", pytest.param("int64", marks=pytest.mark.slow)])
+def test_one_value_anywhere_brings_in_the_diagonals_that_it_needs(queue, by_digits, dtype):
+    """These are replays, whose scratch still has the sums of the calls before."""
+    a, b = data.small((70, 45), dtype, 1), data.small((45, 67), dtype, 2)
+    edges = [np.iinfo(dtype).min, 0x7F7F7F80, -0x8081, -0x8080, 0x7F80, 0x7F7F, 128, -129, 127, 0]
+    for a[69, 44], b[44, 66] in itertools.product(edges, repeat=2):
+        data.assert_equal(gemm(resident(queue, a), resident(queue, b)).get(), data.wrapped(a, b))
 
 
 @pytest.mark.slow

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 NO_TYPE = -1
 IN_JOB = -2  # in place of the type of a bias that is one number
-UNGATED, ORDINARY, EXTREME = -1, 0, 1  # the last two are verdicts of mode "fast"'s scan
+# A launch runs if the verdict of a scan has its gate's bit. The last two are those of mode "fast".
+UNGATED, ORDINARY, EXTREME = 0, 1, 2
 ACTIVATIONS = {None: 0, "relu": 1, "gelu": 2, "gelu_tanh": 3, "silu": 4, "sigmoid": 5, "tanh": 6}
 ACTIVATIONS["residue"] = -1  # what becomes of a sum of residues
 MAXIMA = {-8: 8, -32: 32}  # the codes of a search's epilogues, and the points that share a result
@@ -15,7 +16,7 @@ ACTIVATIONS |= {f"maxima_of_{size}": code for code, size in MAXIMA.items()}
 CONSTANTS = {
     "NO_TYPE": f"({NO_TYPE})",
     "IN_JOB": f"({IN_JOB})",
-    "UNGATED": f"({UNGATED})",
+    "UNGATED": UNGATED,
     "EXTREME": EXTREME,
     **{name.upper(): code for name, code in ACTIVATIONS.items() if name},
 }
@@ -34,7 +35,7 @@ COMPARE = struct.Struct("=2i")
 MEASURE = struct.Struct("=4q 3i 4x")
 MOST_AXES, FLAT_TURNS = 32, 4  # of kernels/permute.cl: its axes, and a work-item's words
 PERMUTATION = struct.Struct(f"=4q 2i {3 * MOST_AXES}q")
-RESET = struct.pack("=i", ORDINARY)
+RESET, VERDICT_BYTES = struct.pack("=i", ORDINARY), 8
 
 
 class WithFactors(bytes):

@@ -6,6 +6,9 @@ sum's type drop out. With the digits laid along k, `b`'s backwards, a diagonal i
 
     a's line   | a0 | a1 | a2 | a3 |          diagonal 1 multiplies the first two parts of the one
     b's line   | b3 | b2 | b1 | b0 |          with the last two of the other
+
+Most integers are far smaller than their type allows. Packing finds each operand's highest digit,
+and the device skips the diagonals beyond their sum, which are all zeros.
 """
 
 from __future__ import annotations
@@ -57,14 +60,18 @@ def _room(lines: View, count: int) -> View:
     return _routes.room_for(lines, _INT8, count * round_up(lines.shape[2], GROUP))
 
 
-def _in_digits(launcher: Launcher, lines: View, own: DType, total: DType, backwards: bool) -> View:
+def _in_digits(launcher: Launcher, lines: View, own: DType, total: DType, is_b: bool) -> View:
     count = _count(own, total)
     copy = launcher.scratch.view(_room(lines, count))
     part = copy.shape[2] // count
-    lowest = copy._replace(offset=(count - 1) * part * backwards)
+    lowest = copy._replace(offset=(count - 1) * part * is_b)
     transposes = not _views.is_row_major(lines)
-    packing = _programs.Packing(lines.dtype, total, transposes, (("DIGITS", count),))
-    _launch.pack_parts(launcher.stream, packing, lines, lowest, -part if backwards else part, None)
+    defines = ("DIGITS", count), ("IS_B", int(is_b))
+    packing, apart = (
+        _programs.Packing(lines.dtype, total, transposes, defines),
+        -part if is_b else part,
+    )
+    _launch.pack_parts(launcher.stream, packing, lines, lowest, apart, launcher.verdict)
     return copy
 
 
@@ -103,7 +110,7 @@ class Digits(Scheme):
         inner = [Task(block._replace(k=k), BYTES, "standard") for k in lengths]
         of_a, of_b, of_out = _choice.areas(block)
         traffic = 2 * (of_a + of_b) * size + of_out * (4 * len(inner) + size)
-        around = traffic / traits.bandwidth + (3 + len(inner)) * _cost.launch_seconds(traits)
+        around = traffic / traits.bandwidth + (4 + len(inner)) * _cost.launch_seconds(traits)
         return self._timed(traits, tiles, block, around, inner)
 
     def inner(self, task: Task, block: Extent) -> Task:
@@ -115,8 +122,9 @@ class Digits(Scheme):
 
     def launch(self, launcher: Launcher, recipe: Recipe, block: Block, choice: Choice) -> None:
         types, (members, m, n, k) = recipe.types, block.extent
-        a = _in_digits(launcher, block.a, types.a, types.sum, backwards=False)
-        b = _in_digits(launcher, transposed(block.b), types.b, types.sum, backwards=True)
+        launcher = launcher.scanning()
+        a = _in_digits(launcher, block.a, types.a, types.sum, is_b=False)
+        b = _in_digits(launcher, transposed(block.b), types.b, types.sum, is_b=True)
         diagonals = _diagonals(types, k)
         sums = launcher.scratch.view(_views.padded((members * len(diagonals), m, n), _INT32))
         apart, row, column = sums.strides
@@ -125,5 +133,6 @@ class Digits(Scheme):
             left = _views.cut(a, (0, 0, a_start), (members, m, length))
             right = transposed(_views.cut(b, (0, 0, b_start), (members, n, length)))
             diagonal = Block(left, right, first._replace(offset=index * apart))
-            launcher.product(_launch.bare(BYTES), diagonal, choice.tile, choice.cuts)
+            gated = launcher._replace(gate=1 << index)
+            gated.product(_launch.bare(BYTES), diagonal, choice.tile, choice.cuts)
         add_up(launcher, recipe, block, sums, (("DIAGONALS", len(diagonals)),))

@@ -137,8 +137,15 @@ def _stores_elements(tile: Tile, types: Types, block: Block) -> bool:
 class Launcher(NamedTuple):
     stream: Stream
     scratch: Scratch
-    verdict: object = None  # the buffer in which a scan says whether the operands are ordinary
+    verdict: object = None  # the buffer in which a scan of the operands says which launches run
     gate: int = _job.UNGATED
+
+    def scanning(self) -> Launcher:
+        """Return a launcher with a new verdict, which has only the first bit."""
+        verdict = self.scratch.buffer(_job.VERDICT_BYTES)
+        reset = self.stream.engine.kernels(_programs.verdict_source)["reset"]
+        self.stream.launch(reset, 1, 1, _job.RESET, [verdict], resize=unchanged(1, _job.RESET))
+        return self._replace(verdict=verdict)
 
     def arguments(
         self, recipe: Recipe, block: Block, schedule: Schedule, slots: object = None

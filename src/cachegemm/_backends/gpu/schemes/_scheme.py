@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from ..codegen import _job, _programs
+from ..codegen import _job
 from ..plan import _choice, _routes, _schedule
 from ..plan._choice import Task
 from ..plan._routes import Reuses
@@ -12,7 +12,6 @@ from ..plan._schedule import Cuts, Extent, Schedule, planned
 from ..plan._tiles import Tile
 from ..plan._traits import Traits
 from ..plan._views import View
-from ..runtime._engine import unchanged
 from ._launch import Block, Launcher, Recipe
 
 
@@ -107,15 +106,9 @@ class Guarded(Scheme):
 
     def launch(self, launcher: Launcher, recipe: Recipe, block: Block, choice: Choice) -> None:
         """Enqueue both products, so that the host need not wait. The device runs one of them."""
-        stream, verdict, engine = (
-            launcher.stream,
-            launcher.scratch.buffer(4),
-            launcher.stream.engine,
-        )
-        reset = engine.kernels(_programs.verdict_source)["reset"]
-        stream.launch(reset, 1, 1, _job.RESET, [verdict], resize=unchanged(1, _job.RESET))
-        self.multiply(launcher._replace(verdict=verdict, gate=_job.ORDINARY), recipe, block, choice)
+        engine, launcher = launcher.stream.engine, launcher.scanning()
+        self.multiply(launcher._replace(gate=_job.ORDINARY), recipe, block, choice)
         accesses = _routes.accesses(block.a, block.b)
         task = Task(planned(block.extent, recipe.side), recipe.types, "standard", accesses=accesses)
         standard = _choice.fallback(engine.traits, task, engine.failed)
-        launcher._replace(verdict=verdict, gate=_job.EXTREME).product(recipe, block, *standard)
+        launcher._replace(gate=_job.EXTREME).product(recipe, block, *standard)

@@ -1,8 +1,9 @@
 // Adds up the int32 sums of byte products that stand for one wider sum. They are the DIAGONALS of
 // _digits.py, each of which counts 256 times the one before, or else the slices of _long_bytes.py.
+// The verdict has a bit for each diagonal that was computed.
 
 #ifdef DIAGONALS
-#define EACH_SUM(d) UNROLL for (int d = 0; d < DIAGONALS; d++)
+#define EACH_SUM(d) UNROLL for (int d = 0; d < DIAGONALS; d++) if (*verdict >> d & 1)
 #define SUMS DIAGONALS
 #define SHIFT 8
 #else

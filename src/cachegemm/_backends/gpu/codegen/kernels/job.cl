@@ -36,7 +36,7 @@ typedef struct {
     int m, n, k;
     int conjugate_a, conjugate_b;
     int out_in_chunks; // 1 or 2 if that many times CHUNK elements of `out` can be stored at once
-    int gate;          // UNGATED, or the value that `verdict` must have for this launch to run
+    int gate;          // UNGATED, or the bit that `verdict` must have for this launch to run
     Form form;
     Schedule schedule;
 } Job;
@@ -67,7 +67,7 @@ typedef struct {
 } Piece;
 
 INLINE bool is_gated_off(const Job *job, global const int *verdict) {
-    return job->gate != UNGATED && *verdict != job->gate;
+    return job->gate != UNGATED && !(*verdict & job->gate);
 }
 
 INLINE Piece first_piece(Schedule schedule, int worker) {

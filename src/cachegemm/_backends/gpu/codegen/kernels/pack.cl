@@ -63,9 +63,29 @@ INLINE void put(global float *high, value_t value, const Move *move, int row, gl
 typedef uchar target_t;
 
 // Adding 128 to every digit makes them the plain bytes of the sum.
+INLINE value_t digits_of(value_t value) {
+    const value_t halves = (value_t)0x8080808080808080;
+    return (value + halves) ^ halves;
+}
+
 INLINE void put(global uchar *lowest, value_t value, const Move *move, int row, global int *notes) {
-    const value_t halves = (value_t)0x8080808080808080, digits = (value + halves) ^ halves;
-    UNROLL for (int i = 0; i < DIGITS; i++) lowest[i * move->apart] = digits >> 8 * i;
+    UNROLL for (int i = 0; i < DIGITS; i++) lowest[i * move->apart] = digits_of(value) >> 8 * i;
+}
+
+// Finds the highest digit that is not zero. That of `a` waits behind the verdict, and `b` then sets
+// a bit there for each diagonal of _digits.py that the two can reach.
+INLINE void note_digits(const value_t *values, local int *highest, global int *verdict) {
+    value_t used = 0;
+    int own = 0;
+    UNROLL for (int i = 0; i < TURNS; i++) used |= digits_of(values[i]);
+    UNROLL for (int i = 1; i < DIGITS; i++) own += used >> 8 * i != 0;
+    if (get_local_id(0) == 0)
+        *highest = 0;
+    barrier(CLK_LOCAL_MEM_FENCE);
+    atomic_max(highest, own);
+    barrier(CLK_LOCAL_MEM_FENCE);
+    if (get_local_id(0) == 0)
+        atomic_max(verdict + !IS_B, IS_B ? (2 << (verdict[1] + *highest)) - 1 : *highest);
 }
 #elif defined(MODULI)
 #define GROUP 32
@@ -162,4 +182,8 @@ pack(PARAMETERS Move move, Source source, global target_t *target, global int *n
     else
         UNROLL for (int i = 0; i < TURNS; i++, target += stride) if (i < stores)
             put(target, values[i], &move, top + line + i * LINES, notes);
+#if DIGITS
+    LOCAL_ARRAY int highest[1];
+    note_digits(values, highest, notes);
+#endif
 }

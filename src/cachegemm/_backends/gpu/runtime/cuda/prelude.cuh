@@ -82,6 +82,7 @@ inline void vstore_half_rte(double value, int index, half *first) {
 #define as_ulong (ulong) __double_as_longlong
 #define as_double __longlong_as_double
 #define atomic_inc(counter) atomicAdd(counter, 1)
+#define atomic_max atomicMax
 #define clz __clz
 #define mul_hi __mulhi
 #define as_int (int)
