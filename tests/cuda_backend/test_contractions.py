@@ -1,5 +1,7 @@
 """matmul, dot, tensordot and einsum on torch and CuPy arrays."""
 
+import itertools
+
 import numpy as np
 import pytest
 from contractions.drawing import draw
@@ -101,3 +103,18 @@ def test_what_the_kernels_do_not_serve_goes_to_cupy_unless_bits_are_promised(cup
         cachegemm.matmul(x, x.T, wide)
     with pytest.raises(ValueError, match=r"differ in size.*\(3, 4\)"):
         einsum("ij,jk", *[torch.ones(3, 4, device="cuda")] * 2)
+
+
+@pytest.mark.parametrize(
+    "subscripts", ["ij,jk->ik", "ij,jk->ki", "ij,kl->lkji", "ij,ij->", "ij,jk,kl->li", "ij,kl,jk->"]
+)
+@pytest.mark.parametrize("size", [0, 6])
+def test_a_result_is_of_the_first_device_arrays_library(torch, cupy, subscripts, size):
+    hosts = [data.small((size, size), "f", i) for i in range(subscripts.count(",") + 1)]
+    kinds = {"torch": torch.Tensor, "cupy": cupy.ndarray}
+    for names in itertools.product([*kinds, None], repeat=len(hosts)):
+        arrays = (on_device(name, x) if name else x for name, x in zip(names, hosts, strict=True))
+        if any(names):
+            result = einsum(subscripts, *arrays)
+            assert type(result) is kinds[next(filter(None, names))], names
+            data.assert_equal(fetched(result), np.einsum(subscripts, *hosts), names)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -35,6 +36,7 @@ class _Tensor(NamedTuple):
     dtype: DType
     strides: dict[int, int]  # the longest first
     on_device: bool
+    leads: bool  # it is a device array of the library that the result has to be of
 
 
 class _Way(NamedTuple):
@@ -48,8 +50,11 @@ class _Way(NamedTuple):
     k: Labels
 
 
-def _tensor(place: int, labels: Labels, array: Any) -> _Tensor:
-    return _Tensor(place, array.dtype, strides_by_label(labels, array), on_device(array))
+def _tensor(first: Any, place: int, labels: Labels, array: Any) -> _Tensor:
+    """`first` is the first array on the device."""
+    is_alike = getattr(array, "library", None) == getattr(first, "library", None)
+    strides, is_resident = strides_by_label(labels, array), on_device(array)
+    return _Tensor(place, array.dtype, strides, is_resident, is_resident and is_alike)
 
 
 def _among(labels: Any, wanted: Any) -> Labels:
@@ -80,11 +85,12 @@ class _Planner:
     def _stacked(self, tensor: _Tensor | None, stack: Labels, *groups: Labels) -> Any:
         return tensor and self._seen(tensor, *((label,) for label in stack), *groups)
 
-    def _add(self, call: Any, labels: Labels, dtype: DType, is_resident: bool) -> _Tensor:
+    def _add(self, call: Any, labels: Labels, dtype: DType, like: _Tensor | None) -> _Tensor:
         self.calls.append(call)
         long = tuple(label for label in labels if self.request.sizes[label] != 1)
         strides = dense_strides(self.request, long, dtype)
-        return _Tensor(self._given + len(self.calls) - 1, dtype, strides, is_resident)
+        home = (like.on_device, like.leads) if like else (False, False)
+        return _Tensor(self._given + len(self.calls) - 1, dtype, strides, *home)
 
     def _multiply(
         self, a: _Tensor, b: _Tensor, seen: Sequence[Any], labels: Labels, dtype: DType
@@ -94,16 +100,16 @@ class _Planner:
         call = Product(
             left, right, out, request.shape(labels), types, request.mode, request.threads
         )
-        return self._add(call, labels, dtype, a.on_device)
+        return self._add(call, labels, dtype, a)
 
     def one(self, beside: _Tensor) -> _Tensor:
-        return self._add(One(beside.place), (), np.dtype(bool), False)
+        return self._add(One(beside.place), (), np.dtype(bool), None)
 
     def _copied(self, tensor: _Tensor, labels: Labels, out: _Tensor | None = None) -> _Tensor:
         """Copy a tensor into the order of these labels."""
         if tensor.on_device and (out is None or out.on_device):
             call = Copy(self._stacked(tensor, labels), self._stacked(out, labels))
-            return self._add(call, labels, tensor.dtype, True)
+            return self._add(call, labels, tensor.dtype, tensor)
         one, stack, last = self.one(tensor), labels[:-1], labels[-1:]  # columns times 1
         seen = [self._stacked(x, stack, last * (x is not one), ()) for x in (tensor, one, out)]
         return self._multiply(tensor, one, seen, labels, tensor.dtype)
@@ -144,7 +150,7 @@ class _Planner:
         orders = (summed,) if self.request.is_promised else (a.strides, b.strides)
         terms = dict.fromkeys(_among(x, summed) for x in orders if set(summed) <= set(x))
         for x, y in (a, b), (b, a):
-            if y.on_device and not x.on_device:  # a result lives where `a` does
+            if (y.leads, y.on_device) > (x.leads, x.on_device):  # a result lives where `a` does
                 continue
             shared = {label for label in labels if label in x.strides and label in y.strides}
             m, n = {*labels} - {*y.strides}, {*labels} - {*x.strides}
@@ -201,7 +207,7 @@ def _result(planner: _Planner, tensors: list[_Tensor], out: _Tensor | None, free
     if steps is None:
         raise ValueError(f"optimize={request.optimize!r} gives no order for these operands")
     if 0 in request.sizes.values():
-        return planner.zeros(next((x for x in tensors if x.on_device), tensors[0]), out)
+        return planner.zeros(next((x for x in tensors if x.leads), tensors[0]), out)
     first = tensors[0]
     if free and len(tensors) == 1 and first.dtype == request.dtype and not request.network.summed:
         return first
@@ -230,8 +236,9 @@ def program_for(request: Request, arrays: Sequence[Any], out: Any) -> Program:
     if out is not None and out.dtype.name != request.dtype.name:
         raise TypeError(f"out has type {out.dtype}, but the result {request.dtype}")
     _dtypes.check_holds(request.dtype, *(x.dtype for x in arrays), argument="dtype")
-    tensors = list(map(_tensor, itertools.count(), network.inputs, arrays))
-    target = None if out is None else _tensor(len(arrays), network.output, out)
+    described = partial(_tensor, next(filter(on_device, arrays), None))
+    tensors = list(map(described, itertools.count(), network.inputs, arrays))
+    target = None if out is None else described(len(arrays), network.output, out)
     # torch and CuPy return views from their own contractions too.
     free = out is None and order in ("K", "NONE") and "cuda" in map(backend_of, arrays)
     planner = _Planner(request, len(arrays) + 1)
