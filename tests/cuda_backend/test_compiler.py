@@ -139,10 +139,12 @@ def test_every_kernel_for_integer_weights_compiles(compiler, listings, turn, til
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("name", "size"), [("bulk_64x128x64", 32), ("mma_64x64x64", 8)])
-def test_the_epilogue_of_a_search_compiles(compiler, listings, name, size):
+@pytest.mark.parametrize(
+    ("name", "size", "metric"), [("bulk_64x128x64", 32, "cosine"), ("mma_64x64x64", 8, None)]
+)
+def test_the_epilogue_of_a_search_compiles(compiler, listings, name, size, metric):
     tiles = _tiles.candidates(HOPPER, _filter.product_types(F16), "standard")
-    code, activation = _dtypes.type_code(F32), _job.ACTIVATIONS[f"maxima_of_{size}"]
+    code, activation = _dtypes.type_code(F32), _job.ACTIVATIONS[_job.maxima_of(size, metric)]
     form = _job.Form(code, code, code, False, activation, False, False)
     tile, readings = (
         next(x for x in tiles if x.name == name),

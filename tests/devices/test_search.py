@@ -1,8 +1,11 @@
 """`nearest` on a device gives the CPU's answer, to the bit."""
 
+import itertools
+
 import fuzz_search
 import numpy as np
 import pytest
+from opencl.helpers import HOPPER
 from search.test_answers import AWKWARD, METRICS, each_metric, normal
 from support.data import bfloat16
 from support.layouts import laid_out
@@ -10,7 +13,8 @@ from support.neighbours import assert_same
 
 import cachegemm
 from cachegemm import nearest, pack, quantize
-from cachegemm._backends.gpu.plan import _filter
+from cachegemm._backends.gpu.plan import _filter, _tiles
+from cachegemm._backends.gpu.run import _search
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("error:.*failed its trial")]
 thorough = pytest.mark.thorough
@@ -59,6 +63,32 @@ def test_halves_that_tensor_cores_read_in_place(device, dtype, metric):
         own = spoil(values).astype(dtype)
         check(device, own[:6].copy(), own[6:].copy(), 3, metric=metric)
         check(device, spoil(values)[:6].astype("f"), own[6:].copy("F"), 3, metric=metric)
+
+
+def measuring_tiles():
+    """Every tile that can take maxima, by turns at the metrics and the half types."""
+    tiles = _tiles.candidates(HOPPER, _filter.product_types(np.dtype("e")), "standard")
+    able = [x for x in tiles if x.on_tensor_cores and not x.part[1] % 32]
+    cases = zip(able, itertools.cycle(METRICS), itertools.cycle(["float16", "bfloat16"]))
+    return [pytest.param(*x, id=f"{x[0].name}-{x[1]}-{x[2]}") for x in cases]
+
+
+@pytest.mark.parametrize(("tile", "metric", "dtype"), measuring_tiles())
+def test_the_product_finds_the_lengths_of_halves(device, monkeypatch, tile, metric, dtype):
+    types = _filter.product_types(np.dtype(dtype))
+    if tile not in _tiles.candidates(device.engine.traits, types, "standard"):
+        pytest.skip("this device has no such kernel")
+    monkeypatch.setattr(_search, "_fastest", lambda *_: (8 if tile.part[1] % 128 else 32, tile))
+    monkeypatch.setattr(_filter, "_BLOCK_POINTS", 8000)
+    device.pretend(units=8)  # so that a work-group of `bulk` takes several tiles
+    values, where = normal(20_077, 200), np.random.default_rng(0).random(20_007) < 0.3
+    lengths = np.exp(normal(len(values), 1, seed=1))
+    tiny, huge = (1e-6, 5e3) if dtype == "float16" else (1e-30, 1e25)
+    some = np.random.default_rng(1).choice([0, tiny, huge, 1], (len(values), 1))
+    for own in values, values * lengths, values + 8, values * some, AWKWARD["infinities"](values):
+        queries, points = own[:70].astype(dtype), own[70:].astype(dtype)
+        check(device, queries, points, 3, metric=metric)
+        check(device, queries, points, 3, metric=metric, where=where)
 
 
 @thorough

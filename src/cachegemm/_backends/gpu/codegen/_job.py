@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import itertools
 import struct
 from typing import NamedTuple
+
+from ...._base._problem import DEVICE_METRICS
 
 NO_TYPE = -1
 IN_JOB = -2  # in place of the type of a bias that is one number
@@ -11,8 +14,6 @@ IN_JOB = -2  # in place of the type of a bias that is one number
 UNGATED, ORDINARY, EXTREME = 0, 1, 2
 ACTIVATIONS = {None: 0, "relu": 1, "gelu": 2, "gelu_tanh": 3, "silu": 4, "sigmoid": 5, "tanh": 6}
 ACTIVATIONS["residue"] = -1  # what becomes of a sum of residues
-MAXIMA = {-8: 8, -32: 32}  # the codes of a search's epilogues, and the points that share a result
-ACTIVATIONS |= {f"maxima_of_{size}": code for code, size in MAXIMA.items()}
 CONSTANTS = {
     "NO_TYPE": f"({NO_TYPE})",
     "IN_JOB": f"({IN_JOB})",
@@ -20,6 +21,15 @@ CONSTANTS = {
     "EXTREME": EXTREME,
     **{name.upper(): code for name, code in ACTIVATIONS.items() if name},
 }
+# A search's epilogues: the points that share a result, and the metric if it measures them too.
+MAXIMA = dict(zip(itertools.count(-2, -1), itertools.product((8, 32), (None, *DEVICE_METRICS))))
+
+
+def maxima_of(size: int, metric: str | None) -> str:
+    return f"maxima of {size} {metric}"
+
+
+ACTIVATIONS |= {maxima_of(*x): code for code, x in MAXIMA.items()}
 
 # Three factors, six layouts, seven integers of its own, the form and the schedule.
 JOB = struct.Struct("=16s16s16s 24q 7i 7i 6i")

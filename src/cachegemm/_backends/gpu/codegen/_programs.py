@@ -101,6 +101,15 @@ def _coding_defines(coding: Coding | None) -> dict[str, Any]:
     }
 
 
+def _merit_defines(metric: str, dtype: DType, copies_points: bool) -> dict[str, Any]:
+    return {
+        **{name.upper(): code for code, name in enumerate(DEVICE_METRICS)},
+        "METRIC": metric.upper(),
+        "FILTER_TYPE": dtype.name.upper(),
+        "COPIES_POINTS": int(copies_points),
+    }
+
+
 def _tensor_defines(
     traits: Traits, tile: Tile, sum_type: DType, a: Reading, b: Reading
 ) -> dict[str, Any]:
@@ -182,8 +191,12 @@ def product_source(
     defines |= _coding_defines(readings[1].coding)
     if tile.on_tensor_cores:
         defines |= _tensor_defines(traits, tile, total, *readings)
-        defines["MAXIMA"] = _job.MAXIMA.get(form.activation, 0) if form else 0
-        if defines["MAXIMA"]:
+        size, metric = _job.MAXIMA.get(form.activation if form else 0, (0, None))
+        defines |= {"MAXIMA": size, "MEASURES": int(metric is not None)}
+        if metric:
+            defines |= _merit_defines(metric, readings[1].dtype, copies_points=False)
+            files.insert(-1, "merits")
+        if size:
             files.insert(-1, "maxima")
         if tile.widens:
             files[files.index("copies") : files.index("copies")] = _WIDENING
@@ -224,19 +237,17 @@ def quantise_source(traits: Traits, source: DType, coding: Coding) -> Source:
 
 def search_source(traits: Traits, chosen: Filter) -> Source:
     defines = {
-        **{name.upper(): code for code, name in enumerate(DEVICE_METRICS)},
-        "METRIC": chosen.metric.upper(),
+        **_merit_defines(chosen.metric, chosen.dtype, chosen.copies_points),
         "QUERY_TYPE": chosen.queries.name.upper(),
         "POINT_TYPE": chosen.points.name.upper(),
         "DISTANCE_TYPE": chosen.distances.name.upper(),
-        "FILTER_TYPE": chosen.dtype.name.upper(),
-        "COPIES_POINTS": int(chosen.copies_points),
         "POINTS_IN_CHUNKS": int(chosen.points_in_chunks),
         "MAXIMA": chosen.set_size,
         "ITEMS": chosen.items,
         "LOCAL_CANDIDATES": chosen.local_candidates,
     }
-    return Source(_assemble(traits, _FLOAT64, _FLOAT64, defines, "filter", "scores", "rerank"))
+    files = "merits", "filter", "scores", "rerank"
+    return Source(_assemble(traits, _FLOAT64, _FLOAT64, defines, *files))
 
 
 def verdict_source(traits: Traits) -> Source:

@@ -26,6 +26,7 @@ _SCRATCH_BYTES = 1 << 28  # for each of: the copy of the points, the merits, the
 _BLOCK_POINTS = 1 << 22  # so that the merits of several hundred queries fit
 _LOCAL_CANDIDATES = 1024
 _MERIT_BYTES = 10  # of traffic: it is written, read, and in part read again
+_MEASURING_QUERIES = 512  # with more, one pass over the store costs less than each tile's own
 _SPARE_SETS = 3  # that a query usually scores beyond k
 _UNIT_ROUNDOFFS = {"float16": 2.0**-11, "bfloat16": 2.0**-8, "float32": 2.0**-24}
 
@@ -43,6 +44,7 @@ class Filter(NamedTuple):
     set_size: int
     items: int  # in a work-group
     local_candidates: int  # a list's capacity, or 0 if it is in global memory
+    measures: bool = False  # whether the product finds the points' lengths as it reads them
 
     @property
     def types(self) -> Types:
@@ -56,6 +58,7 @@ class Filter(NamedTuple):
         rounded = self.copies_points + (self.copies_points or self.queries != self.dtype)
         # Tensor cores truncate each term. The last part is for the steps in float32 around them.
         error = 1.01 * rounded * _UNIT_ROUNDOFFS[self.dtype.name] + d * 2.0**-22 + 2.0**-20
+        error += self.measures * (d * 2.0**-24 + 2.0**-20)  # of a squared length in float32
         if self.dtype != FLOAT16 or (self.metric == "euclidean" and not rounded):
             return error, d * 2.0**-100
         # Underflow moves each value by up to 2**-25, and so a vector by that times the root of d.
@@ -84,6 +87,11 @@ def operand_type(traits: Traits, points: View) -> tuple[DType, bool]:
     if _tiles.is_half(points.dtype) and _routes.access_of(points).alignment >= CHUNK_BYTES:
         return points.dtype, False
     return FLOAT16, True
+
+
+def measures_in_product(points: View, copies: bool, set_size: int, m: int) -> bool:
+    is_able = not copies and set_size > 1 and _routes.access_of(points).along_k
+    return is_able and m <= _MEASURING_QUERIES
 
 
 def is_read_in_chunks(points: View) -> bool:

@@ -117,6 +117,7 @@ class _Searcher:
                 size,
                 items,
                 _filter.local_candidates(traits, k, items),
+                _filter.measures_in_product(points, copies, size, m),
             )
             kernels = engine.kernels(_programs.search_source, chosen)
             if all(x.group_items >= items for x in kernels.values()):
@@ -167,7 +168,7 @@ class _Searcher:
             key = chosen.set_size, chosen.errors(d)  # all that the points' side depends on
             if n and key not in prepared:
                 job = self._job(chosen, plain, points, (0, first), is_last)
-                prepared[key] = self._prepare_points(scratch, chosen, kernels, job, points)
+                prepared[key] = self._prepare_points(scratch, chosen, kernels, job, points, first)
             size = _filter.block_queries(self.traits, chosen, m, n, d, self.search.k)
             if size < m:  # a replay would hold the scratch of all blocks at once
                 stream.log = None
@@ -200,9 +201,12 @@ class _Searcher:
         kernels: Mapping[str, Kernel],
         job: bytes,
         points: View,
-    ) -> tuple[Any, View, Any, Any]:
-        """Return the centre, what the product reads, and each point's factor and term."""
+        first: int,
+    ) -> tuple[Any, View, View | None, View | None]:
+        """Return the centre, what the product reads, and its alphas and its bias."""
         _, n, d = points.shape
+        if chosen.measures:
+            return None, points, None, self.mask and cut(self.mask, (0, 0, first), (1, 1, n))
         padded, is_euclidean = chosen.merits(n) * chosen.set_size, chosen.metric == "euclidean"
         centre = copy = None
         if chosen.copies_points:
@@ -219,7 +223,10 @@ class _Searcher:
         self._launch(
             kernels["prepare_points"], chosen, padded * _filter.LANES, job, *inputs, *outputs
         )
-        return centre, copy or points, factors, terms
+        alphas, bias = (
+            None if x is None else View(x, FLOAT32, (1, 1, n), (0, 0, 1)) for x in (factors, terms)
+        )
+        return centre, copy or points, alphas, bias
 
     def _filter(
         self,
@@ -231,8 +238,8 @@ class _Searcher:
         queries: View,
         centre: Any,
         points: View,
-        factors: Any,
-        terms: Any,
+        alphas: View | None,
+        bias: View | None,
     ) -> tuple[Any, Any]:
         """Return the queries' bounds, and their merits."""
         scratch, m, n = launcher.scratch, queries.shape[1], points.shape[1]
@@ -240,12 +247,13 @@ class _Searcher:
         buffers = queries.buffer, centre, copy.buffer, bounds
         self._launch(kernels["prepare_queries"], chosen, m * _filter.LANES, job, *buffers)
         merits = scratch.view(_views.padded((1, m, chosen.merits(n)), FLOAT32))
-        alphas, bias = (
-            None if x is None else View(x, FLOAT32, (1, m, n), (0, 0, 1)) for x in (factors, terms)
-        )
         block = Block(copy, transposed(points), merits._replace(shape=(1, m, n)), alphas, bias)
-        activation = f"maxima_of_{chosen.set_size}" if chosen.set_size > 1 else None
-        launcher.product(_launch.bare(chosen.types, activation=activation), block, tile, "none")
+        recipe, metric = _launch.bare(chosen.types), chosen.metric if chosen.measures else None
+        if chosen.set_size > 1:
+            recipe = recipe._replace(activation=_job.maxima_of(chosen.set_size, metric))
+        if chosen.measures:
+            recipe = recipe._replace(alpha=np.float32(chosen.errors(points.shape[2])[0]).tobytes())
+        launcher.product(recipe, block, tile, "none")
         return bounds, merits.buffer
 
     def _rerank(

@@ -12,12 +12,10 @@
 // that is out of the filter's range has no bound, so all of its pairs are scored directly.
 
 #define EACH(i, count) UNROLL for (int i = 0; i < (count); i++)
-#define FLOAT_INFINITY as_float(0x7f800000)
 #define GROUP_OF_ITEMS __attribute__((reqd_work_group_size(ITEMS, 1, 1)))
 #define LANES 8     // work-items that share a vector
 #define SAMPLES 15  // points from which the centre is found
 #define ZOOM_ROOM 2 // before the centre, which is thus aligned
-#define HUGE_SQUARE (FILTER_TYPE == FLOAT16 ? 0x1p31 : 0x1p100)
 #define IS_CENTRED (METRIC == EUCLIDEAN && COPIES_POINTS)
 
 // A block of queries and one of points. A Layout's rows are the vectors. It matches _job.py.
@@ -178,7 +176,7 @@ INLINE void write_copy(const Search *job, const Vectors *from, double factor, Ta
     }
 }
 
-// A point's merit is the sum times its factor, plus its term.
+// Writes each point's factor and term, and its copy.
 kernel GROUP_OF_ITEMS void prepare_points(PARAMETERS Search job, Source points, Source mask,
                                           global const double *centre, Target copy,
                                           global float *factors, global float *terms) {
@@ -187,24 +185,13 @@ kernel GROUP_OF_ITEMS void prepare_points(PARAMETERS Search job, Source points, 
     const int point = get_global_id(0) / LANES;
     const Vectors from = {POINT_TYPE, POINTS_IN_CHUNKS, points, job.points, point, point < job.n};
     const double square = square_of(&job, &from, centre, copy, shares);
-    double scale = 1, factor = 1, term = (job.error - 1) / 2 * square;
-    bool is_bounded = square < HUGE_SQUARE;
-    if (METRIC != EUCLIDEAN) {
-        const double length = sqrt(square);
-        const bool is_tiny = square < 0x1p-120;
-        is_bounded = square < 0x1p120 && (METRIC == DOT || !is_tiny || square == 0);
-        scale = is_tiny ? 0 : 1 / length;
-        factor = METRIC == DOT ? (COPIES_POINTS ? length : 1) : (COPIES_POINTS ? 1 : scale);
-        term = METRIC == DOT ? job.error * length + 0x1p-59 : job.error;
-    }
+    const Weighing own = weighing_of(square, job.error, is_kept(&job, mask, point));
     if (COPIES_POINTS && !IS_CENTRED)
-        write_copy(&job, &from, scale, copy);
+        write_copy(&job, &from, own.scale, copy);
     if (get_local_id(0) % LANES == 0 && point < job.padded_n) {
         if (METRIC != EUCLIDEAN)
-            factors[point] = is_bounded ? factor : 1;
-        terms[point] = !is_kept(&job, mask, point) ? -FLOAT_INFINITY
-                       : is_bounded                ? (float)term
-                                                   : FLOAT_INFINITY;
+            factors[point] = own.factor;
+        terms[point] = own.term;
     }
 }
 

@@ -30,6 +30,7 @@ typedef sum_t part_t;
 #define STAGE_BYTES (B_START + ROOM(B_LINES) * ROW_BYTES)
 #define RING_BYTES (STAGES * STAGE_BYTES)
 #define SUMS (WARP_ROWS * WARP_COLUMNS / 32) // per work-item, four to each 16 x 8 block
+#define ITEM_LINES ((B_LINES + ITEMS - 1) / ITEMS) // of `b`, where those are dealt out
 
 INLINE uint item_id(void) {
     return get_local_id(0) % ITEMS;

@@ -22,7 +22,7 @@
 
 // Sums the next `k_left` terms of a feed. Meanwhile it stores some of what is held.
 INLINE void sum_piece(Feed *feed, int k_left, part_t *sums, const Epilogue *e, Held *held,
-                      local uint4 *subtile) {
+                      local uint4 *subtile, float *squares) {
     UNROLL for (int i = 0; i < SUMS; i++) sums[i] = 0;
     do {
         part_t runs[SUMS];
@@ -38,6 +38,9 @@ INLINE void sum_piece(Feed *feed, int k_left, part_t *sums, const Epilogue *e, H
             fill_ahead(feed, k_left);
             if (!STAGES_IN_USE)
                 multiply_stage(e->job, runs, stage, k_left);
+#if MEASURES
+            add_squares(squares, stage);
+#endif
             release_stage();
             if (k_left != k_first)
                 free_stage(feed, previous);
@@ -83,14 +86,15 @@ kernel OF_CLUSTER GROUP_OF(ITEMS + LOADERS) void product(JOB_ARGUMENTS FEED_ARGU
         const int start = piece.first * TILE_DEPTH, terms = end_of(piece, job.k) - start;
         const int count = REPRODUCIBLE ? min(terms, RUN) : terms;
         part_t sums[SUMS];
+        float squares[ITEM_LINES] = {0};
         aim_feed(&feed, &job, a, b, corner, start, count);
-        sum_piece(&feed, count, sums, &e, &held, subtile);
+        sum_piece(&feed, count, sums, &e, &held, subtile, squares);
         if (LOADERS)
             store_halves(&e, &held, subtile, false);
         else
             barrier(CLK_LOCAL_MEM_FENCE);
 #if MAXIMA
-        store_maxima(&e, corner, sums);
+        store_maxima(&e, corner, sums, squares, (local float *)memory + (gap + SUBTILES_START) / 4);
 #else
         if (REPRODUCIBLE && piece.slot == NO_SLOT)
             fold_subtiles(&e, corner, sums, (local part_t *)subtile, totals, !start, terms <= RUN);
