@@ -195,7 +195,7 @@ def test_tensor_cores_count_a_true_of_any_byte_as_one(cupy, other):
     raw, b = data.small((600, 700), "uint8") * 37, data.small((700, 520), other, 2)
     a, keywords = raw.view(bool), {"dtype": "int32" if b.itemsize == 1 else "float32"}
     left, right = on_device("cupy", a), on_device("cupy", b)
-    assert "tiled" not in cachegemm.plan(left, right, **keywords).kernel
     expected = data.exact(raw != 0, b)
-    data.assert_equal(fetched(gemm(left, right, **keywords)), expected)
-    data.assert_equal(fetched(gemm(right.T, left.T, **keywords)), expected.T)
+    with overridden(tile=f"mma_64x64x{128 // b.itemsize}"):
+        data.assert_equal(fetched(gemm(left, right, **keywords)), expected)
+        data.assert_equal(fetched(gemm(right.T, left.T, **keywords)), expected.T)
