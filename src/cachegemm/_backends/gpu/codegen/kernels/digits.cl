@@ -3,13 +3,15 @@
 // The verdict has a bit for each diagonal that was computed.
 
 #ifdef DIAGONALS
-#define EACH_SUM(d) UNROLL for (int d = 0; d < DIAGONALS; d++) if (*verdict >> d & 1)
+#define EACH_SUM(d) UNROLL for (int d = 0; d < DIAGONALS; d++)
 #define SUMS DIAGONALS
 #define SHIFT 8
+#define EXISTS(d) (*verdict >> (d) & 1)
 #else
 #define EACH_SUM(d) for (int d = 0; d < SUMS; d++)
 #define SUMS job.schedule.split
 #define SHIFT 0
+#define EXISTS(d) 1
 #endif
 
 // `a` holds them in padded rows, each member's one after another. The schedule's `whole` counts
@@ -25,8 +27,9 @@ kernel void assemble(JOB_ARGUMENTS) {
     UNROLL for (int i = 0; i < CHUNK; i++) {
         sums.at[i] = 0;
         EACH_SUM(d) {
-            const long index = index_of(job.a, member * SUMS + d, row, column + i);
-            sums.at[i] += load_sum(a, INT32, index) << SHIFT * d;
+            // With a branch in place of this, each load would wait for the one before.
+            const long index = index_of(job.a, member * SUMS + d * EXISTS(d), row, column + i);
+            sums.at[i] += (load_sum(a, INT32, index) & -(sum_t)EXISTS(d)) << SHIFT * d;
         }
     }
     apply_epilogue(&e, MAKE(Place){member, row, column}, &sums);
