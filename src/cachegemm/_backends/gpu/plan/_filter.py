@@ -26,7 +26,7 @@ _SCRATCH_BYTES = 1 << 28  # for each of: the copy of the points, the merits, the
 _BLOCK_POINTS = 1 << 22  # so that the merits of several hundred queries fit
 _LOCAL_CANDIDATES = 1024
 _MERIT_BYTES = 10  # of traffic: it is written, read, and in part read again
-_MEASURING_QUERIES = 512  # with more, one pass over the store costs less than each tile's own
+_MEASURING_QUERIES = 1024  # with more, one pass over the store costs less than each tile's own
 _SPARE_SETS = 3  # that a query usually scores beyond k
 _UNIT_ROUNDOFFS = {"float16": 2.0**-11, "bfloat16": 2.0**-8, "float32": 2.0**-24}
 
@@ -108,7 +108,7 @@ def set_sizes(n: int, k: int, point_bytes: int) -> list[int]:
 
 def group_items(traits: Traits, m: int) -> int:
     """Return a power of two. Many queries fill the device even with smaller work-groups."""
-    wanted = 256 if m < 8 * traits.units else 128
+    wanted = 512 if m <= traits.units else 256 if m < 8 * traits.units else 128
     return min(wanted, 1 << traits.group_items.bit_length() - 1)
 
 
