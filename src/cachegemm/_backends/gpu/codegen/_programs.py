@@ -203,7 +203,7 @@ def product_source(
     elif tile.family == "decode":
         half = _PTX_TYPES[readings[0].dtype.name]
         defines["MMA"] = f'"mma.sync.aligned.m16n8k16.row.col.f32.{half}.{half}.f32"'
-        defines["STAGES"] = max(tile.bricks_at_once(readings[1].coding), 1)
+        defines["STAGES"] = tile.bricks_at_once(readings[1].coding)
     large = tile.local_bytes(Types(*[total] * 5)) if tile.has_ptx else 0
     return Source(_assemble(traits, total, scale, defines, *files), tile.registers, large)
 

@@ -23,7 +23,7 @@ _DEEP = 6  # a ring with more stages lets a lone work-group keep up with memory
 # As in kernels/tensor.cl, tma.cl and subtiles.cl.
 _RING_ALIGNMENT, _FEED_BYTES, _LOADERS, _SUBTILE_SUMS = KIB, 256, 128, 16 * 32
 _INVARIANT_LAYERS = 8  # of the `decode` tiles that mode "batch_invariant" takes
-_SMALL_PART = 16 * 32
+_SMALL_PART, _WIDEST_PART_BITS = 16 * 32, 256
 _LOADED_SHARE = 0.66  # of its registers; with more, `decode` spills
 _COUNT, _BYTE = np.dtype(np.int32), np.dtype(np.uint8)
 
@@ -133,12 +133,17 @@ class Tile:
         return min(by_registers, traits.unit_local_bytes // max(needed, 1))
 
     def bricks_at_once(self, coding: Coding | None) -> int:
-        """Count those whose loads `decode` has registers for, beside its sums. It may be none."""
+        """Count those whose loads `decode` has registers for, beside its sums."""
         panels, blocks = self.part[1] // PANEL_COLUMNS, self.rows // 8
         stage = panels * (coding.lane_words if coding else 8) + 8 * blocks
-        return min(
-            (int(self.registers * _LOADED_SHARE) - 4 * panels * blocks) // stage, self.stages
-        )
+        room = int(self.registers * _LOADED_SHARE) - 4 * panels * blocks
+        return min(max(room // stage, 1), self.stages)
+
+    def spills(self, coding: Coding) -> bool:
+        """Tell whether a part of `decode` lacks so many registers that two small ones win."""
+        rows, columns = self.part
+        is_large = rows * columns > _SMALL_PART
+        return is_large and bool(coding.group % 32 or columns * coding.bits > _WIDEST_PART_BITS)
 
     def operand_type(self, own: DType, types: Types) -> DType:
         """Return the type in which this kernel likes an operand of type `own`."""
@@ -335,12 +340,7 @@ def _tensor_tiles(
         return ()
     decoding: tuple[Tile, ...] = ()
     if total == "float32" and is_half(a) and (coding or is_byte(b)):
-        # A large part that spills is slower than two small ones.
-        decoding = tuple(
-            x
-            for x in _TABLES["tensor decode"]
-            if x.part[0] * x.part[1] <= _SMALL_PART or x.bricks_at_once(coding)
-        )
+        decoding = tuple(x for x in _TABLES["tensor decode"] if not (coding and x.spills(coding)))
         if mode == "batch_invariant":  # one order of sums: in equal layers, or else in none
             decoding = tuple(x for x in decoding if coding and x.layers == _INVARIANT_LAYERS)
         if coding and not (mode == "fast" and a.name in coding.halves):
