@@ -268,6 +268,7 @@ def _narrow(depth: int) -> tuple[Tile, ...]:
         Tile("wgmma", 64, 64, depth, (16, 64), 128, stages=6),
         Tile("wgmma", 64, 64, depth, (16, 64), 128, stages=12, for_layers=True),
         Tile("wgmma", 64, 32, depth, (16, 32), 128, stages=6),
+        Tile("wgmma", 64, 32, depth, (16, 32), 128, stages=12, for_layers=True),
         Tile("mma", 128, 128, depth, (64, 64), 255, stages=3),
         Tile("mma", 64, 128, depth, (32, 64), 128, stages=2),
         Tile("mma", 64, 64, depth, (32, 32), 128, stages=4),
@@ -295,6 +296,7 @@ _TENSOR = {
     "tensor widening": (
         Tile("wgmma", 256, 128, 64, (16, 128), 128, stages=4, widens=True),
         Tile("wgmma", 128, 128, 64, (16, 128), 255, stages=6, widens=True),
+        Tile("wgmma", 128, 64, 64, (16, 64), 128, stages=6, widens=True),
         Tile("wgmma", 64, 128, 64, (16, 128), 168, stages=4, widens=True),
         Tile("mma", 128, 128, 64, (64, 64), 255, stages=3, widens=True),
         Tile("mma", 16, 64, 64, (16, 16), 128, stages=6, widens=True),
