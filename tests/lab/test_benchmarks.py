@@ -113,7 +113,7 @@ def test_a_gpus_results_become_records_like_the_stored_ones():
     case |= {"seconds": {"OpenCL": 1e-3, "torch": 2e-3}, "ratios": {"OpenCL": {"torch": 2}}}
     auto = {"dtype": "float32", "size": 256, "ratio": 1, "chosen": "cpu"}
     results = {"driver": "", "groups": {"large": [case]}, "calls": {"a": 1e-5}, "auto": [auto]}
-    found, stored = gpu_tables.records(results), records.machines()["h100"].records
+    found, stored = gpu_tables.records(results), records.machines()["h200"].records
     assert found.keys() == {"gpu-large", "gpu-calls", "gpu-auto"}
     assert all(list(x.rows[0]) == list(stored[name].rows[0]) for name, x in found.items())
     assert "| torch | 2.00 (2.00) |  |" in gpu_tables.summary(found)
