@@ -18,8 +18,8 @@ import ziglang
 ROOT = Path(__file__).parents[1]
 ZIG = Path(ziglang.__file__).with_name("zig")
 WARNINGS = "-Wall -Wextra -Werror"
-# Kernels that are neither unrolled nor inlined. zig knows no -O1 of its own.
-QUICK = "-Xclang -O1 -DCG_UNROLL= -Dalways_inline=unused"
+PLAIN_KERNELS = "-DCG_UNROLL= -Dalways_inline=unused"  # neither unrolled nor inlined
+QUICK = f"-Xclang -O1 {PLAIN_KERNELS}"  # zig knows no -O1 of its own
 
 
 def compiler(target):
