@@ -23,8 +23,8 @@ PIP := $(BIN)/python -m pip --quiet --disable-pip-version-check
 # OpenBLAS's idle threads would spin for 0.1 s after each reference product, on the other worker's core.
 SERIAL_PYTEST := OPENBLAS_THREAD_TIMEOUT=17 $(BIN)/pytest
 PYTEST := $(SERIAL_PYTEST) --numprocesses=auto --dist=worksteal
-DEBIAN_PACKAGES := ccache clang libblas-test libclblast1 liblapack-test libsimde-dev oclgrind pkgconf \
-	pocl-opencl-icd qemu-user r-base-core
+DEBIAN_PACKAGES := ccache clang libblas-test libclblast1 liblapack-test libsimde-dev lld llvm musl-tools \
+	oclgrind pkgconf pocl-opencl-icd qemu-user r-base-core
 ifeq ($(shell uname -m),x86_64)
 DEBIAN_PACKAGES += gcc-aarch64-linux-gnu libc6-dev-arm64-cross
 endif
