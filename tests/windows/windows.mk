@@ -45,6 +45,7 @@ test-windows-quick: WINDOWS_ISA_TESTS := tests/conformance/test_reproducible.py
 
 # tests/cpu walks the instruction sets by itself. The conformance tests take the one in force.
 test-windows test-windows-quick: windows
+	$(BIN)/python tests/spills.py build/wheels/cachegemm-*-win_amd64.whl
 	$(BIN)/python $(CROSSING) write build/from-linux.pickle
 	$(WINE) python $(CROSSING) check build/from-linux.pickle
 	$(WINE) python $(CROSSING) write build/from-windows.pickle
