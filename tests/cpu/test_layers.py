@@ -21,7 +21,9 @@ def code(path):
 def includes(path):
     """Return the files that a file includes, each by its path from csrc."""
     names = re.findall(r'#\s*include "(.+)"', code(path))
-    return [name if (CORE / name).exists() else f"{path.parent.as_posix()}/{name}" for name in names]
+    return [
+        name if (CORE / name).exists() else f"{path.parent.as_posix()}/{name}" for name in names
+    ]
 
 
 def test_includes_point_one_way():
