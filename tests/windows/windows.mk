@@ -12,7 +12,8 @@ WINDOWS_PYTHON := 3.11
 WINE := tests/windows/wine
 WINE_PREFIX := build/wine
 WINE_BASE := $(WINE_PREFIX)/drive_c/Python
-WINE_PACKAGES := "$(WINE_PREFIX)/drive_c/tëst 环境/Lib/site-packages"
+WINE_VENV := tëst 环境
+WINE_PACKAGES := "$(WINE_PREFIX)/drive_c/$(WINE_VENV)/Lib/site-packages"
 WINE_PIP := $(WINE) python -m pip --quiet --disable-pip-version-check
 WINE_PYTEST := $(WINE) python -m pytest --numprocesses=auto --dist=worksteal --backend cpu \
 	--override-ini cache_dir=build/pytest-windows $(PYTEST_FLAGS)
@@ -28,7 +29,7 @@ $(WINE_PREFIX)/.python: pyproject.toml | wine $(VENV)/.tools
 	rm -rf $(WINE_PREFIX) && mkdir -p $(WINE_PREFIX)
 	$(WINE) winecfg -v win10
 	$(BIN)/python tests/windows/fetch_python.py $(WINDOWS_PYTHON) $(WINE_BASE)
-	$(WINE) cmd /c 'C:\Python\python.exe' -m venv '%VIRTUAL_ENV%'
+	$(WINE) 'C:\Python\python.exe' -m venv 'C:\$(WINE_VENV)'
 	$(WINE) python -m pip --quiet install --upgrade "pip>=25.1"
 	$(WINE_PIP) install --no-compile --group test
 	@touch $@
