@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import math
 import mmap
+import sys
 from dataclasses import dataclass
 from functools import cache
 from typing import Literal, NamedTuple
@@ -126,7 +127,10 @@ def _pool(dtype: np.dtype, limit: int | None, density: float) -> np.ndarray:
 
 def _fresh_memory(nbytes: int, offset: int) -> np.ndarray:
     """Map new pages. What malloc gives depends on a process's past, which moved rates by 25%."""
-    pages = mmap.mmap(-1, nbytes + 3 * HUGE_PAGE, flags=mmap.MAP_PRIVATE | mmap.MAP_ANON)
+    if sys.platform == "win32":  # whose heap maps a block of this size afresh
+        pages = np.empty(nbytes + 3 * HUGE_PAGE, np.uint8)
+    else:
+        pages = mmap.mmap(-1, nbytes + 3 * HUGE_PAGE, flags=mmap.MAP_PRIVATE | mmap.MAP_ANON)
     if nbytes >= HUGE_FROM and hasattr(mmap, "MADV_HUGEPAGE"):
         with contextlib.suppress(OSError):  # a kernel without huge pages
             pages.madvise(mmap.MADV_HUGEPAGE)
