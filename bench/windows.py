@@ -6,6 +6,7 @@
 from __future__ import annotations
 
 import argparse
+import ctypes
 from collections.abc import Iterator
 
 import cachegemm
@@ -18,6 +19,7 @@ from .worker import Worker
 
 TIMED = ("large", "medium", "thin")
 PYTHON = (str(ROOT / "tests" / "windows" / "wine"), "python")
+PR_SET_THP_DISABLE = 41
 
 
 def _rows(options: argparse.Namespace) -> Iterator[Row]:
@@ -50,10 +52,14 @@ def main() -> None:
     add("--groups", nargs="+", choices=GROUPS, default=TIMED, metavar="GROUP")
     add("--case", nargs="+", metavar="TEXT", help="cases with any TEXT in their name")
     add("--quick", action="store_true", help="fewer rounds")
+    add("--small-pages", action="store_true", help="deny Linux the huge pages that Windows lacks")
     add("--write", action="store_true", help="record the run, and rewrite the docs' table")
     options = parser.parse_args()
-    if options.write and (options.case or options.quick or options.groups != TIMED):
+    is_narrowed = options.case or options.quick or options.groups != TIMED
+    if options.write and (is_narrowed or options.small_pages):
         parser.error("--write records only a whole run")
+    if options.small_pages:  # the workers inherit it
+        ctypes.CDLL(None).prctl(PR_SET_THP_DISABLE, *map(ctypes.c_ulong, (1, 0, 0, 0)))
     record = Record({}, list(_rows(options)))
     print(f"\n{report.windows(record)}")
     if options.write:

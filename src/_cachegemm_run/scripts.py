@@ -52,6 +52,8 @@ def _interpreter_of(file: str) -> str:
 
 def _suits_python(file: str) -> bool:
     """Tell a Python program from a compiled one, and from a script in another language."""
+    if file.lower().endswith((".bat", ".cmd")):
+        return False
     if _is_a_python(_interpreter_of(file)):
         return True
     import warnings

@@ -146,7 +146,9 @@ def test_the_output_may_replace_an_input_and_keeps_its_name_and_mode(cli):
         ("a.npy a.npy --backend cpu --device 0", ["device", "cpu"]),
         ("a.npy a.npy --device no-such-card", ["OpenCL"]),
         ("a.npy a.npy -o nowhere/c.npy", [str(Path("nowhere/c.npy")), "No such file"]),
-        ("a.npy a.npy -o .", ["Not a regular file"]),
+        ("a.npy a.npy -o .", ["Is a directory"]),
+        ("a.npy a.npy -o new/", ["new/", "directory"]),
+        (f"a.npy a.npy -o {'NUL' if WINDOWS else 'pipe'}", ["Not a regular file"]),
     ],
 )
 def test_bad_input_gets_one_line_and_the_old_output_stays(cli, line, words):

@@ -32,6 +32,10 @@ def test_an_output_that_is_in_use_is_refused_before_the_work(cli, monkeypatch): 
     assert (Path("c.npy").read_text(), sorted(os.listdir())) == ("old", ["a.npy", "c.npy"])
 
 
+def test_a_name_that_windows_forbids_is_refused_before_the_work(cli):  # noqa: F811
+    cli("multiply a.npy a.npy -o what?.npy").assert_refused("what?.npy")
+
+
 def test_a_brief_reader_is_waited_for(monkeypatch):
     monkeypatch.setattr(_files, "PATIENCE", 20)
     with _files.replacing(Path("c.npy")) as draft:

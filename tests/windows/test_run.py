@@ -110,6 +110,13 @@ subprocess.run([sys.executable.replace("C:", "c:"), "child.py"])
     assert b" 2  cachegemm  child.py:1  matmul" in report
 
 
+@pytest.mark.parametrize("name", ["job", "job.bat"])
+def test_a_batch_file_is_refused(tmp_path, name):
+    (tmp_path / "job.bat").write_text("echo hello")
+    done = run(name, cwd=tmp_path)
+    assert (done.returncode, b"neither a Python script" in done.stderr) == (2, True)
+
+
 def test_a_python_that_ignores_pythonpath_is_refused(tmp_path):
     base = Path(sys.base_prefix)
     for file in base / "python.exe", *base.glob("*.dll"), *base.glob("Library/bin/ffi*.dll"):

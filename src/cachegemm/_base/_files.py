@@ -7,7 +7,7 @@ import os
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 PATIENCE = 1.0  # seconds for which a file may be in use, as by a virus scanner
@@ -30,6 +30,10 @@ def _rename(source: Path, target: Path, name: Path) -> None:
 
 
 def _draft_beside(target: Path, name: Path) -> Path:
+    with suppress(FileNotFoundError):
+        os.stat(name)  # raises for a name that no file can have
+    if target.is_dir():
+        raise IsADirectoryError(errno.EISDIR, "Is a directory", str(name))
     if target.exists() and not target.is_file():
         raise OSError(errno.EINVAL, "Not a regular file", str(name))
     if target.exists() and not os.access(target, os.W_OK):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import contextlib
+import os
 import time
 from pathlib import Path
 from typing import Any
@@ -22,12 +23,18 @@ def _number_or_file(text: str) -> complex | Path:
     return Path(text)
 
 
+def _file(text: str) -> Path:
+    if text.endswith(("/", os.sep)):  # which Path would drop
+        raise argparse.ArgumentTypeError(f"{text} names a directory, not a file")
+    return Path(text)
+
+
 def add_commands(commands: Any) -> None:
     parser = add_command(commands, "multiply", _run, "multiply two .npy files")
     add = parser.add_argument
     add("a", type=Path, help="a .npy file, or a .npz of one array: a vector, a matrix or a stack")
     add("b", type=Path, help="likewise")
-    add("-o", "--output", type=Path, required=True, metavar="FILE", help="the .npy file to write")
+    add("-o", "--output", type=_file, required=True, metavar="FILE", help="the .npy file to write")
     for x in "ab":
         either = parser.add_mutually_exclusive_group().add_argument
         store: dict[str, Any] = {"dest": f"trans_{x}", "action": "store_const", "default": "N"}
