@@ -166,7 +166,9 @@ CG_INLINE ints last_bytes_mask(ptrdiff_t bytes) {
 #define HOLD_IN(value, slot, cases)                                                                \
     do {                                                                                           \
         __typeof__(value) copy = (value);                                                          \
-        switch (slot) { cases }                                                                    \
+        switch (slot) {                                                                            \
+        default: break; cases;                                                                     \
+        }                                                                                          \
         (value) = copy;                                                                            \
     } while (0)
 #define ONE_SLOT(slot, name)                                                                       \
