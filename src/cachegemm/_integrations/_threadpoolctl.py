@@ -19,7 +19,7 @@ def register() -> None:
     class Controller(LibController):  # type: ignore[misc]
         user_api = "blas"  # so that code which limits BLAS around its own workers limits us too
         internal_api = "cachegemm"
-        filename_prefixes = ("_cachegemm_core",)
+        filename_prefixes: tuple[str, ...] = ("_cachegemm_core",)
         check_symbols = ("cachegemm_get_num_threads",)
 
         def get_num_threads(self) -> int:
