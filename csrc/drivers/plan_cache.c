@@ -180,13 +180,14 @@ CG_INLINE bool try_as(const cg_type type, const cg_problem *p, const cg_machine 
     return true;
 }
 
-/* The usual types get a copy each, in which their traits are constants. */
+/* The usual types get a copy each, in which their traits are constants. gcc sees that only if it
+ * compares each of the two fields by itself. */
 bool cg_try_cached_plan(const cg_problem *p, const cg_machine *machine) {
-    if (p->sum == CG_F32 && p->scale == CG_F32)
-        return try_as(CG_F32, p, machine);
-    if (p->sum == CG_F64 && p->scale == CG_F64)
-        return try_as(CG_F64, p, machine);
-    return try_as(p->sum, p, machine);
+    switch (p->scale) {
+    case CG_F32: return p->sum == CG_F32 && try_as(CG_F32, p, machine);
+    case CG_F64: return p->sum == CG_F64 && try_as(CG_F64, p, machine);
+    default: return try_as(p->sum, p, machine);
+    }
 }
 
 /* Whole plans, for the products that those do not serve. A thread that finds an entry in use does
