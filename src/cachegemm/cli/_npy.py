@@ -33,11 +33,16 @@ PIECE_WORK = 1 << 35  # multiply-adds between two reports of progress: about hal
 # Each piece reads one operand whole. With this many rows or columns that costs about 1%.
 PIECE_SIDE = 2048
 WHOLE = slice(None)
+SHORT_FILE = 8  # Windows says "not enough memory" of a map that is longer than its file
 # numpy parses a header as Python, and leaves an archive to zipfile.
 _UNREADABLE = (
     ValueError, TypeError, OverflowError, SyntaxError, TokenError, EOFError, BadZipFile, zlib.error,
     RuntimeError,
 )  # fmt: skip
+
+
+def _maps_past_the_end(error: Exception) -> bool:
+    return "greater than file size" in str(error) or getattr(error, "winerror", 0) == SHORT_FILE
 
 
 def load(file: Path) -> Array:
@@ -49,7 +54,9 @@ def load(file: Path) -> Array:
     try:
         stored = np.load(file, mmap_mode="r")
         array = _only_mapped(stored, file) if isinstance(stored, np.ndarray) else _only_in(stored)
-    except _UNREADABLE as error:
+    except (OSError, *_UNREADABLE) as error:
+        if isinstance(error, OSError) and not _maps_past_the_end(error):
+            raise
         raise ValueError(f"{file} cannot be read as a .npy array: {_cause(file, error)}") from None
     if array.dtype.names:
         raise ValueError(
@@ -97,7 +104,7 @@ def _cause(file: Path, error: Exception) -> object:
             "it is in another format; convert a CSV file with "
             'numpy.save("x.npy", numpy.loadtxt("x.csv", delimiter=","))'
         )
-    is_short = isinstance(error, BadZipFile | EOFError) or "greater than file size" in str(error)
+    is_short = isinstance(error, BadZipFile | EOFError) or _maps_past_the_end(error)
     return "it is truncated or damaged" if is_short else error
 
 
