@@ -1,6 +1,7 @@
 """Installs conda-forge's Python for Windows into a folder. It runs on Linux."""
 
 import asyncio
+import os
 import sys
 
 import rattler
@@ -17,3 +18,4 @@ async def install(version, folder):
 
 if __name__ == "__main__":
     asyncio.run(install(*sys.argv[1:]))
+    os._exit(0)  # rattler's threads may still touch Python objects, and crash an orderly exit
