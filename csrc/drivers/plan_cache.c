@@ -218,7 +218,7 @@ void cg_make_or_recall_plan(cg_plan *plan, const cg_problem *p, cg_axis *axes, c
     key.bounds = bounds;
     struct whole_entry *e = &whole_plans[place_of(key.words) % WHOLE_PLANS];
     const bool ours = !atomic_exchange_explicit(&e->in_use, true, memory_order_acquire);
-    /* NOLINTNEXTLINE(bugprone-suspicious-memory-comparison): a bound is no NaN and no -0 */
+    /* NOLINTNEXTLINE(cert-exp42-c,cert-flp37-c,bugprone-suspicious-*): no bound is NaN or -0 */
     if (ours && memcmp(&e->key, &key, sizeof key) == 0) {
         cg_reuse_plan(plan, &e->plan, p);
     } else {

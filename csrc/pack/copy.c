@@ -43,6 +43,7 @@ CG_INLINE void move_bytes(const cg_loops *loops, ptrdiff_t size, lines to, lines
                           ptrdiff_t rows, ptrdiff_t cols) {
     if (from.col_stride == size && to.col_stride == size && cols >= SHORT_LINE) {
         for (ptrdiff_t i = 0; i < rows; i++)
+            /* NOLINTNEXTLINE(clang-analyzer-core.NonNullParamChecker): both have data */
             memcpy(to.data + i * to.row_stride, from.data + i * from.row_stride,
                    (size_t)(cols * size));
         return;
