@@ -15,7 +15,8 @@ WINE_BASE := $(WINE_PREFIX)/drive_c/Python
 WINE_VENV := tëst 环境
 WINE_PACKAGES := "$(WINE_PREFIX)/drive_c/$(WINE_VENV)/Lib/site-packages"
 WINE_PIP := $(WINE) python -m pip --quiet --disable-pip-version-check
-WINE_PYTEST := $(WINE) python -m pytest --numprocesses=auto --dist=worksteal --backend cpu \
+# Wine has no OpenCL platform, which under CI would fail a test instead of skipping it.
+WINE_PYTEST := env -u CI $(WINE) python -m pytest --numprocesses=auto --dist=worksteal --backend cpu \
 	--override-ini cache_dir=build/pytest-windows $(PYTEST_FLAGS)
 CROSSING := tests/windows/crossing.py
 
