@@ -35,8 +35,7 @@ cg_openmp *cg_openmp_of(const void *address) {
 
 static void watch_torch(void) {
     void *library = cg_next_library("libtorch_cpu.so", &(int){0});
-    torchs_threads =
-        library ? (int (*)(void))cg_symbol(library, CG_TORCH_THREADS) : NULL;
+    torchs_threads = library ? (int (*)(void))cg_symbol(library, CG_TORCH_THREADS) : NULL;
     if (torchs_threads)
         cg_find_slots((const void *)torchs_threads, 1, &hook);
     cg_switch_hooks(1, &hook, true);
