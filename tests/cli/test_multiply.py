@@ -11,7 +11,7 @@ import pytest
 from support.data import small
 from support.system import WINDOWS
 
-from cachegemm.cli import _npy
+from cachegemm.cli import _npy, main
 
 
 def save(**arrays):
@@ -188,3 +188,11 @@ def test_an_interrupt_leaves_the_old_output(cli, monkeypatch):
     monkeypatch.setattr(_npy, "_multiply_piece", interrupt)
     assert cli("multiply a.npy a.npy -o c.npy").status == 130
     assert (Path("c.npy").read_text(), sorted(os.listdir())) == ("old", ["a.npy", "c.npy"])
+
+
+def test_uint64_with_a_signed_type_is_summed_in_floats(tmp_path):
+    a, b, c = (str(tmp_path / f"{x}.npy") for x in "abc")
+    np.save(a, np.full((2, 3), 2**63, "uint64"))
+    np.save(b, np.full((3, 2), -2, "int64"))
+    assert main(["multiply", a, b, "-o", c]) == 0
+    assert (np.load(c) == -6 * 2.0**63).all()

@@ -132,7 +132,7 @@ def _multiply_piece(
     *stack, rows, columns = index
     a, trans_a = _part(problem.a, (*stack, rows, WHOLE))
     b, trans_b = _part(problem.b, (*stack, WHOLE, columns))
-    _gemm.gemm(
+    piece = _checks.Call(
         a,
         b,
         out[index],
@@ -146,6 +146,8 @@ def _multiply_piece(
         device=call.device,
         threads=call.threads,
     )
+    # The whole product's types hold, which gemm would choose anew from the type of `out`.
+    _gemm.multiply(_checks.build(piece, problem.types), piece)
 
 
 def _store(
