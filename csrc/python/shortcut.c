@@ -323,9 +323,9 @@ CG_NOINLINE bool keeps_default(const cg_problem *p, const cg_machine *machine) {
     return cg_default_result(p->a.type, p->b.type, p->k, 1, bias) == p->out.type;
 }
 
-PyObject *cg_new_plain_result(cg_plain_call *r) {
+PyObject *cg_new_plain_result(cg_plain_call *r, npy_intp *strides) {
     PyArrayObject *result = (PyArrayObject *)PyArray_NewFromDescr(
-        &PyArray_Type, PyArray_DescrFromType(r->result_number), r->axes, r->shape, NULL, NULL, 0,
+        &PyArray_Type, PyArray_DescrFromType(r->result_number), r->axes, r->shape, strides, NULL, 0,
         NULL);
     if (result)
         set_strides(r, false, PyArray_DATA(result), PyArray_STRIDES(result));
@@ -359,10 +359,29 @@ static PyObject *multiply(PyObject *const *given, PyArrayObject *b, const cg_pac
             return NULL;
         r.result_number = number_of_result(p, PyArray_TYPE(a), PyArray_TYPE(b), like_numpy);
     }
-    PyObject *result = out ? Py_NewRef((PyObject *)out) : cg_new_plain_result(&r);
+    PyObject *result = out ? Py_NewRef((PyObject *)out) : cg_new_plain_result(&r, NULL);
     if (result && !cg_execute(p, machine, NULL))
         Py_CLEAR(result);
     return result && !out && !r.axes ? PyArray_Return((PyArrayObject *)result) : result;
+}
+
+/* Lists the result's axes from the innermost on. numpy moves an axis of the stack inside another if
+ * every operand that runs along both has the shorter stride on it. */
+static void order_like_numpy(const reading *r, int *order) {
+    for (int place = 0; place < r->axes; place++) {
+        const int axis = r->axes - 1 - place;
+        int target = place;
+        for (int inner = place - 1; inner >= r->axes - r->problem.axes; inner--) {
+            const cg_axis *x = &r->stack[axis], *y = &r->stack[order[inner]];
+            const bool in_a = x->a && y->a, in_b = x->b && y->b;
+            if ((in_a && cg_abs(y->a) <= cg_abs(x->a)) || (in_b && cg_abs(y->b) <= cg_abs(x->b)))
+                break;
+            target = in_a || in_b ? inner : target;
+        }
+        for (int i = place; i > target; i--)
+            order[i] = order[i - 1];
+        order[target] = axis;
+    }
 }
 
 bool cg_read_matmul(cg_plain_call *r, PyObject *left, PyObject *right, PyObject *given_out) {
@@ -379,13 +398,15 @@ bool cg_read_matmul(cg_plain_call *r, PyObject *left, PyObject *right, PyObject 
     if (out)
         return read_output(r, out, a, b, NULL);
     r->result_number = number_of_result(p, PyArray_TYPE(a), PyArray_TYPE(b), true);
-    npy_intp strides[MAX_AXES] = {0}, stride = cg_size_of(p->out.type);
-    for (int i = r->axes - 1; i >= 0; i--) {
-        strides[i] = stride;
-        if (__builtin_mul_overflow(stride, r->shape[i], &stride))
+    int order[MAX_AXES];
+    order_like_numpy(r, order);
+    npy_intp stride = cg_size_of(p->out.type);
+    for (int i = 0; i < r->axes; i++) {
+        r->strides[order[i]] = stride;
+        if (__builtin_mul_overflow(stride, r->shape[order[i]], &stride))
             return false;
     }
-    set_strides(r, false, NULL, strides);
+    set_strides(r, false, NULL, r->strides);
     return true;
 }
 

@@ -13,14 +13,16 @@ typedef struct {
     cg_scalar alpha[2], beta[2];
     bool has_m, has_n;
     int axes;
-    npy_intp shape[CG_PLAIN_AXES];
+    npy_intp shape[CG_PLAIN_AXES], strides[CG_PLAIN_AXES];
     int result_number; /* numpy's, for the type of a new result */
 } cg_plain_call;
 
 /* Reads the sizes, the types and the three matrices of numpy.matmul(a, b, out), if that call is
- * plain. Where `out` is NULL, the result gets its strides, but no data yet. It raises nothing. */
+ * plain. Where `out` is NULL, the result gets the strides that numpy would give it, but no data
+ * yet. It raises nothing. */
 bool cg_read_matmul(cg_plain_call *r, PyObject *left, PyObject *right, PyObject *given_out);
-/* Makes the result, and aims the problem at it. Returns NULL, with no exception set, on failure. */
-PyObject *cg_new_plain_result(cg_plain_call *r);
+/* Makes the result, in C's order unless it has `strides`, and aims the problem at it. Returns NULL,
+ * with no exception set, on failure. */
+PyObject *cg_new_plain_result(cg_plain_call *r, npy_intp *strides);
 
 #endif

@@ -74,6 +74,21 @@ def test_every_layout(name):
         assert_unchanged(lambda a=a, b=b: function(a, b))
 
 
+def test_a_new_stack_has_its_axes_in_numpys_order():
+    rng = np.random.default_rng(0)
+
+    def shuffled(core):
+        shape = [*np.where(rng.random(4) < 0.3, 1, [2, 3, 2, 3])[rng.integers(2) :], *core]
+        order = rng.permutation(len(shape))
+        x = values(tuple(int(shape[axis]) for axis in order)).transpose(np.argsort(order))
+        return x[::-1] if rng.random() < 0.3 else x
+
+    for _ in range(300):
+        a, b = shuffled((2, 3)), shuffled((3, 2)) if rng.random() < 0.8 else values((3,))
+        a, b = (a, b) if rng.random() < 0.5 else (b.swapaxes(-1, -2 % b.ndim), a.swapaxes(-1, -2))
+        assert_unchanged(partial(np.matmul, a, b), modes=["standard"])
+
+
 @pytest.mark.parametrize("function", [np.matmul, np.dot, np.inner])
 def test_every_pair_of_types(function):
     for left, right in itertools.product(BUILT_IN, repeat=2):

@@ -4,29 +4,16 @@
 
 #include "python/shortcut.h"
 
-/* numpy orders a new result's stack as the operands' strides do. */
-static bool is_stack_in_order(const cg_problem *p) {
-    ptrdiff_t a = 0, b = 0;
-    for (int i = p->axes - 1; i >= 0 && p->axes > 1; i--) {
-        const cg_axis *axis = &p->stack[i];
-        if ((axis->a && cg_abs(axis->a) < a) || (axis->b && cg_abs(axis->b) < b))
-            return false;
-        a = cg_max(a, cg_abs(axis->a));
-        b = cg_max(b, cg_abs(axis->b));
-    }
-    return true;
-}
-
 PyObject *cg_try_matmul(PyObject *a, PyObject *b, PyObject *out, int *flags) {
     const double start = cg_accelerating.tallying ? cg_seconds() : 0;
     cg_plain_call call;
     cg_problem *p = &call.problem;
-    if (!cg_read_matmul(&call, a, b, out) || !(out || is_stack_in_order(p)))
+    if (!cg_read_matmul(&call, a, b, out))
         return NULL;
     cg_set_options_for_numpy(p, cg_accelerating.mode);
     if (cg_verdict_on(p, CG_BY_UFUNC) != CG_TAKEN)
         return NULL;
-    PyObject *result = out ? Py_NewRef(out) : cg_new_plain_result(&call);
+    PyObject *result = out ? Py_NewRef(out) : cg_new_plain_result(&call, call.strides);
     if (result && !cg_multiply_with_gil(p, flags))
         Py_CLEAR(result);
     if (result && start != 0)
