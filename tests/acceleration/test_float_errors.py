@@ -48,10 +48,16 @@ def test_padding_raises_nothing(isa, dtype):
 
 
 @pytest.mark.parametrize("isa", instruction_sets())
-def test_float16_overflows_where_it_is_rounded(isa):
-    a = np.full((9, 9), 200, "float16")
-    with cpu.overridden(isa), taking_all(), pytest.warns(RuntimeWarning, match="overflow"):
-        a @ a
+def test_float16_overflows_wherever_it_is_rounded(isa):
+    a = np.ones((3, 2), "float16")
+    with cpu.overridden(isa), taking_all(), np.errstate(over="raise"):
+        for column in 0, 40, 69:
+            b = np.ones((2, 70), "float16")
+            b[:, column] = 65504, 15.99
+            assert (a @ b)[0, column] == 65504
+            b[1, column] = 16  # half-way to the next, which is infinite
+            with pytest.raises(FloatingPointError, match="overflow"):
+                a @ b
 
 
 @pytest.mark.parametrize("isa", instruction_sets())

@@ -27,11 +27,14 @@ CG_INLINE float float_of_f16(uint16_t half) {
 CG_INLINE uint16_t f16_of_float(float value) {
     const uint32_t sign = bits_of_float(value) >> 16 & 0x8000;
     const uint32_t size = bits_of_float(value) & 0x7fffffff;
-    if (size >= bits_of_float(0x1p16F))
-        return (uint16_t)(sign | (size > 0x7f800000 ? 0x7e00 : 0x7c00));
-    /* Scaled so, a denormal float's last place is a denormal half's. The multiplication does the
-     * rounding, and raises the underflow flag as the instruction for this conversion does. A normal
-     * half multiplies a zero, in case the compiler computes both branches. */
+    /* The two multiplications raise the overflow and underflow flags, as the instruction for this
+     * conversion does. Any other value multiplies a zero, in case the compiler computes all
+     * branches. The first makes an infinity of all that rounds to one, and keeps a NaN. */
+    const bool huge = size >= bits_of_float(0x1.ffep15F);
+    const uint32_t special = bits_of_float(float_of_bits(size & -(uint32_t)huge) * 0x1p113F);
+    if (huge)
+        return (uint16_t)(sign | (special >> 13 & 0x7e00));
+    /* Scaled so, a denormal float's last place is a denormal half's, and the product is rounded. */
     const bool denormal = size < bits_of_float(0x1p-14F);
     const uint32_t rounded = bits_of_float(float_of_bits(size & -(uint32_t)denormal) * 0x1p-125F);
     if (denormal)

@@ -25,13 +25,13 @@ int cg_threads_for_numpy(void) {
 }
 
 /* The flags are only a hint: the zeros that pad a tile raise "invalid" when they meet an infinity,
- * and the planner computes with floats too. Without F16C, float16 overflows without one. */
+ * and the planner computes with floats too. */
 enum { DOUBTFUL_FLAGS = FE_INVALID | FE_OVERFLOW | FE_DIVBYZERO };
 
 CG_INLINE int settle_flags(const cg_problem *p, int before) {
     const int hint = fetestexcept(FE_ALL_EXCEPT) & ~before,
               underflow = cg_is_integer(p->sum) ? 0 : hint & FE_UNDERFLOW;
-    if (!(hint & DOUBTFUL_FLAGS) && p->out.type != CG_F16)
+    if (!(hint & DOUBTFUL_FLAGS))
         return underflow;
     const int found =
         cg_is_integer(p->out.type) || cg_is_result_finite(p) ? 0 : cg_errors_in_result(p);

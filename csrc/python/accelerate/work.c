@@ -261,7 +261,7 @@ static void charge_call(cg_bill *bill, const cg_problem *given, const cg_plan *p
                          .slow_steps = scattered,
                          .tails = plan->layout.bytes > 0,
                          .across = plan->route.gram && !p->triangle ? result : 0,
-                         .written = mixed || p->out.type == CG_F16 ? result : 0});
+                         .written = mixed ? result : 0});
 }
 
 /* A scan of floats is taken to find what is usual. */
