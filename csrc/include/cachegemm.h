@@ -10,7 +10,7 @@
 
 #include <stddef.h>
 
-#define CACHEGEMM_VERSION "0.2.0"
+#define CACHEGEMM_VERSION "0.3.0"
 
 #ifdef __cplusplus
 extern "C" {

@@ -24,7 +24,7 @@ from ._ops._packed import _restore_quantised as _restore_quantised  # for pickle
 from ._ops._padding import empty, leading_dimension, pad, zeros
 from ._ops.einsum import dot, einsum, tensordot
 
-__version__ = "0.2.0"  # the build reads it from here
+__version__ = "0.3.0"  # the build reads it from here
 
 if _typing.TYPE_CHECKING:
     from ._base._plan import Plan
