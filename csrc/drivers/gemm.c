@@ -6,6 +6,7 @@
 #include "drivers/drivers.h"
 #include "drivers/plan_cache.h"
 #include "drivers/strassen.h"
+#include "drivers/whole_plans.h"
 #include "pack/fullness.h"
 #include "pack/scan.h"
 #include "plan/parts.h"

@@ -2,6 +2,7 @@
 #include "drivers/plan_cache.h"
 
 #include "drivers/drivers.h"
+#include "drivers/plan_key.h"
 #include "output/epilogue.h"
 #include "plan/levels.h"
 #include "plan/packing.h"
@@ -105,37 +106,6 @@ bool cg_run_with_copies(cg_cached_plan *r, const void *a, const void *b, void *c
     return true;
 }
 
-CG_INLINE bool is_strided(const cg_matrix *m) {
-    return !m->swapped && !m->panel_cols && !m->row_axes;
-}
-
-/* Whether the plan depends on no more than the types, the bounds and what is in the key below.
- * Whether a triangle is mirrored does. */
-CG_INLINE bool has_key(const cg_problem *p, const cg_machine *machine) {
-    return !p->axes && !p->triangle && !p->consumer && !p->cold &&
-           p->operation == CG_SUM_OF_PRODUCTS && cg_is_worth_caching(p->m, p->n, p->k) &&
-           is_strided(&p->a) && is_strided(&p->b) && is_strided(&p->out) && !cg_is_empty_sum(p) &&
-           (p->a.data != p->b.data || p->n < machine->arch->paths.gram_side);
-}
-
-CG_INLINE void make_key(uint64_t key[CG_MOST_KEY_WORDS], const cg_problem *p,
-                        const cg_machine *machine) {
-    const uint64_t kind =
-        (uint64_t)p->sum << 4 | p->mode << 2 | p->may_round_twice << 1 | cg_kernel_can_scale(p);
-    key[0] = cg_sides_key(p->m, p->n, p->k) | kind;
-    key[1] = (uint64_t)p->a.row_stride;
-    key[2] = (uint64_t)p->a.col_stride;
-    key[3] = (uint64_t)p->b.row_stride;
-    key[4] = (uint64_t)p->b.col_stride;
-    key[5] = (uint64_t)p->out.row_stride;
-    key[6] = (uint64_t)p->out.col_stride;
-    key[7] = machine->serial * (CG_MAX_THREADS + 1) + (size_t)cg_threads_for(p);
-}
-
-CG_INLINE size_t place_of(const uint64_t *key) {
-    return cg_place_in_cache((uint64_t[]){key[0], key[1] + 3 * key[3] + 5 * key[5]});
-}
-
 CG_INLINE bool is_plain(const cg_matrix *m, cg_type type) {
     return m->type == type && !m->conjugate;
 }
@@ -155,12 +125,12 @@ static cg_plan_cache table;
 /* `type` is that of the sums. */
 CG_INLINE bool try_as(const cg_type type, const cg_problem *p, const cg_machine *machine) {
     if (!is_plain(&p->a, type) || !is_plain(&p->b, type) || !is_plain(&p->out, type) ||
-        p->b.bound != 0 || !has_key(p, machine))
+        p->b.bound != 0 || !cg_has_plan_key(p, machine))
         return false;
     const bool has_epilogue = p->bias.data || p->activation;
     uint64_t key[CG_MOST_KEY_WORDS];
-    make_key(key, p, machine);
-    cg_plan_entry *e = &table[place_of(key)];
+    cg_make_plan_key(key, p, machine);
+    cg_plan_entry *e = &table[cg_place_of_plan(key)];
     cg_cached_plan r;
     if (!cg_recall(e, key, CG_MOST_KEY_WORDS, &r) &&
         !cg_cache_plan(e, key, CG_MOST_KEY_WORDS, p, machine, &r))
@@ -188,46 +158,4 @@ bool cg_try_cached_plan(const cg_problem *p, const cg_machine *machine) {
     case CG_F64: return p->sum == CG_F64 && try_as(CG_F64, p, machine);
     default: return try_as(p->sum, p, machine);
     }
-}
-
-/* Whole plans, for the products that those do not serve. A thread that finds an entry in use does
- * not wait for it, so a fork can leave none in the way. */
-typedef struct {
-    uint64_t words[CG_MOST_KEY_WORDS], types;
-    cg_bounds bounds;
-} whole_key;
-
-enum { WHOLE_PLANS = 64 };
-static struct whole_entry {
-    _Alignas(CG_LINE) atomic_bool in_use;
-    whole_key key;
-    cg_plan plan;
-} whole_plans[WHOLE_PLANS];
-
-void cg_make_or_recall_plan(cg_plan *plan, const cg_problem *p, cg_axis *axes, cg_bounds bounds,
-                            const cg_machine *machine) {
-    if (!has_key(p, machine)) {
-        cg_make_plan(plan, p, axes, bounds, machine);
-        return;
-    }
-    whole_key key;
-    make_key(key.words, p, machine);
-    key.types = (uint64_t)p->a.type << 32 | p->b.type << 24 | p->out.type << 16 | p->scale << 8 |
-                p->a.conjugate << 3 | p->b.conjugate << 2 | p->out.conjugate << 1 |
-                cg_is_unscaled(p);
-    key.bounds = bounds;
-    struct whole_entry *e = &whole_plans[place_of(key.words) % WHOLE_PLANS];
-    const bool ours = !atomic_exchange_explicit(&e->in_use, true, memory_order_acquire);
-    /* NOLINTNEXTLINE(cert-exp42-c,cert-flp37-c,bugprone-suspicious-*): no bound is NaN or -0 */
-    if (ours && memcmp(&e->key, &key, sizeof key) == 0) {
-        cg_reuse_plan(plan, &e->plan, p);
-    } else {
-        cg_make_plan(plan, p, axes, bounds, machine);
-        if (ours) {
-            e->key = key;
-            e->plan = *plan;
-        }
-    }
-    if (ours)
-        atomic_store_explicit(&e->in_use, false, memory_order_release);
 }

@@ -121,8 +121,4 @@ bool cg_run_with_copies(cg_cached_plan *r, const void *a, const void *b, void *c
 /* Computes the product if it is of this kind, and returns whether it was. */
 bool cg_try_cached_plan(const cg_problem *p, const cg_machine *machine);
 
-/* cg_make_plan, with a memory for the other lone small products. */
-void cg_make_or_recall_plan(cg_plan *plan, const cg_problem *p, cg_axis *axes, cg_bounds bounds,
-                            const cg_machine *machine);
-
 #endif
