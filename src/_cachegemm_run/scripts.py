@@ -34,59 +34,57 @@ def _is_this_python(file: str) -> bool:
     return sys.prefix != sys.base_prefix or os.path.samefile(file, sys.executable)
 
 
-def _first_line(file: str) -> list[str]:
-    """Return the program that a script's first line names, and its options; or nothing."""
-    with open(file, "rb") as script:
-        line = os.fsdecode(script.readline(HEAD_BYTES)) if script.read(2) == b"#!" else ""
-    words = line.split()
-    while words and (os.path.basename(words[0]) == "env" or words[0].startswith("-")):
-        del words[0]
-    return words
-
-
-def _interpreter_of(file: str) -> str:
+def _on_path(name: str) -> str:
     import shutil
 
-    return next((shutil.which(x) or x for x in _first_line(file)[:1]), "")
+    return shutil.which(name) or name
 
 
-def _suits_python(file: str) -> bool:
-    """Tell a Python program from a compiled one, and from a script in another language."""
-    if file.lower().endswith((".bat", ".cmd")):
-        return False
-    if _is_a_python(_interpreter_of(file)):
-        return True
-    import warnings
-    import zipfile
+class _Program:
+    """A file that is to be run, and what its first line says about that."""
 
-    if zipfile.is_zipfile(file):  # as the launchers of console scripts are on Windows
-        return True
-    with open(file, "rb") as script, warnings.catch_warnings(action="ignore"):
-        head = script.read(HEAD_BYTES)
-        if b"\0" in head or not head.startswith(b"#!"):
-            return b"\0" not in head
-        try:  # Where Python's path is too long for the first line, pip starts it through sh.
-            compile(head + script.read(), file, "exec")
-        except (SyntaxError, ValueError):
+    def __init__(self, file: str) -> None:
+        with open(file, "rb") as script:
+            self.file, self.head = file, script.read(HEAD_BYTES)
+        line = os.fsdecode(self.head[2:].partition(b"\n")[0]) if self.head[:2] == b"#!" else ""
+        words = line.split()
+        while words and (os.path.basename(words[0]) == "env" or words[0].startswith("-")):
+            del words[0]
+        self.interpreter, self.options = _on_path(words[0]) if words else "", words[1:]
+
+    def suits_python(self) -> bool:
+        """Tell a Python program from a compiled one, and from a script in another language."""
+        if self.file.lower().endswith((".bat", ".cmd")):
             return False
-    return True
+        if _is_a_python(self.interpreter):
+            return True
+        import warnings
+        import zipfile
 
+        if zipfile.is_zipfile(self.file):  # as the launchers of console scripts are on Windows
+            return True
+        if b"\0" in self.head or not self.head.startswith(b"#!"):
+            return b"\0" not in self.head
+        with open(self.file, "rb") as script, warnings.catch_warnings(action="ignore"):
+            try:  # Where Python's path is too long for the first line, pip starts it through sh.
+                compile(script.read(), self.file, "exec")
+            except (SyntaxError, ValueError):
+                return False
+        return True
 
-def _as_executable(file: str) -> list[str]:
-    if _is_this_python(file):
-        return []
-    stem, suffix = os.path.splitext(file)
-    if suffix.lower() == ".exe" and os.path.isfile(script := f"{stem}-script.py"):  # conda's
-        return [script]
-    if not _suits_python(file):
-        raise NotRunnableError(f"{file} is neither a Python script nor {sys.executable}")
-    return [file]
+    def as_executable(self) -> list[str]:
+        if _is_this_python(self.file):
+            return []
+        stem, suffix = os.path.splitext(self.file)
+        if suffix.lower() == ".exe" and os.path.isfile(script := f"{stem}-script.py"):  # conda's
+            return [script]
+        if not self.suits_python():
+            raise NotRunnableError(f"{self.file} is neither a Python script nor {sys.executable}")
+        return [self.file]
 
-
-def _as_script(file: str) -> list[str]:
-    """A command runs with the options that its first line gives Python."""
-    options = _first_line(file)[1:] if _is_a_python(_interpreter_of(file)) else []
-    return [*options, *_as_executable(file)]
+    def as_command(self) -> list[str]:
+        """A command runs with the options that its first line gives Python."""
+        return [*(self.options if _is_a_python(self.interpreter) else []), *self.as_executable()]
 
 
 def _installed(name: str) -> list[str] | None:
@@ -95,9 +93,9 @@ def _installed(name: str) -> list[str] | None:
 
     for folder in sysconfig.get_path("scripts"), os.path.dirname(sys.executable):
         for file in filter(os.path.isfile, (os.path.join(folder, name + x) for x in ("", ".exe"))):
-            interpreter = _interpreter_of(file)
-            if _is_this_python(interpreter) or not _is_a_python(interpreter):
-                return _as_script(file)
+            program = _Program(file)
+            if _is_this_python(program.interpreter) or not _is_a_python(program.interpreter):
+                return program.as_command()
     from importlib.metadata import entry_points
 
     # A package in the user's folder, or in a base environment, has its scripts elsewhere.
@@ -115,7 +113,8 @@ def _as_command(name: str) -> list[str]:
         if name.endswith(".py") or os.path.exists(name):
             return [name]  # Python has the words for these
         raise NotRunnableError(f"there is no file or command {name!r}")
-    arguments, interpreter = _as_script(file), _interpreter_of(file)
+    program = _Program(file)
+    arguments, interpreter = program.as_command(), program.interpreter
     if arguments and not _is_this_python(interpreter):
         raise NotRunnableError(
             f"{file} is run by {interpreter or 'another Python'}, but cachegemm is installed for "
@@ -131,5 +130,6 @@ def resolve(name: str) -> list[str]:
         mains = (os.path.join(name, x) for x in ("__main__.py", "__main__.pyc"))
         return [name] if is_path or any(map(os.path.exists, mains)) else _as_command(name)
     if os.path.isfile(name) and os.access(name, os.R_OK | os.X_OK):
-        return [name] if os.path.splitext(name)[1].startswith(".py") else _as_executable(name)
+        is_python = os.path.splitext(name)[1].startswith(".py")
+        return [name] if is_python else _Program(name).as_executable()
     return [name] if is_path or os.path.exists(name) else _as_command(name)
