@@ -354,3 +354,5 @@ def test_blocks_of_unknown_size_that_differ_are_not_broadcast(k_chunk):
 def test_uint64_with_a_signed_type_is_summed_in_floats(chunks):
     a, b = np.full((3, 6), 2**63, "uint64"), np.full((6, 2), -2, "int64")
     assert_equal(computed(gemm(da.from_array(a, chunks), b)), np.full((3, 2), -12 * 2.0**63))
+    lazy = gemm(b.T, da.from_array(a.T, chunks), alpha=-0.5, bias=2.0**63, activation="relu")
+    assert_equal(computed(lazy), np.full((2, 3), 7 * 2.0**63))

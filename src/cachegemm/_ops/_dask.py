@@ -37,7 +37,7 @@ Chunks: TypeAlias = tuple[Shape, ...]
 class _Steps:
     """What workers do for one block. Dask may rerun a step, so none changes an input."""
 
-    gemm: Callable[..., Array]
+    gemm: Callable[..., Array]  # takes `Types` before gemm's arguments
     types: Types
     alpha: Array
     scales_last: bool  # alpha multiplies the whole sum, not each partial one
@@ -47,19 +47,18 @@ class _Steps:
 
     def whole(self, a: Array, b: Array, bias: Array | None) -> Array:
         options = {"bias": bias, "activation": self.activation, "mode": self.mode}
-        result = self.gemm(a, b, alpha=self.alpha, dtype=self.types.result, **options)
+        result = self.gemm(self.types, a, b, alpha=self.alpha, **options)
         check_blocks(result, (a, b, bias), self.spanned)
         return result
 
     def accumulate(self, before: Array | None, *pairs: Array) -> Array:
         """Return a partial sum, which continues `before` if that is given."""
         alpha = 1 if self.scales_last else self.alpha
+        types = self.types._replace(result=self.types.sum)
         total = None if before is None else before.copy()
         for a, b in zip(pairs[::2], pairs[1::2], strict=True):
             beta = int(total is not None)
-            total = self.gemm(
-                a, b, total, alpha=alpha, beta=beta, dtype=self.types.sum, mode=self.mode
-            )
+            total = self.gemm(types, a, b, total, alpha=alpha, beta=beta, mode=self.mode)
             check_blocks(total, (a, b, None), self.spanned)
         assert total is not None
         return total
@@ -85,12 +84,13 @@ class _Steps:
             if bias is not None or self.activation:
                 no_terms = total[..., :0], total[..., :0, :]
                 options = {"bias": bias, "activation": self.activation, "mode": self.mode}
-                total = self.gemm(*no_terms, total.copy(), beta=1, **options)
+                types = self.types._replace(result=total.dtype)
+                total = self.gemm(types, *no_terms, total.copy(), beta=1, **options)
             return total.astype(self.types.result, copy=False)
 
 
 def multiply(call: _checks.Call, gemm: Callable[..., Array]) -> Any:
-    """Check the call, and return a dask array whose tasks call `gemm`."""
+    """Check the call, and return a dask array whose tasks call `gemm` with its types."""
     if hasattr(da.Array, "expr"):
         raise ValueError(
             'dask\'s experimental setting "array.query-planning" is on, and its arrays cannot be '
@@ -216,8 +216,6 @@ def _product(
     chunks = (*stack, rows, columns)
     a, b = _cut(a, (*stack, rows, depth)), _cut(b, (*stack, depth, columns))
     a, b = a.conj() if problem.a.conjugate else a, b.conj() if problem.b.conjugate else b
-    if a.dtype.kind + b.dtype.kind in ("iu", "ui") and problem.types.sum.kind == "f":
-        a = a.astype(problem.types.sum)  # the tasks name a result's type, and would sum integers
     bias = None if bias is None else _cut(bias, chunks)
 
     blocks = list(itertools.product(*(range(len(sizes)) for sizes in chunks)))

@@ -9,7 +9,7 @@ import numpy as np
 
 from .. import _backends, _checks
 from .._base import _dtypes
-from .._base._dtypes import Types
+from .._base._dtypes import DType, Types
 from .._base._packed import PackedBase, unwrap
 from .._base._placement import on_device
 from .._base._problem import Problem
@@ -91,7 +91,8 @@ def gemm(
         from . import _dask
 
         _backends.for_operands(backend, device, threads)  # a fault shows here, not on a worker
-        return _dask.multiply(call, partial(gemm, backend=backend, device=device, threads=threads))
+        in_tasks = partial(gemm_as, backend=backend, device=device, threads=threads)
+        return _dask.multiply(call, in_tasks)
     return multiply(_checks.build(call), call, key)
 
 
@@ -133,12 +134,21 @@ def _promoted(a: Any, b: Any) -> Types:
 @outside_compiler
 def like_numpy(a: Any, b: Any, out: Any, mode: Any = None, threads: Any = None) -> Any:
     """Multiply arrays, of which some are on a device, with the types of `numpy.matmul`."""
-    types = _promoted(a.dtype, b.dtype)
+    return gemm_as(_promoted(a.dtype, b.dtype), a, b, out, mode=mode, threads=threads)
+
+
+def gemm_as(types: Types, a: Any, b: Any, out: Any = None, **options: Any) -> Any:
+    """Call gemm where the types are settled already, as for one part of a larger product."""
     if types.sum.kind == "f" and types.a.kind in "iu" and types.b.kind in "iu":
-        call = Call(a, b, out, mode=mode, threads=threads)  # gemm would sum these as integers
-        if out is None or _dtypes.named(out.dtype) == types.result:
-            return multiply(_checks.build(call, types), call)
-    return gemm(a, b, out, dtype=types.result, mode=mode, threads=threads)
+        return _summed_in(types.sum, Call(a, b, out, dtype=types.result, **options))
+    return gemm(a, b, out, dtype=types.result, **options)
+
+
+@_native.in_default_float_mode
+def _summed_in(floats: DType, call: Call) -> Any:
+    """Sum integers as floats. No argument of gemm says that: with a `dtype`, it sums integers."""
+    problem = _checks.build(call)
+    return multiply(problem._replace(types=problem.types._replace(sum=floats)), call)
 
 
 def multiply(problem: Problem, call: Call, key: Any = None) -> Any:

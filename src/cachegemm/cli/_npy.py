@@ -132,7 +132,8 @@ def _multiply_piece(
     *stack, rows, columns = index
     a, trans_a = _part(problem.a, (*stack, rows, WHOLE))
     b, trans_b = _part(problem.b, (*stack, WHOLE, columns))
-    piece = _checks.Call(
+    _gemm.gemm_as(
+        problem.types,
         a,
         b,
         out[index],
@@ -146,8 +147,6 @@ def _multiply_piece(
         device=call.device,
         threads=call.threads,
     )
-    # The whole product's types hold, which gemm would choose anew from the type of `out`.
-    _gemm.multiply(_checks.build(piece, problem.types), piece)
 
 
 def _store(
