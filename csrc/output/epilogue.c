@@ -13,61 +13,86 @@ typedef struct {
     ptrdiff_t rows, cols;
 } piece;
 
+/* Where a piece is worked on: in one line that has all of it, or else in a line for each row. */
+typedef struct {
+    cg_matrix m;
+    ptrdiff_t count, length;
+} lines;
+
+CG_INLINE char *line_at(const lines *total, ptrdiff_t i) {
+    return total->m.data + i * total->m.row_stride;
+}
+
 static void scale_and_fold(const cg_loops *loops, const cg_problem *p, const piece *x,
-                           cg_matrix total) {
-    const ptrdiff_t count = x->rows * x->cols;
+                           const lines *total) {
+    const ptrdiff_t bytes = total->length * cg_size_of(p->scale);
     const bool reproducible = cg_promises_bits(p->mode);
     if (cg_equals(p->scale, p->beta, 0)) {
-        /* NOLINTNEXTLINE(clang-analyzer-core.NonNullParamChecker): out always has data */
-        memset(total.data, 0, (size_t)(count * cg_size_of(p->scale)));
+        for (ptrdiff_t i = 0; i < total->count; i++)
+            /* NOLINTNEXTLINE(clang-analyzer-core.NonNullParamChecker): out always has data */
+            memset(line_at(total, i), 0, (size_t)bytes);
     } else {
-        if (total.data != x->out.data)
-            cg_copy(loops, total, x->out, x->rows, x->cols);
-        if (!cg_equals(p->scale, p->beta, 1))
-            loops->scale[reproducible][cg_signed_of(p->scale)](total.data, p->beta, count);
+        if (total->m.data != x->out.data)
+            cg_copy(loops, total->m, x->out, x->rows, x->cols);
+        for (ptrdiff_t i = 0; i < total->count && !cg_equals(p->scale, p->beta, 1); i++)
+            loops->scale[reproducible][cg_signed_of(p->scale)](line_at(total, i), p->beta,
+                                                               total->length);
     }
     if (!x->sums.data)
         return;
-    cg_piece sums, alphas;
+    cg_piece buffer, alphas;
     const bool each = x->alpha.col_stride || (x->alpha.row_stride && x->rows > 1);
     const char *alpha =
         cg_read(loops, &alphas, p->scale, x->alpha, each ? x->rows : 1, each ? x->cols : 1);
-    loops->fold[reproducible][cg_signed_of(p->scale)](
-        total.data, cg_read(loops, &sums, p->scale, x->sums, x->rows, x->cols), alpha, each, count);
+    const char *sums = cg_read(loops, &buffer, p->scale, x->sums, x->rows, x->cols);
+    for (ptrdiff_t i = 0; i < total->count; i++)
+        loops->fold[reproducible][cg_signed_of(p->scale)](
+            line_at(total, i), sums + i * bytes, alpha + each * i * bytes, each, total->length);
 }
 
-CG_NOINLINE void add_bias(const cg_loops *loops, cg_type type, const piece *x, char *total) {
+CG_NOINLINE void add_bias(const cg_loops *loops, cg_type type, const piece *x, const lines *total) {
     cg_piece buffer;
     const char *bias = cg_read(loops, &buffer, type, x->bias, x->rows, x->cols);
-    loops->add[cg_real_of(type)](total, bias, x->rows * x->cols * cg_reals_in(type));
+    for (ptrdiff_t i = 0; i < total->count; i++)
+        loops->add[cg_real_of(type)](line_at(total, i), bias + i * total->length * cg_size_of(type),
+                                     total->length * cg_reals_in(type));
+}
+
+/* Whether each row of out is long enough, and of the right type, to be worked on where it lies. */
+CG_INLINE bool has_long_rows(const piece *x, cg_type type) {
+    return x->cols >= IN_PLACE_ROW && x->out.col_stride == cg_size_of(type) &&
+           cg_holds(&x->out, type);
 }
 
 static void epilogue_of_piece(const cg_loops *loops, const cg_problem *p, const piece *x,
                               bool scaled) {
     cg_piece buffer;
-    const bool in_place = cg_holds(&x->out, p->scale) && cg_is_dense(&x->out, x->rows, x->cols);
-    const cg_matrix total = cg_row_major(in_place ? x->out.data : buffer.bytes, p->scale,
-                                         x->cols * cg_size_of(p->scale));
+    const bool dense = cg_holds(&x->out, p->scale) && cg_is_dense(&x->out, x->rows, x->cols);
+    const bool by_rows = !dense && has_long_rows(x, p->scale);
+    const lines total = {cg_row_major(dense || by_rows ? x->out.data : buffer.bytes, p->scale,
+                                      by_rows ? x->out.row_stride : x->cols * cg_size_of(p->scale)),
+                         by_rows ? x->rows : 1, by_rows ? x->cols : x->rows * x->cols};
     if (!scaled)
-        scale_and_fold(loops, p, x, total);
-    else if (x->sums.data != total.data)
-        cg_copy(loops, total, x->sums, x->rows, x->cols);
+        scale_and_fold(loops, p, x, &total);
+    else if (x->sums.data != total.m.data)
+        cg_copy(loops, total.m, x->sums, x->rows, x->cols);
     if (x->bias.data)
-        add_bias(loops, p->scale, x, total.data);
-    if (p->activation)
-        loops->activate[p->activation][p->scale](total.data, x->rows * x->cols);
-    if (!in_place)
-        cg_copy(loops, x->out, total, x->rows, x->cols);
+        add_bias(loops, p->scale, x, &total);
+    for (ptrdiff_t i = 0; p->activation && i < total.count; i++)
+        loops->activate[p->activation][p->scale](line_at(&total, i), total.length);
+    if (total.m.data != x->out.data)
+        cg_copy(loops, x->out, total.m, x->rows, x->cols);
 }
 
-/* The usual layer: the sums are in out, whose rows are dense, as are those of the bias. Cutting
- * that into pieces would take several times as long as the additions. */
+/* The usual layer: the rows of out are dense, as are those of the bias. Cutting that into pieces
+ * would take several times as long as the additions. */
 static bool finish_in_place(const cg_loops *loops, const cg_problem *p, const piece *x) {
     const ptrdiff_t size = cg_size_of(p->scale);
-    if (x->sums.data != x->out.data || x->cols < IN_PLACE_ROW || x->out.col_stride != size ||
-        !cg_holds(&x->out, p->scale) ||
+    if (!has_long_rows(x, p->scale) ||
         (x->bias.data && (x->bias.col_stride != size || !cg_holds(&x->bias, p->scale))))
         return false;
+    if (x->sums.data != x->out.data)
+        cg_copy(loops, x->out, x->sums, x->rows, x->cols);
     for (ptrdiff_t i = 0; i < x->rows; i++) {
         char *row = x->out.data + i * x->out.row_stride;
         if (x->bias.data)
