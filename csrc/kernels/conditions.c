@@ -70,7 +70,8 @@ bool cg_suits_rounding(const cg_kernel *kernel, const cg_needs *needs, const cg_
            bounds.a * bounds.b * (double)p->k <= CG_BLOCK * CG_MOST_ROUNDED;
 }
 
-ptrdiff_t cg_winograd_side(const cg_microarch *arch, cg_type sum) {
+/* The side of the smallest cube that mode "fast" gives to Winograd's kernel. */
+static ptrdiff_t winograd_side(const cg_microarch *arch, cg_type sum) {
     return cg_is_complex(sum) ? arch->paths.complex_winograd_side
            : sum == CG_F64    ? arch->paths.double_winograd_side
                               : arch->paths.winograd_side;
@@ -84,5 +85,5 @@ bool cg_suits_winograd(const cg_kernel *kernel, const cg_needs *needs, const cg_
     if (p->mode != CG_FAST || p->sum != kernel->sum || p->consumer)
         return false;
     const double mean = 3 / (1 / (double)p->m + 1 / (double)p->n + 1 / (double)p->k);
-    return round(p->axes ? mean : mean / 1.25) >= (double)cg_winograd_side(arch, p->sum);
+    return round(p->axes ? mean : mean / 1.25) >= (double)winograd_side(arch, p->sum);
 }

@@ -33,8 +33,6 @@ bool cg_serves(const cg_kernel *kernel, const cg_needs *needs);
  * NULL. */
 const cg_kernel *cg_find_kernel(const cg_machine *machine, const cg_needs *needs);
 int cg_kernel_index(const cg_kernel *kernel);
-/* The side of the smallest cube that mode "fast" gives to Winograd's kernel. */
-ptrdiff_t cg_winograd_side(const struct cg_microarch *arch, cg_type sum);
 
 /* Signs matter only to a kernel that widens. */
 CG_INLINE bool cg_reads_type(const cg_kernel *kernel, cg_type type) {

@@ -17,9 +17,9 @@ static double packing(const cg_matrix *m, ptrdiff_t rows, ptrdiff_t cols, cg_typ
     return cycles;
 }
 
-/* The vector units are busy if there are enough chains to choose from, and enough to do for each
- * load. */
-double cg_tile_cycles(const cg_problem *p, const cg_kernel *kernel, const cg_costs *costs) {
+/* This and the next estimate one row. The vector units are busy if there are enough chains to
+ * choose from, and enough to do for each load. */
+static double tile_cycles(const cg_problem *p, const cg_kernel *kernel, const cg_costs *costs) {
     const double vectors = (double)cg_ceil_div(p->n, kernel->lanes);
     const double least =
         costs->latency / (double)p->m / (cg_is_lone_tile(p, kernel) ? costs->lone_gain : 1);
@@ -28,7 +28,7 @@ double cg_tile_cycles(const cg_problem *p, const cg_kernel *kernel, const cg_cos
     return (double)cg_words(kernel, p->k) * (step < least ? least : step) + vectors;
 }
 
-double cg_dot_cycles(const cg_problem *p, const cg_kernel *kernel, const cg_costs *costs) {
+static double dot_cycles(const cg_problem *p, const cg_kernel *kernel, const cg_costs *costs) {
     const double steps = (double)cg_words(kernel, p->k) / kernel->lanes + 1, n = (double)p->n;
     const double end_byte =
         kernel->word == sizeof(double) ? costs->dot_end_byte8 : costs->dot_end_byte;
@@ -74,9 +74,9 @@ double cg_estimate(const cg_route *route, const cg_problem *p, const cg_machine 
     const cg_costs *costs = &machine->arch->costs;
     const double m = (double)p->m, n = (double)p->n, k = (double)p->k;
     const double a_bytes = m * k * (double)cg_size_of(p->a.type);
-    double cycles = m * (route->form == CG_FORM_DOT    ? cg_dot_cycles
+    double cycles = m * (route->form == CG_FORM_DOT    ? dot_cycles
                          : route->form == CG_FORM_TALL ? tall_cycles
-                                                       : cg_tile_cycles)(p, kernel, costs);
+                                                       : tile_cycles)(p, kernel, costs);
     if (route->a != CG_IN_PLACE)
         cycles += m * k * packing(&p->a, p->m, p->k, kernel->a.type, kernel, costs);
     if (p->b.quantised) {
