@@ -34,7 +34,7 @@ endif
 demo: $(VENV)/.package
 	@printf '\nProducts of many shapes and types\n'
 	$(BIN)/cachegemm bench
-	@printf '\nAn unchanged numpy program, which takes seconds under plain python\n'
+	@printf '\nAn unchanged numpy program, whose float16 products are slow under plain python\n'
 	$(BIN)/cachegemm run --report bench/workloads.py float16_layers
 	@printf '\nA tensor contraction by einsum\n'
 	$(BIN)/python examples/coupled_cluster.py
