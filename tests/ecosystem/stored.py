@@ -78,6 +78,7 @@ def write(folder):
 
     from cachegemm.torch import convert
 
+    folder.mkdir()
     for name, (arguments, _) in PACKED.items():
         (folder / f"packed-{name}.pickle").write_bytes(pickle.dumps(cachegemm.pack(**arguments)))
     for name, arguments in MODELS.items():

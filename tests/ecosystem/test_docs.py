@@ -29,10 +29,21 @@ def test_a_pages_code_runs_from_top_to_bottom(page, tmp_path, require):
     python(code, cwd=tmp_path)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=name)
-def test_links_lead_to_files(page):
-    targets = re.findall(r"\]\(([^):#]+)(?:#[^)]*)?\)", page.read_text())
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+def leads_somewhere(page, link):
+    file, _, anchor = link.partition("#")
+    target = page.parent / (file or page.name)
+    if not (anchor and target.exists()):
+        return target.exists()
+    headings = re.findall(r"^#+ (.*)", target.read_text("utf-8").lower(), re.MULTILINE)
+    return anchor in (re.sub(r"[^\w -]", "", x).replace(" ", "-") for x in headings)
+
+
+@pytest.mark.parametrize(
+    "page", [*PAGES, ROOT / "CHANGELOG.md", ROOT / "bench/README.md"], ids=name
+)
+def test_links_lead_to_files_and_headings(page):
+    links = re.findall(r"\]\(([^):]+)\)", page.read_text("utf-8"))
+    assert [link for link in links if not leads_somewhere(page, link)] == []
 
 
 def test_the_readme_lists_every_page():

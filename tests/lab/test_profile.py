@@ -11,6 +11,7 @@ from support.data import small
 
 import cachegemm
 from cachegemm._backends import cpu
+from cachegemm._backends.gpu.plan import _tiles
 from cachegemm._machine import _profile
 from cachegemm._machine._profile import Profile
 from cachegemm.lab._steps import stand_ins
@@ -47,6 +48,30 @@ def test_a_profile_that_names_a_retired_kernel_keeps_its_other_settings(profile_
     cpu.reload()
     assert blocks()[1] == 96
     assert _profile.cpu_tuning() == {"float32": {"kc": 96}, "float64": {}}
+
+
+def test_a_profile_is_sought_under_the_name_that_earlier_releases_gave_it(monkeypatch):
+    monkeypatch.delenv("CACHEGEMM_PROFILE", raising=False)
+    monkeypatch.setattr(_profile, "machine", lambda: json.loads(VERSION_1.read_text())["machine"])
+    assert _profile.path().name == "profile-884cffa7.json"
+
+
+# What `tune` could store for a GPU. A profile that names an unknown tile is dropped whole.
+STORED_TILES = {
+    "float32": "direct_4x4x256 tiled_128x128x8 tiled_128x64x8 tiled_16x128x16 tiled_256x128x8 "
+    "tiled_32x128x16 tiled_32x32x16 tiled_64x128x8 tiled_64x16x32 tiled_64x64x16",
+    "float64": "direct_4x4x256 tiled_128x128x8 tiled_16x64x16 tiled_32x32x8 tiled_64x16x16 "
+    "tiled_64x64x8",
+    "complex64": "direct_4x4x256 tiled_128x64x8 tiled_32x32x8 tiled_64x64x8",
+    "complex128": "direct_4x2x256 tiled_32x32x8 tiled_64x64x8",
+    "tensor float64": "mma_16x64x16 mma_32x32x16 mma_32x64x16 mma_64x64x16",
+    "tensor complex128": "mma_16x16x16 mma_32x32x16",
+}
+
+
+@pytest.mark.parametrize("table", STORED_TILES)
+def test_the_tiles_that_a_stored_profile_may_name_are_still_there(table):
+    assert set(STORED_TILES[table].split()) <= {tile.name for tile in _tiles._TABLES[table]}
 
 
 def test_machines_that_share_a_home_keep_apart(tmp_path, monkeypatch):
