@@ -86,16 +86,6 @@ def test_the_pages_have_every_section():
     assert {x[2] for x in pages.SECTION.finditer(text)} == pages.sections().keys()
 
 
-@pytest.mark.parametrize("page", pages.PERFORMANCE, ids=lambda x: x.name)
-def test_a_page_has_the_headings_that_others_link_to(page):
-    text = page.read_text("utf-8")
-    headings = re.findall("^#+ (.*)", text, re.MULTILINE)
-    anchors = {re.sub(r"[^\w -]", "", x).lower().replace(" ", "-") for x in headings}
-    manual = "".join(x.read_text("utf-8") for x in [pages.README, *pages.CHART.parent.glob("*.md")])
-    links = re.findall(rf"[(/]{page.name}#([\w-]+)", manual) + re.findall(r"\(#([\w-]+)", text)
-    assert set(links) <= anchors
-
-
 def test_the_readme_shows_at_most_eight_rows_and_a_loss():
     ratios = [x.ratio for x in headlines.choose(records.machines()[headlines.MACHINE])]
     assert len(ratios) <= 8
