@@ -86,12 +86,20 @@ PyObject *cg_call_in_default_float_mode(PyObject *function, PyObject *tuple, PyO
 PyObject *cg_signature(PyObject *module, PyObject *const *arguments, Py_ssize_t count);
 /* Whether the first array's range of addresses meets another's. */
 PyObject *cg_may_share(PyObject *module, PyObject *const *arguments, Py_ssize_t count);
-/* arrange(kept, summed, types, swapped, sum, mode, threads, adds, machine) returns a capsule with a
- * cg_pair, and run_on(capsule, a, b, out) computes that. */
-PyObject *cg_arrange_pair(PyObject *module, PyObject *arguments);
-PyObject *cg_run_on(PyObject *module, PyObject *const *arguments, Py_ssize_t count);
 
-/* front.c: wraps gemm, matmul or dot in a callable that tries the shortcut first. */
+/* einsum/binding.c, for _ops/einsum/_steps.py and _running.py, which describe the arguments. */
+PyObject *cg_plan_steps(PyObject *module, PyObject *arguments);
+PyObject *cg_weigh_steps(PyObject *module, PyObject *const *arguments, Py_ssize_t count);
+PyObject *cg_compute_steps(PyObject *module, PyObject *const *arguments, Py_ssize_t count);
+
+/* einsum/shortcut.c: these return what cg_shortcut does. set_up_einsum takes a function, which sets
+ * up the machine, and returns `numbered` and numpy's loop. */
+PyObject *cg_plain_einsum(PyObject *const *values, Py_ssize_t count, PyObject *names);
+PyObject *cg_plain_tensordot(PyObject *const *values, Py_ssize_t count, PyObject *names);
+PyObject *cg_plain_dot(PyObject *const given[CG_ARGUMENTS]);
+PyObject *cg_set_up_einsum(PyObject *module, PyObject *function);
+
+/* front.c: wraps a public function in a callable that tries a shortcut first. */
 PyObject *cg_new_front(PyObject *module, PyObject *arguments);
 
 /* shortcut.c: `given` has NULL for what the caller left out. Returns the result; or NULL, with an

@@ -2,8 +2,6 @@
 #define NO_IMPORT_ARRAY
 #include "python/bridge.h"
 
-#include "python/einsum/arrangement.h"
-
 enum { MOST_NESTING = 4 };
 
 /* The GIL guards it, and nothing that writes to it runs Python. */
@@ -109,69 +107,4 @@ PyObject *cg_may_share(PyObject *module, PyObject *const *arguments, Py_ssize_t 
             return Py_NewRef(Py_True);
     }
     return Py_NewRef(Py_False);
-}
-
-static bool read_axes(PyObject *tuple, cg_tensor_axes *list) {
-    if (PyTuple_Size(tuple) > CG_MAX_AXES) {
-        PyErr_SetString(PyExc_ValueError, "too many axes");
-        return false;
-    }
-    for (list->count = 0; list->count < PyTuple_Size(tuple); list->count++) {
-        cg_tensor_axis *axis = &list->axes[list->count];
-        if (!PyArg_ParseTuple(PyTuple_GetItem(tuple, list->count), "nnnn", &axis->size,
-                              &axis->strides[0], &axis->strides[1], &axis->strides[2]))
-            return false;
-    }
-    return true;
-}
-
-static void free_pair(PyObject *capsule) {
-    free(PyCapsule_GetPointer(capsule, NULL));
-}
-
-PyObject *cg_arrange_pair(PyObject *module, PyObject *arguments) {
-    (void)module;
-    static const double zero[2];
-    PyObject *kept, *summed;
-    int types[3], swapped[3], sum, mode, threads, adds;
-    unsigned long long machine;
-    if (!PyArg_ParseTuple(arguments, "O!O!(iii)(ppp)iiipK", &PyTuple_Type, &kept, &PyTuple_Type,
-                          &summed, &types[0], &types[1], &types[2], &swapped[0], &swapped[1],
-                          &swapped[2], &sum, &mode, &threads, &adds, &machine))
-        return NULL;
-    cg_pair *pair = malloc(sizeof *pair);
-    if (!pair)
-        return PyErr_NoMemory();
-    pair->problem = (cg_problem){.a = {.type = (cg_type)types[0], .swapped = swapped[0]},
-                                 .b = {.type = (cg_type)types[1], .swapped = swapped[1]},
-                                 .out = {.type = (cg_type)types[2], .swapped = swapped[2]},
-                                 .alpha = {(char *)cg_one((cg_type)sum), .type = (cg_type)sum},
-                                 .beta = adds ? cg_one((cg_type)sum) : zero,
-                                 .sum = (cg_type)sum,
-                                 .scale = (cg_type)sum,
-                                 .mode = (cg_mode)mode,
-                                 .threads = threads};
-    PyObject *capsule = NULL;
-    if (read_axes(kept, &pair->kept) && read_axes(summed, &pair->summed)) {
-        cg_arrange(pair, (const cg_machine *)machine);
-        capsule = PyCapsule_New(pair, NULL, free_pair);
-    }
-    if (!capsule)
-        free(pair);
-    return capsule;
-}
-
-PyObject *cg_run_on(PyObject *module, PyObject *const *arguments, Py_ssize_t count) {
-    (void)module;
-    if (count != 4 || !PyCapsule_IsValid(arguments[0], NULL) || !PyArray_Check(arguments[1]) ||
-        !PyArray_Check(arguments[2]) || !PyArray_Check(arguments[3]) || !cg_defaults.machine)
-        return PyErr_Format(PyExc_TypeError, "needs a pair, three arrays and a machine");
-    cg_problem problem = ((const cg_pair *)PyCapsule_GetPointer(arguments[0], NULL))->problem;
-    problem.a.data = PyArray_DATA((PyArrayObject *)arguments[1]);
-    problem.b.data = PyArray_DATA((PyArrayObject *)arguments[2]);
-    problem.out.data = PyArray_DATA((PyArrayObject *)arguments[3]);
-    const uint64_t mode = cg_use_default_float_mode();
-    const bool done = cg_execute(&problem, cg_defaults.machine, NULL);
-    cg_restore_float_mode(mode);
-    return done ? Py_NewRef(Py_None) : NULL;
 }

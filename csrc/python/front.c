@@ -1,7 +1,7 @@
-/* The callables that users know as gemm, matmul and dot. Python takes longer to bind gemm's
- * fourteen arguments than the core takes over a small product, so a front binds them, tries the
- * shortcut, and calls the Python function for whatever is left. In all else it passes for that
- * function. */
+/* The callables that users know as gemm, matmul, dot, tensordot and einsum. Python takes longer to
+ * bind gemm's fourteen arguments than the core takes over a small product, so a front binds them,
+ * tries the shortcut, and calls the Python function for whatever is left. In all else it passes for
+ * that function. */
 #define NO_IMPORT_ARRAY
 #include "python/bridge.h"
 
@@ -13,11 +13,14 @@
 #define HAVE_VECTORCALL (1U << 11)
 #define COUNT_OF_POSITIONAL(count) ((Py_ssize_t)((count) << 1 >> 1))
 
+/* In the order of _FRONTS in _machine/_native.py. */
+typedef enum { GEMM, MATMUL, DOT, TENSORDOT, EINSUM } function_kind;
+
 typedef struct {
     PyObject base;
     PyObject *(*call)(PyObject *, PyObject *const *, size_t, PyObject *);
     PyObject *function, *attributes, *weak_references;
-    bool like_numpy, is_dot;
+    function_kind kind;
     cg_openmp *openmp; /* whose threads its products run on; usually NULL */
 } front;
 
@@ -35,9 +38,9 @@ static int argument_named(PyObject *name) {
 }
 
 static bool takes(const front *f, int argument) {
-    if (f->is_dot)
+    if (f->kind == DOT)
         return argument <= CG_OUT || argument == CG_MODE || argument == CG_THREADS;
-    return !f->like_numpy || argument == CG_OUT;
+    return f->kind == GEMM || argument == CG_OUT;
 }
 
 /* dot is matmul unless b is a stack, but wants its `out` contiguous and aligned. */
@@ -60,7 +63,21 @@ static bool bind(const front *f, PyObject *const *values, Py_ssize_t positional,
             return false;
         given[argument] = values[positional + i];
     }
-    return given[CG_A] && given[CG_B] && (!f->is_dot || is_matmul(given[CG_B], given[CG_OUT]));
+    return given[CG_A] && given[CG_B];
+}
+
+CG_INLINE PyObject *try_shortcut(const front *f, PyObject *const *values, Py_ssize_t positional,
+                                 PyObject *keywords) {
+    if (f->kind >= TENSORDOT)
+        return (f->kind == EINSUM ? cg_plain_einsum : cg_plain_tensordot)(values, positional,
+                                                                          keywords);
+    PyObject *given[CG_ARGUMENTS];
+    cg_clear((void *)given, sizeof given);
+    if (!bind(f, values, positional, keywords, given))
+        return NULL;
+    return f->kind != DOT || is_matmul(given[CG_B], given[CG_OUT])
+               ? cg_shortcut(given, f->kind != GEMM)
+               : cg_plain_dot(given);
 }
 
 static PyObject *call_function(const front *f, PyObject *const *values, Py_ssize_t positional,
@@ -80,11 +97,8 @@ static PyObject *call_function(const front *f, PyObject *const *values, Py_ssize
 static PyObject *call(PyObject *self, PyObject *const *values, size_t count, PyObject *keywords) {
     const front *f = (const front *)self;
     const Py_ssize_t positional = COUNT_OF_POSITIONAL(count);
-    PyObject *given[CG_ARGUMENTS];
-    cg_clear((void *)given, sizeof given);
     const uint64_t mode = cg_use_default_float_mode();
-    PyObject *result =
-        bind(f, values, positional, keywords, given) ? cg_shortcut(given, f->like_numpy) : NULL;
+    PyObject *result = try_shortcut(f, values, positional, keywords);
     if (!result && !PyErr_Occurred())
         result = call_function(f, values, positional, keywords);
     cg_restore_float_mode(mode);
@@ -167,9 +181,9 @@ PyObject *cg_new_front(PyObject *module, PyObject *arguments) {
     (void)module;
     static PyObject *type;
     PyObject *function;
-    int like_numpy, is_dot;
+    int kind;
     unsigned long long in_torch = 0; /* a function of torch's, if its threads are to serve */
-    if (!PyArg_ParseTuple(arguments, "Opp|K", &function, &like_numpy, &is_dot, &in_torch))
+    if (!PyArg_ParseTuple(arguments, "Oi|K", &function, &kind, &in_torch))
         return NULL;
     type = type ? type : new_front_type();
     front *f = type ? (front *)PyType_GenericAlloc((PyTypeObject *)type, 0) : NULL;
@@ -178,7 +192,6 @@ PyObject *cg_new_front(PyObject *module, PyObject *arguments) {
     f->openmp = in_torch ? cg_openmp_of((const void *)in_torch) : NULL;
     f->call = f->openmp ? call_in_openmp : call;
     f->function = Py_NewRef(function);
-    f->like_numpy = like_numpy;
-    f->is_dot = is_dot;
+    f->kind = (function_kind)kind;
     return Py_NewRef((PyObject *)f); /* one reference is kept, so a front needs no destructor */
 }

@@ -231,10 +231,13 @@ static bool read_threads(cg_problem *p, PyObject *threads) {
     return count >= 1;
 }
 
+bool cg_read_mode_and_threads(cg_problem *p, PyObject *mode, PyObject *threads) {
+    return read_mode(p, unless_none(mode)) && (!unless_none(threads) || read_threads(p, threads));
+}
+
 static bool read_options(cg_problem *p, PyObject *const *given) {
-    return read_mode(p, unless_none(given[CG_MODE])) &&
+    return cg_read_mode_and_threads(p, given[CG_MODE], given[CG_THREADS]) &&
            (!unless_none(given[CG_ACTIVATION]) || read_activation(p, given[CG_ACTIVATION])) &&
-           (!unless_none(given[CG_THREADS]) || read_threads(p, given[CG_THREADS])) &&
            (!unless_none(given[CG_BACKEND]) || spells(given[CG_BACKEND], "cpu")) &&
            !unless_none(given[CG_DEVICE]);
 }

@@ -24,5 +24,7 @@ bool cg_read_matmul(cg_plain_call *r, PyObject *left, PyObject *right, PyObject 
 /* Makes the result, in C's order unless it has `strides`, and aims the problem at it. Returns NULL,
  * with no exception set, on failure. */
 PyObject *cg_new_plain_result(cg_plain_call *r, npy_intp *strides);
+/* Either may be NULL or None. Returns false, and raises nothing, for one that is not plain. */
+bool cg_read_mode_and_threads(cg_problem *p, PyObject *mode, PyObject *threads);
 
 #endif

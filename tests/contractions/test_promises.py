@@ -131,6 +131,15 @@ def test_sublists_and_other_forms_of_operands():
     assert [cachegemm.tensordot([value], [2], 1) for value in (3, 3, 4)] == [6, 6, 8]
 
 
+@pytest.mark.parametrize("subscripts", ["ij,ij->ij", "ij,jk", "ij,ij,ij->i", "ij->j"])
+@pytest.mark.parametrize("optimize", [True, False])
+def test_dtype_may_have_the_other_byte_order(subscripts, optimize):
+    operands, dtype = [X] * (subscripts.count(",") + 1), X.dtype.newbyteorder()
+    result = einsum(subscripts, *operands, dtype=dtype, optimize=optimize)
+    assert result.dtype == dtype
+    assert_equal(result, np.einsum(subscripts, *operands))
+
+
 def test_out_may_overlap_an_input_or_be_of_another_type():
     for _ in range(2):  # the second call finds its program ready
         t = T.copy()
@@ -195,14 +204,57 @@ def test_a_bad_option_is_named(option):
             call(X, X, **option)
 
 
-def test_a_repeated_call_is_not_planned_again_and_the_cache_is_bounded(monkeypatch):
+def test_a_repeated_call_is_not_read_again_and_the_cache_is_bounded(monkeypatch):
     monkeypatch.setattr(contractions, "_MOST_PROGRAMS", 5)
     for size in range(2, 20):
-        einsum("i,i", np.ones(size), np.ones(size))
-    assert len(contractions._programs) <= 5
-    monkeypatch.setattr("cachegemm._ops.einsum._running._prepare", None)
-    assert einsum("i,i", np.full(19, 2.0), np.ones(19)) == 38
-    assert einsum("i,i", [3.0] * 19, np.ones(19).view(np.recarray)) == 57
+        einsum("i,i", np.ones(size), np.ones(size), order="C")
+    assert 0 < len(contractions._programs) <= 5
+    monkeypatch.setattr(contractions, "_readers", None)
+    assert einsum("i,i", np.full(19, 2.0), np.ones(19), order="C") == 38
+    assert einsum("i,i", [3.0] * 19, np.ones(19).view(np.recarray), order="C") == 57
+
+
+def test_plain_calls_are_planned_by_the_core_alone(monkeypatch):
+    monkeypatch.setattr(contractions, "signature", None)
+    expected, out = np.einsum("ijk,kl,lm->ijm", T, X, X), np.empty_like(T)
+    for options in {}, {"optimize": True, "out": out}, {"mode": "fast", "threads": 1, "out": None}:
+        assert_equal(einsum("ijk,kl,lm->ijm", T, X, X, **options), expected)
+    assert_equal(out, expected)
+    assert_equal(einsum(T, [0, 1, 2], X, [2, 3]), T @ X)
+    assert_equal(cachegemm.tensordot(T, X, axes=1, mode="reproducible"), T @ X)
+    assert_equal(cachegemm.dot(X, T), np.dot(X, T))
+
+
+@pytest.mark.parametrize("subscripts", ["ij,ij->j", "ij,ij->i", "ij,ij,ij->i", "ij,ik,ij->k"])
+@pytest.mark.parametrize("shape", [(30, 40), (700, 300)])
+def test_who_computes_a_sum_depends_neither_on_threads_nor_on_the_way_in(subscripts, shape):
+    operands = [normal(shape, seed=seed) for seed in range(subscripts.count(",") + 1)]
+    options = [{"threads": 1}, {"threads": 8}, {"casting": "safe"}]
+    assert len({einsum(subscripts, *operands, **x).tobytes() for x in options}) == 1
+
+
+@pytest.mark.parametrize("mode", ["standard", "reproducible"])
+@pytest.mark.parametrize("dtype", ["float16", "int64"])
+@pytest.mark.parametrize(
+    "path",
+    [
+        [(0, 1, 2, 3)],
+        [(0, 1, 2), (0, 1)],
+        [(1, 3), (0, 1, 2)],
+        [(0,), (0, 1), (2,), (0, 2), (0, 1), (0,)],
+    ],
+    ids=str,
+)
+def test_a_path_may_take_any_number_of_values_at_a_time(path, dtype, mode):
+    operands, subscripts = [x.astype(dtype) % 2 for x in (T, X, X, X)], "abc,bd,de,ef->fa"
+    result = einsum(subscripts, *operands, optimize=["einsum_path", *path], mode=mode)
+    assert_equal(result, np.einsum(subscripts, *operands))
+
+
+def test_there_may_be_more_operands_than_numpys_loop_takes():
+    x = np.array([1, -1, 1])
+    assert_equal(einsum(",".join("i" * 67) + "->", *[x] * 67), 1)
+    assert_equal(einsum(",".join("i" * 64) + "->i", *[x] * 64), [1, 1, 1])
 
 
 def test_opt_einsum_takes_cachegemm_as_a_backend():

@@ -1,10 +1,11 @@
 """A contraction whose intermediates would be large runs in slices, and gives the same result."""
 
 import tracemalloc
+from functools import partial
 
 import numpy as np
 import pytest
-from support.data import assert_equal, assert_same_bits, mixed, widened
+from support.data import assert_equal, assert_same_bits, mixed, small, widened
 
 import cachegemm
 from cachegemm._backends import cpu
@@ -12,6 +13,9 @@ from cachegemm._ops import einsum as contractions
 from cachegemm._ops.einsum import _slices
 
 from .drawing import draw, laid_out
+
+# With a keyword, a call reaches Python, whose limit these tests lower.
+einsum = partial(cachegemm.einsum, casting="safe")
 
 
 @pytest.fixture
@@ -44,8 +48,8 @@ def test_random_contractions_in_tiny_slices(limit, dtype, mode):
             exact = operands if dtype != "float16" else map(widened, operands)
             expected = np.einsum(subscripts, *exact)
             out = laid_out(rng, np.ones(expected.shape, dtype))
-            assert_equal(cachegemm.einsum(subscripts, *operands, mode=mode), expected, subscripts)
-            cachegemm.einsum(subscripts, *operands, out=out, mode=mode)
+            assert_equal(einsum(subscripts, *operands, mode=mode), expected, subscripts)
+            einsum(subscripts, *operands, out=out, mode=mode)
             assert_equal(out, expected, subscripts)
     assert cpu.products() > before + 10
 
@@ -75,6 +79,17 @@ def test_third_moments_take_little_memory(module, mode):
     assert peak < 40 << 20
 
 
+@pytest.mark.parametrize("dtype", ["float16", "int64"])
+def test_slices_add_up_where_numpys_loop_takes_the_last_step(limit, dtype):
+    limit(50)
+    operands, subscripts = (
+        [small((40, 3), dtype, seed) % 2 for seed in range(4)],
+        "ni,nj,nk,nl->ijkl",
+    )
+    result = einsum(subscripts, *operands, optimize=["einsum_path", (0, 1), (0, 1, 2)])
+    assert_equal(result, np.einsum(subscripts, *operands))
+
+
 def test_a_narrower_dtype_converts_no_operand_whole():
     wide = np.broadcast_to(np.ones(100), (300_000, 100))
     keywords = {"dtype": "float32", "casting": "same_kind"}
@@ -88,5 +103,5 @@ def test_our_own_einsum_takes_memory_rather_than_repeat_much_work(monkeypatch):
     monkeypatch.setattr(contractions, "_programs", {})
     monkeypatch.setattr(_slices, "_MOST_BYTES", 64)
     before, x = cpu.products(), np.ones((12, 12))
-    assert cachegemm.einsum("ab,bc,cd,de,ef,fg,ga", *[x] * 7) == 12**7
+    assert einsum("ab,bc,cd,de,ef,fg,ga", *[x] * 7) == 12**7
     assert cpu.products() < before + 100

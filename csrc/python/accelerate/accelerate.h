@@ -117,8 +117,9 @@ void cg_set_options_for_numpy(cg_problem *p, cg_mode mode);
  * floating-point flags that the product's own terms call for. False means no memory, as above. */
 bool cg_multiply_for_numpy(const cg_problem *p);
 /* The same for a caller with the GIL, who gets those flags. False means that numpy has to compute
- * it, for want of memory or for the sake of its NaNs. */
-bool cg_multiply_with_gil(const cg_problem *p, int *flags);
+ * it, for want of memory or for the sake of its NaNs. `arranged` is the same product in a form that
+ * is faster to compute, or NULL. */
+bool cg_multiply_with_gil(const cg_problem *p, const cg_problem *arranged, int *flags);
 
 /* float_errors.c: FE_OVERFLOW and FE_INVALID, as far as the finished product shows them. */
 int cg_errors_in_result(const cg_problem *p);

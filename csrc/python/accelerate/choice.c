@@ -8,6 +8,7 @@
 
 #include <math.h>
 
+#include "include/cachegemm.h"
 #include "kernels/catalogue.h"
 #include "python/accelerate/entries.h"
 #include "python/accelerate/work.h"
@@ -118,7 +119,11 @@ CG_NOINLINE cg_verdict weigh_product(const cg_problem *p, cg_rival rival, ptrdif
         cg_charge(&w.ours, CG_NUMPY_UFUNC, &(cg_work){.calls = 1});
     cg_problem own = *p; /* a lone product of bools ends early too, if all of it is soon true */
     own.k = depth < p->k && depth <= SOON_TRUE && !p->axes ? cg_min(p->k, FIRST_TERMS) : p->k;
-    cg_charge_own_product(&w.ours, &own);
+    cg_pair *pair = rival == CG_BY_ELEMENTS ? cg_new_rearranged(p, w.ours.machine) : NULL;
+    if (pair)
+        cg_charge(&w.ours, CG_OWN_TENSORDOT, &(cg_work){.calls = 1, .members = p->axes + 1});
+    cg_charge_own_product(&w.ours, pair ? &pair->problem : &own);
+    free(pair);
     cg_charge_rival(&w.theirs, p, rival, depth);
     const cg_verdict verdict =
         !in_torch            ? against_numpy(&w)
@@ -219,13 +224,16 @@ cg_verdict cg_verdict_on(const cg_problem *p, cg_rival rival) {
 
 /* Each step goes to whichever side is expected to be faster, the kernels or numpy's loop. Returns a
  * bit for each of the latter. */
-static unsigned charge_steps(weighing *w, cg_network *network, const cg_problem *options) {
+static unsigned charge_steps(weighing *w, cg_network *network, const cg_problem *options,
+                             bool may_pass_on) {
     unsigned by_numpy = 0;
     for (int i = 0; i < network->steps; i++) {
         const cg_tensor *step = cg_step(network, i);
         const double before = w->ours.time;
+        if (step->inputs > 2) /* which only numpy's loop computes */
+            continue;
         cg_charge_own_product(&w->ours, cg_product_of(network, step, options, w->ours.machine));
-        if (network->steps == 1 || i >= CG_DECIDED_STEPS || cg_accelerating.everything ||
+        if (network->steps == 1 || i >= CG_DECIDED_STEPS || !may_pass_on ||
             !cg_numpy_can_run(network, step))
             continue;
         cg_bill loop = {w->ours.machine, .time = before};
@@ -267,14 +275,38 @@ cg_decision cg_decide_on_einsum(cg_network *network, const cg_problem *options, 
                             .by_python = !cg_add_steps(network) || !is_plain};
     charge_network(&w.ours, network);
     w.ours.time += decision.by_python * network->steps * PYTHON_STEP;
-    /* Python's einsum would hand a call that sums nothing back to numpy. */
-    const bool comes_back =
-        decision.by_python && network->steps == 1 && network->any == result->labels;
     /* Where starting the steps takes too long already, they need no plans. */
-    if ((!comes_back && w.theirs.time >= w.rivals->loop_margin * w.ours.time) ||
-        cg_accelerating.everything) {
-        decision.by_numpy = charge_steps(&w, network, options);
+    if (w.theirs.time >= w.rivals->loop_margin * w.ours.time || cg_accelerating.everything) {
+        decision.by_numpy = charge_steps(&w, network, options, !cg_accelerating.everything);
         decision.verdict = taken_if(w.theirs.time >= w.rivals->loop_margin * w.ours.time);
+    }
+    end_weighing(&w);
+    return decision;
+}
+
+/* The thread count must not change a bit of the result. So where the two sides round differently,
+ * the kernels are always expected to have two threads. Half types are summed in float32 only on the
+ * kernels. */
+cg_decision cg_decide_on_own_einsum(cg_network *network, const cg_problem *options) {
+    static const double BEYOND_ANY_MEMORY = 0x1p50;
+    cg_decision decision = {.verdict = CG_TAKEN};
+    if (!cg_has_stack_room() || cg_intermediate_bytes(network) > BEYOND_ANY_MEMORY)
+        return decision;
+    const cg_type type = network->result.type;
+    const bool one_term = network->steps == 1 && network->any == network->result.labels;
+    cg_problem assumed = *options;
+    if (!cg_is_integer(type) && (cg_is_complex(type) || !one_term))
+        assumed.threads = 2;
+    else if (!assumed.threads)
+        assumed.threads = cachegemm_get_num_threads();
+    weighing w = begin_weighing();
+    w.ours.ledger = w.theirs.ledger = NULL;
+    decision.by_numpy = charge_steps(&w, network, &assumed, true);
+    if (type != CG_F16 && type != CG_BF16 && network->operands < NPY_MAXARGS &&
+        cg_step(network, network->steps - 1)->inputs == 2) {
+        charge_network(&w.ours, network);
+        cg_charge_einsum(&w.theirs, network, NULL);
+        decision.verdict = taken_if(w.theirs.time >= w.ours.time);
     }
     end_weighing(&w);
     return decision;

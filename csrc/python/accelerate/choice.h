@@ -79,6 +79,8 @@ CG_INLINE cg_step_runner cg_runner_for_numpy(void) {
 /* Adds the network's steps. `options` has the mode and the threads. A call that is not plain needs
  * Python's einsum. */
 cg_decision cg_decide_on_einsum(cg_network *network, const cg_problem *options, bool is_plain);
+/* For our own einsum, whose network has its steps. What is left goes to numpy's one loop. */
+cg_decision cg_decide_on_own_einsum(cg_network *network, const cg_problem *options);
 /* The network has its one step already. */
 cg_decision cg_decide_on_tensordot(cg_network *network, const cg_problem *options);
 cg_verdict cg_verdict_on_distances(const cg_distances *call, cg_mode mode);

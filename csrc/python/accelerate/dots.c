@@ -4,6 +4,9 @@
 
 #include <fenv.h>
 
+#include "python/einsum/arrangement.h"
+#include "runtime/stack_room.h"
+
 typedef struct {
     const cg_method *method;
     PyObject *self, *a, *b, *out;
@@ -134,11 +137,15 @@ static PyObject *multiply(const call *c, PyArrayObject *a, PyArrayObject *b, pro
         return NULL;
     PyArrayObject *result = (PyArrayObject *)made;
     x->problem.out.data = PyArray_DATA(result);
+    cg_pair *pair = x->problem.axes && cg_has_stack_room()
+                        ? cg_new_rearranged(&x->problem, cg_machine_in_force())
+                        : NULL;
     int flags;
-    const bool done = cg_multiply_with_gil(&x->problem, &flags) &&
+    const bool done = cg_multiply_with_gil(&x->problem, pair ? &pair->problem : NULL, &flags) &&
                       (!out || out == result || PyArray_CopyInto(out, result) == 0) &&
                       (!flags || !cg_is_worth_reporting(flags) ||
                        (!PyErr_Occurred() && report_errors(c, result, flags)));
+    free(pair);
     PyObject *returned = done ? Py_NewRef(out ? c->out : made) : NULL;
     Py_DECREF(made);
     return returned ? PyArray_Return((PyArrayObject *)returned) : NULL;

@@ -6,89 +6,16 @@
 #include <stdio.h>
 
 #include "python/calls.h"
+#include "python/einsum/reading.h"
 #include "runtime/stack_room.h"
-
-enum { MOST_VALUES = 2 * CG_MOST_OPERANDS + 1 };
 
 /* A call, in either of the forms that releases of numpy have: with `tuple` and `dict`, or with
  * `names` for the values that follow the first `count`. */
 typedef struct {
-    PyObject *self, *const *values, *names, *tuple, *dict;
-    Py_ssize_t count, keywords;
-    PyObject *out;
-    PyArrayObject *arrays[CG_MOST_OPERANDS];
-    int operands;
+    cg_einsum_call given;
+    PyObject *self, *names, *tuple, *dict;
+    Py_ssize_t keywords;
 } call;
-
-/* Returns the subscripts, or a tuple of the sublists as tuples; NULL for anything else. */
-static PyObject *form_of(const call *c) {
-    if (PyUnicode_Check(c->values[0]))
-        return Py_NewRef(c->values[0]);
-    PyObject *form = PyTuple_New((c->count + 1) / 2);
-    for (Py_ssize_t i = 0; form && 2 * i < c->count; i++) {
-        PyObject *sublist = c->values[cg_min(2 * i + 1, c->count - 1)];
-        const bool plain = PyList_CheckExact(sublist) || PyTuple_CheckExact(sublist);
-        PyObject *tuple = plain ? PySequence_Tuple(sublist) : NULL;
-        /* 1.0 and True equal 1, and numpy refuses them. */
-        for (Py_ssize_t j = 0; tuple && j < PyTuple_Size(tuple); j++) {
-            PyObject *item = PyTuple_GetItem(tuple, j);
-            if (!PyLong_CheckExact(item) && item != Py_Ellipsis && !PyArray_IsScalar(item, Integer))
-                Py_CLEAR(tuple);
-        }
-        if (tuple)
-            PyTuple_SetItem(form, i, tuple);
-        else
-            Py_CLEAR(form);
-    }
-    return form;
-}
-
-static bool find_operands(call *c) {
-    const bool named = PyUnicode_Check(c->values[0]);
-    c->operands = 0;
-    for (Py_ssize_t i = named; i < c->count - !named; i += named ? 1 : 2) {
-        if (!PyArray_Check(c->values[i]) || c->operands == NPY_MAXARGS - 1)
-            return false;
-        c->arrays[c->operands++] = (PyArrayObject *)c->values[i];
-    }
-    return true;
-}
-
-/* Whether it has no keyword but an `out` that can be written where it lies. numpy 1 goes by the
- * value of an operand without axes when it chooses among types. */
-static bool is_plain(const call *c) {
-    PyArrayObject *out = (PyArrayObject *)c->out;
-    bool plain = c->keywords == (out != NULL) &&
-                 (!out || (PyArray_CheckExact(c->out) && PyArray_ISBEHAVED(out) &&
-                           PyArray_ISONESEGMENT(out)));
-    bool has_scalar = false, has_two_types = false;
-    for (int i = 0; plain && i < c->operands; i++) {
-        plain = !out || !cg_arrays_may_overlap(out, c->arrays[i]);
-        has_scalar |= !PyArray_NDIM(c->arrays[i]);
-        has_two_types |= PyArray_TYPE(c->arrays[i]) != PyArray_TYPE(c->arrays[0]);
-    }
-    return plain && !(has_scalar && has_two_types);
-}
-
-static uint64_t key_of(const call *c, Py_hash_t form, const cg_problem *options, bool plain) {
-    uint64_t key = cg_mix(cg_mix(cg_key_of_settings(options->mode, options->threads), form), plain);
-    key = cg_mix_pair(key, c->arrays);
-    for (int i = 0; i < c->operands; i++)
-        key = cg_mix_array(key, c->arrays[i]);
-    return plain && c->out ? cg_mix_array(key, (PyArrayObject *)c->out) : key;
-}
-
-/* Returns what `numbered` does; None for subscripts that are at fault. */
-static PyObject *read_labels(const call *c, PyObject *form) {
-    char ranks[CG_MOST_OPERANDS];
-    for (int i = 0; i < c->operands; i++)
-        ranks[i] = (char)PyArray_NDIM(c->arrays[i]);
-    PyObject *key = PyBytes_FromStringAndSize(ranks, c->operands);
-    PyObject *labels =
-        key ? PyObject_CallFunctionObjArgs(cg_accelerating.read_labels, form, key, NULL) : NULL;
-    Py_XDECREF(key);
-    return labels;
-}
 
 /* Calls the original. The last of the values is `out`. */
 static PyObject *numpys_loop(PyObject *self, PyObject *const *values, Py_ssize_t count) {
@@ -116,33 +43,35 @@ static PyObject *run_network(const call *c, cg_network *network, cg_step_runner 
     if (decision->verdict != CG_TAKEN || decision->by_python)
         return NULL;
     runner->by_numpy = decision->by_numpy;
+    runner->guards = true;
     runner->loop = numpys_loop;
     runner->self = c->self;
     PyArrayObject *result = cg_run_steps(network, runner);
     decision->verdict = result ? CG_TAKEN : CG_LEFT_UNSERVED;
-    return result && !c->out ? PyArray_Return(result) : (PyObject *)result;
+    return result && !c->given.out ? PyArray_Return(result) : (PyObject *)result;
 }
 
 /* Decides, unless that is known, and computes what is taken and needs no Python. */
 static PyObject *try_network(const call *c, PyObject *form, cg_decision *decision) {
     cg_step_runner runner = cg_runner_for_numpy();
-    const bool plain = is_plain(c);
-    const uint64_t key = key_of(c, PyObject_Hash(form), &runner.options, plain);
+    const bool plain = c->keywords == (c->given.out != NULL) && cg_is_plain_einsum(&c->given);
+    const uint64_t key = cg_mix_einsum(
+        cg_key_of_settings(runner.options.mode, runner.options.threads), &c->given, form, plain);
     const bool known = cg_recall_decision(key, decision);
     if (known && decision->verdict != CG_TAKEN)
         return NULL;
-    const int number = cg_common_number(c->arrays, c->operands);
+    const int number = cg_common_number(c->given.arrays, c->given.operands);
     const bool served = number != NPY_NOTYPE && (cg_accelerating.everything ||
                                                  !cg_is_special_float_mode(cg_type_of(number)));
     if (served && known && decision->by_python)
         return NULL;
-    PyObject *labels = served && cg_has_stack_room() ? read_labels(c, form) : NULL, *result = NULL;
-    const char *numbers = labels && labels != Py_None ? PyBytes_AsString(labels) : NULL;
-    cg_network *network = numbers ? cg_new_network(c->arrays, c->operands,
-                                                   (const unsigned char *)numbers, number, false)
-                                  : NULL;
+    PyObject *labels = served && cg_has_stack_room()
+                           ? cg_read_labels(&c->given, form, cg_accelerating.read_labels)
+                           : NULL,
+             *result = NULL;
+    cg_network *network = cg_network_of_einsum(&c->given, labels, number, CG_LIKE_EINSUM);
     if (network) {
-        const bool fits = plain && (!c->out || cg_aim_at(network, (PyArrayObject *)c->out));
+        const bool fits = plain && cg_aim_at_out(network, &c->given);
         if (known)
             decision->by_python = !cg_add_steps(network) || !fits;
         else
@@ -160,9 +89,9 @@ static PyObject *try_network(const call *c, PyObject *form, cg_decision *decisio
  * most, which would not repay reading subscripts that are new. */
 static bool is_tiny(const call *c) {
     double most = 1;
-    for (int i = 0; i < c->operands; i++)
-        for (int axis = 0; axis < PyArray_NDIM(c->arrays[i]); axis++)
-            most *= (double)PyArray_DIM(c->arrays[i], axis);
+    for (int i = 0; i < c->given.operands; i++)
+        for (int axis = 0; axis < PyArray_NDIM(c->given.arrays[i]); axis++)
+            most *= (double)PyArray_DIM(c->given.arrays[i], axis);
     return most < CG_LEAST_WORK;
 }
 
@@ -170,14 +99,14 @@ static bool is_tiny(const call *c) {
 static PyObject *try_in_c(call *c, cg_decision *decision) {
     *decision = without_network();
     /* Python empties its modules as it ends, and finalisers may multiply until the last moment. */
-    if (cg_promises_bits(cg_accelerating.mode) || !Py_IsInitialized() || !find_operands(c) ||
-        c->operands < 2)
+    if (cg_promises_bits(cg_accelerating.mode) || !Py_IsInitialized() ||
+        !cg_find_operands(&c->given) || c->given.operands < 2)
         return NULL;
     if (!cg_accelerating.everything && is_tiny(c)) {
         decision->verdict = CG_LEFT_AS_FAST;
         return NULL;
     }
-    PyObject *form = form_of(c);
+    PyObject *form = cg_form_of(&c->given);
     PyObject *result = form ? try_network(c, form, decision) : NULL;
     Py_XDECREF(form);
     return result;
@@ -187,13 +116,14 @@ static PyObject *try_in_c(call *c, cg_decision *decision) {
 static _Thread_local bool is_inside;
 
 static PyObject *call_python(const call *c, cg_verdict *verdict) {
-    PyObject *tuple = c->tuple ? Py_NewRef(c->tuple) : PyTuple_New(c->count);
+    PyObject *tuple = c->tuple ? Py_NewRef(c->tuple) : PyTuple_New(c->given.count);
     PyObject *dict = c->dict ? Py_NewRef(c->dict) : PyDict_New();
     bool ready = tuple && dict;
-    for (Py_ssize_t i = 0; ready && !c->tuple && i < c->count; i++)
-        PyTuple_SetItem(tuple, i, Py_NewRef(c->values[i]));
+    for (Py_ssize_t i = 0; ready && !c->tuple && i < c->given.count; i++)
+        PyTuple_SetItem(tuple, i, Py_NewRef(c->given.values[i]));
     for (Py_ssize_t i = 0; ready && c->names && i < c->keywords; i++)
-        ready = PyDict_SetItem(dict, PyTuple_GetItem(c->names, i), c->values[c->count + i]) == 0;
+        ready = PyDict_SetItem(dict, PyTuple_GetItem(c->names, i),
+                               c->given.values[c->given.count + i]) == 0;
     const size_t before = cg_products();
     PyObject *function = Py_NewRef(cg_accelerating.einsum); /* another thread may replace it */
     is_inside = true;
@@ -209,22 +139,25 @@ static PyObject *call_python(const call *c, cg_verdict *verdict) {
 static PyObject *call_original(const call *c) {
     if (c->tuple)
         return ((PyCFunctionWithKeywords)cg_einsum_of_tuple.original)(c->self, c->tuple, c->dict);
-    return ((cg_fast_call)cg_einsum.original)(c->self, c->values, c->count, c->names);
+    return ((cg_fast_call)cg_einsum.original)(c->self, c->given.values, c->given.count, c->names);
 }
 
 static void tally(const call *c, cg_verdict verdict, double start) {
     const double seconds = cg_seconds() - start;
-    if (c->count < (PyUnicode_Check(c->values[0]) ? 3 : 4)) /* one operand: no product */
+    if (c->given.count <
+        (PyUnicode_Check(c->given.values[0]) ? 3 : 4)) /* one operand: no product */
         return;
-    const char *text =
-        PyUnicode_Check(c->values[0]) ? PyUnicode_AsUTF8AndSize(c->values[0], NULL) : "";
+    const char *text = PyUnicode_Check(c->given.values[0])
+                           ? PyUnicode_AsUTF8AndSize(c->given.values[0], NULL)
+                           : "";
     char name[80];
     if (snprintf(name, sizeof name, "einsum %s", text ? text : "") > 0)
-        cg_tally_arrays(name, c->values, c->count, verdict, seconds);
+        cg_tally_arrays(name, c->given.values, c->given.count, verdict, seconds);
 }
 
 static PyObject *serve(call *c) {
-    if (!cg_accelerating.active || is_inside || c->count < 1 || c->count > MOST_VALUES)
+    if (!cg_accelerating.active || is_inside || c->given.count < 1 ||
+        c->given.count > CG_MOST_EINSUM_VALUES)
         return call_original(c);
     const double start = cg_accelerating.tallying ? cg_seconds() : 0;
     cg_decision decision;
@@ -241,24 +174,24 @@ static PyObject *einsum(PyObject *self, PyObject *const *values, Py_ssize_t coun
                         PyObject *names) {
     call c;
     c.self = self;
-    c.values = values;
-    c.count = count;
+    c.given.values = values;
+    c.given.count = count;
     c.names = names;
-    c.tuple = c.dict = c.out = NULL;
+    c.tuple = c.dict = c.given.out = NULL;
     c.keywords = names ? PyTuple_Size(names) : 0;
     if (c.keywords == 1 && PyUnicode_CompareWithASCIIString(PyTuple_GetItem(names, 0), "out") == 0)
-        c.out = values[count];
+        c.given.out = values[count];
     return serve(&c);
 }
 
 /* The same for older releases of numpy, whose function takes a tuple and a dict. */
 static PyObject *einsum_of_tuple(PyObject *self, PyObject *tuple, PyObject *dict) {
-    PyObject *values[MOST_VALUES];
-    call c = {self, values, .tuple = tuple, .dict = dict, .count = PyTuple_Size(tuple)};
-    for (Py_ssize_t i = 0; i < cg_min(c.count, MOST_VALUES); i++)
+    PyObject *values[CG_MOST_EINSUM_VALUES];
+    call c = {{values, .count = PyTuple_Size(tuple)}, self, .tuple = tuple, .dict = dict};
+    for (Py_ssize_t i = 0; i < cg_min(c.given.count, CG_MOST_EINSUM_VALUES); i++)
         values[i] = PyTuple_GetItem(tuple, i);
     c.keywords = dict ? PyDict_Size(dict) : 0;
-    c.out = dict ? PyDict_GetItemString(dict, "out") : NULL;
+    c.given.out = dict ? PyDict_GetItemString(dict, "out") : NULL;
     return serve(&c);
 }
 

@@ -14,7 +14,7 @@ PyObject *cg_try_matmul(PyObject *a, PyObject *b, PyObject *out, int *flags) {
     if (cg_verdict_on(p, CG_BY_UFUNC) != CG_TAKEN)
         return NULL;
     PyObject *result = out ? Py_NewRef(out) : cg_new_plain_result(&call, call.strides);
-    if (result && !cg_multiply_with_gil(p, flags))
+    if (result && !cg_multiply_with_gil(p, NULL, flags))
         Py_CLEAR(result);
     if (result && start != 0)
         cg_tally_product(

@@ -63,23 +63,25 @@ void cg_set_options_for_numpy(cg_problem *p, cg_mode mode) {
 }
 
 /* Returns the product's own flags, or -1 for want of memory. */
-CG_INLINE int multiply(const cg_problem *p, int before) {
+CG_INLINE int multiply(const cg_problem *p, const cg_problem *arranged, int before) {
     const uint64_t float_mode = cg_use_default_float_mode();
-    const int flags =
-        cg_gemm_in_place_of_library(p, cg_machine_in_force()) ? settle_flags(p, before) : -1;
+    const cg_machine *machine = cg_machine_in_force();
+    const bool done = (arranged && cg_counted_gemm(arranged, machine) == CG_OK) ||
+                      cg_gemm_in_place_of_library(p, machine);
+    const int flags = done ? settle_flags(p, before) : -1;
     cg_restore_float_mode(float_mode);
     return flags;
 }
 
 bool cg_multiply_for_numpy(const cg_problem *p) {
-    return multiply(p, fetestexcept(FE_ALL_EXCEPT)) >= 0;
+    return multiply(p, NULL, fetestexcept(FE_ALL_EXCEPT)) >= 0;
 }
 
-bool cg_multiply_with_gil(const cg_problem *p, int *flags) {
+bool cg_multiply_with_gil(const cg_problem *p, const cg_problem *arranged, int *flags) {
     PyThreadState *thread = cg_terms_in(p) > CG_KEEP_GIL_WORK ? PyEval_SaveThread() : NULL;
     if (fetestexcept(DOUBTFUL_FLAGS | FE_UNDERFLOW))
         feclearexcept(DOUBTFUL_FLAGS | FE_UNDERFLOW);
-    *flags = multiply(p, 0);
+    *flags = multiply(p, arranged, 0);
     /* numpy gives a real operand imaginary zeros, which make NaN of the other's infinities. We may
      * not have multiplied by those. */
     const bool mixed =

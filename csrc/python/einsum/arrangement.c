@@ -3,6 +3,7 @@
 #include "python/einsum/arrangement.h"
 
 #include <math.h>
+#include <stdlib.h>
 
 #include "drivers/gemm.h"
 
@@ -89,15 +90,29 @@ static ptrdiff_t inner_size(ptrdiff_t size, ptrdiff_t wanted) {
     return best;
 }
 
+/* Whether a tensor has one stride through all of these axes. */
+static bool is_even(const cg_tensor_axes *list, int tensor) {
+    for (const cg_tensor_axis *axis = list->axes + 1; axis < list->axes + list->count; axis++)
+        if (axis->strides[tensor] != axis[-1].size * axis[-1].strides[tensor])
+            return false;
+    return true;
+}
+
 /* Orders the axes so that consecutive indices stay within few cache lines of each tensor. Where two
- * tensors run along different axes, a short piece of each comes first. */
-static void put_in_order(cg_pair *pair, cg_tensor_axes *list, int x, int y) {
+ * tensors run along different axes, a short piece of each comes first. That scatters both.
+ * So if the larger can be read in place, it sets the order for one of up to `cached` bytes. */
+static void put_in_order(cg_pair *pair, cg_tensor_axes *list, int x, int y, double cached) {
     if (list->count < 2)
         return;
     const tensors in = that_matter(pair, x, y);
     cg_tensor_axes *left = &pair->spare;
     for (left->count = 0; list->count;)
         append(left, take_nearest(pair, list, (tensors){in.first, in.first}));
+    if (bytes_of(pair, in.second) <= cached && is_even(left, in.first)) {
+        list->count = left->count;
+        memcpy(list->axes, left->axes, (size_t)left->count * sizeof *left->axes);
+        return;
+    }
     while (left->count) {
         cg_tensor_axis axis = take_nearest(pair, left, in);
         const double step = least_step(pair, &axis, in);
@@ -224,9 +239,9 @@ void cg_arrange(cg_pair *pair, const cg_machine *machine) {
     for (int i = pair->summed.count - 1; i >= 0; i--)
         append(&pair->terms, pair->summed.axes[i]);
     if (!cg_promises_bits(pair->problem.mode))
-        put_in_order(pair, &pair->terms, A, B);
-    put_in_order(pair, &pair->rows, OUT, A);
-    put_in_order(pair, &pair->cols, OUT, B);
+        put_in_order(pair, &pair->terms, A, B, (double)machine->l2.size / 2);
+    put_in_order(pair, &pair->rows, OUT, A, 0);
+    put_in_order(pair, &pair->cols, OUT, B, 0);
 
     int rows[3], cols[3], best = 0;
     const int across = list_choices(pair, &pair->cols, B, cols);
@@ -239,4 +254,27 @@ void cg_arrange(cg_pair *pair, const cg_machine *machine) {
         least = fmin(cycles, least);
     }
     set_problem(pair, rows[best / across], cols[best % across]);
+}
+
+static void add_if_long(cg_tensor_axes *list, cg_tensor_axis axis) {
+    if (axis.size > 1)
+        list->axes[list->count++] = axis;
+}
+
+cg_pair *cg_new_rearranged(const cg_problem *p, const cg_machine *machine) {
+    bool is_stacked = false;
+    for (int i = 0; i < p->axes; i++)
+        is_stacked |= p->stack[i].b && p->stack[i].size > 1;
+    cg_pair *pair = is_stacked ? malloc(sizeof *pair) : NULL;
+    if (!pair)
+        return NULL;
+    pair->problem = *p;
+    pair->kept.count = pair->summed.count = 0;
+    for (const cg_axis *axis = p->stack; axis < p->stack + p->axes; axis++)
+        add_if_long(&pair->kept, (cg_tensor_axis){axis->size, {axis->a, axis->b, axis->out}});
+    add_if_long(&pair->kept, (cg_tensor_axis){p->m, {p->a.row_stride, 0, p->out.row_stride}});
+    add_if_long(&pair->kept, (cg_tensor_axis){p->n, {0, p->b.col_stride, p->out.col_stride}});
+    add_if_long(&pair->summed, (cg_tensor_axis){p->k, {p->a.col_stride, p->b.row_stride, 0}});
+    cg_arrange(pair, machine);
+    return pair;
 }

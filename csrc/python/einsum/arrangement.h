@@ -30,5 +30,8 @@ typedef struct {
 
 /* Completes the problem, in the arrangement that the planner expects to be fastest. */
 void cg_arrange(cg_pair *pair, const cg_machine *machine);
+/* Takes a product in which no axis of the stack is in both a and b, as dot's is beyond two axes.
+ * Returns a pair to be freed; or NULL if b is one matrix, or if there is no memory. */
+cg_pair *cg_new_rearranged(const cg_problem *p, const cg_machine *machine);
 
 #endif

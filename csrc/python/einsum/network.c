@@ -7,6 +7,8 @@ static bool read_operand(cg_network *network, cg_tensor *tensor) {
     tensor->labels = 0;
     tensor->type = cg_type_of(PyArray_TYPE(tensor->array));
     tensor->swapped = PyArray_ISBYTESWAPPED(tensor->array);
+    tensor->is_used = false;
+    tensor->has_gaps = !PyArray_ISONESEGMENT(tensor->array);
     for (int axis = 0; axis < PyArray_NDIM(tensor->array); axis++) {
         const int label = tensor->axes[axis];
         const ptrdiff_t size = PyArray_DIM(tensor->array, axis);
@@ -57,38 +59,69 @@ void cg_sort_labels(const cg_network *network, const cg_tensor *const *tensors, 
     }
 }
 
-static void sort_loops(cg_network *network) {
-    const cg_tensor *tensors[CG_MOST_OPERANDS + 1];
-    for (int i = 0; i < network->operands; i++)
-        tensors[i] = &network->tensors[i];
-    tensors[network->operands] = &network->result;
-    cg_sort_labels(network, tensors, network->operands + (network->result.array != NULL),
-                   network->order);
+int cg_innermost(const cg_tensor *tensor, cg_labels among) {
+    int best = __builtin_ctzll(among);
+    for (; among; among &= among - 1)
+        if (cg_abs(tensor->strides[__builtin_ctzll(among)]) < cg_abs(tensor->strides[best]))
+            best = __builtin_ctzll(among);
+    return best;
 }
 
-static bool lay_out_result(cg_network *network, bool in_c_order) {
-    cg_tensor *result = &network->result;
-    result->array = NULL;
-    result->type = cg_type_of(network->number);
-    result->swapped = false;
-    result->labels = 0;
-    if (!in_c_order)
-        sort_loops(network);
-    ptrdiff_t stride = cg_size_of(result->type);
-    for (int i = 0; i < network->labels; i++) {
-        const int label = in_c_order ? network->labels - 1 - i : network->order[i];
-        if (label >= network->result_axes)
-            continue;
-        result->labels |= network->any & (cg_labels)1 << label;
-        result->strides[label] = stride;
-        if (__builtin_mul_overflow(stride, network->sizes[label], &stride))
-            return false;
-    }
+static void sort_loops(cg_network *network) {
+    const cg_tensor *tensors[CG_MOST_OPERANDS + 1];
+    const int count = (int)cg_min(network->operands, CG_MOST_OPERANDS);
+    for (int i = 0; i < count; i++)
+        tensors[i] = &network->tensors[i];
+    tensors[count] = &network->result;
+    cg_sort_labels(network, tensors, count + (network->result.array != NULL), network->order);
+}
+
+/* The labels that the result and all operands have, unless one is innermost in an operand. A result
+ * that has them inside is slow to write. */
+static cg_labels stack_that_lies_apart(const cg_network *network) {
+    cg_labels stack = network->result.labels;
+    for (int i = 0; i < network->operands; i++)
+        stack &= network->tensors[i].labels;
+    for (int i = 0; stack && i < network->operands; i++)
+        if (cg_has_label(stack, cg_innermost(&network->tensors[i], network->tensors[i].labels)))
+            return 0;
+    return stack;
+}
+
+/* Gives the result's axes their strides, with those in `outer` outermost. */
+static bool set_strides(cg_network *network, bool in_c_order, cg_labels outer) {
+    ptrdiff_t stride = cg_size_of(network->result.type);
+    for (int turn = 0; turn < 1 + (outer != 0); turn++)
+        for (int i = 0; i < network->labels; i++) {
+            const int label = in_c_order ? network->labels - 1 - i : network->order[i];
+            if (label >= network->result_axes || cg_has_label(outer, label) != turn)
+                continue;
+            network->result.strides[label] = stride;
+            if (__builtin_mul_overflow(stride, network->sizes[label], &stride))
+                return false;
+        }
     return true;
 }
 
+static bool lay_out_result(cg_network *network, cg_result_order order) {
+    cg_tensor *result = &network->result;
+    result->array = NULL;
+    result->type = cg_type_of(network->number);
+    result->swapped = result->has_gaps = false;
+    result->labels = network->any;
+    if (network->result_axes < CG_LABELS)
+        result->labels &= ((cg_labels)1 << network->result_axes) - 1;
+    if (order != CG_IN_C_ORDER)
+        sort_loops(network);
+    if (!set_strides(network, order == CG_IN_C_ORDER, 0))
+        return false;
+    const cg_labels stack = order == CG_STACK_APART ? stack_that_lies_apart(network) : 0;
+    return !stack || !cg_has_label(stack, cg_innermost(result, result->labels)) ||
+           set_strides(network, false, stack);
+}
+
 cg_network *cg_new_network(PyArrayObject *const *arrays, int count, const unsigned char *labels,
-                           int number, bool in_c_order) {
+                           int number, cg_result_order order) {
     /* Each operand may take a step of its own, and all but one another. */
     cg_network *network = malloc(sizeof *network + 3 * (size_t)count * sizeof(cg_tensor));
     if (!network)
@@ -104,17 +137,19 @@ cg_network *cg_new_network(PyArrayObject *const *arrays, int count, const unsign
         agree = read_operand(network, &network->tensors[i]);
     }
     network->result_axes = *labels;
-    if (agree && network->labels <= NPY_MAXDIMS && lay_out_result(network, in_c_order))
+    if (agree && network->labels <= NPY_MAXDIMS && lay_out_result(network, order))
         return network;
     free(network);
     return NULL;
 }
 
 bool cg_aim_at(cg_network *network, PyArrayObject *out) {
-    if (PyArray_TYPE(out) != network->number || PyArray_NDIM(out) != network->result_axes ||
+    if (PyArray_NDIM(out) != network->result_axes ||
         !PyArray_CompareLists(PyArray_DIMS(out), network->sizes, network->result_axes))
         return false;
     network->result.array = out;
+    network->result.swapped = PyArray_ISBYTESWAPPED(out);
+    network->result.has_gaps = !PyArray_ISONESEGMENT(out);
     for (int label = 0; label < network->result_axes; label++)
         network->result.strides[label] = PyArray_STRIDE(out, label);
     sort_loops(network);

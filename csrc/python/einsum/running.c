@@ -10,7 +10,7 @@ static const char LETTERS[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvw
 
 /* That loop would convert through buffers, and round each partial sum of a half type. */
 bool cg_numpy_can_run(const cg_network *network, const cg_tensor *step) {
-    bool plain = step->type != CG_F16 && network->labels < (int)sizeof LETTERS;
+    bool plain = step->type != CG_F16 && step->type != CG_BF16 && network->labels <= CG_LETTERS;
     for (int i = 0; i < step->inputs; i++)
         plain &= step->input[i]->type == step->type && !step->input[i]->swapped;
     return plain;
@@ -24,9 +24,20 @@ static char *spell(char *text, const cg_tensor *tensor) {
     return text;
 }
 
-static bool run_by_numpy(const cg_tensor *step, const cg_step_runner *runner) {
-    char text[3 * (CG_LABELS + 2)], *end = text;
-    PyObject *values[4];
+PyObject *cg_call_with_out(PyObject *function, PyObject *const *values, Py_ssize_t count) {
+    PyObject *out = values[count - 1], *tuple = PyTuple_New(count - 1);
+    PyObject *dict = tuple && out ? Py_BuildValue("{sO}", "out", out) : NULL;
+    for (Py_ssize_t i = 0; tuple && i < count - 1; i++)
+        PyTuple_SetItem(tuple, i, Py_NewRef(values[i]));
+    PyObject *result = tuple && (dict || !out) ? PyObject_Call(function, tuple, dict) : NULL;
+    Py_XDECREF(tuple);
+    Py_XDECREF(dict);
+    return result;
+}
+
+CG_NOINLINE bool run_by_numpy(const cg_tensor *step, const cg_step_runner *runner) {
+    char text[(CG_MOST_OPERANDS + 1) * (CG_LABELS + 2)], *end = text;
+    PyObject *values[CG_MOST_OPERANDS + 2];
     for (int i = 0; i < step->inputs; i++) {
         end = spell(end, step->input[i]);
         *end++ = i + 1 < step->inputs ? ',' : '-';
@@ -42,13 +53,10 @@ static bool run_by_numpy(const cg_tensor *step, const cg_step_runner *runner) {
     return returned != NULL;
 }
 
-static bool run_on_kernels(cg_network *network, const cg_tensor *step,
-                           const cg_step_runner *runner) {
+static bool run_on_kernels(cg_network *network, const cg_tensor *step, const cg_step_runner *runner,
+                           bool adds) {
     cg_problem *p = cg_product_of(network, step, &runner->options, runner->machine);
-    p->a.data = PyArray_DATA(step->input[0]->array);
-    if (step->inputs == 2)
-        p->b.data = PyArray_DATA(step->input[1]->array);
-    p->out.data = PyArray_DATA(step->array);
+    p->beta = adds ? cg_one(p->scale) : p->beta;
     return cg_execute(p, runner->machine, NULL);
 }
 
@@ -65,14 +73,11 @@ static PyArrayObject *new_array(const cg_network *network, const cg_tensor *step
                                                  shape, strides, NULL, 0, NULL);
 }
 
-static bool is_dense(const cg_tensor *tensor) {
-    return !tensor->axes || PyArray_ISONESEGMENT(tensor->array);
-}
-
-static bool has_infinity(const cg_tensor *dense, const cg_machine *machine) {
+/* In `count` elements like those of `dense`, which lie side by side. */
+static bool has_infinity_in(char *data, ptrdiff_t count, const cg_tensor *dense,
+                            const cg_machine *machine) {
     const cg_loops *loops = machine->isa->loops;
-    const ptrdiff_t count = PyArray_SIZE(dense->array);
-    cg_matrix line = cg_row_major(PyArray_DATA(dense->array), dense->type, 0);
+    cg_matrix line = cg_row_major(data, dense->type, 0);
     line.swapped = dense->swapped;
     const cg_type wide = cg_is_complex(line.type) ? CG_C128 : CG_F64;
     const ptrdiff_t room = CG_PIECE / cg_size_of(wide);
@@ -92,13 +97,30 @@ static bool has_infinity(const cg_tensor *dense, const cg_machine *machine) {
     return false;
 }
 
+static bool has_infinity(const cg_tensor *tensor, const cg_machine *machine) {
+    PyArrayObject *array = tensor->array;
+    if (!tensor->has_gaps)
+        return has_infinity_in(PyArray_DATA(array), PyArray_SIZE(array), tensor, machine);
+    NpyIter *pieces = NpyIter_New(
+        array, NPY_ITER_READONLY | NPY_ITER_EXTERNAL_LOOP | NPY_ITER_BUFFERED | NPY_ITER_CONTIG,
+        NPY_KEEPORDER, NPY_NO_CASTING, NULL);
+    NpyIter_IterNextFunc *next = pieces ? NpyIter_GetIterNext(pieces, NULL) : NULL;
+    bool found = !next; /* which ends the steps, with the exception */
+    for (bool more = !found; more; more = !found && next(pieces))
+        found = has_infinity_in(*NpyIter_GetDataPtrArray(pieces),
+                                *NpyIter_GetInnerLoopSizePtr(pieces), tensor, machine);
+    if (pieces)
+        NpyIter_Deallocate(pieces);
+    return found;
+}
+
 /* An infinity times a sum is not the sum of its products, which may be NaN. Where the steps give
  * NaN, so does one loop. An infinity that matters shows both in the last step's inputs and in its
  * result, and this reads whichever is less. A half type may also overflow as the result is rounded.
  */
 static bool met_infinity(const cg_tensor *last, const cg_machine *machine) {
     const cg_tensor *a = last->input[0], *b = last->input[1];
-    const bool dense = is_dense(a) && is_dense(b);
+    const bool dense = !a->has_gaps && !b->has_gaps;
     const bool by_inputs =
         dense && PyArray_SIZE(a->array) + PyArray_SIZE(b->array) < PyArray_SIZE(last->array);
     if (!by_inputs && !has_infinity(last, machine))
@@ -112,16 +134,18 @@ static bool met_infinity(const cg_tensor *last, const cg_machine *machine) {
 static bool run_step(cg_network *network, int index, const cg_step_runner *runner) {
     cg_tensor *step = cg_step(network, index);
     const bool is_last = index == network->steps - 1;
-    const bool guarded = network->steps > 1 && !cg_is_integer(step->type);
+    const bool guarded = runner->guards && network->steps > 1 && !cg_is_integer(step->type);
+    const bool adds = runner->adds && is_last;
     step->array = is_last && network->result.array
                       ? (PyArrayObject *)Py_NewRef((PyObject *)network->result.array)
                       : new_array(network, step, is_last);
     if (guarded)
         cg_forget_float_errors_but(0);
-    const bool by_numpy =
+    const bool is_chosen =
         index < (int)(8 * sizeof runner->by_numpy) && runner->by_numpy >> index & 1;
     if (!step->array ||
-        !(by_numpy ? run_by_numpy(step, runner) : run_on_kernels(network, step, runner)))
+        !(step->inputs > 2 || (is_chosen && !adds) ? run_by_numpy(step, runner)
+                                                   : run_on_kernels(network, step, runner, adds)))
         return false;
     if (!guarded)
         return true;
@@ -134,8 +158,13 @@ static bool run_step(cg_network *network, int index, const cg_step_runner *runne
 PyArrayObject *cg_run_steps(cg_network *network, const cg_step_runner *runner) {
     const uint64_t float_mode = cg_use_default_float_mode();
     bool done = true;
-    for (int i = 0; done && i < network->steps; i++)
+    for (int i = 0; done && i < network->steps; i++) {
+        const cg_tensor *step = cg_step(network, i);
         done = run_step(network, i, runner);
+        for (int j = 0; j < step->inputs; j++)
+            if (!step->input[j]->axes)
+                Py_CLEAR(step->input[j]->array);
+    }
     cg_restore_float_mode(float_mode);
     for (int i = 0; i < network->steps - done; i++)
         Py_XDECREF((PyObject *)cg_step(network, i)->array);

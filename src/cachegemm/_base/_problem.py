@@ -148,28 +148,6 @@ class Problem(NamedTuple):
         return Operand(result, shape, tuple(reversed(strides)))
 
 
-class Axis(NamedTuple):
-    """An axis of a contraction, and its stride in bytes in each tensor; 0 where one lacks it."""
-
-    size: int
-    a: int
-    b: int
-    out: int
-
-
-class Contraction(NamedTuple):
-    """The product of two tensors, without their data. No axis is shorter than 2.
-
-    `summed` is in the order of mode "reproducible", in which the last axis varies fastest.
-    """
-
-    kept: tuple[Axis, ...]
-    summed: tuple[Axis, ...]
-    dtypes: tuple[DType, DType, DType]  # of a, b and out, as they are stored
-    types: Types
-    mode: Mode
-
-
 BIT_METRICS = ("bit_hamming", "bit_jaccard")  # on rows of numpy.packbits
 DISTANCES = (
     *("euclidean", "sqeuclidean", "cityblock", "chebyshev"),

@@ -17,6 +17,7 @@ from .._base._packed import PackedBase
 from .._base._tracing import outside_compiler
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
+_FRONTS = ("gemm", "matmul", "dot", "tensordot", "einsum")  # as in csrc/python/front.c
 
 # From csrc/python/calls.c.
 run: Callable[[int, int, int], None] = _module.run
@@ -28,8 +29,11 @@ run_distances: Callable[..., None] = _module.run_distances
 # From csrc/python/contract.c.
 signature: Callable[..., bytes | None] = _module.signature
 may_share: Callable[..., bool] = _module.may_share
-arrange: Callable[..., object] = _module.arrange
-run_on: Callable[[object, Array, Array, Array], None] = _module.run_on
+# From csrc/python/einsum.
+plan_steps: Callable[..., tuple[list[tuple[list[int], int]], list[int]] | None] = _module.plan_steps
+weigh_steps: Callable[..., tuple[bool, int]] = _module.weigh_steps
+compute_steps: Callable[..., bool] = _module.compute_steps
+set_up_einsum: Callable[[Callable[[], tuple[Any, Any]]], None] = _module.set_up_einsum
 # From csrc/python/torch.
 TORCH_THREADS: str = _module.CG_TORCH_THREADS
 set_up_layers: Callable[[type, type, int], None] = _module.set_up_layers
@@ -60,23 +64,19 @@ def configure(machine: int, mode: int) -> None:
     _module.configure(machine, mode, PackedBase)
 
 
-def with_shortcut(*, like_numpy: bool, is_dot: bool = False) -> Callable[[_Function], _Function]:
-    """Decorate gemm, matmul or dot, so that plain calls reach the core without running any Python.
+def with_shortcut(function: _Function) -> _Function:
+    """Decorate one of `_FRONTS`, so that plain calls reach the core without running any Python.
 
     The whole call runs as under `in_default_float_mode`.
     """
-
-    def decorate(function: _Function) -> _Function:
-        front = _module.front(outside_compiler(function), like_numpy, is_dot)
-        return cast(_Function, update_wrapper(front, function))
-
-    return decorate
+    front = _module.front(outside_compiler(function), _FRONTS.index(function.__name__))
+    return cast(_Function, update_wrapper(front, function))
 
 
 def on_torchs_threads(gemm: _Function, address: int) -> _Function:
     """Return a gemm that runs on torch's OpenMP threads, given the address of a function there."""
     function = outside_compiler(vars(gemm)["__wrapped__"])
-    return cast(_Function, _module.front(function, False, False, address))
+    return cast(_Function, _module.front(function, _FRONTS.index("gemm"), address))
 
 
 def in_default_float_mode(function: _Function) -> _Function:

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from .._base._plan import Plan
 
 
-@_native.with_shortcut(like_numpy=False)
+@_native.with_shortcut
 def gemm(
     a: ArrayLike | DeviceArray,
     b: ArrayLike | DeviceArray | PackedBase,

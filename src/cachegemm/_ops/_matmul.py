@@ -23,7 +23,7 @@ _numpy_matmul = np.matmul  # kept, so that `numpy.matmul = cachegemm.matmul` doe
 _USUAL = np.ndarray.__array_ufunc__
 
 
-@_native.with_shortcut(like_numpy=True)
+@_native.with_shortcut
 def matmul(a: Any, b: Any, /, out: Any = None, **numpy_keywords: Any) -> Any:
     """Stand in for `numpy.matmul`, with its shapes, types and errors.
 

@@ -8,8 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ..._backends import cpu
 from ..._base._cuda_arrays import library_of
 from ..._base._options import default_mode
+from ..._base._tracing import outside_compiler
 from ..._machine import _native
 from ..._machine._native import signature
 from .._gemm import like_numpy
@@ -19,13 +21,13 @@ from ._converting import device_signature, like_dots, plain_arrays
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
-# By the signature of a call: what computes it, or False where numpy does.
+# By the signature of a call that is not plain: what computes it, or False where numpy does.
 _programs: dict[Hashable, Any] = {}
 _MOST_PROGRAMS = 1024
 _TEXTS = (str, bytes)
 
 
-@_native.with_shortcut(like_numpy=True, is_dot=True)
+@_native.with_shortcut
 def dot(
     a: ArrayLike,
     b: ArrayLike,
@@ -55,6 +57,7 @@ def dot(
     return _originals.dot(a, b) if out is None else _originals.dot(a, b, out=out)
 
 
+@_native.with_shortcut
 def tensordot(
     a: ArrayLike,
     b: ArrayLike,
@@ -79,6 +82,7 @@ def tensordot(
     return program((a, b), None) if program else _originals.tensordot(a, b, axes)
 
 
+@_native.with_shortcut
 def einsum(
     *arguments: Any,
     out: Any = None,
@@ -149,6 +153,18 @@ def _readers() -> Any:
     from . import _reading
 
     return _reading
+
+
+@outside_compiler
+def _for_shortcut() -> tuple[Any, Any]:
+    """Return what the core needs for plain calls of einsum. It asks at the first of them."""
+    from ._network import numbered
+
+    cpu.machine()
+    return numbered, _originals.plain_einsum
+
+
+_native.set_up_einsum(_for_shortcut)
 
 
 def _remember(key: Hashable, program: Any) -> Any:

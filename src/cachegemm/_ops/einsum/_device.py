@@ -17,11 +17,10 @@ from ..._base._placement import backend_of, on_device
 from ..._base._problem import Shape
 from ..._machine import _native
 from ._device_calls import Copy, One, Product, Seen
-from ._host import Program
 from ._network import Labels
-from ._request import Request, dense_strides, strides_by_label
+from ._request import Program, Request, dense_strides, strides_by_label
 from ._result import step_types
-from ._steps import steps_of
+from ._steps import plan_of
 
 # Outer axes may join the stack in place of a copy, if so many rows are left to each member. Fewer
 # do where the other operand is narrow, so that memory sets the pace and tiles may be part empty.
@@ -202,9 +201,8 @@ class _Planner:
 
 def _result(planner: _Planner, tensors: list[_Tensor], out: _Tensor | None, free: bool) -> _Tensor:
     request = planner.request
-    terms = [tuple(tensor.strides) for tensor in tensors]
-    steps = steps_of(terms, request.output, request.sizes, request.optimize, pairs=True)
-    if steps is None:
+    plan = plan_of(request, [tensor.strides for tensor in tensors], pairs=True)
+    if plan is None:
         raise ValueError(f"optimize={request.optimize!r} gives no order for these operands")
     if 0 in request.sizes.values():
         return planner.zeros(next((x for x in tensors if x.leads), tensors[0]), out)
@@ -212,10 +210,10 @@ def _result(planner: _Planner, tensors: list[_Tensor], out: _Tensor | None, free
     if free and len(tensors) == 1 and first.dtype == request.dtype and not request.network.summed:
         return first
     between = request.dtype if request.mode == "fast" else request.between
-    for step in steps:
+    for step in plan.steps:
         a, *b = (tensors[place] for place in step.places)
         last = (request.network.output, request.dtype, out, free)
-        rest = last if step is steps[-1] else (step.output, between, None, True)
+        rest = last if step is plan.steps[-1] else (step.output, between, None, True)
         tensors.append(planner.product(a, b[0] if b else planner.one(a), *rest))
     return tensors[-1]
 

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import operator
 import re
-from collections.abc import Iterable, Sized
+from collections.abc import Iterable, Sequence, Sized
 from functools import lru_cache
 from itertools import chain
 from typing import Any, NamedTuple, TypeAlias
 
 from ..._base._problem import Shape
+from ..._base._tracing import outside_compiler
 
 # A letter's label is its ASCII code. The axes of an ellipsis have smaller numbers.
 Labels: TypeAlias = tuple[int, ...]
@@ -81,18 +82,21 @@ def from_subscripts(subscripts: str, ranks: tuple[int, ...]) -> Network | None:
     return Network(tuple(inputs), output, summed, broadcasts=True)
 
 
-@lru_cache(maxsize=1 << 14)  # a tensor network may take thousands of subscripts in turn
-def numbered(form: Any, ranks: bytes) -> bytes | None:
+def numbers(inputs: Iterable[Labels], output: Labels, summed: Sequence[int]) -> bytes:
     """Give the label of each operand's axes as a number, and then the count of the result's axes.
 
-    Labels are numbered in the order of numpy's iterator, which starts with the result's.
+    The result's labels come first. numpy's iterator has the summed ones sorted.
     """
+    return bytes([*map([*output, *summed].index, chain(*inputs)), len(output)])
+
+
+@lru_cache(maxsize=1 << 14)  # a tensor network may take thousands of subscripts in turn
+@outside_compiler
+def numbered(form: Any, ranks: bytes) -> bytes | None:
+    """Return the `numbers` of a call of einsum, or None if its subscripts are at fault."""
     subscripts = spelled(form, len(ranks))
     network = None if subscripts is None else from_subscripts(subscripts, tuple(ranks))
-    if network is None:
-        return None
-    order = [*network.output, *sorted(network.summed)]
-    return bytes([*map(order.index, chain(*network.inputs)), len(network.output)])
+    return network and numbers(network.inputs, network.output, sorted(network.summed))
 
 
 def _axis_list(axes: Any, rank: int) -> list[int]:
@@ -110,10 +114,10 @@ def from_axes(axes: Any, ranks: tuple[int, int]) -> Network | None:
         return None
     if not len(left) == len(right) == len(set(left)) == len(set(right)):
         return None
-    a = tuple(range(ranks[0]))
-    b = tuple(left[right.index(x)] if x in right else ranks[0] + x for x in range(ranks[1]))
-    output = tuple(x for x in chain(a, b) if x not in left)
-    return Network((a, b), output, tuple(left), broadcasts=False)
+    summed = tuple(range(-len(left), 0))
+    a = tuple(summed[left.index(x)] if x in left else x for x in range(ranks[0]))
+    b = tuple(summed[right.index(x)] if x in right else ranks[0] + x for x in range(ranks[1]))
+    return Network((a, b), tuple(x for x in a + b if x >= 0), summed, broadcasts=False)
 
 
 def sizes_of(network: Network, shapes: Iterable[Shape]) -> dict[int, int] | None:

@@ -17,12 +17,10 @@ from ..._base._placement import is_device_array, on_device
 from ..._base._tracing import outside_compiler
 from . import _host, _originals
 from ._converting import has_a_say, is_cupys
-from ._host import Program
 from ._network import Network, from_axes, from_subscripts, sizes_of, spelled
-from ._ranges import stays_in_range
-from ._request import Request
+from ._request import Program, Request, strides_by_label
 from ._result import common_type
-from ._running import steps_for
+from ._steps import plan_of
 
 _KEYWORDS = {"dtype": None, "order": None, "casting": "safe", "optimize": True}
 _TYPES_BY_VALUE = np.lib.NumpyVersion(np.__version__) < "2.0.0"  # for arrays without axes
@@ -142,23 +140,25 @@ def _typed_by_value(call: _Call, arrays: Sequence[Any], out: Any) -> Any:
 def _on_host(
     call: _Call, request: Request, arrays: list[Any], out: Any
 ) -> Program | _Refusal | None:
-    steps = steps_for(request, arrays)
-    if steps is None:
+    tensors = list(map(strides_by_label, request.network.inputs, arrays))
+    plan = plan_of(request, tensors, pairs=request.is_promised)
+    if plan is None:
         return _Refusal(f"optimize={request.optimize!r} gives no order for these operands", False)
-    program = _host.program_for(request, steps, arrays, out)
+    program = _host.program_for(request, plan, arrays, out)
     if program is None:
         if not request.is_promised:
             return call.numpys if "optimize" in call.keywords else None
         is_fault = out is None or not out.flags.writeable
         return _Refusal("order is not valid, or out overlaps itself", is_fault)
-    numpys, dtype = call.numpys, request.dtype  # a program must not keep the call's arrays alive
-    guarded = len(steps) > 1 and request.as_one_loop and not request.is_promised
+    numpys = call.numpys  # a program must not keep the call's arrays alive
+    guarded = len(plan.steps) > 1 and request.as_one_loop and not request.is_promised
     to_scalar = call.scalars and not request.network.output
 
     def run(given: Sequence[Any], target: Any) -> Any:
-        if guarded and not stays_in_range(given, dtype):
+        result = program(given, target)
+        if result is None:
             return numpys(given, target)
-        return program(given, target)[()] if to_scalar else program(given, target)
+        return result[()] if to_scalar else result
 
     return run if guarded or to_scalar else program
 
@@ -199,7 +199,12 @@ def _request(call: _Call, arrays: Sequence[Any], out: Any) -> Request | _Refusal
         if not isinstance(optimize, bool):
             return _Refusal(f"optimize={optimize!r} would order the steps by their sizes", False)
         optimize = False  # from left to right, whatever the size of the batch
-    request = Request(network, sizes, dtype, order, optimize, call.mode, call.threads, as_one_loop)
+    if network.broadcasts:  # einsum obeys an order of steps that it is given
+        may_loop = optimize is True or len(arrays) < 3
+    else:  # dot and tensordot are faster than numpy's, unless they only scale
+        may_loop = not all(len(x.shape) for x in arrays)
+    options = order, optimize, call.mode, call.threads, as_one_loop, may_loop
+    request = Request(network, sizes, dtype, *options)
     if out is not None and tuple(out.shape) != request.shape(network.output):
         shape = request.shape(network.output)
         return _Refusal(f"out has shape {tuple(out.shape)}, but the result {shape}")

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from ..._base._dtypes import DType
+from ..._base._dtypes import Array, DType
 from ..._base._options import promises_bits
 from ..._base._problem import Mode, Shape
 from ._network import Labels, Network
 
-# Takes the operands of a contraction or of one step, and then the array for its result.
-Compute: TypeAlias = Callable[..., Any]
+# Takes the operands and `out`, which may be None, and returns the result.
+Program: TypeAlias = Callable[[Sequence[Any], Any], Any]
+# Takes the operands of a contraction, and the array for its result. Returns False if
+# a step has left the range of its type, where that must not show.
+Compute: TypeAlias = Callable[[tuple[Array, ...], Array], bool]
 
 
 def is_half(dtype: DType) -> bool:
@@ -29,6 +32,7 @@ class Request(NamedTuple):
     mode: Mode
     threads: int | None
     as_one_loop: bool  # steps may not show, neither by overflowing nor by their memory
+    may_be_one_loop: bool  # numpy's may compute it, where that is faster
 
     def shape(self, labels: Labels) -> Shape:
         return tuple(self.sizes[label] for label in labels)
@@ -40,12 +44,17 @@ class Request(NamedTuple):
     @property
     def between(self) -> DType:
         """The type of intermediates. Half types are rounded only once, at the end."""
-        return np.dtype(np.float32) if is_half(self.dtype) else self.dtype
+        return np.dtype(np.float32) if is_half(self.dtype) else self.dtype.newbyteorder("=")
 
     @property
     def output(self) -> Labels:
         """The result's labels that are not of size 1."""
         return tuple(label for label in self.network.output if self.sizes[label] != 1)
+
+    @property
+    def summed(self) -> Labels:
+        """The same of the summed labels."""
+        return tuple(label for label in self.network.summed if self.sizes[label] != 1)
 
 
 def strides_by_label(labels: Labels, array: Any) -> dict[int, int]:

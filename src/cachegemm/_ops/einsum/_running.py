@@ -1,186 +1,105 @@
-"""Computes a contraction of numpy arrays step by step, each on the kernels or by numpy's loop."""
+"""Hands the steps of a contraction of numpy arrays to the core, converted and sliced if need be."""
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from functools import partial
-from itertools import chain
-from typing import NamedTuple
 
 import numpy as np
 
-from ..._backends.cpu import machine
-from ..._base._dtypes import Array, DType
+from ..._base._dtypes import KINDS, Array, type_code
 from ..._base._float_errors import quietly
 from ..._base._options import MODES
-from ..._base._problem import Axis, Contraction
 from ..._machine import _native
-from ._network import Labels
+from ._network import Labels, numbers
 from ._originals import plain_einsum
-from ._request import Compute, Request, dense_strides, is_half, strides_by_label
-from ._result import step_types
+from ._request import Compute, Request
 from ._slices import in_slices, slice_lengths
-from ._steps import Step, steps_of
-
-# Up to this many terms, numpy's one loop is done before several steps could be started.
-_TINY_WORK = 1000
-# Where the stack's axis is innermost, numpy's loop runs along it in vectors, while we gather each
-# element. That pays from this many uses of an element on.
-_USES_FOR_A_GATHER = 4
+from ._steps import Step
 
 
-class _Tensor(NamedTuple):
-    """What is known of a value beforehand."""
+class _Steps:
+    """Computes on arrays that lack the axes of one element, or on slices of them."""
 
-    labels: Labels  # of its axes, once those of one element are squeezed out
-    strides: dict[int, int]
-    dtype: DType
+    def __init__(
+        self,
+        request: Request,
+        steps: Sequence[Step],
+        terms: Sequence[Labels],
+        operands: Sequence[Array],
+        result: Array,
+    ) -> None:
+        dtype, self._between = request.dtype.newbyteorder("="), request.between
+        self._dtype, self._codes = dtype, {x: type_code(x) for x in (result.dtype, self._between)}
+        # These would lose something in the type of the products, and so are converted first.
+        self.narrowed = [
+            place
+            for place, x in enumerate(operands)
+            if x.dtype.name not in KINDS or not np.can_cast(x.dtype, dtype)
+        ]
+        summed = request.summed if request.is_promised else sorted(request.summed)
+        self._network = (
+            numbers(terms, request.output, summed),
+            bytes(
+                type_code(dtype if i in self.narrowed else x.dtype) for i, x in enumerate(operands)
+            ),
+            self._between.num,
+            tuple(step.places for step in steps),
+            MODES.index(request.mode),
+            request.threads or 0,
+        )
+        self.gains, by_numpy = True, 0  # over numpy's one loop; a bit for each step left to it
+        if not request.is_promised:
+            arrays = tuple(x.squeeze() for x in operands), result.squeeze()
+            self.gains, by_numpy = _native.weigh_steps(self._network, *arrays, type_code(dtype))
+        loop = partial(plain_einsum, dtype=self._between, casting="unsafe")
+        self._how = by_numpy, loop, request.as_one_loop and not request.is_promised
+        self.ends_in_loop = len(steps[-1].places) > 2
 
-
-def _tensor(labels: Labels, array: Array) -> _Tensor:
-    long = tuple(label for label, size in zip(labels, array.shape, strict=True) if size != 1)
-    return _Tensor(long, strides_by_label(labels, array), array.dtype)
-
-
-def _contraction(request: Request, a: _Tensor, b: _Tensor, out: _Tensor) -> Contraction:
-    def axis(label: int) -> Axis:
-        return Axis(request.sizes[label], *(x.strides.get(label, 0) for x in (a, b, out)))
-
-    present = {*a.strides, *b.strides} - {*out.strides}
-    summed = tuple(axis(label) for label in request.network.summed if label in present)
-    dtypes = a.dtype, b.dtype, out.dtype
-    return Contraction(
-        tuple(map(axis, out.strides)), summed, dtypes, step_types(*dtypes), request.mode
-    )
-
-
-def _is_elementwise(contraction: Contraction) -> bool:
-    """Tell whether nothing is summed, or whether tiny products lie side by side in memory."""
-    axes = contraction.kept + contraction.summed
-    m = math.prod(axis.size for axis in contraction.kept if not axis.b)
-    n = math.prod(axis.size for axis in contraction.kept if not axis.a)
-    if not contraction.summed or m * n >= _USES_FOR_A_GATHER * (m + n):
-        return not contraction.summed
-    nearest = min(axes, key=lambda axis: abs(axis.a if m >= n else axis.b) or math.inf)
-    return bool(nearest.a and nearest.b and nearest.out) and not is_half(contraction.types.result)
-
-
-def _by_numpy(inputs: Sequence[_Tensor], out: _Tensor, dtype: DType, adds: bool) -> Compute:
-    numbers = {x: i for i, x in enumerate({*chain(*(tensor.labels for tensor in inputs))})}
-    *terms, result = ([numbers[x] for x in tensor.labels] for tensor in (*inputs, out))
-
-    def compute(*arrays: Array) -> None:
-        *operands, target = (array.squeeze() for array in arrays)
-        pairs = chain(*zip(operands, terms, strict=True))
-        loop = partial(plain_einsum, *pairs, result, dtype=dtype, casting="unsafe")
-        if adds:
-            quietly(np.add, target, loop(), target)
-        elif target.dtype == dtype:
-            loop(out=target)
-        else:  # numpy's buffers would round partial sums to out's type
-            quietly(np.copyto, target, loop(), "unsafe")
-
-    return compute
-
-
-def _prepare(contraction: Contraction, threads: int | None, adds: bool) -> Compute:
-    """Return what takes a, b and out. With `adds`, the product is added to what out holds."""
-    pair = _native.arrange(
-        contraction.kept,
-        contraction.summed,
-        [_native.type_code(x) for x in contraction.dtypes],
-        [not x.isnative for x in contraction.dtypes],
-        _native.sum_and_scale(contraction.types)[0],
-        MODES.index(contraction.mode),
-        threads or 0,
-        adds,
-        _native.pointer(machine()),
-    )
-    return partial(_native.run_on, pair)
+    def run(self, arrays: tuple[Array, ...], target: Array, adds: bool = False) -> bool:
+        """With `adds`, the result is added to what `target` holds."""
+        if self.ends_in_loop and (adds or target.dtype != self._between):
+            part = np.empty_like(target, self._between)  # numpy's buffers would round partial sums
+            done = self.run(arrays, part)
+            quietly(np.copyto, target, quietly(np.add, part, target) if adds else part, "unsafe")
+            return done
+        if self.narrowed:
+            arrays = tuple(
+                quietly(x.astype, self._dtype) if place in self.narrowed else x
+                for place, x in enumerate(arrays)
+            )
+        code = self._codes[target.dtype]
+        return _native.compute_steps(self._network, arrays, target, code, *self._how, adds)
 
 
-def _by_kernels(
-    request: Request, inputs: Sequence[_Tensor], out: _Tensor, adds: bool
+def _zeros(_: tuple[Array, ...], result: Array) -> bool:
+    result.fill(0)
+    return True
+
+
+def computation(
+    request: Request, steps: Sequence[Step], operands: Sequence[Array], result: Array
 ) -> Compute | None:
-    """Return None for a step that is no product, unless its bits are promised."""
-    if len(inputs) == 1 and request.is_promised:
-        one = np.ones((), inputs[0].dtype)
-        contraction = _contraction(request, inputs[0], _tensor((), one), out)
-        multiply = _prepare(contraction, request.threads, adds)
-        return lambda a, result: multiply(a, one, result)
-    if len(inputs) != 2:
-        return None
-    contraction = _contraction(request, inputs[0], inputs[1], out)
-    if _is_elementwise(contraction) and not request.is_promised:
-        return None
-    return _prepare(contraction, request.threads, adds)
-
-
-def _in_steps(
-    steps: Sequence[Step], request: Request, arrays: Sequence[Array], adds: bool
-) -> Compute:
-    """Return what computes the steps on arrays like these, of which the result is the last."""
-    narrowed, wide = _narrowed(request, arrays[:-1]), request.between
-    models = [np.empty_like(x, request.dtype) if i in narrowed else x for i, x in enumerate(arrays)]
-    *tensors, result = map(_tensor, (*request.network.inputs, request.network.output), models)
-    work = []
-    for step in steps:
-        labels = tuple(x for x in step.output if request.sizes[x] != 1)
-        inputs, is_last = [tensors[place] for place in step.places], step is steps[-1]
-        out = result if is_last else _Tensor(labels, dense_strides(request, labels, wide), wide)
-        tensors.append(out)
-        run = _by_kernels(request, inputs, out, adds and is_last)
-        run = run or _by_numpy(inputs, out, wide, adds and is_last)
-        work.append((run, step.places, request.shape(labels)))
-    if len(work) == 1 and not narrowed:
-        return work[0][0]
-
-    @_native.in_default_float_mode
-    def compute(*arrays: Array) -> None:
-        values = dict(enumerate(arrays[:-1]))  # each is dropped as soon as it has been used
-        for place in narrowed:
-            values[place] = quietly(values[place].astype, request.dtype)
-        for place, (step, places, shape) in enumerate(work[:-1], len(values)):
-            values[place] = np.empty(shape, wide)
-            step(*map(values.pop, places), values[place])
-        work[-1][0](*map(values.pop, work[-1][1]), arrays[-1])
-
-    return compute
-
-
-def _narrowed(request: Request, operands: Sequence[Array]) -> list[int]:
-    """List the operands that lose something in the type of the products, and so are converted."""
-    return [i for i, x in enumerate(operands) if not np.can_cast(x.dtype, request.dtype)]
-
-
-def steps_for(request: Request, operands: Sequence[Array]) -> list[Step] | None:
-    """Return None if `optimize` is at fault."""
-    terms = [tuple(x) for x in map(strides_by_label, request.network.inputs, operands)]
-    return steps_of(terms, request.output, request.sizes, request.optimize, request.is_promised)
-
-
-def _gains_nothing(request: Request, steps: Sequence[Step], arrays: Sequence[Array]) -> bool:
-    """Tell whether numpy's one loop is as fast, and keeps every promise."""
-    if request.is_promised or is_half(request.dtype):
-        return False
-    if len(steps) > 1:
-        return math.prod(request.sizes.values()) <= _TINY_WORK
-    if len(arrays) != 3:
-        return True
-    a, b, out = map(_tensor, (*request.network.inputs, request.network.output), arrays)
-    a, b = (x._replace(dtype=request.dtype) for x in (a, b))
-    return _is_elementwise(_contraction(request, a, b, out))
-
-
-def computation(request: Request, steps: Sequence[Step], arrays: Sequence[Array]) -> Compute | None:
-    """Return what computes operands like these into a result like the last, or None for numpy."""
+    """Return what computes operands like these into such a result, or None for numpy's one loop."""
     if 0 in request.sizes.values():
-        return lambda *arrays: arrays[-1].fill(0)
-    if _gains_nothing(request, steps, arrays):
+        return _zeros
+    # numpy's loop would round each partial sum of a half type, and misread a swapped one.
+    suits_loop = request.dtype == request.between and not request.is_promised
+    if suits_loop and len(steps) == 1 and len(operands) != 2:
         return None
-    terms = [tensor.labels for tensor in map(_tensor, request.network.inputs, arrays)]
-    lengths = slice_lengths(request, terms, steps, _narrowed(request, arrays[:-1]))
-    if lengths == request.sizes:
-        return _in_steps(steps, request, arrays, False)
-    return _native.in_default_float_mode(in_slices(request, lengths, partial(_in_steps, steps)))
+    terms = [
+        tuple(label for label, size in zip(labels, x.shape, strict=True) if size != 1)
+        for labels, x in zip(request.network.inputs, operands, strict=True)
+    ]
+    core = _Steps(request, steps, terms, operands, result)
+    if suits_loop and request.may_be_one_loop and not core.gains:
+        return None
+    lengths = slice_lengths(request, terms, steps, core.narrowed)
+    compute: Compute = core.run
+    if lengths != request.sizes:
+        compute = in_slices(request, terms, lengths, core.run)
+    if lengths != request.sizes or core.narrowed or core.ends_in_loop:
+        compute = _native.in_default_float_mode(compute)
+    if all(1 not in x.shape for x in (*operands, result)):
+        return compute
+    return lambda arrays, target: compute(tuple(x.squeeze() for x in arrays), target.squeeze())

@@ -108,41 +108,36 @@ def _cuts(labels: Labels, sizes: Lengths, lengths: Lengths) -> Iterator[dict[int
 
 
 def _part(array: Array, labels: Labels, cuts: Mapping[int, slice]) -> Array:
-    """An axis of one element is left whole, since it may be broadcast."""
-    axes = zip(labels, array.shape, strict=True)
-    index: Any = (*(cuts[x] if size > 1 and x in cuts else slice(None) for x, size in axes), ...)
+    index: Any = (*(cuts.get(x, slice(None)) for x in labels), ...)
     part: Array = array[index]
     return part
 
 
 def in_slices(
-    request: Request, lengths: Lengths, prepare: Callable[[Request, Sequence[Array], bool], Compute]
+    request: Request,
+    terms: Sequence[Labels],
+    lengths: Lengths,
+    run: Callable[[tuple[Array, ...], Array, bool], bool],
 ) -> Compute:
-    """Return what computes the whole contraction.
+    """Return what computes the whole contraction, on arrays without axes of one element.
 
-    `prepare` gets a slice's request, its operands and then its result, and whether to add to that.
+    `run` gets a slice's operands, its result, and whether to add to that.
     """
-    network, sizes = request.network, request.sizes
-    kept = tuple(x for x in network.output if lengths[x] < sizes[x])
-    summed = tuple(x for x in network.summed if lengths[x] < sizes[x])
-    prepared: dict[tuple[int, ...], Compute] = {}
+    sizes, output, between = request.sizes, request.output, request.between
+    kept = tuple(x for x in output if lengths[x] < sizes[x])
+    summed = tuple(x for x in request.summed if lengths[x] < sizes[x])
 
-    def run(operands: Sequence[Array], total: Array, cuts: dict[int, slice], adds: bool) -> None:
-        arrays = [*map(_part, operands, network.inputs, itertools.repeat(cuts)), total]
-        own = {x: cut.stop - cut.start for x, cut in cuts.items()}
-        key = (*own.values(), adds)
-        if key not in prepared:
-            prepared[key] = prepare(request._replace(sizes={**sizes, **own}), arrays, adds)
-        prepared[key](*arrays)
-
-    def compute(*arrays: Array) -> None:
+    def compute(operands: tuple[Array, ...], result: Array) -> bool:
         for outer in _cuts(kept, sizes, lengths):
-            total = target = _part(arrays[-1], network.output, outer)
-            if summed and target.dtype != request.between:  # which would round each partial sum
-                total = np.empty(target.shape, request.between)
+            total = target = _part(result, output, outer)
+            if summed and target.dtype != between:  # which would round each partial sum
+                total = np.empty(target.shape, between)
             for index, inner in enumerate(_cuts(summed, sizes, lengths)):
-                run(arrays[:-1], total, outer | inner, index > 0)
+                parts = tuple(map(_part, operands, terms, itertools.repeat(outer | inner)))
+                if not run(parts, total, index > 0):
+                    return False
             if total is not target:
                 quietly(np.copyto, target, total, "unsafe")
+        return True
 
     return compute
