@@ -82,7 +82,7 @@ def test_what_numpy_is_slow_at_is_taken_unless_the_table_forbids_it(call):
         lambda: np.einsum("a,a,a,a,a", *ones(5, 8)),
         lambda: np.einsum("ij,ij->ij", ones(300, 300).T, ones(300, 300, 2)[..., 0].T),
         lambda: np.einsum("ij,jk", *ones(2, 20, 20), order="F"),  # which Python would have to plan
-        lambda: np.dot(ones(2, 2, dtype=bool), ones(800, 2, 2, dtype=bool)),
+        lambda: np.dot(ones(2, 900, dtype=bool), ones(30, 900, 2, dtype=bool)),
     ],
 )
 def test_what_numpy_does_as_fast_is_left_unless_the_table_says_otherwise(call):

@@ -238,7 +238,32 @@ def test_the_range_is_that_of_the_type_asked_for(size):
     operands = np.full((256, 64), 1 / size), np.full((64, 64), size), np.full((64, 4), size)
     options = {"dtype": "float32", "casting": "same_kind"}
     call = einsum("ij,jk,kl", **options)
-    assert_unchanged(lambda: call(*operands), served=False, modes=["standard"])
+    assert_unchanged(lambda: call(*operands), served=None, modes=["standard"])
+
+
+@pytest.mark.parametrize("last", [1, 2.0**100, np.inf])
+def test_the_range_is_watched_in_every_slice_and_in_any_out(last, monkeypatch):
+    monkeypatch.setattr("cachegemm._ops.einsum._programs", {})
+    monkeypatch.setattr("cachegemm._ops.einsum._slices._MOST_BYTES", 200)
+    a, b = np.ones((40, 12), "float32")[:, ::2], np.full((6, 6), 2.0**60, "float32")
+    c = np.full((40, 12), 2.0**-60, "float32")[:, ::2]
+    a[-1], b[0] = last, 0
+
+    def call():
+        out = np.empty(80, "float32")[::2]
+        return np.einsum("ni,ij,nj->n", a, b, c, out=out)
+
+    assert_unchanged(call, served=None, modes=["standard"])
+
+
+@pytest.mark.parametrize("function", [np.dot, np.inner])
+@pytest.mark.parametrize("dtype", ["bool", "int16", "float16", "float32", "complex64"])
+def test_tensors_of_short_axes_keep_numpys_values_and_warnings(function, dtype):
+    a, b = values((7, 1, 2, 3)).astype(dtype), values((3, 3, 1, 30)).astype(dtype).T[::-1]
+    assert_unchanged(lambda: function(a, b))
+    if a.dtype.kind == "f":
+        a[-1, 0, 0], b[0] = np.finfo(dtype).max, 2
+        assert_unchanged(lambda: function(a, b)[-1, 0, 0, 0])
 
 
 def test_a_sum_that_is_taken_early_does_not_overflow():
