@@ -265,12 +265,19 @@ static void charge_network(cg_bill *bill, cg_network *network) {
                    .far = cg_far_bytes(bill, between * size, 1)});
 }
 
+/* A call that we leave goes straight to numpy's loop, without the Python that is in its price. */
+static void charge_one_loop(weighing *w, const cg_network *network) {
+    static const double SHARE_OF_PYTHON = 0.35;
+    cg_charge_einsum(&w->theirs, network, NULL);
+    w->theirs.time -= SHARE_OF_PYTHON * w->rivals->prices[CG_EINSUM_CALL].calls;
+}
+
 cg_decision cg_decide_on_einsum(cg_network *network, const cg_problem *options, bool is_plain) {
     weighing w = begin_weighing();
     const cg_tensor *result = &network->result;
     charge_both(&w, CG_NUMPY_CALL,
                 cg_extent_of(network, result->labels) * (double)cg_size_of(result->type), false);
-    cg_charge_einsum(&w.theirs, network, NULL);
+    charge_one_loop(&w, network);
     cg_decision decision = {.verdict = CG_LEFT_AS_FAST,
                             .by_python = !cg_add_steps(network) || !is_plain};
     charge_network(&w.ours, network);
@@ -305,7 +312,7 @@ cg_decision cg_decide_on_own_einsum(cg_network *network, const cg_problem *optio
     if (type != CG_F16 && type != CG_BF16 && network->operands < NPY_MAXARGS &&
         cg_step(network, network->steps - 1)->inputs == 2) {
         charge_network(&w.ours, network);
-        cg_charge_einsum(&w.theirs, network, NULL);
+        charge_one_loop(&w, network);
         decision.verdict = taken_if(w.theirs.time >= w.ours.time);
     }
     end_weighing(&w);

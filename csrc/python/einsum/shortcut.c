@@ -51,6 +51,19 @@ static PyObject *call_numpy(const cg_einsum_call *c) {
     return cg_call_with_out(numpys_loop, values, c->count + 1);
 }
 
+/* Where bits are promised, sums run in the order in which their labels first appear. The labels are
+ * numbered by their letters, which is mostly the same. Python reads any other call. */
+static bool sums_in_promised_order(const cg_network *network) {
+    int next = network->result_axes;
+    for (const cg_tensor *x = network->tensors; x < network->tensors + network->operands; x++)
+        for (int axis = 0; axis < PyArray_NDIM(x->array); axis++) {
+            if (x->axes[axis] > next)
+                return false;
+            next += x->axes[axis] == next;
+        }
+    return true;
+}
+
 static PyObject *contract(const cg_einsum_call *c, PyObject *form, int number,
                           cg_step_runner *runner) {
     const int threads =
@@ -58,13 +71,15 @@ static PyObject *contract(const cg_einsum_call *c, PyObject *form, int number,
     /* The sign tells these decisions from accelerate's. */
     const uint64_t key =
         cg_mix_einsum(-cg_key_of_settings(runner->options.mode, threads), c, form, true);
-    cg_decision decision;
-    const bool known = cg_recall_decision(key, &decision);
+    const bool promised = cg_promises_bits(runner->options.mode);
+    cg_decision decision = {.verdict = CG_TAKEN};
+    const bool known = promised || cg_recall_decision(key, &decision);
     if (known && decision.verdict != CG_TAKEN)
         return call_numpy(c);
     PyObject *labels = cg_read_labels(c, form, numbered), *result = NULL;
     cg_network *network = cg_network_of_einsum(c, labels, number, CG_STACK_APART);
-    if (network && cg_aim_at_out(network, c) && cg_add_steps(network)) {
+    if (network && (!promised || sums_in_promised_order(network)) && cg_aim_at_out(network, c) &&
+        cg_add_steps(network)) {
         if (!known)
             decision = cg_note_decision(key, cg_decide_on_own_einsum(network, &runner->options));
         runner->by_numpy = decision.by_numpy;
@@ -80,7 +95,8 @@ static PyObject *contract(const cg_einsum_call *c, PyObject *form, int number,
     return result;
 }
 
-/* Where bits are promised, the order of the steps is numpy's, which Python asks for. */
+/* Where bits are promised, the order of three or more operands is numpy's, which Python asks for.
+ */
 PyObject *cg_plain_einsum(PyObject *const *values, Py_ssize_t count, PyObject *names) {
     enum { OUT, MODE, THREADS, OPTIMIZE, KEYWORDS };
     static const char *const known[] = {"out", "mode", "threads", "optimize"};
@@ -99,7 +115,8 @@ PyObject *cg_plain_einsum(PyObject *const *values, Py_ssize_t count, PyObject *n
     const int number = plain ? cg_common_number(c.arrays, c.operands) : NPY_NOTYPE;
     cg_step_runner runner;
     if (number == NPY_NOTYPE || !cg_is_plain_einsum(&c) || !is_prepared() ||
-        !read_runner(&runner, given[MODE], given[THREADS]) || cg_promises_bits(runner.options.mode))
+        !read_runner(&runner, given[MODE], given[THREADS]) ||
+        (cg_promises_bits(runner.options.mode) && c.operands > 2))
         return NULL;
     PyObject *form = cg_form_of(&c);
     PyObject *result = form ? contract(&c, form, number, &runner) : NULL;
