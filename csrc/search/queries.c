@@ -80,13 +80,6 @@ static void find_centre(cg_selection *s, ptrdiff_t d) {
         s->centre[p] = s->type == CG_F32 ? (float)(s->centre[p] / count) : s->centre[p] / count;
 }
 
-static double sum_directly(const cg_selection *s, cg_metric metric, const double *x,
-                           const double *y) {
-    double sums[2];
-    s->collector.reranker.loops->f64.score[metric](sums, x, (const char *)y, s->search->d);
-    return sums[0];
-}
-
 static bool is_blind(const cg_query *query, cg_metric metric, ptrdiff_t d) {
     if (query->square != 0 || metric != CG_DOT)
         return isnan(query->square) || (query->square == 0 && metric == CG_COSINE);
@@ -102,7 +95,7 @@ static double derive_bounds(const cg_selection *s, cg_query_state *state, cg_met
     const cg_rounding *rounding = &s->rounding;
     if (metric == CG_EUCLIDEAN) {
         const double square =
-            s->centred ? sum_directly(s, metric, query->values, s->centre) : query->square;
+            s->centred ? cg_sum_directly(s, metric, query->values, s->centre) : query->square;
         state->kind = square < rounding->huge ? CG_BOUNDED : CG_UNBOUNDED;
         state->offset = (1 - rounding->error) * square - rounding->tiny;
         state->scale = 2;
@@ -215,10 +208,10 @@ cg_query cg_query_at(const cg_selection *s, ptrdiff_t j) {
                                                 (const char *)values, 0, 1, width);
         return (cg_query){values, size};
     }
-    double square = sum_directly(s, CG_DOT, values, values);
+    double square = cg_sum_directly(s, CG_DOT, values, values);
     if (s->plan->metric == CG_COSINE && cg_is_out_of_range(square)) {
         cg_rescale(values, width, square);
-        square = sum_directly(s, CG_DOT, values, values);
+        square = cg_sum_directly(s, CG_DOT, values, values);
     }
     return (cg_query){values, square};
 }

@@ -171,20 +171,13 @@ ptrdiff_t cg_query_panel_bytes(const cg_search *search, const cg_search_plan *pl
                   cg_lay_out_panels(machine, CG_I8, d, count, 1, 1).bytes);
 }
 
-static double product_of(const cg_selection *s, cg_metric metric, const double *x,
-                         const double *y) {
-    double sums[2];
-    s->collector.reranker.loops->f64.score[metric](sums, x, (const char *)y, s->search->d);
-    return sums[0];
-}
-
 /* Writes y, and fills in the query's bounds as for a scale of 1. Returns false if it has none. */
 static bool place_query(const cg_selection *s, cg_query_state *state, float *y, double square) {
     const cg_query *query = &state->list.query;
     const cg_rounding *rounding = &s->rounding;
     const ptrdiff_t d = s->search->d;
     if (s->plan->metric == CG_EUCLIDEAN) {
-        const double away = product_of(s, CG_EUCLIDEAN, query->values, s->centre);
+        const double away = cg_sum_directly(s, CG_EUCLIDEAN, query->values, s->centre);
         state->offset = (1 - rounding->error) * away - rounding->tiny;
         state->scale = 2;
         state->slack = 2 * (rounding->error * away + rounding->tiny);
@@ -195,7 +188,7 @@ static bool place_query(const cg_selection *s, cg_query_state *state, float *y, 
     const cg_rounding wide = cg_rounding_of(CG_F64, 0);
     const bool cosine = s->plan->metric == CG_COSINE;
     const double length = sqrt(query->square);
-    const double along = square ? product_of(s, CG_DOT, query->values, s->centre) / square : 0;
+    const double along = square ? cg_sum_directly(s, CG_DOT, query->values, s->centre) / square : 0;
     double *shadow = s->collector.reranker.reader.row;
     for (ptrdiff_t p = 0; p < d; p++)
         shadow[p] = along * s->centre[p];
@@ -269,7 +262,7 @@ void cg_round_queries(cg_selection *s) {
     how.offset = kernel ? CG_SHORT_OFFSET : 0;
     if (centre && centre->length)
         s->machine->isa->loops->convert[CG_F32][CG_F64](s->centre, centre->values, d);
-    const double square = product_of(s, CG_DOT, s->centre, s->centre);
+    const double square = cg_sum_directly(s, CG_DOT, s->centre, s->centre);
     s->heaviest = (cg_byte_weights){0};
     for (ptrdiff_t j = 0; j < s->count; j++) {
         cg_query_state *state = &s->states[j];

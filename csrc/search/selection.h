@@ -125,6 +125,14 @@ CG_INLINE void cg_set_value(const cg_type type, void *values, ptrdiff_t i, doubl
         ((double *)values)[i] = value;
 }
 
+/* The metric's sum over two vectors of the search's width, as the rerank adds it. */
+CG_INLINE double cg_sum_directly(const cg_selection *s, cg_metric metric, const double *x,
+                                 const double *y) {
+    double sums[2];
+    s->collector.reranker.loops->f64.score[metric](sums, x, (const char *)y, s->search->d);
+    return sums[0];
+}
+
 CG_INLINE bool cg_is_jaccard(cg_metric metric) {
     return metric == CG_JACCARD || metric == CG_BIT_JACCARD;
 }
