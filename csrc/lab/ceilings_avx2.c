@@ -1,6 +1,6 @@
 /* The ceiling loops for AVX2 with FMA. */
 #if defined(__x86_64__)
-#include <immintrin.h>
+#include "kernels/x86/intrinsics.h"
 
 #define NAME cg_lab_avx2
 #define VECTOR_BYTES 32

@@ -2,7 +2,7 @@
 #ifndef CG_AVX2_H
 #define CG_AVX2_H
 
-#include <immintrin.h>
+#include "intrinsics.h"
 
 #define VECTOR_BYTES 32
 #include "kernels/templates/vector.h"

@@ -2,7 +2,11 @@
 #ifndef CG_AVX512_H
 #define CG_AVX512_H
 
+#ifdef CG_SIMDE
 #include <immintrin.h>
+#else
+#include "intrinsics.h"
+#endif
 
 #define VECTOR_BYTES 64
 #include "kernels/templates/vector.h"
