@@ -37,9 +37,10 @@ $(WINE_PREFIX)/.python: pyproject.toml | wine $(VENV)/.tools
 
 windows: $(WINE_PREFIX)/.python $(VENV)/.package $(VENV)/.tools
 	$(BIN)/python tests/cross.py windows $(WINE_BASE) $(WINE_PACKAGES) build/wheels
-	$(WINE_PIP) install --no-compile build/wheels/cachegemm-*-win_amd64.whl
+	$(WINE_PIP) install --no-compile "$$(echo build/wheels/cachegemm-*-win_amd64.whl)$(WINDOWS_EXTRAS)"
 	$(WINE_PIP) install --force-reinstall --no-deps build/wheels/cachegemm-*-win_amd64.whl
 
+test-windows: WINDOWS_EXTRAS := [plot]
 test-windows-quick: WINE_PYTEST += -m "not slow"
 test-windows-quick: WINDOWS_TESTS := tests/windows tests/conformance tests/cpu/test_kernels.py \
 	tests/cpu/test_shortcut.py tests/cli/test_multiply.py tests/cli/test_process.py
