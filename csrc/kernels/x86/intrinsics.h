@@ -9,18 +9,19 @@
 #include <immintrin.h>
 #else
 #define _IMMINTRIN_H_INCLUDED /* the parts refuse to be included without it */
-/* clang-format off: each part needs those before it */
-#include <avx2intrin.h>
-#include <avxintrin.h>
-#include <avxvnniintrin.h>
-#include <f16cintrin.h>
-#include <fmaintrin.h>
+/* Each part needs those before it. */
+/* clang-format off */
 #include <smmintrin.h>
+#include <avxintrin.h>
+#include <avx2intrin.h>
+#include <fmaintrin.h>
+#include <f16cintrin.h>
+#include <avxvnniintrin.h>
 #ifdef __AVX512F__
-#include <avx512bwintrin.h>
-#include <avx512dqintrin.h>
 #include <avx512fintrin.h>
 #include <avx512vlintrin.h>
+#include <avx512bwintrin.h>
+#include <avx512dqintrin.h>
 #include <avx512vnniintrin.h>
 #endif
 /* clang-format on */
