@@ -25,7 +25,7 @@ SYMBOL_FLAGS = -fvisibility=hidden
 OPTIONAL_FLAGS = -Wa,-mbranches-within-32B-boundaries -mbranches-within-32B-boundaries
 
 # A file gets the flags of every group that it is in.
-FLAG_GROUPS = avx2 avx512 avx512_vnni avx512_bf16 avx_vnni neon_bf16 neon_dot neon_i8mm loops
+FLAG_GROUPS = avx2 avx512 avx512_vnni avx512_bf16 avx_vnni neon_bf16 neon_dot neon_i8mm loops fma_calls
 
 avx2.files = $(x86_64.files)
 avx2.flags = -mavx2 -mfma -mf16c
@@ -46,6 +46,9 @@ neon_i8mm.flags = -march=armv8.2-a+dotprod+i8mm
 # Plain loops, which are left to the compiler to vectorise.
 loops.files = csrc/kernels/%_loops.c csrc/search/portable.c csrc/search/x86/%
 loops.flags = -O3
+# These kernels spend their time in calls to fma, so more optimisation would only lengthen the build.
+fma_calls.files = csrc/kernels/portable/portable_fma%
+fma_calls.flags = -O1
 
 # Systems
 #
