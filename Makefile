@@ -14,6 +14,8 @@ VENV ?= .venv
 FUZZ_SECONDS ?= 600
 PYTEST_FLAGS ?=
 DEPENDENCY_GROUPS ?= dev
+# The compiler for the package in the virtual environment, if not the one that pip would take.
+PACKAGE_CC ?=
 
 # The tests start hundreds of interpreters, each of which would compile its imports again.
 unexport PYTHONDONTWRITEBYTECODE
@@ -29,7 +31,7 @@ ifeq ($(shell uname -m),x86_64)
 DEBIAN_PACKAGES += gcc-aarch64-linux-gnu libc6-dev-arm64-cross
 endif
 
-.PHONY: demo test test-all test-slow test-install bench lint lint-python lint-c fuzz system clean
+.PHONY: demo test test-all test-slow test-install bench lint lint-python lint-c fuzz system ccache clean
 
 demo: $(VENV)/.package
 	@printf '\nProducts of many shapes and types\n'
@@ -106,7 +108,7 @@ $(BIN)/python:
 	$(PIP) install --upgrade "pip>=25.1"
 
 $(VENV)/.package: pyproject.toml setup.py build.py flags.mk $(filter csrc/%,$(ALL_C)) | $(BIN)/python
-	$(PIP) install --editable .
+	$(if $(PACKAGE_CC),CC='$(PACKAGE_CC)' )$(PIP) install --editable .
 	@touch $@
 
 # One pip at a time may write to the environment.
@@ -125,6 +127,9 @@ debian_install = @if command -v apt-get >/dev/null && ! dpkg -s $1 >/dev/null 2>
 		$$as_root apt-get update -qq && $$as_root env DEBIAN_FRONTEND=noninteractive \
 			apt-get install -qq --no-install-recommends $1; \
 	fi
+
+ccache:
+	$(call debian_install,ccache)
 
 system:
 	$(call debian_install,$(DEBIAN_PACKAGES))

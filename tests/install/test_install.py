@@ -8,13 +8,14 @@ import tomllib
 from pathlib import Path
 
 import pytest
+from cross import WARNINGS
 from support.children import QUICK_BUILD, ROOT, run
 
 from .environments import Environment, install_python, tool
 
-STRICT_BUILD = f"{QUICK_BUILD} -Wall -Wextra -Werror"
 # Most of the core compiles alike for every Python, so with ccache the builds share that work.
-GCC = {"CC": "ccache gcc" if shutil.which("ccache") else "gcc"}
+# .ci/run builds the checkout's own package with the same compiler and flags, which fills the cache.
+GCC = {"CC": "ccache gcc" if shutil.which("ccache") else "gcc", "CFLAGS": WARNINGS}
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 TEST_TOOLS = ("--group", f"{ROOT}/pyproject.toml:test")
 OLDEST_PYTHON = PROJECT["requires-python"].removeprefix(">=")
@@ -77,9 +78,9 @@ def sdist(repository, tmp_path_factory):
     return archive
 
 
-def build_wheel(sdist, python, folder, **variables):
+def build_wheel(sdist, python, folder):
     options = ["--no-deps", "--wheel-dir", folder / "wheels"]
-    Environment(folder / "builder", python).pip("wheel", *options, sdist, **GCC, **variables)
+    Environment(folder / "builder", python).pip("wheel", *options, sdist, **GCC)
     (built,) = (folder / "wheels").iterdir()
     return built
 
@@ -87,7 +88,7 @@ def build_wheel(sdist, python, folder, **variables):
 @pytest.fixture(scope="module")
 def wheel(sdist, tmp_path_factory):
     folder = tmp_path_factory.mktemp("wheel")
-    built = build_wheel(sdist, sys.executable, folder, CFLAGS=STRICT_BUILD)
+    built = build_wheel(sdist, sys.executable, folder)
     if sys.platform != "linux":
         return built
     tool("auditwheel", "repair", "--wheel-dir", folder / "repaired", built)
@@ -133,7 +134,7 @@ def test_the_wheel_conforms_with_the_oldest_of_every_dependency(wheel, oldest_py
 def test_a_wheel_built_on_a_newer_python_runs_on_the_oldest(sdist, oldest_python, tmp_path):
     newer = install_python("python 3.12.*", tmp_path / "python")
     environment = Environment(tmp_path / "environment", oldest_python)
-    environment.install(build_wheel(sdist, newer, tmp_path, CFLAGS=STRICT_BUILD), *TEST_TOOLS)
+    environment.install(build_wheel(sdist, newer, tmp_path), *TEST_TOOLS)
     environment.multiplies_on("cpu")
     environment.run("-c", SINGLETONS_KEEP_THEIR_REFERENCES)
     # Unlike the development environment, this one has the newest ml_dtypes.
@@ -144,7 +145,7 @@ def test_a_wheel_built_on_a_newer_python_runs_on_the_oldest(sdist, oldest_python
 
 def test_on_free_threaded_python(sdist, tmp_path):
     python = install_python("python-freethreading 3.14.*", tmp_path / "python")
-    built = build_wheel(sdist, python, tmp_path, CFLAGS=STRICT_BUILD)
+    built = build_wheel(sdist, python, tmp_path)
     assert "-cp314-cp314t-" in built.name
     environment = Environment(tmp_path / "environment", python)
     environment.install(built, *TEST_TOOLS)
@@ -157,16 +158,15 @@ def test_on_free_threaded_python(sdist, tmp_path):
 
 def test_from_the_sdist_with_clang(environment, sdist, require):
     require(shutil.which("clang"), "clang")
-    environment.install("--no-cache-dir", f"{sdist}[opencl]", CC="clang", CFLAGS=STRICT_BUILD)
+    flags = f"{QUICK_BUILD} {WARNINGS}"
+    environment.install("--no-cache-dir", f"{sdist}[opencl]", CC="clang", CFLAGS=flags)
     environment.multiplies_on("cpu", "opencl")
     (module,) = environment.folder.glob("lib/*/site-packages/cachegemm/*.so")
     assert sys.platform == "darwin" or b"clang version" in module.read_bytes()
 
 
 def test_from_a_git_url(environment, repository):
-    environment.install(
-        f"cachegemm[opencl] @ git+{repository.as_uri()}", CFLAGS=STRICT_BUILD, **GCC
-    )
+    environment.install(f"cachegemm[opencl] @ git+{repository.as_uri()}", **GCC)
     environment.multiplies_on("cpu", "opencl")
 
 

@@ -11,11 +11,11 @@ import sys
 import cross
 import pytest
 from library.manual import blocks
-from support.children import run
+from support.children import QUICK_BUILD, run
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="uses Debian's cross-compilers")
 
-FLAGS = f"-O0 {cross.PLAIN_KERNELS} {cross.WARNINGS}"
+FLAGS = f"{QUICK_BUILD} {cross.WARNINGS}"
 LAYER = blocks("c")[0]  # the manual's example
 
 

@@ -11,8 +11,8 @@ from pathlib import Path
 TESTS = Path(__file__).parents[1]
 ROOT = TESTS.parent
 TIME_LIMIT = 300  # seconds: only a hang takes this long
-# Builds that test the packaging may be slow code. The other suites test a full build.
-QUICK_BUILD = "-Og -DCG_UNROLL= -Dalways_inline=unused"
+# For a build that runs only a few small products: its kernels are neither unrolled nor inlined.
+QUICK_BUILD = "-O0 -DCG_UNROLL= -Dalways_inline=unused"
 
 
 def environment(**variables):

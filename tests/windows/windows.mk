@@ -44,7 +44,9 @@ test-windows: WINDOWS_EXTRAS := [plot]
 test-windows-quick: WINE_PYTEST += -m "not slow"
 test-windows-quick: WINDOWS_TESTS := tests/windows tests/conformance tests/cpu/test_kernels.py \
 	tests/cpu/test_shortcut.py tests/cli/test_multiply.py tests/cli/test_process.py
-test-windows-quick: WINDOWS_ISA_TESTS := tests/conformance/test_reproducible.py
+# The two large tests take a minute with the portable kernels' multiply-add in software.
+test-windows-quick: WINDOWS_ISA_TESTS := tests/conformance/test_reproducible.py \
+	-k "not test_other_rows and not test_a_gram_product"
 
 # tests/cpu walks the instruction sets by itself. The conformance tests take the one in force.
 test-windows test-windows-quick: windows
