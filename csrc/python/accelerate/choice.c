@@ -223,16 +223,21 @@ cg_verdict cg_verdict_on(const cg_problem *p, cg_rival rival) {
 }
 
 /* Each step goes to whichever side is expected to be faster, the kernels or numpy's loop. Returns a
- * bit for each of the latter. */
+ * bit for each of the latter. Without `options->threads`, a long step counts as shared by two. */
 static unsigned charge_steps(weighing *w, cg_network *network, const cg_problem *options,
                              bool may_pass_on) {
+    static const double SHARING_COSTS = 8e3;
+    cg_problem assumed = *options;
+    assumed.threads = (int)cg_max(options->threads, 1);
     unsigned by_numpy = 0;
     for (int i = 0; i < network->steps; i++) {
         const cg_tensor *step = cg_step(network, i);
         const double before = w->ours.time;
         if (step->inputs > 2) /* which only numpy's loop computes */
             continue;
-        cg_charge_own_product(&w->ours, cg_product_of(network, step, options, w->ours.machine));
+        cg_charge_own_product(&w->ours, cg_product_of(network, step, &assumed, w->ours.machine));
+        if (!options->threads)
+            w->ours.time = fmin(w->ours.time, (before + w->ours.time) / 2 + SHARING_COSTS);
         if (network->steps == 1 || i >= CG_DECIDED_STEPS || !may_pass_on ||
             !cg_numpy_can_run(network, step))
             continue;
@@ -292,7 +297,7 @@ cg_decision cg_decide_on_einsum(cg_network *network, const cg_problem *options, 
 }
 
 /* The thread count must not change a bit of the result. So where the two sides round differently,
- * the kernels are always expected to have two threads. Half types are summed in float32 only on the
+ * the estimate does not know it. Half types are summed in float32 only on the
  * kernels. */
 cg_decision cg_decide_on_own_einsum(cg_network *network, const cg_problem *options) {
     static const double BEYOND_ANY_MEMORY = 0x1p50;
@@ -303,7 +308,7 @@ cg_decision cg_decide_on_own_einsum(cg_network *network, const cg_problem *optio
     const bool one_term = network->steps == 1 && network->any == network->result.labels;
     cg_problem assumed = *options;
     if (!cg_is_integer(type) && (cg_is_complex(type) || !one_term))
-        assumed.threads = 2;
+        assumed.threads = 0;
     else if (!assumed.threads)
         assumed.threads = cachegemm_get_num_threads();
     weighing w = begin_weighing();

@@ -74,7 +74,7 @@ static cg_way way_of(cg_type type) {
 
 /* Of the tensors, as they reach the inner loop. */
 typedef struct {
-    double converted, copied, strided, missing_l1;
+    double converted, singly_converted, copied, strided, missing_l1;
 } counts;
 
 static counts count_tensors(const nest *x, int joined, const cg_machine *machine) {
@@ -85,6 +85,7 @@ static counts count_tensors(const nest *x, int joined, const cg_machine *machine
         const bool converts = tensor->type != x->tensors[x->count - 1]->type || tensor->swapped;
         const bool copied = !is_even(x, i, joined);
         found.converted += converts;
+        found.singly_converted += converts && stride != cg_size_of(tensor->type);
         found.copied += copied;
         found.strided += stride && !converts && !copied && stride != cg_size_of(tensor->type);
         found.missing_l1 +=
@@ -96,8 +97,8 @@ static counts count_tensors(const nest *x, int joined, const cg_machine *machine
 /* For the call: `members` are the operands, `lines` is 1 with buffers, and `along` are their
  * fillings
  * (`serial`, for each tensor).
- * Elements are `steps` if they are converted into those, and `slow_steps` if they are copied, in
- * `tails` straight walks.
+ * Elements are `steps` if they are converted into those, several each where that takes no vectors,
+ * and `slow_steps` if they are copied, in `tails` straight walks.
  *
  * The inner loop is vectorised for up to two operands that are dense or constant along it. Then its
  * starts are `calls`, its turns `shared`, its bytes `serial` if it sums and else `steps`, and
@@ -105,7 +106,7 @@ static counts count_tensors(const nest *x, int joined, const cg_machine *machine
  * `written` too beyond three operands), and the turns `along` if each waits for the sum before it.
  * Loads that miss L1 are `across`. */
 void cg_charge_einsum(cg_bill *bill, const cg_network *network, const cg_tensor *step) {
-    enum { UNROLLED_BYTES = 64, UNROLLED_OPERANDS = 3 };
+    enum { UNROLLED_BYTES = 64, UNROLLED_OPERANDS = 3, MORE_STEPS_WITHOUT_VECTORS = 3 };
     const cg_tensor *out = step ? step : &network->result;
     const int inputs = step ? step->inputs : network->operands;
     const double size = (double)cg_size_of(out->type),
@@ -140,15 +141,17 @@ void cg_charge_einsum(cg_bill *bill, const cg_network *network, const cg_tensor 
     const bool vectorised = inputs <= UNBUFFERED_OPERANDS && found.strided == 0,
                sums = !stride_in(&x, inputs, 0);
     cg_charge(bill, CG_EINSUM_CALL,
-              &(cg_work){.calls = 1,
-                         .members = inputs,
-                         .lines = buffered,
-                         .steps = found.converted * turns,
-                         .slow_steps = found.copied * turns,
-                         .tails = found.copied * turns / x.sizes[0],
-                         .written = result,
-                         .along = fillings,
-                         .serial = fillings * (found.copied + found.converted)});
+              &(cg_work){
+                  .calls = 1,
+                  .members = inputs,
+                  .lines = buffered,
+                  .steps = (found.converted + MORE_STEPS_WITHOUT_VECTORS * found.singly_converted) *
+                           turns,
+                  .slow_steps = found.copied * turns,
+                  .tails = found.copied * turns / x.sizes[0],
+                  .written = result,
+                  .along = fillings,
+                  .serial = fillings * (found.copied + found.converted)});
     cg_work work = {.across = found.missing_l1 * turns, .far = cg_far_bytes(bill, bytes, 1)};
     if (vectorised) {
         work.calls = lines;
