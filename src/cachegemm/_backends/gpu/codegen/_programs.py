@@ -37,7 +37,7 @@ _FILES = {
 }
 _WORDS = {1: "uchar", 2: "ushort", 4: "uint", 8: "uint2", 16: "uint4"}  # by their bytes
 _INT32 = np.dtype(np.int32)
-_WIDENING = ("weights", "integers", "widening")  # these go before "copies"
+_WIDENING = ("weights", "integers", "widening")  # these go after "stages"
 _PTX_TYPES = {
     "bool": "u8",
     "int8": "s8",
@@ -73,6 +73,10 @@ def _file(name: str) -> str:
 
 def _listed(numbers: Iterable[int]) -> str:
     return ", ".join(str(int(x)) for x in numbers)
+
+
+def _registers(first: int, count: int) -> str:
+    return "{" + ", ".join(f"%{first + i}" for i in range(count)) + "}"
 
 
 def _assemble(
@@ -121,9 +125,13 @@ def _tensor_defines(
     depth = 8 if total == "f64" else tile.depth * 32 // ROW_BYTES
     narrow = total == "f64" and traits.capability == (8, 0)
     shape = "m8n8k4" if narrow else f"m16n8k{depth}"
-    count = tile.part[1] // 2
-    # After the descriptors: add to the sums; for floats, two signs; for halves, two transpositions.
+    lines = tile.part[0] if tile.widens else tile.part[1]  # of the second operand of `wgmma`
+    count = lines // 2
+    # After the operands: add to the sums; for floats, two signs; for halves, two transpositions.
     flags = [1, 1, 1, int(not a.along_k), int(not b.along_k)][: {32: 1, 8: 3, 16: 5}[depth]]
+    operands = f"%{count}, %{count + 1}, {_listed(flags)}"
+    if tile.widens:  # `b` comes first, in four registers, and has no transposition
+        operands = f"{_registers(count, 4)}, %{count + 4}, {_listed(flags[:-1])}"
     return {
         "PARTS": parts,
         "B_WIDENS": int(tile.widens),
@@ -141,9 +149,8 @@ def _tensor_defines(
         "WORD_REGISTER(x)": '"d"(x)' if total == "f64" else '"r"(x)',
         "NARROW_MMA": int(narrow),
         "MMA": f'"mma.sync.aligned.{shape}.row.col.{total}.{inputs}.{total}"',
-        "WGMMA": f'"wgmma.mma_async.sync.aligned.m64n{tile.part[1]}k{depth}.{total}.{inputs} '
-        f"{{{', '.join(f'%{i}' for i in range(count))}}}, %{count}, %{count + 1}, "
-        f'{_listed(flags)};"',
+        "WGMMA": f'"wgmma.mma_async.sync.aligned.m64n{lines}k{depth}.{total}.{inputs} '
+        f'{_registers(0, count)}, {operands};"',
         "WGMMA_SUMS(x)": ", ".join(f"SUM_REGISTER(x[{i}])" for i in range(count)),
     }
 
@@ -199,7 +206,8 @@ def product_source(
         if size:
             files.insert(-1, "maxima")
         if tile.widens:
-            files[files.index("copies") : files.index("copies")] = _WIDENING
+            after = files.index("stages") + 1
+            files[after:after] = _WIDENING
     elif tile.family == "decode":
         half = _PTX_TYPES[readings[0].dtype.name]
         defines["MMA"] = f'"mma.sync.aligned.m16n8k16.row.col.f32.{half}.{half}.f32"'

@@ -43,7 +43,7 @@ class Tile:
     layers: int = 1  # of work-items that share each step of k
     cluster: tuple[int, int] = (1, 1)  # the work-groups that share the tile: down, and across
     for_layers: bool = False  # whether it is one of the few that serve a layer at every length
-    widens: bool = False  # whether it makes halves of `b`'s integers in local memory
+    widens: bool = False  # whether it makes halves of `b`'s integers as it reads them from a stage
     table: str = ""  # with `name`, the key of its speed in a `Fit`
 
     @cached_property
@@ -294,11 +294,11 @@ _TENSOR = {
         _decode((32, 128), 4, 1, 1, 128),
     ),
     "tensor widening": (
-        Tile("wgmma", 256, 128, 64, (16, 128), 128, stages=4, widens=True),
-        Tile("wgmma", 128, 128, 64, (16, 128), 255, stages=6, widens=True),
-        Tile("wgmma", 128, 64, 64, (16, 64), 128, stages=6, widens=True),
-        Tile("wgmma", 64, 128, 64, (16, 128), 168, stages=4, widens=True),
-        Tile("mma", 128, 128, 64, (64, 64), 255, stages=3, widens=True),
+        Tile("wgmma", 256, 128, 64, (256, 16), 255, stages=4, widens=True),
+        Tile("wgmma", 128, 128, 64, (128, 16), 255, stages=6, widens=True),
+        Tile("wgmma", 128, 64, 64, (128, 16), 255, stages=9, widens=True),
+        Tile("wgmma", 64, 64, 64, (64, 16), 168, stages=6, widens=True),
+        Tile("mma", 128, 128, 64, (128, 32), 255, stages=3, widens=True),
         Tile("mma", 16, 64, 64, (16, 16), 128, stages=6, widens=True),
     ),
     "tensor 8-bit": _narrow(128),

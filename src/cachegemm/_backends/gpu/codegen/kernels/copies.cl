@@ -15,7 +15,7 @@
 typedef struct {
     bool along_k;
     int unit_bytes;
-    int growth;     // of a unit in its stage: 2 for bytes that widening.cl makes halves of
+    int growth;     // of a unit after its stage: 2 for bytes that widening.cl makes halves of
     Source next;    // this work-item's first unit of the next step
     long pitch;     // bytes along the slow axis
     int lines_left; // from that unit on
@@ -44,7 +44,7 @@ INLINE long in_source(const Stream *stream, Spot spot) {
 }
 
 INLINE uint in_stage(const Stream *stream, Spot spot) {
-    return swizzled(offset_of(stream->along_k, spot.line, spot.k));
+    return swizzled(offset_of(stream->along_k, spot.line, spot.k) / stream->growth);
 }
 
 INLINE Stream open_stream(bool along_k, int unit_bytes, int growth, Source data, long corner,
@@ -144,9 +144,6 @@ INLINE uint await_stage(Feed *feed) {
     const uint stage = feed->full;
     feed->full = after(stage, feed->ring);
     __asm__ volatile("cp.async.wait_group %0;" ::"n"(AHEAD - 1) : "memory");
-#if B_WIDENS
-    widen_stage(stage);
-#endif
     publish_copies();
     barrier(CLK_LOCAL_MEM_FENCE);
     return stage;

@@ -44,12 +44,17 @@ INLINE uint pair_of(float low, float high) {
     return pair;
 }
 
+// The result has a register to itself, since the assembler overlaps no `wgmma` whose operand is
+// in a register that is written twice.
+INLINE uint pair_fma(uint x, uint y, uint z) {
+    uint sum;
+    __asm__("fma.rn." PAIR_NAME " %0, %1, %2, %3;" : "=r"(sum) : "r"(x), "r"(y), "r"(z));
+    return sum;
+}
+
 // Before Hopper, bfloat16 has no subtraction of its own.
 INLINE uint pair_difference(uint x, uint y) {
-    __asm__("fma.rn." PAIR_NAME " %0, %1, %2, %0;"
-            : "+r"(x)
-            : "r"(y), "r"(PAIR_OF_ONES | 0x80008000u));
-    return x;
+    return pair_fma(y, PAIR_OF_ONES | 0x80008000u, x);
 }
 
 // Returns `bits & mask ^ base`, for which compilers take two instructions if given two constants.
@@ -92,23 +97,29 @@ INLINE uint4 integer_octet(const uint *octet) {
 }
 
 #if B_BITS
-// Returns the weights of an octet, each rounded once from float32.
-INLINE uint4 rounded_octet(const uint *octet, Sides sides) {
-    // Bytes of terms 0 to 3 and 4 to 7; or with 4 bits, of terms 0, 4, 1, 5 and 2, 6, 3, 7.
-    const uint bytes[2] = {B_BITS == 4 ? octet[0] & 0x0f0f0f0f : octet[0],
-                           B_BITS == 4 ? octet[0] >> 4 & 0x0f0f0f0f : octet[OCTET_WORDS - 1]};
+// Returns the weights whose integers are two of these four bytes, each rounded once from float32.
+INLINE uint rounded_weights(uint bytes, int low, int high, Sides sides) {
     const float base = 0x1p15f + B_ZERO;
-    float weights[8];
-    EACH(i, 8) {
-        const int word = B_BITS == 4 ? i / 2 % 2 : i / 4,
-                  byte = B_BITS == 4 ? i / 4 + i % 2 * 2 : i % 4;
-        const float biased = as_float(chosen_bytes(bytes[word], 0x47000000, 0x7404 | byte << 4));
+    float weights[2];
+    EACH(i, 2) {
+        const uint choice = 0x7404 | (i ? high : low) << 4;
+        const float biased = as_float(chosen_bytes(bytes, 0x47000000, choice));
         if (B_SIDE_TYPE == FLOAT16 && !B_HAS_OFFSETS) // so short a scale times `base` is exact
             weights[i] = fma(sides.scale, biased, -base * sides.scale);
         else
             weights[i] = fma(sides.scale, biased - base, sides.offset);
     }
-    return MAKE(uint4)(pair_of(weights[0], weights[1]), pair_of(weights[2], weights[3]),
-                       pair_of(weights[4], weights[5]), pair_of(weights[6], weights[7]));
+    return pair_of(weights[0], weights[1]);
+}
+
+INLINE uint4 rounded_octet(const uint *octet, Sides sides) {
+    uint pairs[4];
+    EACH(i, 4) {
+        if (B_BITS == 4) // the bytes of terms 0, 4, 1, 5, or of 2, 6, 3, 7
+            pairs[i] = rounded_weights(octet[0] >> i % 2 * 4 & 0x0f0f0f0f, i / 2, i / 2 + 2, sides);
+        else
+            pairs[i] = rounded_weights(octet[i / 2], i % 2 * 2, i % 2 * 2 + 1, sides);
+    }
+    return MAKE(uint4)(pairs[0], pairs[1], pairs[2], pairs[3]);
 }
 #endif

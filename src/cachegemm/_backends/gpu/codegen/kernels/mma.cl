@@ -76,7 +76,12 @@ typedef struct {
 
 INLINE void read_slice(uint stage, int slice, Slice *into) {
     UNROLL for (int j = 0; j < WARP_COLUMNS / 16; j++) {
+#if B_WIDENS
+        const Integers integers = read_integers(stage, 16 * j, slice);
+        EACH(i, 4) into->b[j].at[i] = widened_pair(&integers, i / 2, i % 2);
+#else
         into->b[j] = read_fragment(true, stage, 16 * j, slice);
+#endif
     }
     UNROLL for (int i = 0; i < WARP_ROWS / 16; i++) {
         into->a[i] = read_fragment(false, stage, 16 * i, slice);

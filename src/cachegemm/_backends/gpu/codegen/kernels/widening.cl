@@ -1,51 +1,50 @@
-// Brings integers into the stages of copies.cl, which multiply them as halves.
+// Makes halves of `b`'s integers, on their way from a stage to the tensor cores' registers.
 //
-// A work-item copies them to where its own share of the stage will be. Once they have come it reads
-// them back, and writes the halves over them. So this needs no more room, and no more barriers.
-// Bytes are exact. Quantised weights are rounded, which only mode "fast" allows.
+// Bytes are exact. Quantised weights are rounded, which only mode "fast" allows. The integers fill
+// the start of `b`'s room in a stage. Gaps between them would slow the copies down eightfold.
 
-INLINE void read_stage(uint *words, int count, uint address) {
-    LOAD_WORDS("ld.shared", words, count, "r"(address));
+#define SLICES (TILE_DEPTH / 16)
+
+// A work-item's share of 16 columns of a slice: of two columns, two terms of each octet.
+typedef struct {
+    uint words[2][2], sides[2][2];
+} Integers;
+
+INLINE void read_stage(uint *words, int bytes, uint address) {
+    if (bytes == 1)
+        __asm__ volatile("ld.shared.u8 %0, [%1];" : "=r"(words[0]) : "r"(address));
+    else if (bytes == 2)
+        __asm__ volatile("ld.shared.u16 %0, [%1];" : "=r"(words[0]) : "r"(address));
+    else
+        LOAD_WORDS("ld.shared", words, bytes / 4, "r"(address));
 }
 
-INLINE void write_stage(uint address, uint4 halves) {
-    __asm__ volatile("st.shared.v4.u32 [%0], {%1, %2, %3, %4};" ::"r"(address), "r"(halves.x),
-                     "r"(halves.y), "r"(halves.z), "r"(halves.w));
+// Returns where a chunk of integers lies, given the work-item's own offset and a constant one.
+INLINE uint chunk_at(uint own, uint constant_offset) {
+    return B_START + displaced(swizzled(own), swizzled(constant_offset));
 }
 
 #if B_BITS
-// A work-item takes a lane's share of a brick, and fills four chunks: two blocks of two columns.
-// The left column's chunks receive the integers, and the right one's the sides.
+// A work-item copies a lane's share of a brick (see weights.cl), which belongs to two columns. The
+// shares keep their order, and with 8 bits one block follows the other. Then come the sides.
 #define SHARES (2 * B_LINES)
 #define TURNS ((SHARES + ITEMS - 1) / ITEMS)
-#define SETS (BRICK_SHARES_SIDES ? 1 : 2)
 #define EACH_SHARE(turn)                                                                           \
     EACH(turn, TURNS) if ((turn + 1) * ITEMS <= SHARES || turn * ITEMS + item_id() < SHARES)
+#define SETS (BRICK_SHARES_SIDES ? 1 : BLOCK_SHARES_SIDES ? 2 : SLICES) // of sides, in a step
 
 typedef struct {
     Column columns[TURNS]; // from the next step on
 } Weights;
 
-// Eight neighbours take columns that lie four apart, so that their chunks cover all banks.
-INLINE uint share_column(void) {
-    const uint id = item_id();
-    return id / 16 * 8 + id / 4 % 2 * 4 + id / 8 % 2 * 2;
-}
-
-INLINE uint chunk_of(int turn, int block, int column) {
-    const uint own = swizzled(offset_of(true, share_column() + column, item_id() % 4 * 8));
-    return B_START + displaced(own, offset_of(true, turn * ITEMS / 2, 32 * block));
-}
-
-// Sides are narrower than a chunk. Each eight work-items put them in another part of it.
-INLINE uint place_of_sides(int turn, int set) {
-    return chunk_of(turn, set, 1) + item_id() / 8 * (2 * SIDES_BYTES) % 16;
+INLINE uint place_of_sides(uint line, uint set) {
+    return B_START + SHARES * 16 * OCTET_WORDS + (set * B_LINES + line) * SIDES_BYTES;
 }
 
 INLINE Weights open_weights(const Job *job, Source b, Place corner, int start) {
     Weights weights;
     EACH(turn, TURNS) {
-        const int column = corner.column + share_column() + turn * ITEMS / 2;
+        const int column = corner.column + (turn * ITEMS + item_id()) / 4 * 2;
         weights.columns[turn] = open_column(b, job->b, min(column, (job->n - 1) & -2));
         skip_terms(&weights.columns[turn], start, false);
         weights.columns[turn].octets += item_id() % 4 * 16;
@@ -55,51 +54,86 @@ INLINE Weights open_weights(const Job *job, Source b, Place corner, int start) {
 
 // The last brick is whole too. Its spare weights are finite, and meet zeros in `a`.
 INLINE void copy_weights(Weights *weights, uint stage) {
+    const uint set = item_id() % SETS;
     EACH_SHARE(turn) {
         Column *column = &weights->columns[turn];
         EACH(i, OCTET_WORDS) {
-            __asm__ volatile(
-                "cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(stage + chunk_of(turn, i, 0)),
-                "l"(column->octets + i * (BRICK_BYTES / 2)));
+            const uint target = stage + chunk_at(item_id() * 16, (i * SHARES + turn * ITEMS) * 16);
+            __asm__ volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(target),
+                             "l"(column->octets + i * (BRICK_BYTES / 2)));
         }
-        EACH(set, SETS) {
-            __asm__ volatile(
-                "cp.async.ca.shared.global [%0], [%1], %2;" ::"r"(stage +
-                                                                  place_of_sides(turn, set)),
-                "l"(sides_at(*column, 32 * set + (BLOCK_SHARES_SIDES ? 0 : item_id() % 4 * 8))),
-                "n"(2 * SIDES_BYTES));
-        }
+        const uint target = stage + place_of_sides((turn * ITEMS + item_id()) / 4 * 2, set);
+        if (item_id() % 4 < SETS)
+            __asm__ volatile("cp.async.ca.shared.global [%0], [%1], %2;" ::"r"(target),
+                             "l"(sides_at(*column, set * TILE_DEPTH / SETS)), "n"(2 * SIDES_BYTES));
         skip_terms(column, TILE_DEPTH, true);
     }
 }
 
-INLINE void widen_stage(uint stage) {
-    uint octets[TURNS][4 * OCTET_WORDS], sides[TURNS][SETS][2 * SIDES_BYTES / 4];
-    EACH_SHARE(turn) {
-        EACH(i, OCTET_WORDS) read_stage(octets[turn] + 4 * i, 4, stage + chunk_of(turn, i, 0));
-        EACH(set, SETS) {
-            read_stage(sides[turn][set], 2 * SIDES_BYTES / 4, stage + place_of_sides(turn, set));
+// Reads a slice of the warp's columns from `line` on.
+INLINE Integers read_integers(uint stage, int line, int slice) {
+    const uint lane = item_id() % 32, column = warp_column() + lane / 4;
+    const uint within = column % 2 * B_BITS + (B_BITS == 8 ? lane % 4 * 2 : 0);
+    Integers own;
+    EACH(j, 2) {
+        const uint sides = place_of_sides(column + line + 8 * j, slice * SETS / SLICES);
+        read_stage(own.sides[j], SIDES_BYTES, stage + sides);
+        EACH(i, 2) {
+            const uint share = (line + 8 * j) * 2 + slice % 2 * 2 + i;
+            const uint block = slice / 2 * (B_BITS == 4 ? 8 : SHARES * 16);
+            const uint address = stage + chunk_at(column / 2 * 64, share * 16) + block + within;
+            read_stage(&own.words[j][i], 16 / B_BITS, address);
         }
     }
-    EACH_SHARE(turn) EACH(block, 2) EACH(j, 2) {
-        const uint *octet = octets[turn] + (2 * block + j) * OCTET_WORDS;
-        const Sides own = sides_in(sides[turn][block % SETS], j);
-        write_stage(stage + chunk_of(turn, block, j), rounded_octet(octet, own));
-    }
+    return own;
+}
+
+// Four bits times a float16 scale need no float32 on the way, which halves the work. For bfloat16
+// the scale is cut in two, and the lower part is so short that its product is exact.
+INLINE uint scaled_pair(uint integers, float scale) {
+    const uint high = pair_of(scale, scale), zeros = 0x80008000u;
+    if (A_TYPE == FLOAT16)
+        return pair_fma(integers, high, zeros);
+    const float low = scale - as_float(high << 16);
+    return pair_fma(integers, high, pair_fma(integers, pair_of(low, low), zeros));
+}
+
+INLINE uint widened_pair(const Integers *integers, int column, int octet) {
+    const uint word = integers->words[column][octet] >> (B_BITS == 4) * (item_id() % 4 * 4);
+    const Sides sides = sides_in(integers->sides[column], 0);
+    if (B_BITS == 8)
+        return rounded_weights(word, 0, 1, sides);
+    if (B_SIDE_TYPE == FLOAT16 && !B_HAS_OFFSETS)
+        return scaled_pair(integer_pair(&word, 0, pair_bias(B_ZERO), false), sides.scale);
+    return rounded_weights(word & 0x000f000f, 0, 2, sides);
 }
 #else
-// copies.cl puts each 16 bytes into the first of the two chunks that they will fill.
-#define TURNS ((STAGE_BYTES - B_START) / 32 / ITEMS)
-
-INLINE uint chunk_of(int turn, int nth) {
-    return B_START + displaced(swizzled(item_id() * 32), swizzled(turn * ITEMS * 32 + nth * 16));
+// A byte lies at half the offset that stages.cl gives to a half.
+INLINE uint bytes_at(uint own_line, uint own_k, int line, int k) {
+    return chunk_at(offset_of(B_ALONG_K, own_line, own_k) / 2, offset_of(B_ALONG_K, line, k) / 2);
 }
 
-INLINE void widen_stage(uint stage) {
-    uint bytes[TURNS][4];
-    EACH(turn, TURNS) read_stage(bytes[turn], 4, stage + chunk_of(turn, 0));
-    EACH(turn, TURNS) EACH(i, 2) {
-        write_stage(stage + chunk_of(turn, i), integer_octet(bytes[turn] + 2 * i));
+INLINE Integers read_integers(uint stage, int line, int slice) {
+    const uint lane = item_id() % 32, column = warp_column() + lane / 4, k = lane % 4 * 2;
+    Integers own;
+    EACH(i, 2) EACH(j, 2) {
+        if (B_ALONG_K) {
+            const uint chunk = bytes_at(column, 0, line + 8 * j, 16 * slice);
+            read_stage(&own.words[j][i], 2, stage + chunk + 8 * i + k);
+        } else {
+            uint bytes[2];
+            EACH(p, 2) {
+                const uint chunk = bytes_at(warp_column(), k, line, 16 * slice + 8 * i + p);
+                read_stage(bytes + p, 1, stage + chunk + 8 * j + lane / 4);
+            }
+            own.words[j][i] = chosen_bytes(bytes[0], bytes[1], 0x40);
+        }
     }
+    return own;
+}
+
+INLINE uint widened_pair(const Integers *integers, int column, int octet) {
+    const uint *word = &integers->words[column][octet];
+    return integer_pair(word, 0, pair_bias(INTEGER_ZERO), INTEGER_ZERO == 128);
 }
 #endif
