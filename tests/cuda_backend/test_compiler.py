@@ -176,7 +176,7 @@ MODULI = _moduli.DEFINES
 TINY = {"ROWS": 3, "COLUMNS": 5, "TERMS": 6, "ITEM_ROWS": 2, "ITEM_COLUMNS": 2, "ITEMS": 256}
 TINY |= {"MEMBERS": 32, "PITCH": 49, "A_TYPE": "COMPLEX64", "B_TYPE": "FLOAT16"}
 TINY |= {"A_BY_ROWS": 1, "B_BY_ROWS": 0, "A_IS_DENSE": 1, "B_IS_DENSE": 0}
-TINY |= {"OUT_IS_DENSE": 1, "A_UNIT": 1, "B_UNIT": 1, "OUT_UNIT": 1}
+TINY |= {"OUT_IS_DENSE": 1, "A_UNIT": 1, "B_UNIT": 1, "OUT_UNIT": 1, "IS_TALL": 0}
 PASSES = {
     "raw": (b"pack", pack(C64, C64, True)),
     "widening": (b"pack", pack(np.dtype("e"), C64, False)),
@@ -192,6 +192,7 @@ PASSES = {
     "reordering": (b"permute", _programs.permute_source(H100, 16, False, 32, 4)),
     "transposing": (b"permute", _programs.permute_source(H100, 2, True, 64, 4)),
     "tiny": (b"product", scheme("tiny", C64, C64, *TINY.items())),
+    "slices of rows": (b"product", scheme("tiny", C64, C64, *(TINY | {"IS_TALL": 1}).items())),
     "bytes to halves": (b"pack", pack(np.dtype("b"), BF16, True)),
     "expand": (b"expand", _programs.expand_source(H100, CODINGS[0], BF16, False)),
     "gather columns": (b"expand", _programs.expand_source(H100, CODINGS[1], C64, True)),

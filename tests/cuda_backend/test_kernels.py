@@ -199,3 +199,15 @@ def test_tensor_cores_count_a_true_of_any_byte_as_one(cupy, other):
     with overridden(tile=f"mma_64x64x{128 // b.itemsize}"):
         data.assert_equal(fetched(gemm(left, right, **keywords)), expected)
         data.assert_equal(fetched(gemm(right.T, left.T, **keywords)), expected.T)
+
+
+@data.each("dtype", ["float16", data.bfloat16, "float32", "int8"])
+@pytest.mark.parametrize(
+    ("members", "m", "n", "k"), [(1, 2_000_003, 3, 3), (1, 999_999, 8, 4), (2001, 968, 8, 8)]
+)
+@pytest.mark.parametrize("order", "CF")
+def test_tall_matrices_times_tiny_ones_are_sliced(cupy, dtype, members, m, n, k, order):
+    a, b = data.small((members, k, m), dtype, 1).swapaxes(1, 2), data.small((members, k, n), dtype)
+    arrays = on_device("cupy", a.copy() if order == "C" else a), on_device("cupy", b)
+    assert cachegemm.plan(*arrays).kernel.startswith("tiny")
+    data.assert_equal(fetched(gemm(*arrays)), a.astype("f") @ b.astype("f"))

@@ -22,6 +22,7 @@ from cachegemm._backends.gpu.plan import (
 )
 from cachegemm._backends.gpu.plan._schedule import Extent
 from cachegemm._backends.gpu.plan._views import View
+from cachegemm._backends.gpu.run import _work
 from cachegemm._backends.gpu.runtime import opencl
 from cachegemm._backends.gpu.schemes import _launch
 from cachegemm._base import _dtypes
@@ -77,6 +78,15 @@ def test_a_matrix_times_a_vector_is_turned_to_suit_the_thin_kernels(queue, like_
     assert plan.kernel.startswith("thin_1x")
     assert (plan.pack_a, plan.leading_dimension_a) == ("in place", 2000)
     data.assert_equal(cachegemm.gemm(left, right).get(), data.exact(a, b))
+
+
+@pytest.mark.parametrize(
+    ("dtype", "n", "k", "is_turned"),
+    [("f", 1, 8, True), ("f", 8, 8, False), ("f", 8, 64, True), ("e", 8, 64, False)],
+)
+def test_with_a_short_k_a_thin_result_is_stored_in_its_own_order(dtype, n, k, is_turned):
+    assert _work._is_turned(types_of(dtype), 1000, n, k, is_column_major=False) == is_turned
+    assert _work._is_turned(types_of(dtype), n, 1000, k, is_column_major=True) != is_turned
 
 
 def test_a_stack_of_short_matrices_times_vectors_is_turned_too(queue, like_a_gpu):

@@ -40,6 +40,32 @@ def test_tiny_members_in_either_order(queue, tiny, dtype, m, n, k):
     data.assert_equal(gemm(*arrays, **keywords).get(), expected)
 
 
+@pytest.mark.parametrize(
+    ("dtype", "members", "m", "n", "k", "order"),
+    [("e", 1, 1301, 8, 6, "C"), ("e", 3, 777, 3, 3, "C"), ("F", 2, 601, 2, 7, "F")],
+)
+def test_a_tall_matrix_is_cut_into_slices(queue, tiny, dtype, members, m, n, k, order):
+    a, b = data.small((members, m, k), dtype, 1), data.small((members, n, k), dtype, 2)
+    old, bias = data.small((members, m, n), dtype, 3), data.small((m, 1), dtype, 4)
+    arrays = on_device(queue, a.copy() if order == "C" else a.swapaxes(1, 2).copy().swapaxes(1, 2))
+    arrays = arrays, to_device(b, queue), resident(queue, old, "C")
+    keywords = {"trans_b": "C", "alpha": 2, "beta": -1, "bias": to_device(bias, queue)}
+    assert cachegemm.plan(*arrays, **keywords).kernel.startswith("tiny")
+    expected = 2 * data.exact(a, b.conj().swapaxes(1, 2)) - old + bias
+    data.assert_equal(gemm(*arrays, **keywords).get(), expected)
+
+
+def test_slices_serve_a_range_of_rows(queue, tiny, monkeypatch):
+    a, b = data.small((1152, 3), "e", 1), data.small((3, 4), "e", 2)
+    right = to_device(b, queue)
+    assert cachegemm.plan(to_device(a, queue), right).kernel.startswith("tiny")
+    for _ in range(2):
+        gemm(to_device(a[:1100], queue), right)
+    monkeypatch.setattr(cachegemm._checks, "build", None)
+    for m in 1025, 1101, 1152:
+        data.assert_equal(gemm(to_device(a[:m], queue), right).get(), data.exact(a[:m], b))
+
+
 def test_tiny_members_with_gaps_keep_the_reproducible_bits(queue, tiny):
     poses = data.mixed((700, 4, 4), "f")
     a, b = poses[0, 1:, 1:], poses[::-1, :3, :3]

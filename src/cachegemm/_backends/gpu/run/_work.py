@@ -29,6 +29,9 @@ from ._pipeline import Operands
 
 _INT32 = np.dtype(np.int32)
 _FEW_LINES, _THIN_RATIO = 8, 4  # a thin result's short side at most, and long over short at least
+# Up to such a k, scattering a thin result costs more than turning it gains. The second is for
+# halves with more lines than `thin` takes, which then fill tensor cores' tiles better as they are.
+_SHORT_K, _SHORT_HALF_K, _THIN_LINES = 16, 128, 4
 _FEW_TERMS = 16  # up to here tensor cores gain nothing, and a stack's members may be tiny
 
 
@@ -59,13 +62,15 @@ def _may_be_gram(a: Matrices, b: Matrices) -> bool:
     return True
 
 
-def _is_turned(m: int, n: int, k: int, is_column_major: bool) -> bool:
+def _is_turned(types: Types, m: int, n: int, k: int, is_column_major: bool) -> bool:
     """Tell whether to compute the transpose. The thin kernels take few rows by many columns.
 
-    Where the result outweighs the operands, it is its own order that counts.
+    With a short k, the result is much of the traffic, and it is its own order that counts.
     """
     short, long = sorted((m, n))
-    if short <= min(_FEW_LINES, k) and long >= _THIN_RATIO * short:
+    is_for_tiles = short > _THIN_LINES and _tiles.is_half(types.a) and types.a == types.b
+    has_long_k = short == 1 or k > (_SHORT_HALF_K if is_for_tiles else _SHORT_K)
+    if short <= _FEW_LINES and long >= _THIN_RATIO * short and has_long_k:
         return n < m
     return n > 1 and is_column_major
 
@@ -102,7 +107,8 @@ def work_of(traits: Traits, problem: Problem, out: Operand) -> Work:
     is_ranged = members == 1 and not (on_host or is_gram)
     m = _schedule.top_of_range(m) if is_ranged else m
     is_quantised = isinstance(b.source, DeviceQuantised)  # which only `b` can be
-    swapped = not is_quantised and _is_turned(m, n, k, not _views.is_row_major(stacks[0].out))
+    is_column_major = not _views.is_row_major(stacks[0].out)
+    swapped = not is_quantised and _is_turned(types, m, n, k, is_column_major)
     if swapped:
         stacks = [x.transposed() for x in stacks]
         types, conjugates, m, n = types._replace(a=types.b, b=types.a), conjugates[::-1], n, m
