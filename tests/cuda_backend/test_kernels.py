@@ -16,6 +16,7 @@ from cachegemm import gemm
 from cachegemm._backends.gpu._tuning import overridden
 from cachegemm._backends.gpu.plan import _tiles
 from cachegemm._backends.gpu.runtime import cuda
+from cachegemm._backends.gpu.schemes._tiny import Tiny
 from cachegemm._base import _dtypes
 
 
@@ -211,3 +212,19 @@ def test_tall_matrices_times_tiny_ones_are_sliced(cupy, dtype, members, m, n, k,
     arrays = on_device("cupy", a.copy() if order == "C" else a), on_device("cupy", b)
     assert cachegemm.plan(*arrays).kernel.startswith("tiny")
     data.assert_equal(fetched(gemm(*arrays)), a.astype("f") @ b.astype("f"))
+
+
+@pytest.mark.parametrize(
+    ("members", "m", "n", "k"),
+    [(1, 41_301, 8, 6), (3, 20_001, 2, 2), (999, 32, 32, 2), (9000, 64, 16, 1), (40_000, 3, 5, 3)],
+)
+def test_both_halves_of_a_tiny_results_pair_get_their_own_epilogue(
+    cupy, monkeypatch, members, m, n, k
+):
+    monkeypatch.setattr(Tiny, "margin", 0)
+    a, b = data.small((members, m, k), "e", 1), data.small((members, k, n), "e", 2)
+    old, bias = data.small((members, m, n), "e", 3), data.small((m, 1), "e", 4)
+    *arrays, shift = (on_device("cupy", x) for x in (a, b, old, bias))
+    assert cachegemm.plan(*arrays).kernel.startswith("tiny")
+    expected = a.astype("f") @ b.astype("f") - old + bias
+    data.assert_equal(fetched(gemm(*arrays, beta=-1, bias=shift)), expected)

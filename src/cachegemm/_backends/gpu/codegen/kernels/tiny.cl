@@ -103,15 +103,26 @@ INLINE void stage(Side side, uint count, uint size, local sum_t *staged, int tur
     }
 }
 
+// NVIDIA's compilers lose the division where a loop finds the row of `element + 1` by dividing.
+INLINE Place next_place(Place place) {
+    place.column++;
+    if (COLUMNS % 2 && place.column == COLUMNS)
+        place.column = 0, place.row++;
+    if (OUT_SIZE % 2 && !IS_TALL && place.row == ROWS)
+        place.row = 0, place.member++;
+    return place;
+}
+
 INLINE void deliver(const Epilogue *e, Share share, local const sum_t *staged, uint element) {
     const Layout layout = e->job->out;
     const int type = form_of(e).result_type;
     scale_t values[CHUNK];
-    Place place;
+    const uint size = GROUP_ROWS * COLUMNS, within = IS_TALL ? element : element % size;
+    Place place = {(int)(share.first + (IS_TALL ? 0 : element / size)),
+                   (int)(share.top + within / COLUMNS), (int)(within % COLUMNS)};
     EACH(i, OUT_UNIT) {
-        const uint size = GROUP_ROWS * COLUMNS, within = (element + i) % size;
-        place = MAKE(Place){(int)(share.first + (element + i) / size),
-                            (int)(share.top + within / COLUMNS), (int)(within % COLUMNS)};
+        if (i)
+            place = next_place(place);
         const sum_t run = staged[staged_at(OUT_SIZE, element, i)];
         values[i] = result_at(e, place, fold(e, place, open_total(e, place), run));
     }
