@@ -222,6 +222,20 @@ cg_verdict cg_verdict_on(const cg_problem *p, cg_rival rival) {
         .verdict;
 }
 
+/* Where a stack only scales a tensor, the kernels walk it in narrow strips. With so little
+ * arithmetic they wait for every line that L2 lacks, while numpy's loop runs along the memory. */
+static void charge_step(cg_bill *bill, const cg_problem *p) {
+    static const double FAR_BYTE = 0.045; /* nanoseconds */
+    cg_charge_own_product(bill, p);
+    if (p->k > 1 || cg_min(p->m, p->n) > 1 || p->m == p->n)
+        return;
+    const double bytes = (double)cg_count_members(p) * cg_bytes_of(&p->out, p->m, p->n);
+    for (int i = 0; i < p->axes; i++)
+        if (p->stack[i].out == cg_size_of(p->out.type) &&
+            p->stack[i].size * p->stack[i].out > CG_LINE)
+            bill->time += FAR_BYTE * cg_far_bytes(bill, 2 * bytes, 1);
+}
+
 /* Each step goes to whichever side is expected to be faster, the kernels or numpy's loop. Returns a
  * bit for each of the latter. Without `options->threads`, a long step counts as shared by two. */
 static unsigned charge_steps(weighing *w, cg_network *network, const cg_problem *options,
@@ -235,7 +249,7 @@ static unsigned charge_steps(weighing *w, cg_network *network, const cg_problem 
         const double before = w->ours.time;
         if (step->inputs > 2) /* which only numpy's loop computes */
             continue;
-        cg_charge_own_product(&w->ours, cg_product_of(network, step, &assumed, w->ours.machine));
+        charge_step(&w->ours, cg_product_of(network, step, &assumed, w->ours.machine));
         if (!options->threads)
             w->ours.time = fmin(w->ours.time, (before + w->ours.time) / 2 + SHARING_COSTS);
         if (network->steps == 1 || i >= CG_DECIDED_STEPS || !may_pass_on ||
