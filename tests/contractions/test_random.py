@@ -42,7 +42,8 @@ def test_einsum_matches_numpy(dtype, mode):
         assert cachegemm.einsum(subscripts, *operands, out=out, mode=mode) is out
         if not rounds or mode == "reproducible":
             assert_equal(out, result, note)
-    assert cpu.products() > before + 20
+    is_slow = mode == "standard" and cpu.isa() == "portable"  # so most calls go to numpy's loop
+    assert cpu.products() > before + (0 if is_slow else 20)
 
 
 @pytest.mark.parametrize(

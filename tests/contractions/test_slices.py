@@ -9,6 +9,7 @@ from support.data import assert_equal, assert_same_bits, mixed, small, widened
 
 import cachegemm
 from cachegemm._backends import cpu
+from cachegemm._machine import _native
 from cachegemm._ops import einsum as contractions
 from cachegemm._ops.einsum import _slices
 
@@ -20,7 +21,11 @@ einsum = partial(cachegemm.einsum, casting="safe")
 
 @pytest.fixture
 def limit(monkeypatch):
+    weigh = _native.weigh_steps
+
     def set_limit(nbytes):
+        # However slow the kernels are, the steps run, and every second one on them.
+        monkeypatch.setattr(_native, "weigh_steps", lambda *x: (True, weigh(*x)[1] & 0b10101))
         monkeypatch.setattr(contractions, "_programs", {})
         monkeypatch.setattr(_slices, "_MOST_BYTES", nbytes)
         monkeypatch.setattr(_slices, "_MOST_WORK", np.inf)

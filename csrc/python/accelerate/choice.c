@@ -316,7 +316,8 @@ cg_decision cg_decide_on_einsum(cg_network *network, const cg_problem *options, 
 cg_decision cg_decide_on_own_einsum(cg_network *network, const cg_problem *options) {
     static const double BEYOND_ANY_MEMORY = 0x1p50;
     cg_decision decision = {.verdict = CG_TAKEN};
-    if (!cg_has_stack_room() || cg_intermediate_bytes(network) > BEYOND_ANY_MEMORY)
+    if (cg_accelerating.everything || !cg_has_stack_room() ||
+        cg_intermediate_bytes(network) > BEYOND_ANY_MEMORY)
         return decision;
     const cg_type type = network->result.type;
     const bool one_term = network->steps == 1 && network->any == network->result.labels;
