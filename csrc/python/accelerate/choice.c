@@ -22,6 +22,9 @@ static const double LONG_PRODUCT = 2e5, LONG_ALLOWANCE = 0.07;
 /* The nanoseconds in the price of our call that a direct call of the BLAS does not add: its hook
  * has spent a third of them by the time it asks, and the rest go to numpy's arrays. */
 static const double BLAS_HOOK = 200;
+/* What it takes to read a call of numpy and to look up its verdict. That is in the price of our
+ * call, but is spent whoever computes. */
+static const double NUMPY_HOOK = 120;
 /* What Python's einsum takes to plan a step of a call that it has not seen, in nanoseconds. */
 static const double PYTHON_STEP = 3e5;
 
@@ -117,6 +120,8 @@ CG_NOINLINE cg_verdict weigh_product(const cg_problem *p, cg_rival rival, ptrdif
     }
     if (rival == CG_BY_UFUNC_LOOP) /* numpy has done its set-up by now */
         cg_charge(&w.ours, CG_NUMPY_UFUNC, &(cg_work){.calls = 1});
+    if (rival < CG_BY_OPENBLAS)
+        w.theirs.time += NUMPY_HOOK;
     cg_problem own = *p; /* a lone product of bools ends early too, if all of it is soon true */
     own.k = depth < p->k && depth <= SOON_TRUE && !p->axes ? cg_min(p->k, FIRST_TERMS) : p->k;
     cg_pair *pair = rival == CG_BY_ELEMENTS ? cg_new_rearranged(p, w.ours.machine) : NULL;

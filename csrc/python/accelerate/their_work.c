@@ -13,7 +13,8 @@ enum {
     GEMV_THREAD = 230400,
     COMPLEX_GEMV_THREAD = 2048,
     DOT_THREAD = 5000,
-    MKL_THREAD = 1 << 13,
+    MKL_VECTOR_THREAD = 1 << 13,
+    MKL_THREAD = 1 << 8,
 };
 
 static int threads_for(const cg_problem *p, double work, double for_each) {
@@ -160,10 +161,14 @@ static void charge_openblas_dots(cg_bill *bill, const cg_problem *p) {
 }
 
 /* numpy's triple loop. `lines` are the sums of matmul, which has them in memory, and `members`
- * those of dot, which calls a function for each. `steps` and `slow_steps` are their terms. */
+ * those of dot, which calls a function for each. `steps` and `slow_steps` are their terms. With
+ * bools it branches on each value: `tails` and `along` are the sums and the terms again, beyond
+ * those whose branches the processor can learn. */
 static void charge_numpys_loop(cg_bill *bill, const cg_problem *p, bool in_dot, ptrdiff_t depth) {
+    enum { LEARNT = 30 * 1000 };
     const double sums = (double)cg_count_members(p) * (double)p->m * (double)p->n;
     const double terms = sums * (double)(depth * cg_reals_in(p->sum));
+    const double unlearnt = p->out.type == CG_BOOL && depth > 1 ? terms / (terms + LEARNT) : 0;
     const cg_way way = p->out.type == CG_BOOL  ? CG_NUMPY_BOOLS
                        : p->out.type == CG_F16 ? CG_NUMPY_HALVES
                        : cg_is_integer(p->sum) ? CG_NUMPY_INTEGERS
@@ -175,32 +180,36 @@ static void charge_numpys_loop(cg_bill *bill, const cg_problem *p, bool in_dot, 
                    .lines = in_dot ? 0 : sums,
                    .steps = in_dot ? 0 : terms,
                    .slow_steps = in_dot ? terms : 0,
+                   .tails = unlearnt * sums,
+                   .along = unlearnt * terms,
                    .far = cg_far_bytes(bill, cg_footprint(p), 1) * (double)depth / (double)p->k});
 }
 
-/* `steps` are the elements of a conversion, and `slow_steps` those of any other copy. */
-static void charge_copy(cg_bill *bill, const cg_problem *p, bool of_b, double copies,
-                        bool converts) {
+/* `steps` are the elements of a conversion, and `slow_steps` those of any other copy. A conversion
+ * that transposes has them as `across` too, and its rows as `tails`. */
+static void charge_copy(cg_bill *bill, const cg_problem *p, bool of_b, double copies, bool converts,
+                        bool transposes) {
     const cg_matrix *m = of_b ? &p->b : &p->a;
     const ptrdiff_t rows = of_b ? p->k : p->m, cols = of_b ? p->n : p->k;
     const double elements = copies * (double)rows * (double)cols;
     const double bytes = elements * (double)cg_size_of(p->out.type);
+    const double lines = copies * (double)(cg_runs_along_rows(m, rows, cols) ? rows : cols);
     cg_charge(bill, CG_NUMPY_COPY,
-              &(cg_work){
-                  .calls = 1,
-                  .members = converts ? 0 : copies,
-                  .lines = converts
-                               ? 0
-                               : copies * (double)(cg_runs_along_rows(m, rows, cols) ? rows : cols),
-                  .steps = converts ? elements : 0,
-                  .slow_steps = converts ? 0 : elements,
-                  .written = bytes,
-                  .far = cg_far_bytes(bill, bytes, 1)});
+              &(cg_work){.calls = 1,
+                         .members = converts ? 0 : copies,
+                         .lines = converts ? 0 : lines,
+                         .steps = converts ? elements : 0,
+                         .slow_steps = converts ? 0 : elements,
+                         .tails = transposes ? copies * (double)rows : 0,
+                         .across = transposes ? elements : 0,
+                         .written = bytes,
+                         .far = cg_far_bytes(bill, bytes, 1)});
 }
 
-/* numpy converts an operand of another type whole. Returns whether its BLAS could then take it. */
-static bool charge_conversion(cg_bill *bill, const cg_problem *p, bool of_b, bool in_dot) {
-    const cg_matrix *m = of_b ? &p->b : &p->a;
+/* numpy converts an operand of another type whole, and matmul does so into rows. This makes p's
+ * matrix that copy. Returns whether its BLAS could then take it. */
+static bool charge_conversion(cg_bill *bill, cg_problem *p, bool of_b, bool in_dot) {
+    cg_matrix *m = of_b ? &p->b : &p->a;
     const ptrdiff_t rows = of_b ? p->k : p->m, cols = of_b ? p->n : p->k;
     if (m->type == p->out.type && !m->swapped)
         return suits_blas(m, rows, cols) &&
@@ -208,11 +217,16 @@ static bool charge_conversion(cg_bill *bill, const cg_problem *p, bool of_b, boo
     double copies = 1;
     for (int i = 0; i < p->axes; i++)
         copies *= (of_b ? p->stack[i].b : p->stack[i].a) ? (double)p->stack[i].size : 1;
-    charge_copy(bill, p, of_b, copies, true);
+    const bool by_columns = rows > 1 && cols > 1 && !cg_runs_along_rows(m, rows, cols);
+    charge_copy(bill, p, of_b, copies, true, by_columns && !in_dot);
+    const ptrdiff_t size = cg_size_of(p->out.type);
+    *m = by_columns && in_dot ? cg_transposed(cg_row_major(NULL, p->out.type, rows * size))
+                              : cg_row_major(NULL, p->out.type, cols * size);
     return true;
 }
 
-static void charge_numpy(cg_bill *bill, const cg_problem *p, cg_rival rival, ptrdiff_t depth) {
+static void charge_numpy(cg_bill *bill, const cg_problem *given, cg_rival rival, ptrdiff_t depth) {
+    cg_problem converted = *given, *p = &converted;
     const bool in_dot = rival == CG_BY_DOT || rival == CG_BY_ELEMENTS,
                vector = p->m == 1 || p->n == 1;
     const bool suits[] = {charge_conversion(bill, p, false, in_dot),
@@ -234,11 +248,12 @@ static void charge_numpy(cg_bill *bill, const cg_problem *p, cg_rival rival, ptr
     }
     for (int of_b = 0; of_b < 2; of_b++)
         if (!suits[of_b])
-            charge_copy(bill, p, of_b, members, false);
+            charge_copy(bill, p, of_b, members, false, false);
     if (vector)
         charge_openblas_gemv(bill, p);
     else
-        charge_openblas_gemm(bill, p, cg_is_gram(p) && suits[0] && p->a.type == p->out.type);
+        charge_openblas_gemm(bill, p,
+                             cg_is_gram(given) && suits[0] && given->a.type == p->out.type);
 }
 
 static cg_way way_of_mkl(const cg_problem *p) {
@@ -258,7 +273,9 @@ static cg_way way_of_mkl(const cg_problem *p) {
 /* It gives each thread whole members of a batch. */
 static void charge_mkl(cg_bill *bill, const cg_problem *p) {
     const double members = (double)cg_count_members(p);
-    const int threads = threads_for(p, members * terms_of(p), MKL_THREAD);
+    const bool lone_matrices = !p->axes && cg_min(p->m, p->n) > 1;
+    const int threads =
+        threads_for(p, members * terms_of(p), lone_matrices ? MKL_THREAD : MKL_VECTOR_THREAD);
     const cg_way way = way_of_mkl(p);
     cg_work work =
         (way == CG_MKL_ROWS || way == CG_MKL_COLUMNS ? count_gemv : count_gemm)(bill, p, threads);
