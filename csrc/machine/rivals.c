@@ -6,7 +6,8 @@
 /* clang-format off */
 
 /* Nanoseconds on a Zen 3, with numpy 2.4, OpenBLAS 0.3.31, scipy 1.17 and torch 2.13, from
- * `python -m bench.microarch prices`. Only their ratios matter. */
+ * `python -m bench.microarch prices`. Only their ratios matter. The `tails` of numpy's bools are set
+ * by hand, since too few of the random calls have them. */
 static const cg_work on_zen3[CG_WAY_COUNT] = {
     [CG_OWN_CALL] = {.calls = 247, .members = 676, .lines = 847, .steps = 50, .slow_steps = 175,
         .tails = 20.4, .across = 0.00649, .written = 0.0233, .serial = 146},
@@ -60,7 +61,7 @@ static const cg_work on_zen3[CG_WAY_COUNT] = {
         .slow_steps = 0.303, .tails = 0.637, .across = 0.716, .written = 0.00347, .far = 0.0081},
     [CG_NUMPY_MIRROR] = {.steps = 0.353},
     [CG_NUMPY_BOOLS] = {.members = 3.77, .lines = 1.86, .steps = 0.337, .slow_steps = 1.01,
-        .along = 0.154},
+        .tails = 15, .along = 0.154},
     [CG_NUMPY_INTEGERS] = {.calls = 1.42, .members = 3.09, .lines = 0.905, .steps = 0.743,
         .slow_steps = 0.787, .far = 0.00964},
     [CG_NUMPY_HALVES] = {.calls = 0.975, .members = 4.82, .lines = 0.916, .steps = 3.73,

@@ -374,7 +374,7 @@ static void order_like_numpy(const reading *r, int *order) {
     for (int place = 0; place < r->axes; place++) {
         const int axis = r->axes - 1 - place;
         int target = place;
-        for (int inner = place - 1; inner >= r->axes - r->problem.axes; inner--) {
+        for (int inner = place - 1; inner >= 0 && order[inner] < r->problem.axes; inner--) {
             const cg_axis *x = &r->stack[axis], *y = &r->stack[order[inner]];
             const bool in_a = x->a && y->a, in_b = x->b && y->b;
             if ((in_a && cg_abs(y->a) <= cg_abs(x->a)) || (in_b && cg_abs(y->b) <= cg_abs(x->b)))

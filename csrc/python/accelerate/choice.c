@@ -158,6 +158,11 @@ CG_NOINLINE ptrdiff_t depth_of_bools(const cg_problem *p) {
     for (ptrdiff_t sample = 0; sample < samples; sample++) {
         const char *a = p->a.data + cg_mod(sample * SCATTER, p->m) * p->a.row_stride;
         const char *b = p->b.data + cg_mod(sample * (SCATTER + 2), p->n) * p->b.col_stride;
+        for (const cg_axis *axis = p->stack; axis < p->stack + p->axes; axis++) {
+            const ptrdiff_t member = cg_mod(sample * (SCATTER + 4), axis->size);
+            a += member * axis->a;
+            b += member * axis->b;
+        }
         bool is_true = false;
         for (ptrdiff_t i = 0; i < followed && !is_true; i++, terms++)
             is_true = a[i * p->a.col_stride] && b[i * p->b.row_stride];

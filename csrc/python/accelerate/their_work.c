@@ -162,8 +162,8 @@ static void charge_openblas_dots(cg_bill *bill, const cg_problem *p) {
 
 /* numpy's triple loop. `lines` are the sums of matmul, which has them in memory, and `members`
  * those of dot, which calls a function for each. `steps` and `slow_steps` are their terms. With
- * bools it branches on each value: `tails` and `along` are the sums and the terms again, beyond
- * those whose branches the processor can learn. */
+ * bools it branches on each value: `along` are the terms again, and `tails` the sums that end
+ * early, beyond those whose branches the processor can learn. */
 static void charge_numpys_loop(cg_bill *bill, const cg_problem *p, bool in_dot, ptrdiff_t depth) {
     enum { LEARNT = 30 * 1000 };
     const double sums = (double)cg_count_members(p) * (double)p->m * (double)p->n;
@@ -180,7 +180,7 @@ static void charge_numpys_loop(cg_bill *bill, const cg_problem *p, bool in_dot, 
                    .lines = in_dot ? 0 : sums,
                    .steps = in_dot ? 0 : terms,
                    .slow_steps = in_dot ? terms : 0,
-                   .tails = unlearnt * sums,
+                   .tails = depth < p->k ? unlearnt * sums : 0,
                    .along = unlearnt * terms,
                    .far = cg_far_bytes(bill, cg_footprint(p), 1) * (double)depth / (double)p->k});
 }
