@@ -107,9 +107,7 @@ def summary(found: Sequence[Outcome], facts: dict[str, str], listed: int) -> tup
         for kind in sorted({x.call.kind for x in found})
     }
     for threads in sorted({x.threads for x in found}):
-        groups[f"**all, {report.on_threads(threads)}**"] = [
-            x for x in found if x.threads == threads
-        ]
+        groups[f"all, {report.on_threads(threads)}"] = [x for x in found if x.threads == threads]
     left = [x.gain for x in found if not x.taken] or [1.0]
     noise = (
         f"The {len(left)} that were left ran at a median of {statistics.median(left):.3f} of the "
@@ -157,7 +155,7 @@ def check(
     facts = {"libraries": ", ".join(f"{x} {version(x)}" for x in packages)}
     facts |= {"calls": str(options.cases), "seed": str(options.seed)}
     record, worst = summary(outcomes(draws, options.cases, options.seed), facts, options.list)
-    print(report.choices(record, worst))
+    print(report.choices(record, worst, by_kind=True))
     if options.write:
         records.add(name, record)
         records.add(f"{name}-worst", worst)

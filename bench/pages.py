@@ -36,7 +36,7 @@ def sections() -> dict[str, tuple[list[str], Layout]]:
     singles |= {"dask": report.dask, **gpu.LAYOUTS}
     singles |= {"distances": report.distances}
     singles |= {name: partial(report.programs, suite) for name, suite in SUITES.items()}
-    singles |= {"windows": report.windows}
+    singles |= dict.fromkeys(("windows", "windows-small-pages"), report.windows)
     return {
         "losses": (list(GROUPS), report.losses),
         "cpu": (list(GROUPS), report.summary),

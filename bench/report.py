@@ -173,9 +173,10 @@ def dask(record: Record) -> str:
     return cells(header, record)
 
 
-def choices(record: Record, worst: Record) -> str:
+def choices(record: Record, worst: Record, *, by_kind: bool = False) -> str:
     header = ["Calls", "Timings", "Taken", "Mean gain", f"Taken, under {FLOOR}", "Lowest taken"]
-    header += ["Of the faster: median", "Under 0.95", "Under 0.8", "Lowest"]
+    header += ["Median share", "Under 0.95", "Under 0.8", "Lowest share"]
+    shown = [row.values() for row in record.rows if by_kind or row["kind"].startswith("all, ")]
     lines = [
         f"Of {record.facts['calls']} calls (seed {record.facts['seed']}), these fared worst:",
         "",
@@ -184,4 +185,4 @@ def choices(record: Record, worst: Record) -> str:
         f"- {x['ratio']} of {x['against']}: {x['call']}, {on_threads(x['threads'])}"
         for x in worst.rows
     )
-    return "\n\n".join([cells(header, record), record.facts["noise"], "\n".join(lines)])
+    return "\n\n".join([table(header, shown), record.facts["noise"], "\n".join(lines)])

@@ -17,7 +17,7 @@ from .pairing import FULL, QUICK, Arena
 from .records import ROOT, Record, Row
 from .worker import Worker
 
-TIMED = ("large", "medium", "thin")
+TIMED, MEMORY_BOUND = ("large", "medium", "thin"), ("thin",)
 PYTHON = (str(ROOT / "tests" / "windows" / "wine"), "python")
 PR_SET_THP_DISABLE = 41
 
@@ -49,21 +49,21 @@ def _rows(options: argparse.Namespace) -> Iterator[Row]:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m bench.windows", description=__doc__)
     add = parser.add_argument
-    add("--groups", nargs="+", choices=GROUPS, default=TIMED, metavar="GROUP")
+    add("--groups", nargs="+", choices=GROUPS, metavar="GROUP")
     add("--case", nargs="+", metavar="TEXT", help="cases with any TEXT in their name")
     add("--quick", action="store_true", help="fewer rounds")
-    add("--small-pages", action="store_true", help="deny Linux the huge pages that Windows lacks")
+    add("--small-pages", action="store_true", help="time thin products without huge pages")
     add("--write", action="store_true", help="record the run, and rewrite the docs' table")
     options = parser.parse_args()
-    is_narrowed = options.case or options.quick or options.groups != TIMED
-    if options.write and (is_narrowed or options.small_pages):
+    if options.write and (options.case or options.quick or options.groups):
         parser.error("--write records only a whole run")
+    options.groups = options.groups or (MEMORY_BOUND if options.small_pages else TIMED)
     if options.small_pages:  # the workers inherit it
         ctypes.CDLL(None).prctl(PR_SET_THP_DISABLE, *map(ctypes.c_ulong, (1, 0, 0, 0)))
     record = Record({}, list(_rows(options)))
     print(f"\n{report.windows(record)}")
     if options.write:
-        records.add("windows", record)
+        records.add("windows-small-pages" if options.small_pages else "windows", record)
         pages.write_tables()
 
 
