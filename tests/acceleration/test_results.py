@@ -96,6 +96,12 @@ def test_every_pair_of_types(function):
         assert_unchanged(lambda a=a, b=b: function(a, b), modes=["standard"])
 
 
+@pytest.mark.parametrize("function", [np.dot, np.inner, partial(np.tensordot, axes=1)])
+def test_a_lone_zero_gives_what_numpy_makes_of_infinities(function):
+    column, zero = np.array([[np.inf], [np.nan], [1]]), np.zeros((1, 1))
+    assert_unchanged(lambda: function(column, zero), served=False, modes=["standard"])
+
+
 @pytest.mark.parametrize("function", [np.dot, np.inner, np.vdot])
 def test_long_with_long_long_gives_numpys_type(function):
     for left, right in "lq", "ql", "LQ", "iq":

@@ -1,6 +1,8 @@
 """What the manual says of contractions, beyond their agreement with numpy."""
 
 import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import dask.array
 import numpy as np
@@ -276,3 +278,33 @@ def test_no_operand_and_no_result_is_copied_whole(mode):
         2
     )
     assert widened(large[::7, ::7, ::7, ::7]).min() == 4
+
+
+@pytest.mark.parametrize("types", ["bBe", "hHf", "HbF", "fhH", "hhHf", "bBbe", "ibe"])
+def test_three_types_are_promoted_together(types):
+    operands = [np.ones((40, 40), x) for x in types]
+    subscripts = ",".join(["ij", "jk", "kj", "ji"][: len(types)]) + "->i"
+    expected = np.einsum(subscripts, *operands)
+    assert_same_bits(einsum(subscripts, *operands), expected)
+    with cachegemm.accelerate():
+        assert_same_bits(np.einsum(subscripts, *operands), expected)
+
+
+@pytest.mark.parametrize("mode", ["standard", "reproducible"])
+@pytest.mark.parametrize(("dtype", "shape"), [("int32", (3, 4)), ("float32", (2, 3, 4))])
+def test_dot_with_a_scalar_takes_the_outs_of_multiply(mode, dtype, shape):
+    a, factor = np.asfortranarray(small(shape, dtype)), np.dtype(dtype).type(2)
+    assert cachegemm.dot(a, factor, mode=mode).strides == np.dot(a, factor).strides
+    for out in np.zeros_like(a), np.zeros(shape, "float64"):
+        assert cachegemm.dot(a, factor, out, mode=mode) is out
+        assert (out == 2 * a).all()
+    with pytest.raises(TypeError, match="Cannot cast"):
+        cachegemm.dot(a, factor, np.zeros(shape, bool), mode=mode)
+
+
+@in_child
+def test_a_tiny_contraction_runs_on_the_smallest_stack():
+    einsum("ij,ij->ij", X, X)
+    threading.stack_size(32768)
+    with ThreadPoolExecutor(1) as pool:
+        assert_equal(pool.submit(einsum, "ij,ij->ij", X, X).result(), X * X)

@@ -102,6 +102,9 @@ CG_INLINE bool cg_is_special_float_mode(cg_type type) {
 
 /* The type number in which numpy multiplies these arrays, or NPY_NOTYPE if the kernels lack one. */
 int cg_common_number(PyArrayObject *const *arrays, int count);
+/* numpy's dot takes an operand of one element for a factor. If that is zero it does not read the
+ * other, whose infinities and NaNs then give zeros. */
+bool cg_is_lone_zero(PyArrayObject *array);
 
 CG_INLINE const cg_machine *cg_machine_in_force(void) {
     const cg_machine *machine = cg_defaults.machine;

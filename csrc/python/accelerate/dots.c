@@ -189,7 +189,9 @@ static cg_verdict verdict_on(const call *c, PyArrayObject *a, PyArrayObject *b, 
     const bool has_shortcut = c->method != &cg_vdot && are_short_vectors(a, b);
     if (!PyArray_NDIM(a) || !PyArray_NDIM(b) || (has_shortcut && !cg_accelerating.everything))
         return CG_LEFT_AS_FAST;
-    if (!read_product(c, a, b, x))
+    if (!read_product(c, a, b, x) ||
+        (x->problem.k == 1 && !cg_is_integer(x->problem.sum) &&
+         !cg_promises_bits(x->problem.mode) && (cg_is_lone_zero(a) || cg_is_lone_zero(b))))
         return CG_LEFT_UNSERVED;
     return cg_verdict_on(&x->problem,
                          PyArray_NDIM(a) <= 2 && PyArray_NDIM(b) <= 2 ? CG_BY_DOT : CG_BY_ELEMENTS);

@@ -5,16 +5,34 @@
 
 #include "drivers/drivers.h"
 #include "include/cachegemm.h"
+#include "python/einsum/network.h"
+
+/* Promotion is not associative: int16 with uint16 needs float64 beside a float32, and neither does
+ * alone. So numpy has to see all of the types at once. */
+CG_NOINLINE int promote_together(PyArrayObject *const *arrays, int count) {
+    PyArray_Descr *types[CG_MOST_OPERANDS];
+    for (int i = 0; i < count; i++)
+        types[i] = PyArray_DESCR(arrays[i]);
+    PyArray_Descr *common = PyArray_ResultType(0, NULL, count, types);
+    const int number = common ? common->type_num : NPY_NOTYPE;
+    Py_XDECREF((PyObject *)common);
+    return number;
+}
 
 int cg_common_number(PyArrayObject *const *arrays, int count) {
-    int number = NPY_NOTYPE;
+    int number = NPY_NOTYPE, changes = 0;
     for (int i = 0; i < count; i++) {
         const int own = PyArray_TYPE(arrays[i]);
         if (cg_type_of(own) == CG_TYPE_COUNT)
             return NPY_NOTYPE;
+        changes += i && own != number;
         number = !i || own == number ? own : PyArray_ObjectType((PyObject *)arrays[i], number);
     }
-    return number;
+    return changes > 1 ? promote_together(arrays, count) : number;
+}
+
+bool cg_is_lone_zero(PyArrayObject *array) {
+    return PyArray_SIZE(array) == 1 && PyArray_CountNonzero(array) == 0;
 }
 
 /* A program that has limited its BLAS, perhaps through a variable that we do not read, means us. */

@@ -42,7 +42,7 @@ PyObject *cg_try_tensordot(PyObject *a, PyObject *b, PyObject *axes, int *flags)
     const int number = cg_common_number(c.arrays, 2);
     if (cg_promises_bits(runner.options.mode) || number == NPY_NOTYPE ||
         cg_is_special_float_mode(cg_type_of(number)) || !cg_read_tensordot(&c, axes) ||
-        !cg_has_stack_room())
+        !cg_has_stack_room() || cg_is_lone_zero(c.arrays[0]) || cg_is_lone_zero(c.arrays[1]))
         return NULL;
     const uint64_t key = key_of(&c, &runner.options);
     cg_decision decision;

@@ -4,6 +4,7 @@
 #include "include/cachegemm.h"
 #include "python/einsum/reading.h"
 #include "python/shortcut.h"
+#include "runtime/stack_room.h"
 
 /* What Python gives at the first call of einsum, so that the import stays short. */
 static PyObject *prepare, *numbered, *numpys_loop;
@@ -73,7 +74,8 @@ static PyObject *contract(const cg_einsum_call *c, PyObject *form, int number,
         cg_mix_einsum(-cg_key_of_settings(runner->options.mode, threads), c, form, true);
     const bool promised = cg_promises_bits(runner->options.mode);
     cg_decision decision = {.verdict = CG_TAKEN};
-    const bool known = promised || cg_recall_decision(key, &decision);
+    /* numpy's loop would overflow a small stack. */
+    const bool known = promised || !cg_has_stack_room() || cg_recall_decision(key, &decision);
     if (known && decision.verdict != CG_TAKEN)
         return call_numpy(c);
     PyObject *labels = cg_read_labels(c, form, numbered), *result = NULL;

@@ -211,9 +211,25 @@ def _request(call: _Call, arrays: Sequence[Any], out: Any) -> Request | _Refusal
     return request
 
 
+def _type_of_scaling(a: Any, b: Any) -> Any:
+    """Return the type of a call that numpy's `dot` hands to `multiply`, or else None."""
+    if not all(isinstance(x, np.ndarray | np.generic | int | float | complex) for x in (a, b)):
+        return None
+    a, b = np.asarray(a), np.asarray(b)
+    dtype = None if a.ndim and b.ndim else common_type([a.dtype, b.dtype], None, None, "safe")
+    by_blas = dtype is not None and dtype.char in "fdFD" and a.ndim + b.ndim <= 2
+    return None if by_blas else dtype
+
+
 def dot(a: Any, b: Any, out: Any, mode: Any, threads: Any) -> Program | None:
+    scaled = _type_of_scaling(a, b)
+    keywords: dict[str, Any] = {"order": "C" if scaled is None else "K"}
+    if scaled is not None and isinstance(out, np.ndarray):
+        fits = np.can_cast(scaled, out.dtype, "same_kind")
+        keywords |= {"dtype": scaled, "casting": "unsafe" if fits else "no"}
+
     def read(ranks: tuple[int, ...]) -> Network | None:
-        if isinstance(out, np.ndarray):  # numpy is strict about it
+        if isinstance(out, np.ndarray) and scaled is None:  # numpy is strict about it
             dtype = common_type([_array(a).dtype, _array(b).dtype], None, None, "safe")
             if dtype is not None and not (out.flags.carray and out.dtype == dtype):
                 return None
@@ -222,7 +238,7 @@ def dot(a: Any, b: Any, out: Any, mode: Any, threads: Any) -> Program | None:
     def numpys(arrays: Sequence[Any], target: Any) -> Any:
         return _originals.dot(*arrays, target)
 
-    return _program(_Call(read, numpys, {"order": "C"}, mode, threads, True), (a, b), out)
+    return _program(_Call(read, numpys, keywords, mode, threads, True), (a, b), out)
 
 
 def tensordot(a: Any, b: Any, axes: Any, mode: Any, threads: Any) -> Program | None:
