@@ -293,3 +293,16 @@ def test_the_look_at_the_range_copies_no_operand():
 def test_a_narrower_dtype_keeps_numpys_memory_order():
     b, c = np.broadcast_to(values((7, 4)), (3, 9, 7, 4)), values((9, 5))
     assert_unchanged(lambda: np.einsum("be,cbda->acde", c, b, dtype="f4", casting="same_kind"))
+
+
+@pytest.mark.parametrize("mode", ["standard", "reproducible"])
+def test_a_scalar_gives_numpys_type_in_our_own_contractions(mode):
+    """This folder also runs on numpy 1, where only einsum goes by the scalar's value."""
+    a = np.full((2, 3), 100, "int8")
+    for scalar in 1, 2.5, np.int64(1), np.array(1, "int32"):
+        calls = {"dot": (a, scalar), "tensordot": (a, scalar, 0), "einsum": ("ij,", a, scalar)}
+        for name, arguments in calls.items():
+            expected = getattr(np, name)(*arguments)
+            assert_same_bits(getattr(cachegemm, name)(*arguments, mode=mode), expected)
+        out = np.zeros_like(expected)
+        assert_same_bits(cachegemm.einsum(*arguments, out=out, mode=mode), expected)

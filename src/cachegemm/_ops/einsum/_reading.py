@@ -116,12 +116,14 @@ def _served(call: _Call, operands: Sequence[Any], out: Any) -> Program | _Refusa
     target = _array(out) if isinstance(out, np.ndarray) else None
     if any(x is None for x in arrays) or (target is None) != (out is None):
         return _Refusal("an operand or out is no array")
-    request = _request(call, arrays, target)
+    by_value = _is_typed_by_value(call, arrays)
+    any_cast = call._replace(keywords=call.keywords | {"casting": "unsafe"})
+    request = _request(any_cast if by_value else call, arrays, target)
     if isinstance(request, _Refusal):
         return request
     if len(arrays) == 1 and not request.network.summed:  # a view, or a copy
         return None
-    if _TYPES_BY_VALUE and call.keywords.get("dtype") is None and not all(x.ndim for x in arrays):
+    if by_value:
         network = request.network
         return partial(_typed_by_value, call._replace(read=lambda _: network))
     found = _on_host(call, request, arrays, target)
@@ -130,9 +132,21 @@ def _served(call: _Call, operands: Sequence[Any], out: Any) -> Program | _Refusa
     return lambda *_: found(arrays, out)
 
 
+def _is_typed_by_value(call: _Call, arrays: Sequence[Any]) -> bool:
+    """numpy 1's einsum, but not its dot, goes by the value of an operand without axes."""
+    if not _TYPES_BY_VALUE or call.keywords.get("dtype") is not None or all(x.ndim for x in arrays):
+        return False
+    network = call.read(tuple(x.ndim for x in arrays))
+    return network is not None and network.broadcasts
+
+
 def _typed_by_value(call: _Call, arrays: Sequence[Any], out: Any) -> Any:
-    """numpy 1 chooses the type by the value of an operand without axes, so no program lasts."""
-    dtype = np.result_type(*arrays, *[out] * (out is not None))
+    """Plan such a call afresh each time, since no program lasts."""
+    stored = [*arrays, *[out] * (out is not None)]
+    dtype, casting = np.result_type(*stored), call.keywords.get("casting", "safe")
+    allowed = all(np.can_cast(x, dtype, casting) for x in stored)
+    if not allowed or not (out is None or np.can_cast(dtype, out.dtype, casting)):
+        return call.numpys(arrays, out)  # which raises
     typed = call._replace(keywords=call.keywords | {"dtype": dtype, "casting": "unsafe"})
     return (_program(typed, arrays, out) or call.numpys)(arrays, out)
 
