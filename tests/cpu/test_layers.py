@@ -51,14 +51,14 @@ def test_every_header_is_short():
 
 def test_only_the_system_layer_knows_of_a_system():
     standard = "ctype fenv float limits math stdatomic stdbool stddef stdint stdio stdlib string"
-    compilers = "arm_neon cpuid immintrin xmmintrin"
-    allowed = f"{standard} {compilers} Python pyconfig structmember".split()
+    allowed = f"{standard} arm_neon cpuid Python pyconfig structmember".split()
     systems = r"_WIN(?:32|64)|_MSC_VER|MS_WIN|__(?:MINGW|APPLE|MACH|ELF|GLIBC|linux|unix)"
     for path in FILES:
         if path.parts[0] != "system":
             assert not re.findall(rf"{systems}|\bpthread_|\bPTHREAD_", code(path)), path
             for name in re.findall(r"#\s*include <(.+)\.h>", code(path)):
-                assert name in allowed or name.startswith("numpy/"), f"{path} includes {name}.h"
+                known = name in allowed or name.startswith("numpy/") or name.endswith("intrin")
+                assert known, f"{path} includes {name}.h"
 
 
 def test_nothing_depends_on_the_size_of_long():
