@@ -20,7 +20,7 @@ WINE_PYTEST := env -u CI $(WINE) python -m pytest --numprocesses=auto --dist=wor
 	--override-ini cache_dir=build/pytest-windows $(PYTEST_FLAGS)
 CROSSING := tests/windows/crossing.py
 
-.PHONY: windows test-windows test-windows-quick wine
+.PHONY: windows test-windows test-windows-quick test-windows-as-one-job wine
 
 # apt runs one command at a time.
 wine: | system
@@ -47,6 +47,11 @@ test-windows-quick: WINDOWS_TESTS := tests/windows tests/conformance tests/cpu/t
 # The two large tests take a minute with the portable kernels' multiply-add in software.
 test-windows-quick: WINDOWS_ISA_TESTS := tests/conformance/test_reproducible.py \
 	-k "not test_other_rows and not test_a_gram_product"
+
+# Among other targets, each step of the set-up would wait behind all of those, and Wine would end up
+# running alone, on little more than one core.
+test-windows-as-one-job: $(VENV)/.package $(VENV)/.tools | wine
+	$(MAKE) test-windows-quick
 
 # tests/cpu walks the instruction sets by itself. The conformance tests take the one in force.
 test-windows test-windows-quick: windows
