@@ -43,9 +43,12 @@ def test_the_streams_carry_any_bytes():
     assert (done.stdout, done.stderr) == (data, b"e")
 
 
+# The child names itself once it runs. Under Wine, killing its launcher any sooner can leave
+# a process that is half made, and never ends.
 WAITING = """import os, subprocess, sys, time
-own = subprocess.Popen([sys.executable, "-c", "import time; time.sleep(300)"])
-print(os.getpid(), own.pid, flush=True)
+code = "import os, time; print(os.getpid(), flush=True); time.sleep(300)"
+own = subprocess.Popen([sys.executable, "-c", code], stdout=subprocess.PIPE)
+print(os.getpid(), int(own.stdout.readline()), flush=True)
 time.sleep(300)
 """
 
