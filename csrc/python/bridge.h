@@ -42,6 +42,8 @@ CG_INLINE cg_type cg_type_of(int number) {
     case NPY_DOUBLE: return CG_F64;
     case NPY_CFLOAT: return CG_C64;
     case NPY_CDOUBLE: return CG_C128;
+    case NPY_LONGDOUBLE: return NPY_SIZEOF_LONGDOUBLE == 8 ? CG_F64 : CG_TYPE_COUNT;
+    case NPY_CLONGDOUBLE: return NPY_SIZEOF_LONGDOUBLE == 8 ? CG_C128 : CG_TYPE_COUNT;
     default: return CG_TYPE_COUNT;
     }
 }

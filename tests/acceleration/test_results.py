@@ -118,10 +118,10 @@ def test_integers_wrap_in_silence(function, dtype):
 
 @pytest.mark.parametrize("function", [np.matmul, np.dot, np.inner, np.vdot, einsum("ij,jk")])
 @pytest.mark.parametrize("dtype", ["longdouble", "clongdouble", "object", "timedelta64[s]", "U1"])
-def test_other_types_stay_with_numpy(function, dtype):
+def test_types_without_a_kernel_stay_with_numpy(function, dtype):
     a = values((3, 3), "int8").astype(dtype)
     is_double = a.dtype.name in ("float64", "complex128")  # as long double is on Windows
-    assert_unchanged(lambda: function(a, a), served=None if is_double else False)
+    assert_unchanged(lambda: function(a, a), served=is_double)
 
 
 @pytest.mark.parametrize("function", [np.matmul, np.dot, np.inner, np.vdot, einsum("...j,jk")])

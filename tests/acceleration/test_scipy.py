@@ -83,7 +83,7 @@ def test_errors_and_functions_are_scipys(call):
         lambda: distance.cdist(X, Y, "minkowski", p=3),
         pytest.param(
             lambda: distance.pdist(X.astype("longdouble"), "cityblock"),
-            marks=pytest.mark.posix("scipy takes numpy's long double for a wider one, and crashes"),
+            marks=pytest.mark.skipif(np.longdouble().itemsize == 8, reason="it is double here"),
         ),
     ],
 )

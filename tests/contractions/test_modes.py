@@ -87,8 +87,9 @@ STAND_INS = [
 def test_what_the_kernels_cannot_compute_is_refused(function):
     with pytest.raises(TypeError, match=r'dask would .* ignore mode "reproducible"'):
         function(dask.array.from_array(A), B)
-    with pytest.raises(TypeError, match='mode "reproducible" cannot serve'):
-        function(A.astype(np.longdouble), B)
+    if np.longdouble().itemsize > 8:
+        with pytest.raises(TypeError, match='mode "reproducible" cannot serve'):
+            function(A.astype(np.longdouble), B)
     assert function(np.array([[10**30]]), np.array([[3]])) == 3 * 10**30  # objects are Python's
 
 

@@ -167,9 +167,9 @@ static PyObject *new_operands(int flags, int number) {
 
 /* They are kept, since a program whose products underflow would ask for them on every call. */
 PyObject *cg_operands_raising(int flags, int number) {
-    static PyObject *made[CG_TYPE_COUNT][2][2][2];
-    PyObject **own = &made[cg_type_of(number)][!(flags & FE_UNDERFLOW)][!(flags & FE_OVERFLOW)]
-                          [!(flags & FE_INVALID)];
+    static PyObject *made[NPY_HALF + 1][2][2][2];
+    PyObject **own =
+        &made[number][!(flags & FE_UNDERFLOW)][!(flags & FE_OVERFLOW)][!(flags & FE_INVALID)];
     if (!*own)
         *own = new_operands(flags, number);
     return Py_XNewRef(*own);

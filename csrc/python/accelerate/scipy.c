@@ -42,8 +42,8 @@ static bool read_keywords(PyObject *keywords, bool minkowski, cg_distance_call *
 static bool has_inexact_constant(PyObject *points) {
     PyArrayObject *array = (PyArrayObject *)points;
     const npy_intp d = PyArray_DIM(array, 1);
-    for (npy_intp i = 0; PyArray_TYPE(array) == NPY_DOUBLE && d > 1 && i < PyArray_DIM(array, 0);
-         i++) {
+    const bool is_double = cg_type_of(PyArray_TYPE(array)) == CG_F64;
+    for (npy_intp i = 0; is_double && d > 1 && i < PyArray_DIM(array, 0); i++) {
         uint64_t first;
         memcpy(&first, PyArray_GETPTR2(array, i, 0), sizeof first);
         const uint64_t bits = PyArray_ISBYTESWAPPED(array) ? __builtin_bswap64(first) : first;

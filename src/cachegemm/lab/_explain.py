@@ -347,7 +347,7 @@ def plan(
     else:
         choices = _cpu_choices(chosen, run, element)
         flows = list(_cpu_flows(chosen, run, element, progress))
-        real = np.dtype("float64" if element.char in "dD" else "float32")
+        real = np.dtype("float64" if element.name in ("float64", "complex128") else "float32")
         peak = None if element.kind in "biu" else _ceilings.peak_flops(real, chosen.threads or 1)
     records = [
         *(

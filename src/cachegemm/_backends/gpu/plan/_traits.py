@@ -73,7 +73,7 @@ class Traits:
 
     def check_reads(self, dtype: DType, argument: str) -> None:
         """Raise unless kernels can convert from this type, which an array on the device has."""
-        if not self.float64 and dtype.char in "dD":
+        if not self.float64 and dtype.name in ("float64", "complex128"):
             raise BackendUnavailableError(
                 f"{self.name} has no float64 arithmetic, which it needs to read {argument}, a "
                 f"device array of {dtype}; pass a numpy array, or one of float32"
