@@ -129,6 +129,8 @@ def resolve(name: str) -> list[str]:
     if os.path.isdir(name):
         mains = (os.path.join(name, x) for x in ("__main__.py", "__main__.pyc"))
         return [name] if is_path or any(map(os.path.exists, mains)) else _as_command(name)
+    if is_path and not os.path.exists(name) and os.path.isfile(f"{name}.exe"):
+        name += ".exe"  # Windows lets a command's path go without it
     if os.path.isfile(name) and os.access(name, os.R_OK | os.X_OK):
         is_python = os.path.splitext(name)[1].startswith(".py")
         return [name] if is_python else _Program(name).as_executable()

@@ -10,6 +10,8 @@ import psutil
 import pytest
 from support.children import TIME_LIMIT, environment
 
+import cachegemm
+
 COMMAND = str(Path(sys.executable).with_name("cachegemm.exe"))
 
 
@@ -34,6 +36,11 @@ def test_arguments_arrive_as_they_were_given(tmp_path):
     script.write_text("import json, sys; print(json.dumps(sys.argv))")
     words = ["", "a b", 'say "x"', "C:\\a b\\", '\\"', "%PATH%", "^&|<>", "*", "ü 环 🙂", "a\nb"]
     assert json.loads(run(str(script), *words).stdout) == [str(script), *words]
+
+
+def test_a_commands_path_needs_no_suffix():
+    done = run(COMMAND.removesuffix(".exe"), "--version")
+    assert (done.returncode, cachegemm.__version__ in done.stdout.decode()) == (0, True)
 
 
 def test_the_streams_carry_any_bytes():
