@@ -42,13 +42,15 @@ def environment(threads: int) -> dict[str, str]:
 
 
 def compare(name: str, runs: dict[str, Run], rounds: int, tolerance: float) -> Row:
-    """Time the ways to run a program in turns, and check that each gives the peer's figure."""
-    wanted = {side: run()[1] for side, run in runs.items()}[PEER]  # a first run is not timed
+    """Time the ways to run a program in turns, and check each run's figure.
 
-    def timer(run: Run) -> float:
-        seconds, figure = run()
-        if not math.isclose(figure, wanted, rel_tol=tolerance):
-            raise AssertionError(f"{name} gives {figure}, and its peer {wanted}")
+    A model in training goes on from its last run, so runs are compared with the peer's in order.
+    """
+    figures = {side: [run()[1]] for side, run in runs.items()}  # a first run is not timed
+
+    def timer(side: str) -> float:
+        seconds, figure = runs[side]()
+        figures[side].append(figure)
         return seconds
 
     def remaining(times: dict[str, list[float]]) -> Sequence[str]:
@@ -57,7 +59,11 @@ def compare(name: str, runs: dict[str, Run], rounds: int, tolerance: float) -> R
             return list(times)
         return () if min(paired) > CLEAR_RATIO else (PEER, OURS)
 
-    times = take_turns({x: partial(timer, run) for x, run in runs.items()}, rounds, remaining)
+    times = take_turns({x: partial(timer, x) for x in runs}, rounds, remaining)
+    for own in figures.values():
+        for figure, wanted in zip(own, figures[PEER], strict=False):
+            if not math.isclose(figure, wanted, rel_tol=tolerance):
+                raise AssertionError(f"{name} gives {figure}, and its peer {wanted}")
     paired = ratios(times[PEER], times[OURS])
     row = {x: f"{statistics.median(times[x]):.3f}" for x in (PEER, OURS)}
     found = {"ratio": statistics.median(paired), "lowest": min(paired), "highest": max(paired)}
