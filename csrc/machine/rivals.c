@@ -6,8 +6,9 @@
 /* clang-format off */
 
 /* Nanoseconds on a Zen 3, with numpy 2.4, OpenBLAS 0.3.31, scipy 1.17 and torch 2.13, from
- * `python -m bench.microarch prices`. Only their ratios matter. The `tails` of numpy's bools are set
- * by hand, since too few of the random calls have them. */
+ * `python -m bench.microarch prices`. Only their ratios matter. Two are set by hand, since too few
+ * of the random calls have them: the `tails` of numpy's bools, and the `distant` of MKL's rows, which
+ * come from memory at 9 GB/s if they are short and at 24 if they are long. */
 static const cg_work on_zen3[CG_WAY_COUNT] = {
     [CG_OWN_CALL] = {.calls = 247, .members = 676, .lines = 847, .steps = 50, .slow_steps = 175,
         .tails = 20.4, .across = 0.00649, .written = 0.0233, .serial = 146},
@@ -136,7 +137,7 @@ static const cg_work on_zen3[CG_WAY_COUNT] = {
         .tails = 0.492, .along = 0.00709, .across = 0.0135, .written = 0.0279, .far = 0.00998,
         .distant = 0.0451, .teams = 2450, .serial = 0.16, .shared = 0.0243},
     [CG_MKL_ROWS] = {.calls = 90, .steps = 0.728, .across = 0.0143, .written = 0.139,
-        .distant = 0.0101, .serial = 0.893, .shared = 0.0181},
+        .distant = 0.035, .serial = 0.893, .shared = 0.0181},
     [CG_MKL_COLUMNS] = {.calls = 118, .lines = 0.775, .steps = 0.712, .slow_steps = 0.0331,
         .across = 0.00887, .written = 0.0869, .far = 0.00221, .distant = 0.0104, .serial = 0.823,
         .shared = 0.0127},

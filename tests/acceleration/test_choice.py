@@ -92,10 +92,16 @@ def test_what_numpy_does_as_fast_is_left_unless_the_table_says_otherwise(call):
         assert runs_on_our_kernels(call)
 
 
+@pytest.mark.parametrize("subscripts", ["ij,jk", "ij,ij->", "ij,ij->i"])
+def test_the_smallest_einsum_is_weighed_too(subscripts):
+    with with_margins(0):
+        assert runs_on_our_kernels(lambda: np.einsum(subscripts, *ones(2, 3, 3)))
+
+
 def test_what_is_no_product_or_not_served_is_never_taken():
     with with_margins(0):
         assert not runs_on_our_kernels(lambda: np.einsum("ii", ones(800, 800)))
-        assert not runs_on_our_kernels(lambda: np.einsum("ij,jk", *ones(2, 50, 50, dtype="g")))
+        assert not runs_on_our_kernels(lambda: np.einsum("ij,jk", *ones(2, 50, 50, dtype="O")))
 
 
 def test_bools_go_by_how_soon_numpy_would_find_a_true_term():

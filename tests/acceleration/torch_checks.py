@@ -18,6 +18,7 @@ import cachegemm
 from cachegemm._backends import cpu
 
 from .helpers import runs_on_our_kernels, taking_all
+from .test_choice import with_margins
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"  # for the mode that promises bits
 MODES = ["standard", "reproducible"]
@@ -282,6 +283,17 @@ def test_the_promise_may_end_while_other_threads_multiply():
         done.set()
     assert [thread.result() for thread in running] == [None] * 4
     assert not runs_on_our_kernels(lambda: x @ x)
+
+
+def test_a_decoders_head_beyond_the_caches_is_taken_on_one_thread():
+    rows = max(cpu.machine().l3.size // (4 * 768), 20_000)
+    weights, threads = torch.zeros(rows, 768), torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        with with_margins(1.07):
+            assert runs_on_our_kernels(lambda: torch.ones(1, 768) @ weights.T)
+    finally:
+        torch.set_num_threads(threads)
 
 
 def test_small_products_and_flushed_denormals_stay_with_torch():

@@ -85,16 +85,6 @@ static PyObject *try_network(const call *c, PyObject *form, cg_decision *decisio
     return result;
 }
 
-/* The work cannot exceed the product of the operands' sizes. So little could gain a microsecond at
- * most, which would not repay reading subscripts that are new. */
-static bool is_tiny(const call *c) {
-    double most = 1;
-    for (int i = 0; i < c->given.operands; i++)
-        for (int axis = 0; axis < PyArray_NDIM(c->given.arrays[i]); axis++)
-            most *= (double)PyArray_DIM(c->given.arrays[i], axis);
-    return most < CG_LEAST_WORK;
-}
-
 /* Returns NULL, perhaps with an exception set, if it has not computed the call. */
 static PyObject *try_in_c(call *c, cg_decision *decision) {
     *decision = without_network();
@@ -102,10 +92,6 @@ static PyObject *try_in_c(call *c, cg_decision *decision) {
     if (cg_promises_bits(cg_accelerating.mode) || !Py_IsInitialized() ||
         !cg_find_operands(&c->given) || c->given.operands < 2)
         return NULL;
-    if (!cg_accelerating.everything && is_tiny(c)) {
-        decision->verdict = CG_LEFT_AS_FAST;
-        return NULL;
-    }
     PyObject *form = cg_form_of(&c->given);
     PyObject *result = form ? try_network(c, form, decision) : NULL;
     Py_XDECREF(form);
