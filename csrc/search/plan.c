@@ -118,8 +118,11 @@ static void choose_filter(cg_search_plan *plan, const cg_search *s, const cg_mac
         at_hand |= part->rounded.data || cg_holds_bytes(part) || part->points.quantised;
     /* A lone query waits for memory, so it gains the most from each point. */
     const bool slow_reads = !plan->in_rows && s->m > limits->lone_queries;
+    /* What the first queries save goes on the rounding, so few queries need more points. */
+    const ptrdiff_t spent =
+        plan->rounds && !at_hand && !slow_reads ? plan->kept * limits->rounding_queries / s->m : 0;
     plan->bytes = (plan->rounds || (at_hand && multiplies_points(s))) && plan->round == plan->k &&
-                  bytes_pay(s, plan->kept, plan->k, slow_reads, machine);
+                  bytes_pay(s, plan->kept - spent, plan->k, slow_reads, machine);
     plan->closest = !plan->bytes && plan->k == 1 && plan->kept && !s->among_points &&
                     s->m >= limits->closest_queries && s->d <= CG_CLOSEST_WIDTH &&
                     plan->kept * (s->d + 2) <= limits->closest_values && multiplies_points(s);
