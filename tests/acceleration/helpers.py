@@ -9,6 +9,7 @@ import numpy as np
 
 import cachegemm
 from cachegemm._backends import cpu
+from cachegemm._backends.cpu import _settings, ffi, lib
 from cachegemm._integrations.accelerate import _hooks
 
 RUN = [sys.executable, "-c", "import sys, _cachegemm_run; sys.exit(_cachegemm_run.main())", "run"]
@@ -78,3 +79,26 @@ def assert_unchanged(call, *, served=True, modes=("standard", "reproducible")):
             before = cpu.products()
             assert seen(call) == expected, mode
             assert served in (None, cpu.products() > before), mode
+
+
+MARGINS = "loop_margin", "openblas_margin", "torch_margin", "mkl_margin"
+_machines = []  # the core knows a machine by its address, so none may be freed
+
+
+@contextlib.contextmanager
+def with_margins(margin):
+    before = cpu.machine()
+    caches = [(x.size, x.line, x.ways, x.shared_by) for x in (before.l1, before.l2, before.l3)]
+    machine = lib.cg_new_machine(cpu.isa().encode(), ffi.new("cg_caches *", caches)[0])
+    row, rivals = ffi.new("cg_microarch *", machine.arch[0]), ffi.new("cg_rivals *")
+    rivals[0] = row.rivals[0]
+    for name in MARGINS:
+        setattr(rivals, name, margin)
+    row.rivals, machine.arch = rivals, row
+    _machines.append((machine, row, rivals))
+    _settings._install(machine)
+    try:
+        with cachegemm.accelerate():
+            yield
+    finally:
+        _settings._install(before)

@@ -1,6 +1,5 @@
 """What `accelerate` takes follows from the call and the machine's table, and from nothing else."""
 
-import contextlib
 import copy
 import math
 import tracemalloc
@@ -12,36 +11,14 @@ from support.data import small
 
 import cachegemm
 from cachegemm._backends import cpu
-from cachegemm._backends.cpu import _settings, ffi, lib
+from cachegemm._backends.cpu import ffi, lib
 from cachegemm._ops import einsum
 
-from .helpers import assert_unchanged, runs_on_our_kernels, taking_all
-
-MARGINS = "loop_margin", "openblas_margin", "torch_margin", "mkl_margin"
-_machines = []  # the core knows a machine by its address, so none may be freed
+from .helpers import assert_unchanged, runs_on_our_kernels, taking_all, with_margins
 
 
 def ones(*shape, dtype="float64"):
     return np.ones(shape, dtype)
-
-
-@contextlib.contextmanager
-def with_margins(margin):
-    before = cpu.machine()
-    caches = [(x.size, x.line, x.ways, x.shared_by) for x in (before.l1, before.l2, before.l3)]
-    machine = lib.cg_new_machine(cpu.isa().encode(), ffi.new("cg_caches *", caches)[0])
-    row, rivals = ffi.new("cg_microarch *", machine.arch[0]), ffi.new("cg_rivals *")
-    rivals[0] = row.rivals[0]
-    for name in MARGINS:
-        setattr(rivals, name, margin)
-    row.rivals, machine.arch = rivals, row
-    _machines.append((machine, row, rivals))
-    _settings._install(machine)
-    try:
-        with cachegemm.accelerate():
-            yield
-    finally:
-        _settings._install(before)
 
 
 SLOW_IN_NUMPY = [
@@ -102,6 +79,8 @@ def test_what_is_no_product_or_not_served_is_never_taken():
     with with_margins(0):
         assert not runs_on_our_kernels(lambda: np.einsum("ii", ones(800, 800)))
         assert not runs_on_our_kernels(lambda: np.einsum("ij,jk", *ones(2, 50, 50, dtype="O")))
+        wide = ones(2, 50, 50, dtype="g")
+        assert runs_on_our_kernels(lambda: np.einsum("ij,jk", *wide)) == (wide.itemsize == 8)
 
 
 def test_bools_go_by_how_soon_numpy_would_find_a_true_term():

@@ -17,8 +17,7 @@ from torch.testing._internal.common_methods_invocations import op_db
 import cachegemm
 from cachegemm._backends import cpu
 
-from .helpers import runs_on_our_kernels, taking_all
-from .test_choice import with_margins
+from .helpers import runs_on_our_kernels, taking_all, with_margins
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"  # for the mode that promises bits
 MODES = ["standard", "reproducible"]
